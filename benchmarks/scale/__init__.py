@@ -1,0 +1,1 @@
+"""How Berth behaves on large clusters and over time."""
