@@ -10,7 +10,7 @@ import msgspec
 from scheduler import config
 from scheduler.engine.settings import Settings
 from scheduler.kube import Client
-from scheduler.kube.listing import pages
+from scheduler.kube.listing import is_installed, pages
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
 from scheduler.offline.inputs.scrub import scrubbed
@@ -55,14 +55,3 @@ async def _manifests(client: Client, kind: Kind[Any]) -> AsyncIterator[Manifest]
                 yield {"apiVersion": kind.api_version, "kind": kind.name, **fields}
     except msgspec.DecodeError as error:
         raise ApiError(f"{client.server} does not answer like an API server: {error}") from None
-
-
-async def is_installed(client: Client, kind: Kind[Any]) -> bool:
-    """Discovery needs no rights, so it tells an absent kind from a forbidden one."""
-    try:
-        reply = await client.request("GET", kind.path().rpartition("/")[0])
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
-        return False
-    return any(each["name"] == kind.plural for each in msgspec.json.decode(reply)["resources"])

@@ -13,7 +13,14 @@ import msgspec
 from scheduler.engine.ports import ListObserver, Sink
 from scheduler.kube.client import Client, Status
 from scheduler.kube.ledger import Ledger, identify
-from scheduler.kube.listing import PAGE_SIZE, as_number, decode_page, pages, query_path
+from scheduler.kube.listing import (
+    PAGE_SIZE,
+    as_number,
+    decode_page,
+    is_installed,
+    pages,
+    query_path,
+)
 from scheduler.kube.retry import Backoff, Outage, is_transient, one_line
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
@@ -36,14 +43,6 @@ _UNREACHABLE = (
     HTTPStatus.SERVICE_UNAVAILABLE,
     HTTPStatus.GATEWAY_TIMEOUT,
 )
-
-
-class _Resource(msgspec.Struct):
-    name: str
-
-
-class _Discovery(msgspec.Struct):
-    resources: list[_Resource] = []
 
 
 class _Change(msgspec.Struct, gc=False):
@@ -138,15 +137,8 @@ class Informer:
             log.info("%s in %s were installed", kind.plural, kind.api_version)
 
     async def _is_discovered(self) -> bool:
-        try:
-            reply = await self._client.request("GET", self.kind.path().rpartition("/")[0])
-        except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-        else:
-            resources = msgspec.json.decode(reply, type=_Discovery).resources
-            if any(each.name == self.kind.plural for each in resources):
-                return True
+        if await is_installed(self._client, self.kind):
+            return True
         return bool(self._ledger) and await self._can_be_listed()
 
     async def _can_be_listed(self) -> bool:

@@ -1,12 +1,14 @@
 """Lists, which come in pages of one snapshot."""
 
 from collections.abc import AsyncIterator
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 
 from scheduler.kube.client import Client
+from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
 
 PAGE_SIZE = 500
@@ -15,6 +17,14 @@ PAGE_SIZE = 500
 class _ListMetadata(msgspec.Struct, rename="camel"):
     resource_version: str
     next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Resource(msgspec.Struct):
+    name: str
+
+
+class _Discovery(msgspec.Struct):
+    resources: list[_Resource] = []
 
 
 class Page(msgspec.Struct):
@@ -39,6 +49,18 @@ async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncIt
         yield (page := decode_page(await client.list_page(path)))
         if not (next_page := page.metadata.next_page):
             return
+
+
+async def is_installed(client: Client, kind: Kind[Any]) -> bool:
+    """Discovery needs no rights, so it tells an absent kind from a forbidden one."""
+    try:
+        reply = await client.request("GET", kind.path().rpartition("/")[0])
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return False
+    resources = msgspec.json.decode(reply, type=_Discovery).resources
+    return any(each.name == kind.plural for each in resources)
 
 
 def as_number(resource_version: str) -> int:

@@ -8,9 +8,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from scheduler.cli.live import is_installed
 from scheduler.kube import Client
-from scheduler.kube.listing import pages
+from scheduler.kube.listing import is_installed, pages
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.kind import Kind
 from scheduler.offline.diagnosis.cluster import Cluster
