@@ -1,7 +1,6 @@
 """One run of kopf. It takes over its loop's signals and tasks, so it gets a thread of its own."""
 
 import asyncio
-import inspect
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,7 +11,7 @@ from typing import Any, Final, Self
 import kopf
 import uvloop
 
-from scheduler.engine.attachments import Controller
+from scheduler.engine.attachments import Controller, contained
 from scheduler.kube.client import Client
 from scheduler.model.errors import BerthError
 
@@ -100,22 +99,15 @@ class Operator:
             group, _, version = each.kind.api_version.rpartition("/")
             name = f"{each.plugin}-{number}"
             on_event = kopf.on.event(group, version, each.kind.plural, id=name, registry=registry)
-            on_event(_contained(each))
+            on_event(_handler(each))
         return registry
 
 
-def _contained(controller: Controller) -> Callable[..., Awaitable[None]]:
-    logged: set[type[BaseException]] = set()
+def _handler(controller: Controller) -> Callable[..., Awaitable[None]]:
+    call = contained(controller)
 
     async def handler(*, patch: object, **arguments: Any) -> None:
-        try:
-            if inspect.isawaitable(result := controller.function(**arguments)):
-                await result
-        except (Exception, SystemExit) as error:
-            level = logging.DEBUG if type(error) in logged else logging.ERROR
-            logged.add(type(error))
-            where = controller.plugin, controller.kind.name, arguments.get("name")
-            log.log(level, "the controller of %s failed on %s %s", *where, exc_info=error)
+        await call(**arguments)
 
     return handler
 

@@ -11,6 +11,7 @@ from scheduler.engine.clock import Clock
 from scheduler.engine.ports import ExtenderTransport
 from scheduler.engine.scheduler import Scheduler
 from scheduler.engine.settings import Settings
+from scheduler.offline.controllers import Controllers
 from scheduler.offline.store import Store
 from scheduler.offline.virtual_time import VirtualTimeLoop
 from scheduler.offline.writer import MemoryWriter
@@ -31,7 +32,7 @@ class OfflineRun:
         self._chance = random.Random(seed)
         self.loop = VirtualTimeLoop()
         self.store = Store(self.now)
-        self.writer = MemoryWriter(self.store, self.now)
+        self.writer = MemoryWriter(self.store)
 
     def now(self) -> float:
         return self._epoch + self.loop.time()
@@ -44,7 +45,8 @@ class OfflineRun:
         scheduler = Scheduler(
             self._settings, self.writer, self.registry, clock, self._chance, extenders
         )
-        self.store.connect(scheduler, scheduler.kinds, controllers(scheduler.plugins))
+        listeners = Controllers(controllers(scheduler.plugins), self.loop)
+        self.store.connect(scheduler, scheduler.kinds, listeners.tell)
         scheduler.open()
         self.scheduler = scheduler
         self._owner = self.loop.create_task(scheduler.run())

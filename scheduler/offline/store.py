@@ -1,15 +1,14 @@
 """Manifests in memory, and the news of them that informers and kopf would bring."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-import msgspec
-
-from scheduler.engine.attachments import Controller
 from scheduler.engine.ports import Sink
 from scheduler.model.formats import format_time
 from scheduler.model.kind import Kind, Object
+from scheduler.offline.decoding import decoded
 
 Manifest = dict[str, Any]
 
@@ -28,6 +27,12 @@ class Key(NamedTuple):
         )
 
 
+Listener = Callable[[Key, Manifest, str | None], None]
+"""Hears an object's latest state, and the type of the watch event: None for what was listed."""
+
+_formatted = lru_cache(maxsize=1)(format_time)  # virtual time seldom moves
+
+
 class Store:
     """A stored manifest is never changed in place."""
 
@@ -37,15 +42,20 @@ class Store:
         self._now = now
         self._versions = itertools.count(1)
         self._sink: Sink | None = None
-        self._controllers: Sequence[Controller] = ()
+        self._listener: Listener = lambda key, manifest, change: None
+        self._watched: dict[tuple[str, str], list[Kind[Any]]] = {}
 
-    def connect(
-        self, sink: Sink, kinds: Sequence[Kind[Any]], controllers: Sequence[Controller]
-    ) -> None:
+    def connect(self, sink: Sink, kinds: Sequence[Kind[Any]], listener: Listener) -> None:
         """Tells a scheduler that has just started all there is, and from then on each change."""
-        self._sink, self.kinds, self._controllers = sink, kinds, controllers
+        self._sink, self.kinds, self._listener = sink, kinds, listener
+        self._watched = {}
+        for kind in kinds:
+            self._watched.setdefault((kind.api_version, kind.name), []).append(kind)
         for key, manifest in list(self.objects.items()):
             self._announce(key, None, manifest, None)
+
+    def timestamp(self) -> str:
+        return _formatted(self._now())
 
     def put(self, manifest: Mapping[str, Any]) -> Manifest:
         """Creates or replaces an object, and fills in the metadata that a server would."""
@@ -57,9 +67,12 @@ class Store:
         ):
             self.delete(key)
             old = None
-        born = {"uid": f"uid-{version}", "creationTimestamp": format_time(self._now())}
-        given = {name: old["metadata"][name] for name in born} if old else born
-        metadata = {**given, **manifest["metadata"], "resourceVersion": str(version)}
+        metadata = {
+            "uid": old["metadata"]["uid"] if old else f"uid-{version}",
+            "creationTimestamp": old["metadata"]["creationTimestamp"] if old else self.timestamp(),
+            **manifest["metadata"],
+            "resourceVersion": str(version),
+        }
         new = self.objects[key] = {**manifest, "metadata": metadata}
         self._announce(key, old, new, "MODIFIED" if old else "ADDED")
         return new
@@ -76,35 +89,38 @@ class Store:
     def _announce(
         self, key: Key, old: Manifest | None, new: Manifest | None, change: str | None
     ) -> None:
-        latest = new or old
-        assert latest is not None
-        for kind in self._kinds_of(key):
-            assert self._sink is not None
+        if self._sink is None:
+            return
+        for kind in self._watched.get(key[:2], ()):
             if new and _selects(kind, new):
-                self._sink.put(kind, kind.decode(msgspec.json.encode(new)))
+                self._sink.put(kind, decoded(kind, new))
             elif old and _selects(kind, old):
                 uid = old["metadata"]["uid"]
                 self._sink.delete(kind, Object(name=key.name, namespace=key.namespace, uid=uid))
-            for controller in self._controllers:
-                if controller.kind is kind:
-                    controller.function(**_as_kopf_would(latest, change))
-
-    def _kinds_of(self, key: Key) -> Iterator[Kind[Any]]:
-        return (kind for kind in self.kinds if (kind.api_version, kind.name) == key[:2])
+        if latest := new or old:
+            self._listener(key, latest, change)
 
 
 def _selects(kind: Kind[Any], manifest: Manifest) -> bool:
-    for term in filter(None, kind.field_selector.split(",")):
-        path, _, wanted = term.partition("=")
+    for steps, default, wanted, is_negated in _terms(kind.field_selector):
         value: Any = manifest
-        for step in path.removesuffix("!").split("."):
-            value = value.get(step, "") if value else ""
-        if (value or ("Pending" if path.startswith("status.phase") else "")) == wanted:
-            if path.endswith("!"):
-                return False
-        elif not path.endswith("!"):
+        for step in steps:
+            value = value.get(step) if value else None
+        if ((value or default) == wanted) == is_negated:
             return False
     return True
+
+
+@cache
+def _terms(field_selector: str) -> list[tuple[list[str], str, str, bool]]:
+    """For each: the way to a field, its default, a value, and whether they must differ."""
+    terms = []
+    for term in filter(None, field_selector.split(",")):
+        left, _, wanted = term.partition("=")
+        path = left.removesuffix("!")
+        default = "Pending" if path == "status.phase" else ""
+        terms.append((path.split("."), default, wanted, path != left))
+    return terms
 
 
 def merged(target: Any, patch: Any) -> Any:
@@ -113,16 +129,3 @@ def merged(target: Any, patch: Any) -> Any:
     base = target if isinstance(target, Mapping) else {}
     changed = {name: merged(base.get(name), value) for name, value in patch.items()}
     return {name: value for name, value in {**base, **changed}.items() if value is not None}
-
-
-def _as_kopf_would(body: Manifest, change: str | None) -> dict[str, Any]:
-    meta = body["metadata"]
-    return {
-        "type": change,
-        "event": {"type": change, "object": body},
-        "body": body,
-        "meta": meta,
-        **{part: body.get(part, {}) for part in ("spec", "status")},
-        **{part: meta.get(part, {}) for part in ("labels", "annotations")},
-        **{part: meta.get(part) for part in ("name", "namespace", "uid")},
-    }

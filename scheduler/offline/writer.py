@@ -1,7 +1,7 @@
 """The engine's writes, carried out on manifests in memory."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, Final
 
@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.engine.ports import Event, FailureReport
 from scheduler.model.errors import ApiError
-from scheduler.model.formats import JSON, format_time
+from scheduler.model.formats import JSON
 from scheduler.model.pod import Pod
 from scheduler.offline.store import Key, Store
 
@@ -22,17 +22,24 @@ _PATH: Final = re.compile(
 class MemoryWriter:
     """Implements `scheduler.engine.ports.Writer`. A deleted pod is gone at once."""
 
-    def __init__(self, store: Store, now: Callable[[], float]) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._now = now
         self.events: list[Event] = []
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
         key = self._pending(pod)
         if key is None:
             raise ApiError(f"pod {pod} is gone, or bound already", HTTPStatus.CONFLICT)
-        changes = {"metadata": {"annotations": annotations}, "spec": {"nodeName": node_name}}
-        self._store.patch(key, {**changes, "status": self._scheduled(status="True")})
+        # Spelt out, since a merge patch costs several times as much.
+        stored = self._store.objects[key]
+        metadata = stored["metadata"]
+        annotations = {**(metadata.get("annotations") or {}), **annotations}
+        changes = {
+            "metadata": {**metadata, "annotations": annotations},
+            "spec": {**stored["spec"], "nodeName": node_name},
+            "status": {**(stored.get("status") or {}), **self._scheduled(status="True")},
+        }
+        self._store.put(stored | changes)
 
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
         if key := self._pending(pod):
@@ -79,5 +86,5 @@ class MemoryWriter:
         return key if stored and is_same and not stored["spec"].get("nodeName") else None
 
     def _scheduled(self, **fields: str) -> dict[str, Any]:
-        since = format_time(self._now())
+        since = self._store.timestamp()
         return {"conditions": [{"type": "PodScheduled", "lastTransitionTime": since, **fields}]}

@@ -2,12 +2,14 @@
 
 import pytest
 
+from scheduler import config
 from scheduler.model.errors import BerthError
 from scheduler.offline.simulation import changes
 from scheduler.offline.simulation.report import Fit, Preempted, Stranded, Use
 from scheduler.offline.simulation.simulation import simulate
 from scheduler.sandbox.manifests import node, pod, priority_class
 from scheduler.sdk import Plugin, Rejected, Wait
+from tests.support import gangs
 from tests.support.harness import configuration, merged
 from tests.support.simulating import entry, inventory_of, manifest, simulated, workload
 from tests.support.specs import HOST, ZONE, apart, near, term
@@ -154,6 +156,22 @@ def test_a_reservation_keeps_its_room_for_its_owner_and_does_not_expire_meanwhil
     ]
 
 
+def test_a_gang_is_placed_whole_or_not_at_all_beside_a_new_reservation():
+    small = [gangs.group("small", 2), *gangs.members("small", 2, cpu=3)]
+    large = [gangs.group("large", 3), *gangs.members("large", 3, cpu=3)]
+    held = merged(reservation("held", 3), status={"phase": "Available", "nodeName": "n0"})
+    held["status"]["allocatable"] = {"cpu": "3"}
+    new = reservation("new", 1)
+    cluster = [node(f"n{number}") for number in range(3)]
+    report = simulated(*cluster, held, new, *large, *small)
+    assert sorted(nodes_of(report)) == ["small-0", "small-1"]
+    assert sorted(nodes_of(report).values()) == ["n1", "n2"]
+    assert [each.name for each in report.pending] == ["large-0", "large-1", "large-2"]
+    assert all("default/large" in each.reason for each in report.pending)
+    assert report.resources["cpu"].after == 10_000
+    assert report.notes == []
+
+
 class NeverPermits(Plugin):
     def permit(self, cycle, node):
         return Wait(600)
@@ -188,3 +206,12 @@ def test_background_work_is_not_run_and_that_is_said():
 
     (note,) = simulated(node("a"), pod("p"), plugins=[Polls]).notes
     assert note.startswith("Polls knows only what is in the files")
+
+
+def test_load_that_is_not_in_the_files_is_left_out_and_that_is_said():
+    profile = {"plugins": {"multiPoint": {"enabled": [{"name": "LoadAwareScheduling"}]}}}
+    settings = config.parse({"profiles": [profile]}).settings
+    report = simulate(inventory_of(node("a"), pod("p")), settings)
+    assert nodes_of(report) == {"p": "a"}
+    (note,) = report.notes
+    assert note.startswith("Load from MetricsAPI was left out")

@@ -11,6 +11,7 @@ import msgspec
 
 from scheduler.model.kind import Kind
 from scheduler.offline.admission import objects
+from scheduler.offline.admission.lookalikes import Lookalikes
 from scheduler.offline.admission.pods import admitted
 from scheduler.offline.admission.policies import Policies
 from scheduler.offline.admission.workloads import (
@@ -46,7 +47,7 @@ class Inventory:
             self._kinds[kind.api_version, kind.name].append(kind)
         self._known = {*self._kinds, *WORKLOADS}
         self._uids: set[str] = set()
-        self._specs: dict[bytes, Manifest] = {}
+        self._lookalikes = Lookalikes(self.policies)
 
         entries = self._latest(inputs.entries)
         for entry in entries.values():
@@ -77,7 +78,7 @@ class Inventory:
             with entry.blamed():
                 if not self._matters(entry.manifest):
                     continue
-                manifest = objects.tidied(entry.manifest, serial)
+                manifest = self._lookalikes.tidied(entry.manifest, serial)
             key = Key.of(manifest)
             if key in latest and key[:2] not in (POD, *WORKLOADS):
                 # As with `kubectl apply`: a claim stays bound, and a node keeps its status.
@@ -102,7 +103,7 @@ class Inventory:
         is_stored = bool(manifest["metadata"].get("uid"))
         with entry.blamed():
             if key[:2] == POD and not is_stored:
-                pod = self._identified(self._admitted(manifest))
+                pod = self._identified(self._lookalikes.admitted(manifest))
                 self._put(*self._with_claims(entry, pod, []))
                 return
             if key[:2] == POD:
@@ -118,14 +119,6 @@ class Inventory:
                 self.notes.append(f"{key.kind} {_name(key)} is left out: {error}")
                 return
         self._put(self._identified(manifest))
-
-    def _admitted(self, pod: Manifest) -> Manifest:
-        """Pods that differ only in name are checked once, and share one spec."""
-        pod["metadata"]["name"].encode()  # refuses half a surrogate pair
-        likeness = msgspec.json.encode({**pod, "metadata": {**pod["metadata"], "name": ""}})
-        if likeness not in self._specs:
-            self._specs[likeness] = admitted(pod, self.policies)["spec"]
-        return {**pod, "spec": self._specs[likeness]}
 
     def _identified(self, manifest: Manifest) -> Manifest:
         """An exported object that was copied and renamed must not pass for the original."""
@@ -146,6 +139,8 @@ class Inventory:
             self.objects[Key.of(manifest)] = manifest
 
     def _expand(self, workloads: Sequence[tuple[Key, Entry]]) -> None:
+        if not workloads:
+            return
         pods = defaultdict[tuple[str, ...], list[Key]](list)
         for key, pod in self.objects.items():
             if key[:2] == POD:

@@ -23,8 +23,10 @@ _CLUSTER_WIDE: Final = re.compile(
     "|VolumeAttachment|Reservation|NodeMetric"
 )
 
+LONGEST_NAME: Final = 253
+
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
-_Name = Annotated[str, msgspec.Meta(max_length=253)]
+_Name = Annotated[str, msgspec.Meta(max_length=LONGEST_NAME)]
 
 
 class Metadata(Frozen, frozen=True):

@@ -1,9 +1,7 @@
 """An object, and where it was read."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Final
 
 import msgspec
@@ -26,8 +24,7 @@ class InputError(BerthError):
         super().__init__(printable(": ".join(filter(None, parts))))
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(msgspec.Struct, frozen=True, gc=False):
     file: str
     document: Document | None = None
     steps: Steps = ()
@@ -40,35 +37,47 @@ class Origin:
         return InputError(self.file, line, *parts)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(msgspec.Struct, frozen=True, gc=False):
     manifest: Manifest
     """Its `apiVersion` and `kind` are text. Nothing else has been checked."""
     origin: Origin
     is_from_snapshot: bool = False
 
     def having(self, manifest: Manifest) -> "Entry":
-        return replace(self, manifest=manifest)
+        return Entry(manifest, self.origin, self.is_from_snapshot)
 
-    @contextmanager
-    def blamed(self, within: str = "") -> Iterator[None]:
+    def blamed(self, within: str = "") -> "_Blame":
         """Turns a `ValueError` about the object, or about a part of it, into an `InputError`."""
-        try:
-            yield
-        except (ValueError, msgspec.ValidationError) as error:
-            problem, path = str(error), within
-            if place := _PLACE.search(problem):
-                problem, path = problem[: place.start()], within + place[1]
-            if _WANTS_QUOTES.match(problem):
-                problem += "; put the value in quotes"
-            steps = [name or int(index) for name, index in _STEP.findall(path)]
-            raise self.origin.at(*steps).error(self._title(), path[1:], problem) from None
+        return _Blame(self, within)
+
+    def error(self, problem: str, within: str) -> InputError:
+        path = within
+        if place := _PLACE.search(problem):
+            problem, path = problem[: place.start()], within + place[1]
+        if _WANTS_QUOTES.match(problem):
+            problem += "; put the value in quotes"
+        steps = [name or int(index) for name, index in _STEP.findall(path)]
+        return self.origin.at(*steps).error(self._title(), path[1:], problem)
 
     def _title(self) -> str:
         metadata = self.manifest.get("metadata")
         name = metadata.get("name") if isinstance(metadata, dict) else None
         kind: str = self.manifest["kind"]
         return f"{kind} {name}"[:300] if isinstance(name, str) else kind
+
+
+class _Blame(msgspec.Struct, gc=False):
+    """A class, as it is entered several times for each object and a generator is slow."""
+
+    entry: Entry
+    within: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error and isinstance(error, ValueError | msgspec.ValidationError):
+            raise self.entry.error(str(error), self.within) from None
 
 
 @dataclass

@@ -98,7 +98,9 @@ def _entries(value: Any, origin: Origin, implied: Manifest) -> Iterator[Entry]:
         for position, item in enumerate(value):
             yield from _entries(item, origin.at(position), implied)
     elif isinstance(value, dict):
-        manifest = value | {name: given for name, given in implied.items() if not value.get(name)}
+        manifest = value
+        if implied:
+            manifest = value | {name: each for name, each in implied.items() if not value.get(name)}
         for name in ("kind", "apiVersion"):
             if not (isinstance(manifest.get(name), str) and manifest[name]):
                 raise origin.error(f"not a Kubernetes object: it has no `{name}`")

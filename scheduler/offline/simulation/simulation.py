@@ -9,7 +9,7 @@ from typing import Final, cast
 
 from scheduler.engine.clock import Clock
 from scheduler.engine.ports import ExtenderTransport
-from scheduler.engine.settings import Settings, has_hook
+from scheduler.engine.settings import Settings
 from scheduler.explain import keys
 from scheduler.model.errors import BerthError
 from scheduler.offline.admission.inventory import POD, Inventory, is_active
@@ -18,6 +18,7 @@ from scheduler.offline.inputs.entry import Entry
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.simulation import usage
 from scheduler.offline.simulation.changes import addressed
+from scheduler.offline.simulation.omissions import left_out
 from scheduler.offline.simulation.report import Fit, Pending, Placed, Preempted, Report, Use, brief
 from scheduler.offline.simulation.writer import SimulationWriter
 from scheduler.offline.store import Key, Manifest
@@ -82,7 +83,7 @@ class _Simulation:
     def __init__(self, settings: Settings, epoch: float, seed: int, progress: Progress) -> None:
         self._run = OfflineRun(settings, epoch=epoch, seed=seed, clock=_TurnTakingClock)
         self._store = self._run.store
-        self._run.writer = self._writer = SimulationWriter(self._store, self._run.now)
+        self._run.writer = self._writer = SimulationWriter(self._store)
         self._profiles = [profile.name for profile in settings.profiles]
         self._patience = min(settings.max_backoff, _LONGEST_BACKOFF) + 1
         self._progress = progress
@@ -120,7 +121,7 @@ class _Simulation:
             resources={name: Use(capacity[name], before[name], after[name]) for name in capacity},
             stranded_gpus=usage.stranded_gpus(nodes, self._pods(waiting)),
             skipped={},
-            notes=[*self._unplaced_reservations(), *self._left_out()],
+            notes=[*self._unplaced_reservations(), *left_out(scheduler)],
         )
 
     def fill(self, replicas: Iterator[list[Manifest]]) -> Fit:
@@ -194,11 +195,13 @@ class _Simulation:
         if (latest := self._store.objects.get(key)) is None:
             return Pending(key.namespace, key.name, "it was placed, and then preempted", workload)
         written = latest["metadata"].get("annotations", {})
-        own = keys.without_results(written) if keys.TRANSFORMATIONS in written else written
-        record = {name: text for name, text in written.items() if name not in own}
+        record = None
+        if keys.TRANSFORMATIONS in written:
+            own = keys.without_results(written)
+            record = {name: text for name, text in written.items() if name not in own} or None
         if node_name := latest["spec"].get("nodeName"):
-            return Placed(key.namespace, key.name, node_name, workload, record or None)
-        return Pending(key.namespace, key.name, self._why_pending(latest), workload, record or None)
+            return Placed(key.namespace, key.name, node_name, workload, record)
+        return Pending(key.namespace, key.name, self._why_pending(latest), workload, record)
 
     def _why_pending(self, pod: Manifest) -> str:
         uid = pod["metadata"]["uid"]
@@ -233,11 +236,6 @@ class _Simulation:
             if key.kind == "Reservation" and status.get("phase") == "Pending":
                 why = " ".join(each.get("message", "") for each in status.get("conditions", ()))
                 yield f"Reservation {key.name} holds no room: {brief(why)}"
-
-    def _left_out(self) -> Iterator[str]:
-        plugins = self._run.scheduler.plugins
-        for name in dict.fromkeys(p.name for p in plugins if has_hook(type(p), "background")):
-            yield f"{name} knows only what is in the files: its background work did not run."
 
 
 def _meek(manifest: Manifest) -> Manifest:

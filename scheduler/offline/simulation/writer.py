@@ -1,6 +1,6 @@
 """The engine's writes during a simulation, and what they say of its course."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -14,8 +14,8 @@ from scheduler.offline.writer import MemoryWriter
 
 
 class SimulationWriter(MemoryWriter):
-    def __init__(self, store: Store, now: Callable[[], float]) -> None:
-        super().__init__(store, now)
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
         self.volumes = VolumeController(store)
         self.tried: set[str] = set()
         """The UIDs of the pods that have been bound or turned down."""

@@ -58,7 +58,7 @@ def test_a_standby_that_takes_over_completes_a_half_bound_gang_first(start):
     run = start([{}])
     settings, clock = config.parse({}, BUILT_IN).settings, Clock(run.loop.time, run.now)
     standby = Scheduler(settings, run.writer, CollectorRegistry(), clock, random.Random(0))
-    run.store.connect(standby, standby.kinds, ())
+    run.store.connect(standby, standby.kinds, lambda *_: None)
     task = run.loop.create_task(standby.run())
     gang = declared("w", 4, 3, cpu=4)
     for each in (*nodes(3), pod("rival", cpu=4), *gang):

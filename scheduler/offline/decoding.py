@@ -1,0 +1,44 @@
+"""From manifests to the engine's objects. The replicas of a workload are decoded once."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from scheduler.model.decode import PODS
+from scheduler.model.kind import Kind, Object
+
+_encode = msgspec.json.Encoder().encode
+_decode_likeness = lru_cache(maxsize=1024)(PODS.decode)
+
+
+def decoded(kind: Kind[Any], manifest: Mapping[str, Any]) -> Object:
+    """What `kind.decode` makes of a stored manifest's JSON."""
+    if kind is PODS and (pod := _replica(manifest)):
+        return pod
+    obj: Object = kind.decode(_encode(manifest))
+    return obj
+
+
+def _replica(manifest: Mapping[str, Any]) -> Object | None:
+    """None for a pod that is odd, or has run and so is like no other."""
+    metadata, spec, status = manifest["metadata"], manifest.get("spec"), manifest.get("status")
+    if not spec or "managedFields" in metadata or (status and "startTime" in status):
+        return None
+    node_name = spec.get("nodeName", "")
+    likeness = {**manifest, "metadata": {**metadata, "name": "", "uid": "", "resourceVersion": ""}}
+    if node_name:
+        likeness["spec"] = {**spec, "nodeName": "any"}
+    model = _decode_likeness(_encode(likeness))
+    if model.problem or not isinstance(node_name, str):
+        return None
+    sections = {"metadata": metadata, "spec": spec, "status": manifest.get("status", {})}
+    return msgspec.structs.replace(
+        model,
+        name=metadata["name"],
+        uid=metadata["uid"],
+        resource_version=metadata["resourceVersion"],
+        node_name=node_name,
+        json=b"" if node_name else _encode(sections),
+    )
