@@ -25,7 +25,7 @@ from scheduler.kube.pool import CONNECT_TIMEOUT, IDLE_TIMEOUT, ConnectTimeoutErr
 from scheduler.kube.retry import one_line
 from scheduler.kube.sources import ServiceAccountSource, find_source
 from scheduler.kube.throttle import TokenBucket
-from scheduler.kube.wire import CutError, Refusal, Request
+from scheduler.kube.wire import CutError, LongReplyError, NotHttpError, Refusal, Request, base_url
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import JSON
 
@@ -98,8 +98,8 @@ class Client:
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         request = Request.of(self.server, method, path, timeout, data, content_type, self._fence)
         # aiohttp also turns a password in the server's URL into a header.
-        is_direct = not self._credentials.endpoint.proxy and request.url.raw_user is None
-        return await self._call(self._pool.send if is_direct else self._fetch, request)
+        is_direct = not self._credentials.endpoint.proxy and base_url(self.server).raw_user is None
+        return await self._call(self._send_direct if is_direct else self._fetch, request)
 
     async def list_page(self, path: str) -> bytes:
         request = Request.of(self.server, "GET", path, LIST_TIMEOUT, None, JSON)
@@ -158,6 +158,10 @@ class Client:
                 await request.pause(delay)
                 continue
             raise self._refusal(request, reply.status, reply.body)
+
+    def _send_direct(self, request: Request, identity: Identity) -> Awaitable[bytes | Refusal]:
+        headers = identity.header_lines(request.content_type)
+        return self._pool.send(request, identity.context, headers)
 
     async def _fetch(self, request: Request, identity: Identity) -> bytes | Refusal:
         reply = await self._stream(request, identity)
@@ -262,6 +266,10 @@ def _cause(error: Exception, timeout: float) -> str:
             return f"{error.status} {error.message}"  # its own text has the proxy's password
         case CutError() | aiohttp.ClientPayloadError() | aiohttp.ServerDisconnectedError():
             return "the connection was cut"
+        case LongReplyError():
+            return f"{error}; ask for less with limit"
+        case NotHttpError():
+            return f"the reply is not valid HTTP/1.1: {error}"
         case ssl.SSLCertVerificationError():
             return f"{error}; check certificate-authority and tls-server-name"
         case ssl.SSLError() | socket.gaierror() | aiohttp.ClientError():

@@ -126,4 +126,9 @@ def _instance(controller: str) -> str:
 
 def _micro_time(nanoseconds: int) -> str:
     seconds, micros = divmod(nanoseconds // 1000, 1_000_000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{micros:06d}Z"
+    return f"{_whole_seconds(seconds)}.{micros:06d}Z"
+
+
+@functools.lru_cache(maxsize=4)
+def _whole_seconds(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

@@ -1,69 +1,74 @@
 """Carries the engine's calls to HTTP extenders."""
 
+import base64
+import functools
 import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Final
 
-import aiohttp
-
 from scheduler.engine.settings import ExtenderSettings, ExtenderTls
+from scheduler.kube.endpoint import Endpoint
+from scheduler.kube.pool import CONNECT_TIMEOUT, ConnectTimeoutError, Pool
 from scheduler.kube.retry import one_line
 from scheduler.kube.tls import Tls
+from scheduler.kube.wire import CutError, LongReplyError, NotHttpError, Refusal, Request, base_url
 from scheduler.model.errors import BerthError
 from scheduler.model.formats import JSON
 
 MOST_EXTRA_BYTES: Final = 16 * 2**20
 """A reply may repeat the nodes that were sent, with more space between them, and add this much."""
-_HEADERS: Final = {"Content-Type": JSON, "Accept-Encoding": "identity"}
 
 
 class ExtenderClient:
     """Implements `scheduler.engine.ports.ExtenderTransport`."""
 
-    def __init__(self, session: aiohttp.ClientSession, before_bind: Callable[[], None]) -> None:
-        self._session = session
+    def __init__(self, before_bind: Callable[[], None]) -> None:
+        self._pools: dict[tuple[str, ExtenderTls], Pool] = {}
         self._before_bind = before_bind
         self._contexts: dict[ExtenderTls, tuple[object, ssl.SSLContext]] = {}
 
     async def post(self, extender: ExtenderSettings, verb: str, body: bytes) -> bytes:
         if verb == "bind":
             self._before_bind()
+        limit = MOST_EXTRA_BYTES + 4 * len(body)
         try:
             try:
-                return await self._send(extender, verb, body)
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientConnectionResetError):
+                reply = await self._send(extender, verb, body, limit)
+            except CutError:
                 if verb == "bind":
                     raise
-                return await self._send(extender, verb, body)  # it closed an idle connection
-        except TimeoutError as error:
-            raise BerthError(f"no answer within {extender.timeout:g} s") from error
-        except aiohttp.ClientResponseError as error:  # its own text has the URL's password
-            raise BerthError(f"its reply is not HTTP: {one_line(error.message)}") from error
-        except (aiohttp.ClientError, OSError) as error:
-            raise BerthError(one_line(str(error)) or type(error).__name__) from error
+                reply = await self._send(extender, verb, body, limit)  # it closed an idle one
+        except OSError as error:
+            raise BerthError(one_line(_cause(error, extender.timeout, limit))) from error
+        if isinstance(reply, Refusal):
+            raise BerthError(f"it answered with code {reply.status}")
+        return reply
 
-    async def _send(self, extender: ExtenderSettings, verb: str, body: bytes) -> bytes:
-        is_https = extender.url.lower().startswith("https:")
-        async with self._session.post(
-            f"{extender.url.rstrip('/')}/{extender.verbs[verb]}",
-            data=body,
-            headers=_HEADERS,
-            ssl=self.context(extender.tls) if is_https else True,
-            server_hostname=extender.tls.server_name or None if is_https else None,
-            timeout=aiohttp.ClientTimeout(total=extender.timeout, ceil_threshold=float("inf")),
-            allow_redirects=False,
-        ) as response:
-            if response.status != HTTPStatus.OK:
-                raise BerthError(f"it answered with code {response.status}")
-            limit, reply = MOST_EXTRA_BYTES + 4 * len(body), bytearray()
-            async for chunk in response.content.iter_any():
-                reply += chunk
-                if len(reply) > limit:
-                    raise BerthError(f"its reply goes on past {limit // 2**20} MiB")
-            return bytes(reply)
+    async def aclose(self) -> None:
+        for pool in self._pools.values():
+            await pool.aclose()
+
+    async def _send(
+        self, extender: ExtenderSettings, verb: str, body: bytes, limit: int
+    ) -> bytes | Refusal:
+        server, tls = extender.url.rstrip("/"), extender.tls
+        if (pool := self._pools.get((server, tls))) is None:
+            pool = self._pools[server, tls] = Pool(Endpoint(server, tls.server_name, proxy=None))
+        request = Request(
+            "POST",
+            server,
+            f"/{extender.verbs[verb]}",
+            extender.timeout,
+            body,
+            JSON,
+            reply_limit=limit,
+            lowest_refusal=HTTPStatus.OK + 1,
+        )
+        context = self.context(tls) if base_url(server).scheme == "https" else None
+        return await pool.send(request, context, _headers(server))
 
     def context(self, tls: ExtenderTls) -> ssl.SSLContext:
         """Made anew when one of the files changes, as it does when a certificate is renewed."""
@@ -85,13 +90,40 @@ async def extender_client(
     extenders: Sequence[ExtenderSettings], before_bind: Callable[[], None] = lambda: None
 ) -> AsyncIterator[ExtenderClient]:
     """`before_bind` raises `BerthError` if this process may no longer have pods bound."""
-    connector = aiohttp.TCPConnector(limit=0)  # so that slow binds cannot hold up a filter
-    jar = aiohttp.DummyCookieJar()
-    async with aiohttp.ClientSession(connector=connector, cookie_jar=jar) as session:
-        client = ExtenderClient(session, before_bind)
+    async with aclosing(ExtenderClient(before_bind)) as client:
         for each in extenders:
             try:
                 client.context(each.tls)
             except BerthError as error:
                 raise BerthError(f"the extender at {each.name}: {error}") from None
         yield client
+
+
+@functools.lru_cache(maxsize=64)
+def _headers(server: str) -> str:
+    lines = [
+        "Accept: */*",
+        "Accept-Encoding: identity",
+        f"Content-Type: {JSON}",
+        "User-Agent: berth",
+    ]
+    url = base_url(server)
+    if url.user or url.password:
+        login = f"{url.user or ''}:{url.password or ''}".encode()
+        lines.append(f"Authorization: Basic {base64.b64encode(login).decode()}")
+    return "".join(f"{line}\r\n" for line in lines)
+
+
+def _cause(error: OSError, timeout: float, limit: int) -> str:
+    match error:
+        case ConnectTimeoutError():
+            return f"no connection within {CONNECT_TIMEOUT:g} s"
+        case TimeoutError():
+            return f"no answer within {timeout:g} s"
+        case CutError():
+            return "Server disconnected"
+        case LongReplyError():
+            return f"its reply goes on past {limit // 2**20} MiB"
+        case NotHttpError():
+            return f"its reply is not HTTP: {error}"
+    return f"Cannot connect: {str(error) or type(error).__name__}"

@@ -10,7 +10,6 @@ from contextlib import suppress
 
 from yarl import URL
 
-from scheduler.kube.credentials import Identity
 from scheduler.kube.endpoint import Endpoint
 from scheduler.kube.wire import Connection, CutError, Refusal, Request
 
@@ -40,23 +39,28 @@ class Pool:
         self._sweeping: asyncio.TimerHandle | None = None
         self._closed = False
 
-    async def send(self, request: Request, identity: Identity) -> bytes | Refusal:
-        """Raises OSError if no whole reply came. A write is never sent twice."""
+    async def send(
+        self, request: Request, context: ssl.SSLContext | None, headers: str
+    ) -> bytes | Refusal:
+        """Raises OSError if no whole reply came. A write is never sent twice.
+
+        `headers` are whole lines.
+        """
         method, body = request.method, request.body or b""
         message = (
-            f"{method} {request.url.raw_path_qs} HTTP/1.1\r\n"
+            f"{method} {request.target} HTTP/1.1\r\n"
             f"Host: {self._authority}\r\n"
             f"Content-Length: {len(body)}\r\n"
-            f"{identity.header_lines(request.content_type)}\r\n"
+            f"{headers}\r\n"
         ).encode() + body
         async with asyncio.timeout(request.timeout):
-            if kept := self._take(identity.context):
+            if kept := self._take(context):
                 try:
                     return await self._exchange(kept, request, message)
                 except CutError:  # perhaps it was closed while idle, and the news was on its way
                     if method != "GET":
                         raise
-            return await self._exchange(await self._connect(identity.context), request, message)
+            return await self._exchange(await self._connect(context), request, message)
 
     async def aclose(self) -> None:
         self._closed = True
@@ -77,7 +81,7 @@ class Pool:
             if self._closed:
                 raise CutError
             request.check_fence()  # nothing waits between this and the socket
-            return await connection.send(request.method, message)
+            return await connection.send(request, message)
         finally:
             if connection.is_ready and not self._closed:
                 connection.idle_since = time.monotonic()
@@ -87,7 +91,7 @@ class Pool:
             else:
                 connection.abort()
 
-    def _take(self, context: ssl.SSLContext) -> Connection | None:
+    def _take(self, context: ssl.SSLContext | None) -> Connection | None:
         while self._idle:
             connection = self._idle.pop()
             if connection.is_ready and connection.context is context:
@@ -104,7 +108,7 @@ class Pool:
                 return
             self._idle.popleft().abort()
 
-    async def _connect(self, context: ssl.SSLContext) -> Connection:
+    async def _connect(self, context: ssl.SSLContext | None) -> Connection:
         """Tries each address, starting with the one that worked last. uvloop cannot race them."""
         if self._closed:
             raise CutError
@@ -122,7 +126,7 @@ class Pool:
                 continue
         return await self._connect_to(last, context)
 
-    async def _connect_to(self, address: str, context: ssl.SSLContext) -> Connection:
+    async def _connect_to(self, address: str, context: ssl.SSLContext | None) -> Connection:
         secure = self._url.scheme == "https"
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT):

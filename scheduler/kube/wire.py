@@ -1,7 +1,9 @@
 """One HTTP/1.1 connection that carries a request at a time, and what travels on it."""
 
 import asyncio
+import functools
 import io
+import re
 import ssl
 import string
 from http import HTTPStatus
@@ -19,16 +21,25 @@ METHODS = (*READS, "POST", "PUT", "PATCH", "DELETE")
 MAX_REPLY = 64 * 2**20
 """With its headers. An object is 3 MiB at most, so only a list comes near."""
 
+_FIRST_FINAL_STATUS = HTTPStatus.OK.value
 _URL_SYNTAX = string.punctuation.replace("#", "")
+_PLAIN_PATH = re.compile(r"(?:/[a-zA-Z0-9][-.a-zA-Z0-9]*)+")
+"""One that parsing would leave as it is."""
+
+base_url = functools.lru_cache(maxsize=64)(URL)
 
 
 class Request(msgspec.Struct, frozen=True, gc=False):
     method: str
-    url: URL
+    server: str
+    path: str
     timeout: float
     body: bytes | None
     content_type: str
-    fence: Fence | None
+    fence: Fence | None = None
+    reply_limit: int | None = None
+    """In place of MAX_REPLY."""
+    lowest_refusal: int = HTTPStatus.MULTIPLE_CHOICES
 
     @classmethod
     def of(
@@ -48,10 +59,21 @@ class Request(msgspec.Struct, frozen=True, gc=False):
             raise ValueError(f"an API path starts with a slash: {path!r}")
         if not content_type.isprintable():
             raise ValueError(f"a content type has no control character: {content_type!r}")
-        # yarl alone would drop line breaks and all after a #, and so name another object.
-        url = URL(server + quote(path, _URL_SYNTAX, errors="surrogatepass"))
         method = method.upper()
-        return cls(method, url, timeout, body, content_type, None if method in READS else fence)
+        fence = None if method in READS else fence
+        return cls(method, server, path, timeout, body, content_type, fence)
+
+    @property
+    def url(self) -> URL:
+        # yarl alone would drop line breaks and all after a #, and so name another object.
+        return URL(self.server + quote(self.path, _URL_SYNTAX, errors="surrogatepass"))
+
+    @property
+    def target(self) -> str:
+        """The path and query of `url`, which is slow to make."""
+        if _PLAIN_PATH.fullmatch(self.path) and base_url(self.server).raw_path_qs == "/":
+            return self.path
+        return self.url.raw_path_qs
 
     def check_fence(self) -> None:
         if self.fence:
@@ -73,13 +95,22 @@ class CutError(ConnectionError):
     """The connection ended before the reply did. The server may have acted on the request."""
 
 
+class LongReplyError(OSError):
+    pass
+
+
+class NotHttpError(OSError):
+    pass
+
+
 class Connection(asyncio.Protocol):
     """The `on_` methods are the parser's callbacks."""
 
     _transport: asyncio.Transport
+    _request: Request
     _reply: asyncio.Future[bytes | Refusal]
 
-    def __init__(self, context: ssl.SSLContext, live: set["Connection"]) -> None:
+    def __init__(self, context: ssl.SSLContext | None, live: set["Connection"]) -> None:
         """It is a member of `live` for as long as it holds a socket."""
         self.context = context
         self.idle_since = 0.0
@@ -88,7 +119,6 @@ class Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._usable = True
         self._awaited = False
-        self._bodiless = False
         self._received = 0
         self._headers: dict[bytes, bytes] = {}
         self._body = io.BytesIO()  # joining the pieces of a large reply would stall the loop
@@ -98,11 +128,11 @@ class Connection(asyncio.Protocol):
     def is_ready(self) -> bool:
         return self._usable and not self._awaited and not self._transport.is_closing()
 
-    def send(self, method: str, message: bytes) -> asyncio.Future[bytes | Refusal]:
+    def send(self, request: Request, message: bytes) -> asyncio.Future[bytes | Refusal]:
         if not self.is_ready:
             raise CutError
         self._reply = asyncio.get_running_loop().create_future()
-        self._awaited, self._bodiless, self._received = True, method == "HEAD", 0
+        self._awaited, self._request, self._received = True, request, 0
         self._transport.write(message)
         return self._reply
 
@@ -122,13 +152,13 @@ class Connection(asyncio.Protocol):
         self._received += len(data)
         if not self._awaited:
             self.abort()
-        elif self._received > MAX_REPLY:
-            self.abort(OSError(f"the reply is over {MAX_REPLY >> 20} MiB; ask for less with limit"))
+        elif self._received > (limit := self._request.reply_limit or MAX_REPLY):
+            self.abort(LongReplyError(f"the reply is over {limit >> 20} MiB"))
         else:
             try:
                 self._parser.feed_data(data)
             except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-                self.abort(OSError(f"the reply is not valid HTTP/1.1: {error}"))
+                self.abort(NotHttpError(error))
 
     def eof_received(self) -> None:
         self._usable = False
@@ -149,9 +179,9 @@ class Connection(asyncio.Protocol):
         self._headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
-        if self._parser.get_status_code() < HTTPStatus.OK:
+        if self._parser.get_status_code() < _FIRST_FINAL_STATUS:
             return
-        if self._bodiless:  # the parser cannot be told, and would wait for the body
+        if self._request.method == "HEAD":  # the parser cannot be told, and would wait for the body
             self._usable = False
             self._deliver()
         elif b"content-length" not in self._headers:
@@ -161,7 +191,7 @@ class Connection(asyncio.Protocol):
         self._body.write(piece)
 
     def on_message_complete(self) -> None:
-        if self._parser.get_status_code() >= HTTPStatus.OK:
+        if self._parser.get_status_code() >= _FIRST_FINAL_STATUS:
             self._usable &= self._parser.should_keep_alive()
             self._deliver()
 
@@ -171,7 +201,7 @@ class Connection(asyncio.Protocol):
         self._awaited = self._ends_at_close = False
         if self._reply.done():
             self._usable = False
-        elif status < HTTPStatus.MULTIPLE_CHOICES:
+        elif status < self._request.lowest_refusal:
             self._reply.set_result(body)
         else:
             wait = self._headers.get(b"retry-after")

@@ -1,7 +1,7 @@
 """Extenders' part in a decision: they filter after the plugins, and score beside them."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Final
 
@@ -43,7 +43,9 @@ async def prioritize_with(
     """Side by side. One that fails is left out, whether or not it is ignorable."""
     wanted = [each for each in extenders if each.wants("prioritize", cycle.pod)]
     nodes = list(layer(cycle).select(feasible)) if wanted else []
-    results = await asyncio.gather(*(_prioritize(each, cycle, nodes) for each in wanted))
+    calls = [_prioritize(each, cycle, nodes) for each in wanted]
+    # A task costs two more rounds of the loop, each behind whatever else is ready.
+    results = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
     return list(filter(None, results))
 
 
@@ -90,12 +92,16 @@ async def _prioritize(
         f"scored {len(reply)} nodes",
         lambda: [{"Host": each.host, "Score": each.score * factor} for each in reply],
     )
-    scores = {each.host: each.score for each in reply}
-    if len(scores) < len(reply):  # a node that is named twice gets the sum
-        scores = Counter[str]()
-        for each in reply:
-            scores[each.host] += each.score
     limit = _LARGEST_TOTAL // factor
-    exact = np.array([scores.get(node.name, 0) for node in nodes], dtype=np.float64)
+    exact = np.array(_scores_of([node.name for node in nodes], reply), dtype=np.float64)
     raw = exact.clip(-limit, limit).astype(np.int64)
     return ScoreResult(extender.name, settings.weight, raw, raw * _SCALE)
+
+
+def _scores_of(names: list[str], reply: Sequence[wire.HostScore]) -> list[int]:
+    if [each.host for each in reply] == names:
+        return [each.score for each in reply]
+    totals = defaultdict[str, int](int)
+    for each in reply:
+        totals[each.host] += each.score  # a node that is named twice gets the sum
+    return [totals.get(name, 0) for name in names]

@@ -78,7 +78,15 @@ class _ExactHostScore(HostScore, forbid_unknown_fields=True):
     pass
 
 
-_EXACT_SCORES: Final = msgspec.json.Decoder(list[_ExactHostScore])
+class _ExactFilterReply(FilterReply, forbid_unknown_fields=True):
+    nodes: None = None
+
+
+_EXACT: Final[Mapping[object, msgspec.json.Decoder[Any]]] = {
+    list[HostScore]: msgspec.json.Decoder(list[_ExactHostScore]),
+    FilterReply: msgspec.json.Decoder(_ExactFilterReply),
+}
+"""For replies with hundreds of names, if each field is spelt as Go spells it."""
 
 
 class _MetaPod(Struct):
@@ -99,9 +107,9 @@ class BindReply(Struct, rename="pascal"):
 
 
 def read(body: bytes, shape: type[T]) -> T:
-    with suppress(ValueError):  # hundreds of scores are worth the short way
-        if shape == list[HostScore]:
-            return cast(T, _EXACT_SCORES.decode(body))
+    if exact := _EXACT.get(shape):
+        with suppress(ValueError):
+            return cast(T, exact.decode(body))
     try:
         tree = msgspec.json.decode(body)
     except RecursionError:
