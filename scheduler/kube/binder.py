@@ -1,9 +1,8 @@
 """Binds pods, and when a reply leaves the outcome open, finds it out."""
 
-import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from http import HTTPStatus
 
 import msgspec
@@ -17,7 +16,6 @@ from scheduler.model.pod import Pod
 
 log = logging.getLogger(__name__)
 
-BINDS_IN_FLIGHT = 32
 FIRST_TIMEOUT = 10.0
 """Short, so that a dead connection costs little. Later tries wait for the server's own verdict."""
 LANDING_TIME = 35.0
@@ -29,17 +27,15 @@ class Binder:
         """A bind that `first_tries` stops was never sent. One that was is still seen through."""
         self._client = client
         self._first_client = client.behind(first_tries)
-        self._slots = asyncio.Semaphore(BINDS_IN_FLIGHT)
         self._outage = Outage(log, "binding")
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
-        # The slot is kept while the outcome is open, so that an outage is polled by only a few.
-        async with self._slots:
-            binding = _binding(pod, node_name, annotations)
-            try:
-                await _send(self._first_client, pod, binding, FIRST_TIMEOUT)
-            except ApiError as error:
-                await self._settle(pod, node_name, binding, error)
+        """The caller bounds the binds in flight, and so how many of them poll in an outage."""
+        binding = _binding(pod, node_name, annotations)
+        try:
+            await _send(self._first_client, pod, binding, FIRST_TIMEOUT)
+        except ApiError as error:
+            await self._settle(pod, node_name, binding, error)
         self._outage.over()
 
     async def _settle(self, pod: Pod, node_name: str, binding: bytes, error: ApiError) -> None:
@@ -85,8 +81,8 @@ class Binder:
         return state.node_name == node_name
 
 
-async def _send(client: Client, pod: Pod, binding: bytes, timeout: float) -> None:
-    await client.request("POST", f"{pod_path(pod)}/binding", binding, timeout=timeout)
+def _send(client: Client, pod: Pod, binding: bytes, timeout: float) -> Awaitable[bytes]:
+    return client.request("POST", f"{pod_path(pod)}/binding", binding, timeout=timeout)
 
 
 def _may_yet_land(error: ApiError) -> bool:

@@ -53,14 +53,16 @@ class Pool:
             f"Content-Length: {len(body)}\r\n"
             f"{headers}\r\n"
         ).encode() + body
-        async with asyncio.timeout(request.timeout):
-            if kept := self._take(context):
-                try:
-                    return await self._exchange(kept, request, message)
-                except CutError:  # perhaps it was closed while idle, and the news was on its way
-                    if method != "GET":
-                        raise
-            return await self._exchange(await self._connect(context), request, message)
+        deadline = time.monotonic() + request.timeout
+        if kept := self._take(context):
+            try:
+                return await self._exchange(kept, request, message, request.timeout)
+            except CutError:  # perhaps it was closed while idle, and the news was on its way
+                if method != "GET":
+                    raise
+        async with asyncio.timeout(deadline - time.monotonic()):
+            fresh = await self._connect(context)
+        return await self._exchange(fresh, request, message, deadline - time.monotonic())
 
     async def aclose(self) -> None:
         self._closed = True
@@ -75,14 +77,17 @@ class Pool:
                     await next(iter(self._live)).closed.wait()
 
     async def _exchange(
-        self, connection: Connection, request: Request, message: bytes
+        self, connection: Connection, request: Request, message: bytes, patience: float
     ) -> bytes | Refusal:
+        # A bare timer, at a fraction of the cost of asyncio.timeout.
+        alarm = asyncio.get_running_loop().call_later(patience, connection.time_out)
         try:
             if self._closed:
                 raise CutError
             request.check_fence()  # nothing waits between this and the socket
             return await connection.send(request, message)
         finally:
+            alarm.cancel()
             if connection.is_ready and not self._closed:
                 connection.idle_since = time.monotonic()
                 self._idle.append(connection)

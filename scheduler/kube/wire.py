@@ -144,6 +144,9 @@ class Connection(asyncio.Protocol):
         if not self.closed.is_set():
             self._transport.abort()
 
+    def time_out(self) -> None:
+        self.abort(TimeoutError())
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._live.add(self)

@@ -26,7 +26,6 @@ class ApiWriter:
         self._bind_fence, self._fence, self._event_fence = Fence(until), Fence(until), Fence(until)
         self._client = client.behind(self._fence)
         self._binds = 0
-        """Waiting or in flight."""
         self._left: set[str] = set()
         """Pods whose binds are left to the next leader. That is no failure to tell their owners."""
         self._binder = Binder(self._client, self._bind_fence)
@@ -101,8 +100,14 @@ class ApiWriter:
                 self._left.add(pod.uid)
             raise
         finally:
-            self._binds -= 1
-            self._events.wake()
+            if self._binds > 1:
+                self._binds -= 1
+            else:  # those that wait for a turn start in the loop's next round: this is no pause
+                asyncio.get_running_loop().call_soon(self._end_last_bind)
+
+    def _end_last_bind(self) -> None:
+        self._binds -= 1
+        self._events.wake()
 
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
         if self.may_write and pod.uid not in self._left:

@@ -352,3 +352,18 @@ async def test_a_missing_certificate_stops_the_start():
 def test_a_bad_entry_names_its_field(fields, message):
     with pytest.raises(ConfigError, match=message):
         configuration(extenders=[{"urlPrefix": "http://localhost", "filterVerb": "f", **fields}])
+
+
+async def test_a_login_in_the_url_is_sent_and_only_200_is_an_answer(start):
+    heads = []
+
+    async def answer(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 201 Created\r\nContent-Length: 2\r\n\r\n{}")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = f"http://me:a%40b@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        harness = await start({"urlPrefix": url, "filterVerb": "f"})
+        assert (await outcome(harness, pod("p"))).endswith("it answered with code 201")
+    assert b"\r\nAuthorization: Basic bWU6YUBi\r\n" in heads[0]

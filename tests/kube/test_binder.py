@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from scheduler.kube import ApiWriter, binder
+from scheduler.kube import binder
 from scheduler.model.errors import ApiError
 from tests.support.proxy import Answer, Hold, LoseReply, LoseRequest
 from tests.support.waiting import eventually
@@ -104,15 +104,3 @@ async def test_a_refusal_is_final_once_no_earlier_try_can_land(writer, proxy, ne
     proxy.inject(Answer(403, "denied"), BIND, times=math.inf)
     with pytest.raises(ApiError, match="denied"):
         await writer.bind(new_pod(), "node-a", {})
-
-
-async def test_binds_in_flight_are_bounded(client, proxy, new_pod, stored, monkeypatch):
-    monkeypatch.setattr(binder, "BINDS_IN_FLIGHT", 2)
-    writer, hold = ApiWriter(client), proxy.inject(Hold(), BIND, times=math.inf)
-    binds = asyncio.gather(*(writer.bind(new_pod(name), "node-a", {}) for name in "abcde"))
-    await eventually(lambda: len(proxy.seen(BIND)) >= 2, "two binds")
-    await writer.request("GET", "/version")
-    assert len(proxy.seen(BIND)) == 2
-    hold.release()
-    await binds
-    assert stored("e")["spec"]["nodeName"] == "node-a"

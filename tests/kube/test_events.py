@@ -184,3 +184,18 @@ async def test_a_flush_gives_up_in_time_and_the_event_outlasts_the_outage(
     proxy.heal()
     await idle()
     assert written() == [("no room", 1)]
+
+
+async def test_the_moment_between_two_binds_is_no_pause(writer, proxy, new_pod, background, idle):
+    async def bind_both():
+        await writer.bind(new_pod("first"), "node-a", {})
+        writer.record(failed())
+        await writer.bind(new_pod("second"), "node-a", {})
+
+    hold = proxy.inject(Hold(), "second/binding")
+    background(bind_both())
+    await eventually(lambda: proxy.seen("second/binding"), "the second bind")
+    await writer.request("GET", "/version")
+    assert (proxy.seen("/events"), writer.event_backlog) == ([], 1)
+    hold.release()
+    await idle()

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from scheduler.engine.ports import Event, FailureReport
-from scheduler.kube import ApiWriter, binder, connect
+from scheduler.kube import ApiWriter, connect
 from scheduler.kube.fence import Fence, FencedError
 from scheduler.model.decode import PODS
 from tests.support.kubectl import all_events
@@ -51,10 +51,15 @@ async def test_a_standby_reads_but_neither_writes_nor_saves_writes_up(standby, p
     assert (proxy.seen(WRITES), standby.events_dropped) == ([], 0)
 
 
-async def test_queued_binds_stop_at_the_deadline(client, proxy, new_pod, monkeypatch):
-    monkeypatch.setattr(binder, "BINDS_IN_FLIGHT", 1)
+async def test_queued_binds_stop_at_the_deadline(client, proxy, new_pod):
     writer, held = ApiWriter(client), proxy.inject(Hold(), BINDS)
-    sent, queued = (asyncio.create_task(writer.bind(new_pod(name), "a", {})) for name in "ab")
+    turn = asyncio.Lock()
+
+    async def bind(name):
+        async with turn:
+            await writer.bind(new_pod(name), "a", {})
+
+    sent, queued = (asyncio.create_task(bind(name)) for name in "ab")
     await eventually(lambda: proxy.seen(BINDS), "the first bind")
     writer.hold_lease_until(time.monotonic())
     held.release()

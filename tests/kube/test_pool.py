@@ -264,3 +264,9 @@ def test_any_path_is_one_word_of_ascii_on_the_same_server(text):
     url = wire.Request.of("https://server:1", "GET", f"/{text}", 1, None, "").url
     assert re.fullmatch(r"/[!-~]*", url.raw_path_qs)
     assert url.raw_authority == "server:1"
+
+
+@given(st.sampled_from(["", "/base"]), st.text("aZ0-./%? \n"))
+def test_the_short_way_to_a_target_agrees_with_the_url(prefix, text):
+    request = wire.Request.of(f"https://server:1{prefix}", "GET", f"/{text}", 1, None, "")
+    assert request.target == request.url.raw_path_qs
