@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import TextIO
+from pathlib import Path
 
 import click
 from rich.console import Console
@@ -34,16 +34,23 @@ _COUNT = click.IntRange(min=1)
     multiple=True,
     help="Leave out the other contenders. May be repeated.",
 )
-@click.option("--json", "output", type=click.File("w", lazy=False), help="Write every figure here.")
+@click.option(
+    "--json",
+    "output",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Write every figure here.",
+)
 def main(
     nodes: int,
     pods: int,
     runs: int,
     chosen: tuple[str, ...],
     only: tuple[str, ...],
-    output: TextIO | None,
+    output: Path | None,
 ) -> None:
     """Measure Berth and the real kube-scheduler in turn, on the same generated cluster."""
+    if output and not output.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {output.parent}", param_hint="--json")
     comparisons, failed = [], []
     for workload in chosen or workloads.WORKLOADS:
         try:
@@ -54,8 +61,8 @@ def main(
         else:
             Console().print(*comparison.as_tables())
             comparisons.append(comparison)
-    if output:
-        json.dump([comparison.as_json() for comparison in comparisons], output, indent=2)
+            if output:  # each time, so that an interrupted run keeps what it has
+                output.write_text(json.dumps([each.as_json() for each in comparisons], indent=2))
     if failed:
         raise click.ClickException(f"no result for {', '.join(failed)}")
 

@@ -9,7 +9,7 @@ from typing import Final
 
 import yaml
 
-from benchmarks import extras
+from benchmarks import ceiling, extras
 from benchmarks.workloads import SCHEDULER_NAME, Cluster
 from scheduler.sandbox import Process, Sandbox, transport
 from scheduler.sandbox.api import Object
@@ -17,6 +17,7 @@ from scheduler.sandbox.ports import HOST
 
 BERTH: Final = "berth"
 KUBE_SCHEDULER: Final = "kube-scheduler"
+CEILING: Final = "ceiling"
 
 _PLUGINS: Final = Path(__file__).parent / "plugins"
 _UNTHROTTLED: Final = {"clientConnection": {"qps": 1_000_000, "burst": 1_000_000}}
@@ -61,6 +62,14 @@ class Contender:
         return sandbox.berth(None, "--config", str(path))
 
 
+class _Ceiling(Contender):
+    def start(self, sandbox: Sandbox, fields: Object) -> Process:
+        argv = [sys.executable, "-m", "benchmarks.ceiling", str(sandbox.kubeconfig)]
+        process = sandbox.run(CEILING, argv, {"PYTHONPATH": str(_PLUGINS.parents[1])})
+        process.wait_ready(lambda _: ceiling.READY in process.output())
+        return process
+
+
 def _run_extender(sandbox: Sandbox, cluster: Cluster) -> Object:
     with socket.create_server((HOST, 0)) as spare:
         port = spare.getsockname()[1]
@@ -76,7 +85,8 @@ def _run_extender(sandbox: Sandbox, cluster: Cluster) -> Object:
 _BOTH: Final = {KUBE_SCHEDULER: Contender(is_berth=False), BERTH: Contender()}
 _LOAD: Final[Object] = {"source": "NodeMetric", "nodeMetricExpirationSeconds": 86400}
 _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
-    "plain": {**_BOTH, "per-node-plugin": Contender(plugins={"PerNode": {}})},
+    "plain": {**_BOTH, CEILING: _Ceiling(), "per-node-plugin": Contender(plugins={"PerNode": {}})},
+    "services": {**_BOTH, CEILING: _Ceiling()},
     "features": {
         BERTH: Contender(settles=True),
         "reservations": Contender(settles=True, prepare=extras.add_reservations),

@@ -14,13 +14,18 @@ The method, which is the same for both:
   It is read at the last bind and at the last Event.
 - **CPU** is the scheduler's user and system time from the start of the clock to its last write.
   What it used before, to load and to list the cluster, is start-up and is shown apart.
+- **Pods that cannot fit** are tried first, on the clock, and must all be marked as unschedulable.
+  Churn would have them retried for ever, so the last write is the last Event of a timed pod.
 - **Memory** is the largest resident size among the samples, start-up included.
 """
 
+import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from benchmarks import validity
+from benchmarks.churn import churning
 from benchmarks.contenders import Contender
 from benchmarks.timeline import Recorder
 from benchmarks.workloads import Cluster
@@ -29,11 +34,12 @@ from scheduler.sandbox import Api, Process, Sandbox
 from scheduler.sandbox.api import Object
 
 _PODS = "/api/v1/namespaces/default/pods"
+_ALL_PODS = "/api/v1/pods"
 _EVENTS = "/api/v1/namespaces/default/events"
 
 # Seconds without a write after which the store is worth a look, missing Events count as dropped,
 # and unbound pods as stuck. The last is well above the longest backoff.
-_LULL, _EVENTS_DROPPED, _STUCK = 0.5, 5.0, 30.0
+_LULL, _EVENTS_DROPPED, _STUCK = 0.3, 5.0, 30.0
 
 
 class InvalidRunError(BerthError):
@@ -62,17 +68,20 @@ class Bench:
         self._api.create_all(cluster.definitions)
         self._api.create_all(cluster.others)
         self._api.create_all(cluster.nodes)
-        self._initial = _state(self._api.create_all([*cluster.running, *cluster.pending]))
+        pods = [*cluster.blocked, *cluster.running, *cluster.pending]
+        self._initial = _state(self._api.create_all(pods))
+        self._snapshot = sandbox.etcd.snapshot()
 
     def run(self, scheduler: str, contender: Contender) -> Result:
         self._wait_for_initial_state()
-        with self._sandbox.scratch():
+        with self._sandbox.scratch(self._snapshot):
             fields = contender.prepare(self._sandbox, self._cluster)
-            with Recorder(self._api) as recorder:
+            churn = churning(self._api, self._cluster) if self._cluster.blocked else nullcontext()
+            with Recorder(self._api) as recorder, churn:
                 process = contender.start(self._sandbox, fields or {})
                 ready = time.monotonic()
-                self._wait_for_the_end(process, recorder)
-                pods, events = self._api.list(_PODS), _events(self._api)
+                events = self._wait_for_the_end(process, recorder)
+                pods = self._api.list(_ALL_PODS)
             if faults := validity.violations(self._cluster, pods):
                 raise InvalidRunError(
                     f"{scheduler} left {len(faults)} fault(s): {'; '.join(faults[:3])}"
@@ -105,32 +114,50 @@ class Bench:
     def _wait_for_initial_state(self) -> None:
         deadline = time.monotonic() + 60
         # Version 0 reads the watch cache, which lags behind etcd and which schedulers list from.
-        while _state(self._api.list(_PODS, resourceVersion=0)) != self._initial or _events(
+        while _state(self._api.list(_ALL_PODS, resourceVersion=0)) != self._initial or _events(
             self._api
         ):
             if time.monotonic() > deadline:
                 raise InvalidRunError("the cluster did not return to its first state")
             time.sleep(_LULL)
 
-    def _wait_for_the_end(self, process: Process, recorder: Recorder) -> None:
-        """Return when all is written or no more will be. Objects are read only during a lull."""
+    def _wait_for_the_end(self, process: Process, recorder: Recorder) -> list[Object]:
+        """The Events, once all is written or no more will be. Objects are read only in a lull."""
         timeline, count = recorder.timeline, len(self._cluster.pending)
         first, began = timeline.samples[0], time.monotonic()
 
+        written, grew_at = 0, math.inf
+
         def silent_for(seconds: float) -> bool:
+            if self._cluster.blocked:  # the store is never silent, but the timed pods' Events are
+                return time.monotonic() - grew_at > seconds
             upkeep = seconds // 5  # the API server renews a Lease of its own
             return time.monotonic() - began > seconds and timeline.writes_in_last(seconds) <= upkeep
 
-        while not silent_for(_STUCK) and time.monotonic() - began < 2 * _STUCK + count:
+        while not silent_for(_STUCK) and time.monotonic() - began < 2 * _STUCK + count + len(
+            self._cluster.blocked
+        ):
             time.sleep(_LULL / 2)
             recorder.check()
             if process.exit_code is not None:
                 raise process.failure(f"exited with code {process.exit_code} during the run")
             may_be_done = timeline.samples[-1].revision - first.revision >= count
+            if self._cluster.blocked and (now := _count(self._api, _EVENTS)) > written:
+                written, grew_at = now, time.monotonic()
+            if self._cluster.blocked and written < count and not silent_for(_EVENTS_DROPPED):
+                continue
             if not (may_be_done and silent_for(_LULL) and _all_bound(self._api)):
                 continue
-            if silent_for(_EVENTS_DROPPED) or len(_announced(_events(self._api))) >= count:
-                return
+            events = _events(self._api)
+            if silent_for(_EVENTS_DROPPED) or len(_announced(events)) >= count:
+                return events
+        return _events(self._api)
+
+
+def _count(api: Api, path: str) -> int:
+    """Without reading more than one object."""
+    page = api.get(path, limit=1)
+    return len(page["items"] or ()) + int(page["metadata"].get("remainingItemCount", 0))
 
 
 def _events(api: Api) -> list[Object]:

@@ -6,7 +6,7 @@ from statistics import median
 from rich import box
 from rich.table import Table
 
-from benchmarks.contenders import BERTH, KUBE_SCHEDULER
+from benchmarks.contenders import BERTH, CEILING, KUBE_SCHEDULER
 from benchmarks.measure import Result
 
 _ROWS = {
@@ -47,13 +47,20 @@ class Comparison:
             scheduler: {figure: median(self.values(scheduler, figure)) for figure in _ROWS}
             for scheduler in self.runs
         }
-        return {**asdict(self), "medians": medians, "ratios": self.ratios()}
+        share = self.ratios(BERTH, CEILING).get("pods_per_second")
+        return {
+            **asdict(self),
+            "medians": medians,
+            "ratios": self.ratios(),
+            "share_of_ceiling": share,
+        }
 
     def as_tables(self) -> list[Table]:
-        """Berth against kube-scheduler, and each variant against Berth."""
+        """Berth against kube-scheduler and the ceiling, and each variant against Berth."""
         pairs = [(KUBE_SCHEDULER, BERTH)]
-        pairs += [(BERTH, name) for name in self.runs if name not in pairs[0]]
-        return [self._table(*pair) for pair in pairs if pair[1] in self.runs or len(self.runs) == 1]
+        pairs += [(CEILING, BERTH)] if CEILING in self.runs else []
+        pairs += [(BERTH, name) for name in self.runs if name not in (*pairs[0], CEILING)]
+        return [self._table(*pair) for pair in pairs if self.runs.keys() & pair]
 
     def _table(self, reference: str, measured: str) -> Table:
         shown = [name for name in (reference, measured) if name in self.runs]

@@ -1,6 +1,7 @@
 """Whether a run's placements are valid. A fast wrong answer is not a result.
 
-The checks cover what the workloads use: one namespace, `matchLabels`, and tolerations by key.
+The checks cover what the workloads use: one namespace, `matchLabels`, tolerations by key, and
+bound volumes of one CSI driver.
 """
 
 from collections import Counter, defaultdict
@@ -26,6 +27,8 @@ def violations(cluster: Cluster, pods: list[Object]) -> list[str]:
         *_overcommitted(nodes, bound),
         *(fault for pod, node in placed for fault in _unsuitable(pod, node)),
         *_broken_pod_rules(cluster.nodes, placed),
+        *_broken_volume_rules(cluster.others, placed),
+        *_not_turned_down(cluster, pods),
     ]
 
 
@@ -78,6 +81,42 @@ def _broken_pod_rules(nodes: list[Object], placed: list[tuple[Object, Object]]) 
                 domain, found = _labels(node)[rule["topologyKey"]], per_domain(rule)
                 if (skew := found[domain] - min(found.values())) > rule["maxSkew"]:
                     yield f"pod {_name(pod)} is in {domain}, where the skew is {skew}"
+
+
+def _broken_volume_rules(
+    others: list[Object], placed: list[tuple[Object, Object]]
+) -> Iterator[str]:
+    specs = {(each["kind"], _name(each)): each.get("spec", {}) for each in others}
+    attached: defaultdict[str, set[str]] = defaultdict(set)
+    for pod, node in placed:
+        for mount in pod["spec"].get("volumes", []):
+            claim = specs["PersistentVolumeClaim", mount["persistentVolumeClaim"]["claimName"]]
+            volume = claim["volumeName"]
+            attached[_name(node)].add(volume)
+            [term] = specs["PersistentVolume", volume]["nodeAffinity"]["required"][
+                "nodeSelectorTerms"
+            ]
+            if any(
+                _labels(node).get(t["key"]) not in t["values"] for t in term["matchExpressions"]
+            ):
+                yield f"pod {_name(pod)} is on {_name(node)}, which cannot reach volume {volume}"
+    for name, volumes in attached.items():
+        [driver] = specs["CSINode", name]["drivers"]
+        if len(volumes) > (limit := driver["allocatable"]["count"]):
+            yield f"node {name} has {len(volumes)} volumes, and can attach {limit}"
+
+
+def _not_turned_down(cluster: Cluster, pods: list[Object]) -> Iterator[str]:
+    """Ignoring the pods that cannot fit would be a way to win."""
+    told = {
+        _name(pod)
+        for pod in pods
+        for condition in pod.get("status", {}).get("conditions", [])
+        if condition.get("reason") == "Unschedulable"
+    }
+    for pod in cluster.blocked:
+        if _name(pod) not in told:
+            yield f"pod {_name(pod)} cannot fit, yet is not marked as unschedulable"
 
 
 def _name(obj: Object) -> str:

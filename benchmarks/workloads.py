@@ -1,16 +1,12 @@
 """What is scheduled: seeded clusters, in the spirit of upstream's scheduler_perf."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from random import Random
 from typing import Any
 
-import yaml
-
-from scheduler.model.formats import format_time
+from benchmarks import objects
 from scheduler.sandbox import manifests
 from scheduler.sandbox.api import Object
 
@@ -21,8 +17,10 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 ZONES = 3
 SEED = 1
+ASIDE = "aside"
+"""The namespace of pods that are not timed. It is listed, and so queued, before `default`."""
+ATTACH_LIMIT = 3
 GANG_SIZES = (1000, 64, 8)
-_CRDS = Path(__file__).parents[1] / "charts/berth/definitions"
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,8 @@ class Cluster:
     """Objects that are created before any pod."""
     definitions: list[Object] = field(default_factory=list)
     """Of custom resources, which come before all else."""
+    blocked: list[Object] = field(default_factory=list)
+    """Pods that cannot fit, ahead of the timed ones. With them, nodes and pods churn."""
 
 
 def plain(nodes: int, pods: int, random: Random) -> Cluster:
@@ -45,7 +45,7 @@ def plain(nodes: int, pods: int, random: Random) -> Cluster:
 
 def spread(nodes: int, pods: int, random: Random) -> Cluster:
     """One application that must stay even across the zones."""
-    rule = _spread("spread", ZONE, "DoNotSchedule")
+    rule = objects.spread("spread", ZONE, "DoNotSchedule")
     return Cluster(_nodes(nodes, random), [_pod(i, "spread", **rule) for i in range(pods)])
 
 
@@ -53,13 +53,13 @@ def anti_affinity(nodes: int, pods: int, random: Random) -> Cluster:
     """Applications that allow one replica on a node, and each take up to half of the nodes."""
     apps = math.ceil(pods / math.ceil(nodes / 2))
     names = [f"lone-{index % apps}" for index in range(pods)]
-    pending = [_pod(index, app, **_apart(app)) for index, app in enumerate(names)]
+    pending = [_pod(index, app, **objects.apart(app, HOSTNAME)) for index, app in enumerate(names)]
     return Cluster(_nodes(nodes, random), pending)
 
 
 def preferred_affinity(nodes: int, pods: int, random: Random) -> Cluster:
     """One application whose replicas would like to share nodes."""
-    rule = _together("close", HOSTNAME)
+    rule = objects.together("close", HOSTNAME)
     return Cluster(_nodes(nodes, random), [_pod(i, "close", **rule) for i in range(pods)])
 
 
@@ -87,7 +87,8 @@ def services(nodes: int, pods: int, random: Random) -> Cluster:
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app}
         pod["metadata"]["ownerReferences"] = [{**owner, "controller": True}]
         pending.append(pod)
-    others = [build(app) for app in apps for build in (_replica_set, _service)]
+    others = [objects.replica_set(app, _pod(0, app)) for app in apps]
+    others += map(objects.service, apps)
     return Cluster(_nodes(nodes, random), pending, others=others)
 
 
@@ -106,11 +107,34 @@ def preemption(nodes: int, pods: int, random: Random) -> Cluster:
     return Cluster(machines, pending, running, [manifests.priority_class("high", 1000)])
 
 
+def blocked(nodes: int, pods: int, random: Random) -> Cluster:
+    """Plain pods behind as many others as there are nodes, each too large for any of them."""
+    cluster = plain(nodes, pods, random)
+    giants = [_pod(index, "giant", namespace=ASIDE, cpu=100) for index in range(nodes)]
+    others = [manifests.namespace(ASIDE)]
+    return Cluster(cluster.nodes, cluster.pending, others=others, blocked=giants)
+
+
+def volumes(nodes: int, pods: int, random: Random) -> Cluster:
+    """Each pod has a bound CSI volume in one zone, and a node can attach only a few."""
+    machines, zones = _nodes(nodes, random), min(ZONES, nodes)
+    limit = max(ATTACH_LIMIT, 2 * math.ceil(pods / nodes))
+    others = [objects.csi_node(node["metadata"]["name"], limit) for node in machines]
+    pending = []
+    for index in range(pods):
+        disk = f"disk-{index:06}"
+        others += objects.bound_disk(disk, ZONE, f"zone-{index % zones}")
+        mount = {"name": "data", "persistentVolumeClaim": {"claimName": disk}}
+        pending.append(_pod(index, "stateful", volumes=[mount]))
+    return Cluster(machines, pending, others=others)
+
+
 def features(nodes: int, pods: int, random: Random) -> Cluster:
     """Plain pods, on a cluster that has the custom resources which Berth's variants need."""
     cluster = plain(nodes, pods, random)
-    reports = [_node_metric(node, random) for node in cluster.nodes]
-    definitions = [*_berths_definitions(), _node_metric_definition()]
+    reports = [objects.node_metric(node, random) for node in cluster.nodes]
+    metrics = manifests.definition("slo.koordinator.sh/v1alpha1", "NodeMetric", "Cluster")
+    definitions = [*objects.berths_definitions(), metrics]
     return Cluster(cluster.nodes, cluster.pending, others=reports, definitions=definitions)
 
 
@@ -123,8 +147,10 @@ def gangs(nodes: int, pods: int, random: Random) -> Cluster:
     random.shuffle(sizes)
     size_of = {f"gang-{number:04}": size for number, size in enumerate(sizes)}
     pending = [gang_member(index, gang) for gang, size in size_of.items() for index in range(size)]
-    groups = [pod_group(gang, size) for gang, size in size_of.items()]
-    return Cluster(_nodes(nodes, random), pending, others=groups, definitions=_berths_definitions())
+    groups = [objects.pod_group(gang, size) for gang, size in size_of.items()]
+    return Cluster(
+        _nodes(nodes, random), pending, others=groups, definitions=objects.berths_definitions()
+    )
 
 
 WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
@@ -135,6 +161,8 @@ WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
     "varied": varied,
     "services": services,
     "preemption": preemption,
+    "blocked": blocked,
+    "volumes": volumes,
     "features": features,
     "gangs": gangs,
     "extender": plain,
@@ -145,47 +173,10 @@ def generate(workload: str, nodes: int, pods: int) -> Cluster:
     return WORKLOADS[workload](nodes, pods, Random(SEED))
 
 
-def pod_group(name: str, size: int, namespace: str = "default") -> Object:
-    header = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
-    metadata = {"name": name, "namespace": namespace}
-    return {**header, "metadata": metadata, "spec": {"minMember": size}}
-
-
 def gang_member(index: int, gang: str, **fields: Any) -> Object:
     pod = _pod(index, gang, **fields)
     pod["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = gang
     return pod
-
-
-def _berths_definitions() -> list[Object]:
-    return [yaml.safe_load(file.read_text()) for file in sorted(_CRDS.glob("*.yaml"))]
-
-
-def _node_metric_definition() -> Object:
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "nodemetrics.slo.koordinator.sh"},
-        "spec": {
-            "group": "slo.koordinator.sh",
-            "scope": "Cluster",
-            "names": {"kind": "NodeMetric", "plural": "nodemetrics"},
-            "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
-
-
-def _node_metric(node: Object, random: Random) -> Object:
-    """Up to 80% busy, so that the default threshold rules out about a fifth of the nodes."""
-    cores = int(node["status"]["allocatable"]["cpu"]) * random.uniform(0, 0.8)
-    usage = {"resources": {"cpu": f"{cores * 1000:.0f}m", "memory": f"{cores * 4096:.0f}Mi"}}
-    return {
-        "apiVersion": "slo.koordinator.sh/v1alpha1",
-        "kind": "NodeMetric",
-        "metadata": {"name": node["metadata"]["name"]},
-        "status": {"updateTime": format_time(time.time()), "nodeMetric": {"nodeUsage": usage}},
-    }
 
 
 def _nodes(count: int, random: Random) -> list[Object]:
@@ -219,38 +210,7 @@ def _varied_app(app: str, machines: list[Object], random: Random) -> Object:
     if random.random() < 0.5:
         keys = random.sample(["pool", "disk", ZONE], random.randint(1, 2))
         fields["nodeSelector"] = {key: model["metadata"]["labels"][key] for key in keys}
-        soft = [{}, _spread(app, HOSTNAME, "ScheduleAnyway"), _together(app, ZONE)]
+        soft = [{}, objects.spread(app, HOSTNAME, "ScheduleAnyway"), objects.together(app, ZONE)]
         return fields | random.choices(soft, weights=[4, 1, 1])[0]
-    hard = [{}, _spread(app, ZONE, "DoNotSchedule"), _apart(app)]
+    hard = [{}, objects.spread(app, ZONE, "DoNotSchedule"), objects.apart(app, HOSTNAME)]
     return fields | random.choices(hard, weights=[4, 1, 1])[0]
-
-
-def _term(app: str, key: str) -> Object:
-    return {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}
-
-
-def _spread(app: str, key: str, when: str) -> Object:
-    constraint = {**_term(app, key), "maxSkew": 1, "whenUnsatisfiable": when}
-    return {"topologySpreadConstraints": [constraint]}
-
-
-def _apart(app: str) -> Object:
-    terms = {"requiredDuringSchedulingIgnoredDuringExecution": [_term(app, HOSTNAME)]}
-    return {"affinity": {"podAntiAffinity": terms}}
-
-
-def _together(app: str, key: str) -> Object:
-    wish = {"weight": 1, "podAffinityTerm": _term(app, key)}
-    terms = {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}
-    return {"affinity": {"podAffinity": terms}}
-
-
-def _replica_set(app: str) -> Object:
-    template = {"metadata": {"labels": {"app": app}}, "spec": _pod(0, app)["spec"]}
-    spec = {"selector": {"matchLabels": {"app": app}}, "template": template}
-    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": app}, "spec": spec}
-
-
-def _service(app: str) -> Object:
-    spec = {"selector": {"app": app}, "ports": [{"port": 80}]}
-    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": app}, "spec": spec}

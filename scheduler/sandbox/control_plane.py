@@ -72,13 +72,14 @@ class Sandbox:
         self.start_api_server()
 
     @contextmanager
-    def scratch(self) -> Iterator[Self]:
+    def scratch(self, snapshot: Snapshot | None = None) -> Iterator[Self]:
         """Afterwards, end the programs that the block started and undo all its writes.
 
         They are undone in etcd, so no finalizer, grace period or webhook can hold anything back.
+        A caller that returns to one state many times can pass its snapshot.
         """
         earlier = len(self._supervisor.processes)
-        snapshot = self.etcd.snapshot()
+        snapshot = snapshot or self.etcd.snapshot()
         try:
             yield self
         finally:

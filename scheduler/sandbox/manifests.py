@@ -81,6 +81,32 @@ def priority_class(name: str, value: int, **fields: Any) -> Object:
     return {**header, "metadata": {"name": name}, "value": value, **fields}
 
 
+def definition(
+    api_version: str,
+    kind: str,
+    scope: str = "Namespaced",
+    plural: str | None = None,
+    *,
+    status: bool = False,
+) -> Object:
+    """A CustomResourceDefinition that takes any field. `status` gives it that subresource."""
+    (group, version), plural = api_version.split("/"), plural or f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = {"name": version, "served": True, "storage": True, "schema": schema}
+    approval = {"api-approved.kubernetes.io": "unapproved"}  # which groups in k8s.io need
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}", "annotations": approval},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [served | ({"subresources": {"status": {}}} if status else {})],
+        },
+    }
+
+
 def _amounts(amounts: Mapping[str, Quantity | None]) -> dict[str, str]:
     return {name: str(amount) for name, amount in amounts.items() if amount is not None}
 

@@ -18,12 +18,13 @@ def test_both_schedulers_are_measured_on_a_tiny_cluster(tmp_path):
 
     assert outcome.exit_code == 0, outcome.output
     [plain] = json.loads(output.read_text())
-    assert plain["medians"].keys() == {"berth", "kube-scheduler", "per-node-plugin"}
+    assert plain["medians"].keys() == {"berth", "kube-scheduler", "ceiling", "per-node-plugin"}
     for figures in plain["medians"].values():
         assert 0 < figures["pods_per_second_with_events"] <= figures["pods_per_second"]
         assert figures["cpu_ms_per_pod"] > 0
         assert figures["peak_memory_mib"] > 10
         assert figures["dropped_events"] == 0
+    assert plain["share_of_ceiling"] > 0
     assert "pods/s to the last Event" in outcome.stdout
 
 

@@ -89,3 +89,30 @@ def test_a_workloads_own_rules_catch_a_scheduler_that_fills_one_node(workload, f
 @pytest.mark.parametrize("workload", workloads.WORKLOADS)
 def test_a_workload_is_the_same_every_time(workload):
     assert workloads.generate(workload, 20, 50) == workloads.generate(workload, 20, 50)
+
+
+@pytest.mark.parametrize(
+    ("places", "faults"),
+    [
+        ({0: 0, 3: 0, 6: 0, 9: 3}, []),
+        ({0: 1}, ["pod stateful-000000 is on node-00001, which cannot reach volume disk-000000"]),
+        ({0: 0, 3: 0, 6: 0, 9: 0}, ["node node-00000 has 4 volumes, and can attach 3"]),
+    ],
+    ids=["up to the limit, in the zone", "a volume stays in its zone", "attachments add up"],
+)
+def test_volumes_are_checked(places, faults):
+    cluster = workloads.generate("volumes", nodes=12, pods=12)
+    cluster.pending[:] = [cluster.pending[index] for index in places]
+    for each, place in zip(cluster.pending, places.values(), strict=True):
+        each["spec"]["nodeName"] = f"node-{place:05}"
+
+    assert validity.violations(cluster, cluster.pending) == faults
+
+
+def test_a_pod_that_cannot_fit_must_be_told_so():
+    cluster = workloads.generate("blocked", nodes=2, pods=0)
+    cluster.blocked[0]["status"] = {"conditions": [{"reason": "Unschedulable"}]}
+
+    assert validity.violations(cluster, cluster.blocked) == [
+        "pod giant-000001 cannot fit, yet is not marked as unschedulable"
+    ]

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from scheduler.model.errors import ApiError
-from scheduler.sandbox.manifests import node
+from scheduler.sandbox.manifests import definition, node
 from tests.support import containers
 from tests.support.helm import (
     CHART,
@@ -16,7 +16,6 @@ from tests.support.helm import (
     HelmError,
     helm,
     install,
-    open_definition,
     render,
 )
 from tests.support.kubectl import PODS
@@ -26,7 +25,7 @@ DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 SHIPPED = {
     yaml.safe_load(f.read_text())["metadata"]["name"] for f in CHART.glob("definitions/*.yaml")
 }
-RESERVATIONS = open_definition("scheduling.koordinator.sh/v1alpha1", "Reservation", "Cluster")
+RESERVATIONS = definition("scheduling.koordinator.sh/v1alpha1", "Reservation", "Cluster")
 GROUP = {
     "apiVersion": "scheduling.x-k8s.io/v1alpha1",
     "kind": "PodGroup",
@@ -65,7 +64,7 @@ def test_every_option_is_accepted_and_uninstalling_leaves_only_definitions_and_u
     cluster,
 ):
     for kind in ("ServiceMonitor", "PrometheusRule"):
-        cluster.api.create(open_definition("monitoring.coreos.com/v1", kind))
+        cluster.api.create(definition("monitoring.coreos.com/v1", kind))
     assert "schedulerName: berth" in install(cluster, EVERYTHING)
     objects = [cluster.api.path(each) for each in render(EVERYTHING).values()]
     assert all(map(cluster.api.get, objects))

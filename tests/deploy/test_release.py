@@ -10,11 +10,11 @@ import yaml
 
 from scheduler.model.formats import format_time
 from scheduler.sandbox import transport
-from scheduler.sandbox.manifests import node, pod, priority_class
+from scheduler.sandbox.manifests import definition, node, pod, priority_class
 from tests.plugins.volumes import storage
 from tests.support import containers
 from tests.support.extender import ExtenderServer, keeping, offered
-from tests.support.helm import NAMESPACE, ROOT, install, open_definition
+from tests.support.helm import NAMESPACE, ROOT, install
 from tests.support.kubectl import PODS, condition, events, node_of
 from tests.support.waiting import wait_until
 
@@ -244,7 +244,7 @@ def test_a_second_release_reads_load_from_both_sources_in_the_api(cluster, here,
         },
     }
     for (version, kind, plural), report in reports.items():
-        cluster.api.create(open_definition(version, kind, "Cluster", plural))
+        cluster.api.create(definition(version, kind, "Cluster", plural))
         cluster.api.create(dict(report, apiVersion=version, kind=kind, metadata={"name": host}))
     koordinator = [{"name": "LoadAwareScheduling", "args": {"source": "NodeMetric"}}]
     profiles = [{"schedulerName": "polled"}, {"schedulerName": "told", "pluginConfig": koordinator}]

@@ -7,7 +7,7 @@ import pytest
 
 from scheduler.kube import informer
 from scheduler.model.errors import ApiError
-from scheduler.sandbox.manifests import node, pod
+from scheduler.sandbox.manifests import definition, node, pod
 from scheduler.sdk import (
     MERGE_PATCH,
     Kind,
@@ -23,30 +23,7 @@ from tests.support.proxy import Answer, Proxy
 from tests.support.waiting import eventually
 
 PASSES = Kind("example.com/v1", "Pass", "passes", decoder_for(Object), optional=True)
-DEFINITION = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "passes.example.com"},
-    "spec": {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Pass", "plural": "passes"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "subresources": {"status": {}},
-                "schema": {
-                    "openAPIV3Schema": {
-                        "type": "object",
-                        "x-kubernetes-preserve-unknown-fields": True,
-                    }
-                },
-            }
-        ],
-    },
-}
+DEFINITION = definition("example.com/v1", "Pass", plural="passes", status=True)
 
 
 class Passes(Plugin):

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.sandbox.certificates import Authority
-from scheduler.sandbox.manifests import node, pod
+from scheduler.sandbox.manifests import definition, node, pod
 from tests.plugins.load_aware.loads import (
     CPU_EXCEEDED,
     NAME,
@@ -29,30 +29,7 @@ from tests.support.waiting import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples/estimator/berth.yaml"
 NODE_METRICS = "/apis/slo.koordinator.sh/v1alpha1/nodemetrics"
-DEFINITION = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "nodemetrics.slo.koordinator.sh"},
-    "spec": {
-        "group": "slo.koordinator.sh",
-        "scope": "Cluster",
-        "names": {"kind": "NodeMetric", "plural": "nodemetrics"},
-        "versions": [
-            {
-                "name": "v1alpha1",
-                "served": True,
-                "storage": True,
-                "subresources": {"status": {}},
-                "schema": {
-                    "openAPIV3Schema": {
-                        "type": "object",
-                        "x-kubernetes-preserve-unknown-fields": True,
-                    }
-                },
-            }
-        ],
-    },
-}
+DEFINITION = definition("slo.koordinator.sh/v1alpha1", "NodeMetric", "Cluster", status=True)
 
 
 @pytest.fixture

@@ -1,30 +1,13 @@
 """Objects go, return or are outsized at the worst moment."""
 
-from scheduler.sandbox.manifests import pod
+from scheduler.sandbox.manifests import definition, pod
 from tests.support.history import name_of, uid_of
 from tests.support.kubectl import PODS, condition
 from tests.support.proxy import Answer, Hold
 from tests.support.scene import POD_WATCH, until
 
 HOLD = {"hold": ""}
-PASSES = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "passes.example.com"},
-    "spec": {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Pass", "plural": "passes"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object"}},
-            }
-        ],
-    },
-}
+PASSES = definition("example.com/v1", "Pass", plural="passes")
 
 
 def places(scene, name):

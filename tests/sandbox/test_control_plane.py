@@ -12,28 +12,11 @@ from cryptography import x509
 
 from scheduler.model.errors import ApiError
 from scheduler.sandbox import Api, SandboxError, transport
-from scheduler.sandbox.manifests import namespace, node, pod
+from scheduler.sandbox.manifests import definition, namespace, node, pod
 from tests.support.waiting import wait_until
 
 PODS = "/api/v1/namespaces/default/pods"
-WIDGETS = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "widgets.example.com"},
-    "spec": {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Widget", "plural": "widgets"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object"}},
-            }
-        ],
-    },
-}
+WIDGETS = definition("example.com/v1", "Widget")
 
 
 def names(objects):

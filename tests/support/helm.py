@@ -44,21 +44,3 @@ def install(cluster, values=None, release="berth"):
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         cluster.api.create(namespace(NAMESPACE, labels=labels))
     return helm("upgrade", "--install", release, CHART, values=values, cluster=cluster)
-
-
-def open_definition(api_version, kind, scope="Namespaced", plural=None):
-    """Another project's CustomResourceDefinition, which takes any field."""
-    (group, version), plural = api_version.split("/"), plural or f"{kind.lower()}s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    approval = {"api-approved.kubernetes.io": "unapproved"}  # which groups in k8s.io need
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}", "annotations": approval},
-        "spec": {
-            "group": group,
-            "scope": scope,
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        },
-    }

@@ -1,0 +1,94 @@
+"""The objects that workloads need beside nodes and pods, and pods' rules about each other."""
+
+import time
+from pathlib import Path
+from random import Random
+
+import yaml
+
+from scheduler.model.formats import format_time
+from scheduler.sandbox.api import Object
+
+CSI_DRIVER = "disk.example.com"
+_CRDS = Path(__file__).parents[1] / "charts/berth/definitions"
+
+
+def pod_group(name: str, size: int, namespace: str = "default") -> Object:
+    header = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup"}
+    metadata = {"name": name, "namespace": namespace}
+    return {**header, "metadata": metadata, "spec": {"minMember": size}}
+
+
+def berths_definitions() -> list[Object]:
+    return [yaml.safe_load(file.read_text()) for file in sorted(_CRDS.glob("*.yaml"))]
+
+
+def node_metric(node: Object, random: Random) -> Object:
+    """Up to 80% busy, so that the default threshold rules out about a fifth of the nodes."""
+    cores = int(node["status"]["allocatable"]["cpu"]) * random.uniform(0, 0.8)
+    usage = {"resources": {"cpu": f"{cores * 1000:.0f}m", "memory": f"{cores * 4096:.0f}Mi"}}
+    return {
+        "apiVersion": "slo.koordinator.sh/v1alpha1",
+        "kind": "NodeMetric",
+        "metadata": {"name": node["metadata"]["name"]},
+        "status": {"updateTime": format_time(time.time()), "nodeMetric": {"nodeUsage": usage}},
+    }
+
+
+def replica_set(app: str, pod: Object) -> Object:
+    template = {"metadata": {"labels": {"app": app}}, "spec": pod["spec"]}
+    spec = {"selector": {"matchLabels": {"app": app}}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": app}, "spec": spec}
+
+
+def service(app: str) -> Object:
+    spec = {"selector": {"app": app}, "ports": [{"port": 80}]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": app}, "spec": spec}
+
+
+def csi_node(name: str, limit: int) -> Object:
+    drivers = [{"name": CSI_DRIVER, "nodeID": name, "allocatable": {"count": limit}}]
+    header = {"apiVersion": "storage.k8s.io/v1", "kind": "CSINode"}
+    return {**header, "metadata": {"name": name}, "spec": {"drivers": drivers}}
+
+
+def bound_disk(name: str, key: str, domain: str) -> list[Object]:
+    """A CSI volume that only nodes with this label can reach, and the claim that is bound to it."""
+    size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"]}
+    near = {"matchExpressions": [{"key": key, "operator": "In", "values": [domain]}]}
+    volume = {
+        "capacity": size,
+        "csi": {"driver": CSI_DRIVER, "volumeHandle": name},
+        "claimRef": {"namespace": "default", "name": name},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [near]}},
+    }
+    claim = {"resources": {"requests": size}, "volumeName": name}
+    completed = {"pv.kubernetes.io/bind-completed": "yes"}
+    bound = {"name": name, "namespace": "default", "annotations": completed}
+    return [
+        {"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": modes | spec}
+        for kind, metadata, spec in (
+            ("PersistentVolume", {"name": name}, volume),
+            ("PersistentVolumeClaim", bound, claim),
+        )
+    ]
+
+
+def _term(app: str, key: str) -> Object:
+    return {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}
+
+
+def spread(app: str, key: str, when: str) -> Object:
+    constraint = {**_term(app, key), "maxSkew": 1, "whenUnsatisfiable": when}
+    return {"topologySpreadConstraints": [constraint]}
+
+
+def apart(app: str, key: str) -> Object:
+    terms = {"requiredDuringSchedulingIgnoredDuringExecution": [_term(app, key)]}
+    return {"affinity": {"podAntiAffinity": terms}}
+
+
+def together(app: str, key: str) -> Object:
+    wish = {"weight": 1, "podAffinityTerm": _term(app, key)}
+    terms = {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}
+    return {"affinity": {"podAffinity": terms}}
