@@ -8,18 +8,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Final, Protocol
 from urllib.parse import quote
-
-import msgspec
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from scheduler.kube.exec_plugin import Issued, run_plugin
 from scheduler.kube.kubeconfig import Cluster, Target, User, read_kubeconfig
 from scheduler.kube.tls import Tls
 from scheduler.model.errors import BerthError
+
+if TYPE_CHECKING:
+    from scheduler.kube.auth_provider import AuthProvider
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_HOST: Final = "KUBERNETES_SERVICE_HOST"
+_PORT: Final = "KUBERNETES_SERVICE_PORT"
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def find_source(kubeconfig: Path | None, context: str | None) -> Source:
         if present := [path for path in paths if os.path.exists(path)]:  # noqa: PTH110
             return KubeconfigSource(present, context)
         raise BerthError(f"KUBECONFIG is {listed!r}, but there is no such file")
-    if os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME) and not context:
+    if os.environ.get(_HOST) and not context:
         return ServiceAccountSource()
     usual = Path.home() / ".kube" / "config"
     if not os.path.exists(usual):  # noqa: PTH110
@@ -61,16 +63,18 @@ class ServiceAccountSource:
     namespace = ""
 
     def __str__(self) -> str:
-        return f"the service account token {incluster_config.SERVICE_TOKEN_FILENAME}"
+        return f"the service account token {SERVICE_ACCOUNT / 'token'}"
 
     async def read(self, *, rejected: bool) -> Login:
-        found = Configuration()
-        incluster_config.load_incluster_config(found, try_refresh_token=False)
-        authority = _file_or_data("the cluster's certificate", found.ssl_ca_cert or "", "")
+        host, port = os.environ[_HOST], os.environ.get(_PORT)
+        if not port:
+            raise BerthError(f"{_HOST} is set, but {_PORT} is not")
+        server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        token = _token_in("the token", str(SERVICE_ACCOUNT / "token"))
+        authority = _file_or_data("the cluster's certificate", str(SERVICE_ACCOUNT / "ca.crt"), "")
         with suppress(OSError):
-            beside_the_token = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
-            self.namespace = beside_the_token.read_text().strip()
-        return Login(Cluster(server=found.host or ""), Tls(authority), _authorization(found))
+            self.namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
+        return Login(Cluster(server=server), Tls(authority), [("Authorization", f"Bearer {token}")])
 
 
 class KubeconfigSource:
@@ -79,7 +83,7 @@ class KubeconfigSource:
         self._paths = paths
         self._context = context
         self._target: Target | None = None
-        self._loader: KubeConfigLoader
+        self._provider: AuthProvider | None = None
         self._issued = Issued()
         self._renew_at = math.inf
 
@@ -96,15 +100,21 @@ class KubeconfigSource:
         if rejected or target != self._target or time.time() >= self._renew_at:
             await self._ask_plugin(target)
         if target != self._target:
-            self._target, self._loader = target, _token_loader(user)
-        if user.token_file:  # the loader would take a half-written file for an anonymous login
-            _file_or_data("tokenFile", user.token_file, "")
-        found = Configuration()
-        await self._loader.load_and_set(found)
-        if self._issued.token:
-            found.api_key["BearerToken"] = f"Bearer {self._issued.token}"
-        headers = [*_authorization(found), *_impersonation(user)]
+            self._target, self._provider = target, _provider_of(user)
+        authorization = await self._authorization(user)
+        headers = [("Authorization", authorization)] if authorization else []
+        headers += _impersonation(user)
         return Login(cluster, self._tls(cluster, user), headers, self._renew_at)
+
+    async def _authorization(self, user: User) -> str:
+        # As in kubectl, a token file wins over a token, since only the file can rotate.
+        own = _token_in("tokenFile", user.token_file) if user.token_file else user.token
+        provided = await self._provider.token() if self._provider else ""
+        if token := self._issued.token or provided or own:
+            return f"Bearer {token.strip()}"
+        if user.username and user.password:
+            return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+        return ""
 
     async def _ask_plugin(self, target: Target) -> None:
         plugin = target.user.exec
@@ -127,24 +137,16 @@ class KubeconfigSource:
         return Tls(authority, certificate, key, verify=not cluster.insecure_skip_tls_verify)
 
 
-def _token_loader(user: User) -> KubeConfigLoader:
-    """A loader for tokens, passwords and auth providers. Shown a key, it would copy it to disk."""
-    # As in kubectl, a token file wins over a token, since only the file can rotate.
-    wanted = {"tokenFile" if user.token_file else "token", "username", "password", "auth-provider"}
-    fields = {key: value for key, value in msgspec.to_builtins(user).items() if key in wanted}
-    return KubeConfigLoader(
-        {
-            "current-context": "only",
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-            "clusters": [{"name": "only", "cluster": {"server": ""}}],
-            "users": [{"name": "only", "user": fields}],
-        }
-    )
+def _provider_of(user: User) -> "AuthProvider | None":
+    if user.auth_provider is None:
+        return None
+    from scheduler.kube.auth_provider import AuthProvider  # a third of the start-up time
+
+    return AuthProvider(user.auth_provider)
 
 
-def _authorization(found: Configuration) -> list[tuple[str, str]]:
-    scheme, _, secret = found.api_key.get("BearerToken", "").partition(" ")
-    return [("Authorization", f"{scheme} {secret.strip()}")] if scheme else []
+def _token_in(name: str, path: str) -> str:
+    return _file_or_data(name, path, "").decode().strip()
 
 
 def _impersonation(user: User) -> list[tuple[str, str]]:

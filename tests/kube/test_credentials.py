@@ -7,10 +7,9 @@ import tempfile
 
 import psutil
 import pytest
-from kubernetes_asyncio.config import incluster_config
 from yarl import URL
 
-from scheduler.kube import ApiWriter, connect, credentials
+from scheduler.kube import ApiWriter, connect, credentials, sources
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.sandbox.certificates import Authority
 from tests.support.proxy import Tunnel
@@ -100,8 +99,8 @@ async def test_the_flag_wins_then_kubeconfig_then_the_service_account_then_home(
     assert await chosen() == "home"
 
     (tmp_path / "token").write_text(cluster.service_account_token("default", "pod"))
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(cluster.ca_file))
+    (tmp_path / "ca.crt").write_bytes(cluster.ca_file.read_bytes())
+    monkeypatch.setattr(sources, "SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", URL(cluster.url).host)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(URL(cluster.url).port))
     assert await chosen() == "pod"
@@ -129,8 +128,8 @@ async def test_its_own_namespace_is_the_variable_or_that_of_the_credentials(
 
     (tmp_path / "token").write_text(cluster.token)
     (tmp_path / "namespace").write_text("of-the-account\n")
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(cluster.ca_file))
+    (tmp_path / "ca.crt").write_bytes(cluster.ca_file.read_bytes())
+    monkeypatch.setattr(sources, "SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", URL(cluster.url).host)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(URL(cluster.url).port))
     assert await place() == (True, "of-the-account")

@@ -14,11 +14,10 @@ from tests.support.helm import NAMESPACE
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 
 _ENTRY_POINT = """
-from kubernetes_asyncio.config import incluster_config as paths
 from scheduler.cli import main
+from scheduler.kube import sources
 
-paths.SERVICE_TOKEN_FILENAME = {root!r} + paths.SERVICE_TOKEN_FILENAME
-paths.SERVICE_CERT_FILENAME = {root!r} + paths.SERVICE_CERT_FILENAME
+sources.SERVICE_ACCOUNT = {root!r} / sources.SERVICE_ACCOUNT.relative_to("/")
 main(prog_name="berth")
 """
 
