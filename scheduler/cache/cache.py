@@ -74,6 +74,14 @@ class Cache(Layer):
         self.assumed.pop(pod.uid, None)
         return self._place(pod, EMPTY)
 
+    def refresh_pod(self, pod: Pod) -> bool:
+        """Takes in a bound pod if only its version is new, which leaves every column as it is."""
+        old = self.pod(pod.uid)
+        if old is None or pod.uid in self.assumed or not pod.differs_only_in_version(old):
+            return False
+        self._ledger.refresh(pod)
+        return True
+
     def remove_pod(self, uid: str) -> Pod | None:
         old = self.pod(uid)
         if old:

@@ -4,7 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+import msgspec
 
 from scheduler.cache.counts import Counts, Raised
 from scheduler.cache.matches import Matches, PodClass
@@ -38,7 +40,7 @@ EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
 """Requests by resource and priority, filed under the resource."""
 
 
-class Placed(NamedTuple):
+class Placed(msgspec.Struct, frozen=True, gc=False):
     pod: Pod
     entries: tuple[Mapping[Any, int], ...]
     """What it added to each tally, so that exactly that is taken back."""
@@ -84,6 +86,12 @@ class Ledger:
     def put(self, pod: Pod, claims: Claims = EMPTY) -> None:
         """Adds a pod to `pod.node_name`, in place of an earlier version of it."""
         self.restore(Placed(pod, self._entries(pod, claims)))
+
+    def refresh(self, pod: Pod) -> None:
+        """For a later version that counts for exactly the same."""
+        if old := self.get(pod.uid):
+            self.own[pod.uid] = Placed(pod, old.entries)
+            self._own_pods_on(pod.node_name)[pod.uid] = pod
 
     def withhold(self, resource: str, amounts: Amounts) -> None:
         self._counts[REQUESTED] = Raised(self.counts(REQUESTED), resource, amounts).fork()
@@ -140,7 +148,13 @@ class Ledger:
             except Exception:
                 log.exception("pod %s is left out of the tally that %r keeps", pod, tally.count)
                 entries.append(EMPTY)
-        return tuple(entries)
+        return _shared(tuple(entries))
+
+
+@lru_cache(maxsize=4096)
+def _shared(entries: tuple[Mapping[Any, int], ...]) -> tuple[Mapping[Any, int], ...]:
+    """One for each pod would be most of what a full garbage collection visits."""
+    return entries
 
 
 @lru_cache(maxsize=4096)  # which also lets the pods of one shape share their entries

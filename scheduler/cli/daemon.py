@@ -43,6 +43,7 @@ class Daemon:
         self._debug_listen = debug_listen
         self._stopping = asyncio.Event()
         self._replica: Replica | None = None
+        self._on_warm: Callable[[], None] = lambda: None
         self._on_lease_lost: Callable[[], None] = lambda: None
 
     @property
@@ -65,7 +66,9 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_signal)
         self._on_lease_lost = exit_soon_whatever_happens
-        gc.freeze()  # the imported modules are most of what a collection would otherwise visit
+        # No collection need visit the modules or the cluster. Frozen pods are still freed.
+        self._on_warm = gc.freeze
+        gc.freeze()
         gc.set_threshold(10_000)  # at the usual 700, the pods in flight would all grow old in it
         with watching_the_loop():
             await self.run()
@@ -93,7 +96,13 @@ class Daemon:
                 settings.settings, writer, registry, Clock(), random.Random(), extenders
             )
             replica = self._replica = Replica(
-                self.scheduler, client, writer, elector, registry, self._on_lease_lost
+                self.scheduler,
+                client,
+                writer,
+                elector,
+                registry,
+                self._on_warm,
+                self._on_lease_lost,
             )
             routes = public_routes(registry, lambda: self.is_ready, lambda: replica.pulse.is_alive)
             await stack.enter_async_context(listening(routes, self._listen))

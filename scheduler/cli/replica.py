@@ -33,8 +33,10 @@ class Replica:
         writer: ApiWriter,
         elector: Elector | None,
         registry: CollectorRegistry,
+        on_warm: Callable[[], None],
         on_lease_lost: Callable[[], None],
     ) -> None:
+        self._on_warm = on_warm
         self._on_lease_lost = on_lease_lost
         self.is_warm = False
         self.pulse = Pulse(scheduler.inbox, scheduler.plugins)
@@ -97,6 +99,7 @@ class Replica:
     async def _hold_the_lease(self, elected: asyncio.Event) -> None:
         await self._until_warm()
         self.is_warm = True
+        self._on_warm()
         if not self._elector:
             elected.set()
             return

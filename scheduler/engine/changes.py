@@ -14,6 +14,7 @@ def _users_annotations(obj: Node | Pod) -> Mapping[str, str]:
     return keys.without_results(obj.annotations)
 
 
+_NOTHING: Final = Change(0)
 _SHARED: Final[_Fields] = {
     Change.LABELS: attrgetter("labels"),
     Change.ANNOTATIONS: _users_annotations,
@@ -35,5 +36,7 @@ _OF_PODS: Final[_Fields] = {
 
 
 def change_between(old: Node | Pod, new: Node | Pod) -> Change:
+    if isinstance(new, Pod) and isinstance(old, Pod) and new.differs_only_in_version(old):
+        return _NOTHING
     fields = _OF_NODES if isinstance(new, Node) else _OF_PODS
     return Change(sum(change for change, read in fields.items() if read(old) != read(new)))

@@ -137,6 +137,8 @@ class Intake:
     def _put_bound_pod(self, pod: Pod) -> None:
         if (lean := without_results(pod.annotations)) is not pod.annotations:
             pod = pod.replace(annotations=lean)
+        if not pod.stand_in_of and self._cache.refresh_pod(pod):
+            return
         was_assumed = pod.uid in self._cache.assumed
         old = self._cache.put_pod(pod)
         self._queue.remove(pod.uid)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -13,14 +13,7 @@ import msgspec
 from scheduler.engine.ports import ListObserver, Sink
 from scheduler.kube.client import Client, Status
 from scheduler.kube.ledger import Ledger, identify
-from scheduler.kube.listing import (
-    PAGE_SIZE,
-    as_number,
-    decode_page,
-    is_installed,
-    pages,
-    query_path,
-)
+from scheduler.kube.listing import as_number, decode_page, is_installed, pages, query_path
 from scheduler.kube.retry import Backoff, Outage, is_transient, one_line
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
@@ -37,6 +30,8 @@ START_PATIENCE = 3.0
 ABSENCE_PERIOD = 3.0
 """How often to look for a custom resource that is not installed."""
 
+_AT_ONCE = 50
+"""Objects of a list that are taken in before the rest of the loop has a turn."""
 _UNREACHABLE = (
     0,
     HTTPStatus.BAD_GATEWAY,
@@ -192,19 +187,25 @@ class Informer:
         listed: set[str] = set()
         if self._lists:
             self._lists.list_began(self.kind)
-        async for page in pages(self._client, self.kind, self._namespace):
-            await self._sink.wait_for_room()
-            for raw in page.items or ():
-                unchanged = relisting and self._ledger.has(identity := identify(raw))
-                listed.add((identity if unchanged else self._ledger.put(raw)).uid)
+        async with aclosing(pages(self._client, self.kind, self._namespace)) as listing:
+            async for page in listing:
+                for count, raw in enumerate(page.items or ()):
+                    if count % _AT_ONCE == 0:
+                        await self._give_way()
+                    unchanged = relisting and self._ledger.has(identity := identify(raw))
+                    listed.add((identity if unchanged else self._ledger.put(raw)).uid)
         for count, gone in enumerate(self._ledger.missing_from(listed)):
-            if count % PAGE_SIZE == 0:
-                await self._sink.wait_for_room()
+            if count % _AT_ONCE == 0:
+                await self._give_way()
             self._ledger.delete(gone)
         if self._lists:
             self._lists.list_ended(self.kind)
         self._version = page.metadata.resource_version
         self._worked_at = time.monotonic()
+
+    async def _give_way(self) -> None:
+        await asyncio.sleep(0)
+        await self._sink.wait_for_room()
 
     async def _server_went_back(self) -> bool:
         """After etcd is restored our version is in the future, and a watch from it stays empty."""

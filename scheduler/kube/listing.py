@@ -1,6 +1,7 @@
 """Lists, which come in pages of one snapshot."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncGenerator
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
@@ -41,14 +42,24 @@ def query_path(kind: Kind[Any], namespace: str, query: dict[str, Any]) -> str:
     return f"{kind.path(namespace)}?{urlencode(given)}"
 
 
-async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncIterator[Page]:
-    """It names no version, so the snapshot has every write that came before it."""
-    next_page = ""
-    while True:
-        path = query_path(kind, namespace, {"limit": PAGE_SIZE, "continue": next_page})
-        yield (page := decode_page(await client.list_page(path)))
-        if not (next_page := page.metadata.next_page):
-            return
+async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncGenerator[Page, None]:
+    """It names no version, so the snapshot has every write that came before it.
+
+    The server encodes the next page while the caller works on this one.
+    """
+
+    def fetch(page: str) -> asyncio.Task[bytes]:
+        path = query_path(kind, namespace, {"limit": PAGE_SIZE, "continue": page})
+        return asyncio.create_task(client.list_page(path))
+
+    coming = fetch("")
+    try:
+        while next_page := (page := decode_page(await coming)).metadata.next_page:
+            coming = fetch(next_page)
+            yield page
+        yield page
+    finally:
+        coming.cancel()
 
 
 async def is_installed(client: Client, kind: Kind[Any]) -> bool:

@@ -1,19 +1,19 @@
 """From the API server's JSON to `Pod` and `Node`."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Final, TypeVar, cast
+from typing import Final, Protocol, TypeVar, cast
 
 import msgspec
 
 from scheduler.model import wire
-from scheduler.model.frozen import EMPTY, freeze
+from scheduler.model.frozen import freeze
 from scheduler.model.kind import Json, Kind
+from scheduler.model.needs import needs_of
 from scheduler.model.node import Node
 from scheduler.model.pod import Condition, Pod
-from scheduler.model.quantity import Resources, parse_resources
-from scheduler.model.requests import Amounts, ContainerDemand, total_limits, total_requests
+from scheduler.model.quantity import parse_resources
 from scheduler.model.salvage import salvage
 
 T = TypeVar("T")
@@ -50,14 +50,8 @@ NODES: Final = Kind("v1", "Node", "nodes", decode_node)
 def _pod(pod: wire.Pod, data: Json, problem: str) -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     conditions = {condition.type: condition for condition in status.conditions}
-    resize = conditions.get("PodResizePending")
     disruption = conditions.get("DisruptionTarget")
-    requests = total_requests(
-        tuple(_demands(pod, resize is not None and resize.reason == "Infeasible")),
-        _amounts(spec.resources.requests),
-        _amounts(spec.overhead),
-    )
-    sidecars = [each for each in spec.init_containers if _is_sidecar(each)]
+    needs = needs_of(pod, conditions.get("PodResizePending"))
     scheduled = conditions.get("PodScheduled")
     placed = (_true_since(scheduled) or meta.creation_timestamp) if spec.node_name else None
     initialized = _true_since(conditions.get("Initialized"))
@@ -74,22 +68,20 @@ def _pod(pod: wire.Pod, data: Json, problem: str) -> Pod:
         owners=_shared(meta.owner_references),
         deletion_time=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
         scheduler_name=_shared(spec.scheduler_name),
-        node_name=spec.node_name,
+        node_name=_shared(spec.node_name),
         priority=spec.priority,
         preemption_policy=_shared(spec.preemption_policy),
         scheduling_gates=tuple([gate.name for gate in spec.scheduling_gates]),
-        requests=requests.real,
-        non_zero_requests=requests.non_zero,
-        incoming_requests=requests.incoming,
-        limits=_limits(spec),
+        requests=needs.requests.real,
+        non_zero_requests=needs.requests.non_zero,
+        incoming_requests=needs.requests.incoming,
+        limits=needs.limits,
         node_selector=_shared(freeze(spec.node_selector)),
         affinity=_shared(spec.affinity),
         tolerations=_shared(spec.tolerations),
         spread_constraints=_shared(spec.topology_spread_constraints),
-        host_ports=tuple(
-            [port for each in (*sidecars, *spec.containers) for port in each.ports if port.port > 0]
-        ),
-        images=_shared(tuple([each.image for each in spec.init_containers + spec.containers])),
+        host_ports=needs.host_ports,
+        images=needs.images,
         volumes=tuple([volume for volume in spec.volumes if volume.affects_placement]),
         resource_claims=tuple([claim.name for claim in spec.resource_claims]),
         phase=_shared(status.phase),
@@ -103,41 +95,6 @@ def _pod(pod: wire.Pod, data: Json, problem: str) -> Pod:
     )
 
 
-def _demands(pod: wire.Pod, resize_is_infeasible: bool) -> Iterator[ContainerDemand]:
-    statuses = {
-        each.name: each
-        for each in pod.status.container_statuses + pod.status.init_container_statuses
-    }
-
-    def figures(container: wire.Container) -> tuple[Amounts, ...]:
-        wanted = _amounts(container.resources.requests)
-        status = statuses.get(container.name)
-        if status is None or status.resources is None:
-            return (wanted,)
-        held = _amounts(status.resources.requests), _amounts(status.allocated_resources)
-        return held if resize_is_infeasible else (wanted, *held)
-
-    for container in pod.spec.init_containers:
-        if _is_sidecar(container):
-            yield ContainerDemand(figures(container), is_init=True, is_sidecar=True)
-        else:
-            yield ContainerDemand((_amounts(container.resources.requests),), is_init=True)
-    for container in pod.spec.containers:
-        yield ContainerDemand(figures(container))
-
-
-def _limits(spec: wire.PodSpec) -> Resources:
-    demands = [
-        ContainerDemand((_amounts(each.resources.limits),), is_init, is_init and _is_sidecar(each))
-        for is_init, containers in ((True, spec.init_containers), (False, spec.containers))
-        for each in containers
-        if each.resources.limits
-    ]
-    if not (demands or spec.resources.limits):
-        return EMPTY
-    return total_limits(tuple(demands), _amounts(spec.resources.limits), _amounts(spec.overhead))
-
-
 def _true_since(condition: Condition | None) -> str | None:
     return condition.last_transition_time if condition and condition.status == "True" else None
 
@@ -148,14 +105,6 @@ def _seconds(time: str) -> float | None:
         return datetime.fromisoformat(time).timestamp()
     except ValueError:
         return None
-
-
-def _is_sidecar(init_container: wire.Container) -> bool:
-    return init_container.restart_policy == "Always"
-
-
-def _amounts(quantities: wire.Quantities) -> Amounts:
-    return tuple(quantities.items())
 
 
 def _node(node: wire.Node, data: Json) -> Node:
@@ -188,11 +137,13 @@ def _without_managed_fields(data: Json) -> bytes:
     return msgspec.json.encode(sections)
 
 
-@lru_cache(maxsize=16384)
-def _first_seen(value: Hashable) -> Hashable:
+def _itself(value: T) -> T:
     return value
 
 
-def _shared(value: T) -> T:
-    """One copy of equal values: the replicas of a workload differ in little but their names."""
-    return cast(T, _first_seen(value)) if value else value
+class _Sharer(Protocol):
+    def __call__(self, value: T, /) -> T: ...
+
+
+_shared: Final = cast(_Sharer, lru_cache(maxsize=16384)(_itself))
+"""One copy of equal values: the replicas of a workload differ in little but their names."""

@@ -1,7 +1,8 @@
 """A pod, cut down to what scheduling reads."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from operator import attrgetter
+from typing import Any, ClassVar, Final, Self
 
 from msgspec import field
 
@@ -103,6 +104,9 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     def controller(self) -> Owner | None:
         return next((owner for owner in self.owners if owner.controller), None)
 
+    def differs_only_in_version(self, other: "Pod") -> bool:
+        return _BUT_THE_VERSION(self) == _BUT_THE_VERSION(other)
+
     def replace(self, **changes: Any) -> Self:
         """A copy with other values in some fields. New `requests` are used for scores too."""
         if "requests" in changes:
@@ -110,3 +114,6 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
             changes.setdefault("non_zero_requests", changes["requests"])
             changes.setdefault("incoming_requests", changes["requests"])
         return super().replace(**changes)
+
+
+_BUT_THE_VERSION: Final = attrgetter(*(f for f in Pod.__struct_fields__ if f != "resource_version"))

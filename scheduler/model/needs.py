@@ -1,0 +1,105 @@
+"""What follows from a pod's containers, worked out once for all the replicas of a workload."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+import msgspec
+
+from scheduler.model import wire
+from scheduler.model.frozen import EMPTY, Frozen
+from scheduler.model.pod import Condition, HostPort
+from scheduler.model.quantity import Resources
+from scheduler.model.requests import (
+    Amounts,
+    ContainerDemand,
+    Requests,
+    total_limits,
+    total_requests,
+)
+
+
+class Needs(NamedTuple):
+    requests: Requests
+    limits: Resources
+    host_ports: tuple[HostPort, ...]
+    images: tuple[str, ...]
+
+
+class _Shape(Frozen, frozen=True, array_like=True):
+    init_containers: tuple[wire.Container, ...]
+    containers: tuple[wire.Container, ...]
+    resources: wire.Requirements
+    overhead: wire.Quantities
+    statuses: tuple[wire.ContainerStatus, ...]
+    resize_is_infeasible: bool
+
+
+_encode: Final = msgspec.json.Encoder().encode
+_decode: Final = msgspec.json.Decoder(_Shape).decode
+
+
+def needs_of(pod: wire.Pod, resize: Condition | None) -> Needs:
+    spec, status = pod.spec, pod.status
+    shape = _Shape(
+        spec.init_containers,
+        spec.containers,
+        spec.resources,
+        spec.overhead,
+        status.container_statuses + status.init_container_statuses,
+        resize is not None and resize.reason == "Infeasible",
+    )
+    return _needs(_encode(shape))  # the quickest way to a key, as a shape holds dicts
+
+
+@lru_cache(maxsize=8192)
+def _needs(encoded: bytes) -> Needs:
+    shape = _decode(encoded)
+    pod_level, overhead = _amounts(shape.resources.requests), _amounts(shape.overhead)
+    running = (*filter(_is_sidecar, shape.init_containers), *shape.containers)
+    return Needs(
+        total_requests(tuple(_demands(shape)), pod_level, overhead),
+        _limits(shape),
+        tuple(port for each in running for port in each.ports if port.port > 0),
+        tuple(each.image for each in shape.init_containers + shape.containers),
+    )
+
+
+def _demands(shape: _Shape) -> Iterator[ContainerDemand]:
+    statuses = {each.name: each for each in shape.statuses}
+
+    def figures(container: wire.Container) -> tuple[Amounts, ...]:
+        wanted = _amounts(container.resources.requests)
+        status = statuses.get(container.name)
+        if status is None or status.resources is None:
+            return (wanted,)
+        held = _amounts(status.resources.requests), _amounts(status.allocated_resources)
+        return held if shape.resize_is_infeasible else (wanted, *held)
+
+    for container in shape.init_containers:
+        if _is_sidecar(container):
+            yield ContainerDemand(figures(container), is_init=True, is_sidecar=True)
+        else:
+            yield ContainerDemand((_amounts(container.resources.requests),), is_init=True)
+    for container in shape.containers:
+        yield ContainerDemand(figures(container))
+
+
+def _limits(shape: _Shape) -> Resources:
+    demands = [
+        ContainerDemand((_amounts(each.resources.limits),), is_init, is_init and _is_sidecar(each))
+        for is_init, containers in ((True, shape.init_containers), (False, shape.containers))
+        for each in containers
+        if each.resources.limits
+    ]
+    if not (demands or shape.resources.limits):
+        return EMPTY
+    return total_limits(tuple(demands), _amounts(shape.resources.limits), _amounts(shape.overhead))
+
+
+def _is_sidecar(init_container: wire.Container) -> bool:
+    return init_container.restart_policy == "Always"
+
+
+def _amounts(quantities: wire.Quantities) -> Amounts:
+    return tuple(quantities.items())
