@@ -38,11 +38,11 @@ class Cache(Layer):
     def free(self, node_name: str, resource: str) -> int:
         """Remembered until the node changes: a per-node plugin asks hundreds of times a cycle."""
         try:
-            return self._free[resource][node_name]
+            return self._free[node_name][resource]
         except KeyError:
             free = super().free(node_name, resource)
             if (node := self.node(node_name)) and resource in node.allocatable:
-                self._free.setdefault(resource, {})[node.name] = free
+                self._free.setdefault(node.name, {})[resource] = free
             return free
 
     def put_node(self, node: Node) -> Node | None:
@@ -100,6 +100,5 @@ class Cache(Layer):
 
     def _changed(self, node_name: str) -> None:
         self.version += 1
-        for by_node in self._free.values():
-            by_node.pop(node_name, None)
+        self._free.pop(node_name, None)
         self.incremental.touch(node_name)
