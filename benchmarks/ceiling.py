@@ -15,7 +15,7 @@ from typing import Final
 import msgspec
 import uvloop
 
-from scheduler.kube.binder import BINDS_IN_FLIGHT
+from scheduler.engine.binding import MOST_BINDINGS_SENT
 from scheduler.kube.client import Client, connect
 from scheduler.kube.events import EVENTS_IN_FLIGHT
 from scheduler.sandbox.api import Object
@@ -33,7 +33,7 @@ async def _run(kubeconfig: Path) -> None:
         binds = [(f"{_PODS}/{pod['name']}/binding", _binding(pod, node)) for pod, node in places]
         events = [(_EVENTS, _event(pod, node)) for pod, node in places]
         print(READY, flush=True)
-        await _post_all(client, binds, BINDS_IN_FLIGHT)
+        await _post_all(client, binds, MOST_BINDINGS_SENT)
         await _post_all(client, events, EVENTS_IN_FLIGHT)
         await asyncio.Event().wait()  # like a scheduler, it stays until it is ended
 

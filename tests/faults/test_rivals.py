@@ -2,7 +2,7 @@
 
 import math
 
-from scheduler.kube.binder import BINDS_IN_FLIGHT
+from scheduler.engine.binding import MOST_BINDINGS_SENT
 from scheduler.sandbox.manifests import pod, priority_class
 from tests.support.history import name_of
 from tests.support.kubectl import condition
@@ -47,8 +47,8 @@ def test_the_leader_is_frozen_past_its_lease(scene):
     scene.add_pod("late", "spare")
     until(lambda: leader.proxy.seen("late/binding"), "the bind that will land late")
     scene.add_pod("rival", "spare", priorityClassName="first")
-    burst(scene, BINDS_IN_FLIGHT + 8)  # so that some binds wait for their turn
-    until(lambda: len(leader.answered(BINDS, 0)) >= BINDS_IN_FLIGHT, "every slot to be taken")
+    burst(scene, MOST_BINDINGS_SENT + 8)  # so that some binds wait for their turn
+    until(lambda: len(leader.answered(BINDS, 0)) >= MOST_BINDINGS_SENT, "every slot to be taken")
 
     with leader.process.frozen():
         scene.bound("rival")
