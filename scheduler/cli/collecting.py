@@ -1,5 +1,6 @@
 """Garbage collection in commands that read a whole cluster."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 @contextmanager
 def rarely_collecting() -> Iterator[None]:
     """Millions of dicts are made and all are kept, so the collector would search them in vain."""
+    atexit.register(gc.freeze)  # or the interpreter takes them all apart before it ends
     usual = gc.get_threshold()
     gc.set_threshold(100_000, 50, 100)
     try:

@@ -117,7 +117,7 @@ def simulate(
             changes.add_nodes(inventory.objects, name, count)
         changes.drain(inventory.objects, drain)
         reports = [_run(inventory, settings, seed, sample, call_extenders) for _, settings in runs]
-    _show([name for name, _ in runs], reports, output)
+        _show([name for name, _ in runs], reports, output)
     if any(report.pending for report in reports):
         raise SystemExit(PODS_ARE_PENDING)
 
@@ -171,15 +171,17 @@ def _only_workload(file: Path) -> "Entry":
 
 def _show(names: Sequence[str], reports: Sequence["Report"], output: str) -> None:
     import msgspec
-    from rich.console import Console
-
-    from scheduler.offline.simulation import tables
 
     first, second = reports[0], reports[1] if len(reports) > 1 else None
     if output == "json":
         first.compared = second
         click.echo(msgspec.json.format(msgspec.json.encode(first)))
         return
+
+    from rich.console import Console
+
+    from scheduler.offline.simulation import tables
+
     console = Console(highlight=False, markup=False, emoji=False)
     if second:
         console.print(*tables.render_comparison((names[0], names[1]), first, second), sep="\n")

@@ -11,7 +11,7 @@ from scheduler.engine.clock import Clock
 from scheduler.engine.ports import Writer
 from scheduler.engine.settings import AnnotationSettings
 from scheduler.explain import annotations, keys, summary
-from scheduler.explain.record import Record
+from scheduler.explain.record import CALLS, Record
 from scheduler.explain.ring import Ring
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import MERGE_PATCH, PODS, ApiError, Decision, Pod
@@ -41,7 +41,7 @@ class Journal:
         wanted = keys.asks_for_all(pod.annotations) or pod.scheduler_name in self._settings.full_for
         return wanted and not pod.stand_in_of
 
-    def open(self, decision: Decision) -> Record:
+    def open(self, decision: Decision) -> Record | None:
         """The decision itself is not kept: for each pod that is being bound it would pin 200 kB."""
         if self.logs_filters:
             for line in summary.filter_failures(decision):
@@ -49,6 +49,8 @@ class Journal:
         if self.scores_to_log:
             for line in summary.score_table(decision, self.scores_to_log):
                 log.info("%s", line)
+        if not self._settings.records_all and decision.cycle.get(CALLS) is None:
+            return None
         return Record.of(decision, self._clock.wall())
 
     def summary(self, pod: Pod, record: Record | None, others: Mapping[str, str]) -> dict[str, str]:

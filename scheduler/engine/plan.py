@@ -32,7 +32,7 @@ class Plan:
         self._has_committed = False
         self._fitting = 0
         self._latest: Decision | None = None
-        self._condensed: dict[str, tuple[Decision, Record]] = {}
+        self._condensed: dict[str, tuple[Decision, Record | None]] = {}
 
     async def run(self, cycle: Cycle) -> bool:
         """Returns whether the attempt of the pod at the head is over."""

@@ -100,6 +100,8 @@ class AnnotationSettings:
     full_for: frozenset[str] = frozenset()
     """The profiles whose pods get the whole record without asking."""
     prefix: str = PREFIXES[0]
+    records_all: bool = True
+    """Without it only traced attempts get a record, and the rest have no summary either."""
 
 
 @dataclass(frozen=True)

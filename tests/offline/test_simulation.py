@@ -1,5 +1,7 @@
 """The course of a simulation, and its figures."""
 
+import json
+
 import pytest
 
 from scheduler import config
@@ -215,3 +217,14 @@ def test_load_that_is_not_in_the_files_is_left_out_and_that_is_said():
     assert nodes_of(report) == {"p": "a"}
     (note,) = report.notes
     assert note.startswith("Load from MetricsAPI was left out")
+
+
+def test_only_pods_that_ask_for_it_come_with_their_record():
+    asks = {"annotations": {"scheduler.berth/explain": "full"}}
+    curious = [merged(pod(f"p{cpu}", cpu=cpu), metadata=asks) for cpu in (1, 9)]
+    report = simulated(node("a"), node("b"), pod("quiet"), *curious)
+    quiet, placed = report.placed
+    assert quiet.annotations is None
+    for each in placed, *report.pending:
+        (verdicts,) = [text for key, text in each.annotations.items() if "/filter-result" in key]
+        assert json.loads(verdicts).keys() == {"a", "b"}

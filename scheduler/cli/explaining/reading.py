@@ -1,5 +1,6 @@
 """The objects that an answer rests on. A kind that may not be read costs a note."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable
 from http import HTTPStatus
@@ -31,12 +32,26 @@ async def read_pod(client: Client, namespace: str, name: str) -> Manifest:
 
 
 async def read_cluster(client: Client, kinds: Iterable[Kind[Any]]) -> Cluster:
+    """All kinds at once: most are small, and each would cost a round trip or two."""
     cluster = Cluster(time.time())
-    for kind in kinds:
-        cluster.add(kind, ())
-        async for items in _list(client, kind, cluster.notes):
-            cluster.add(kind, items)
+    readings = [asyncio.create_task(_read_kind(client, kind, cluster.now)) for kind in kinds]
+    try:
+        for reading in readings:
+            part = await reading
+            cluster.objects |= part.objects
+            cluster.notes += part.notes
+    finally:
+        for reading in readings:
+            reading.cancel()
+        await asyncio.gather(*readings, return_exceptions=True)
     return cluster
+
+
+async def _read_kind(client: Client, kind: Kind[Any], now: float) -> Cluster:
+    part = Cluster(now, {kind: {}})
+    async for items in _list(client, kind, part.notes):
+        part.add(kind, items)
+    return part
 
 
 async def read_policies(client: Client, notes: list[str]) -> list[Manifest]:

@@ -60,12 +60,12 @@ def simulate(
 
 
 def _adapted(settings: Settings) -> Settings:
-    """An extender would bind a real pod, and no one would read the summary on a simulated one."""
+    """An extender would bind a real pod, and no one would read the record of a simulated one."""
     extenders = tuple(
         replace(each, verbs={verb: path for verb, path in each.verbs.items() if verb != "bind"})
         for each in settings.extenders
     )
-    annotations = replace(settings.annotations, summary=False)
+    annotations = replace(settings.annotations, summary=False, records_all=False)
     return replace(settings, extenders=extenders, annotations=annotations)
 
 
