@@ -104,6 +104,13 @@ class ProfileHandle(Handle):
         self._scheduler.inbox.post(self._spare_the_permitted, [each.pod.uid for each in decisions])
         return failure
 
+    def nominated_node(self, pod: Pod) -> str:
+        return self._scheduler.queue.nominations.node_of(pod)
+
+    def nominated_pods(self, node_name: str) -> Sequence[Pod]:
+        self._require_loop("nominated_pods")
+        return self._scheduler.queue.nominations.on(node_name)
+
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
         return self._filtering(cycle).run(cycle, cycle.view.nodes.named(node_names))
 

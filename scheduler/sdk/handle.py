@@ -89,6 +89,12 @@ class Handle(Protocol):
 
     # Preemption
 
+    def nominated_node(self, pod: Pod) -> str:
+        """The node that is being kept for a queued pod, or "". Its status may not say so yet."""
+
+    def nominated_pods(self, node_name: str) -> Sequence[Pod]:
+        """The pods for which this node is being kept."""
+
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
         """Runs the filters again on some nodes, as in `cycle.seeing(overlay)`, after PreFilter."""
 

@@ -169,8 +169,9 @@ class Search:
             fitting = set(self._filter(overlay, going).feasible.tolist())
             for trial in going:
                 if trial.row not in fitting:
-                    overlay.remove_pod(trial.suspects[turn])
                     trial.victims.append(trial.suspects[turn])
+                    if turn + 1 < len(trial.suspects):  # or nobody looks at this node again
+                        overlay.remove_pod(trial.suspects[turn])
         return trials
 
     def _filter(self, overlay: Overlay, trials: Sequence[_Trial]) -> Verdicts:

@@ -6,6 +6,7 @@ from typing import Final
 
 import numpy as np
 
+from scheduler.plugins.node_resources.hints import RoomHints
 from scheduler.plugins.node_resources.strategies import ScoringStrategy
 from scheduler.plugins.node_resources.usage import DEFAULT_RESOURCES, NON_ZERO, usages
 from scheduler.sdk import (
@@ -15,10 +16,8 @@ from scheduler.sdk import (
     PODS,
     Args,
     Change,
-    ClusterEvent,
     Code,
     Cycle,
-    Node,
     Nodes,
     Plugin,
     Pod,
@@ -82,9 +81,10 @@ class NodeResourcesFit(Plugin):
         )
 
     def wake_ups(self) -> Iterable[WakeUp]:
+        hints = RoomHints(self.handle, self._checked_requests)
         return [
-            WakeUp(NODES, Change.ADDED | Change.RESOURCES, self._node_is_large_enough),
-            WakeUp(PODS, Change.DELETED | Change.RESOURCES, self._room_was_freed),
+            WakeUp(NODES, Change.ADDED | Change.RESOURCES, hints.node_is_large_enough),
+            WakeUp(PODS, Change.DELETED | Change.RESOURCES, hints.room_was_freed),
             WakeUp(ITSELF, Change.RESOURCES),
         ]
 
@@ -96,23 +96,6 @@ class NodeResourcesFit(Plugin):
             )
             if not ignored:
                 yield resource, wanted
-
-    def _could_hold(self, node: Node | None, pod: Pod) -> bool:
-        return node is not None and all(
-            wanted <= node.allocatable.get(resource, 0)
-            for resource, wanted in self._checked_requests(pod)
-        )
-
-    def _node_is_large_enough(self, pod: Pod, event: ClusterEvent[Node]) -> bool:
-        return self._could_hold(event.new, pod)
-
-    def _room_was_freed(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
-        old, new = event.old, event.new
-        shrank = not (old and new) or any(
-            new.requests.get(resource, 0) < old.requests.get(resource, 0)
-            for resource in pod.requests
-        )
-        return shrank and self._could_hold(self.handle.cluster.node(event.latest.node_name), pod)
 
 
 @lru_cache(maxsize=256)
