@@ -1,6 +1,7 @@
 """What node heartbeats and pod status updates cost.
 
 They are written to etcd as they fall due, since the API server could not take so many patches.
+When etcd falls behind, several go at once, which makes each cheaper for Berth: that is shown too.
 """
 
 import time
@@ -31,14 +32,17 @@ def updates(nodes: int, pods: int, rate: int, seconds: int) -> None:
         for name, (record, count) in kinds.items():
             _wait_until_taken_in(sandbox, f"before-{name}")
             began, used = time.monotonic(), cpu_seconds(berth.pid)
+            writes = 0
             for due in _as_they_fall_due(rate * seconds, rate, count - 1):
                 # The first object is the original, and has a UID of its own.
                 population.write(record(1 + number % (count - 1), 1 + number) for number in due)
+                writes += 1
             reached = rate * seconds / (time.monotonic() - began)
             _wait_until_taken_in(sandbox, f"after-{name}")
             each = (cpu_seconds(berth.pid) - used) / (rate * seconds)
             click.echo(
-                f"{name}, at {reached:,.0f} a second: {each * 1e6:.0f} µs each, "
+                f"{name}, at {reached:,.0f} a second and {rate * seconds / writes:.1f} at once: "
+                f"{each * 1e6:.0f} µs each, "
                 f"so 1,000 a second take {each * 1000:.2f} of a core (target 0.2)"
             )
 
