@@ -41,8 +41,8 @@ def _node_changed(book: Book, pod: Pod, event: ClusterEvent[Node]) -> bool:
 def _neighbour_changed(book: Book, pod: Pod, event: ClusterEvent[Pod]) -> bool:
     if pod.stand_in_of == names.PLUGIN:  # a conflict of policies may have ended
         return event.latest.stand_in_of == names.PLUGIN and event.change != Change.RESOURCES
-    freed = event.change & (Change.DELETED | Change.RESOURCES)
-    return bool(freed) and _owns_room_on(book, pod, event.latest.node_name)
+    owns_room = _owns_room_on(book, pod, event.latest.node_name)
+    return owns_room and bool(event.change & (Change.DELETED | Change.RESOURCES))
 
 
 def _asks_anew(book: Book, pod: Pod, event: ClusterEvent[Pod]) -> bool:
@@ -51,4 +51,6 @@ def _asks_anew(book: Book, pod: Pod, event: ClusterEvent[Pod]) -> bool:
 
 
 def _owns_room_on(book: Book, pod: Pod, node_name: str) -> bool:
-    return any(entry.reservation.is_owned_by(pod) for entry in book.holding_on(node_name))
+    return node_name in book.on_node and any(
+        entry.reservation.is_owned_by(pod) for entry in book.holding_on(node_name)
+    )
