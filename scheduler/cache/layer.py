@@ -49,6 +49,12 @@ class Layer(View):
         self.check_current()
         return self._ledger
 
+    @property
+    def revision(self) -> tuple[int, int]:
+        """How often its nodes, and the counts of its pods, have changed."""
+        self.check_current()
+        return self._table.changes, self._ledger.changes
+
     def check_current(self) -> None:
         """Raises if what this layer was laid over has changed."""
 

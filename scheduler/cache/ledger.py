@@ -4,9 +4,10 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Final
 
-import msgspec
+from msgspec import Struct
 
 from scheduler.cache.counts import Counts, Raised
 from scheduler.cache.matches import Matches, PodClass
@@ -39,8 +40,10 @@ EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
 )
 """Requests by resource and priority, filed under the resource."""
 
+_standing: Final = attrgetter("node_name", *PodClass._fields)
 
-class Placed(msgspec.Struct, frozen=True, gc=False):
+
+class Placed(Struct, frozen=True, gc=False):
     pod: Pod
     entries: tuple[Mapping[Any, int], ...]
     """What it added to each tally, so that exactly that is taken back."""
@@ -62,6 +65,10 @@ class Ledger:
         self.own: dict[str, Placed | None] = {}
         """By UID. None hides a pod of the parent."""
         self._on_node: dict[str, dict[str, Pod]] = {}
+        self._latest: tuple[Mapping[Any, int], ...] = (EMPTY,) * len(self._tallies)
+        """The last pod's entries, which the next one is likely to share."""
+        self.changes = 0
+        """To its counts. A new version of a pod that counts the same is none."""
 
     def fork(self) -> "Ledger":
         return Ledger(self._rows, self._tallies, self)
@@ -93,13 +100,17 @@ class Ledger:
             self.own[pod.uid] = Placed(pod, old.entries)
             self._own_pods_on(pod.node_name)[pod.uid] = pod
 
+    def by_tally(self, placed: Placed) -> Mapping[Tally[Any], Mapping[Any, int]]:
+        return dict(zip(self._tallies, placed.entries, strict=True))
+
     def withhold(self, resource: str, amounts: Amounts) -> None:
+        self.changes += 1
         self._counts[REQUESTED] = Raised(self.counts(REQUESTED), resource, amounts).fork()
 
     def restore(self, new: Placed) -> None:
         pod = new.pod
         old = self.get(pod.uid)
-        if old and old.entries == new.entries and _same_place_and_class(old.pod, pod):
+        if old and old.entries == new.entries and _standing(old.pod) == _standing(pod):
             self._own_pods_on(pod.node_name)[pod.uid] = pod
         else:
             if old:
@@ -128,6 +139,7 @@ class Ledger:
         return self._on_node[node_name]
 
     def _count(self, placed: Placed, sign: int) -> None:
+        self.changes += 1
         for tally, amounts in zip(self._tallies, placed.entries, strict=True):
             if amounts:
                 if tally not in self._counts:
@@ -138,17 +150,21 @@ class Ledger:
     def _entries(self, pod: Pod, claims: Claims) -> tuple[Mapping[Any, int], ...]:
         """Whatever is wrong with a plugin's tally shows here, before any total has changed."""
         entries = []
-        for tally in self._tallies:
+        for tally, latest in zip(self._tallies, self._latest, strict=True):
             try:
                 entry = tally.count and tally.count(pod)
                 if claims and tally in claims:
                     entry = Counter(entry)
                     entry.update(claims[tally])
-                entries.append(_checked(tally, freeze(entry)) if entry else EMPTY)
+                if entry and entry is not latest:
+                    entry = _checked(tally, freeze(entry))
+                entries.append(entry or EMPTY)
             except Exception:
                 log.exception("pod %s is left out of the tally that %r keeps", pod, tally.count)
                 entries.append(EMPTY)
-        return _shared(tuple(entries))
+        if (fresh := tuple(entries)) != self._latest:
+            self._latest = _shared(fresh)
+        return self._latest
 
 
 @lru_cache(maxsize=4096)
@@ -165,7 +181,3 @@ def _checked(tally: Tally[Any], entry: Mapping[Any, int]) -> Mapping[Any, int]:
         if tally.index:
             frozenset(tally.index(key))
     return entry
-
-
-def _same_place_and_class(old: Pod, new: Pod) -> bool:
-    return old.node_name == new.node_name and PodClass.of(old) == PodClass.of(new)

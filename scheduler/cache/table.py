@@ -28,6 +28,8 @@ class NodeTable:
         self.derived = Recent[Hashable, NDArray[Any]]()
         """What plugins computed from these nodes."""
         self.replaced: set[str] = set()
+        self.changes: int = parent.changes if parent else 0
+        """A heartbeat is none."""
         self._groupings = Recent[Hashable, Grouping[Any]]()
 
     def get(self, name: str) -> Node | None:
@@ -83,6 +85,7 @@ class NodeTable:
                     del self._groupings[feature]
 
     def _recount(self, name: str, old: Node, new: Node) -> None:
+        self.changes += 1
         self.derived.clear()
         for counts, before, after in (
             (self.allocatable, old.allocatable, new.allocatable),

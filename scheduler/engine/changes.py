@@ -39,4 +39,4 @@ def change_between(old: Node | Pod, new: Node | Pod) -> Change:
     if isinstance(new, Pod) and isinstance(old, Pod) and new.differs_only_in_version(old):
         return _NOTHING
     fields = _OF_NODES if isinstance(new, Node) else _OF_PODS
-    return Change(sum(change for change, read in fields.items() if read(old) != read(new)))
+    return Change(sum([change for change, read in fields.items() if read(old) != read(new)]))

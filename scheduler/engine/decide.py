@@ -15,12 +15,13 @@ from scheduler.engine.hooks import Hook, HookError
 from scheduler.engine.objects import ObjectTransformers
 from scheduler.engine.profile import Profile
 from scheduler.engine.sampling import Sampler
+from scheduler.engine.streak import Streak
 from scheduler.engine.transform import transform
 from scheduler.engine.wrapping import OVERRIDES
 from scheduler.explain import messages
 from scheduler.explain.record import CALLS, EXTENDER_CALLS
 from scheduler.queue.nominations import Nominations
-from scheduler.sdk import SKIP, Amounts, Code, Cycle, Decision, Failure, Mask, Node, Pod, Rejected
+from scheduler.sdk import SKIP, Amounts, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
 from scheduler.sdk.decision import FilterResult, Verdicts
 
 NO_PLUGIN: Final = ""
@@ -51,9 +52,47 @@ class Decider:
         self._chance = chance
         self._sampler = Sampler(profile.percentage_of_nodes_to_score)
         self._scores_node_by_node = any(scorer.per_node for scorer in profile.scorers)
+        self._streak: Streak | None = None
 
     async def decide(self, pod: Pod, view: Layer) -> Decision:
-        decision = Decision(pod, Cycle(pod, view), self._nominations.node_of(pod))
+        cycle = Cycle(pod, view)
+        signature = self._signature(cycle)
+        decision = self._carry_on(signature, cycle) or await self._decide_afresh(signature, cycle)
+        if self._objects.changed_any:
+            involved = filter(None, (pod, view.node(decision.node_name or "")))
+            earlier = [each for obj in involved for each in self._objects.transformations(obj)]
+            decision.transformations[:0] = earlier
+        return decision
+
+    def _signature(self, cycle: Cycle) -> list[object] | None:
+        """Equal for pods to which the plugins would say the same. None if that is not known."""
+        pod, hooks = cycle.pod, self._profile.signatures
+        if hooks is None or pod.problem or self._profile.journal.traces(pod):
+            return None
+        if self._nominated.at_or_above(pod.priority) or self._nominations.node_of(pod):
+            return None
+        parts: list[object] = [pod.requests]
+        for hook in hooks:
+            if (part := hook.notify(cycle)) is None:
+                return None
+            parts.append(part)
+        return parts
+
+    def _carry_on(self, signature: object, cycle: Cycle) -> Decision | None:
+        streak, self._streak = self._streak, None
+        if not (streak and (decision := streak.carry_on(signature, cycle, self._chance))):
+            return None
+        try:
+            self._settle_on_chosen(decision)
+        except HookError as error:
+            decision.failure = Failure(str(error))
+        if not (decision.failure or decision.claims):
+            self._streak = streak
+        return decision
+
+    async def _decide_afresh(self, signature: object, cycle: Cycle) -> Decision:
+        pod, view = cycle.pod, layer(cycle)
+        decision = Decision(pod, cycle, self._nominations.node_of(pod))
         if self._profile.journal.traces(pod):
             decision.cycle[CALLS] = []
         if self._profile.extenders:
@@ -64,19 +103,15 @@ class Decider:
             decision.failure = Failure(messages.NO_NODES, {NO_PLUGIN: Code.UNRESOLVABLE})
         else:
             try:
-                await self._choose_node(decision)
+                await self._choose_node(decision, signature)
             except HookError as error:
                 decision.failure = Failure(str(error))
             except _RejectedOutrightError as rejection:
                 _reject_everywhere(decision, rejection)
         decision.transformations.extend(decision.cycle.get(OVERRIDES) or ())
-        if self._objects.changed_any:
-            involved = filter(None, (pod, view.node(decision.node_name or "")))
-            earlier = [each for obj in involved for each in self._objects.transformations(obj)]
-            decision.transformations[:0] = earlier
         return decision
 
-    async def _choose_node(self, decision: Decision) -> None:
+    async def _choose_node(self, decision: Decision, signature: object) -> None:
         profile = self._profile
         self._transform(profile.before_pre_filter, decision)
         with profile.timed("PreFilter") as timed:
@@ -93,11 +128,13 @@ class Decider:
         if not len(verdicts.feasible):
             decision.failure = _no_node_fits(decision, verdicts, narrowed_by)
             return
+        streak = None
         if len(verdicts.feasible) > 1:
             decision.chosen = await self._score(decision, verdicts.feasible)
-        node = layer(decision.cycle).table.nodes[verdicts.feasible[decision.chosen]]
-        self._claim(decision, node)
-        decision.node_name = node.name
+            if signature and not (decision.transformations or narrowed_by):
+                streak = Streak(profile, signature, decision)  # before `claim` writes to the cycle
+        self._settle_on_chosen(decision)
+        self._streak = None if decision.claims else streak
 
     async def _pre_filter(self, cycle: Cycle) -> tuple[Set[str] | None, list[str]]:
         """The only nodes worth a look, if plugins name some, and those plugins."""
@@ -161,12 +198,15 @@ class Decider:
         decision.totals = scoring.total(decision.scores, len(feasible))
         return scoring.best(decision.totals, self._chance)
 
-    def _claim(self, decision: Decision, node: Node) -> None:
+    def _settle_on_chosen(self, decision: Decision) -> None:
+        assert decision.verdicts
+        node = layer(decision.cycle).table.nodes[decision.verdicts.feasible.item(decision.chosen)]
         for hook in self._profile.claim:
             for tally, amounts in (hook(decision.cycle, node) or {}).items():
                 if tally not in self._profile.plugins[hook.plugin].tallies:
                     raise hook.error("it claimed in a tally that is not among its `tallies`")
                 decision.claims[tally] = {**decision.claims.get(tally, {}), **amounts}
+        decision.node_name = node.name
 
     def _transform(self, hooks: Sequence[Hook], decision: Decision) -> None:
         if not hooks:

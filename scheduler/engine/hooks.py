@@ -44,6 +44,7 @@ _CONTRACTS: Final = {
     "queue_sort": _Contract("QueueSort", (tuple,)),
     "wake_ups": _Contract("WakeUps", (Iterable,)),
     "plan": _Contract("Plan", (Rejected, NoneType), timeout=120),
+    "signature": _Contract("Signature", (object,)),
     "pre_filter": _Contract("PreFilter", (NoneType, Code, Rejected, Set)),
     "filter": _Contract("Filter", (NoneType, Rejected)),
     "filter_nodes": _Contract("Filter", (NoneType, dict, Mapping)),

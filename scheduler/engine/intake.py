@@ -10,7 +10,7 @@ from scheduler.engine.changes import change_between
 from scheduler.engine.objects import ObjectTransformers
 from scheduler.engine.observers import Observers
 from scheduler.engine.races import Races
-from scheduler.engine.timing import Observe, Timed
+from scheduler.engine.timing import Timed, Timers
 from scheduler.explain.keys import asks_for_all, without_results
 from scheduler.queue.queue import Queue
 from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Kind, Node, Object, Pod
@@ -31,12 +31,12 @@ class Intake:
         profiles: Container[str],
         objects: ObjectTransformers,
         races: Races,
-        observe: Observe,
+        timers: Timers,
     ) -> None:
         self.observers = Observers()
         self._objects = objects
         self._races = races
-        self._observe = observe
+        self._timers = timers
         self._cache = cache
         self._queue = queue
         self._bindings = bindings
@@ -49,7 +49,7 @@ class Intake:
             self._put_pod(obj)
         elif kind is NODES and isinstance(obj, Node):
             if self._objects.node_hooks:
-                with Timed(self._observe, "TransformNode"):
+                with Timed(self._timers, "TransformNode"):
                     obj = self._objects.transform_node(obj)
             self._put_node(obj)
         else:
@@ -124,7 +124,7 @@ class Intake:
         if pod.stand_in_of and pod.node_name:  # held room is what the plugin says it is
             self._objects.forget_pod(pod.uid)
         elif self._objects.pod_hooks:
-            with Timed(self._observe, "TransformPod"):
+            with Timed(self._timers, "TransformPod"):
                 pod = self._objects.transform_pod(pod)
         old = self._known(pod.uid)
         if pod.node_name:

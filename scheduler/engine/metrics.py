@@ -8,10 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
-from scheduler.engine.histogram import LoopHistogram
+from scheduler.engine.histogram import LoopHistogram, Series
+from scheduler.engine.timing import Timers
 from scheduler.queue.entry import State
 from scheduler.queue.queue import Queue
-from scheduler.sdk import PluginError
+from scheduler.sdk import Code, PluginError
 from scheduler.sdk.handle import M
 
 
@@ -31,7 +32,7 @@ class Metrics:
             ["profile", "result"],
             registry=registry,
         )
-        durations = Histogram(
+        durations = LoopHistogram(
             "scheduler_scheduling_attempt_duration_seconds",
             "The time from a pod's pop to the attempt's outcome, binding included.",
             ["profile", "result"],
@@ -43,20 +44,20 @@ class Metrics:
             for profile in profiles
             for result in ("scheduled", "unschedulable", "error")
         }
-        self._attempts_per_pod = Histogram(
+        self._attempts_per_pod = LoopHistogram(
             "scheduler_pod_scheduling_attempts",
             "The attempts that it took to bind a pod.",
             buckets=_doubling(1, 5),
             registry=registry,
-        )
-        waits = Histogram(
+        ).labels()
+        waits = LoopHistogram(
             "scheduler_pod_scheduling_sli_duration_seconds",
             "The time from a pod's first entry into the active queue until it is bound.",
             ["attempts"],
             buckets=_doubling(0.01, 20),
             registry=registry,
         )
-        self._waits = cache(waits.labels)
+        self._waits = cache(lambda attempts: waits.labels(str(attempts)))
         self.preemption_attempts = Counter(
             "scheduler_preemption_attempts_total", "Searches for victims.", registry=registry
         )
@@ -80,15 +81,15 @@ class Metrics:
             "The time that all plugins together take at an extension point.",
             ["extension_point", "profile", "status"],
             buckets=_doubling(0.0001, 12),
+            registry=registry,
         )
-        registry.register(self._points)
         self._transformers = LoopHistogram(
             "berth_transformer_duration_seconds",
             "The time that all transformers together take at a hook.",
             ["hook"],
             buckets=_doubling(0.00001, 14),
+            registry=registry,
         )
-        registry.register(self._transformers)
         self.overcommits = Counter(
             "berth_overcommits_total",
             "Binds that overcommitted a node with a pod of Berth's on it.",
@@ -111,11 +112,16 @@ class Metrics:
             raise PluginError(f"the metric {name} exists already, and is no {kind.__name__}")
         return metric
 
-    def point_ended(self, profile: str, point: str, status: str, seconds: float) -> None:
-        if point.startswith(("Before", "After", "Transform")):
-            self._transformers.observe((point,), seconds)
-        else:
-            self._points.observe((point, profile, status), seconds)
+    def timers(self, profile: str) -> Timers:
+        @cache
+        def series(point: str, status: Code) -> Series:
+            if point.startswith(("Before", "After", "Transform")):
+                return self._transformers.labels(point)
+            is_final = status is Code.UNRESOLVABLE
+            name = "UnschedulableAndUnresolvable" if is_final else status.name.title()
+            return self._points.labels(point, profile, name)
+
+        return series
 
     def attempt_ended(self, profile: str, result: str, seconds: float) -> None:
         count, duration = self._by_result[profile, result]

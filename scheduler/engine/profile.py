@@ -7,7 +7,7 @@ from scheduler.engine.extenders.extender import Extender
 from scheduler.engine.hooks import Hook
 from scheduler.engine.journal import Journal
 from scheduler.engine.settings import HOOKS_AT, PluginSettings, Point, ProfileSettings, has_hook
-from scheduler.engine.timing import Observe, Timed
+from scheduler.engine.timing import Timed, Timers
 from scheduler.engine.wrapping import Wrappers
 from scheduler.model.errors import BerthError
 from scheduler.sdk import ITSELF, NODES, PODS, Handle, Plugin, WakeUp
@@ -15,6 +15,10 @@ from scheduler.sdk import ITSELF, NODES, PODS, Handle, Plugin, WakeUp
 ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
 
 _POINT_OF: Final = {hook: point for point, hooks in HOOKS_AT.items() for hook in hooks}
+_DECIDING: Final = (
+    *("before_pre_filter", "pre_filter", "after_pre_filter", "before_filter", "filter_nodes"),
+    *("before_score", "pre_score", "score_nodes", "normalize_scores"),
+)
 
 
 class Scorer(NamedTuple):
@@ -38,10 +42,10 @@ class Profile:
         settings: ProfileSettings,
         handle: Handle,
         shared: Shared,
-        observe: Observe,
+        timers: Timers,
     ) -> None:
         self._settings = settings
-        self._observe = observe
+        self._timers = timers
         self.name = settings.name
         self.percentage_of_nodes_to_score = settings.percentage_of_nodes_to_score
         own = {name: build_plugin(each, handle) for name, each in settings.plugins.items()}
@@ -82,9 +86,19 @@ class Profile:
         self.bind = self._hooks("bind")
         self.post_bind = self._hooks("post_bind")
         self.on_failure = self._hooks("on_failure")
+        self.signatures = self._signatures()
+        """None if something has a say in decisions that does not sign pods."""
 
     def timed(self, point: str) -> Timed:
-        return Timed(self._observe, point)
+        return Timed(self._timers, point)
+
+    def _signatures(self) -> tuple[Hook, ...] | None:
+        deciding = {hook.plugin for name in _DECIDING for hook in self._hooks(name)}
+        signing = tuple(hook for hook in self._hooks("signature") if hook.plugin in deciding)
+        is_per_node = self.node_filters or any(each.per_node for each in self.scorers)
+        if is_per_node or self.extenders or self._wrappers.touch(_DECIDING):
+            return None
+        return signing if len(signing) == len(deciding) else None
 
     def _hooks(self, name: str) -> tuple[Hook, ...]:
         point = _POINT_OF.get(name)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from scheduler.cache.cache import Cache
-from scheduler.cache.ledger import charge
+from scheduler.cache.ledger import REQUESTED, charge
 from scheduler.engine.hooks import HookError
 from scheduler.engine.objects import ObjectTransformers
 from scheduler.sdk import POD_SLOTS, Node, Pod, is_extended
@@ -45,11 +45,17 @@ class RealRoom:
         node = self._cache.node(pod.node_name)
         if node is None:
             return []
-        looks_fine = all(self._cache.free(node.name, each) >= 0 for each in charge(pod))
-        if looks_fine and not self._objects.changed_any:
+        if not (self._objects.changed_any or self._looks_full(node, charge(pod))):
             return []
         free = self._free(node, self._cache.pods_on(node.name) if among is None else among)
         return [resource for resource in self._demand(pod, node) if free[resource] < 0]
+
+    def _looks_full(self, node: Node, resources: Iterable[str]) -> bool:
+        requested = self._cache.ledger.counts(REQUESTED).at
+        for resource in resources:
+            if requested(resource, node.name) > node.allocatable.get(resource, 0):
+                return True
+        return False
 
     def _free(self, node: Node, pods: Iterable[Pod]) -> Counter[str]:
         free = Counter(self._objects.real_amounts(node))

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-from functools import partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry
@@ -96,7 +95,6 @@ class Scheduler(Sink):
         room = RealRoom(self.cache, self._objects)
         self._committer = Committer(self.cache, room, self.queue, self.bindings, self._outcomes)
         self._races = Races(self.cache, room, self.bindings, self.profiles, self.metrics)
-        observe = partial(self.metrics.point_ended, "")
         self._intake = Intake(
             self.cache,
             self.queue,
@@ -104,7 +102,7 @@ class Scheduler(Sink):
             self.profiles,
             self._objects,
             self._races,
-            observe,
+            self.metrics.timers(""),
         )
         self._owner: asyncio.Task[Any] | None = None
         self._is_open = False
@@ -124,8 +122,8 @@ class Scheduler(Sink):
         self._objects.node_hooks = hooks_of(self.transformers.values(), "transform_node")
         for each in settings.profiles:
             handle = ProfileHandle(each.name, self)
-            observe = partial(self.metrics.point_ended, each.name)
-            profile = self.profiles[each.name] = Profile(each, handle, shared, observe)
+            timers = self.metrics.timers(each.name)
+            profile = self.profiles[each.name] = Profile(each, handle, shared, timers)
             self.deciders[each.name] = Decider(
                 profile, self.queue.nominations, self.cache.nominated, self._objects, self.chance
             )

@@ -16,7 +16,7 @@ def score(profile: Profile, cycle: Cycle, nodes: Nodes) -> list[ScoreResult]:
         skipped = [hook.plugin for hook in profile.pre_score if hook(cycle, nodes) is SKIP]
     with profile.timed("Score"):
         scorers = [each for each in profile.scorers if each.hook.plugin not in skipped]
-        return [_run(scorer, cycle, nodes) for scorer in scorers]
+        return [run(scorer, cycle, nodes) for scorer in scorers]
 
 
 def total(results: Sequence[ScoreResult], node_count: int) -> Scores:
@@ -28,17 +28,24 @@ def total(results: Sequence[ScoreResult], node_count: int) -> Scores:
 
 def best(totals: Scores, chance: random.Random) -> int:
     """The position of a node with the highest total. Ties are drawn by lot."""
-    winners = (totals == totals.max()).nonzero()[0]
-    return int(winners[chance.randrange(len(winners))])
+    winners = (totals == totals[totals.argmax()]).nonzero()[0]  # `max` takes three times as long
+    position: int = winners.item(chance.randrange(len(winners)))
+    return position
 
 
-def _run(scorer: Scorer, cycle: Cycle, nodes: Nodes) -> ScoreResult:
+def run(scorer: Scorer, cycle: Cycle, nodes: Nodes) -> ScoreResult:
     hook = scorer.hook
     raw = np.array(hook.for_each(cycle, nodes)) if scorer.per_node else hook(cycle, nodes)
+    return normalize(scorer, cycle, nodes, raw)
+
+
+def normalize(scorer: Scorer, cycle: Cycle, nodes: Nodes, raw: Scores) -> ScoreResult:
+    hook = scorer.hook
     normalized = raw = _owned(hook, raw, len(nodes))
     if scorer.normalize:
         normalized = _owned(scorer.normalize, scorer.normalize(cycle, raw), len(nodes))
-    if normalized.view(np.uint64).max() > MAX_SCORE:  # unsigned, so one pass finds negatives too
+    extreme = normalized.view(np.uint64).argmax()  # unsigned, so one pass finds negatives too
+    if not 0 <= normalized.item(extreme) <= MAX_SCORE:
         wrong = int(np.argmax((normalized < 0) | (normalized > MAX_SCORE)))
         raise hook.error(
             f"node {nodes[wrong].name} scored {normalized[wrong]}, but scores lie between 0 and "
@@ -54,5 +61,5 @@ def _owned(hook: Hook, scores: Scores, length: int) -> Scores:
             f"it gave {scores.dtype} values of shape {scores.shape}, not {length} integers"
         )
     owned = scores.astype(np.int64)
-    owned.flags.writeable = False
+    owned.setflags(write=False)
     return owned

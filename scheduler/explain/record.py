@@ -1,8 +1,9 @@
 """What is kept of an attempt once its cycle is over."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
+
+from msgspec import Struct, field
 
 from scheduler.model.frozen import empty
 from scheduler.sdk import Decision, Slot
@@ -32,10 +33,10 @@ CALLS: Final = Slot[list[Call]]("the trace")
 EXTENDER_CALLS: Final = Slot[list[ExtenderCall]]("the extenders' calls")
 
 
-class Ranked(NamedTuple):
+class Ranked(Struct, frozen=True, gc=False):
     node: str
     total: int
-    scores: tuple[int, ...]
+    scores: Sequence[int]
     """Weighted, one for each of the decision's scorers."""
 
 
@@ -45,16 +46,16 @@ def ranking(decision: Decision, count: int) -> list[Ranked]:
         return []
     names, rows = decision.verdicts.node_names, decision.verdicts.feasible
     left, position, ranked = decision.totals.copy(), decision.chosen, []
-    for _ in range(min(count, len(left))):
-        scores = tuple([each.weight * each.normalized.item(position) for each in decision.scores])
+    for place in range(min(count, len(left))):
+        if place:
+            left[position] = -(2**63)
+            position = int(left.argmax())  # for a few nodes, far quicker than sorting
+        scores = [weight * column.item(position) for _, weight, _, column in decision.scores]
         ranked.append(Ranked(names[rows.item(position)], left.item(position), scores))
-        left[position] = -(2**63)
-        position = int(left.argmax())  # for a few nodes, far quicker than sorting
     return ranked
 
 
-@dataclass(slots=True, eq=False)
-class Record:
+class Record(Struct, eq=False):
     """It refers to no view and no manifest. Only failed and traced attempts keep every node."""
 
     pod: str
@@ -95,8 +96,11 @@ class Record:
 
     def size(self) -> int:
         """Roughly, in bytes."""
-        size = 1200 + len(self.failure or "") + sum(len(str(v)) for v in self.results.values())
-        size += sum(100 * len(each.changes) for each in self.transformations)
+        size = 1200 + len(self.failure or "")
+        for result in self.results.values():
+            size += len(str(result))
+        for transformation in self.transformations:
+            size += 100 * len(transformation.changes)
         if self.verdicts:
             # One mask stands for the names, which records share unless nodes come and go.
             masks = 8 + sum(len(each.rejections) for each in self.verdicts.results)

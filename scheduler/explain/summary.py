@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler.explain.record import Record, ranking
+from scheduler.explain.record import Ranked, Record, ranking
 from scheduler.model.formats import format_time
 from scheduler.sdk import Decision
 
@@ -17,20 +17,17 @@ def summary(record: Record) -> dict[str, Any]:
         winner, *others = record.leaders
         fields["score"] = winner.total
         fields["runnersUp"] = [
-            {
-                "node": other.node,
-                "score": other.total,
-                "behind": {
-                    plugin: won - lost
-                    for plugin, won, lost in zip(
-                        record.scorers, winner.scores, other.scores, strict=True
-                    )
-                    if won != lost
-                },
-            }
+            {"node": other.node, "score": other.total, "behind": _lead(record, winner, other)}
             for other in others
         ]
     return fields
+
+
+def _lead(record: Record, winner: Ranked, other: Ranked) -> dict[str, int]:
+    if winner.scores == other.scores:
+        return {}
+    by_plugin = zip(record.scorers, winner.scores, other.scores, strict=True)
+    return {plugin: won - lost for plugin, won, lost in by_plugin if won != lost}
 
 
 def as_annotation(record: Record) -> str:

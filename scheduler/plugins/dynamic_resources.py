@@ -39,6 +39,9 @@ class DynamicResourcesArgs(Args, frozen=True):
 class DynamicResources(Plugin):
     args: DynamicResourcesArgs
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.resource_claims
+
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip:
         cycle[_REACHED] = True
         return _HAS_CLAIMS if cycle.pod.resource_claims else SKIP

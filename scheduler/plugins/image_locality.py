@@ -12,6 +12,9 @@ _AMPLE_PER_CONTAINER: Final = 1000 * _MIB
 
 
 class ImageLocality(Plugin):
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.images
+
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
         images = cycle.pod.images
         return nodes.cached((ImageLocality, images), lambda everywhere: _score(images, everywhere))

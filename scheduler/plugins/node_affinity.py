@@ -72,6 +72,9 @@ class NodeAffinity(Plugin):
     args: NodeAffinityArgs
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.node_selector, cycle.pod.affinity.node_affinity
+
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
         required = cycle.pod.affinity.node_affinity.required
         if required is None:

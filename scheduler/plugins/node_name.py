@@ -11,6 +11,9 @@ _OTHER_NODE: Final = Rejected("node(s) didn't match the requested node name", Co
 class NodeName(Plugin):
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.node_name
+
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
         name = cycle.pod.node_name
         return {_OTHER_NODE: ~nodes.named([name])} if name else None

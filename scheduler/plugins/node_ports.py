@@ -46,6 +46,9 @@ class NodePorts(Plugin):
     tallies = (_PORTS,)
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.host_ports
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         return None if cycle.pod.host_ports else SKIP
 

@@ -28,6 +28,9 @@ _CORDONED: Final = Rejected("node(s) were unschedulable", Code.UNRESOLVABLE)
 class NodeUnschedulable(Plugin):
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.tolerations
+
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
         if _CORDON.is_tolerated(cycle.pod.tolerations):
             return None

@@ -27,6 +27,9 @@ _UNTOLERATED: Final = Rejected("node(s) had untolerated taint(s)", Code.UNRESOLV
 class TaintToleration(Plugin):
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.tolerations
+
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         return {_UNTOLERATED: nodes.untolerated_taints(cycle.pod.tolerations, hard=True) > 0}
 

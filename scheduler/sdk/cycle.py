@@ -1,8 +1,10 @@
 """One attempt to place one pod."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, field
 
 from scheduler.model.pod import Pod
 from scheduler.sdk.status import PluginError
@@ -18,8 +20,7 @@ class Slot(Generic[T]):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Cycle:
+class Cycle(Struct, frozen=True, eq=False):
     """Until scoring ends, `pod` and `view` are as transformers left them; then the real ones."""
 
     pod: Pod
@@ -30,7 +31,7 @@ class Cycle:
     """Put on the pod after PreBind, in one write for all plugins."""
     results: dict[str, str] = field(default_factory=dict)
     """Text for the attempt's record. With full annotations, each becomes one under its key."""
-    _slots: dict[Slot[Any], Any] = field(default_factory=dict, repr=False)
+    _slots: dict[Slot[Any], Any] = field(default_factory=dict)
 
     def __getitem__(self, slot: Slot[T]) -> T:
         if slot not in self._slots:
@@ -49,6 +50,12 @@ class Cycle:
         return Cycle(
             pod or self.pod, view, self.annotations, self.labels, self.results, self._slots
         )
+
+
+def copy_for(pod: Pod, cycle: Cycle) -> Cycle:
+    """Another pod's attempt, which starts with all that hooks have left in this one."""
+    parts = cycle.annotations.copy(), cycle.labels.copy(), cycle.results.copy()
+    return Cycle(pod, cycle.view, *parts, cycle._slots.copy())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler.model.pod import Pod
 from scheduler.sdk.arrays import Amounts, Mask, Rejections, Scores
@@ -47,8 +48,7 @@ class Transformation(NamedTuple):
     changes: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Verdicts:
+class Verdicts(Struct, frozen=True, eq=False):
     """What the filters said. Masks have one entry for each name in `node_names`."""
 
     node_names: Sequence[str]

@@ -1,10 +1,10 @@
 """Many nodes at once, as columns."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from scheduler.model.node import Node
@@ -18,8 +18,7 @@ V = TypeVar("V", bound=Hashable)
 A = TypeVar("A", bound=NDArray[Any])
 
 
-@dataclass(frozen=True, slots=True)
-class Groups(Generic[V]):
+class Groups(Struct, Generic[V], frozen=True, eq=False):
     """Nodes grouped by a value, such as their zone. Code 0 is for nodes without one."""
 
     codes: Amounts
@@ -60,6 +59,10 @@ class Nodes(Protocol):
 
     Arrays are read-only, and follow the cluster: do not keep one after the hook returns.
     """
+
+    copies: Amounts | int
+    """0, unless the engine looks ahead for a plugin with a `signature`: then so many more of the
+    cycle's pod are on each node. `tally`, `requested` and `free` include them."""
 
     def __len__(self) -> int: ...
 

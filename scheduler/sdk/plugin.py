@@ -80,6 +80,14 @@ class Plugin:
         """
         raise NotImplementedError
 
+    def signature(self, cycle: Cycle) -> object:
+        """All that this plugin's verdicts and scores depend on, apart from nodes and placed pods.
+
+        With it, the engine need not ask again for a pod whose signature is equal. Give None if
+        placing the pod could change the answer for another node, or other than through tallies.
+        """
+        raise NotImplementedError
+
     # Filtering
 
     def pre_filter(self, cycle: Cycle) -> MayAwait[Rejected | Skip | Set[str] | None]:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final, Generic
 
+from msgspec import Struct
+
 from scheduler.model.decode import decode_pod
 from scheduler.model.kind import Kind, T
 from scheduler.model.pod import Pod
@@ -32,8 +34,7 @@ class Change(enum.IntFlag):
     ANY = ADDED | DELETED | UPDATED
 
 
-@dataclass(frozen=True, slots=True)
-class ClusterEvent(Generic[T]):
+class ClusterEvent(Struct, Generic[T], frozen=True):
     kind: Kind[T]
     change: Change
     old: T | None

@@ -116,6 +116,16 @@ class Coscheduling(Plugin):
 
     # Filtering and preemption
 
+    def signature(self, cycle: Cycle) -> object:
+        pod, holds = cycle.pod, self._keeper.holds
+        fence = self._planner.fences.get(pod.uid)
+        if fence is None and self._gang(pod):
+            return None
+        if fence is None and not holds.all:
+            return ()
+        fence = fence or Fence({}, holds.against(pod.priority, ""))
+        return fence, [hold.version for hold in fence.holds], pod.host_ports
+
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
         pod, keeper = cycle.pod, self._keeper
         fence = self._planner.fences.get(pod.uid)

@@ -11,6 +11,7 @@ from scheduler.plugins.inter_pod_affinity.terms import (
     NAMESPACES,
     Namespace,
     Role,
+    has_terms,
     means,
     pods_meant_by,
     preferences,
@@ -43,6 +44,7 @@ from scheduler.sdk import (
 )
 
 _CREDIT: Final = Slot[dict[str, Amounts]]("InterPodAffinity's PreScore state")
+_ROLES: Final = tuple(Role)
 
 _LONELY: Final = Rejected("node(s) didn't match pod affinity rules", Code.UNRESOLVABLE)
 _AVOIDED: Final = Rejected("node(s) didn't match pod anti-affinity rules")
@@ -59,10 +61,15 @@ class InterPodAffinity(Plugin):
     tallies = (HELD_TERMS,)
     watches = (NAMESPACES,)
 
+    def signature(self, cycle: Cycle) -> object:
+        """Other pods' terms stay as they are while pods without any are placed."""
+        pod = cycle.pod
+        return None if has_terms(pod.affinity) else terms_that_mean(pod, cycle.view, *_ROLES)
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         affinity = cycle.pod.affinity
-        has_terms = affinity.pod_affinity.required or affinity.pod_anti_affinity.required
-        return None if has_terms or terms_that_mean(cycle.pod, cycle.view, Role.REPELS) else SKIP
+        own = affinity.pod_affinity.required or affinity.pod_anti_affinity.required
+        return None if own or terms_that_mean(cycle.pod, cycle.view, Role.REPELS) else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         return _Rules(cycle, nodes, evicting=False).rejections()

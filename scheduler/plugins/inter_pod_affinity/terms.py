@@ -91,6 +91,11 @@ def preferences(affinity: Affinity) -> Iterator[tuple[PodAffinityTerm, int]]:
     yield from ((each.term, -each.weight) for each in affinity.pod_anti_affinity.preferred)
 
 
+def has_terms(affinity: Affinity) -> bool:
+    near, far = affinity.pod_affinity, affinity.pod_anti_affinity
+    return bool(near.required or near.preferred or far.required or far.preferred)
+
+
 @lru_cache(maxsize=4096)
 def _held(affinity: Affinity, namespace: str, priority: int) -> Mapping[HeldTerm, int]:
     terms = [
@@ -107,7 +112,11 @@ def _anchors(held: HeldTerm) -> Iterable[Hashable]:
     return held.term.label_selector.anchors() if held.term.label_selector else ()
 
 
-HELD_TERMS: Final = Tally(lambda pod: _held(pod.affinity, pod.namespace, pod.priority), _anchors)
+def _held_by(pod: Pod) -> Mapping[HeldTerm, int] | None:
+    return _held(pod.affinity, pod.namespace, pod.priority) if has_terms(pod.affinity) else None
+
+
+HELD_TERMS: Final = Tally(_held_by, _anchors)
 
 
 def terms_that_mean(pod: Pod, view: View, *roles: Role) -> list[HeldTerm]:

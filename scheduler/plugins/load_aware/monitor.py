@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from contextlib import suppress
 from typing import Final
 
@@ -29,6 +30,8 @@ class Monitor:
         self._args = args
         self._handle = handle
         self.reports: dict[str, Report] = {}
+        self.listed = Counter[str]()
+        """The pods that reports name."""
         self.health = Health(args, handle, self.reports)
         estimator = args.estimator(Args(), handle)
         self.estimates = Estimates(args, estimator, self.health.estimator_errors)
@@ -73,10 +76,11 @@ class Monitor:
                 await asyncio.wait_for(self._has_read.wait(), FIRST_READ_WAIT)
 
     def take(self, node_name: str, report: Report | None) -> None:
-        if report is None:
-            self.reports.pop(node_name, None)
-        else:
+        old = self.reports.pop(node_name, None)
+        if report:
             self.reports[node_name] = report
+        self._relist(old.listed() if old else set(), report.listed() if report else set())
+        self.table.epoch += 1
         self.estimates.teach(node_name, self._handle.cluster.pods_on(node_name), report or Report())
 
     def describe_node(self, name: str) -> dict[str, object] | None:
@@ -109,6 +113,13 @@ class Monitor:
             "unreportedNodes": missing,
             "unmatchedSeries": source.unmatched if isinstance(source, PrometheusSource) else [],
         }
+
+    def _relist(self, old: set[str], new: set[str]) -> None:
+        self.listed.update(new - old)
+        for pod in old - new:
+            self.listed[pod] -= 1
+            if not self.listed[pod]:
+                del self.listed[pod]
 
     async def _read(self) -> str:
         """Why it failed, if it did."""

@@ -63,6 +63,10 @@ class _Seen(NamedTuple):
 _SEEN: Final = Slot[_Seen]("the load on the nodes")
 
 
+def _is_daemon(pod: Pod) -> bool:
+    return bool(pod.owners) and any(owner.kind == "DaemonSet" for owner in pod.owners)
+
+
 class LoadAwareScheduling(Plugin):
     """Keeps pods off nodes that are busy, and prefers those that are idle."""
 
@@ -86,6 +90,13 @@ class LoadAwareScheduling(Plugin):
 
     # The cycle
 
+    def signature(self, cycle: Cycle) -> object:
+        pod, monitor = cycle.pod, self._monitor
+        if self._is_first_cycle or self._changed or str(pod) in monitor.listed:
+            return None  # a namesake's measured use would offset the pod's estimate
+        metrics = self._table.epoch, monitor.spares_unreported, monitor.health.failure
+        return self._demand(pod), _is_daemon(pod), metrics, self._table.expired(self.handle.now())
+
     def pre_filter(self, cycle: Cycle) -> Awaitable[None] | None:
         if self._is_first_cycle:
             self._is_first_cycle = False
@@ -101,6 +112,9 @@ class LoadAwareScheduling(Plugin):
         return self._filter(cycle, nodes, emptied=True)
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
+        if not isinstance(nodes.copies, int):
+            ahead = self._look(cycle, nodes)
+            return self._rules.scores(ahead.figures, ahead.demand, ahead.stale, 1 + nodes.copies)
         # For all nodes: that is quicker than to pick the figures of most of them.
         everyone, seen = cycle.view.nodes, cycle.get(_SEEN)
         if not (seen and seen.holds_for(cycle, self._table.version, len(everyone))):
@@ -113,11 +127,16 @@ class LoadAwareScheduling(Plugin):
         self._table.add(cycle.pod, self._demand(cycle.pod))
 
     def _filter(self, cycle: Cycle, nodes: Nodes, *, emptied: bool) -> Rejections | None:
-        if any(owner.kind == "DaemonSet" for owner in cycle.pod.owners):
+        if _is_daemon(cycle.pod):
             return None
         seen, spare = self._look(cycle, nodes), self._monitor.spares_unreported
         return self._rules.rejections(
-            seen.figures, seen.demand, seen.stale, spare_unreported=spare, emptied=emptied
+            seen.figures,
+            seen.demand,
+            seen.stale,
+            spare_unreported=spare,
+            emptied=emptied,
+            pods=1 + nodes.copies,
         )
 
     def _look(self, cycle: Cycle, nodes: Nodes) -> _Seen:

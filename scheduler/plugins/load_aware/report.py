@@ -31,6 +31,9 @@ class Report(Frozen, frozen=True, kw_only=True):
     def lists(self, pod: str) -> bool:
         return any(pod in amounts for amounts in self.pods.values())
 
+    def listed(self) -> set[str]:
+        return set[str]().union(*self.pods.values())
+
     def usage_of(self, pod: str) -> Resources:
         return {name: amounts[pod] for name, amounts in self.pods.items() if pod in amounts}
 

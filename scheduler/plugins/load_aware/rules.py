@@ -17,7 +17,7 @@ from scheduler.plugins.load_aware.args import LoadAwareArgs
 from scheduler.plugins.load_aware.estimates import Demand, Estimates, Vector
 from scheduler.plugins.load_aware.load import Load, NodeLoad
 from scheduler.plugins.load_aware.report import Report
-from scheduler.sdk import MAX_SCORE, Mask, Node, Pod, Rejected, Scores
+from scheduler.sdk import MAX_SCORE, Amounts, Mask, Node, Pod, Rejected, Scores
 
 Figures = NDArray[np.float64]
 """A line for each figure, with a cell for each node."""
@@ -38,6 +38,10 @@ class Stale(NamedTuple):
         return (
             None if expires.min(initial=math.inf) > now else cls(expires <= now, np.isnan(expires))
         )
+
+
+def count_expired(figures: Figures, now: float) -> int:
+    return int(np.count_nonzero(figures[_EXPIRES] <= now))
 
 
 class _Lines(NamedTuple):
@@ -137,7 +141,7 @@ class Rules:
         rooms = *_left(most, load.total), *_left(most, load.lasting)
         return [minds_expiry, is_aggregated, *rooms]
 
-    # Many nodes
+    # Many nodes, each of which would get so many `pods` of this demand
 
     def rejections(
         self,
@@ -147,6 +151,7 @@ class Rules:
         *,
         spare_unreported: bool,
         emptied: bool = False,
+        pods: Amounts | int = 1,
     ) -> dict[Rejected, Mask]:
         """A node has one reason at most."""
         lines = self._prod if demand.is_prod else self._ordinary
@@ -159,7 +164,7 @@ class Rules:
                 found[EXPIRED] = expired
         first = (lines.room_if_emptied if emptied else lines.room).start
         for index, amount in enumerate(demand.estimate):
-            over = figures[first + index] < float(amount)
+            over = figures[first + index] < float(amount) * pods
             if not np.count_nonzero(over):
                 continue
             for mask in decided:
@@ -171,11 +176,13 @@ class Rules:
             found[self._reasons[False][index]] = over
         return found
 
-    def scores(self, figures: Figures, demand: Demand, stale: Stale | None) -> Scores:
+    def scores(
+        self, figures: Figures, demand: Demand, stale: Stale | None, pods: Amounts | int = 1
+    ) -> Scores:
         free = (self._prod if demand.is_prod else self._ordinary).free.start
         each = []
         for index, amount in enumerate(demand.estimate):
-            score = figures[free + index] - float(MAX_SCORE * amount)
+            score = figures[free + index] - float(MAX_SCORE * amount) * pods
             score /= figures[self._capacity.start + index]
             each.append(np.floor(np.maximum(score, 0.0, out=score), out=score))
         pairs = zip(each, self._weights, strict=True)

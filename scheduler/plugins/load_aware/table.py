@@ -12,7 +12,7 @@ import numpy as np
 
 from scheduler.plugins.load_aware.estimates import Demand
 from scheduler.plugins.load_aware.report import Report
-from scheduler.plugins.load_aware.rules import Figures, Rules
+from scheduler.plugins.load_aware.rules import Figures, Rules, count_expired
 from scheduler.sdk import Amounts, Node, Nodes, Pod, Tally, View
 
 _STAMP_BITS: Final = 2**44 - 1  # half a million of them still add up within an int64
@@ -55,6 +55,8 @@ class Table:
         self._position_of: dict[str, int] = {}
         self.version = 0
         """Moves on whenever a figure changes."""
+        self.epoch = 0
+        """Moves on with each report."""
 
     def figures(self, view: View, nodes: Nodes) -> Figures:
         """Of some or all of the view's nodes. They are good until the next call."""
@@ -73,6 +75,7 @@ class Table:
         node, everyone = view.node(node_name), view.nodes
         if node is None:
             return None
+        self.epoch += 1
         self._resize(len(everyone))
         position = self._position_of.get(node_name, 0)
         if position >= len(everyone) or everyone[position] is not node:
@@ -94,6 +97,9 @@ class Table:
             self._figures[:, position] -= self._rules.taken_by(demand.estimate)
             self._stamps[position] += _stamp_of(pod)
             self.version += 1
+
+    def expired(self, now: float) -> int:
+        return count_expired(self._figures, now)
 
     def forget(self, node_name: str) -> None:
         position = self._position_of.pop(node_name, len(self._stamps))

@@ -25,6 +25,9 @@ class NodeResourcesBalancedAllocationArgs(Args, frozen=True):
 class NodeResourcesBalancedAllocation(Plugin):
     args: NodeResourcesBalancedAllocationArgs
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.requests
+
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
         resources = self.args.resources or DEFAULT_RESOURCES
         return None if any(each.name in cycle.pod.requests for each in resources) else SKIP

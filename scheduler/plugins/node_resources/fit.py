@@ -51,6 +51,9 @@ class NodeResourcesFit(Plugin):
     tallies = (NON_ZERO,)
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return cycle.pod.incoming_requests, cycle.pod.non_zero_requests
+
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         rejections = {_TOO_MANY_PODS: nodes.requested(POD_SLOTS) >= nodes.allocatable(POD_SLOTS)}
         for resource, wanted in self._checked_requests(cycle.pod):

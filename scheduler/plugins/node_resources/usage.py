@@ -1,6 +1,7 @@
 """How full each node would be with the pod on it: what both resource scores start from."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -17,9 +18,7 @@ from scheduler.sdk import (
     Tally,
 )
 
-NON_ZERO: Final = Tally(
-    lambda pod: {name: pod.non_zero_requests.get(name, 0) for name in (CPU, MEMORY)}
-)
+NON_ZERO: Final = Tally(attrgetter("non_zero_requests"))
 
 
 class WeightedResource(Args, frozen=True):

@@ -49,6 +49,14 @@ class PodTopologySpread(Plugin):
     args: PodTopologySpreadArgs
     watches = workloads.KINDS
 
+    def signature(self, cycle: Cycle) -> object:
+        pod = cycle.pod
+        if pod.spread_constraints or (
+            self.args.defaults and workloads.siblings_of(pod, cycle.view)
+        ):
+            return None
+        return ()
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         cycle[_HARD] = spreads = spreads_of(cycle.pod, cycle.view, self.args, "DoNotSchedule")
         return None if spreads else SKIP

@@ -78,6 +78,15 @@ class Reservation(Plugin):
 
     # Owners
 
+    def signature(self, cycle: Cycle) -> object:
+        """Only for a stranger, whom no Reservation concerns, while no plan has touched one."""
+        pod, book = cycle.pod, self._book
+        if pod.stand_in_of or names.AFFINITY in pod.annotations or book.by_owner.find(pod):
+            return None
+        if cycle.view is not self._cache and restore.planned_uses(book, cycle.view):
+            return None
+        return bool(book.homes)
+
     def before_pre_filter(self, cycle: Cycle) -> Transformed | None:
         pod, view, book = cycle.pod, cycle.view, self._book
         owned = {} if pod.stand_in_of else book.by_owner.find(pod)

@@ -93,6 +93,9 @@ class VolumeBinding(Plugin):
     tallies = (PROMISES,)
     watches = (CLAIMS, VOLUMES, CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES)
 
+    def signature(self, cycle: Cycle) -> object:
+        return None if cycle.pod.volumes else ()
+
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
         pod, view = cycle.pod, cycle.view
         if not pod.volumes:

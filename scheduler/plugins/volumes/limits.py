@@ -34,6 +34,9 @@ class NodeVolumeLimits(Plugin):
     watches = Attached.kinds
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return None if cycle.pod.volumes else ()
+
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         return None if cycle.pod.volumes and _may_attach(cycle.pod) else SKIP
 

@@ -72,6 +72,9 @@ class VolumeRestrictions(Plugin):
     tallies = (_USES,)
     watches = (CLAIMS,)
 
+    def signature(self, cycle: Cycle) -> object:
+        return None if cycle.pod.volumes else ()
+
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
         pod = cycle.pod
         if not pod.volumes:

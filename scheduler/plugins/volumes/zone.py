@@ -50,6 +50,9 @@ class VolumeZone(Plugin):
     watches = (CLAIMS, VOLUMES, CLASSES)
     node_local = True
 
+    def signature(self, cycle: Cycle) -> object:
+        return None if cycle.pod.volumes else ()
+
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
         if not cycle.pod.volumes:
             return SKIP

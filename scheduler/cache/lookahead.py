@@ -1,0 +1,42 @@
+"""`Nodes` as they would be if each had further copies of one pod."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from scheduler.cache.layer import Layer
+from scheduler.cache.rows import A, saturated, saturated_sum
+from scheduler.cache.selection import Selection
+from scheduler.sdk import MAX_AMOUNT, Amounts, Nodes, Tally
+from scheduler.sdk.tally import K
+
+
+class Lookahead(Selection):
+    """Only tallies show the copies, and with them `requested`, `free` and `evictable`."""
+
+    copies: Amounts
+
+    def __init__(
+        self,
+        view: Layer,
+        rows: Amounts,
+        copies: Amounts,
+        entries: Mapping[Tally[Any], Mapping[Any, int]],
+    ) -> None:
+        super().__init__(view, view.select(rows).rows)
+        self.copies = copies
+        self._entries = entries
+
+    def tally(self, tally: Tally[K], key: K) -> Amounts:
+        column = super().tally(tally, key)
+        if not (amount := saturated(self._entries[tally].get(key, 0))):
+            return column
+        is_too_much = self.copies > MAX_AMOUNT // abs(amount)
+        added = np.where(
+            is_too_much, MAX_AMOUNT if amount > 0 else -MAX_AMOUNT, self.copies * amount
+        )
+        return saturated_sum(column, added)
+
+    def incremental(self, key: Hashable, compute: Callable[[Nodes], A]) -> A:
+        return compute(self)
