@@ -12,6 +12,8 @@ An assumed pod never expires: either the watch confirms it or its binding cycle 
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from scheduler.cache.incremental import Incremental
 from scheduler.cache.layer import Layer
 from scheduler.cache.ledger import EVICTABLE, REQUESTED, Ledger
@@ -65,7 +67,7 @@ class Cache(Layer):
 
     def assume(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> Pod:
         """Charges the node before the pod is bound. Returns the pod as placed."""
-        placed = pod.replace(node_name=node_name)
+        placed = replace(pod, node_name=node_name)
         self.assumed[pod.uid] = claims
         self._place(placed, claims)
         return placed

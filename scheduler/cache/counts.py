@@ -8,7 +8,7 @@ from scheduler.cache.index import Index
 from scheduler.cache.recent import Recent
 from scheduler.cache.rows import Rows, read_only, saturated, saturated_sum
 from scheduler.model.frozen import EMPTY
-from scheduler.sdk import Amounts
+from scheduler.sdk import MAX_AMOUNT, Amounts
 
 K = TypeVar("K", bound=Hashable)
 
@@ -39,8 +39,9 @@ class Counts(Generic[K]):
 
     def add(self, node_name: str, amounts: Mapping[K, int], sign: int = 1) -> None:
         row = self._rows.row_of.get(node_name) if self._layout == self._rows.layout else None
+        own, columns = self.own, self._columns
         for key, amount in amounts.items():
-            by_node = self.own.get(key)
+            by_node = own.get(key)
             if by_node is None:
                 by_node = self._open(key)
             total = by_node[node_name] = by_node.get(node_name, 0) + sign * amount
@@ -48,8 +49,9 @@ class Counts(Generic[K]):
                 del by_node[node_name]
                 if not by_node:
                     self._close(key)
-            if row is not None and (column := self._columns.get(key)):
-                column[0][row] = saturated(self.at(key, node_name) if self._parent else total)
+            if key in columns and row is not None:
+                exact = self.at(key, node_name) if self._parent else total
+                columns[key][0][row] = exact if 0 <= exact <= MAX_AMOUNT else saturated(exact)
 
     def at(self, key: K, node_name: str) -> int:
         own: int = self.own.get(key, EMPTY).get(node_name, 0)

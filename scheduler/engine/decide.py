@@ -11,7 +11,7 @@ from scheduler.cache.nominated import NominatedPods
 from scheduler.engine import scoring
 from scheduler.engine.extenders.deciding import filter_with, prioritize_with
 from scheduler.engine.filtering import SKIPPED_FILTERS, Filtering, layer
-from scheduler.engine.hooks import Hook, HookError
+from scheduler.engine.hooks import Hook, HookError, unanimous
 from scheduler.engine.objects import ObjectTransformers
 from scheduler.engine.profile import Profile
 from scheduler.engine.sampling import Sampler
@@ -71,12 +71,8 @@ class Decider:
             return None
         if self._nominated.at_or_above(pod.priority) or self._nominations.node_of(pod):
             return None
-        parts: list[object] = [pod.requests]
-        for hook in hooks:
-            if (part := hook.notify(cycle)) is None:
-                return None
-            parts.append(part)
-        return parts
+        parts = unanimous(hooks, cycle)
+        return None if parts is None else [pod.requests, *parts]
 
     def _carry_on(self, signature: object, cycle: Cycle) -> Decision | None:
         streak, self._streak = self._streak, None
@@ -196,7 +192,8 @@ class Decider:
         if self._profile.extenders:
             decision.scores += await prioritize_with(self._profile.extenders, cycle, feasible)
         decision.totals = scoring.total(decision.scores, len(feasible))
-        return scoring.best(decision.totals, self._chance)
+        best = scoring.best(decision.totals)
+        return int(best[self._chance.randrange(len(best))])
 
     def _settle_on_chosen(self, decision: Decision) -> None:
         assert decision.verdicts

@@ -193,6 +193,21 @@ class Hook:
         return self.error(f"{type(error).__name__}: {error}")
 
 
+def unanimous(hooks: Iterable[Hook], cycle: Cycle) -> list[object] | None:
+    """Every hook's answer, unless one gives None or fails. For hooks that may return anything."""
+    answers = []
+    for hook in hooks:
+        try:
+            answer = hook._function(cycle)
+        except (Exception, SystemExit) as error:
+            hook.log_once(hook._raised(error, ()))
+            return None
+        if answer is None:
+            return None
+        answers.append(answer)
+    return answers
+
+
 def _describe(allowed: type) -> str:
     words: Mapping[type, str] = {
         NoneType: "None",

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Final
 
 from scheduler.engine.hooks import HookError
 from scheduler.engine.profile import ANY_CHANGE, Profile
@@ -10,6 +10,9 @@ from scheduler.queue.queue import Policy
 from scheduler.sdk import Failure, Pod, WakeUp
 
 log = logging.getLogger(__name__)
+
+_SORTABLE: Final = (int, float, str)
+_END: Final = -1
 
 
 class PluginPolicy(Policy):
@@ -19,17 +22,23 @@ class PluginPolicy(Policy):
         self._profiles = profiles
         self._report = report
 
-    def sort_key(self, pod: Pod, queued_at: float) -> Any:
-        """Any two results compare, or one odd key would break the heap for every pod."""
+    def sort_key(self, pod: Pod, queued_at: float) -> tuple[object, ...]:
+        """Any two results compare, or one odd key would break the heap for every pod.
+
+        Each part follows a mark of its type. They are not paired, since flat keys compare faster.
+        """
         hook = self._profiles[pod.scheduler_name].queue_sort
         try:
             key = hook(pod, queued_at)
-            if not all(isinstance(part, int | float | str) for part in key):
-                raise hook.error(f"a sort key holds numbers and text, unlike {key!r:.80}")
+            marked: list[object] = []
+            for part in key:
+                if not isinstance(part, _SORTABLE):
+                    raise hook.error(f"a sort key holds numbers and text, unlike {key!r:.80}")
+                marked += isinstance(part, str), part
         except HookError as error:
             log.error("pod %s goes to the back of the queue: %s", pod, error)
-            return ((2, queued_at),)
-        return tuple([(isinstance(part, str), part) for part in key])
+            return 2, queued_at, _END
+        return *marked, _END
 
     def gate(self, pod: Pod) -> Failure | None:
         profile = self._profiles[pod.scheduler_name]

@@ -1,13 +1,12 @@
 """Scoring the feasible nodes, and choosing one."""
 
-import random
 from collections.abc import Sequence
 
 import numpy as np
 
 from scheduler.engine.hooks import Hook
 from scheduler.engine.profile import Profile, Scorer
-from scheduler.sdk import MAX_SCORE, SKIP, Cycle, Nodes, Scores
+from scheduler.sdk import MAX_SCORE, SKIP, Amounts, Cycle, Mask, Nodes, Scores
 from scheduler.sdk.decision import ScoreResult
 
 
@@ -26,11 +25,10 @@ def total(results: Sequence[ScoreResult], node_count: int) -> Scores:
     return totals
 
 
-def best(totals: Scores, chance: random.Random) -> int:
-    """The position of a node with the highest total. Ties are drawn by lot."""
-    winners = (totals == totals[totals.argmax()]).nonzero()[0]  # `max` takes three times as long
-    position: int = winners.item(chance.randrange(len(winners)))
-    return position
+def best(totals: Scores) -> Amounts:
+    """The positions of the nodes with the highest total."""
+    is_best: Mask = totals == totals[totals.argmax()]  # `max` takes twice as long
+    return is_best.nonzero()[0]
 
 
 def run(scorer: Scorer, cycle: Cycle, nodes: Nodes) -> ScoreResult:

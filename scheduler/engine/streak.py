@@ -6,6 +6,7 @@ The next decision is then the last one, with the chosen node moved on by a step.
 """
 
 import random
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import starmap
 from typing import Final, NamedTuple, cast
@@ -47,6 +48,8 @@ class Streak:
         self._cycle = copy_for(first.pod, first.cycle)
         self._view = layer(first.cycle)
         self._verdicts, self._scores, self._totals = first.verdicts, [*first.scores], first.totals
+        self._best: list[int] = []
+        """The positions of the highest totals, in order. Empty if they have to be found again."""
         self._steps: list[_Step] = []
         self._copies: dict[int, int] = {}
         """By row: how many pods of the streak the node got."""
@@ -60,7 +63,7 @@ class Streak:
     def carry_on(self, signature: object, cycle: Cycle, chance: random.Random) -> Decision | None:
         """The decision as far as the choice of a node, or None if the streak is over."""
         pod, view = cycle.pod, layer(cycle)
-        if view is not self._view or signature != self._signature:
+        if view is not self._view or not _is_equal(signature, self._signature):
             return None
         of_nodes, of_pods = self._revision
         revision = view.revision
@@ -68,13 +71,14 @@ class Streak:
             revision == (of_nodes, of_pods + 1) and self._advance()
         ):
             return None
+        self._best = self._best or scoring.best(self._totals).tolist()
         decision = Decision(
             pod,
             copy_for(pod, self._cycle),
             verdicts=self._verdicts,
             scores=[*self._scores],
             totals=self._totals,
-            chosen=scoring.best(self._totals, chance),
+            chosen=self._best[chance.randrange(len(self._best))],
         )
         self._note(decision)
         return decision
@@ -138,6 +142,10 @@ class Streak:
             self._normalize([each.raw for each in self._scores])
         elif gain:
             self._totals = _with_more(self._totals, position, gain)
+            if gain > 0:
+                self._best = [position]
+            elif self._best:
+                del self._best[bisect_left(self._best, position)]
 
     def _rule_out(self, row: int, step: _Step) -> bool:
         """False if no choice is left: then nothing is scored, which is an ordinary cycle's job."""
@@ -161,11 +169,18 @@ class Streak:
             scoring.normalize(scorer, self._cycle, nodes, scores)
             for scorer, scores in zip(self._scorers(), raw, strict=True)
         ]
-        self._totals = scoring.total(self._scores, len(nodes))
+        self._totals, self._best = scoring.total(self._scores, len(nodes)), []
 
     def _scorers(self) -> list[Scorer]:
         took_part = {each.plugin for each in self._scores}
         return [each for each in self._profile.scorers if each.hook.plugin in took_part]
+
+
+def _is_equal(signature: object, other: object) -> bool:
+    try:
+        return bool(signature == other)
+    except Exception:  # a plugin signs with an array, say
+        return False
 
 
 def _with_more(scores: Scores, position: int, change: int) -> Scores:

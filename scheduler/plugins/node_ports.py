@@ -31,6 +31,8 @@ _TAKEN: Final = Rejected("node(s) didn't have free ports for the requested pod p
 
 
 def _occupied(pod: Pod) -> dict[_Key, int]:
+    if not pod.host_ports:
+        return {}
     return {(each.protocol, each.port, ip): 1 for each in pod.host_ports for ip in (each.ip, None)}
 
 

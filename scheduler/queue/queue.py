@@ -34,7 +34,7 @@ _FORCED: Final = "ForceActivate"
 class Policy(Protocol):
     """What the plugins say about queued pods. None of it raises."""
 
-    def sort_key(self, pod: Pod, queued_at: float) -> Any: ...
+    def sort_key(self, pod: Pod, queued_at: float) -> tuple[object, ...]: ...
 
     def gate(self, pod: Pod) -> Failure | None: ...
 
@@ -215,7 +215,7 @@ class Queue:
         if entry.first_active_at is None:
             entry.first_active_at = self._clock()
         self._move(entry, State.BACKOFF if resting else State.ACTIVE, cause)
-        key = self._policy.sort_key(entry.pod, entry.queued_at), entry.turn
+        key = *self._policy.sort_key(entry.pod, entry.queued_at), entry.turn
         if not resting:
             self._active.push(entry, key)
             return

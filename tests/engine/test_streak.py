@@ -278,10 +278,13 @@ def test_a_plugin_that_fails_on_an_imagined_cluster_costs_no_pod():
         assert all(cluster.node_of(f"p{index}") for index in range(5))
 
 
-def test_a_signature_that_raises_costs_no_pod():
+@pytest.mark.parametrize(
+    "sign", [lambda: {}["team"], lambda: np.arange(2)], ids=["raises", "array"]
+)
+def test_a_broken_signature_costs_no_pod(sign):
     class Broken(Unsigned):
         def signature(self, cycle):
-            raise KeyError("team")
+            return sign()
 
     with Cluster(*NODES, plugins=[Broken]) as cluster:
         cluster.add(*replicas(3, cpu=1))
