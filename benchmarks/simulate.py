@@ -14,6 +14,7 @@ import click
 
 from benchmarks import workloads
 from benchmarks.validity import violations
+from scheduler.sandbox.api import Object
 
 TARGET: Final = 3000
 _COUNT = click.IntRange(min=1)
@@ -38,7 +39,7 @@ def main(nodes: int, pods: int, runs: int, chosen: tuple[str, ...]) -> None:
         cluster = workloads.generate(workload, nodes, pods)
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "cluster.json")
-            items = [*cluster.nodes, *cluster.others, *cluster.pending]
+            items = [*cluster.nodes, *map(_stored, cluster.others), *cluster.pending]
             file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
             seconds, cpu = zip(*(_run(file, cluster) for _ in range(runs)), strict=True)
         click.echo(
@@ -46,6 +47,11 @@ def main(nodes: int, pods: int, runs: int, chosen: tuple[str, ...]) -> None:
             f"{pods / statistics.median(seconds):,.0f} pods/s (target {TARGET:,}), "
             f"{statistics.median(cpu) / pods * 1e3:.3f} ms of CPU a pod"
         )
+
+
+def _stored(obj: Object) -> Object:
+    """Without a UID, a ReplicaSet would be a new version, which replaces the pods that it has."""
+    return {**obj, "metadata": {"uid": obj["metadata"]["name"], **obj["metadata"]}}
 
 
 def _run(file: Path, cluster: workloads.Cluster) -> tuple[float, float]:

@@ -89,14 +89,18 @@ class Layer(View):
         return self.store(kind).find(heading)
 
     def summary(self, summary: type[S]) -> S:
-        stores = [self.store(kind) for kind in summary.kinds]
-        if not all(summary in store.summaries for store in stores):
-            instance = summary()
-            for obj in (obj for store in stores for obj in store.find(...)):
-                instance.update(None, obj)
-            for store in stores:
-                store.summaries[summary] = instance
-        return cast(S, stores[0].summaries[summary])
+        for kind in summary.kinds:
+            if (instance := self.store(kind).summaries.get(summary)) is None:
+                return self._summarize(summary)
+        return cast(S, instance)
+
+    def _summarize(self, summary: type[S]) -> S:
+        instance, stores = summary(), [self.store(kind) for kind in summary.kinds]
+        for obj in (obj for store in stores for obj in store.find(...)):
+            instance.update(None, obj)
+        for store in stores:
+            store.summaries[summary] = instance
+        return instance
 
     def store(self, kind: Kind[T]) -> Store[T]:
         if kind not in self._stores:

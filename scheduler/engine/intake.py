@@ -4,6 +4,8 @@ import logging
 from collections.abc import Container
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from scheduler.cache.cache import Cache
 from scheduler.engine.binding import BindingCycles
 from scheduler.engine.changes import change_between
@@ -136,7 +138,7 @@ class Intake:
 
     def _put_bound_pod(self, pod: Pod) -> None:
         if (lean := without_results(pod.annotations)) is not pod.annotations:
-            pod = pod.replace(annotations=lean)
+            pod = replace(pod, annotations=lean)
         if not pod.stand_in_of and self._cache.refresh_pod(pod):
             return
         was_assumed = pod.uid in self._cache.assumed

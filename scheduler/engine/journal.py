@@ -13,6 +13,7 @@ from scheduler.engine.settings import AnnotationSettings
 from scheduler.explain import annotations, keys, summary
 from scheduler.explain.record import CALLS, Record
 from scheduler.explain.ring import Ring
+from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import MERGE_PATCH, PODS, ApiError, Decision, Pod
 
@@ -59,7 +60,7 @@ class Journal:
             return {}
         added = {keys.SUMMARY: summary.as_annotation(record)}
         is_crowded = (pod.annotations or others) and (
-            keys.size_of({**pod.annotations, **others, **added}) > keys.MOST_BYTES
+            keys.size_of({**pod.annotations, **others, **added}) > MOST_ANNOTATION_BYTES
         )
         return {} if is_crowded else added
 

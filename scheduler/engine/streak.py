@@ -21,6 +21,7 @@ from scheduler.engine import scoring
 from scheduler.engine.filtering import checked_rejections, layer
 from scheduler.engine.hooks import HookError
 from scheduler.engine.profile import Profile, Scorer
+from scheduler.explain.record import RUNNERS_UP
 from scheduler.sdk import Amounts, Cycle, Decision, Mask, Scores
 from scheduler.sdk.cycle import copy_for
 from scheduler.sdk.decision import FilterResult, ScoreResult, Verdicts
@@ -79,6 +80,7 @@ class Streak:
             scores=[*self._scores],
             totals=self._totals,
             chosen=self._best[chance.randrange(len(self._best))],
+            tied=self._best[: 1 + RUNNERS_UP],
         )
         self._note(decision)
         return decision

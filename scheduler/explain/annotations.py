@@ -8,6 +8,7 @@ from typing import Final
 from scheduler.explain import keys
 from scheduler.explain.record import Record
 from scheduler.explain.simulator import Results
+from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.model.names import check_qualified_name
 
 _MOST_BYTES: Final = 192 * 1024
@@ -31,10 +32,10 @@ def render(record: Record, present: Mapping[str, str], prefix: str) -> dict[str,
     attempt = _Attempt(record, present, prefix)
     rewritten = {*attempt.entry(0), history_key(prefix), keys.OMITTED}
     kept = keys.size_of({key: value for key, value in present.items() if key not in rewritten})
-    room = min(_MOST_BYTES, keys.MOST_BYTES - _LEFT_FOR_OTHERS - kept) - _FOR_THE_NOTE
+    room = min(_MOST_BYTES, MOST_ANNOTATION_BYTES - _LEFT_FOR_OTHERS - kept) - _FOR_THE_NOTE
     if attempt.size(0) > room:
         note = {keys.OMITTED: "everything: the record does not fit beside the other annotations"}
-        return note if keys.size_of({**present, **note}) <= keys.MOST_BYTES else {}
+        return note if keys.size_of({**present, **note}) <= MOST_ANNOTATION_BYTES else {}
 
     count, cuts = attempt.nodes_that_fit(room), list(attempt.cuts)
     room -= attempt.size(count)

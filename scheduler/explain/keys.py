@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Final, Literal, get_args
 
+from scheduler.model.frozen import EMPTY
+
 REQUEST: Final = "scheduler.berth/explain"
 SUMMARY: Final = "scheduler.berth/decision"
 OMITTED: Final = "scheduler.berth/explain-omitted"
@@ -13,9 +15,6 @@ CUSTOM: Final = "scheduler.berth/custom-results"
 Prefix = Literal["kube-scheduler-simulator.sigs.k8s.io/", "scheduler-simulator/"]
 PREFIXES: Final[tuple[Prefix, ...]] = get_args(Prefix)
 
-MOST_BYTES: Final = 256 * 1024
-"""The API server's limit for all of an object's annotations together."""
-
 
 def asks_for_all(annotations: Mapping[str, str]) -> bool:
     return annotations.get(REQUEST) == "full"
@@ -23,8 +22,12 @@ def asks_for_all(annotations: Mapping[str, str]) -> bool:
 
 def without_results(annotations: Mapping[str, str]) -> Mapping[str, str]:
     """Less the explanations, which wake no pod and are not worth caching."""
-    if annotations.keys().isdisjoint((SUMMARY, OMITTED, TRANSFORMATIONS)):
-        return annotations
+    if OMITTED not in annotations and TRANSFORMATIONS not in annotations:
+        if SUMMARY not in annotations:
+            return annotations
+        rest = {**annotations}
+        del rest[SUMMARY]
+        return rest or EMPTY
     own = {SUMMARY, OMITTED, TRANSFORMATIONS, CUSTOM, *annotations.get(CUSTOM, "").split(",")}
     return {k: v for k, v in annotations.items() if k not in own and not k.startswith(PREFIXES)}
 

@@ -6,10 +6,11 @@ from typing import Any, Final, NamedTuple
 from msgspec import Struct, field
 
 from scheduler.model.frozen import empty
-from scheduler.sdk import Decision, Slot
+from scheduler.sdk import Decision, Scores, Slot
 from scheduler.sdk.decision import ScoreResult, Transformation, Verdicts
 
 RUNNERS_UP: Final = 2
+_TAKEN: Final = -(2**63)
 
 
 class Call(NamedTuple):
@@ -44,15 +45,25 @@ def ranking(decision: Decision, count: int) -> list[Ranked]:
     """The winner, and then the best of the rest. Empty if nothing was scored."""
     if decision.totals is None or decision.verdicts is None:
         return []
-    names, rows = decision.verdicts.node_names, decision.verdicts.feasible
-    left, position, ranked = decision.totals.copy(), decision.chosen, []
-    for place in range(min(count, len(left))):
-        if place:
-            left[position] = -(2**63)
-            position = int(left.argmax())  # for a few nodes, far quicker than sorting
+    names, rows, totals = decision.verdicts.node_names, decision.verdicts.feasible, decision.totals
+    ranked = []
+    for position in _best_first(totals, decision.chosen, decision.tied, count):
         scores = [weight * column.item(position) for _, weight, _, column in decision.scores]
-        ranked.append(Ranked(names[rows.item(position)], left.item(position), scores))
+        ranked.append(Ranked(names[rows.item(position)], totals.item(position), scores))
     return ranked
+
+
+def _best_first(totals: Scores, chosen: int, tied: Sequence[int], count: int) -> list[int]:
+    order = [chosen, *tied]
+    if chosen in tied:
+        del order[order.index(chosen, 1)]
+    if len(order) < min(count, len(totals)):
+        left = totals.copy()
+        left[order] = _TAKEN
+        while len(order) < min(count, len(totals)):
+            order.append(int(left.argmax()))  # for a few nodes, far quicker than sorting
+            left[order[-1]] = _TAKEN
+    return order[:count]
 
 
 class Record(Struct, eq=False):

@@ -9,13 +9,13 @@ from http import HTTPStatus
 import msgspec
 
 from scheduler.kube.client import Client
+from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Json, Object
 from scheduler.model.pod import Pod
 
 log = logging.getLogger(__name__)
 
-ANNOTATIONS_LIMIT = 256 * 1024
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _KEY_NAME = re.compile(r"[a-z0-9](?:[-a-z0-9_.]{0,61}[a-z0-9])?")
@@ -137,8 +137,8 @@ def _annotations_problem(present: Mapping[str, str], added: Mapping[str, str]) -
         size = sum(len(f"{key}{value}".encode()) for key, value in {**present, **added}.items())
     except UnicodeEncodeError:
         return "a value is not valid Unicode"
-    if size > ANNOTATIONS_LIMIT:
-        return f"its annotations would take {size} bytes, and the limit is {ANNOTATIONS_LIMIT}"
+    if size > MOST_ANNOTATION_BYTES:
+        return f"its annotations would take {size} bytes, and the limit is {MOST_ANNOTATION_BYTES}"
     return ""
 
 

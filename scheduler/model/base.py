@@ -1,12 +1,15 @@
 """What pods and nodes have in common."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Final, Self
 
 import msgspec
 
 from scheduler.model.frozen import FrozenMap, empty, freeze
 from scheduler.model.kind import Object
+
+MOST_ANNOTATION_BYTES: Final = 256 * 1024
+"""The API server's limit for all of an object's annotations together."""
 
 
 class PodOrNode(Object, frozen=True, kw_only=True):

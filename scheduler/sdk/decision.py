@@ -118,6 +118,8 @@ class Decision:
     """The weighted sum of `scores`."""
     chosen: int = 0
     """The position of `node_name` among the feasible nodes."""
+    tied: Sequence[int] = ()
+    """The first few positions with the highest total."""
     transformations: list[Transformation] = field(default_factory=list)
     claims: dict[Tally[Any], Mapping[Any, int]] = field(default_factory=dict)
 

@@ -8,6 +8,7 @@ from scheduler.config import ConfigError, load
 from scheduler.explain import keys
 from scheduler.explain.record import Record
 from scheduler.explain.ring import Ring
+from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.sdk import Transformed, Wait
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support.harness import Harness, configuration
@@ -74,7 +75,7 @@ async def test_the_summary_takes_no_write_and_can_be_turned_off():
 
 def test_the_summary_gives_way_to_a_plugins_annotations():
     ticket = plugin(pre_bind=lambda cycle, node: cycle.annotations.update(ticket="7"))
-    crowded = pod("p", annotations={"x": "x" * (keys.MOST_BYTES - 20)})
+    crowded = pod("p", annotations={"x": "x" * (MOST_ANNOTATION_BYTES - 20)})
     with Cluster(*NODES, crowded, plugins=[ticket]) as cluster:
         assert list(annotations(cluster)) == ["x", "ticket"]
 
@@ -191,7 +192,7 @@ def test_5000_nodes_and_100_failed_attempts_stay_under_the_limit_and_end_with_th
         cluster.add(pod("q", memory="100Gi", annotations=EXPLAIN))
         placed, winner = results(annotations(cluster, "q")), cluster.node_of("q")
     found = results(written)
-    assert keys.MOST_BYTES / 2 < keys.size_of(written) < keys.MOST_BYTES
+    assert MOST_ANNOTATION_BYTES / 2 < keys.size_of(written) < MOST_ANNOTATION_BYTES
     assert [each["attempt"] for each in found["result-history"]] == [written["attempt"]] == ["100"]
     note = f"all but the best {len(found['filter-result'])} of 5000 nodes; earlier attempts"
     assert written[keys.OMITTED] == note
@@ -201,12 +202,12 @@ def test_5000_nodes_and_100_failed_attempts_stay_under_the_limit_and_end_with_th
 
 @pytest.mark.parametrize("left", [0, 60, 5_000, 15_000, 40_000])
 def test_the_pods_own_annotations_come_first(left):
-    own = EXPLAIN | {"x": "x" * (keys.MOST_BYTES - keys.size_of(EXPLAIN) - 1 - left)}
+    own = EXPLAIN | {"x": "x" * (MOST_ANNOTATION_BYTES - keys.size_of(EXPLAIN) - 1 - left)}
     nodes = [node(f"node-{n}") for n in range(200)]
     with Cluster(*nodes, pod("p", annotations=own)) as cluster:
         written = annotations(cluster)
         assert cluster.node_of("p")
-    assert keys.size_of(written) <= keys.MOST_BYTES
+    assert keys.size_of(written) <= MOST_ANNOTATION_BYTES
     assert (keys.OMITTED in written, bool(results(written))) == (left > 60, left > 5000)
 
 

@@ -109,6 +109,7 @@ BROKEN = {
     "negative replicas": (DEPLOYMENT.replace(": 2", ": -2"), "line 5: Deployment web: spec.repl"),
     "too many replicas": (DEPLOYMENT.replace(": 2", ": 2000000000"), "more than 500,000 pods"),
     "a wrong apiVersion": (DEPLOYMENT.replace("apps/", ""), "write `apiVersion: apps/v1` and"),
+    "a misspelt kind": (DEPLOYMENT.replace("Deployment", "Deploymnet"), "`kind: Deployment`"),
     "a size": (
         "kind: PersistentVolume\napiVersion: v1\nmetadata: {name: v}\n"
         "spec: {capacity: {storage: 1GB}}",

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from typing import Any, Final
 
 import msgspec
@@ -93,8 +94,10 @@ class Inventory:
         if (api_version, kind) in self._known:
             return True
         namesakes = sorted(each for each in self._known if each[1].lower() == kind.lower())
-        if namesakes and "." not in api_version:  # no custom resource, so a slip or long outdated
-            raise ValueError("write `apiVersion: {}` and `kind: {}`".format(*namesakes[0]))
+        siblings = sorted(name for version, name in self._known if version == api_version)
+        alike = [(api_version, each) for each in get_close_matches(kind, siblings, cutoff=0.85)]
+        if (meant := namesakes or alike) and "." not in api_version:  # no custom resource: a slip
+            raise ValueError("write `apiVersion: {}` and `kind: {}`".format(*meant[0]))
         self.skipped[printable(f"{kind} ({api_version})" if namesakes else kind)] += 1
         return False
 

@@ -95,7 +95,8 @@ class PodTopologySpread(Plugin):
         highest = int(scores.max())
         if not highest:
             return MAX_SCORE * rated
-        return MAX_SCORE * (highest + int(scores[rated].min()) - scores) // highest * rated
+        lowest = int((scores if rated.all() else scores[rated]).min())
+        return MAX_SCORE * (highest + lowest - scores) // highest * rated
 
     def wake_ups(self) -> Iterable[WakeUp]:
         yield WakeUp(NODES, Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS)
@@ -175,7 +176,8 @@ def _labelled(nodes: Nodes, spreads: Sequence[Spread]) -> Mask:
 def _eligible(pod: Pod, spread: Spread, required: Sequence[Spread], nodes: Nodes) -> Mask:
     """The nodes whose pods count, and whose domains are in play."""
     eligible = _labelled(nodes, required)
-    if spread.constraint.node_affinity_policy == "Honor":
+    is_picky = pod.node_selector or pod.affinity.node_affinity.required
+    if is_picky and spread.constraint.node_affinity_policy == "Honor":
         eligible &= nodes.wanted_by(pod)
     if spread.constraint.node_taints_policy == "Honor":
         eligible &= nodes.untolerated_taints(pod.tolerations, hard=True) == 0

@@ -1,7 +1,7 @@
 """Finding a pod's siblings through its Services and its controller."""
 
 from collections.abc import Hashable, Iterable
-from typing import Final
+from typing import Any, ClassVar, Final
 
 import msgspec
 
@@ -37,10 +37,32 @@ _SETS: Final = (
     Kind("apps/v1", "StatefulSet", "statefulsets", decoder_for(_BySelector)),
 )
 KINDS: Final = (_SERVICES, _REPLICATION_CONTROLLERS, *_SETS)
+_ANSWERS_KEPT: Final = 1024
+
+
+class _Answers:
+    """Replicas all ask the same, so the answers are kept until one of the objects changes."""
+
+    kinds: ClassVar[tuple[Kind[Any], ...]] = KINDS
+
+    def __init__(self) -> None:
+        self.by_pod: dict[Hashable, LabelSelector | None] = {}
+
+    def update(self, old: object, new: object) -> None:
+        self.by_pod.clear()
 
 
 def siblings_of(pod: Pod, view: View) -> LabelSelector | None:
     """What all the Services that select the pod, and its controller, have in common."""
+    answers, question = view.summary(_Answers).by_pod, (pod.namespace, pod.labels, pod.owners)
+    if question not in answers:
+        if len(answers) >= _ANSWERS_KEPT:
+            answers.clear()
+        answers[question] = _find_siblings(pod, view)
+    return answers[question]
+
+
+def _find_siblings(pod: Pod, view: View) -> LabelSelector | None:
     labels: dict[str, str] = {}
     for label in pod.labels.items():
         for service in view.find(_SERVICES, (pod.namespace, label)):
