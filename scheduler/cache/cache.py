@@ -62,7 +62,7 @@ class Cache(Layer):
         return old
 
     def pod(self, uid: str) -> Pod | None:
-        placed = self._ledger.get(uid)
+        placed = self._ledger.own.get(uid)
         return placed.pod if placed else None
 
     def assume(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> Pod:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import compress
 from operator import attrgetter
 from typing import Any, Final
 
@@ -30,12 +31,13 @@ def charge(pod: Pod) -> Resources:
 
 @lru_cache(maxsize=4096)
 def _at_priority(requests: Resources, priority: int) -> Mapping[tuple[str, int], int]:
-    return freeze({(resource, priority): amount for resource, amount in requests.items()})
+    charged = _with_slot(requests)
+    return freeze({(resource, priority): amount for resource, amount in charged.items()})
 
 
 REQUESTED: Final = Tally(charge)
 EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
-    lambda pod: None if pod.stand_in_of else _at_priority(charge(pod), pod.priority),
+    lambda pod: None if pod.stand_in_of else _at_priority(pod.requests, pod.priority),
     index=lambda key: key[:1],
 )
 """Requests by resource and priority, filed under the resource."""
@@ -140,11 +142,11 @@ class Ledger:
 
     def _count(self, placed: Placed, sign: int) -> None:
         self.changes += 1
-        for tally, amounts in zip(self._tallies, placed.entries, strict=True):
-            if amounts:
-                if tally not in self._counts:
-                    self._counts[tally] = self.counts(tally).fork()
-                self._counts[tally].add(placed.pod.node_name, amounts, sign)
+        node_name, entries = placed.pod.node_name, placed.entries
+        for tally, amounts in compress(zip(self._tallies, entries, strict=True), entries):
+            if tally not in self._counts:
+                self._counts[tally] = self.counts(tally).fork()
+            self._counts[tally].add(node_name, amounts, sign)
         self.matches.add(placed.pod, sign)
 
     def _entries(self, pod: Pod, claims: Claims) -> tuple[Mapping[Any, int], ...]:

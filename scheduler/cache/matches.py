@@ -45,8 +45,9 @@ class Matches:
     def add(self, pod: Pod, sign: int) -> None:
         pod_class = PodClass.of(pod)
         self._classes.add(pod.node_name, {pod_class: sign})
-        row = self._rows.row_of.get(pod.node_name)
-        if row is None or not self._columns or self._layout != self._rows.layout:
+        if not self._columns or self._layout != self._rows.layout:
+            return
+        if (row := self._rows.row_of.get(pod.node_name)) is None:
             return
         for anchor in LabelSelector.anchors_of(pod.labels):
             for query in self._queries[anchor]:

@@ -23,8 +23,10 @@ class BindingSteps:
         self._pod = placement.cycle.pod
         self._writer = writer
         self._has_annotated = False
-        binders = (each for each in self._profile.extenders if each.wants("bind", self._pod))
-        self._extender = None if self._pod.stand_in_of else next(binders, None)
+        self._extender: Extender | None = None
+        if self._profile.extenders and not self._pod.stand_in_of:
+            binders = (each for each in self._profile.extenders if each.wants("bind", self._pod))
+            self._extender = next(binders, None)
 
     async def prepare(self) -> Failure | None:
         """The wait on Permit, PreBind, and the one write of what PreBind changed."""
@@ -44,7 +46,7 @@ class BindingSteps:
         annotations.update(
             self._profile.journal.summary(self._pod, placement.attempt.record, annotations)
         )
-        if early or not labels.items() <= self._pod.labels.items():
+        if early or (labels and not labels.items() <= self._pod.labels.items()):
             await self._patch(labels=labels, annotations=annotations if self._extender else EMPTY)
         return None
 

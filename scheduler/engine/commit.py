@@ -56,8 +56,8 @@ class Committer:
         pod, node = attempt.entry.pod, self._cache.node(decision.node_name or "")
         if node is None:
             raise HookError(f'plugin "{planner}" planned for {decision.node_name}, which is gone')
-        meddlers = [planner, *(each.plugin for each in decision.transformations)]
-        self._room.check_not_invented(pod, node, filter(None, meddlers))
+        meddlers = [each.plugin for each in decision.transformations]
+        self._room.check_not_invented(pod, node, [planner, *meddlers] if planner else meddlers)
         placed = self._cache.assume(pod, node.name, decision.claims)
         if self._queue.nominations.node_of(pod) == node.name:
             self._queue.nominations.set(pod, "")  # no room comes free, so no one is woken

@@ -103,7 +103,7 @@ class Hook:
             result = self._function(*args)
         except (Exception, SystemExit) as error:
             raise self._raised(error, args) from error
-        if self._is_traced:
+        if self._is_traced and args[0].get(CALLS) is not None:
             self._trace(args[0], result)
         return result if type(result) in self._passed else self._checked(result)
 
@@ -134,7 +134,7 @@ class Hook:
             raise self._raised(error, args) from error  # it awaited something that was cancelled
         except (Exception, SystemExit) as error:
             raise self._raised(error, args) from error
-        if self._is_traced:
+        if self._is_traced and args[0].get(CALLS) is not None:
             self._trace(args[0], result)
         return result if type(result) in self._passed else self._checked(result)
 
@@ -168,6 +168,8 @@ class Hook:
             raise
 
     def _checked(self, result: Any) -> Any:
+        if result is SKIP and Code in self._returns:
+            return result
         if isinstance(result, CoroutineType):
             result.close()
             raise self.error("this hook must be a plain `def`, not an `async def`")

@@ -175,7 +175,7 @@ class Intake:
     def _announce(self, kind: Kind[Any], old: Node | Pod | None, new: Node | Pod) -> None:
         if change := change_between(old, new) if old else Change.ADDED:
             self._queue.notify(ClusterEvent(kind, change, old, new))
-            if change & _MAY_SPOIL_A_NODE:
+            if self._queue.nominations and change & _MAY_SPOIL_A_NODE:
                 self._recheck_nominees(new.node_name if isinstance(new, Pod) else new.name)
 
     def _recheck_nominees(self, node_name: str) -> None:

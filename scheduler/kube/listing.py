@@ -56,6 +56,7 @@ async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncGe
     try:
         while next_page := (page := decode_page(await coming)).metadata.next_page:
             coming = fetch(next_page)
+            await asyncio.sleep(0)  # or the request would go out only when the caller next waits
             yield page
         yield page
     finally:

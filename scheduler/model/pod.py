@@ -8,7 +8,7 @@ from msgspec import field
 
 from scheduler.model.affinity import Affinity, SpreadConstraint
 from scheduler.model.base import PodOrNode
-from scheduler.model.frozen import Frozen, empty
+from scheduler.model.frozen import Frozen, FrozenMap, empty
 from scheduler.model.quantity import Resources
 from scheduler.model.taints import Toleration
 from scheduler.model.volume import Volume
@@ -91,6 +91,15 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
         "limits",
         "node_selector",
     )
+
+    def __post_init__(self) -> None:
+        """Pods are made by the thousand, and nearly all have nothing left to freeze."""
+        if not (
+            FrozenMap is type(self.labels) is type(self.annotations) is type(self.node_selector)
+            and FrozenMap is type(self.requests) is type(self.limits)
+            and FrozenMap is type(self.non_zero_requests) is type(self.incoming_requests)
+        ):
+            super().__post_init__()
 
     @property
     def terminating(self) -> bool:

@@ -13,6 +13,9 @@ class Nominations:
         self._pods: dict[str, Pod] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
 
+    def __len__(self) -> int:
+        return len(self._pods)
+
     def node_of(self, pod: Pod) -> str:
         nominated = self._pods.get(pod.uid)
         return nominated.node_name if nominated else ""
@@ -23,6 +26,8 @@ class Nominations:
     def set(self, pod: Pod, node_name: str) -> Pod | None:
         """An empty name ends the nomination. If the pod gives up a node, returns it as it was."""
         old = self._pods.pop(pod.uid, None)
+        if not (old or node_name):
+            return None
         if old:
             del self._by_node[old.node_name][old.uid]
             if not self._by_node[old.node_name]:

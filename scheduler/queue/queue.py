@@ -231,10 +231,13 @@ class Queue:
     def _move(self, entry: Entry, state: State, cause: str = "") -> None:
         if cause and state is not entry.state:
             self.arrivals[cause, state] += 1
-        self._active.discard(entry)
-        self._resting.discard(entry)
-        self._deadlines.discard(entry)
-        self._listeners.remove(entry)
+        if entry.state is State.ACTIVE:
+            self._active.discard(entry)
+        elif entry.state is not State.IN_FLIGHT:
+            self._resting.discard(entry)
+            self._deadlines.discard(entry)
+        if entry.listens_to:
+            self._listeners.remove(entry)
         self.sizes[entry.state] -= 1
         self.sizes[state] += 1
         entry.state = state
