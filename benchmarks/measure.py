@@ -10,7 +10,7 @@ The method, which is the same for both:
 - **No watch.** One would cost the API server an encoding per pod, which a scheduler that reads the
   same format gets for free. The store's revision is sampled instead. Afterwards the resourceVersion
   of each pod and Event, which is the revision that wrote it, says when that was.
-- **The clock** starts when the scheduler reports ready or at its first bind, whichever is earlier.
+- **The clock** starts when the scheduler reports ready or at its first write, whichever is earlier.
   It is read at the last bind and at the last Event.
 - **CPU** is the scheduler's user and system time from the start of the clock to its last write.
   What it used before, to load and to list the cluster, is start-up and is shown apart.
@@ -94,7 +94,9 @@ class Bench:
         timeline = recorder.timeline
         binds = [_revision(pod) for pod in pods if pod["metadata"]["name"] in names]
         first_bind = timeline.time_of(min(binds))
-        start = first_bind if contender.settles else min(ready, first_bind)
+        refusals = [_revision(pod) for pod in pods if not pod["spec"].get("nodeName")]
+        first_write = timeline.time_of(min(binds + refusals))
+        start = first_bind if contender.settles else min(ready, first_write)
         last_bind = timeline.time_of(max(binds))
         last_write = max(last_bind, timeline.time_of(max(map(_revision, events))))
         startup_cpu = timeline.cpu_at(start)

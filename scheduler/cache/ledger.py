@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from scheduler.cache.counts import Counts, Raised
 from scheduler.cache.matches import Matches, PodClass
+from scheduler.cache.recent import Recent
 from scheduler.cache.rows import Rows
 from scheduler.model.frozen import EMPTY, freeze
 from scheduler.sdk import POD_SLOTS, Amounts, Claims, PluginError, Pod, Resources, Tally
@@ -42,12 +43,13 @@ EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
 )
 """Requests by resource and priority, filed under the resource."""
 
+Entries = tuple[Mapping[Any, int], ...]
 _standing: Final = attrgetter("node_name", *PodClass._fields)
 
 
 class Placed(Struct, frozen=True, gc=False):
     pod: Pod
-    entries: tuple[Mapping[Any, int], ...]
+    entries: Entries
     """What it added to each tally, so that exactly that is taken back."""
 
 
@@ -67,7 +69,7 @@ class Ledger:
         self.own: dict[str, Placed | None] = {}
         """By UID. None hides a pod of the parent."""
         self._on_node: dict[str, dict[str, Pod]] = {}
-        self._latest: tuple[Mapping[Any, int], ...] = (EMPTY,) * len(self._tallies)
+        self._latest: Entries = (EMPTY,) * len(self._tallies)
         """The last pod's entries, which the next one is likely to share."""
         self.changes = 0
         """To its counts. A new version of a pod that counts the same is none."""
@@ -94,7 +96,9 @@ class Ledger:
 
     def put(self, pod: Pod, claims: Claims = EMPTY) -> None:
         """Adds a pod to `pod.node_name`, in place of an earlier version of it."""
-        self.restore(Placed(pod, self._entries(pod, claims)))
+        old = self.get(pod.uid)
+        self._latest = self._entries(pod, claims, old.entries if old else self._latest)
+        self.restore(Placed(pod, self._latest))
 
     def refresh(self, pod: Pod) -> None:
         """For a later version that counts for exactly the same."""
@@ -149,30 +153,37 @@ class Ledger:
             self._counts[tally].add(node_name, amounts, sign)
         self.matches.add(placed.pod, sign)
 
-    def _entries(self, pod: Pod, claims: Claims) -> tuple[Mapping[Any, int], ...]:
+    def _entries(self, pod: Pod, claims: Claims, likely: Entries) -> Entries:
         """Whatever is wrong with a plugin's tally shows here, before any total has changed."""
-        entries = []
-        for tally, latest in zip(self._tallies, self._latest, strict=True):
+        entries, is_as_likely = [], True
+        for tally, guess in zip(self._tallies, likely, strict=True):
             try:
-                entry = tally.count and tally.count(pod)
+                entry = (tally.count and tally.count(pod)) or EMPTY
                 if claims and tally in claims:
                     entry = Counter(entry)
                     entry.update(claims[tally])
-                if entry and entry is not latest:
-                    entry = _checked(tally, freeze(entry))
-                entries.append(entry or EMPTY)
+                if entry is guess or entry == guess:
+                    entries.append(guess)
+                    continue
+                entries.append(_checked(tally, freeze(entry)))
             except Exception:
                 log.exception("pod %s is left out of the tally that %r keeps", pod, tally.count)
                 entries.append(EMPTY)
-        if (fresh := tuple(entries)) != self._latest:
-            self._latest = _shared(fresh)
-        return self._latest
+            is_as_likely = False
+        return likely if is_as_likely else _shared(tuple(entries))
 
 
-@lru_cache(maxsize=4096)
-def _shared(entries: tuple[Mapping[Any, int], ...]) -> tuple[Mapping[Any, int], ...]:
+_SHARED: Final = Recent[tuple[int, ...], Entries](4096)
+
+
+def _shared(entries: Entries) -> Entries:
     """One for each pod would be most of what a full garbage collection visits."""
-    return entries
+    key = tuple(
+        map(id, entries)
+    )  # `_checked` has made equal ones the same, and the value pins them
+    if (known := _SHARED.recall(key)) is None:
+        _SHARED.keep(key, known := entries)
+    return known
 
 
 @lru_cache(maxsize=4096)  # which also lets the pods of one shape share their entries

@@ -33,13 +33,10 @@ _OF_PODS: Final[_Fields] = {
     Change.OTHER: attrgetter(*_OTHER),
 }
 _all_of_a_pod: Final = attrgetter("labels", "annotations", "requests", "tolerations", *_OTHER)
-_NONE: Final = Change(0)
 
 
 def change_between(old: Node | Pod, new: Node | Pod) -> Change:
-    if isinstance(new, Pod) and isinstance(old, Pod) and new.differs_only_in_version(old):
-        return _NOTHING
     if isinstance(new, Pod) and _all_of_a_pod(old) == _all_of_a_pod(new):  # as after every bind
-        return _NONE
+        return _NOTHING
     fields = _OF_NODES if isinstance(new, Node) else _OF_PODS
     return Change(sum(change for change, read in fields.items() if read(old) != read(new)))

@@ -28,7 +28,7 @@ class Plan:
         self._committer = committer
         self._outcomes = outcomes
         self._open = {head.entry.pod.uid: head}
-        self._rejected_by: dict[str, dict[str, Code]] = {}
+        self._rejected_by: dict[str, Code] = {}
         self._has_committed = False
         self._fitting = 0
         self._latest: Decision | None = None
@@ -46,9 +46,9 @@ class Plan:
             and cycle.pod.uid in self._open
             and self._queue.is_gated(self._head.entry)
         )
-        for uid, attempt in self._open.items():
+        for attempt in self._open.values():
             if failure and failure.rejected_by:
-                rejected_by = {**self._rejected_by.get(uid, {}), **failure.rejected_by}
+                rejected_by = {**self._rejected_by, **failure.rejected_by}
                 self._outcomes.failed(attempt, Failure(failure.message, rejected_by), None)
             elif failure:
                 self._outcomes.failed(attempt, failure)
@@ -57,13 +57,12 @@ class Plan:
         return bool(failure) or head_must_wait or cycle.pod.uid not in self._open
 
     def note(self, decision: Decision) -> None:
-        """A pod that fitted nowhere is woken by the filters that said so, as it would be alone."""
+        """Filters that left one pod no node wake them all: room for another may free its place."""
         attempt = self._open.get(decision.pod.uid)
         if attempt and decision.failure:
             if attempt.record is None:
                 attempt.note(decision)
-            heard = self._rejected_by.setdefault(decision.pod.uid, {})
-            heard.update(decision.failure.rejected_by or {})
+            self._rejected_by.update(decision.failure.rejected_by or {})
         elif attempt:
             self._fitting += 1
             if self._latest and self._fitting > KEPT_WHOLE + 1:

@@ -94,7 +94,8 @@ class Profile:
 
     def _signatures(self) -> tuple[Hook, ...] | None:
         deciding = {hook.plugin for name in _DECIDING for hook in self._hooks(name)}
-        signing = tuple(hook for hook in self._hooks("signature") if hook.plugin in deciding)
+        sound = {name for name in deciding if _signs_for_itself(type(self.plugins[name]))}
+        signing = tuple(hook for hook in self._hooks("signature") if hook.plugin in sound)
         is_per_node = self.node_filters or any(each.per_node for each in self.scorers)
         if is_per_node or self.extenders or self._wrappers.touch(_DECIDING):
             return None
@@ -119,6 +120,12 @@ class Profile:
                 yield Scorer(
                     hook, array_form is None, self._wrapped(name, "normalize_scores"), weight
                 )
+
+
+def _signs_for_itself(plugin: type[Plugin]) -> bool:
+    """A parent's signature cannot know what a subclass's hooks read."""
+    nearest = next(each for each in plugin.__mro__ if vars(each).keys() & {"signature", *_DECIDING})
+    return "signature" in vars(nearest)
 
 
 def build_plugin(settings: PluginSettings, handle: Handle) -> Plugin:

@@ -61,7 +61,7 @@ class Pool:
                 if method != "GET":
                     raise
         async with asyncio.timeout(deadline - time.monotonic()):
-            fresh = await self._connect(context)
+            fresh = await self._connect(context, deadline)
         return await self._exchange(fresh, request, message, deadline - time.monotonic())
 
     async def aclose(self) -> None:
@@ -113,7 +113,7 @@ class Pool:
                 return
             self._idle.popleft().abort()
 
-    async def _connect(self, context: ssl.SSLContext | None) -> Connection:
+    async def _connect(self, context: ssl.SSLContext | None, deadline: float) -> Connection:
         """Tries each address, starting with the one that worked last. uvloop cannot race them."""
         if self._closed:
             raise CutError
@@ -122,9 +122,12 @@ class Pool:
         )
         addresses = [str(address[0]) for *_, address in found]
         *others, last = sorted(addresses, key=lambda address: address != self._good_address)
-        for address in others:
-            try:
-                return await self._connect_to(address, context)
+        for tried, address in enumerate(others):
+            try:  # one that stays silent must leave time for the rest
+                async with asyncio.timeout(
+                    (deadline - time.monotonic()) / (len(addresses) - tried)
+                ):
+                    return await self._connect_to(address, context)
             except ssl.SSLError:
                 raise
             except OSError:

@@ -260,6 +260,16 @@ def test_one_plugin_without_a_signature_turns_streaks_off():
         assert cluster.plugin(Teams).asked == 10
 
 
+def test_a_subclass_that_decides_otherwise_does_not_inherit_the_signature():
+    class Stricter(Teams):
+        def filter_nodes(self, cycle, nodes):
+            return {Rejected("too late"): np.full(len(nodes), cycle.pod.name == "p2")}
+
+    with Cluster(*NODES, plugins=[Stricter]) as cluster:
+        cluster.add(*replicas(3, cpu=1))
+        assert cluster.node_of("p2") is None
+
+
 def test_a_pod_that_asks_for_the_whole_record_gets_an_ordinary_cycle():
     asking = {"annotations": {"scheduler.berth/explain": "full"}}
     with Cluster(*NODES, plugins=[Teams]) as cluster:
@@ -268,7 +278,10 @@ def test_a_pod_that_asks_for_the_whole_record_gets_an_ordinary_cycle():
 
 
 def test_a_plugin_that_fails_on_an_imagined_cluster_costs_no_pod():
-    class Literal(Signed):
+    class Literal(Plugin):
+        def signature(self, cycle):
+            return ()
+
         def score_nodes(self, cycle, nodes):
             assert not np.any(nodes.copies)
             return np.zeros(len(nodes), dtype=np.int64)

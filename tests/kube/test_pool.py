@@ -226,6 +226,21 @@ async def test_each_address_of_a_name_is_tried(peer, caplog, monkeypatch):
 
 @pytest.mark.parametrize("peer", ["https"], indirect=True)
 @on_both_loops
+async def test_a_silent_address_leaves_time_for_the_next(peer, caplog, monkeypatch):
+    async def resolve(_loop, _host, port, **_):
+        return [(0, 0, 0, "", (address, port)) for address in ("::1", "127.0.0.1")]
+
+    monkeypatch.setattr(pool, "CONNECT_TIMEOUT", 600)
+    async with peer.client() as client:
+        with monkeypatch.context() as patch, socket.socket(socket.AF_INET6) as silent:
+            silent.bind(("::1", peer.server.sockets[0].getsockname()[1]))
+            silent.listen()
+            patch.setattr(type(asyncio.get_running_loop()), "getaddrinfo", resolve)
+            assert await client.request("GET", "/", timeout=3) == b"ok"
+
+
+@pytest.mark.parametrize("peer", ["https"], indirect=True)
+@on_both_loops
 async def test_a_server_that_is_down_or_mute_is_named(peer, caplog, monkeypatch):
     monkeypatch.setattr(pool, "CONNECT_TIMEOUT", 0.1)
     Authority(peer.folder / "ca")

@@ -56,3 +56,18 @@ def test_a_preemptor_takes_room_that_comes_free_elsewhere():
         assert cluster.node_of("p") is None
         cluster.delete(peer)
         assert cluster.node_of("p") == "b"
+
+
+def test_a_gang_is_retried_when_room_for_one_member_frees_a_place_for_another():
+    gang = "gang.scheduling.koordinator.sh"
+    terms = {f"{gang}/name": "g", f"{gang}/min-available": "2"}
+    wide = pod("wide", cpu=3, memory="1Gi", annotations=terms)
+    deep = pod("deep", cpu=1, memory="3Gi", annotations=terms)
+    leaving = pod("leaving", cpu=3, memory="1Gi", nodeName="b")
+    staying = pod("staying", cpu=1, memory="3Gi", nodeName="b")
+    nodes = node("a", cpu=3, memory="3Gi"), node("b", cpu=4, memory="4Gi")
+    with Cluster(*nodes, leaving, staying, wide, deep) as cluster:
+        cluster.advance(20)
+        cluster.delete(leaving)
+        cluster.advance(20)
+        assert (cluster.node_of("wide"), cluster.node_of("deep")) == ("b", "a")

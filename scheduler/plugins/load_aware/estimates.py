@@ -41,6 +41,7 @@ class Estimates:
         self._args = args
         self._under_koordinator = args.source == "NodeMetric"
         self._estimator = estimator
+        self.learns = type(estimator).learn is not Estimator.learn
         self._errors = errors
         self._logged: set[tuple[str, type[BaseException]]] = set()
         self._by_formula = lru_cache(maxsize=4096)(self._formula)
@@ -81,7 +82,7 @@ class Estimates:
         return not self._has_deadlines or self._deadline(pod, scheduled) <= report.time
 
     def teach(self, node_name: str, pods: Sequence[Pod], report: Report) -> None:
-        if type(self._estimator).learn is Estimator.learn:
+        if not self.learns:
             return
         measured = [
             (pod, usage)

@@ -55,7 +55,9 @@ class Monitor:
         """If the source fails, or leaves a node out, the last report stands until it expires."""
         self._has_begun = True
         failure = await self._read()
-        names = [node.name for node in self._handle.cluster.nodes]
+        is_watched = self._args.source == "NodeMetric" and self._has_read.is_set()
+        is_current = is_watched and not self.estimates.learns
+        names = [] if is_current else [node.name for node in self._handle.cluster.nodes]
         delivered = 0
         async for name in paced(() if failure else names):
             if self._handle.cluster.node(name) and (report := self.source.report(name)):
@@ -80,7 +82,7 @@ class Monitor:
         if report:
             self.reports[node_name] = report
         self._relist(old.listed() if old else set(), report.listed() if report else set())
-        self.table.epoch += 1
+        self.table.hear_of_report()
         self.estimates.teach(node_name, self._handle.cluster.pods_on(node_name), report or Report())
 
     def describe_node(self, name: str) -> dict[str, object] | None:

@@ -94,8 +94,8 @@ class LoadAwareScheduling(Plugin):
         pod, monitor = cycle.pod, self._monitor
         if self._is_first_cycle or self._changed or str(pod) in monitor.listed:
             return None  # a namesake's measured use would offset the pod's estimate
-        metrics = self._table.epoch, monitor.spares_unreported, monitor.health.failure
-        return self._demand(pod), _is_daemon(pod), metrics, self._table.expired(self.handle.now())
+        source = monitor.spares_unreported, monitor.health.failure
+        return self._demand(pod), _is_daemon(pod), source, self._table.epoch(self.handle.now())
 
     def pre_filter(self, cycle: Cycle) -> Awaitable[None] | None:
         if self._is_first_cycle:

@@ -40,8 +40,9 @@ class Stale(NamedTuple):
         )
 
 
-def count_expired(figures: Figures, now: float) -> int:
-    return int(np.count_nonzero(figures[_EXPIRES] <= now))
+def next_expiry(figures: Figures, after: float) -> float:
+    expires = figures[_EXPIRES]
+    return float(expires.min(where=expires > after, initial=math.inf))
 
 
 class _Lines(NamedTuple):

@@ -5,6 +5,7 @@ stamp of each pod instead. Their sum tells whether a node has the pods that its 
 from, in the cache and in any overlay: a gang's plan, a dry run, a view with nominated pods.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Final
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from scheduler.plugins.load_aware.estimates import Demand
 from scheduler.plugins.load_aware.report import Report
-from scheduler.plugins.load_aware.rules import Figures, Rules, count_expired
+from scheduler.plugins.load_aware.rules import Figures, Rules, next_expiry
 from scheduler.sdk import Amounts, Node, Nodes, Pod, Tally, View
 
 _STAMP_BITS: Final = 2**44 - 1  # half a million of them still add up within an int64
@@ -55,8 +56,8 @@ class Table:
         self._position_of: dict[str, int] = {}
         self.version = 0
         """Moves on whenever a figure changes."""
-        self.epoch = 0
-        """Moves on with each report."""
+        self._epoch = 0
+        self._next_expiry = -math.inf
 
     def figures(self, view: View, nodes: Nodes) -> Figures:
         """Of some or all of the view's nodes. They are good until the next call."""
@@ -75,7 +76,7 @@ class Table:
         node, everyone = view.node(node_name), view.nodes
         if node is None:
             return None
-        self.epoch += 1
+        self.hear_of_report()
         self._resize(len(everyone))
         position = self._position_of.get(node_name, 0)
         if position >= len(everyone) or everyone[position] is not node:
@@ -98,8 +99,15 @@ class Table:
             self._stamps[position] += _stamp_of(pod)
             self.version += 1
 
-    def expired(self, now: float) -> int:
-        return count_expired(self._figures, now)
+    def hear_of_report(self) -> None:
+        self._next_expiry = -math.inf
+
+    def epoch(self, now: float) -> int:
+        """Moves on when a report has come or has expired."""
+        if now >= self._next_expiry:
+            self._epoch += 1
+            self._next_expiry = next_expiry(self._figures, now)
+        return self._epoch
 
     def forget(self, node_name: str) -> None:
         position = self._position_of.pop(node_name, len(self._stamps))
@@ -109,6 +117,7 @@ class Table:
         report = self._reports.get(node.name)
         self._figures[:, position] = self._rules.figures(node, report, view.pods_on(node.name))
         if self._position_of.get(node.name) != position:
+            self.hear_of_report()
             self.forget(node.name)  # or it could move back, to figures from an older report
         self._stamps[position] = stamp
         self._position_of[node.name] = position
