@@ -16,7 +16,7 @@ from tests.support.kubectl import events, node_of
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 RUNNING = (ROOT / "docs/running.md").read_text()
 

@@ -98,8 +98,10 @@ def _weighted(term: Object) -> Object:
 
 
 def _place(run: OfflineRun, app: str, count: int) -> float:
+    """Two sizes take turns, so that each pod gets a whole cycle and none is part of a streak."""
     for number in range(count):
-        run.store.put(objects.plain_pod(f"{app}-{number}", labels={"app": app}))
+        cpu = f"{100 + number % 2}m"
+        run.store.put(objects.plain_pod(f"{app}-{number}", labels={"app": app}, cpu=cpu))
     began = time.process_time()
     run.run_for(1)
     seconds = time.process_time() - began

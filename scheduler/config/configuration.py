@@ -58,7 +58,7 @@ def load(path: Path | None, plugins: Registry = BUILT_IN) -> Configuration:
 def parse(
     document: Mapping[str, Any], plugins: Registry = BUILT_IN, own: Mapping[str, Any] = EMPTY
 ) -> Configuration:
-    """Takes the two documents, with or without their `kind`. It imports nothing."""
+    """Takes the two documents, with or without their `kind`. It loads no file."""
     config = _decode(document, KubeSchedulerConfiguration)
     return _build(config, _decode(own, BerthConfiguration), plugins)
 

@@ -15,7 +15,7 @@ from scheduler.kube.extenders import extender_client
 from scheduler.model.errors import BerthError
 from scheduler.sandbox.certificates import Authority
 from scheduler.sandbox.manifests import node, pod
-from scheduler.sdk import Code
+from scheduler.sdk import Code, Plugin, Rejected
 from tests.support.extender import ExtenderServer, keeping, offered
 from tests.support.harness import Harness, configuration
 from tests.support.plugins import plugin
@@ -260,6 +260,17 @@ async def test_after_a_bad_preempt_reply_no_one_is_evicted(serve, start, reply, 
     harness = await start(server.config(nodeCacheCapable=True), objects=FULL)
     assert words in await outcome(harness, URGENT)
     assert harness.reports["urgent"].nominated_node == ""
+
+
+async def test_an_extender_cannot_name_a_victim_that_a_plugin_protects(serve, start):
+    class Protector(Plugin):
+        def judge_victim(self, cycle, victim):
+            return Rejected("it is precious") if victim.name == "b2" else None
+
+    config = serve(preempt=lambda request: victims(b=["default/b2"])).config(nodeCacheCapable=True)
+    harness = await start(config, objects=FULL, plugins=[Protector])
+    assert "the extenders accept no node" in await outcome(harness, URGENT)
+    assert evicted(harness) == []
 
 
 async def test_an_ignorable_extender_that_fails_does_not_stop_preemption(serve, start):

@@ -81,10 +81,15 @@ class Search:
                 break
             await self._clock.breathe()
         if options and self._review:
-            options = sorted(await self._review(options[:wanted]), key=self._harm)
+            reviewed = await self._review(options[:wanted])
+            options = sorted(filter(self._is_allowed, reviewed), key=self._harm)
             return VictimSearch(options, "" if options else _REFUSED_BY_EXTENDERS)
         why_none = "" if options else messages.no_node_fits(len(self._names), +self._reasons)
         return VictimSearch(options, why_none)
+
+    def _is_allowed(self, option: Preemption) -> bool:
+        """An extender may name other victims, but none that a plugin protects."""
+        return all(self._judge(self._cycle, victim) is not None for victim in option.victims)
 
     def _settles_it(self, options: Sequence[Preemption], wanted: int, floor: int) -> bool:
         broken_budgets, cost, top_priority, *_ = self._harm(options[0])
