@@ -14,6 +14,8 @@ The method, which is the same for both:
   It is read at the last bind and at the last Event.
 - **CPU** is the scheduler's user and system time from the start of the clock to its last write.
   What it used before, to load and to list the cluster, is start-up and is shown apart.
+  A shared machine's speed drifts by more than a feature costs. So it is also given as a share of
+  the API server's and etcd's CPU, whose work is the same for every variant of Berth.
 - **Pods that cannot fit** are tried first, on the clock, and must all be marked as unschedulable.
   Churn would have them retried for ever, so the last write is the last Event of a timed pod.
 - **Memory** is the largest resident size among the samples, start-up included.
@@ -52,6 +54,7 @@ class Result:
     pods_per_second_with_events: float
     seconds_to_last_bind: float
     cpu_ms_per_pod: float
+    cpu_against_servers: float
     peak_memory_mib: float
     startup_seconds: float
     startup_cpu_seconds: float
@@ -102,11 +105,15 @@ class Bench:
         startup_cpu = timeline.cpu_at(start)
         if last_bind <= start or timeline.cpu_at(last_write) <= startup_cpu:
             raise InvalidRunError(f"{scheduler} finished too soon to be timed: give more --pods")
+        servers_cpu = timeline.cpu_at(last_write, "servers_cpu") - timeline.cpu_at(
+            start, "servers_cpu"
+        )
         return Result(
             pods_per_second=len(names) / (last_bind - start),
             pods_per_second_with_events=len(names) / (last_write - start),
             seconds_to_last_bind=last_bind - start,
             cpu_ms_per_pod=1000 * (timeline.cpu_at(last_write) - startup_cpu) / len(names),
+            cpu_against_servers=(timeline.cpu_at(last_write) - startup_cpu) / servers_cpu,
             peak_memory_mib=max(sample.memory for sample in timeline.samples) / 2**20,
             startup_seconds=start - timeline.samples[0].time,
             startup_cpu_seconds=startup_cpu,

@@ -14,6 +14,7 @@ _ROWS = {
     "pods_per_second_with_events": ("pods/s to the last Event", ".0f"),
     "seconds_to_last_bind": ("time to the last bind, s", ".1f"),
     "cpu_ms_per_pod": ("CPU per pod, ms", ".2f"),
+    "cpu_against_servers": ("CPU against the servers'", ".3f"),
     "peak_memory_mib": ("peak memory, MiB", ".0f"),
     "startup_seconds": ("start-up time, s", ".1f"),
     "startup_cpu_seconds": ("start-up CPU, s", ".1f"),

@@ -4,7 +4,7 @@ import bisect
 import threading
 import time
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import psutil
 
@@ -19,6 +19,8 @@ class Sample(NamedTuple):
     cpu: float
     """Seconds, user and system, since the scheduler was started."""
     memory: int
+    servers_cpu: float
+    """Of all the processes that were there before it."""
 
 
 class Timeline:
@@ -34,11 +36,12 @@ class Timeline:
         share = (revision - before.revision) / (after.revision - before.revision)
         return before.time + share * (after.time - before.time)
 
-    def cpu_at(self, moment: float) -> float:
+    def cpu_at(self, moment: float, of: Literal["cpu", "servers_cpu"] = "cpu") -> float:
         index = bisect.bisect_left(self.samples, moment, key=lambda sample: sample.time)
         before, after = self.samples[index - 1], self.samples[index]
         share = (moment - before.time) / (after.time - before.time)
-        return before.cpu + share * (after.cpu - before.cpu)
+        used: float = (1 - share) * getattr(before, of) + share * getattr(after, of)
+        return used
 
     def writes_in_last(self, seconds: float) -> int:
         now = self.samples[-1]
@@ -86,7 +89,9 @@ class Recorder:
     def _sample(self) -> Sample:
         # Events have no watch cache, so an empty list of them is one small read of etcd's head.
         empty = self._api.get("/api/v1/namespaces/kube-public/events")
-        return Sample(time.monotonic(), int(empty["metadata"]["resourceVersion"]), *self._use())
+        revision = int(empty["metadata"]["resourceVersion"])
+        servers = sum(sum(each.cpu_times()[:2]) for each in self._earlier)
+        return Sample(time.monotonic(), revision, *self._use(), servers)
 
     def _use(self) -> tuple[float, int]:
         if self._child is None:

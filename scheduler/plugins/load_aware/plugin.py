@@ -82,6 +82,7 @@ class LoadAwareScheduling(Plugin):
         self._table = self._monitor.table
         self._demand = self._monitor.estimates.demand
         self._is_first_cycle = True
+        self._signed: tuple[str, Demand] | None = None  # for Reserve, which follows at once
         self._changed = OrderedDict[str, None]()  # NodeMetrics that have yet to be taken in
 
     @classmethod
@@ -91,13 +92,15 @@ class LoadAwareScheduling(Plugin):
     # The cycle
 
     def signature(self, cycle: Cycle) -> object:
-        pod, monitor = cycle.pod, self._monitor
-        if self._is_first_cycle or self._changed or str(pod) in monitor.listed:
+        pod, monitor, self._signed = cycle.pod, self._monitor, None
+        if self._is_first_cycle or self._changed or (monitor.listed and str(pod) in monitor.listed):
             return None  # a namesake's measured use would offset the pod's estimate
         source = monitor.spares_unreported, monitor.health.failure
-        return self._demand(pod), _is_daemon(pod), source, self._table.epoch(self.handle.now())
+        self._signed = pod.uid, (demand := self._demand(pod))
+        return demand, _is_daemon(pod), source, self._table.epoch(self.handle.now())
 
     def pre_filter(self, cycle: Cycle) -> Awaitable[None] | None:
+        self._signed = None
         if self._is_first_cycle:
             self._is_first_cycle = False
             return self._await_first_reports()
@@ -124,7 +127,8 @@ class LoadAwareScheduling(Plugin):
 
     def reserve(self, cycle: Cycle, node: Node) -> None:
         """The pod counts for as long as it is in the view, so there is nothing to undo."""
-        self._table.add(cycle.pod, self._demand(cycle.pod))
+        signed, self._signed, pod = self._signed, None, cycle.pod
+        self._table.add(pod, signed[1] if signed and signed[0] == pod.uid else self._demand(pod))
 
     def _filter(self, cycle: Cycle, nodes: Nodes, *, emptied: bool) -> Rejections | None:
         if _is_daemon(cycle.pod):

@@ -11,13 +11,14 @@ from typing import Final
 
 import numpy as np
 
-from scheduler.plugins.load_aware.estimates import Demand
+from scheduler.plugins.load_aware.estimates import Demand, Vector
 from scheduler.plugins.load_aware.report import Report
 from scheduler.plugins.load_aware.rules import Figures, Rules, next_expiry
 from scheduler.sdk import Amounts, Node, Nodes, Pod, Tally, View
 
 _STAMP_BITS: Final = 2**44 - 1  # half a million of them still add up within an int64
 _UNKNOWN: Final = -1
+_MOST_ADDITIONS: Final = 256
 
 
 def _stamp_of(pod: Pod) -> int:
@@ -54,6 +55,7 @@ class Table:
         self._figures: Figures = np.zeros((rules.lines, 0))
         self._stamps: Amounts = np.zeros(0, np.int64)
         self._position_of: dict[str, int] = {}
+        self._additions: list[tuple[int, int, Vector]] = []
         self.version = 0
         """Moves on whenever a figure changes."""
         self._epoch = 0
@@ -90,14 +92,15 @@ class Table:
 
         Figures and stamp move together, so figures that were outdated are still found to be.
         """
-        position = self._position_of.get(pod.node_name, len(self._stamps))
+        position = self._position_of.get(pod.node_name)
         report = self._reports.get(pod.node_name)
-        if pod.stand_in_of or not demand.is_prod or (report and report.lists(str(pod))):
+        if position is None or pod.stand_in_of or not demand.is_prod:
             return
-        if position < len(self._stamps) and self._stamps[position] != _UNKNOWN:
-            self._figures[:, position] -= self._rules.taken_by(demand.estimate)
-            self._stamps[position] += _stamp_of(pod)
+        if not (report and report.pods and report.lists(str(pod))):
+            self._additions.append((position, _stamp_of(pod), demand.estimate))
             self.version += 1
+        if len(self._additions) >= _MOST_ADDITIONS:
+            self._catch_up()
 
     def hear_of_report(self) -> None:
         self._next_expiry = -math.inf
@@ -110,8 +113,17 @@ class Table:
         return self._epoch
 
     def forget(self, node_name: str) -> None:
+        self._catch_up()
         position = self._position_of.pop(node_name, len(self._stamps))
         self._stamps[position : position + 1] = _UNKNOWN
+
+    def _catch_up(self) -> None:
+        """Before figures or stamps are read or moved. Together, additions cost half as much."""
+        for position, stamp, estimate in self._additions:
+            if position < len(self._stamps) and self._stamps.item(position) != _UNKNOWN:
+                self._figures[:, position] -= self._rules.taken_by(estimate)
+                self._stamps[position] += stamp
+        self._additions.clear()
 
     def _work_out(self, view: View, node: Node, position: int, stamp: int) -> None:
         report = self._reports.get(node.name)
@@ -125,6 +137,7 @@ class Table:
 
     def _resize(self, size: int) -> None:
         """A node that has moved to another position is found out by its stamp."""
+        self._catch_up()
         if size != len(self._stamps):
             more = max(size - len(self._stamps), 0)
             self._stamps = np.pad(self._stamps[:size], (0, more), constant_values=_UNKNOWN)
