@@ -29,6 +29,8 @@ class Contender:
     plugins: Mapping[str, Object] = field(default_factory=dict)
     """Those to add, with their args."""
     without: Sequence[str] = ()
+    own: Object = field(default_factory=dict)
+    """Fields of the BerthConfiguration."""
     settles: bool = False
     """Its clock starts once the work of starting is done, to show what a running scheduler pays."""
     prepare: Callable[[Sandbox, Cluster], Object | None] = lambda sandbox, cluster: None
@@ -55,7 +57,7 @@ class Contender:
             {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
             | config,
             {"apiVersion": "scheduler.berth/v1", "kind": "BerthConfiguration"}
-            | {"pluginSources": [str(_PLUGINS)]},
+            | {"pluginSources": [str(_PLUGINS)], **self.own},
         ]
         path = sandbox.directory / "benchmark.yaml"
         path.write_text(yaml.safe_dump_all(documents))
@@ -84,6 +86,7 @@ def _run_extender(sandbox: Sandbox, cluster: Cluster) -> Object:
 
 _BOTH: Final = {KUBE_SCHEDULER: Contender(is_berth=False), BERTH: Contender()}
 _LOAD: Final[Object] = {"source": "NodeMetric", "nodeMetricExpirationSeconds": 86400}
+_NO_SUMMARY: Final[Object] = {"annotations": {"summary": False}}
 _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
     "plain": {**_BOTH, CEILING: _Ceiling(), "per-node-plugin": Contender(plugins={"PerNode": {}})},
     "services": {**_BOTH, CEILING: _Ceiling()},
@@ -92,6 +95,7 @@ _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
         "reservations": Contender(settles=True, prepare=extras.add_reservations),
         "blocked-gangs": Contender(settles=True, prepare=extras.add_blocked_gangs),
         "load-aware": Contender(settles=True, plugins={"LoadAwareScheduling": _LOAD}),
+        "no-summary": Contender(settles=True, own=_NO_SUMMARY),
         "no-records": Contender(settles=True, plugins={"NoRecords": {}}),
     },
     "gangs": {**_BOTH, "one-by-one": Contender(without=["Coscheduling"])},

@@ -130,6 +130,8 @@ class Intake:
                 pod = self._objects.transform_pod(pod)
         old = self._known(pod.uid)
         if pod.node_name:
+            if (lean := without_results(pod.annotations)) is not pod.annotations:
+                pod = replace(pod, annotations=lean)
             self._put_bound_pod(pod)
         else:
             self._put_pending_pod(pod)
@@ -137,8 +139,6 @@ class Intake:
             self.observers.tell(PODS, old, pod)
 
     def _put_bound_pod(self, pod: Pod) -> None:
-        if (lean := without_results(pod.annotations)) is not pod.annotations:
-            pod = replace(pod, annotations=lean)
         if not pod.stand_in_of and self._cache.refresh_pod(pod):
             return
         was_assumed = pod.uid in self._cache.assumed

@@ -1,8 +1,11 @@
 """What is kept of an attempt once its cycle is over."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
+from operator import attrgetter, mul
 from typing import Any, Final, NamedTuple
 
+import numpy as np
 from msgspec import Struct, field
 
 from scheduler.model.frozen import empty
@@ -11,6 +14,8 @@ from scheduler.sdk.decision import ScoreResult, Transformation, Verdicts
 
 RUNNERS_UP: Final = 2
 _TAKEN: Final = -(2**63)
+# Every pod gets a record, so its parts are picked out without a call into Python.
+_PLUGIN, _WEIGHT, _NORMALIZED = map(attrgetter, ("plugin", "weight", "normalized"))
 
 
 class Call(NamedTuple):
@@ -46,9 +51,10 @@ def ranking(decision: Decision, count: int) -> list[Ranked]:
     if decision.totals is None or decision.verdicts is None:
         return []
     names, rows, totals = decision.verdicts.node_names, decision.verdicts.feasible, decision.totals
+    weights, columns = [*map(_WEIGHT, decision.scores)], [*map(_NORMALIZED, decision.scores)]
     ranked = []
     for position in _best_first(totals, decision.chosen, decision.tied, count):
-        scores = [weight * column.item(position) for _, weight, _, column in decision.scores]
+        scores = tuple(map(mul, weights, map(np.ndarray.item, columns, repeat(position))))
         ranked.append(Ranked(names[rows.item(position)], totals.item(position), scores))
     return ranked
 
@@ -57,7 +63,7 @@ def _best_first(totals: Scores, chosen: int, tied: Sequence[int], count: int) ->
     order = [chosen, *tied]
     if chosen in tied:
         del order[order.index(chosen, 1)]
-    if len(order) < min(count, len(totals)):
+    if len(order) < count:
         left = totals.copy()
         left[order] = _TAKEN
         while len(order) < min(count, len(totals)):
@@ -66,7 +72,7 @@ def _best_first(totals: Scores, chosen: int, tied: Sequence[int], count: int) ->
     return order[:count]
 
 
-class Record(Struct, eq=False):
+class Record(Struct, eq=False, gc=False):
     """It refers to no view and no manifest. Only failed and traced attempts keep every node."""
 
     pod: str
@@ -95,7 +101,7 @@ class Record(Struct, eq=False):
             at=at,
             node_name=decision.node_name,
             feasible=len(verdicts.feasible) if verdicts else 0,
-            scorers=[each.plugin for each in decision.scores],
+            scorers=tuple(map(_PLUGIN, decision.scores)),
             leaders=ranking(decision, 1 + RUNNERS_UP),
             transformations=decision.transformations,
             results=cycle.results,
