@@ -19,7 +19,7 @@ from scheduler.engine.streak import Streak
 from scheduler.engine.transform import transform
 from scheduler.engine.wrapping import OVERRIDES
 from scheduler.explain import messages
-from scheduler.explain.record import CALLS, EXTENDER_CALLS, RUNNERS_UP
+from scheduler.explain.record import CALLS, EXTENDER_CALLS
 from scheduler.queue.nominations import Nominations
 from scheduler.sdk import SKIP, Amounts, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
 from scheduler.sdk.decision import FilterResult, Verdicts
@@ -193,7 +193,6 @@ class Decider:
             decision.scores += await prioritize_with(self._profile.extenders, cycle, feasible)
         decision.totals = scoring.total(decision.scores, len(feasible))
         best = scoring.best(decision.totals)
-        decision.tied = best[: 1 + RUNNERS_UP].tolist()
         return int(best[self._chance.randrange(len(best))])
 
     def _settle_on_chosen(self, decision: Decision) -> None:

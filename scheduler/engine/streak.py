@@ -7,7 +7,7 @@ The next decision is then the last one, with the chosen node moved on by a step.
 
 import random
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import starmap
 from typing import Final, NamedTuple, cast
 
@@ -21,10 +21,10 @@ from scheduler.engine import scoring
 from scheduler.engine.filtering import checked_rejections, layer
 from scheduler.engine.hooks import HookError
 from scheduler.engine.profile import Profile, Scorer
-from scheduler.explain.record import RUNNERS_UP
+from scheduler.explain.record import RUNNERS_UP, rank
 from scheduler.sdk import Amounts, Cycle, Decision, Mask, Scores
 from scheduler.sdk.cycle import copy_for
-from scheduler.sdk.decision import FilterResult, ScoreResult, Verdicts
+from scheduler.sdk.decision import FilterResult, Ranked, ScoreResult, Verdicts
 
 _MOST_STEPS: Final = 256
 
@@ -51,6 +51,8 @@ class Streak:
         self._verdicts, self._scores, self._totals = first.verdicts, [*first.scores], first.totals
         self._best: list[int] = []
         """The positions of the highest totals, in order. Empty if they have to be found again."""
+        self._tied: Mapping[int, Ranked] = {}
+        """The first of those, which record after record names as its runners-up."""
         self._steps: list[_Step] = []
         self._copies: dict[int, int] = {}
         """By row: how many pods of the streak the node got."""
@@ -80,8 +82,10 @@ class Streak:
             scores=[*self._scores],
             totals=self._totals,
             chosen=self._best[chance.randrange(len(self._best))],
-            tied=self._best[: 1 + RUNNERS_UP],
         )
+        if (first := self._best[: 1 + RUNNERS_UP]) != [*self._tied]:
+            self._tied = {position: rank(decision, position) for position in first}
+        decision.tied = self._tied
         self._note(decision)
         return decision
 
@@ -134,6 +138,8 @@ class Streak:
     def _rescore(self, row: int, step: _Step) -> None:
         """Arrays are replaced and never changed, since earlier decisions own them."""
         position, gain, sways_others = self._position, 0, False
+        if position in self._tied:
+            self._tied = {}
         for index, old in enumerate(self._scores):
             if change := step.raw[index].item(row) - old.raw.item(position):
                 raw = _with_more(old.raw, position, change)
@@ -171,7 +177,7 @@ class Streak:
             scoring.normalize(scorer, self._cycle, nodes, scores)
             for scorer, scores in zip(self._scorers(), raw, strict=True)
         ]
-        self._totals, self._best = scoring.total(self._scores, len(nodes)), []
+        self._totals, self._best, self._tied = scoring.total(self._scores, len(nodes)), [], {}
 
     def _scorers(self) -> list[Scorer]:
         took_part = {each.plugin for each in self._scores}

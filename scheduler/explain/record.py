@@ -1,21 +1,18 @@
 """What is kept of an attempt once its cycle is over."""
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
-from operator import attrgetter, mul
+from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
-import numpy as np
 from msgspec import Struct, field
 
 from scheduler.model.frozen import empty
-from scheduler.sdk import Decision, Scores, Slot
-from scheduler.sdk.decision import ScoreResult, Transformation, Verdicts
+from scheduler.sdk import Decision, Slot
+from scheduler.sdk.decision import Ranked, ScoreResult, Transformation, Verdicts
 
 RUNNERS_UP: Final = 2
 _TAKEN: Final = -(2**63)
-# Every pod gets a record, so its parts are picked out without a call into Python.
-_PLUGIN, _WEIGHT, _NORMALIZED = map(attrgetter, ("plugin", "weight", "normalized"))
+_plugin_of: Final = attrgetter("plugin")
 
 
 class Call(NamedTuple):
@@ -39,37 +36,27 @@ CALLS: Final = Slot[list[Call]]("the trace")
 EXTENDER_CALLS: Final = Slot[list[ExtenderCall]]("the extenders' calls")
 
 
-class Ranked(Struct, frozen=True, gc=False):
-    node: str
-    total: int
-    scores: Sequence[int]
-    """Weighted, one for each of the decision's scorers."""
-
-
 def ranking(decision: Decision, count: int) -> list[Ranked]:
     """The winner, and then the best of the rest. Empty if nothing was scored."""
-    if decision.totals is None or decision.verdicts is None:
+    if decision.totals is None:
         return []
-    names, rows, totals = decision.verdicts.node_names, decision.verdicts.feasible, decision.totals
-    weights, columns = [*map(_WEIGHT, decision.scores)], [*map(_NORMALIZED, decision.scores)]
-    ranked = []
-    for position in _best_first(totals, decision.chosen, decision.tied, count):
-        scores = tuple(map(mul, weights, map(np.ndarray.item, columns, repeat(position))))
-        ranked.append(Ranked(names[rows.item(position)], totals.item(position), scores))
-    return ranked
+    leaders = {decision.chosen: rank(decision, decision.chosen), **decision.tied}
+    if len(leaders) < count:
+        left = decision.totals.copy()
+        left[list(leaders)] = _TAKEN
+        while len(leaders) < min(count, len(left)):
+            position = int(left.argmax())  # for a few nodes, far quicker than sorting
+            leaders[position], left[position] = rank(decision, position), _TAKEN
+    return list(leaders.values())[:count]
 
 
-def _best_first(totals: Scores, chosen: int, tied: Sequence[int], count: int) -> list[int]:
-    order = [chosen, *tied]
-    if chosen in tied:
-        del order[order.index(chosen, 1)]
-    if len(order) < count:
-        left = totals.copy()
-        left[order] = _TAKEN
-        while len(order) < min(count, len(totals)):
-            order.append(int(left.argmax()))  # for a few nodes, far quicker than sorting
-            left[order[-1]] = _TAKEN
-    return order[:count]
+def rank(decision: Decision, position: int) -> Ranked:
+    verdicts, totals = decision.verdicts, decision.totals
+    assert verdicts
+    assert totals is not None
+    scores = [weight * column.item(position) for _, weight, _, column in decision.scores]
+    name = verdicts.node_names[verdicts.feasible.item(position)]
+    return Ranked(name, totals.item(position), tuple(scores))
 
 
 class Record(Struct, eq=False, gc=False):
@@ -101,7 +88,7 @@ class Record(Struct, eq=False, gc=False):
             at=at,
             node_name=decision.node_name,
             feasible=len(verdicts.feasible) if verdicts else 0,
-            scorers=tuple(map(_PLUGIN, decision.scores)),
+            scorers=tuple(map(_plugin_of, decision.scores)),
             leaders=ranking(decision, 1 + RUNNERS_UP),
             transformations=decision.transformations,
             results=cycle.results,

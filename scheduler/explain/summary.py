@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
-from scheduler.explain.record import Ranked, Record, ranking
+from scheduler.explain.record import Record, ranking
 from scheduler.model.formats import format_time
 from scheduler.sdk import Decision
+from scheduler.sdk.decision import Ranked
 
 
 def summary(record: Record) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from scheduler.model.frozen import empty
 from scheduler.model.pod import Pod
 from scheduler.sdk.arrays import Amounts, Mask, Rejections, Scores
 from scheduler.sdk.cycle import Cycle
@@ -40,6 +41,13 @@ class ScoreResult(NamedTuple):
     weight: int
     raw: Scores
     normalized: Scores
+
+
+class Ranked(Struct, frozen=True, gc=False):
+    node: str
+    total: int
+    scores: Sequence[int]
+    """Weighted, one for each of the decision's scorers."""
 
 
 class Transformation(NamedTuple):
@@ -118,8 +126,8 @@ class Decision:
     """The weighted sum of `scores`."""
     chosen: int = 0
     """The position of `node_name` among the feasible nodes."""
-    tied: Sequence[int] = ()
-    """The first few positions with the highest total."""
+    tied: Mapping[int, Ranked] = field(default_factory=empty)
+    """By position, the first few nodes with the highest total, if they are known already."""
     transformations: list[Transformation] = field(default_factory=list)
     claims: dict[Tally[Any], Mapping[Any, int]] = field(default_factory=dict)
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler.engine.journal import Journal
+from scheduler.explain.record import ranking
 from scheduler.plugins import LoadAwareScheduling
 from scheduler.sandbox.manifests import priority_class
 from scheduler.sdk import MAX_AMOUNT, Plugin, Rejected, Tally, format_time, scale_to_highest
@@ -64,6 +65,7 @@ def whole(decision):
         ],
         "scores": [(p, w, raw.tolist(), fair.tolist()) for p, w, raw, fair in decision.scores],
         "totals": None if decision.totals is None else decision.totals.tolist(),
+        "leaders": ranking(decision, 3),
         "results": decision.cycle.results,
     }
 

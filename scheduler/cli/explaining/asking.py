@@ -1,5 +1,6 @@
 """From the command's question to its answer."""
 
+import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from scheduler.kube import Client
 from scheduler.kube.extenders import extender_client
 from scheduler.model.errors import BerthError
 from scheduler.offline.diagnosis.answer import Answer
-from scheduler.offline.diagnosis.bench import Outside
+from scheduler.offline.diagnosis.bench import Bench, Outside
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.inquiry import Inquiry
 from scheduler.offline.diagnosis.newcomers import Newcomers
@@ -38,7 +39,7 @@ class Asker:
             return answer
         if not pod.node_name and (pod.terminating or pod.finished):
             raise BerthError(f"pod {pod} has ended or is being deleted, and never had a node")
-        inquiry, origin = await self._inquiry(pod.scheduler_name)
+        inquiry, origin = await self._inquiry(pod.scheduler_name, about=str(pod))
         asking = inquiry.about_bound(manifest) if pod.node_name else inquiry.about_pending([pod])
         answer = await asking
         answer.configuration = origin
@@ -55,14 +56,18 @@ class Asker:
         answer.configuration = origin
         return answer
 
-    async def _inquiry(self, scheduler: str) -> tuple[Inquiry, str]:
+    async def _inquiry(self, scheduler: str, about: str = "") -> tuple[Inquiry, str]:
+        """`about` is the only pod that the question changes, if that is known."""
         if self.config_file:
             chosen = setup.from_file(self.config_file, self._local, scheduler)
         else:
             chosen = await setup.from_cluster(self.client, scheduler)
-        cluster = await reading.read_cluster(self.client, watched_by(chosen.settings))
+        settings, now, outside = chosen.settings, time.time(), await self._outside()
+        bench = Bench(settings, now, outside)
+        on_page = partial(bench.load_early, but_not=about) if about else None
+        cluster = await reading.read_cluster(self.client, watched_by(settings), now, on_page)
         cluster.notes[:0] = chosen.notes
-        return Inquiry(cluster, chosen.settings, await self._outside()), chosen.origin
+        return Inquiry(cluster, settings, outside, bench), chosen.origin
 
     async def _outside(self) -> Outside:
         """A URL is called only if it stands in the user's own file."""

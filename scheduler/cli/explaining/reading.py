@@ -1,8 +1,7 @@
 """The objects that an answer rests on. A kind that may not be read costs a note."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
@@ -17,7 +16,9 @@ from scheduler.offline.diagnosis.cluster import Cluster
 from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Manifest
 from scheduler.offline.text import printable
-from scheduler.sdk import NODES, PODS
+from scheduler.sdk import NODES, PODS, Object
+
+OnPage = Callable[[Kind[Any], list[Object]], None]
 
 
 async def read_pod(client: Client, namespace: str, name: str) -> Manifest:
@@ -31,10 +32,12 @@ async def read_pod(client: Client, namespace: str, name: str) -> Manifest:
     return msgspec.json.decode(reply, type=Manifest)
 
 
-async def read_cluster(client: Client, kinds: Iterable[Kind[Any]]) -> Cluster:
+async def read_cluster(
+    client: Client, kinds: Iterable[Kind[Any]], now: float, on_page: OnPage | None
+) -> Cluster:
     """All kinds at once: most are small, and each would cost a round trip or two."""
-    cluster = Cluster(time.time())
-    readings = [asyncio.create_task(_read_kind(client, kind, cluster.now)) for kind in kinds]
+    cluster = Cluster(now)
+    readings = [asyncio.create_task(_read_kind(client, kind, now, on_page)) for kind in kinds]
     try:
         for reading in readings:
             part = await reading
@@ -47,10 +50,14 @@ async def read_cluster(client: Client, kinds: Iterable[Kind[Any]]) -> Cluster:
     return cluster
 
 
-async def _read_kind(client: Client, kind: Kind[Any], now: float) -> Cluster:
+async def _read_kind(
+    client: Client, kind: Kind[Any], now: float, on_page: OnPage | None
+) -> Cluster:
     part = Cluster(now, {kind: {}})
     async for items in _list(client, kind, part.notes):
-        part.add(kind, items)
+        added = part.add(kind, items)
+        if on_page:
+            on_page(kind, added)
     return part
 
 

@@ -2,7 +2,15 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
@@ -21,7 +29,19 @@ from scheduler.engine.settings import Settings, has_hook
 from scheduler.model.formats import JSON
 from scheduler.offline.diagnosis.cluster import Cluster
 from scheduler.plugins.load_aware import LoadAwareScheduling
-from scheduler.sdk import ApiError, Decision, Eviction, Failure, Node, Pod, Preemption
+from scheduler.sdk import (
+    NODES,
+    PODS,
+    ApiError,
+    Decision,
+    Eviction,
+    Failure,
+    Kind,
+    Node,
+    Object,
+    Pod,
+    Preemption,
+)
 
 CORDON: Final = "node.kubernetes.io/unschedulable"
 _HARMLESS_VERBS: Final = ("filter", "prioritize")
@@ -55,6 +75,7 @@ class Bench(Scheduler):
     def __init__(self, settings: Settings, now: float, outside: Outside) -> None:
         self._outside = outside
         self._outcome = Outcome()
+        self._loaded: set[int] = set()
         self.effort = 0
         """How many decisions it has been asked for."""
         writer, clock = _Reader(outside, self._outcome), Clock(wall=lambda: now)
@@ -66,10 +87,19 @@ class Bench(Scheduler):
     def require_owner(self, call: str) -> None:
         """There is no other task that could change the cluster."""
 
+    def load_early(self, kind: Kind[Any], objects: Iterable[Object], but_not: str) -> None:
+        """Takes in nodes and bound pods while the rest of the cluster is still being listed."""
+        for obj in objects:
+            if kind is NODES or (kind is PODS and _is_bound(obj) and str(obj) != but_not):
+                self._loaded.add(id(obj))
+                self.put(kind, obj)
+        self.inbox.drain()
+
     async def load(self, cluster: Cluster) -> None:
         for kind in self.kinds:
             for obj in cluster.objects.get(kind, {}).values():
-                self.put(kind, obj)
+                if id(obj) not in self._loaded:
+                    self.put(kind, obj)
         for _ in range(_TURNS_TO_SETTLE):  # plugins rebuild their state in `reconcile`
             self.inbox.drain()
             self.reconciler.start_due()
@@ -133,13 +163,16 @@ class Bench(Scheduler):
 
 
 @asynccontextmanager
-async def bench_for(cluster: Cluster, settings: Settings, outside: Outside) -> AsyncIterator[Bench]:
-    bench = Bench(settings, cluster.now, outside)
+async def loaded(bench: Bench, cluster: Cluster) -> AsyncIterator[Bench]:
     try:
         await bench.load(cluster)
         yield bench
     finally:
         await bench.reconciler.stop()
+
+
+def _is_bound(obj: Object) -> bool:
+    return isinstance(obj, Pod) and bool(obj.node_name)
 
 
 def _uncordoned(node: Node) -> Node:

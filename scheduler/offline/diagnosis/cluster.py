@@ -21,8 +21,8 @@ class Cluster:
     """By namespace and name."""
     notes: list[str] = field(default_factory=list)
 
-    def add(self, kind: Kind[Any], items: Iterable[Json]) -> None:
-        known = self.objects.setdefault(kind, {})
+    def add(self, kind: Kind[Any], items: Iterable[Json]) -> list[Object]:
+        known, added = self.objects.setdefault(kind, {}), []
         for item in items:
             try:
                 obj = kind.decode(item)
@@ -30,6 +30,8 @@ class Cluster:
                 self.notes.append(f"One of the {kind.plural} was left out: {error}")
             else:
                 known[obj.namespace, obj.name] = obj
+                added.append(obj)
+        return added
 
     def having(self, pods: Collection[Pod]) -> "Cluster":
         """A copy in which these pods replace their namesakes."""

@@ -1,6 +1,7 @@
 """From a cluster and a pod to the answer."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Final
 
@@ -8,7 +9,7 @@ from scheduler.engine.settings import Settings
 from scheduler.explain import keys
 from scheduler.offline.diagnosis import ranking
 from scheduler.offline.diagnosis.answer import Answer, Peers, Suggestion, Victims
-from scheduler.offline.diagnosis.bench import Bench, Outside, bench_for
+from scheduler.offline.diagnosis.bench import Bench, Outside, loaded
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
 from scheduler.offline.diagnosis.failures import all_failures, grouped
 from scheduler.offline.diagnosis.gaps import Survey
@@ -30,6 +31,8 @@ class Inquiry:
     settings: Settings
     """It has a profile for each pod that is asked about."""
     outside: Outside
+    head_start: Bench | None = None
+    """It has taken in a part of the cluster already, and serves the first question."""
 
     async def about_bound(self, manifest: Manifest) -> Answer:
         """As if the pod were placed again, in the cluster as it is now."""
@@ -41,7 +44,7 @@ class Inquiry:
         answer.reservation = ranking.reservation_of(bound)
         if keys.SUMMARY in bound.annotations:
             answer.notes.append(f"Its annotation {keys.SUMMARY} is no record of this placement.")
-        async with bench_for(self.cluster.having([pod]), self.settings, self.outside) as bench:
+        async with self._bench(self.cluster.having([pod])) as bench:
             answer.notes += await bench.read_load(pod.scheduler_name)
             (decision,) = await bench.place([pod])
             await self._describe(answer, bench, decision, own_node=bound.node_name)
@@ -56,7 +59,7 @@ class Inquiry:
             asked = {pod.uid for pod in pods}
             others = (p for p in cluster.pending() if gang_of(p) == gang and p.uid not in asked)
             pods = [*pods, *(p for p in others if p.scheduler_name == first.scheduler_name)]
-        async with bench_for(cluster, self.settings, self.outside) as bench:
+        async with self._bench(cluster) as bench:
             notes = await bench.read_load(first.scheduler_name)
             *before, last = decisions = await bench.place(pods)
             stuck = pods[len(before)]
@@ -92,7 +95,7 @@ class Inquiry:
     async def _starts_gang(self, search: Search, remedy: Remedy) -> bool:
         """A gang has rules beyond its members' filters, and only its own plan knows them."""
         pods = search.edited(remedy.edits)
-        async with bench_for(self.cluster.having(pods), self.settings, self.outside) as bench:
+        async with self._bench(self.cluster.having(pods)) as bench:
             await bench.read_load(pods[0].scheduler_name)
             bench.uncordon(remedy.uncordon)
             return pods[0].uid in (await bench.attempt(pods[0])).decisions
@@ -135,6 +138,10 @@ class Inquiry:
         if own_node in failures:
             survey = Survey(decision, bench.cache.nominated, has_peers=False)
             answer.nearest = list(map(survey.miss, survey.gaps({own_node: failures[own_node]})))
+
+    def _bench(self, cluster: Cluster) -> AbstractAsyncContextManager[Bench]:
+        bench, self.head_start = self.head_start, None
+        return loaded(bench or Bench(self.settings, cluster.now, self.outside), cluster)
 
     def _with_notes(self, answer: Answer) -> Answer:
         left_out = () if self.outside.extenders else self.settings.extenders
