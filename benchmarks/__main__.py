@@ -1,6 +1,7 @@
 """The command behind `make bench`."""
 
 import json
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -76,12 +77,14 @@ def _compare(workload: str, nodes: int, pods: int, runs: int, wanted: Sequence[s
     click.echo(f"{workload}: creating the cluster", err=True)
     with Sandbox() as sandbox:
         bench = Bench(sandbox, cluster)
+        order = deque(schedulers.items())
         for run in range(1, runs + 1):
-            for scheduler, contender in schedulers.items():
+            for scheduler, contender in order:
                 result = bench.run(scheduler, contender)
                 results[scheduler].append(result)
                 speed = f"{result.pods_per_second:.0f} pods/s, {result.cpu_ms_per_pod:.2f} ms a pod"
                 click.echo(f"{workload}: run {run} of {runs}, {scheduler}: {speed}", err=True)
+            order.rotate(-1)  # so that none always follows the same one
     return Comparison(workload, nodes, len(cluster.pending), results)
 
 

@@ -1,7 +1,7 @@
 """The binding cycle: one task for each assumed pod, and the undoing of one that fails."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Final
 
 from scheduler.cache.cache import Cache
@@ -42,8 +42,10 @@ class BindingCycles:
     def is_saturated(self) -> bool:
         return self._binds >= MOST_BINDS_AHEAD
 
-    def waiting_pods(self) -> Iterator[Waiting]:
-        return filter(None, map(self.waiting_pod, self._waiting))
+    def waiting_pods(self) -> Iterable[Waiting]:
+        """Those that have their answer are dropped, or each gang would go through all of them."""
+        self._waiting = {uid: w for uid, w in self._waiting.items() if not w.outcome.done()}
+        return self._waiting.values()
 
     def waiting_pod(self, uid: str) -> Waiting | None:
         waiting = self._waiting.get(uid)

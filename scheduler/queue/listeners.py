@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from scheduler.queue.entry import Entry
@@ -18,6 +19,9 @@ class Listeners:
 
     def __init__(self, wake_ups_of: WakeUpsOf) -> None:
         self._wake_ups_of = wake_ups_of
+        self._only_for_some = cache(
+            lambda *names: [(each, each.only_for) for each in wake_ups_of(*names) if each.only_for]
+        )
         self._entries: dict[tuple[str, str], dict[Entry, None]] = {}
         self._concerned: dict[tuple[str, WakeUp], dict[Entry, None]] = {}
         """For each profile's wake-ups that are only for some pods."""
@@ -29,13 +33,12 @@ class Listeners:
     def add(self, entry: Entry, plugins: Mapping[str, Code]) -> None:
         self.remove(entry)
         entry.listens_to = plugins
+        profile = entry.pod.scheduler_name
         for plugin in plugins:
-            self._entries.setdefault((entry.pod.scheduler_name, plugin), {})[entry] = None
-            for wake_up in self._wake_ups_of(entry.pod.scheduler_name, plugin):
-                if wake_up.only_for and self._ask(plugin, wake_up.only_for, entry.pod):
-                    self._concerned.setdefault((entry.pod.scheduler_name, wake_up), {})[entry] = (
-                        None
-                    )
+            self._entries.setdefault((profile, plugin), {})[entry] = None
+            for wake_up, only_for in self._only_for_some(profile, plugin):
+                if self._ask(plugin, only_for, entry.pod):
+                    self._concerned.setdefault((profile, wake_up), {})[entry] = None
 
     def remove(self, entry: Entry) -> None:
         for plugin in entry.listens_to:
