@@ -11,17 +11,16 @@ from rich.console import Console
 from benchmarks import workloads
 from benchmarks.contenders import NAMES, contenders
 from benchmarks.measure import Bench, Result
+from benchmarks.options import COUNT
 from benchmarks.report import Comparison
 from scheduler.model.errors import BerthError
 from scheduler.sandbox import Sandbox
 
-_COUNT = click.IntRange(min=1)
-
 
 @click.command(context_settings={"show_default": True})
-@click.option("--nodes", type=_COUNT, default=5000, help="Nodes in the cluster.")
-@click.option("--pods", type=_COUNT, default=5000, help="Pods to schedule.")
-@click.option("--runs", type=_COUNT, default=3, help="Runs of each scheduler on each workload.")
+@click.option("--nodes", type=COUNT, default=5000, help="Nodes in the cluster.")
+@click.option("--pods", type=COUNT, default=5000, help="Pods to schedule.")
+@click.option("--runs", type=COUNT, default=3, help="Runs of each scheduler on each workload.")
 @click.option(
     "--workload",
     "chosen",

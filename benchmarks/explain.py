@@ -12,16 +12,15 @@ from typing import Any
 import click
 
 from benchmarks import workloads
+from benchmarks.options import COUNT
 from scheduler.sandbox import Sandbox
 from scheduler.sandbox.manifests import pod
 
-_COUNT = click.IntRange(min=1)
-
 
 @click.command(context_settings={"show_default": True})
-@click.option("--nodes", type=_COUNT, default=5000, help="Nodes in the cluster.")
-@click.option("--pods", type=_COUNT, default=50_000, help="Pods that are bound to them.")
-@click.option("--runs", type=_COUNT, default=3, help="Runs of each question.")
+@click.option("--nodes", type=COUNT, default=5000, help="Nodes in the cluster.")
+@click.option("--pods", type=COUNT, default=50_000, help="Pods that are bound to them.")
+@click.option("--runs", type=COUNT, default=3, help="Runs of each question.")
 def main(nodes: int, pods: int, runs: int) -> None:
     """Ask a real API server about a pod that fits nowhere, and about one that is bound."""
     cluster = workloads.generate("plain", nodes, pods)

@@ -13,18 +13,18 @@ from typing import Final
 import click
 
 from benchmarks import workloads
+from benchmarks.options import COUNT
 from benchmarks.validity import violations
 from scheduler.sandbox.api import Object
 
 TARGET: Final = 3000
-_COUNT = click.IntRange(min=1)
 _PLACING = [name for name in workloads.WORKLOADS if name != "preemption"]
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--nodes", type=_COUNT, default=5000, help="Nodes in the cluster.")
-@click.option("--pods", type=_COUNT, default=50_000, help="Pods to schedule.")
-@click.option("--runs", type=_COUNT, default=3, help="Runs of each workload.")
+@click.option("--nodes", type=COUNT, default=5000, help="Nodes in the cluster.")
+@click.option("--pods", type=COUNT, default=50_000, help="Pods to schedule.")
+@click.option("--runs", type=COUNT, default=3, help="Runs of each workload.")
 @click.option(
     "--workload",
     "chosen",

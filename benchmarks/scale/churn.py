@@ -9,8 +9,9 @@ from typing import Final
 import click
 
 from benchmarks.contenders import Contender
+from benchmarks.options import COUNT
 from benchmarks.scale.objects import plain_pod
-from benchmarks.scale.observing import COUNT, resident_mib
+from benchmarks.scale.observing import resident_mib
 from benchmarks.scale.population import Population
 from benchmarks.workloads import HOSTNAME, SCHEDULER_NAME
 from scheduler.sandbox import Api, Sandbox, manifests

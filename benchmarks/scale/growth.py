@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import click
 import msgspec
 
+from benchmarks.options import COUNT
 from benchmarks.scale import objects
-from benchmarks.scale.observing import COUNT, resident_mib
+from benchmarks.scale.observing import resident_mib
 from benchmarks.workloads import HOSTNAME, SCHEDULER_NAME
 from scheduler import config
 from scheduler.offline.run import OfflineRun

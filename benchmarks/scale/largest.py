@@ -7,10 +7,10 @@ from typing import Final
 import click
 
 from benchmarks.contenders import BERTH, KUBE_SCHEDULER
+from benchmarks.options import COUNT
 from benchmarks.scale.objects import plain_pod
 from benchmarks.scale.observing import (
     BOTH,
-    COUNT,
     Binds,
     StallLog,
     cpu_seconds,

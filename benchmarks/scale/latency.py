@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import click
 
 from benchmarks.contenders import BERTH, KUBE_SCHEDULER
+from benchmarks.options import COUNT
 from benchmarks.scale.objects import plain_pod
-from benchmarks.scale.observing import BOTH, COUNT, Binds, StallLog
+from benchmarks.scale.observing import BOTH, Binds, StallLog
 from benchmarks.scale.population import Population
 from scheduler.sandbox import Api, Sandbox
 

@@ -12,7 +12,6 @@ import psutil
 from benchmarks.contenders import BERTH, KUBE_SCHEDULER, Contender
 from scheduler.sandbox import Api, Process
 
-COUNT: Final = click.IntRange(min=1)
 BOTH: Final = {KUBE_SCHEDULER: Contender(is_berth=False), BERTH: Contender(plugins={"Stalls": {}})}
 
 _PATIENCE: Final = 300

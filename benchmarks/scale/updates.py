@@ -10,8 +10,9 @@ from collections.abc import Iterator
 import click
 
 from benchmarks.contenders import Contender
+from benchmarks.options import COUNT
 from benchmarks.scale.objects import plain_pod
-from benchmarks.scale.observing import COUNT, Binds, cpu_seconds
+from benchmarks.scale.observing import Binds, cpu_seconds
 from benchmarks.scale.population import Population
 from scheduler.sandbox import Sandbox, manifests
 
