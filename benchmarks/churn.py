@@ -3,11 +3,10 @@
 import itertools
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Final
 
+from benchmarks.alongside import alongside
 from benchmarks.workloads import ASIDE, Cluster
 from scheduler.sandbox import Api, manifests
 from scheduler.sandbox.api import Object
@@ -16,12 +15,10 @@ _PERIOD: Final = 1.0
 _PODS_PER_PERIOD: Final = 5
 
 
-@contextmanager
-def churning(api: Api, cluster: Cluster) -> Iterator[None]:
+def churning(api: Api, cluster: Cluster) -> AbstractContextManager[None]:
     """Each second, a node and five running pods replace those of the second before."""
-    stopping = threading.Event()
 
-    def churn() -> None:
+    def churn(stopping: threading.Event) -> None:
         began = time.monotonic()
         present: list[Object] = []
         for turn in itertools.count():
@@ -33,13 +30,7 @@ def churning(api: Api, cluster: Cluster) -> Iterator[None]:
             for each in present:
                 api.create(each)
 
-    with ThreadPoolExecutor(1) as pool:
-        task = pool.submit(churn)
-        try:
-            yield
-        finally:
-            stopping.set()
-        task.result()
+    return alongside(churn)
 
 
 def _newcomers(turn: int, cluster: Cluster) -> list[Object]:

@@ -10,11 +10,11 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Final
 
+from benchmarks.alongside import alongside
 from scheduler.sandbox import Api, Process, Sandbox
 from scheduler.sandbox.manifests import node, pod
 
@@ -72,23 +72,15 @@ def _wait(is_done: Callable[[], bool], what: str) -> None:
         time.sleep(0.02)
 
 
-@contextmanager
-def _arriving_pods(api: Api) -> Iterator[None]:
-    stopped = threading.Event()
+def _arriving_pods(api: Api) -> AbstractContextManager[None]:
 
-    def create() -> None:
+    def create(stopped: threading.Event) -> None:
         for serial in itertools.count():
             if stopped.wait(1 / PODS_A_SECOND):
                 return
             api.create(pod(f"pod-{serial}"))
 
-    with ThreadPoolExecutor(1) as pool:
-        creating = pool.submit(create)
-        try:
-            yield
-        finally:
-            stopped.set()
-        creating.result()
+    return alongside(create)
 
 
 if __name__ == "__main__":

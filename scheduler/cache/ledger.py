@@ -178,9 +178,8 @@ _SHARED: Final = Recent[tuple[int, ...], Entries](4096)
 
 def _shared(entries: Entries) -> Entries:
     """One for each pod would be most of what a full garbage collection visits."""
-    key = tuple(
-        map(id, entries)
-    )  # `_checked` has made equal ones the same, and the value pins them
+    # `_checked` has made equal entries the same object, and the stored value keeps it alive.
+    key = tuple(map(id, entries))
     if (known := _SHARED.recall(key)) is None:
         _SHARED.keep(key, known := entries)
     return known

@@ -38,7 +38,7 @@ class Inbox:
         Any thread may call it.
         """
         self._messages.append((action, args))
-        if threading.get_ident() == self._thread or self._loop is None:
+        if self.is_on_its_thread or self._loop is None:
             self._posted.set()
         else:
             self._loop.call_soon_threadsafe(self._posted.set)
