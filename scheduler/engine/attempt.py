@@ -32,6 +32,8 @@ class Placement:
     waiting: Waiting | None = None
     task: asyncio.Task[Failure | None] | None = None
     aborted: Failure | None = None
+    """Why the owner cancelled the task, if it did."""
     is_undone: bool = False
     past_return: bool = False
     """Its Binding may have been sent, so only its result can say where the pod is."""
+    is_bound: bool = False

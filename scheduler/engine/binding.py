@@ -1,6 +1,7 @@
 """The binding cycle: one task for each assumed pod, and the undoing of one that fails."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Mapping
 from typing import Final
 
@@ -11,14 +12,18 @@ from scheduler.engine.hooks import HookError
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.outcomes import Outcomes
 from scheduler.engine.ports import Writer
+from scheduler.engine.stopping import finish_or_cancel
 from scheduler.engine.waiting import Waiting
 from scheduler.queue.queue import Queue
 from scheduler.sdk import PODS, Change, ClusterEvent, Failure, Pod
+
+log = logging.getLogger(__name__)
 
 # Deciding is faster than binding. Left to run ahead, it would put thousands of binds in front of
 # an urgent pod, and decide on ever older knowledge.
 MOST_BINDS_AHEAD: Final = 256
 MOST_BINDINGS_SENT: Final = 32
+"""At once. The others wait for their turn."""
 
 
 class BindingCycles:
@@ -33,6 +38,7 @@ class BindingCycles:
         self._placements: dict[str, Placement] = {}
         self._waiting: dict[str, Waiting] = {}
         self._binds = 0
+        """How many pods are past PreBind, and not bound yet."""
         self._turns = asyncio.Semaphore(MOST_BINDINGS_SENT)
 
     def __len__(self) -> int:
@@ -43,7 +49,7 @@ class BindingCycles:
         return self._binds >= MOST_BINDS_AHEAD
 
     def waiting_pods(self) -> Iterable[Waiting]:
-        """Those that have their answer are dropped, or each gang would go through all of them."""
+        """It forgets those that have their answer, so that the next call need not pass them."""
         self._waiting = {uid: w for uid, w in self._waiting.items() if not w.outcome.done()}
         return self._waiting.values()
 
@@ -92,11 +98,9 @@ class BindingCycles:
         """Lets the binds that were sent finish, and gives up the rest."""
         for uid in self._placements:
             self.abort(uid, "the scheduler stopped before the pod was bound")
-        if tasks := [each.task for each in self._placements.values() if each.task]:
-            _, late = await asyncio.wait(tasks, timeout=grace)
-            for task in late:
-                task.cancel()
-            await asyncio.wait(tasks, timeout=1)
+        await finish_or_cancel(
+            [each.task for each in self._placements.values() if each.task], grace
+        )
 
     def undo(self, placement: Placement) -> None:
         """Runs Unreserve and frees the pod's room."""
@@ -115,8 +119,10 @@ class BindingCycles:
     def _finish(self, placement: Placement) -> None:
         assert placement.task is not None
         pod = placement.cycle.pod
-        if placement.task.cancelled():
-            failure: Failure | None = placement.aborted or Failure("the bind was interrupted")
+        if placement.is_bound:  # whatever became of PostBind
+            failure = None
+        elif placement.task.cancelled():
+            failure = placement.aborted or Failure("the bind was interrupted")
         else:
             failure = placement.task.result()
         if failure:
@@ -170,6 +176,10 @@ class BindingCycles:
                 self._binds -= 1
         except HookError as error:
             return placement.aborted or Failure(str(error))
+        except Exception as error:  # a fault of our own, which must not hold the room for ever
+            log.exception("the binding cycle of pod %s failed", placement.cycle.pod)
+            return Failure(f"internal error: {error!r}")
+        placement.is_bound = True
         self._outcomes.bound(placement.attempt, placement.node.name, placement.cycle.annotations)
         await steps.post_bind()
         return None

@@ -1,38 +1,42 @@
 """What an update changed that could matter to a waiting pod. Heartbeats change nothing."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from operator import attrgetter
 from typing import Any, Final
 
 from scheduler.explain import keys
 from scheduler.sdk import Change, Node, Pod
 
-_Fields = Mapping[Change, Callable[[Any], object]]
-
-
-def _users_annotations(obj: Node | Pod) -> Mapping[str, str]:
-    return keys.without_results(obj.annotations)
-
-
 _NOTHING: Final = Change(0)
-_SHARED: Final[_Fields] = {
-    Change.LABELS: attrgetter("labels"),
-    Change.ANNOTATIONS: _users_annotations,
+_NODE_FIELDS: Final = {
+    Change.LABELS: ("labels",),
+    Change.ANNOTATIONS: ("annotations",),
+    Change.TAINTS: ("taints", "unschedulable"),
+    Change.RESOURCES: ("allocatable",),
+    Change.CONDITIONS: ("conditions",),
 }
-_OF_NODES: Final[_Fields] = {
-    **_SHARED,
-    Change.TAINTS: attrgetter("taints", "unschedulable"),
-    Change.RESOURCES: attrgetter("allocatable"),
-    Change.CONDITIONS: attrgetter("conditions"),
+_POD_FIELDS: Final = {
+    Change.LABELS: ("labels",),
+    Change.ANNOTATIONS: ("annotations",),
+    Change.RESOURCES: ("requests",),
+    Change.TOLERATIONS: ("tolerations",),
+    Change.OTHER: (
+        *("scheduling_gates", "node_selector", "affinity"),
+        *("owners", "terminating", "problem"),
+    ),
 }
-_OTHER: Final = "scheduling_gates", "node_selector", "affinity", "owners", "terminating", "problem"
-_OF_PODS: Final[_Fields] = {
-    **_SHARED,
-    Change.RESOURCES: attrgetter("requests"),
-    Change.TOLERATIONS: attrgetter("tolerations"),
-    Change.OTHER: attrgetter(*_OTHER),
-}
-_all_of_a_pod: Final = attrgetter("labels", "annotations", "requests", "tolerations", *_OTHER)
+
+
+def _readers(fields: Mapping[Change, tuple[str, ...]]) -> dict[Change, Callable[[Any], object]]:
+    """Berth's own annotations are left out, or each explanation would wake its pod."""
+    readers = {change: attrgetter(*names) for change, names in fields.items()}
+    return {**readers, Change.ANNOTATIONS: lambda obj: keys.without_results(obj.annotations)}
+
+
+_OF_NODES: Final = _readers(_NODE_FIELDS)
+_OF_PODS: Final = _readers(_POD_FIELDS)
+_all_of_a_pod: Final = attrgetter(*chain(*_POD_FIELDS.values()))
 
 
 def change_between(old: Node | Pod, new: Node | Pod) -> Change:

@@ -11,7 +11,7 @@ from scheduler.cache.nominated import NominatedPods
 from scheduler.engine import scoring
 from scheduler.engine.extenders.deciding import filter_with, prioritize_with
 from scheduler.engine.filtering import SKIPPED_FILTERS, Filtering, layer
-from scheduler.engine.hooks import Hook, HookError, unanimous
+from scheduler.engine.hooks import Hook, HookError
 from scheduler.engine.objects import ObjectTransformers
 from scheduler.engine.profile import Profile
 from scheduler.engine.sampling import Sampler
@@ -71,7 +71,7 @@ class Decider:
             return None
         if self._nominated.at_or_above(pod.priority) or self._nominations.node_of(pod):
             return None
-        parts = unanimous(hooks, cycle)
+        parts = Hook.unanimous(hooks, cycle)
         return None if parts is None else [pod.requests, *parts]
 
     def _carry_on(self, signature: object, cycle: Cycle) -> Decision | None:

@@ -71,14 +71,15 @@ class ProfileHandle(Handle):
         scheduler = self._scheduler
         is_global = plugin in scheduler.transformers.values()
         for profile in scheduler.profiles if is_global else [self._profile_name]:
-            scheduler.inbox.post(scheduler.queue.wake, profile, plugin.name, hint or bool)
+            scheduler.inbox.post(scheduler.queue.wake, profile, plugin.name, hint)
 
     def reconcile(self, plugin: Plugin, key: Hashable, *, after: float = 0) -> None:
         if not has_hook(type(plugin), "reconcile"):
             raise PluginError(f"{plugin.name} has no `reconcile` hook")
         hash(key)  # fails here, where the caller sees it
         hook = self._reconcile_hooks.get(plugin)
-        hook = hook or self._reconcile_hooks.setdefault(plugin, Hook(plugin, "reconcile"))
+        if hook is None:  # kopf's thread may get here too, and both must end up with the same one
+            hook = self._reconcile_hooks.setdefault(plugin, Hook(plugin, "reconcile"))
         self._scheduler.inbox.post(self._scheduler.reconciler.request, hook, key, after)
 
     def metric(
@@ -92,8 +93,8 @@ class ProfileHandle(Handle):
         self._scheduler.require_owner("decide")
         await self._scheduler.clock.breathe()
         decision = await self._scheduler.deciders[self._profile_name].decide(pod, view)
-        if self._scheduler.plan:
-            self._scheduler.plan.note(decision)
+        if self._scheduler.cycles.plan:
+            self._scheduler.cycles.plan.note(decision)
         return decision
 
     def take(self, pod: Pod) -> Pod | None:
@@ -127,8 +128,9 @@ class ProfileHandle(Handle):
         if decision.verdicts is None or decision.node_name:
             raise PluginError("`find_victims` needs a decision in which the filters left no node")
         profile = scheduler.profiles[self._profile_name]
-        helpers = (profile.plugins[hook.plugin] for hook in profile.post_filter)
-        if scheduler.plan and not any(DISRUPTION_BUDGETS in p.kinds(p.args) for p in helpers):
+        post_filters = (profile.plugins[hook.plugin] for hook in profile.post_filter)
+        preempts = (DISRUPTION_BUDGETS in each.kinds(each.args) for each in post_filters)
+        if scheduler.cycles.plan and not any(preempts):
             return VictimSearch((), "this profile does not preempt")
         scheduler.metrics.preemption_attempts.inc()
         review = reviewer(profile.extenders, cycle, scheduler.writer)
@@ -179,7 +181,10 @@ class ProfileHandle(Handle):
         return await self._scheduler.writer.request(method, path, body, content_type=content_type)
 
     def _spare_the_permitted(self, uids: Sequence[str]) -> None:
-        """Or the Binding of each pod of a plan would run the wake-up hints of all the others."""
+        """Pods that no longer wait on Permit stop listening for wake-ups.
+
+        Otherwise the Binding of each pod of a plan would run the hints of all the others.
+        """
         for uid in uids:
             if not self._scheduler.bindings.waiting_pod(uid):
                 self._scheduler.queue.stop_listening(uid)
@@ -194,9 +199,9 @@ class ProfileHandle(Handle):
 
     def _plan(self, call: str) -> Plan:
         self._scheduler.require_owner(call)
-        if self._scheduler.plan is None:
+        if self._scheduler.cycles.plan is None:
             raise PluginError(f"`{call}` works only inside the `plan` hook")
-        return self._scheduler.plan
+        return self._scheduler.cycles.plan
 
     def _put_stand_in(self, plugin: Plugin, pod: Pod, node_name: str) -> Pod:
         # A UID of its own, so that a copy of a real pod can hold room for that pod.

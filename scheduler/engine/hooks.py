@@ -11,6 +11,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from scheduler.engine.settings import has_hook
 from scheduler.explain.record import CALLS, Call
 from scheduler.model.errors import BerthError
 from scheduler.sdk import (
@@ -75,7 +76,7 @@ _CONTRACTS: Final = {
     "before_score": _Contract("BeforeScore", (NoneType, Transformed)),
 }
 _TRACED: Final = {"pre_filter", "post_filter", "pre_score", "reserve", "permit", "pre_bind", "bind"}
-"""The hooks whose answers a decision does not hold anyway."""
+"""The hooks whose answers a whole record needs, and which the decision does not hold."""
 
 
 class HookError(BerthError):
@@ -95,6 +96,7 @@ class Hook:
         self._timeout = plugin.timeouts.get(name, timeout)
         self._function = wrapped or getattr(plugin, name)
         self._passed: set[type] = set()
+        """The types of answer that were found to be allowed, and need no further check."""
         self._logged: set[type[BaseException]] = set()
         self._last_error = ""
 
@@ -103,8 +105,8 @@ class Hook:
             result = self._function(*args)
         except (Exception, SystemExit) as error:
             raise self._raised(error, args) from error
-        if self._is_traced and args[0].get(CALLS) is not None:
-            self._trace(args[0], result)
+        if self._is_traced and (calls := args[0].get(CALLS)) is not None:
+            calls.append(Call(self._name, self.plugin, result))
         return result if type(result) in self._passed else self._checked(result)
 
     def for_each(self, cycle: Cycle, nodes: Iterable[Node]) -> list[Any]:
@@ -134,8 +136,8 @@ class Hook:
             raise self._raised(error, args) from error  # it awaited something that was cancelled
         except (Exception, SystemExit) as error:
             raise self._raised(error, args) from error
-        if self._is_traced and args[0].get(CALLS) is not None:
-            self._trace(args[0], result)
+        if self._is_traced and (calls := args[0].get(CALLS)) is not None:
+            calls.append(Call(self._name, self.plugin, result))
         return result if type(result) in self._passed else self._checked(result)
 
     def notify(self, *args: object) -> Any:
@@ -145,6 +147,21 @@ class Hook:
         except HookError as error:
             self.log_once(error)
             return None
+
+    @staticmethod
+    def unanimous(hooks: Iterable["Hook"], cycle: Cycle) -> list[object] | None:
+        """Every hook's answer, unless one gives None or fails. The answers are not checked."""
+        answers = []
+        for hook in hooks:
+            try:
+                answer = hook._function(cycle)
+            except (Exception, SystemExit) as error:
+                hook.log_once(hook._raised(error, ()))
+                return None
+            if answer is None:
+                return None
+            answers.append(answer)
+        return answers
 
     def log_once(self, error: HookError, subject: object = None) -> None:
         """Once in a row: a hook that fails for one object tends to fail for thousands."""
@@ -180,13 +197,10 @@ class Hook:
             self._passed.add(type(result))
         return result
 
-    def _trace(self, cycle: Cycle, answer: object) -> None:
-        if (calls := cycle.get(CALLS)) is not None:
-            calls.append(Call(self._name, self.plugin, answer))
-
     def _raised(self, error: BaseException, args: tuple[Any, ...]) -> HookError:
-        if self._is_traced:
-            self._trace(args[0], HookError(str(error)))  # without the traceback, which pins frames
+        if self._is_traced and (calls := args[0].get(CALLS)) is not None:
+            bare = HookError(str(error))  # a traceback would keep its frames alive
+            calls.append(Call(self._name, self.plugin, bare))
         if isinstance(error, BerthError):
             return self.error(str(error))
         if type(error) not in self._logged:  # a burst of pods would repeat it thousands of times
@@ -195,19 +209,8 @@ class Hook:
         return self.error(f"{type(error).__name__}: {error}")
 
 
-def unanimous(hooks: Iterable[Hook], cycle: Cycle) -> list[object] | None:
-    """Every hook's answer, unless one gives None or fails. For hooks that may return anything."""
-    answers = []
-    for hook in hooks:
-        try:
-            answer = hook._function(cycle)
-        except (Exception, SystemExit) as error:
-            hook.log_once(hook._raised(error, ()))
-            return None
-        if answer is None:
-            return None
-        answers.append(answer)
-    return answers
+def hooks_of(plugins: Iterable[Plugin], name: str) -> tuple[Hook, ...]:
+    return tuple(Hook(plugin, name) for plugin in plugins if has_hook(type(plugin), name))
 
 
 def _describe(allowed: type) -> str:

@@ -10,6 +10,7 @@ from scheduler.cache.recent import Recent
 from scheduler.engine.clock import Clock
 from scheduler.engine.ports import Writer
 from scheduler.engine.settings import AnnotationSettings
+from scheduler.engine.stopping import finish_or_cancel
 from scheduler.explain import annotations, keys, summary
 from scheduler.explain.record import CALLS, Record
 from scheduler.explain.ring import Ring
@@ -33,7 +34,8 @@ class Journal:
         self._settings = settings
         self._writer = writer
         self._clock = clock
-        self._written = Recent[str, Mapping[str, str]](_REMEMBERED)  # the watch may lag behind
+        self._written = Recent[str, Mapping[str, str]](_REMEMBERED)
+        """By UID, the annotations of the last failure, which the watch may not show yet."""
         self._unwritten = deque[tuple[Pod, Record, Mapping[str, str]]]()
         self._writing: set[asyncio.Task[None]] = set()
         self._is_dropping = False
@@ -43,7 +45,7 @@ class Journal:
         return wanted and not pod.stand_in_of
 
     def open(self, decision: Decision) -> Record | None:
-        """The decision itself is not kept: for each pod that is being bound it would pin 200 kB."""
+        """Logs a decision and makes its record. The decision is far too large to keep."""
         if self.logs_filters:
             for line in summary.filter_failures(decision):
                 log.info("%s", line)
@@ -55,7 +57,7 @@ class Journal:
         return Record.of(decision, self._clock.wall())
 
     def summary(self, pod: Pod, record: Record | None, others: Mapping[str, str]) -> dict[str, str]:
-        """To go with the Binding, unless it would crowd out the `others` that do."""
+        """The annotation for the Binding, unless it leaves no room for the `others` there."""
         if not (record and self._settings.summary):
             return {}
         added = {keys.SUMMARY: summary.as_annotation(record)}
@@ -91,10 +93,7 @@ class Journal:
             self._writing.add(asyncio.create_task(self._write_all()))
 
     async def stop(self, grace: float) -> None:
-        if self._writing:
-            _, late = await asyncio.wait(self._writing, timeout=grace)
-            for task in late:
-                task.cancel()
+        await finish_or_cancel(self._writing, grace)
 
     async def _write_all(self) -> None:
         while self._unwritten:

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from scheduler.engine.changes import change_between
-from scheduler.engine.hooks import Hook
-from scheduler.engine.profile import hooks_of
+from scheduler.engine.hooks import Hook, hooks_of
 from scheduler.sdk import Change, ClusterEvent, Kind, Node, Object, Plugin, Pod
 
 

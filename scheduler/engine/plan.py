@@ -13,7 +13,7 @@ from scheduler.queue.queue import Queue
 from scheduler.sdk import Code, Cycle, Decision, Failure, PluginError, Pod
 
 KEPT_WHOLE: Final = 64
-"""A plan's further decisions are cut down to their records: on 5,000 nodes each pins 200 kB."""
+"""So many of a plan's decisions keep their arrays. The rest are cut down to their records."""
 
 
 class Plan:
@@ -28,10 +28,12 @@ class Plan:
         self._committer = committer
         self._outcomes = outcomes
         self._open = {head.entry.pod.uid: head}
+        """By UID, the pods that were taken and are not committed."""
         self._rejected_by: dict[str, Code] = {}
         self._has_committed = False
         self._fitting = 0
         self._latest: Decision | None = None
+        """The plugin may still read it, so it is cut down only when the next one comes."""
         self._condensed: dict[str, tuple[Decision, Record | None]] = {}
 
     async def run(self, cycle: Cycle) -> bool:
@@ -41,6 +43,7 @@ class Plan:
             failure = rejected and Failure(rejected.reason, {self._hook.plugin: rejected.code})
         except HookError as error:
             failure = Failure(str(error))
+        # If the plan went ahead without its head, a gate may have closed on that pod meanwhile.
         head_must_wait = bool(
             self._has_committed
             and cycle.pod.uid in self._open
@@ -57,7 +60,11 @@ class Plan:
         return bool(failure) or head_must_wait or cycle.pod.uid not in self._open
 
     def note(self, decision: Decision) -> None:
-        """Filters that left one pod no node wake them all: room for another may free its place."""
+        """Hears of each decision that the plugin asks for.
+
+        If the plan fails, all its pods wait on the filters that left any of them without a node:
+        room for one may free the place that another needs.
+        """
         attempt = self._open.get(decision.pod.uid)
         if attempt and decision.failure:
             if attempt.record is None:

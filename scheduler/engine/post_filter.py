@@ -7,13 +7,16 @@ from scheduler.sdk import Code, Decision, Failure, Nomination, Rejected
 
 
 async def post_filter(profile: Profile, decision: Decision) -> str | None:
-    """Adds the plugins' words to the failure. Returns the pod's nomination, if it is to change."""
+    """Runs PostFilter, and adds the plugins' words to the failure.
+
+    Returns the node to keep for the pod: empty for none, and None for the one that it has.
+    """
     failure = decision.failure
     assert failure is not None
     with profile.timed("PostFilter") as timed:
         nominated, words = await _run(profile, decision)
         timed.status = Code.SUCCESS if nominated else Code.UNSCHEDULABLE
-    # What holds a PostFilter plugin back can change too, but only it can say what that is.
+    # A PostFilter plugin that could not help may be able to later, so its wake-ups count too.
     helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
     listening = {each.name: Code.UNSCHEDULABLE for each in helpers if has_hook(each, "wake_ups")}
     decision.failure = Failure(

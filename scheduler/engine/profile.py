@@ -87,7 +87,7 @@ class Profile:
         self.post_bind = self._hooks("post_bind")
         self.on_failure = self._hooks("on_failure")
         self.signatures = self._signatures()
-        """None if something has a say in decisions that does not sign pods."""
+        """The hooks that tell like pods. None if anything that has a say in decisions has none."""
 
     def timed(self, point: str) -> Timed:
         return Timed(self._timers, point)
@@ -137,18 +137,11 @@ def build_plugin(settings: PluginSettings, handle: Handle) -> Plugin:
         ) from error
 
 
-def hooks_of(plugins: Iterable[Plugin], name: str) -> tuple[Hook, ...]:
-    return tuple(filter(None, (_hook(plugin, name) for plugin in plugins)))
-
-
-def _hook(plugin: Plugin, name: str) -> Hook | None:
-    return Hook(plugin, name) if has_hook(type(plugin), name) else None
-
-
 def _wake_ups(plugin: Plugin) -> Sequence[WakeUp]:
-    hook, kinds = _hook(plugin, "wake_ups"), plugin.kinds(plugin.args)
-    if hook is None:
+    kinds = plugin.kinds(plugin.args)
+    if not has_hook(type(plugin), "wake_ups"):
         return (*ANY_CHANGE, *map(WakeUp, kinds))
+    hook = Hook(plugin, "wake_ups")
     listed = hook()
     try:
         wake_ups = tuple(listed)

@@ -13,6 +13,9 @@ log = logging.getLogger(__name__)
 
 _SORTABLE: Final = (int, float, str)
 _END: Final = -1
+"""The mark that closes a key. It is the lowest, so a key goes before a longer one like it."""
+_BROKEN: Final = 2
+"""The highest mark, for a pod that got no key."""
 
 
 class PluginPolicy(Policy):
@@ -23,9 +26,10 @@ class PluginPolicy(Policy):
         self._report = report
 
     def sort_key(self, pod: Pod, queued_at: float) -> tuple[object, ...]:
-        """Any two results compare, or one odd key would break the heap for every pod.
+        """Any two results can be compared, or one odd key would break the heap for every pod.
 
-        Each part follows a mark of its type. They are not paired, since flat keys compare faster.
+        Each part follows a mark, which is True for text and False for a number, so that text is
+        never compared with a number. The key stays flat, since nested tuples compare slowly.
         """
         hook = self._profiles[pod.scheduler_name].queue_sort
         try:
@@ -37,7 +41,7 @@ class PluginPolicy(Policy):
                 marked += isinstance(part, str), part
         except HookError as error:
             log.error("pod %s goes to the back of the queue: %s", pod, error)
-            return 2, queued_at, _END
+            return _BROKEN, queued_at, _END
         return *marked, _END
 
     def gate(self, pod: Pod) -> Failure | None:

@@ -9,6 +9,7 @@ from typing import Final, NamedTuple
 from scheduler.engine.clock import Clock
 from scheduler.engine.hooks import Hook, HookError
 from scheduler.engine.inbox import Inbox
+from scheduler.engine.stopping import cancel
 from scheduler.queue.heap import Heap
 
 log = logging.getLogger(__name__)
@@ -62,10 +63,7 @@ class Reconciler:
 
     async def stop(self) -> None:
         """What was cut short, the next leader does."""
-        for task in self._running.values():
-            task.cancel()
-        if self._running:
-            await asyncio.wait(self._running.values(), timeout=1)
+        await cancel(self._running.values())
 
     def _forget(self, job: _Job) -> None:
         del self._due_at[job]
@@ -83,7 +81,8 @@ class Reconciler:
                 raise job.hook.error(f"it returned {again}, not None or seconds")
         except HookError as error:
             failures = self._failures[job] = self._failures.get(job, 0) + 1
-            level = logging.WARNING if failures & (failures - 1) == 0 else logging.DEBUG
+            is_power_of_two = failures.bit_count() == 1
+            level = logging.WARNING if is_power_of_two else logging.DEBUG
             log.log(level, "%s will be tried again (failure %d): %s", job.key, failures, error)
             return float(min(_FIRST_RETRY * 2 ** min(failures - 1, 16), _LONGEST_RETRY))
         self._failures.pop(job, None)
@@ -93,5 +92,6 @@ class Reconciler:
         task = self._running.pop(job)
         if job in self._due_at:
             self._ready.push(job, self._due_at[job])
-        if not task.cancelled() and (again := task.result()) not in (None, math.inf):
-            self.request(job.hook, job.key, again or 0)
+        again = None if task.cancelled() else task.result()
+        if again is not None and again < math.inf:
+            self.request(job.hook, job.key, again)

@@ -1,14 +1,12 @@
-"""The owner: the one task that changes the cache and the queue, and runs the scheduling cycles."""
+"""Builds the engine, and runs its owner: the one task that changes the cache and the queue."""
 
 import asyncio
-import logging
 import random
 from typing import Any
 
 from prometheus_client import CollectorRegistry
 
 from scheduler.cache.cache import Cache
-from scheduler.engine.attempt import Attempt
 from scheduler.engine.background import run_in_background
 from scheduler.engine.binding import BindingCycles
 from scheduler.engine.clock import Clock
@@ -16,39 +14,25 @@ from scheduler.engine.commit import Committer
 from scheduler.engine.decide import Decider
 from scheduler.engine.extenders.extender import Extender
 from scheduler.engine.handle import ProfileHandle
+from scheduler.engine.hooks import hooks_of
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.intake import Intake
 from scheduler.engine.journal import Journal
 from scheduler.engine.metrics import Metrics
 from scheduler.engine.objects import ObjectTransformers
 from scheduler.engine.outcomes import Outcomes
-from scheduler.engine.plan import Plan
 from scheduler.engine.ports import ExtenderTransport, Sink, Writer
-from scheduler.engine.post_filter import post_filter
 from scheduler.engine.preemption.evictor import Evictor
-from scheduler.engine.profile import Profile, Shared, build_plugin, hooks_of
+from scheduler.engine.profile import Profile, Shared, build_plugin
 from scheduler.engine.queue_policy import PluginPolicy
 from scheduler.engine.races import Races
 from scheduler.engine.reconciler import Reconciler
 from scheduler.engine.room import RealRoom
+from scheduler.engine.scheduling import SchedulingCycles
 from scheduler.engine.settings import Settings
-from scheduler.queue.entry import Entry, State
 from scheduler.queue.nominations import Nominations
 from scheduler.queue.queue import Queue
-from scheduler.sdk import (
-    NODES,
-    PODS,
-    Cycle,
-    Decision,
-    Failure,
-    Kind,
-    Object,
-    Plugin,
-    PluginError,
-    Pod,
-)
-
-log = logging.getLogger(__name__)
+from scheduler.sdk import NODES, PODS, Decision, Kind, Object, Plugin, PluginError, Pod
 
 
 class Scheduler(Sink):
@@ -64,21 +48,19 @@ class Scheduler(Sink):
         extender_transport: ExtenderTransport | None = None,
     ) -> None:
         """Without a transport, extenders are left out."""
-        own = [each for profile in settings.profiles for each in profile.plugins.values()]
-        everyone = (*settings.transformers, *own)
-        watched = (kind for each in everyone for kind in each.type.kinds(each.args))
-        self.kinds = tuple(dict.fromkeys((NODES, PODS, *watched)))
+        self.kinds = settings.kinds
         self.writer = writer
         self.clock = clock
         self.chance = chance
         self.inbox = Inbox()
         self.cache = Cache(
-            [tally for each in everyone for tally in each.type.tallies], self.kinds[2:]
+            [tally for each in settings.plugins for tally in each.type.tallies],
+            [kind for kind in self.kinds if kind not in (NODES, PODS)],
         )
         self.profiles: dict[str, Profile] = {}
         self.deciders: dict[str, Decider] = {}
-        self.plan: Plan | None = None
 
+        # The outcomes need the queue, which needs the policy: hence the late lookup.
         policy = PluginPolicy(self.profiles, lambda *args: self._outcomes.report(*args))
         nominations = Nominations(self.cache.nominated.update)
         self.queue = Queue(
@@ -91,26 +73,29 @@ class Scheduler(Sink):
         self._outcomes: Outcomes = Outcomes(self.queue, writer, self.metrics, clock)
         self.bindings = BindingCycles(self.cache, self.queue, self.inbox, writer, self._outcomes)
         self.evictor = Evictor(self.queue, self.bindings, self.inbox, writer, clock)
-        self._objects = ObjectTransformers()
-        room = RealRoom(self.cache, self._objects)
-        self._committer = Committer(self.cache, room, self.queue, self.bindings, self._outcomes)
+        self.objects = ObjectTransformers()
+        room = RealRoom(self.cache, self.objects)
+        committer = Committer(self.cache, room, self.queue, self.bindings, self._outcomes)
+        self.cycles = SchedulingCycles(
+            self.cache, self.queue, self.profiles, self.deciders, committer, self._outcomes, clock
+        )
         self._races = Races(self.cache, room, self.bindings, self.profiles, self.metrics)
         self._intake = Intake(
             self.cache,
             self.queue,
             self.bindings,
             self.profiles,
-            self._objects,
+            self.objects,
             self._races,
             self.metrics.timers(""),
         )
         self._owner: asyncio.Task[Any] | None = None
         self._is_open = False
         self._grace: float | None = None
+        """Set once it is to stop."""
         self.transformers: dict[str, Plugin] = {}
-        self._build_plugins(
-            settings, extender_transport
-        )  # last, since a plugin may use its handle at once
+        # Last, since a plugin may use its handle at once.
+        self._build_plugins(settings, extender_transport)
 
     def _build_plugins(self, settings: Settings, transport: ExtenderTransport | None) -> None:
         first = ProfileHandle(settings.profiles[0].name, self)
@@ -118,14 +103,14 @@ class Scheduler(Sink):
             self.transformers[transformer.type.name] = build_plugin(transformer, first)
         extenders = [Extender(each, transport) for each in settings.extenders] if transport else []
         shared = Shared(self.transformers, extenders, self.journal)
-        self._objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod")
-        self._objects.node_hooks = hooks_of(self.transformers.values(), "transform_node")
+        self.objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod")
+        self.objects.node_hooks = hooks_of(self.transformers.values(), "transform_node")
         for each in settings.profiles:
             handle = ProfileHandle(each.name, self)
             timers = self.metrics.timers(each.name)
             profile = self.profiles[each.name] = Profile(each, handle, shared, timers)
             self.deciders[each.name] = Decider(
-                profile, self.queue.nominations, self.cache.nominated, self._objects, self.chance
+                profile, self.queue.nominations, self.cache.nominated, self.objects, self.chance
             )
         self._intake.observers.add(self.plugins)
 
@@ -163,16 +148,16 @@ class Scheduler(Sink):
     def stop(self, grace: float) -> None:
         """`run` returns after this cycle, and after up to `grace` seconds for binds to finish."""
         self._outcomes.is_stopping = True
-        self.inbox.post(setattr, self, "_grace", grace)
+        self.inbox.post(self._stop, grace)
 
     async def decide(self, pod: Pod) -> Decision:
         """What a cycle would make of a pod that is not queued, while the owner rests."""
         try:
-            pod = self._objects.transform_pod(pod)
+            pod = self.objects.transform_pod(pod)
             return await self.deciders[pod.scheduler_name].decide(pod, self.cache)
         finally:
             if not (self.queue.get(pod.uid) or self.cache.pod(pod.uid)):
-                self._objects.forget_pod(pod.uid)
+                self.objects.forget_pod(pod.uid)
 
     def require_owner(self, call: str) -> None:
         if asyncio.current_task() is not self._owner:
@@ -180,8 +165,12 @@ class Scheduler(Sink):
 
     # The owner
 
-    async def run(self) -> None:
+    def become_owner(self) -> None:
+        """Also for a task that never calls `run`, and drains the inbox and runs cycles itself."""
         self._owner = asyncio.current_task()
+
+    async def run(self) -> None:
+        self.become_owner()
         try:
             self.inbox.drain()
             while self._grace is None:
@@ -197,6 +186,9 @@ class Scheduler(Sink):
     def _open(self) -> None:
         self._is_open = self._races.is_scheduling = True
 
+    def _stop(self, grace: float) -> None:
+        self._grace = grace
+
     async def _step(self) -> None:
         if not self._is_open:
             await self.inbox.wait(None)
@@ -205,7 +197,7 @@ class Scheduler(Sink):
         if self.bindings.is_saturated:
             await self._rest(self.reconciler.next_deadline())
         elif entry := self.queue.pop():
-            await self._schedule(entry)
+            await self.cycles.run(entry)
             await self.clock.breathe()
         else:
             await self._rest(self.queue.next_deadline(), self.reconciler.next_deadline())
@@ -215,38 +207,3 @@ class Scheduler(Sink):
         # A timer may ring a little early, and is not worth spinning for.
         seconds = None if deadline is None else max(deadline - self.clock.monotonic(), 0.001)
         await self.inbox.wait(seconds)
-
-    async def _schedule(self, entry: Entry) -> None:
-        pod = entry.pod
-        if pod.terminating:
-            self._outcomes.dropped(pod)
-            return
-        attempt = Attempt(entry, self.profiles[pod.scheduler_name], self.clock.monotonic())
-        try:
-            if not (attempt.profile.plan and await self._planned(attempt)):
-                await self._place_alone(attempt)
-        except Exception as error:  # a fault of our own, which must not cost the other pods
-            log.exception("the scheduling cycle of pod %s failed", pod)
-            if entry.state is State.IN_FLIGHT and pod.uid not in self.cache.assumed:
-                self._outcomes.failed(attempt, Failure(f"internal error: {error!r}"))
-
-    async def _planned(self, attempt: Attempt) -> bool:
-        for hook in attempt.profile.plan:
-            self.plan = Plan(hook, attempt, self.queue, self._committer, self._outcomes)
-            try:
-                if await self.plan.run(Cycle(attempt.entry.pod, self.cache)):
-                    return True
-            finally:
-                self.plan = None
-        return False
-
-    async def _place_alone(self, attempt: Attempt) -> None:
-        decision = await self.deciders[attempt.profile.name].decide(attempt.entry.pod, self.cache)
-        nominated: str | None = ""
-        if decision.failure and not decision.failure.is_error and decision.verdicts:
-            nominated = await post_filter(attempt.profile, decision)
-        if decision.failure:
-            attempt.note(decision)
-            self._outcomes.failed(attempt, decision.failure, nominated)
-        else:
-            await self._committer.commit({attempt: decision})

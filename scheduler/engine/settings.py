@@ -4,10 +4,10 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from scheduler.explain.keys import PREFIXES
-from scheduler.sdk import Args, Plugin
+from scheduler.sdk import NODES, PODS, Args, Kind, Plugin
 
 
 class Point(enum.StrEnum):
@@ -113,3 +113,15 @@ class Settings:
     """Global: made once, and run in every profile before its own."""
     extenders: tuple[ExtenderSettings, ...] = ()
     annotations: AnnotationSettings = AnnotationSettings()
+
+    @property
+    def plugins(self) -> list[PluginSettings]:
+        """The global transformers, then each profile's own."""
+        own = (each for profile in self.profiles for each in profile.plugins.values())
+        return [*self.transformers, *own]
+
+    @property
+    def kinds(self) -> tuple[Kind[Any], ...]:
+        """All that must be watched."""
+        watched = (kind for each in self.plugins for kind in each.type.kinds(each.args))
+        return tuple(dict.fromkeys((NODES, PODS, *watched)))

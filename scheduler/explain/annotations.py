@@ -7,7 +7,7 @@ from typing import Final
 
 from scheduler.explain import keys
 from scheduler.explain.record import Record
-from scheduler.explain.simulator import Results
+from scheduler.explain.simulator_format import Results
 from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.model.names import check_qualified_name
 

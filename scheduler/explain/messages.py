@@ -6,12 +6,11 @@ from typing import Final
 NO_NODES: Final = "no nodes available to schedule pods"
 
 
-def no_node_fits(node_count: int, reasons: Mapping[str, int] | str, post_filter: str = "") -> str:
+def no_node_fits(node_count: int, reasons: Mapping[str, int] | str) -> str:
     """`reasons` is how many nodes gave each reason, or the one reason that ruled out them all."""
     if not isinstance(reasons, str):
         reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items()))
-    parts = f"0/{node_count} nodes are available:", reasons and f"{reasons}.", post_filter
-    return " ".join(filter(None, parts))
+    return f"0/{node_count} nodes are available:" + (f" {reasons}." if reasons else "")
 
 
 def left_out_by(plugins: Collection[str]) -> str:

@@ -106,7 +106,7 @@ class Record(Struct, eq=False, gc=False):
         for transformation in self.transformations:
             size += 100 * len(transformation.changes)
         if self.verdicts:
-            # One mask stands for the names, which records share unless nodes come and go.
+            # A mask takes a byte for each node, and the names, if they are not shared, eight.
             masks = 8 + sum(len(each.rejections) for each in self.verdicts.results)
             replies = sum(each.reply is not None for each in self.extender_calls)
             size += (masks + 100 * replies) * len(self.verdicts.node_names)

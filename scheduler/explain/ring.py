@@ -10,9 +10,9 @@ MOST_BYTES: Final = 8 * 2**20
 
 
 class Ring:
-    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self) -> None:
         self._records = deque[tuple[Record, int]]()
-        self._room = most_bytes
+        self._room = MOST_BYTES
 
     def __iter__(self) -> Iterator[Record]:
         """The oldest first."""

@@ -1,8 +1,12 @@
 """Taints and tolerations."""
 
 from collections.abc import Iterable
+from typing import Final
 
 from scheduler.model.frozen import Frozen
+
+CORDON: Final = "node.kubernetes.io/unschedulable"
+"""The key of the taint that a cordoned node gets."""
 
 
 class Toleration(Frozen, frozen=True):

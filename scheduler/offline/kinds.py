@@ -3,7 +3,6 @@
 from typing import Any, Final
 
 from scheduler.engine.settings import Settings
-from scheduler.model.decode import NODES, PODS
 from scheduler.model.kind import Kind, Object, decoder_for
 
 FOR_DEFAULTS: Final = tuple(
@@ -19,11 +18,4 @@ FOR_DEFAULTS: Final = tuple(
 
 
 def watched_by(*settings: Settings) -> tuple[Kind[Any], ...]:
-    plugins = [
-        plugin
-        for each in settings
-        for group in (each.transformers, *(profile.plugins.values() for profile in each.profiles))
-        for plugin in group
-    ]
-    watched = (kind for plugin in plugins for kind in plugin.type.kinds(plugin.args))
-    return tuple(dict.fromkeys((NODES, PODS, *watched)))
+    return tuple(dict.fromkeys(kind for each in settings for kind in each.kinds))

@@ -39,6 +39,6 @@ class Entry:
     woken_by: set[str] = field(default_factory=set)
     """Those whose wake-ups came while the pod was in flight."""
     held_room: bool = False
-    """Its last attempt got as far as a node. Giving that up woke others, which may do the same."""
+    """Whether the pod was assumed on a node in its latest attempt."""
     activated: bool = False
     """A plugin asked for a retry while the pod was in flight."""

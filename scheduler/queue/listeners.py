@@ -24,7 +24,7 @@ class Listeners:
         )
         self._entries: dict[tuple[str, str], dict[Entry, None]] = {}
         self._concerned: dict[tuple[str, WakeUp], dict[Entry, None]] = {}
-        """For each profile's wake-ups that are only for some pods."""
+        """By profile and wake-up, for those with an `only_for`: the pods that it accepts."""
         self._broken_hints: set[str] = set()
 
     def __bool__(self) -> bool:
@@ -50,8 +50,11 @@ class Listeners:
             entries.pop(entry, None)
         entry.listens_to = {}
 
-    def waiting_on(self, profile: str, plugin: str) -> list[Entry]:
-        return list(self._entries.get((profile, plugin), ()))
+    def waiting_on(
+        self, profile: str, plugin: str, hint: Callable[[Pod], bool] | None
+    ) -> list[Entry]:
+        entries = self._entries.get((profile, plugin), ())
+        return [entry for entry in entries if not hint or self._ask(plugin, hint, entry.pod)]
 
     def helped_by(
         self, event: ClusterEvent[Any], only: Entry | None = None
@@ -74,7 +77,7 @@ class Listeners:
     def _ask(self, plugin: str, hint: Callable[..., bool], pod: Pod, *more: object) -> bool:
         try:
             return bool(hint(pod, *more))
-        except Exception:
+        except (Exception, SystemExit):
             if plugin not in self._broken_hints:
                 self._broken_hints.add(plugin)
                 log.exception("a wake-up hint of %s failed, so it wakes pod %s", plugin, pod)

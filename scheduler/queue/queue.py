@@ -58,8 +58,8 @@ class Queue:
         self._turns = count()
         self._active = Heap[Entry]()
         self._resting = Heap[Entry]()  # woken and in backoff: taken when nothing is active
-        self._deadlines = Heap[Entry]()
-        self._alarms = Heap[Entry]()
+        self._deadlines = Heap[Entry]()  # by the end of a backoff, or of LONGEST_PARKING
+        self._alarms = Heap[Entry]()  # by the time that a plugin gave to `activate`
         self._listeners = Listeners(policy.wake_ups)
         self.nominations = nominations
         self.sizes = Counter[State]()
@@ -81,7 +81,9 @@ class Queue:
     def update(self, entry: Entry, event: ClusterEvent[Pod]) -> None:
         """Takes a newer copy of the pod, which may wake it or change its place in the order."""
         old, entry.pod = entry.pod, event.latest
-        renominated = entry.pod.nominated_node != old.nominated_node
+        # Late news of a nomination must not set room aside for a pod that has its room by now.
+        is_assumed = entry.held_room and entry.state is State.IN_FLIGHT
+        renominated = entry.pod.nominated_node != old.nominated_node and not is_assumed
         node_name = entry.pod.nominated_node if renominated else self.nominations.node_of(old)
         self.nominate(entry.pod, node_name)
         if event.change and entry.state is State.ACTIVE:
@@ -97,7 +99,7 @@ class Queue:
             self.nominate(entry.pod, "")
 
     def pop(self) -> Entry | None:
-        """The next pod. Backoff is no reason to sit idle, if it follows a failed filter."""
+        """The next active pod. Without one, a woken pod need not wait out its backoff."""
         now = self._clock()
         while (due := self._deadlines.first()) and due[1] <= now:
             was_resting = due[0].state is State.BACKOFF
@@ -176,10 +178,10 @@ class Queue:
         elif entry:
             self._admit(entry, _FORCED)
 
-    def wake(self, profile: str, plugin: str, could_help: Callable[[Pod], bool]) -> None:
+    def wake(self, profile: str, plugin: str, hint: Callable[[Pod], bool] | None) -> None:
         """As if one of the plugin's wake-ups had come."""
-        waiting = self._listeners.waiting_on(profile, plugin)
-        self._wake_all({entry: {plugin} for entry in waiting if could_help(entry.pod)}, plugin)
+        waiting = self._listeners.waiting_on(profile, plugin, hint)
+        self._wake_all({entry: {plugin} for entry in waiting}, plugin)
 
     def notify(self, event: ClusterEvent[Any], *, but_not: str = "") -> None:
         """Wakes the pods that the event could help, except the one with this UID."""
@@ -220,7 +222,9 @@ class Queue:
             self._active.push(entry, key)
             return
         self._deadlines.push(entry, entry.backoff_until)
-        if not entry.held_room:  # or two such pods could wake each other without pause
+        # A pod that gives up a node wakes others. Two such pods would wake each other without
+        # pause, so they always serve their backoff.
+        if not entry.held_room:
             self._resting.push(entry, key)
 
     def _park(self, entry: Entry, state: State, failure: Failure, cause: str) -> None:

@@ -147,3 +147,28 @@ async def test_two_pods_that_keep_timing_out_do_not_spin_the_scheduler():
         await eventually(lambda: len(harness.reports) == 2, "both timeouts")
         await harness.settle()
         assert (harness.attempts("p"), harness.attempts("q")) == (1, 1)
+
+
+async def test_stopping_during_post_bind_does_not_unreserve_the_bound_pod():
+    log = []
+    slow = plugin(post_bind=lambda cycle, node: asyncio.Event().wait())
+    async with Harness(A, pod("p"), plugins=[slow, *witnesses(log)]) as harness:
+        assert harness.bound == {"p": "a"}
+    assert log == ["First reserves p", "Second reserves p"]
+
+
+async def test_an_unforeseen_fault_in_the_binding_cycle_frees_the_room():
+    labeller = plugin(pre_bind=lambda cycle, node: cycle.labels.update(team="x"))
+    harness = Harness(A, pod("p", cpu=4), plugins=[labeller])
+    harness.on_request = lambda *_: 1 / 0
+    async with harness:
+        assert (harness.cache.free("a", "cpu"), len(harness.scheduler.bindings)) == (4000, 0)
+        assert harness.reports["p"].message.startswith("internal error: ZeroDivisionError")
+
+
+async def test_late_news_of_a_nomination_does_not_count_an_assumed_pod_twice():
+    waiter = pod("p", cpu=2, labels={"wait": "600"})
+    async with Harness(A, waiter, plugins=[Gate]) as harness:
+        harness.put(merged(waiter, status={"nominatedNodeName": "a"}), pod("q", cpu=2))
+        await harness.settle()
+        assert harness.bound == {"q": "a"}

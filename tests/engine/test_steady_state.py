@@ -11,7 +11,7 @@ from benchmarks.scale import objects
 from benchmarks.scale.churn import tenant
 from scheduler import config
 from scheduler.cache import incremental, recent
-from scheduler.explain.ring import Ring
+from scheduler.explain import ring
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.store import Key
 from scheduler.plugins import BUILT_IN
@@ -25,11 +25,11 @@ def run(monkeypatch):
     """Its bounded stores are small enough to fill at once."""
     monkeypatch.setattr(recent, "COLUMNS_KEPT", 8)
     monkeypatch.setattr(incremental, "_COLUMNS_KEPT", 8)
+    monkeypatch.setattr(ring, "MOST_BYTES", 20_000)
     with closing(OfflineRun(config.parse({}, BUILT_IN).settings, epoch=0)) as run:
         for number in range(3):
             run.store.put(objects.node(f"node-{number}", "zone"))
         run.start()
-        run.scheduler.journal.ring = Ring(20_000)
         yield run
 
 

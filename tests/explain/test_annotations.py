@@ -223,8 +223,9 @@ def test_bad_results_and_a_spoilt_history_cost_only_themselves(history):
     assert "key is invalid or taken" in written[keys.OMITTED]
 
 
-def test_the_ring_forgets_the_oldest_records():
-    ring = Ring(most_bytes=3 * Record("p", 0).size())
+def test_the_ring_forgets_the_oldest_records(monkeypatch):
+    monkeypatch.setattr("scheduler.explain.ring.MOST_BYTES", 3 * Record("p", 0).size())
+    ring = Ring()
     for at, name in enumerate("pqpqp"):
         ring.add(Record(name, at))
     assert ([each.at for each in ring.of("p")], len(ring.of("q"))) == ([2, 4], 1)

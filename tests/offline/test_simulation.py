@@ -9,6 +9,7 @@ from scheduler.model.errors import BerthError
 from scheduler.offline.simulation import changes
 from scheduler.offline.simulation.report import Fit, Preempted, Stranded, Use
 from scheduler.offline.simulation.simulation import simulate
+from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.sandbox.manifests import node, pod, priority_class
 from scheduler.sdk import Plugin, Rejected, Wait
 from tests.support import gangs
@@ -115,6 +116,14 @@ def test_counting_what_fits_preempts_nothing_and_leaves_the_figures_alone(sample
     assert report.resources["cpu"].after == 4000
 
 
+PINNED = pod("w", cpu=1, nodeName="a")
+
+
+@pytest.mark.parametrize("sample", [PINNED, workload("Deployment", "w", PINNED)])
+def test_counting_what_fits_ignores_a_node_name(sample):
+    assert simulated(node("a"), node("b"), fit=entry(sample)).fit.count == 8
+
+
 DAEMON = merged(
     pod("agent", cpu=1, nodeName="a"),
     metadata={"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": True}]},
@@ -207,7 +216,7 @@ def test_background_work_is_not_run_and_that_is_said():
             raise SystemExit
 
     (note,) = simulated(node("a"), pod("p"), plugins=[Polls]).notes
-    assert note.startswith("Polls knows only what is in the files")
+    assert note == "The background work of Polls did not run."
 
 
 def test_load_that_is_not_in_the_files_is_left_out_and_that_is_said():
@@ -217,6 +226,12 @@ def test_load_that_is_not_in_the_files_is_left_out_and_that_is_said():
     assert nodes_of(report) == {"p": "a"}
     (note,) = report.notes
     assert note.startswith("Load from MetricsAPI was left out")
+
+
+def test_load_from_node_metrics_is_not_said_to_be_left_out():
+    args = {LoadAwareScheduling.name: {"source": "NodeMetric"}}
+    settings = configuration([LoadAwareScheduling], args).settings
+    assert simulate(inventory_of(node("a"), pod("p")), settings).notes == []
 
 
 def test_only_pods_that_ask_for_it_come_with_their_record():

@@ -27,7 +27,7 @@ class Berth:
         self._engine = Scheduler(
             settings, self._writer, CollectorRegistry(), clock, random.Random(0)
         )
-        self._engine._owner = asyncio.current_task()
+        self._engine.become_owner()
         self.profiles = self._engine.profiles
         # Of two kinds with one plural, the first is the main watch.
         self._kinds = {kind.plural: kind for kind in reversed(self._engine.kinds)}

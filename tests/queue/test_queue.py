@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from scheduler.queue.entry import State
@@ -51,6 +53,7 @@ class World:
             "itself": [WakeUp(ITSELF)],
             "never": [WakeUp(NODES, hint=lambda pod, event: False)],
             "broken": [WakeUp(NODES, hint=lambda pod, event: 1 / 0)],
+            "exits": [WakeUp(NODES, hint=lambda pod, event: sys.exit())],
         }[plugin]
 
     def fail_next(self, failure):
@@ -85,6 +88,7 @@ def test_backoff_after_errors_doubles_up_to_the_limit_and_is_always_served():
         pytest.param(["pods", "nodes"], True, id="by any one of several"),
         pytest.param(["never"], False, id="not if its hint says no"),
         pytest.param(["broken"], True, id="by one whose hint raises"),
+        pytest.param(["exits"], True, id="by one whose hint exits"),
     ],
 )
 def test_a_parked_pod_is_woken(plugins, woken):
@@ -120,6 +124,15 @@ def test_an_event_during_a_permit_wait_counts_for_the_plugin_that_named_it(rejec
     assert world.drain() == []
     world.queue.fail(entry, rejected(rejecter))
     assert entry.state is state
+
+
+def test_a_hint_that_raises_for_one_pod_wakes_it_and_is_still_asked_about_the_others():
+    world = World(pod("odd"), pod("helped"), pod("stuck"))
+    for _ in range(3):
+        world.fail_next(rejected("never"))
+    answers = {"helped": True, "stuck": False}
+    world.queue.wake(pod("").scheduler_name, "never", lambda pod: answers[pod.name])
+    assert world.drain() == ["odd", "helped"]
 
 
 def test_a_forgotten_pod_is_retried_in_the_end():

@@ -9,6 +9,7 @@ from scheduler.engine.binding import BindingCycles
 from scheduler.engine.clock import Clock
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.ports import Event, Writer
+from scheduler.engine.stopping import finish_or_cancel
 from scheduler.explain import messages
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH, format_time
 from scheduler.queue.queue import Queue
@@ -49,10 +50,7 @@ class Evictor:
 
     async def stop(self, grace: float) -> None:
         """A victim that was marked should also be deleted."""
-        if self._tasks:
-            _, late = await asyncio.wait(self._tasks, timeout=grace)
-            for task in late:
-                task.cancel()
+        await finish_or_cancel(self._tasks, grace)
 
     async def _evict(self, preemptor: Pod, victim: Pod, eviction: Eviction) -> None:
         path = PODS.path(victim.namespace, victim.name)

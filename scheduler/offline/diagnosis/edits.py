@@ -35,6 +35,7 @@ class Lower(Edit):
     resource: str
     was: int
     to: int
+    """The same as `was` while the size is still to be searched for."""
     with_limit: bool = False
 
     def __str__(self) -> str:

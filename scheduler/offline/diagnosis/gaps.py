@@ -6,10 +6,10 @@ from typing import Final
 
 from scheduler.cache.nominated import NominatedPods
 from scheduler.model.selectors import NodeSelectorTerm, Requirement
+from scheduler.model.taints import CORDON
 from scheduler.offline.diagnosis import edits
 from scheduler.offline.diagnosis.amounts import rounded_up, step_of
 from scheduler.offline.diagnosis.answer import Miss, Reason
-from scheduler.offline.diagnosis.bench import CORDON
 from scheduler.offline.diagnosis.edits import Edit
 from scheduler.offline.diagnosis.failures import Failures
 from scheduler.plugins.reservation import names as reservation
@@ -34,7 +34,7 @@ class Gap:
 
 class Survey:
     def __init__(self, decision: Decision, nominated: NominatedPods, *, has_peers: bool) -> None:
-        """With peers, smaller requests also free room, so their size is left to a search."""
+        """`has_peers` says that other pods are placed with it, and would shrink with it."""
         self._pod, self._view = decision.cycle.pod, decision.cycle.view
         self._written = decision.pod
         self._rivals = nominated.at_or_above(self._pod.priority)
@@ -91,7 +91,8 @@ class Survey:
         lacks = gap.lacks[resource] = wanted - self._view.free(gap.node, resource) + kept
         gap.distance += 0.5 + min(lacks / max(wanted, 1), 2)
         room = (wanted - lacks) // step_of(resource) * step_of(resource)
-        if written and (self._has_peers or written != wanted):  # a transformer has changed it
+        # With peers, or with a request that a transformer changed, only a search finds the size.
+        if written and (self._has_peers or written != wanted):
             yield edits.Lower(resource, written, written)
         elif room > 0:
             yield edits.Lower(resource, written, room)

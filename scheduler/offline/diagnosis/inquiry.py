@@ -7,6 +7,7 @@ from typing import Final
 
 from scheduler.engine.settings import Settings
 from scheduler.explain import keys
+from scheduler.offline import omissions
 from scheduler.offline.diagnosis import ranking
 from scheduler.offline.diagnosis.answer import Answer, Peers, Suggestion, Victims
 from scheduler.offline.diagnosis.bench import Bench, Outside, loaded
@@ -77,11 +78,11 @@ class Inquiry:
     async def _advise(
         self, answer: Answer, bench: Bench, decision: Decision, pods: Sequence[Pod], stuck: Pod
     ) -> list[Suggestion]:
-        failures = await all_failures(decision, bench.profiles[stuck.scheduler_name])
-        survey = Survey(decision, bench.cache.nominated, has_peers=len(pods) > 1)
+        failures = await all_failures(decision, bench.engine.profiles[stuck.scheduler_name])
+        survey = Survey(decision, bench.engine.cache.nominated, has_peers=len(pods) > 1)
         gaps = survey.gaps(failures)
         answer.rejections = grouped(failures)
-        if not decision.pre_filter_rejection:  # which no node is near to passing
+        if not decision.pre_filter_rejection:  # then no node is nearer than another
             answer.nearest = [survey.miss(gap) for gap in gaps[:_MOST_MISSES]]
         answer.notes += decision.cycle.results.values()
         search = Search(bench, pods, stuck)
@@ -105,7 +106,8 @@ class Inquiry:
     ) -> None:
         """The last word is that of a real scheduling cycle."""
         gate = bench.gate(pod)
-        if gate and Coscheduling.name not in (gate.rejected_by or ()):  # whose plan says more
+        # Behind a gang's gate the cycle is run all the same, since the gang's plan says more.
+        if gate and Coscheduling.name not in (gate.rejected_by or ()):
             answer.message = gate.message
             if pod.scheduling_gates and not answer.rejections:
                 search = Search(bench, [pod], pod)
@@ -121,14 +123,14 @@ class Inquiry:
             answer.state, answer.node = "fits", decision.node_name
             answer.nearest, answer.suggestions = [], []
             claimed = {claim.reservation_uid for claim in decision.claims.get(CLAIMS, ())}
-            reservations = bench.cache.find(RESERVATIONS) if claimed else ()
+            reservations = bench.engine.cache.find(RESERVATIONS) if claimed else ()
             answer.reservation = next((e.name for e in reservations if e.uid in claimed), None)
             await self._describe(answer, bench, decision)
 
     async def _describe(
         self, answer: Answer, bench: Bench, decision: Decision, own_node: str = ""
     ) -> None:
-        failures = await all_failures(decision, bench.profiles[decision.pod.scheduler_name])
+        failures = await all_failures(decision, bench.engine.profiles[decision.pod.scheduler_name])
         answer.feasible = len(decision.feasible_nodes())
         answer.ranking = ranking.computed(decision, own_node)
         answer.rejections = grouped(failures)
@@ -136,7 +138,7 @@ class Inquiry:
         if decision.failure:
             answer.message = decision.failure.message
         if own_node in failures:
-            survey = Survey(decision, bench.cache.nominated, has_peers=False)
+            survey = Survey(decision, bench.engine.cache.nominated, has_peers=False)
             answer.nearest = list(map(survey.miss, survey.gaps({own_node: failures[own_node]})))
 
     def _bench(self, cluster: Cluster) -> AbstractAsyncContextManager[Bench]:
@@ -144,9 +146,6 @@ class Inquiry:
         return loaded(bench or Bench(self.settings, cluster.now, self.outside), cluster)
 
     def _with_notes(self, answer: Answer) -> Answer:
-        left_out = () if self.outside.extenders else self.settings.extenders
-        extenders = [
-            f"The extender at {each.name} was left out; see --call-extenders." for each in left_out
-        ]
+        extenders = [] if self.outside.extenders else omissions.of_extenders(self.settings)
         answer.notes = list(dict.fromkeys([*self.cluster.notes, *extenders, *answer.notes]))
         return answer

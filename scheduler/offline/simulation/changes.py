@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any, Final
 
+from scheduler.model.taints import CORDON
 from scheduler.offline.admission.inventory import POD, is_active
 from scheduler.offline.admission.objects import controller_of, uid_for
 from scheduler.offline.inputs.entry import InputError
 from scheduler.offline.store import Key, Manifest, merged
 
-_CORDON: Final = "node.kubernetes.io/unschedulable"
 _HOSTNAME: Final = "kubernetes.io/hostname"
 
 Objects = dict[Key, Manifest]
@@ -18,7 +18,7 @@ Objects = dict[Key, Manifest]
 def add_nodes(objects: Objects, name: str, count: int) -> None:
     """Uncordoned copies of a node, each with its CSINode and the pods that every node has."""
     node = _node(objects, name, "--add-nodes")
-    taints = [each for each in node.get("spec", {}).get("taints", ()) if each["key"] != _CORDON]
+    taints = [each for each in node.get("spec", {}).get("taints", ()) if each["key"] != CORDON]
     node = merged(node, {"spec": {"unschedulable": None, "taints": taints}})
     labels = node["metadata"].get("labels", {})
     csi_node = objects.get(Key("storage.k8s.io/v1", "CSINode", "", name))

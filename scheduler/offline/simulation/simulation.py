@@ -10,18 +10,18 @@ from typing import Final, cast
 from scheduler.engine.clock import Clock
 from scheduler.engine.ports import ExtenderTransport
 from scheduler.engine.settings import Settings
-from scheduler.explain import keys
 from scheduler.model.errors import BerthError
+from scheduler.offline import omissions
 from scheduler.offline.admission.inventory import POD, Inventory, is_active
-from scheduler.offline.admission.workloads import MOST_PODS, workload_of
+from scheduler.offline.admission.workloads import MOST_PODS
 from scheduler.offline.inputs.entry import Entry
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.simulation import usage
 from scheduler.offline.simulation.changes import addressed
-from scheduler.offline.simulation.omissions import left_out
-from scheduler.offline.simulation.report import Fit, Pending, Placed, Preempted, Report, Use, brief
+from scheduler.offline.simulation.outcomes import Outcomes
+from scheduler.offline.simulation.report import Fit, Pending, Placed, Report, Use, brief
 from scheduler.offline.simulation.writer import SimulationWriter
-from scheduler.offline.store import Key, Manifest
+from scheduler.offline.store import Manifest
 from scheduler.offline.text import printable
 from scheduler.sdk import Pod
 
@@ -52,8 +52,8 @@ def simulate(
         report = simulation.schedule(inventory.objects.values(), extenders)
         report.skipped = dict(sorted(inventory.skipped.items()))
         report.notes[:0] = map(printable, inventory.notes)
-        for each in () if extenders else settings.extenders:
-            report.notes.append(f"The extender at {each.name} was left out; see --call-extenders.")
+        if not extenders:
+            report.notes += omissions.of_extenders(settings)
         if replicas:
             report.fit = simulation.fill(replicas)
         return report
@@ -61,12 +61,8 @@ def simulate(
 
 def _adapted(settings: Settings) -> Settings:
     """An extender would bind a real pod, and no one would read the record of a simulated one."""
-    extenders = tuple(
-        replace(each, verbs={verb: path for verb, path in each.verbs.items() if verb != "bind"})
-        for each in settings.extenders
-    )
     annotations = replace(settings.annotations, summary=False, records_all=False)
-    return replace(settings, extenders=extenders, annotations=annotations)
+    return replace(omissions.without_verbs(settings, "bind"), annotations=annotations)
 
 
 class _TurnTakingClock(Clock):
@@ -84,11 +80,14 @@ class _Simulation:
         self._run = OfflineRun(settings, epoch=epoch, seed=seed, clock=_TurnTakingClock)
         self._store = self._run.store
         self._run.writer = self._writer = SimulationWriter(self._store)
+        self._outcomes = Outcomes(self._store, self._writer)
         self._profiles = [profile.name for profile in settings.profiles]
         self._patience = min(settings.max_backoff, _LONGEST_BACKOFF) + 1
         self._progress = progress
-        self._total = self._turns = self._useful_work = 0
-        self._news = 0.0
+        self._total = self._turns = 0
+        self._headway = 0.0
+        """Grows whenever a pod is tried for the first time or moves, or time passes."""
+        self._work_at_headway = 0
         self._is_spinning = False
 
     def close(self) -> None:
@@ -111,17 +110,20 @@ class _Simulation:
 
         nodes = scheduler.cache.nodes
         after = usage.requested(nodes, capacity)
-        outcomes = [self._outcome(pod) for pod in waiting]
+        outcomes = list(map(self._outcomes.of, waiting))
         return Report(
             placed=[each for each in outcomes if isinstance(each, Placed)],
             pending=[each for each in outcomes if isinstance(each, Pending)],
-            preempted=list(self._preempted()),
+            preempted=list(self._outcomes.preempted()),
             nodes=sum(not node.unschedulable for node in nodes),
             empty_nodes=usage.empty_nodes(scheduler.cache),
             resources={name: Use(capacity[name], before[name], after[name]) for name in capacity},
             stranded_gpus=usage.stranded_gpus(nodes, self._pods(waiting)),
             skipped={},
-            notes=[*self._unplaced_reservations(), *left_out(scheduler)],
+            notes=[
+                *self._outcomes.unplaced_reservations(),
+                *omissions.of_plugins(scheduler.plugins, _how_to_simulate),
+            ],
         )
 
     def fill(self, replicas: Iterator[list[Manifest]]) -> Fit:
@@ -132,7 +134,7 @@ class _Simulation:
             pods = self._create(map(_meek, batch))
             self._settle()
             name = pods[0]["metadata"]["name"].rpartition("-")[0]
-            pending = [each for each in map(self._outcome, pods) if isinstance(each, Pending)]
+            pending = [each for each in map(self._outcomes.of, pods) if isinstance(each, Pending)]
             count += len(pods) - len(pending)
             if pending:
                 return Fit(name, count, brief(pending[0].reason))
@@ -183,45 +185,12 @@ class _Simulation:
         work = self._turns + cast(_TurnTakingClock, self._run.scheduler.clock).cycles
         tried = len(self._writer.tried)
         self._progress(tried, self._total)
-        if (news := tried + self._writer.moves + self._run.loop.time()) != self._news:
-            self._news, self._useful_work = news, work
+        if (headway := tried + self._writer.moves + self._run.loop.time()) != self._headway:
+            self._headway, self._work_at_headway = headway, work
         allowed = _IDLE_TURNS + _IDLE_TURNS_PER_POD * self._total + 4 * len(self._store.objects)
-        if work - self._useful_work > allowed:
+        if work - self._work_at_headway > allowed:
             self._is_spinning = True
             self._run.loop.stop()
-
-    def _outcome(self, pod: Manifest) -> Placed | Pending:
-        key, workload = Key.of(pod), "/".join(filter(None, workload_of(pod)))
-        if (latest := self._store.objects.get(key)) is None:
-            return Pending(key.namespace, key.name, "it was placed, and then preempted", workload)
-        written = latest["metadata"].get("annotations", {})
-        record = None
-        if keys.TRANSFORMATIONS in written:
-            own = keys.without_results(written)
-            record = {name: text for name, text in written.items() if name not in own} or None
-        if node_name := latest["spec"].get("nodeName"):
-            return Placed(key.namespace, key.name, node_name, workload, record)
-        return Pending(key.namespace, key.name, self._why_pending(latest), workload, record)
-
-    def _why_pending(self, pod: Manifest) -> str:
-        uid = pod["metadata"]["uid"]
-        if message := self._writer.messages.get(uid):
-            return message
-        if gates := pod["spec"].get("schedulingGates"):
-            return f"waiting for scheduling gates: {', '.join(g.get('name', '') for g in gates)}"
-        return "a plugin holds it back, and has given no reason"
-
-    def _preempted(self) -> Iterator[Preempted]:
-        """Not those that were only sent back from Permit."""
-        victims = {event.regarding.uid: event for event in self._writer.preemptions}
-        for event in victims.values():
-            pod = event.regarding
-            if (
-                isinstance(pod, Pod)
-                and Key(*POD, pod.namespace, pod.name) not in self._store.objects
-            ):
-                by = str(event.related or "a Reservation")
-                yield Preempted(pod.namespace, pod.name, pod.node_name, by)
 
     def _pods(self, waiting: Iterable[Manifest]) -> Iterator[Pod]:
         cache, queue = self._run.scheduler.cache, self._run.scheduler.queue
@@ -230,15 +199,13 @@ class _Simulation:
         entries = (queue.get(pod["metadata"]["uid"]) for pod in waiting)
         yield from (entry.pod for entry in entries if entry)
 
-    def _unplaced_reservations(self) -> Iterator[str]:
-        for key, manifest in self._store.objects.items():
-            status = manifest.get("status", {})
-            if key.kind == "Reservation" and status.get("phase") == "Pending":
-                why = " ".join(each.get("message", "") for each in status.get("conditions", ()))
-                yield f"Reservation {key.name} holds no room: {brief(why)}"
-
 
 def _meek(manifest: Manifest) -> Manifest:
+    """A pod that is counted goes wherever there is room, and makes none."""
     if manifest["kind"] != "Pod":
         return manifest
-    return {**manifest, "spec": {**manifest["spec"], "preemptionPolicy": "Never"}}
+    return {**manifest, "spec": {**manifest["spec"], "nodeName": "", "preemptionPolicy": "Never"}}
+
+
+def _how_to_simulate(source: str) -> str:
+    return "a simulation calls no URL, so use `source: NodeMetric` and give NodeMetrics with -f"

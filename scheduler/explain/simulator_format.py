@@ -86,7 +86,8 @@ class Results:
         results = [
             each for each in self._record.verdicts.results if each.plugin not in self._extenders
         ]
-        if results and results[0].plugin in self._narrowed:  # and is no filter
+        # The first result may be that of a PreFilter which named the only nodes worth a look.
+        if results and results[0].plugin in self._narrowed:
             left_out = any(mask[row] for mask in results[0].rejections.values())
             results = results[:1] if left_out else results[1:]
         plugins = list(dict.fromkeys(plugin for plugin, _ in results))

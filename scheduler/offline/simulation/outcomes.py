@@ -1,0 +1,55 @@
+"""Reading from the store and the writer what became of pods and Reservations."""
+
+from collections.abc import Iterator
+
+from scheduler.explain import keys
+from scheduler.offline.admission.inventory import POD
+from scheduler.offline.admission.workloads import workload_of
+from scheduler.offline.simulation.report import Pending, Placed, Preempted, brief
+from scheduler.offline.simulation.writer import SimulationWriter
+from scheduler.offline.store import Key, Manifest, Store
+from scheduler.sdk import Pod
+
+
+class Outcomes:
+    def __init__(self, store: Store, writer: SimulationWriter) -> None:
+        self._store = store
+        self._writer = writer
+
+    def of(self, pod: Manifest) -> Placed | Pending:
+        """For a pod that waited for a node."""
+        key, workload = Key.of(pod), "/".join(filter(None, workload_of(pod)))
+        if (latest := self._store.objects.get(key)) is None:
+            return Pending(key.namespace, key.name, "it was placed, and then preempted", workload)
+        written = latest["metadata"].get("annotations", {})
+        record = None
+        if keys.TRANSFORMATIONS in written:  # every whole record has it
+            own = keys.without_results(written)
+            record = {name: text for name, text in written.items() if name not in own}
+        if node_name := latest["spec"].get("nodeName"):
+            return Placed(key.namespace, key.name, node_name, workload, record)
+        return Pending(key.namespace, key.name, self._why_pending(latest), workload, record)
+
+    def preempted(self) -> Iterator[Preempted]:
+        """Not those that were only sent back from Permit."""
+        victims = {event.regarding.uid: event for event in self._writer.preemptions}
+        for event in victims.values():
+            pod = event.regarding
+            is_gone = Key(*POD, pod.namespace, pod.name) not in self._store.objects
+            if is_gone and isinstance(pod, Pod):
+                by = str(event.related or "a Reservation")
+                yield Preempted(pod.namespace, pod.name, pod.node_name, by)
+
+    def unplaced_reservations(self) -> Iterator[str]:
+        for key, manifest in self._store.objects.items():
+            status = manifest.get("status", {})
+            if key.kind == "Reservation" and status.get("phase") == "Pending":
+                why = " ".join(each.get("message", "") for each in status.get("conditions", ()))
+                yield f"Reservation {key.name} holds no room: {brief(why)}"
+
+    def _why_pending(self, pod: Manifest) -> str:
+        if message := self._writer.messages.get(pod["metadata"]["uid"]):
+            return message
+        if gates := pod["spec"].get("schedulingGates"):
+            return f"waiting for scheduling gates: {', '.join(g.get('name', '') for g in gates)}"
+        return "a plugin holds it back, and has given no reason"
