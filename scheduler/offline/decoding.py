@@ -22,7 +22,10 @@ def decoded(kind: Kind[Any], manifest: Mapping[str, Any]) -> Object:
 
 
 def _replica(manifest: Mapping[str, Any]) -> Object | None:
-    """None for a pod that is odd, or has run and so is like no other."""
+    """A copy of the decoded pod that differs from this one only in its identity and its node.
+
+    None for a pod that cannot be understood, or that has run and so is like no other.
+    """
     metadata, spec, status = manifest["metadata"], manifest.get("spec"), manifest.get("status")
     if not spec or "managedFields" in metadata or (status and "startTime" in status):
         return None

@@ -45,7 +45,7 @@ class OfflineRun:
         scheduler = Scheduler(
             self._settings, self.writer, self.registry, clock, self._chance, extenders
         )
-        listeners = Controllers(controllers(scheduler.plugins), self.loop)
+        listeners = Controllers(controllers(scheduler.plugins), self.loop, self.now)
         self.store.connect(scheduler, scheduler.kinds, listeners.tell)
         scheduler.open()
         self.scheduler = scheduler

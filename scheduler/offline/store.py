@@ -61,10 +61,8 @@ class Store:
         """Creates or replaces an object, and fills in the metadata that a server would."""
         key = Key.of(manifest)
         old, version = self.objects.get(key), next(self._versions)
-        if (
-            old
-            and manifest["metadata"].get("uid", old["metadata"]["uid"]) != old["metadata"]["uid"]
-        ):
+        uid = manifest["metadata"].get("uid")
+        if old and uid not in (None, old["metadata"]["uid"]):  # a namesake takes its place
             self.delete(key)
             old = None
         metadata = {
@@ -116,7 +114,7 @@ def _terms(field_selector: str) -> list[tuple[list[str], str, str, bool]]:
     """For each: the way to a field, its default, a value, and whether they must differ."""
     terms = []
     for term in filter(None, field_selector.split(",")):
-        left, _, wanted = term.partition("=")
+        left, _, wanted = term.replace("==", "=").partition("=")
         path = left.removesuffix("!")
         default = "Pending" if path == "status.phase" else ""
         terms.append((path.split("."), default, wanted, path != left))

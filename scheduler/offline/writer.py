@@ -55,20 +55,23 @@ class MemoryWriter:
         self, method: str, path: str, body: Any = None, *, content_type: str = JSON
     ) -> bytes:
         key, part = self._locate(path)
-        stored = self._store.objects[key]
-        body = msgspec.to_builtins(body)
-        for field, value in stored["metadata"].items() if method == "PATCH" else ():
-            is_precondition = field in ("uid", "resourceVersion")
-            if is_precondition and body.get("metadata", {}).get(field, value) != value:
-                raise ApiError(f"{path} has another {field} by now", HTTPStatus.CONFLICT)
-        match method, part:
-            case "GET", _:
-                return msgspec.json.encode(stored)
-            case "PATCH", _:
-                return msgspec.json.encode(self._store.patch(key, body))
-            case ("DELETE", None) | ("POST", "eviction"):
+        match method, part, msgspec.to_builtins(body):
+            case "GET", None | "status", _:
+                return msgspec.json.encode(self._store.objects[key])
+            case "PATCH", None | "status", dict() as changes:
+                self._check_preconditions(key, changes.get("metadata"), path)
+                return msgspec.json.encode(self._store.patch(key, changes))
+            case ("DELETE", None, options) | ("POST", "eviction", options):
+                options = (options or {}).get("deleteOptions", options) or {}
+                self._check_preconditions(key, options.get("preconditions"), path)
                 return msgspec.json.encode(self._store.delete(key))
         raise ApiError(f"{method} {path} needs a real API server", HTTPStatus.METHOD_NOT_ALLOWED)
+
+    def _check_preconditions(self, key: Key, wanted: Mapping[str, Any] | None, path: str) -> None:
+        metadata = self._store.objects[key]["metadata"]
+        for field in ("uid", "resourceVersion"):
+            if wanted and wanted.get(field, metadata[field]) != metadata[field]:
+                raise ApiError(f"{path} has another {field} by now", HTTPStatus.CONFLICT)
 
     def _locate(self, path: str) -> tuple[Key, str | None]:
         if found := _PATH.fullmatch(path):

@@ -2,9 +2,12 @@
 
 import pytest
 
+from scheduler.offline.admission.inventory import Inventory
+from scheduler.offline.inputs.entry import Inputs
 from scheduler.sandbox.manifests import node, pod, priority_class
+from scheduler.sdk import Kind, Object, decoder_for
 from tests.support.harness import merged
-from tests.support.simulating import inventory_of, manifest, workload
+from tests.support.simulating import entry, inventory_of, manifest, workload
 
 
 def pods(*manifests):
@@ -88,3 +91,9 @@ def test_a_stored_pod_gets_no_defaults_again():
 def test_a_renamed_copy_of_an_exported_pod_is_another_pod():
     found = pods(stored(pod("p")), stored(pod("q"), uid="uid-p"))
     assert len({each["metadata"]["uid"] for each in found.values()}) == 2
+
+
+def test_a_real_kind_that_no_plugin_watches_is_no_misspelling_of_one_that_is_watched():
+    claims = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", decoder_for(Object))
+    volumes = [entry(manifest("v1", "PersistentVolume", name)) for name in "ab"]
+    assert Inventory(Inputs(volumes), [claims]).skipped == {"PersistentVolume": 2}

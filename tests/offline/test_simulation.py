@@ -17,7 +17,6 @@ from tests.support.harness import configuration, merged
 from tests.support.simulating import entry, inventory_of, manifest, simulated, workload
 from tests.support.specs import HOST, ZONE, apart, near, term
 
-GPU = "nvidia.com/gpu"
 HIGH = priority_class("high", 10)
 
 
@@ -97,14 +96,15 @@ def test_without_a_provisioner_the_volumes_run_out(mode):
     assert list(nodes_of(simulated(node("a"), by_hand, *volumes, DATABASE))) == ["db-0"]
 
 
-def test_gpus_are_stranded_where_no_gpu_pod_fits():
-    machines = [node(name, resources={GPU: 4}) for name in "ab"]
+@pytest.mark.parametrize("gpu", ["nvidia.com/gpu", "corporation.example/gpu"])
+def test_gpus_are_stranded_where_no_gpu_pod_fits(gpu):
+    machines = [node(name, resources={gpu: 4, f"{gpu}-memory": 80}) for name in "ab"]
     report = simulated(
         *machines,
         pod("hog", cpu=3, nodeName="a"),
-        pod("trainer", cpu=2, resources={GPU: 1}),
+        pod("trainer", cpu=2, resources={gpu: 1}),
     )
-    assert report.stranded_gpus == [Stranded("a", GPU, 4)]
+    assert report.stranded_gpus == [Stranded("a", gpu, 4)]
 
 
 @pytest.mark.parametrize("sample", [pod("w", cpu="50m"), workload("Job", "w", pod("w", cpu="50m"))])

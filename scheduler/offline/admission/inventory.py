@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from difflib import get_close_matches
 from typing import Any, Final
 
 import msgspec
@@ -15,6 +14,7 @@ from scheduler.offline.admission import objects
 from scheduler.offline.admission.lookalikes import Lookalikes
 from scheduler.offline.admission.pods import admitted
 from scheduler.offline.admission.policies import Policies
+from scheduler.offline.admission.skipping import name_of_skipped
 from scheduler.offline.admission.workloads import (
     MOST_PODS,
     WORKLOADS,
@@ -25,7 +25,6 @@ from scheduler.offline.admission.workloads import (
 from scheduler.offline.inputs.entry import Entry, Inputs
 from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Key, Manifest, merged
-from scheduler.offline.text import printable
 
 POD: Final = ("v1", "Pod")
 
@@ -46,7 +45,7 @@ class Inventory:
         self._kinds = defaultdict[tuple[str, str], list[Kind[Any]]](list)
         for kind in (*kinds, *FOR_DEFAULTS):
             self._kinds[kind.api_version, kind.name].append(kind)
-        self._known = {*self._kinds, *WORKLOADS}
+        self._known = frozenset((*self._kinds, *WORKLOADS))
         self._uids: set[str] = set()
         self._lookalikes = Lookalikes(self.policies)
 
@@ -93,12 +92,7 @@ class Inventory:
         api_version, kind = manifest["apiVersion"], manifest["kind"]
         if (api_version, kind) in self._known:
             return True
-        namesakes = sorted(each for each in self._known if each[1].lower() == kind.lower())
-        siblings = sorted(name for version, name in self._known if version == api_version)
-        alike = [(api_version, each) for each in get_close_matches(kind, siblings, cutoff=0.85)]
-        if (meant := namesakes or alike) and "." not in api_version:  # no custom resource: a slip
-            raise ValueError("write `apiVersion: {}` and `kind: {}`".format(*meant[0]))
-        self.skipped[printable(f"{kind} ({api_version})" if namesakes else kind)] += 1
+        self.skipped[name_of_skipped(api_version, kind, self._known)] += 1
         return False
 
     def _add(self, key: Key, entry: Entry) -> None:
@@ -175,6 +169,7 @@ class Inventory:
             running = {}
             if present:
                 self.notes.append(f"{key.kind} {_name(key)} replaces the pods that it had.")
+        # An ended pod of a StatefulSet must go, since its successor has the same name.
         for gone in present.keys() - running.keys():
             if not running or key.kind == "StatefulSet":
                 del self.objects[gone]

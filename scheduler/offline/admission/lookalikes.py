@@ -1,4 +1,8 @@
-"""New pods that differ only in name are checked and given their defaults once."""
+"""New pods that differ only in name are checked and given their defaults once.
+
+This works on what users wrote, which may not even be valid JSON. `offline.decoding` saves the next
+step, for any pod that is stored.
+"""
 
 import msgspec
 

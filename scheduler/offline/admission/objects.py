@@ -1,6 +1,5 @@
 """Checks and defaults for objects of any kind."""
 
-import re
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, Final
@@ -14,14 +13,15 @@ from scheduler.model.pod import Owner
 from scheduler.model.quantity import Quantity, to_nanos
 from scheduler.offline.store import Manifest
 
-_NAMESPACED: Final = re.compile(
-    "Pod|Deployment|ReplicaSet|StatefulSet|Job|ReplicationController|Service|ConfigMap|LimitRange"
-    "|PersistentVolumeClaim|PodDisruptionBudget|CSIStorageCapacity|PodGroup"
-)
-_CLUSTER_WIDE: Final = re.compile(
-    "Node|Namespace|PersistentVolume|(Priority|Runtime|Storage)Class|CSINode|CSIDriver"
-    "|VolumeAttachment|Reservation|NodeMetric"
-)
+NAMESPACED: Final = frozenset({
+    *("Pod", "Deployment", "ReplicaSet", "StatefulSet", "Job", "ReplicationController", "PodGroup"),
+    *("Service", "ConfigMap", "LimitRange", "PodDisruptionBudget"),
+    *("PersistentVolumeClaim", "CSIStorageCapacity"),
+})  # fmt: skip
+CLUSTER_WIDE: Final = frozenset({
+    *("Node", "Namespace", "PriorityClass", "RuntimeClass", "Reservation", "NodeMetric"),
+    *("PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
+})  # fmt: skip
 
 LONGEST_NAME: Final = 253
 
@@ -76,9 +76,9 @@ def tidied(manifest: Manifest, serial: int) -> Manifest:
     metadata = tidy["metadata"]
     metadata.pop("managedFields", None)
     metadata["name"] = given.name or f"{given.generate_name}{serial}"
-    if _NAMESPACED.fullmatch(tidy["kind"]):
+    if tidy["kind"] in NAMESPACED:
         metadata["namespace"] = given.namespace or "default"
-    elif _CLUSTER_WIDE.fullmatch(tidy["kind"]):
+    elif tidy["kind"] in CLUSTER_WIDE:
         metadata.pop("namespace", None)
     return tidy
 

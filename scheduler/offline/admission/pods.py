@@ -76,7 +76,7 @@ def admitted(manifest: Manifest, policies: Policies) -> Manifest:
 
 
 def _set_pod_level_requests(spec: Manifest, containers: Sequence[Manifest]) -> None:
-    """A pod with limits of its own requests what its containers do, if only 0, or else those."""
+    """A pod with limits of its own requests what its containers do, and else its limits."""
     resources = spec.get("resources", {})
     if limits := resources.get("limits"):
         lists = {name: spec.get(name, []) for name in ("containers", "initContainers")}

@@ -1,5 +1,6 @@
 """Amounts of resources, as people write them."""
 
+from contextlib import suppress
 from typing import Final
 
 from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, parse_resources
@@ -11,7 +12,8 @@ _PAGES: Final = "hugepages-"
 def step_of(resource: str) -> int:
     """What a suggested request is a multiple of."""
     if resource.startswith(_PAGES):
-        return parse_resources({resource: resource.removeprefix(_PAGES)})[resource]
+        with suppress(ValueError):  # a pod in a file may name any size
+            return max(parse_resources({resource: resource.removeprefix(_PAGES)})[resource], 1)
     return _MEBI if resource in (MEMORY, EPHEMERAL_STORAGE) else 1
 
 

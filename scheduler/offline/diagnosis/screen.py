@@ -5,10 +5,10 @@ from typing import Final
 
 from rich.console import RenderableType
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from scheduler.offline.diagnosis.answer import Answer, Contender, Peers
+from scheduler.offline.terminal import counted, indented_table, note, plain
 from scheduler.offline.text import printable
 
 _MOST_GROUPS: Final = 10
@@ -24,44 +24,43 @@ def render(answer: Answer) -> Lines:
     yield from _rejections(answer)
     title = "Its node would not take it now" if answer.state == "bound" else "Nearest misses"
     yield from _section(title, [(e.node, _lines(e.details)) for e in answer.nearest])
-    victims = [(f"on {e.node}", _text(_some(e.pods, _MOST_VICTIMS))) for e in answer.preemptions]
+    victims = [(f"on {e.node}", plain(_some(e.pods, _MOST_VICTIMS))) for e in answer.preemptions]
     yield from _section("It would preempt", victims)
     yield from _suggestions(answer)
     if answer.configuration or answer.notes:
         yield Text()
     if answer.configuration:
-        yield _text(f"Configuration: {answer.configuration}.", "dim")
-    for note in answer.notes:
-        yield Text.assemble(("Note: ", "yellow"), printable(note))
+        yield plain(f"Configuration: {answer.configuration}.", "dim")
+    yield from map(note, answer.notes)
 
 
 def _verdict(answer: Answer) -> Lines:
     pod = f"{answer.namespace}/{answer.name}"
-    among = f"{_count(answer.feasible, 'node')} fitted"
+    among = f"{counted(answer.feasible, 'node')} fitted"
     if answer.state == "bound":
-        yield _text(f"{pod} is on {answer.node}.", "bold green")
+        yield plain(f"{pod} is on {answer.node}.", "bold green")
         if answer.source == "recorded":
             yield Text(f"This is the decision that was recorded when it was bound. {among}.")
         else:
             yield Text("No decision was recorded. This one is computed now, and may differ.")
             if answer.ranking and (best := answer.ranking[0].node) != answer.node:
-                yield _text(f"Now it would go to {best}.")
+                yield plain(f"Now it would go to {best}.")
     elif answer.state == "fits":
-        yield _text(f"{pod} fits now, and would go to {answer.node}.", "bold green")
+        yield plain(f"{pod} fits now, and would go to {answer.node}.", "bold green")
     elif answer.preemptions:
-        yield _text(f"{pod} fits only by preempting other pods.", "bold yellow")
+        yield plain(f"{pod} fits only by preempting other pods.", "bold yellow")
     else:
-        yield _text(f"{pod} cannot be scheduled.", "bold red")
+        yield plain(f"{pod} cannot be scheduled.", "bold red")
     if answer.reservation:
-        yield _text(f"Its room comes from Reservation {answer.reservation}.")
+        yield plain(f"Its room comes from Reservation {answer.reservation}.")
     if answer.message and (
         _is_gang(answer) or not answer.message.startswith("0/") or not answer.rejections
     ):
-        yield _text(answer.message)
+        yield plain(answer.message)
     if answer.peers and (line := _peers(answer.peers, answer)):
-        yield _text(line)
+        yield plain(line)
     if answer.reported and answer.state == "fits":
-        yield _text(f"Its scheduler last said: {answer.reported}")
+        yield plain(f"Its scheduler last said: {answer.reported}")
 
 
 def _is_gang(answer: Answer) -> bool:
@@ -81,10 +80,10 @@ def _peers(peers: Peers, answer: Answer) -> str:
 def _ranking(ranking: Sequence[Contender]) -> Lines:
     if not ranking:
         return
-    table = Table(box=None, header_style="cyan", padding=(0, 0, 0, 2))
+    table = indented_table()
     table.add_column("Plugin", overflow="fold")
     for each in ranking:
-        table.add_column(_text(each.node), justify="right", overflow="fold")
+        table.add_column(plain(each.node), justify="right", overflow="fold")
     deciding = dict.fromkeys(plugin for each in ranking for plugin in each.behind)
     has_scores = all(each.scores for each in ranking)
     for plugin in (ranking[0].scores or {}) if has_scores else deciding:
@@ -92,7 +91,7 @@ def _ranking(ranking: Sequence[Contender]) -> Lines:
             f"{(each.scores or {}).get(plugin, 0):,}" if has_scores else _lead(each, plugin)
             for each in ranking
         ]
-        table.add_row(_text(plugin), *cells, style="" if plugin in deciding else "dim")
+        table.add_row(plain(plugin), *cells, style="" if plugin in deciding else "dim")
     table.add_row("Total", *(f"{each.total:,}" for each in ranking), style="bold")
     yield Text()
     yield Text("Scores" if has_scores else "Scores, against the winner's", "bold")
@@ -111,22 +110,24 @@ def _rejections(answer: Answer) -> Lines:
         return
     ruled_out = sum(len(each.nodes) for each in groups)
     yield Text()
-    yield Text(f"Ruled out: {ruled_out:,} of {_count(ruled_out + answer.feasible, 'node')}", "bold")
+    yield Text(
+        f"Ruled out: {ruled_out:,} of {counted(ruled_out + answer.feasible, 'node')}", "bold"
+    )
     for group in groups[:_MOST_GROUPS]:
-        yield _indented(_text(_some(group.nodes, _MOST_NAMES), "cyan"), 2)
+        yield _indented(plain(_some(group.nodes, _MOST_NAMES), "cyan"), 2)
         for each in group.reasons:
             plugin = f" ({printable(each.plugin)})"
             yield _indented(Text.assemble(printable(each.reason), (plugin, "dim")), 4)
     if rest := sum(len(each.nodes) for each in groups[_MOST_GROUPS:]):
-        yield Text(f"  and {_count(rest, 'node')} in other ways; -o json has them all", "dim")
+        yield Text(f"  and {counted(rest, 'node')} in other ways; -o json has them all", "dim")
 
 
 def _suggestions(answer: Answer) -> Lines:
-    rows = [
-        (f"{number}.", _lines([first, *(f"and {c}" for c in rest)], f" (then on {each.node})"))
-        for number, each in enumerate(answer.suggestions, 1)
-        for first, *rest in [each.changes]
-    ]
+    rows = []
+    for number, each in enumerate(answer.suggestions, 1):
+        first, *rest = each.changes
+        changes = [first, *(f"and {change}" for change in rest)]
+        rows.append((f"{number}.", _lines(changes, f" (then on {each.node})")))
     what = "them all" if answer.peers else "it"
     yield from _section(f"{'Any of these' if len(rows) > 1 else 'This'} would let {what} run", rows)
     if answer.state == "pending" and answer.rejections and not (rows or answer.preemptions):
@@ -137,11 +138,11 @@ def _suggestions(answer: Answer) -> Lines:
 def _section(title: str, rows: Sequence[tuple[str, Text]]) -> Lines:
     if not rows:
         return
-    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+    table = indented_table(show_header=False)
     table.add_column(style="cyan", overflow="fold")
     table.add_column(overflow="fold")
     for label, text in rows:
-        table.add_row(_text(label), text)
+        table.add_row(plain(label), text)
     yield Text()
     yield Text(title, "bold")
     yield table
@@ -158,11 +159,3 @@ def _lines(lines: Iterable[str], aside: str = "") -> Text:
 def _some(names: Sequence[str], most: int) -> str:
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Final
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
-from scheduler.offline.simulation.report import Pending, Placed, Report, brief
-from scheduler.offline.text import printable
+from scheduler.offline.simulation.report import Pending, Placed, Report, Use, brief
+from scheduler.offline.terminal import counted, indented_table, note, plain
 
 _MOST_ROWS: Final = 20
 _MOST_NAMES: Final = 3
@@ -22,19 +21,15 @@ def render(report: Report) -> Iterator[RenderableType]:
     yield from _pending("Pending", report.pending)
     victims = [(f"{e.namespace}/{e.name}", e.node, e.by) for e in report.preempted]
     yield from _table("Preempted", ("Pod", "Node", "By"), victims)
-    uses = [
-        (name, _amount(name, use.allocatable), *(_share(name, n, use.allocatable) for n in used))
-        for name, use in report.resources.items()
-        for used in [(use.before, use.after)]
-    ]
+    uses = [_requests(name, use) for name, use in report.resources.items()]
     yield from _table("Requests", ("Resource", "Allocatable", "Before", "After"), uses)
     stranded = [(each.node, each.resource, f"{each.count:,}") for each in report.stranded_gpus]
     yield from _table("Stranded GPUs", ("Node", "Resource", "GPUs"), stranded)
     yield from _notes(report.notes, report.skipped)
     if fit := report.fit:
-        yield _text(f"Room for {fit.count:,} more of {fit.name}. Then: {fit.reason}")
+        yield plain(f"Room for {fit.count:,} more of {fit.name}. Then: {fit.reason}")
     counts = f"{len(report.placed):,} placed, {len(report.pending):,} pending"
-    nodes = f"{report.nodes:,} node{'' if report.nodes == 1 else 's'}"
+    nodes = counted(report.nodes, "node")
     summary = f"{counts}, {len(report.preempted):,} preempted, on {nodes}."
     yield Text(summary, "bold red" if report.pending else "bold green")
 
@@ -72,6 +67,11 @@ def _use_of(name: str) -> Callable[[Report], str]:
     return figure
 
 
+def _requests(resource: str, use: Use) -> tuple[str, ...]:
+    shares = (_share(resource, amount, use.allocatable) for amount in (use.before, use.after))
+    return resource, _amount(resource, use.allocatable), *shares
+
+
 def _placed(pods: Iterable[Placed]) -> list[tuple[str, ...]]:
     nodes = defaultdict[str, Counter[str]](Counter)
     for pod in pods:
@@ -95,7 +95,8 @@ def _group(pod: Placed | Pending) -> str:
 
 def _some(counts: Counter[str]) -> str:
     first = counts.most_common(_MOST_NAMES)
-    names = ", ".join(f"{name} ({n:,})" if n > 1 < len(counts) else name for name, n in first)
+    several = len(counts) > 1
+    names = ", ".join(f"{name} ({n:,})" if several and n > 1 else name for name, n in first)
     return f"{names} and {len(counts) - len(first):,} more" if len(counts) > len(first) else names
 
 
@@ -107,13 +108,13 @@ def _table(
 ) -> Iterator[RenderableType]:
     if not rows:
         return
-    table = Table(box=None, header_style="cyan", padding=(0, 0, 0, 2))
+    table = indented_table()
     for heading in headings:
         is_number = heading in numbers
-        table.add_column(_text(heading), justify="right" if is_number else "left", overflow="fold")
+        table.add_column(plain(heading), justify="right" if is_number else "left", overflow="fold")
     for row in rows[:_MOST_ROWS]:
-        table.add_row(*map(_text, row))
-    yield _text(title, "bold")
+        table.add_row(*map(plain, row))
+    yield plain(title, "bold")
     yield table
     if len(rows) > _MOST_ROWS:
         yield Text(f"  and {len(rows) - _MOST_ROWS:,} more rows; -o json has them all", "dim")
@@ -121,15 +122,10 @@ def _table(
 
 
 def _notes(notes: Iterable[str], skipped: Mapping[str, int]) -> Iterator[Text]:
-    for note in notes:
-        yield Text.assemble(("Note: ", "yellow"), printable(note))
+    yield from map(note, notes)
     if skipped:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.items())
-        yield _text(f"Skipped: {kinds}.", "dim")
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+        yield plain(f"Skipped: {kinds}.", "dim")
 
 
 def _share(resource: str, amount: int, whole: int) -> str:

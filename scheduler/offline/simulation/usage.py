@@ -47,7 +47,8 @@ def _open(nodes: Nodes) -> Mask:
 
 
 def _is_gpu(resource: str) -> bool:
-    is_share = "mem" in resource or "core" in resource or "ratio" in resource
+    """Whole devices, and not a device's memory or a share of its cores."""
+    is_share = any(word in resource.rpartition("/")[2] for word in ("mem", "core", "ratio"))
     return is_extended(resource) and not is_share and ("gpu" in resource or "/mig-" in resource)
 
 

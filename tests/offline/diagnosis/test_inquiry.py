@@ -328,3 +328,9 @@ def test_load_counts_only_when_it_may_be_read():
     answer = ask(pod("p", cpu=2), "MetricsAPI")
     assert plugins_by_node(answer) == {"a": ["LoadAwareScheduling"]}
     assert ask(patched(pod("p", cpu=2), answer.suggestions[0].patch), "MetricsAPI").state == "fits"
+
+
+@pytest.mark.parametrize("resource", ["hugepages-2MB", "hugepages-0"])
+def test_a_size_of_page_that_does_not_exist_is_lacking_like_any_resource(resource):
+    answer = asked(pod("p", resources={resource: 4096}), node("a"))
+    assert [each.lacks for each in answer.nearest] == [{resource: 4096}]

@@ -1,0 +1,25 @@
+"""What the screens of `explain` and `simulate` have in common."""
+
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from scheduler.offline.text import printable
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Whatever users put into it, it is neither markup nor an escape sequence."""
+    return Text(printable(text), style)
+
+
+def note(text: str) -> Text:
+    return Text.assemble(("Note: ", "yellow"), printable(text))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def indented_table(**options: Any) -> Table:
+    return Table(box=None, header_style="cyan", padding=(0, 0, 0, 2), **options)
