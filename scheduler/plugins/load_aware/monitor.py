@@ -82,7 +82,7 @@ class Monitor:
         if report:
             self.reports[node_name] = report
         self._relist(old.listed() if old else set(), report.listed() if report else set())
-        self.table.hear_of_report()
+        self.table.end_epoch()
         self.estimates.teach(node_name, self._handle.cluster.pods_on(node_name), report or Report())
 
     def describe_node(self, name: str) -> dict[str, object] | None:

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable
-from functools import cache
+from collections.abc import Awaitable, Iterable
 from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
@@ -16,6 +15,7 @@ from scheduler.plugins.load_aware.pace import paced
 from scheduler.plugins.load_aware.rules import Figures, Stale
 from scheduler.plugins.load_aware.sources.node_metric import NODE_METRICS
 from scheduler.plugins.load_aware.table import POD_STAMPS, positions_of
+from scheduler.plugins.load_aware.waking import Hints
 from scheduler.sdk import (
     ITSELF,
     NODES,
@@ -25,7 +25,6 @@ from scheduler.sdk import (
     Cycle,
     Handle,
     Kind,
-    Mask,
     Node,
     Nodes,
     Plugin,
@@ -82,7 +81,13 @@ class LoadAwareScheduling(Plugin):
         self._table = self._monitor.table
         self._demand = self._monitor.estimates.demand
         self._is_first_cycle = True
-        self._signed: tuple[str, Demand] | None = None  # for Reserve, which follows at once
+        self._hints = Hints(self._monitor, handle)
+        self._estimated: tuple[str, Demand] | None = None
+        """The UID and demand of the pod that `signature` has just seen.
+
+        For a like pod, Reserve is the next hook, and need not ask the estimator again. Any other
+        pod goes through `pre_filter`, which clears it: a report may come before its Reserve.
+        """
         self._changed = OrderedDict[str, None]()  # NodeMetrics that have yet to be taken in
 
     @classmethod
@@ -92,15 +97,19 @@ class LoadAwareScheduling(Plugin):
     # The cycle
 
     def signature(self, cycle: Cycle) -> object:
-        pod, monitor, self._signed = cycle.pod, self._monitor, None
-        if self._is_first_cycle or self._changed or (monitor.listed and str(pod) in monitor.listed):
+        pod, monitor = cycle.pod, self._monitor
+        self._estimated = None
+        if self._is_first_cycle or self._changed:
+            return None  # `pre_filter` has reports to take in
+        if monitor.listed and str(pod) in monitor.listed:
             return None  # a namesake's measured use would offset the pod's estimate
         source = monitor.spares_unreported, monitor.health.failure
-        self._signed = pod.uid, (demand := self._demand(pod))
+        demand = self._demand(pod)
+        self._estimated = pod.uid, demand
         return demand, _is_daemon(pod), source, self._table.epoch(self.handle.now())
 
     def pre_filter(self, cycle: Cycle) -> Awaitable[None] | None:
-        self._signed = None
+        self._estimated = None
         if self._is_first_cycle:
             self._is_first_cycle = False
             return self._await_first_reports()
@@ -115,7 +124,7 @@ class LoadAwareScheduling(Plugin):
         return self._filter(cycle, nodes, emptied=True)
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
-        if not isinstance(nodes.copies, int):
+        if not isinstance(nodes.copies, int):  # a look ahead, for a run of like pods
             ahead = self._look(cycle, nodes)
             return self._rules.scores(ahead.figures, ahead.demand, ahead.stale, 1 + nodes.copies)
         # For all nodes: that is quicker than to pick the figures of most of them.
@@ -127,8 +136,9 @@ class LoadAwareScheduling(Plugin):
 
     def reserve(self, cycle: Cycle, node: Node) -> None:
         """The pod counts for as long as it is in the view, so there is nothing to undo."""
-        signed, self._signed, pod = self._signed, None, cycle.pod
-        self._table.add(pod, signed[1] if signed and signed[0] == pod.uid else self._demand(pod))
+        pod, known = cycle.pod, self._estimated
+        self._estimated = None
+        self._table.add(pod, known[1] if known and known[0] == pod.uid else self._demand(pod))
 
     def _filter(self, cycle: Cycle, nodes: Nodes, *, emptied: bool) -> Rejections | None:
         if _is_daemon(cycle.pod):
@@ -164,7 +174,7 @@ class LoadAwareScheduling(Plugin):
     async def refresh(self) -> None:
         """Reads the source once."""
         await self._monitor.refresh()
-        self.handle.wake(self, self._fits_a_node_it_wants())
+        self.handle.wake(self, self._hints.fits_a_node_it_wants())
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
         name = event.latest.name
@@ -193,7 +203,7 @@ class LoadAwareScheduling(Plugin):
         self._monitor.take(name, self._monitor.source.report(name))
         after = self._table.renew(cluster, name)
         if before is not None and after is not None:
-            self.handle.wake(self, self._newly_fits(before, after))
+            self.handle.wake(self, self._hints.newly_fits(before, after))
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return (
@@ -201,32 +211,6 @@ class LoadAwareScheduling(Plugin):
             WakeUp(NODES, Change.ADDED | _RESHAPED),
             WakeUp(ITSELF, _RESHAPED),
         )
-
-    def _passing(self, figures: Figures, demand: Demand) -> Mask:
-        passing = np.ones(figures.shape[1], np.bool_)
-        stale, spare = Stale.among(figures, self.handle.now()), self._monitor.spares_unreported
-        rejections = self._rules.rejections(figures, demand, stale, spare_unreported=spare)
-        for rejected in rejections.values():
-            passing &= ~rejected
-        return passing
-
-    def _fits_a_node_it_wants(self) -> Callable[[Pod], bool]:
-        """The queue asks about all its pods in one go, so the cluster stands still meanwhile."""
-
-        @cache
-        def passing(demand: Demand) -> Mask:
-            cluster = self.handle.cluster
-            return self._passing(self._table.figures(cluster, cluster.nodes), demand)
-
-        nodes = self.handle.cluster.nodes
-        return lambda pod: bool((passing(self._demand(pod)) & nodes.wanted_by(pod)).any())
-
-    def _newly_fits(self, before: Figures, after: Figures) -> Callable[[Pod], bool]:
-        @cache
-        def helps(demand: Demand) -> bool:
-            return bool(self._passing(after, demand)[0] and not self._passing(before, demand)[0])
-
-        return lambda pod: helps(self._demand(pod))
 
     # The debug port
 

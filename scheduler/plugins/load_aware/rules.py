@@ -25,7 +25,8 @@ Figures = NDArray[np.float64]
 EXPIRED: Final = Rejected("node(s) nodeMetric expired")
 
 _NO_REPORT: Final = Report()
-_EXPIRES: Final = 0  # NaN without a report
+_EXPIRES: Final = 0
+"""The line that says when a report expires, with NaN for a node that has none."""
 
 
 class Stale(NamedTuple):
@@ -46,10 +47,12 @@ def next_expiry(figures: Figures, after: float) -> float:
 
 
 class _Lines(NamedTuple):
-    """Where the figures for one class of pods are."""
+    """The numbers of the lines for one class of pods. A slice has a line for each resource."""
 
     minds_expiry: int
+    """1 for the nodes on which an expired report matters to Filter."""
     is_aggregated: int
+    """1 for those whose thresholds are of a statistic, which changes the message."""
     room: slice
     """The largest estimate that passes."""
     room_if_emptied: slice

@@ -54,8 +54,10 @@ class Table:
         self._reports = reports
         self._figures: Figures = np.zeros((rules.lines, 0))
         self._stamps: Amounts = np.zeros(0, np.int64)
+        """For each position, the sum of the stamps that its figures were made from."""
         self._position_of: dict[str, int] = {}
         self._additions: list[tuple[int, int, Vector]] = []
+        """The position, stamp and estimate of each pod that `add` has noted but not applied."""
         self.version = 0
         """Moves on whenever a figure changes."""
         self._epoch = 0
@@ -78,7 +80,7 @@ class Table:
         node, everyone = view.node(node_name), view.nodes
         if node is None:
             return None
-        self.hear_of_report()
+        self.end_epoch()
         self._resize(len(everyone))
         position = self._position_of.get(node_name, 0)
         if position >= len(everyone) or everyone[position] is not node:
@@ -90,7 +92,9 @@ class Table:
     def add(self, pod: Pod, demand: Demand) -> None:
         """A shortcut for the pod that was just placed: its node need not be worked out again.
 
-        Figures and stamp move together, so figures that were outdated are still found to be.
+        Its estimate comes off the node's figures and its stamp goes onto the node's, so figures
+        that were outdated are still found to be. For a pod that the shortcut does not cover
+        nothing is done: then the stamps differ, and the node is worked out again.
         """
         position = self._position_of.get(pod.node_name)
         report = self._reports.get(pod.node_name)
@@ -100,25 +104,29 @@ class Table:
             self._additions.append((position, _stamp_of(pod), demand.estimate))
             self.version += 1
         if len(self._additions) >= _MOST_ADDITIONS:
-            self._catch_up()
+            self._apply_additions()
 
-    def hear_of_report(self) -> None:
+    def end_epoch(self) -> None:
+        """For when a report has come, or a node has moved."""
         self._next_expiry = -math.inf
 
     def epoch(self, now: float) -> int:
-        """Moves on when a report has come or has expired."""
+        """A number that changes when a report comes or expires, which ends a run of like pods."""
         if now >= self._next_expiry:
             self._epoch += 1
             self._next_expiry = next_expiry(self._figures, now)
         return self._epoch
 
     def forget(self, node_name: str) -> None:
-        self._catch_up()
+        self._apply_additions()
         position = self._position_of.pop(node_name, len(self._stamps))
         self._stamps[position : position + 1] = _UNKNOWN
 
-    def _catch_up(self) -> None:
-        """Before figures or stamps are read or moved. Together, additions cost half as much."""
+    def _apply_additions(self) -> None:
+        """Must come before figures or stamps are read or moved.
+
+        A run of like pods reads none, so its additions pile up, and cost less in one batch.
+        """
         for position, stamp, estimate in self._additions:
             if position < len(self._stamps) and self._stamps.item(position) != _UNKNOWN:
                 self._figures[:, position] -= self._rules.taken_by(estimate)
@@ -129,15 +137,15 @@ class Table:
         report = self._reports.get(node.name)
         self._figures[:, position] = self._rules.figures(node, report, view.pods_on(node.name))
         if self._position_of.get(node.name) != position:
-            self.hear_of_report()
+            self.end_epoch()
             self.forget(node.name)  # or it could move back, to figures from an older report
         self._stamps[position] = stamp
         self._position_of[node.name] = position
         self.version += 1
 
     def _resize(self, size: int) -> None:
-        """A node that has moved to another position is found out by its stamp."""
-        self._catch_up()
+        """A node that has moved to another position shows by its stamp."""
+        self._apply_additions()
         if size != len(self._stamps):
             more = max(size - len(self._stamps), 0)
             self._stamps = np.pad(self._stamps[:size], (0, more), constant_values=_UNKNOWN)

@@ -1,0 +1,48 @@
+"""Which of the rejected pods new reports could help. Pods of one demand are judged once."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from scheduler.plugins.load_aware.estimates import Demand
+from scheduler.plugins.load_aware.monitor import Monitor
+from scheduler.plugins.load_aware.rules import Figures, Stale
+from scheduler.sdk import Handle, Mask, Pod
+
+Hint = Callable[[Pod], bool]
+
+
+class Hints:
+    def __init__(self, monitor: Monitor, handle: Handle) -> None:
+        self._monitor = monitor
+        self._handle = handle
+        self._demand = monitor.estimates.demand
+
+    def fits_a_node_it_wants(self) -> Hint:
+        """The queue asks about all its pods in one go, so the cluster stands still meanwhile."""
+        cluster = self._handle.cluster
+        nodes = cluster.nodes
+
+        @cache
+        def passing(demand: Demand) -> Mask:
+            return self._passing(self._monitor.table.figures(cluster, cluster.nodes), demand)
+
+        return lambda pod: bool((passing(self._demand(pod)) & nodes.wanted_by(pod)).any())
+
+    def newly_fits(self, before: Figures, after: Figures) -> Hint:
+        """The figures are those of one node."""
+
+        @cache
+        def helps(demand: Demand) -> bool:
+            return bool(self._passing(after, demand)[0] and not self._passing(before, demand)[0])
+
+        return lambda pod: helps(self._demand(pod))
+
+    def _passing(self, figures: Figures, demand: Demand) -> Mask:
+        passing = np.ones(figures.shape[1], np.bool_)
+        stale, spare = Stale.among(figures, self._handle.now()), self._monitor.spares_unreported
+        rejections = self._monitor.rules.rejections(figures, demand, stale, spare_unreported=spare)
+        for rejected in rejections.values():
+            passing &= ~rejected
+        return passing
