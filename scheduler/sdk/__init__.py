@@ -53,6 +53,7 @@ from scheduler.sdk.decision import Decision, Failure, Verdicts
 from scheduler.sdk.estimator import Estimator
 from scheduler.sdk.handle import Handle, WaitingPod
 from scheduler.sdk.nodes import Groups, Nodes
+from scheduler.sdk.pace import paced
 from scheduler.sdk.plugin import Args, Plugin
 from scheduler.sdk.preemption import Eviction, Preemption, VictimSearch
 from scheduler.sdk.status import SKIP, Code, Nomination, PluginError, Rejected, Skip, Wait
@@ -142,6 +143,7 @@ __all__ = [
     "decoder_for",
     "format_time",
     "is_extended",
+    "paced",
     "parse_duration",
     "parse_resources",
     "percent",

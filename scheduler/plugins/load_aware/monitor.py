@@ -12,14 +12,13 @@ from scheduler.plugins.load_aware.args import LoadAwareArgs
 from scheduler.plugins.load_aware.estimates import Estimates
 from scheduler.plugins.load_aware.health import Health
 from scheduler.plugins.load_aware.load import NodeLoad
-from scheduler.plugins.load_aware.pace import paced
 from scheduler.plugins.load_aware.report import Report, Source, SourceError
 from scheduler.plugins.load_aware.rules import Rules
 from scheduler.plugins.load_aware.sources.metrics_api import MetricsApiSource
 from scheduler.plugins.load_aware.sources.node_metric import NodeMetricSource
 from scheduler.plugins.load_aware.sources.prometheus import PrometheusSource
 from scheduler.plugins.load_aware.table import Table
-from scheduler.sdk import Args, Handle
+from scheduler.sdk import Args, Handle, paced
 
 FIRST_READ_WAIT: Final = 5
 _TURNS_TO_START: Final = 10

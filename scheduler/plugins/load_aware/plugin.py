@@ -11,7 +11,6 @@ import numpy as np
 from scheduler.plugins.load_aware.args import LoadAwareArgs
 from scheduler.plugins.load_aware.estimates import Demand
 from scheduler.plugins.load_aware.monitor import FIRST_READ_WAIT, Monitor
-from scheduler.plugins.load_aware.pace import paced
 from scheduler.plugins.load_aware.rules import Figures, Stale
 from scheduler.plugins.load_aware.sources.node_metric import NODE_METRICS
 from scheduler.plugins.load_aware.table import POD_STAMPS, positions_of
@@ -34,6 +33,7 @@ from scheduler.sdk import (
     Slot,
     View,
     WakeUp,
+    paced,
     service,
 )
 

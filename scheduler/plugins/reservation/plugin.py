@@ -1,6 +1,5 @@
 """The plugin's hooks."""
 
-import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -43,6 +42,7 @@ from scheduler.sdk import (
     Transformed,
     WakeUp,
     controller,
+    paced,
     scale_to_highest,
     service,
 )
@@ -52,7 +52,6 @@ _NONE_MATCHES: Final = Rejected(
 )
 _WOULD_RETURN: Final = Rejected("its room would only return to its Reservation")
 _FIRST_IN_ORDER: Final = 1000
-_DESCRIBED_AT_ONCE: Final = 50
 
 _OPTIONS: Final = Slot[Options]("the pod's Reservations")
 _OBJECTIONS: Final = Slot[str]("why the pod's Reservations will not do")
@@ -225,12 +224,8 @@ class Reservation(Plugin):
 
     @service("reservations")
     async def reservations(self) -> dict[str, object]:
-        items = []
-        for entry in list(self._book.entries.values()):
-            items.append(describe(entry))
-            if len(items) % _DESCRIBED_AT_ONCE == 0:
-                await asyncio.sleep(0)
-        return {"items": items}
+        entries = list(self._book.entries.values())
+        return {"items": [describe(entry) async for entry in paced(entries)]}
 
     @service("nodeReservations/{node_name}")
     def node_reservations(self, node_name: str) -> dict[str, object]:

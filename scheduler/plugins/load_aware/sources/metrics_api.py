@@ -7,11 +7,10 @@ from typing import Final, Generic, TypeVar
 
 import msgspec
 
-from scheduler.plugins.load_aware.pace import paced
 from scheduler.plugins.load_aware.report import PodUsage, Report, SourceError
 from scheduler.plugins.load_aware.sources.decoding import parse_amount, parse_usage, slices
 from scheduler.plugins.load_aware.sources.polled import PolledSource
-from scheduler.sdk import CPU, MEMORY, ApiError, Frozen, Quantity, parse_duration
+from scheduler.sdk import CPU, MEMORY, ApiError, Frozen, Quantity, paced, parse_duration
 
 T = TypeVar("T")
 

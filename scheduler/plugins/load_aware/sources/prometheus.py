@@ -10,11 +10,10 @@ import msgspec
 from prometheus_client import Gauge
 
 from scheduler.plugins.load_aware.args import LoadAwareArgs, Window
-from scheduler.plugins.load_aware.pace import paced
 from scheduler.plugins.load_aware.report import PodUsage, Report
 from scheduler.plugins.load_aware.sources.decoding import slices
 from scheduler.plugins.load_aware.sources.polled import PolledSource
-from scheduler.sdk import CPU, Frozen, Handle
+from scheduler.sdk import CPU, Frozen, Handle, paced
 
 log = logging.getLogger(__name__)
 
