@@ -109,12 +109,7 @@ def _kind_problems(settings: PluginSettings) -> Iterator[str]:
 
 
 def _could_be_meant_as_a_hook(name: str, member: object) -> bool:
-    return (
-        not name.startswith("_")
-        and inspect.isroutine(member)
-        and not marks_of(member)
-        and not hasattr(member, "_berth_wraps")
-    )
+    return not name.startswith("_") and inspect.isroutine(member) and not marks_of(member)
 
 
 def _signature_problems(plugin: type[Plugin], name: str) -> Iterator[str]:

@@ -1,10 +1,10 @@
-"""Marks for the methods that a plugin offers beside its hooks: services and controllers."""
+"""Marks for the methods that a plugin offers beside its hooks: services, controllers, wraps."""
 
 import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Final, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 from scheduler.model.kind import Kind
 
@@ -24,6 +24,15 @@ class ControllerMark:
     kind: Kind[Any]
 
 
+@dataclass(frozen=True)
+class WrapMark:
+    when: Literal["before", "after"]
+    hook: str
+
+
+Mark = ServiceMark | ControllerMark | WrapMark
+
+
 def service(route: str) -> Callable[[F], F]:
     """Serves the method's result as JSON, at `/apis/v1/plugins/<plugin>/<route>` on the debug port.
 
@@ -41,7 +50,7 @@ def service(route: str) -> Callable[[F], F]:
         except TypeError:
             wanted = ", ".join(["self", *parts])
             raise TypeError(f"for its route, write `def {method.__name__}({wanted})`") from None
-        return _marked(method, ServiceMark(route))
+        return marked(method, ServiceMark(route))
 
     return mark
 
@@ -60,15 +69,15 @@ def controller(kind: Kind[Any]) -> Callable[[F], F]:
             raise TypeError(f"`{method.__name__}` cannot take `patch`: write in `reconcile`")
         if not inspect.getfullargspec(method).varkw:
             raise TypeError(f"end the parameters of `{method.__name__}` with `**_`, as kopf asks")
-        return _marked(method, ControllerMark(kind))
+        return marked(method, ControllerMark(kind))
 
     return mark
 
 
-def marks_of(member: object) -> tuple[ServiceMark | ControllerMark, ...]:
+def marks_of(member: object) -> tuple[Mark, ...]:
     return getattr(member, "_berth_marks", ())
 
 
-def _marked(method: F, mark: ServiceMark | ControllerMark) -> F:
+def marked(method: F, mark: Mark) -> F:
     method.__dict__["_berth_marks"] = (*marks_of(method), mark)
     return method

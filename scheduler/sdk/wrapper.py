@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import ClassVar, Literal, NamedTuple
 
+from scheduler.sdk.attachments import F, WrapMark, marked, marks_of
 from scheduler.sdk.plugin import Plugin
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Wrapper(Plugin):
@@ -44,18 +43,14 @@ def after(hook: str) -> Callable[[F], F]:
 
 def wraps_of(plugin: type[Plugin]) -> list[Wrap]:
     return [
-        Wrap(when, hook, name)
+        Wrap(mark.when, mark.hook, name)
         for name in dir(plugin)
-        for when, hook in getattr(getattr(plugin, name), "_berth_wraps", ())
+        for mark in marks_of(getattr(plugin, name))
+        if isinstance(mark, WrapMark)
     ]
 
 
-def _mark(when: str, hook: str) -> Callable[[F], F]:
+def _mark(when: Literal["before", "after"], hook: str) -> Callable[[F], F]:
     if not isinstance(hook, str):
         raise TypeError(f'write `@{when}("filter_nodes")`, with the name of a hook')
-
-    def mark(method: F) -> F:
-        method.__dict__.setdefault("_berth_wraps", []).append((when, hook))
-        return method
-
-    return mark
+    return lambda method: marked(method, WrapMark(when, hook))
