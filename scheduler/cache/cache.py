@@ -21,6 +21,7 @@ from scheduler.cache.nominated import NominatedPods
 from scheduler.cache.store import Store
 from scheduler.cache.table import NodeTable
 from scheduler.model.frozen import EMPTY
+from scheduler.model.pod import differ_only_in_version
 from scheduler.sdk import Claims, Kind, Node, Pod, Tally
 
 
@@ -79,7 +80,7 @@ class Cache(Layer):
     def refresh_pod(self, pod: Pod) -> bool:
         """Takes in a bound pod if only its version is new, which leaves every column as it is."""
         old = self.pod(pod.uid)
-        if old is None or pod.uid in self.assumed or not pod.differs_only_in_version(old):
+        if old is None or pod.uid in self.assumed or not differ_only_in_version(pod, old):
             return False
         self._ledger.refresh(pod)
         return True

@@ -15,7 +15,7 @@ from scheduler.sdk.tally import K
 class Lookahead(Selection):
     """Only tallies show the copies, and with them `requested`, `free` and `evictable`."""
 
-    copies: Amounts
+    imagined_pods: Amounts
 
     def __init__(
         self,
@@ -25,16 +25,16 @@ class Lookahead(Selection):
         entries: Mapping[Tally[Any], Mapping[Any, int]],
     ) -> None:
         super().__init__(view, view.select(rows).rows)
-        self.copies = copies
+        self.imagined_pods = copies
         self._entries = entries
 
     def tally(self, tally: Tally[K], key: K) -> Amounts:
         column = super().tally(tally, key)
         if not (amount := saturated(self._entries[tally].get(key, 0))):
             return column
-        is_too_much = self.copies > MAX_AMOUNT // abs(amount)
+        is_too_much = self.imagined_pods > MAX_AMOUNT // abs(amount)
         added = np.where(
-            is_too_much, MAX_AMOUNT if amount > 0 else -MAX_AMOUNT, self.copies * amount
+            is_too_much, MAX_AMOUNT if amount > 0 else -MAX_AMOUNT, self.imagined_pods * amount
         )
         return saturated_sum(column, added)
 

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class Selection(Nodes):
-    copies: Amounts | int = 0
+    imagined_pods: Amounts | int = 0
 
     def __init__(self, view: "Layer", rows: Amounts | None = None) -> None:
         self._view = view

@@ -88,7 +88,7 @@ class Decider:
 
     async def _decide_afresh(self, signature: object, cycle: Cycle) -> Decision:
         pod, view = cycle.pod, layer(cycle)
-        decision = Decision(pod, cycle, self._nominations.node_of(pod))
+        decision = Decision(pod, cycle)
         if self._profile.journal.traces(pod):
             decision.cycle[CALLS] = []
         if self._profile.extenders:
@@ -126,7 +126,7 @@ class Decider:
             return
         streak = None
         if len(verdicts.feasible) > 1:
-            decision.chosen = await self._score(decision, verdicts.feasible)
+            decision._chosen = await self._score(decision, verdicts.feasible)
             if signature and not (decision.transformations or narrowed_by):
                 streak = Streak(profile, signature, decision)  # before `claim` writes to the cycle
         self._settle_on_chosen(decision)
@@ -197,7 +197,7 @@ class Decider:
 
     def _settle_on_chosen(self, decision: Decision) -> None:
         assert decision.verdicts
-        node = layer(decision.cycle).table.nodes[decision.verdicts.feasible.item(decision.chosen)]
+        node = layer(decision.cycle).table.nodes[decision.verdicts.feasible.item(decision._chosen)]
         for hook in self._profile.claim:
             for tally, amounts in (hook(decision.cycle, node) or {}).items():
                 if tally not in self._profile.plugins[hook.plugin].tallies:

@@ -25,8 +25,9 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
     )
     for hook in profile.after_post_filter:
         hook.notify(decision.cycle, decision)
-    if nominated is None and decision.verdicts and decision.nominated_node:
-        return None if decision.verdicts.is_curable(decision.nominated_node) else ""
+    kept = profile.handle.nominated_node(decision.pod)
+    if nominated is None and decision.verdicts and kept:
+        return None if decision.verdicts.is_curable(kept) else ""
     return nominated
 
 

@@ -47,6 +47,7 @@ class Profile:
         self._settings = settings
         self._timers = timers
         self.name = settings.name
+        self.handle = handle
         self.percentage_of_nodes_to_score = settings.percentage_of_nodes_to_score
         own = {name: build_plugin(each, handle) for name, each in settings.plugins.items()}
         self.plugins = {**shared.transformers, **own}

@@ -59,7 +59,7 @@ class Streak:
         self._note(first)
 
     def _note(self, decision: Decision) -> None:
-        self._pod, self._position = decision.pod, decision.chosen
+        self._pod, self._position = decision.pod, decision._chosen
         self._revision = self._view.revision
         self._was_placed = self._view.ledger.get(decision.pod.uid) is not None
 
@@ -81,11 +81,11 @@ class Streak:
             verdicts=self._verdicts,
             scores=[*self._scores],
             totals=self._totals,
-            chosen=self._best[chance.randrange(len(self._best))],
+            _chosen=self._best[chance.randrange(len(self._best))],
         )
         if (first := self._best[: 1 + RUNNERS_UP]) != [*self._tied]:
             self._tied = {position: rank(decision, position) for position in first}
-        decision.tied = self._tied
+        decision._tied = self._tied
         self._note(decision)
         return decision
 

@@ -40,7 +40,7 @@ def ranking(decision: Decision, count: int) -> list[Ranked]:
     """The winner, and then the best of the rest. Empty if nothing was scored."""
     if decision.totals is None:
         return []
-    leaders = {decision.chosen: rank(decision, decision.chosen), **decision.tied}
+    leaders = {decision._chosen: rank(decision, decision._chosen), **decision._tied}
     if len(leaders) < count:
         left = decision.totals.copy()
         left[list(leaders)] = _TAKEN

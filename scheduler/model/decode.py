@@ -15,6 +15,7 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Condition, Pod
 from scheduler.model.quantity import parse_resources
 from scheduler.model.salvage import salvage
+from scheduler.model.volume import affects_placement
 
 T = TypeVar("T")
 
@@ -82,7 +83,7 @@ def _pod(pod: wire.Pod, data: Json, problem: str) -> Pod:
         spread_constraints=_shared(spec.topology_spread_constraints),
         host_ports=needs.host_ports,
         images=needs.images,
-        volumes=tuple([volume for volume in spec.volumes if volume.affects_placement]),
+        volumes=tuple(filter(affects_placement, spec.volumes)),
         resource_claims=tuple([claim.name for claim in spec.resource_claims]),
         phase=_shared(status.phase),
         start_time=status.start_time.timestamp() if status.start_time else None,

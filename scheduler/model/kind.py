@@ -1,7 +1,7 @@
 """What every Kubernetes object shares, and how a kind of them is found and read."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
 import msgspec
@@ -36,6 +36,7 @@ class Kind(Generic[T_co]):
     plural: str
     decode: Callable[[Json], T_co]
     """Reads one object. The result must not keep the JSON it was given, which pins a whole page."""
+    _: KW_ONLY
     field_selector: str = ""
     index: Callable[[T_co], Iterable[Hashable]] | None = None
     """The keys under which `View.find` finds an object."""

@@ -113,9 +113,6 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     def controller(self) -> Owner | None:
         return next((owner for owner in self.owners if owner.controller), None)
 
-    def differs_only_in_version(self, other: "Pod") -> bool:
-        return _BUT_THE_VERSION(self) == _BUT_THE_VERSION(other)
-
     def replace(self, **changes: Any) -> Self:
         """A copy with other values in some fields. New `requests` are used for scores too."""
         if "requests" in changes:
@@ -126,3 +123,7 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
 
 
 _BUT_THE_VERSION: Final = attrgetter(*(f for f in Pod.__struct_fields__ if f != "resource_version"))
+
+
+def differ_only_in_version(one: Pod, other: Pod) -> bool:
+    return _BUT_THE_VERSION(one) == _BUT_THE_VERSION(other)

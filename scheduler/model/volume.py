@@ -50,7 +50,7 @@ class Volume(Frozen, frozen=True):
     portworx_volume: DiskSource | None = None
     rbd: RbdSource | None = None
 
-    @property
-    def affects_placement(self) -> bool:
-        """False for config maps, secrets, empty folders and the like."""
-        return self != Volume(self.name)
+
+def affects_placement(volume: Volume) -> bool:
+    """False for config maps, secrets, empty folders and the like."""
+    return volume != Volume(volume.name)

@@ -114,8 +114,6 @@ class Decision:
     """The real pod, which is what the node is charged."""
     cycle: Cycle
     """As the filters saw it. Its view is good only until the cluster changes."""
-    nominated_node: str = ""
-    """The node that was being kept for the pod when the cycle began."""
     node_name: str | None = None
     failure: Failure | None = None
     pre_filter_rejection: Rejected | None = None
@@ -124,12 +122,14 @@ class Decision:
     """Empty when there was only one feasible node."""
     totals: Scores | None = None
     """The weighted sum of `scores`."""
-    chosen: int = 0
-    """The position of `node_name` among the feasible nodes."""
-    tied: Mapping[int, Ranked] = field(default_factory=empty)
-    """By position, the first few nodes with the highest total, if they are known already."""
     transformations: list[Transformation] = field(default_factory=list)
     claims: dict[Tally[Any], Mapping[Any, int]] = field(default_factory=dict)
+
+    # The engine's own, and no part of the plugin API.
+    _chosen: int = 0
+    """The position of `node_name` among the feasible nodes."""
+    _tied: Mapping[int, Ranked] = field(default_factory=empty)
+    """By position, the first few nodes with the highest total, if they are known already."""
 
     def feasible_nodes(self) -> list[str]:
         verdicts = self.verdicts

@@ -60,7 +60,7 @@ class Nodes(Protocol):
     Arrays are read-only, and follow the cluster: do not keep one after the hook returns.
     """
 
-    copies: Amounts | int
+    imagined_pods: Amounts | int
     """0, unless the engine looks ahead for a plugin with a `signature`: then so many more of the
     cycle's pod are on each node. `tally`, `requested` and `free` include them."""
 

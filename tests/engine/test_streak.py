@@ -285,7 +285,7 @@ def test_a_plugin_that_fails_on_an_imagined_cluster_costs_no_pod():
             return ()
 
         def score_nodes(self, cycle, nodes):
-            assert not np.any(nodes.copies)
+            assert not np.any(nodes.imagined_pods)
             return np.zeros(len(nodes), dtype=np.int64)
 
     with Cluster(*NODES, plugins=[Literal]) as cluster:

@@ -92,7 +92,7 @@ class DefaultPreemption(Plugin):
 
     def _still_leaving(self, cycle: Cycle, decision: Decision, past: Past) -> Sequence[Pod]:
         """The victims that the pod is right to wait for."""
-        node_name = decision.nominated_node
+        node_name = self.handle.nominated_node(decision.pod)
         if not (decision.verdicts and decision.verdicts.is_curable(node_name)):
             return ()
         ours = past.eviction and not past.eviction.error and past.eviction.preemption

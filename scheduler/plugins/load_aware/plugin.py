@@ -124,9 +124,9 @@ class LoadAwareScheduling(Plugin):
         return self._filter(cycle, nodes, emptied=True)
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
-        if not isinstance(nodes.copies, int):  # a look ahead, for a run of like pods
-            ahead = self._look(cycle, nodes)
-            return self._rules.scores(ahead.figures, ahead.demand, ahead.stale, 1 + nodes.copies)
+        if not isinstance(nodes.imagined_pods, int):  # a look ahead, for a run of like pods
+            ahead, pods = self._look(cycle, nodes), 1 + nodes.imagined_pods
+            return self._rules.scores(ahead.figures, ahead.demand, ahead.stale, pods)
         # For all nodes: that is quicker than to pick the figures of most of them.
         everyone, seen = cycle.view.nodes, cycle.get(_SEEN)
         if not (seen and seen.holds_for(cycle, self._table.version, len(everyone))):
@@ -150,7 +150,7 @@ class LoadAwareScheduling(Plugin):
             seen.stale,
             spare_unreported=spare,
             emptied=emptied,
-            pods=1 + nodes.copies,
+            pods=1 + nodes.imagined_pods,
         )
 
     def _look(self, cycle: Cycle, nodes: Nodes) -> _Seen:
