@@ -31,18 +31,23 @@ class Cluster:
     def __init__(
         self,
         *manifests: Manifest,
-        plugins: Sequence[type[Plugin]] = (),
+        plugins: Sequence[type[Plugin] | str] = (),
         transformers: Sequence[type[Plugin]] = (),
         args: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        """`transformers` are the global ones. `args` are by plugin name, as in a configuration."""
+        """In `plugins`, a name enables a built-in one. `transformers` are the global ones.
+
+        `args` are by plugin name, as in a configuration.
+        """
         args = dict(args or {})
+        names = [each if isinstance(each, str) else each.name for each in plugins]
+        classes = [each for each in (*plugins, *transformers) if not isinstance(each, str)]
         shared = [{"name": each.name, "args": args.pop(each.name, None)} for each in transformers]
         profile = {
-            "plugins": {"multiPoint": {"enabled": [{"name": each.name} for each in plugins]}},
+            "plugins": {"multiPoint": {"enabled": [{"name": name} for name in names]}},
             "pluginConfig": [{"name": name, "args": value} for name, value in args.items()],
         }
-        known = {**BUILT_IN, **{each.name: each for each in (*plugins, *transformers)}}
+        known = {**BUILT_IN, **{each.name: each for each in classes}}
         for name in args.keys() - known.keys():
             raise ConfigError("args", f"unknown plugin {show(name)}{choices(name, known)}")
         settings = config.parse({"profiles": [profile]}, known, {"transformers": shared}).settings

@@ -36,6 +36,12 @@ def test_time_passes_only_when_asked():
         assert "timeout" in cluster.why_pending("p")
 
 
+def test_a_built_in_plugin_is_enabled_by_its_name():
+    args = {"LoadAwareScheduling": {"source": "NodeMetric"}}
+    with Cluster(node("a"), node("b"), plugins=["LoadAwareScheduling"], args=args) as cluster:
+        assert cluster.decide(pod("p")).scores_of("LoadAwareScheduling").keys() == {"a", "b"}
+
+
 class Misspelt(Plugin):
     def prefilter(self, cycle): ...
 
@@ -49,6 +55,7 @@ class Broken(Plugin):
     ("options", "message"),
     [
         ({"plugins": [Misspelt]}, "did you mean `pre_filter`"),
+        ({"plugins": ["LoadAwareSchedule"]}, "did you mean LoadAwareScheduling"),
         ({"plugins": [Broken]}, "plugin Broken could not start"),
         ({"args": {"NodeResourcesFit": {"scoringStrategie": {}}}}, "did you mean scoringStrategy"),
         ({"args": {"NodeResourceFit": {}}}, "did you mean NodeResourcesFit"),
