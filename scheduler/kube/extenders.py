@@ -1,6 +1,5 @@
 """Carries the engine's calls to HTTP extenders."""
 
-import base64
 import functools
 import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -9,12 +8,14 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Final
 
+from aiohttp import encode_basic_auth
+
 from scheduler.engine.settings import ExtenderSettings, ExtenderTls
 from scheduler.kube.endpoint import Endpoint
-from scheduler.kube.pool import CONNECT_TIMEOUT, ConnectTimeoutError, Pool
-from scheduler.kube.retry import one_line
+from scheduler.kube.failures import why_unanswered
+from scheduler.kube.pool import Pool
 from scheduler.kube.tls import Tls
-from scheduler.kube.wire import CutError, LongReplyError, NotHttpError, Refusal, Request, base_url
+from scheduler.kube.wire import CutError, Refusal, Request, base_url
 from scheduler.model.errors import BerthError
 from scheduler.model.formats import JSON
 
@@ -42,7 +43,8 @@ class ExtenderClient:
                     raise
                 reply = await self._send(extender, verb, body, limit)  # it closed an idle one
         except OSError as error:
-            raise BerthError(one_line(_cause(error, extender.timeout, limit))) from error
+            cause = why_unanswered(error, extender.timeout, "caFile and serverName in tlsConfig")
+            raise BerthError(cause) from error
         if isinstance(reply, Refusal):
             raise BerthError(f"it answered with code {reply.status}")
         return reply
@@ -109,21 +111,7 @@ def _headers(server: str) -> str:
     ]
     url = base_url(server)
     if url.user or url.password:
-        login = f"{url.user or ''}:{url.password or ''}".encode()
-        lines.append(f"Authorization: Basic {base64.b64encode(login).decode()}")
+        # Split as the server will split it: aiohttp refuses a colon in the name, and Go sends it.
+        user, password = f"{url.user or ''}:{url.password or ''}".split(":", 1)
+        lines.append(f"Authorization: {encode_basic_auth(user, password)}")
     return "".join(f"{line}\r\n" for line in lines)
-
-
-def _cause(error: OSError, timeout: float, limit: int) -> str:
-    match error:
-        case ConnectTimeoutError():
-            return f"no connection within {CONNECT_TIMEOUT:g} s"
-        case TimeoutError():
-            return f"no answer within {timeout:g} s"
-        case CutError():
-            return "Server disconnected"
-        case LongReplyError():
-            return f"its reply goes on past {limit // 2**20} MiB"
-        case NotHttpError():
-            return f"its reply is not HTTP: {error}"
-    return f"Cannot connect: {str(error) or type(error).__name__}"

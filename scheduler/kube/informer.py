@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 
 from scheduler.engine.ports import ListObserver, Sink
-from scheduler.kube.client import Client, Status
+from scheduler.kube.client import Client
+from scheduler.kube.failures import Status
 from scheduler.kube.ledger import Ledger, identify
 from scheduler.kube.listing import as_number, decode_page, is_installed, pages, query_path
 from scheduler.kube.retry import Backoff, Outage, is_transient, one_line

@@ -158,9 +158,9 @@ BAD_REPLIES = {
     "nothing": (b"", "its reply b'' cannot be read"),
     "another shape": ("text", "cannot be read: Expected"),
     "deep nesting": (b"[" * 100_000, "cannot be read"),
-    "no HTTP": (lambda stream: stream.write(b"hello\r\n\r\n"), "its reply is not HTTP"),
-    "a hang-up": (lambda stream: None, "Server disconnected"),
-    "an endless body": (endless, "its reply goes on past 16 MiB"),
+    "no HTTP": (lambda stream: stream.write(b"hello\r\n\r\n"), "the reply is not valid HTTP"),
+    "a hang-up": (lambda stream: None, "the connection was cut"),
+    "an endless body": (endless, "the reply is over 16 MiB"),
     "an error": ({"Error": "out of licences"}, "out of licences"),
     "an unknown name": ({"NodeNames": ["a", "x"]}, "it passed node 'x', which it was not offered"),
     "an unknown node": ({"Nodes": {"items": [{"metadata": {"name": "x"}}]}}, "passed node 'x'"),
@@ -192,7 +192,7 @@ async def test_one_that_is_down_is_named_without_its_password(start):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         harness = await start({"urlPrefix": f"http://me:secret@{address}", "filterVerb": "f"})
         message = await outcome(harness, pod("p"))
-    assert message.startswith(f"filter with extender at URL http://{address}: Cannot connect")
+    assert message == f"filter with extender at URL http://{address}: Connection refused"
     assert "secret" not in message
 
 
