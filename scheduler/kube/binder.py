@@ -1,6 +1,7 @@
 """Binds pods, and when a reply leaves the outcome open, finds it out."""
 
 import logging
+import re
 import time
 from collections.abc import Awaitable, Mapping
 from http import HTTPStatus
@@ -10,7 +11,7 @@ import msgspec
 from scheduler.kube.client import Client
 from scheduler.kube.fence import Fence
 from scheduler.kube.pods import may_annotate, pod_path, read_pod
-from scheduler.kube.retry import Backoff, Outage
+from scheduler.kube.retry import Backoff, Outage, is_too_large
 from scheduler.model.errors import ApiError
 from scheduler.model.pod import Pod
 
@@ -20,6 +21,9 @@ FIRST_TIMEOUT = 10.0
 """Short, so that a dead connection costs little. Later tries wait for the server's own verdict."""
 LANDING_TIME = 35.0
 """The API server abandons a write after 34 s, so one that has not landed by then never will."""
+
+_FROM_STORAGE = re.compile("etcdserver:|rpc error|context deadline exceeded|context canceled")
+_FROM_WEBHOOK = re.compile("failed calling webhook|admission webhook")
 
 
 class Binder:
@@ -87,8 +91,10 @@ def _send(client: Client, pod: Pod, binding: bytes, timeout: float) -> Awaitable
 
 def _may_yet_land(error: ApiError) -> bool:
     """Whether the failure came from a hop that stopped waiting, and not from one that said no."""
-    if error.status == HTTPStatus.INTERNAL_SERVER_ERROR:
-        return "etcdserver:" in str(error) or "rpc error" in str(error)
+    # The API server reports whatever etcd does to a Binding as a conflict, even a timeout.
+    if error.status in (HTTPStatus.CONFLICT, HTTPStatus.INTERNAL_SERVER_ERROR):
+        is_final = is_too_large(error) or _FROM_WEBHOOK.search(str(error))
+        return not is_final and _FROM_STORAGE.search(str(error)) is not None
     return error.status == 0 or error.status > HTTPStatus.NOT_IMPLEMENTED
 
 

@@ -15,7 +15,14 @@ STARTUP_TIME = 30.0
 def is_transient(error: ApiError) -> bool:
     """Whether the same request may succeed later with nothing put right by hand."""
     passing = (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
-    return error.status in passing or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    is_servers_fault = error.status >= HTTPStatus.INTERNAL_SERVER_ERROR and not is_too_large(error)
+    return error.status in passing or is_servers_fault
+
+
+def is_too_large(error: ApiError) -> bool:
+    """Whether the object would outgrow etcd's limit. Only the text says so, not the status."""
+    text = str(error)
+    return "etcdserver: request is too large" in text or "send message larger than max" in text
 
 
 def one_line(text: str) -> str:

@@ -3,6 +3,7 @@ import math
 
 import pytest
 
+from scheduler.engine.ports import FailureReport
 from scheduler.kube import binder
 from scheduler.model.errors import ApiError
 from tests.support.proxy import Answer, Hold, LoseReply, LoseRequest
@@ -10,6 +11,7 @@ from tests.support.waiting import eventually
 
 POD = "/api/v1/namespaces/default/pods/web"
 BIND = "POST .*/binding"
+CONFLICT = 'Operation cannot be fulfilled on pods/binding "web": '
 
 
 async def test_a_bind_is_one_request_and_carries_annotations(writer, proxy, new_pod, stored):
@@ -61,10 +63,17 @@ async def test_a_conflict_that_leaves_the_pod_unbound_raises(writer, new_pod):
         await writer.bind(new_pod(schedulingGates=[{"name": "wait"}]), "node-a", {})
 
 
-@pytest.mark.parametrize(("status", "reads"), [(403, 0), (500, 1)])
-async def test_a_refusal_raises(writer, proxy, new_pod, status, reads):
-    proxy.inject(Answer(status, "the webhook said no"), BIND)
-    with pytest.raises(ApiError, match="the webhook said no"):
+@pytest.mark.parametrize(
+    ("status", "message", "reads"),
+    [
+        (403, "the webhook said no", 0),
+        (500, "the webhook said no", 1),
+        (500, "failed calling webhook: rpc error: no agent", 1),
+    ],
+)
+async def test_a_refusal_raises(writer, proxy, new_pod, status, message, reads):
+    proxy.inject(Answer(status, message), BIND)
+    with pytest.raises(ApiError, match=message):
         await writer.bind(new_pod(), "node-a", {})
     assert (len(proxy.seen(BIND)), len(proxy.seen("GET"))) == (1, reads)
 
@@ -76,6 +85,8 @@ async def test_a_refusal_raises(writer, proxy, new_pod, status, reads):
         pytest.param(LoseRequest(), 2, id="a lost request is sent again"),
         pytest.param(Answer(504), 2, id="so is one that a gateway gave up on"),
         pytest.param(Answer(500, "etcdserver: request timed out"), 2, id="or that etcd did"),
+        pytest.param(Answer(409, CONFLICT + "etcdserver: request timed out"), 2, id="as a 409 too"),
+        pytest.param(Answer(409, CONFLICT + "context deadline exceeded"), 2, id="or its client"),
     ],
 )
 async def test_an_open_outcome_is_settled(writer, proxy, new_pod, stored, fault, sends):
@@ -104,3 +115,14 @@ async def test_a_refusal_is_final_once_no_earlier_try_can_land(writer, proxy, ne
     proxy.inject(Answer(403, "denied"), BIND, times=math.inf)
     with pytest.raises(ApiError, match="denied"):
         await writer.bind(new_pod(), "node-a", {})
+
+
+async def test_a_pod_that_would_outgrow_etcd_is_given_up_at_once(writer, proxy, new_pod, warnings):
+    pod = new_pod(containers=[{"name": "main", "image": "pause", "args": ["x" * 1_400_000]}])
+    annotations = {"record": "x" * 250_000}
+    with pytest.raises(ApiError, match="etcdserver: request is too large") as caught:
+        await writer.bind(pod, "node-a", annotations)
+    writer.report_failure(pod, FailureReport("SchedulerError", "too large", "", annotations))
+    await writer.flush(20)
+    assert (caught.value.status, len(proxy.seen(BIND)), len(proxy.seen("PATCH"))) == (409, 1, 1)
+    assert "the condition of pod default/web was not written" in warnings()[0]
