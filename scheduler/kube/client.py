@@ -22,7 +22,7 @@ from scheduler.kube.pool import Pool
 from scheduler.kube.sources import ServiceAccountSource, find_source
 from scheduler.kube.streams import Streams, read_only_session, whole_lines
 from scheduler.kube.throttle import TokenBucket
-from scheduler.kube.wire import LongReplyError, Refusal, Request, base_url
+from scheduler.kube.wire import READS, LongReplyError, Refusal, Request, base_url
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import JSON
 
@@ -129,7 +129,7 @@ class Client:
                 reloaded = True
                 if await self._credentials.replace(identity):
                     continue
-            elif retries < MAX_RETRIES and (delay := _retry_after(reply)) is not None:
+            elif retries < MAX_RETRIES and (delay := _retry_after(request, reply)) is not None:
                 retries += 1
                 await request.pause(delay)
                 continue
@@ -179,10 +179,14 @@ async def connect(
             await asyncio.wait([refreshing])
 
 
-def _retry_after(refusal: Refusal) -> float | None:
-    """A 429 without the header is an answer, such as a disruption budget's to an eviction."""
+def _retry_after(request: Request, refusal: Refusal) -> float | None:
+    """A 429 without the header is an answer, such as a disruption budget's to an eviction.
+
+    client-go also repeats a write after a 5xx. It may have landed, so here its caller decides.
+    """
     header = refusal.retry_after
-    if refusal.status != HTTPStatus.TOO_MANY_REQUESTS or header is None:
+    is_failed_read = request.method in READS and refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    if header is None or not (is_failed_read or refusal.status == HTTPStatus.TOO_MANY_REQUESTS):
         return None
     seconds = min(int(header), LONGEST_RETRY_AFTER) if header.isdecimal() else 1
     return seconds * random.uniform(1, 1.25)

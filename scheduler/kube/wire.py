@@ -18,8 +18,8 @@ from scheduler.kube.fence import Fence
 
 READS = ("GET", "HEAD", "OPTIONS")
 METHODS = (*READS, "POST", "PUT", "PATCH", "DELETE")
-MAX_REPLY = 64 * 2**20
-"""With its headers. An object is 3 MiB at most, so only a list comes near."""
+MAX_REPLY = 256 * 2**20
+"""With its headers. metrics.k8s.io has no pages, and lists 150,000 pods with their labels."""
 
 _FIRST_FINAL_STATUS = HTTPStatus.OK.value
 _URL_SYNTAX = string.punctuation.replace("#", "")

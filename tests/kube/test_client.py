@@ -34,6 +34,16 @@ async def test_a_refusal_is_one_line_with_its_status(client, proxy, answer, trie
     assert (caught.value.status, len(proxy.seen())) == (answer.status, tries)
 
 
+async def test_a_5xx_that_names_a_wait_repeats_a_read_and_never_a_write(client, proxy):
+    shutting_down = Answer(503, retry_after=0)
+    proxy.inject(shutting_down)
+    assert b"gitVersion" in await client.request("GET", "/version")
+    proxy.inject(shutting_down)
+    with pytest.raises(ApiError, match="got 503"):
+        await client.request("POST", "/api/v1/namespaces", {})
+    assert [each.status for each in proxy.seen()] == [503, 200, 503]
+
+
 async def test_a_request_has_a_deadline(client, proxy):
     proxy.inject(Hold())
     with pytest.raises(ApiError, match=rf"{proxy.url}: no answer within 0\.1 s"):

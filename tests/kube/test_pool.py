@@ -156,6 +156,13 @@ async def test_a_write_with_a_broken_reply_has_no_answer_and_is_not_sent_again(
         assert await client.request("POST", "/", {}) == b"ok"
 
 
+@pytest.mark.parametrize("peer", ["http"], indirect=True)
+async def test_the_metrics_of_the_largest_cluster_fit_in_a_reply(peer):
+    size = 150_000 * 700
+    async with peer.client(OK + b"Content-Length: %d\r\n\r\n" % size + bytes(size)) as client:
+        assert len(await client.request("GET", "/apis/metrics.k8s.io/v1beta1/pods")) == size
+
+
 @on_both_loops
 async def test_a_read_that_finds_its_connection_stale_is_sent_once_more(peer, caplog):
     async with peer.client(PLAIN, CLOSE, PLAIN, CLOSE, CLOSE) as client:
