@@ -15,6 +15,9 @@ from scheduler.model.kind import Kind, Object
 NOTE_LIMIT = 1024
 NAME_LIMIT = 253
 INSTANCE_LIMIT = 128
+REASON_LIMIT = 128
+CONTROLLER_LIMIT = 63
+"""A scheduler's name may have 253 characters, but here it must have the form of a label's key."""
 
 
 class Occurrence(msgspec.Struct, frozen=True, gc=False):
@@ -41,9 +44,9 @@ class Occurrence(msgspec.Struct, frozen=True, gc=False):
             regarding.name,
             regarding.uid,
             event.type,
-            event.reason,
+            cut(event.reason, REASON_LIMIT),
             event.action,
-            cut_note(event.note),
+            cut(event.note, NOTE_LIMIT),
             related and Object(name=related.name, namespace=related.namespace, uid=related.uid),
         )
 
@@ -85,7 +88,7 @@ class Series(msgspec.Struct, gc=False):
             "kind": "Event",
             "metadata": {"name": self.name, "namespace": self.namespace},
             "eventTime": _micro_time(self.first),
-            "reportingController": what.controller,
+            "reportingController": what.controller[:CONTROLLER_LIMIT].rstrip(".-"),
             "reportingInstance": _instance(what.controller),
             "type": what.type,
             "reason": what.reason,
@@ -100,13 +103,14 @@ class Series(msgspec.Struct, gc=False):
         return event
 
 
-def cut_note(note: str) -> str:
-    if note.isascii() and len(note) <= NOTE_LIMIT:
-        return note
-    encoded = note.encode(errors="replace")
-    if len(encoded) <= NOTE_LIMIT:
+def cut(text: str, limit: int) -> str:
+    """The server counts bytes."""
+    if text.isascii() and len(text) <= limit:
+        return text
+    encoded = text.encode(errors="replace")
+    if len(encoded) <= limit:
         return encoded.decode()
-    return encoded[: NOTE_LIMIT - 4].decode(errors="ignore") + " ..."
+    return encoded[: limit - 4].decode(errors="ignore") + " ..."
 
 
 def _reference(kind: Kind[Any], obj: Object | Occurrence) -> dict[str, str]:

@@ -105,10 +105,11 @@ class EventWriter:
         self._queue.append(series)
 
     def _drop(self, series: Series, error: ApiError) -> None:
-        self.dropped += 1
         if self._series.get(series.occurrence) is series:
             del self._series[series.occurrence]
-        self._refusals.note(f"Event {series.namespace}/{series.name}", error)
+        if not _went_with_its_namespace(error):
+            self.dropped += 1
+            self._refusals.note(f"Event {series.namespace}/{series.name}", error)
 
     def _close_oldest(self) -> None:
         self._enqueue(self._series.popitem(last=False)[1])
@@ -173,6 +174,13 @@ class EventWriter:
                 raise
             count = 0  # it has expired, and is made again
         series.written = count
+
+
+def _went_with_its_namespace(error: ApiError) -> bool:
+    """That is no loss to report: the namespace's Events are deleted along with their objects."""
+    if error.status == HTTPStatus.FORBIDDEN:
+        return "because it is being terminated" in str(error)
+    return error.status == HTTPStatus.NOT_FOUND and 'namespaces "' in str(error)
 
 
 def _collection(series: Series) -> str:

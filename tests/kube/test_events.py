@@ -5,12 +5,14 @@ import socket
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from scheduler.engine.ports import Event
 from scheduler.kube import events
-from scheduler.kube.event_format import cut_note
+from scheduler.kube.event_format import cut
 from scheduler.model.decode import NODES, PODS
 from scheduler.model.kind import Object
+from scheduler.sandbox.manifests import namespace
 from tests.support.kubectl import EVENTS, all_events
 from tests.support.proxy import Answer, Hold, LoseReply
 from tests.support.waiting import eventually
@@ -76,20 +78,23 @@ async def test_awkward_names_and_notes_are_accepted(writer, idle, written):
     writer.record(failed("no namespace", pod(namespace=""), NODES))
     writer.record(failed("x" + "€" * 1000))
     writer.record(failed("\ud800"))
+    writer.record(replace(failed("long reason"), reason="Ü" * 65))
+    writer.record(replace(failed("long profile"), controller="a." * 126 + "a"))
+    writer.record(replace(failed("profile cut at a dash"), controller="a" + "-" * 99 + "a"))
     await idle()
-    assert (len(written()), writer.events_dropped) == (7, 0)
+    assert (len(written()), writer.events_dropped) == (10, 0)
     assert ("x" + "€" * 339 + " ...", 1) in written()
 
 
 @given(st.text(), st.integers(0, 1100))
 def test_a_note_is_cut_only_if_it_must_be_and_between_characters(text, padding):
     note = "x" * padding + text * 20
-    cut = cut_note(note)
+    kept = cut(note, 1024)
     if len(note.encode()) <= 1024:
-        assert cut == note
+        assert kept == note
     else:
-        assert 1021 <= len(cut.encode()) <= 1024
-        assert note.startswith(cut.removesuffix(" ..."))
+        assert 1021 <= len(kept.encode()) <= 1024
+        assert note.startswith(kept.removesuffix(" ..."))
 
 
 async def test_repeats_are_folded_and_a_new_note_is_a_new_event(writer, proxy, idle, written):
@@ -166,12 +171,26 @@ async def test_a_full_queue_counts_its_drops(client, monkeypatch, warnings):
     assert (recorder.backlog, recorder.dropped, len(warnings())) == (2, 3, 1)
 
 
+async def test_an_event_in_a_deleted_namespace_is_no_loss(cluster, writer, proxy, idle, warnings):
+    path = cluster.api.path(cluster.api.create(namespace("going")))
+    cluster.api.delete(path)  # no controller runs, so it stays in the phase Terminating
+    writer.record(failed(regarding=pod(namespace="gone")))
+
+    def is_refused():
+        writer.record(failed(regarding=pod(f"web-{len(proxy.seen())}", "going")))
+        return {403, 404} <= {each.status for each in proxy.seen()}
+
+    await eventually(is_refused, "admission to hear of the deletion")
+    await idle()
+    assert (writer.events_dropped, warnings()) == (0, [])
+
+
 async def test_a_refused_event_is_counted_and_the_rest_go_on(writer, idle, written, warnings):
-    writer.record(failed("lost", pod(namespace="gone")))
+    writer.record(replace(failed("lost"), reason=""))
     writer.record(failed("kept"))
     await idle()
     assert (written(), writer.events_dropped) == ([("kept", 1)], 1)
-    assert 'namespaces "gone" not found' in warnings()[0]
+    assert "reason: Required value" in warnings()[0]
 
 
 async def test_a_flush_gives_up_in_time_and_the_event_outlasts_the_outage(
