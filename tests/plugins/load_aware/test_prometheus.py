@@ -81,6 +81,19 @@ async def test_what_lacks_a_usable_sample_is_not_reported(value, caplog):
     assert caplog.text.count("one store is down") == 1
 
 
+async def test_the_dialects_of_other_servers_are_read_and_an_empty_query_is_named(caplog):
+    async def answer(request):
+        if (await request.post())["query"] == "node cpu":
+            return vector(({"node": "a"}, "1"), isPartial=True)
+        return vector(data={"resultType": "vector", "result": None}, warnings=None)
+
+    async with polled(answer, big("a")) as harness:
+        assert harness.load.source_state()["error"] is None
+    assert "a reply may be partial: 'isPartial'" in caplog.text
+    assert "nodes' memory gives no series" in caplog.text
+    assert "nodes' cpu" not in caplog.text
+
+
 async def test_the_token_is_read_anew_and_queries_stay_text(tmp_path):
     seen = []
 
@@ -158,3 +171,14 @@ async def test_a_server_that_cannot_be_trusted_is_not_asked(tmp_path, name, why)
     Authority(tmp_path / "other.crt")
     async with polled(scalar, tls=tls, caFile=str(tmp_path / name)) as harness:
         assert why in harness.load.source_state()["error"]
+
+
+@pytest.mark.parametrize("name", ["ca.crt", "serving.crt"], ids=["an old root", "no root"])
+async def test_a_ca_file_that_go_accepts_is_accepted(tmp_path, name):
+    async def answer(request):
+        return vector()
+
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(*Authority(tmp_path / "ca.crt").serving(tmp_path / "serving"))
+    async with polled(answer, tls=tls, caFile=str(tmp_path / name)) as harness:
+        assert harness.load.source_state()["error"] is None

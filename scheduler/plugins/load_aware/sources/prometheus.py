@@ -37,13 +37,14 @@ class _Sample(Frozen, frozen=True):
 
 class _Data(Frozen, frozen=True):
     result_type: Literal["vector"]
-    result: list[_Sample]
+    result: list[_Sample] | None
 
 
 class _Reply(Frozen, frozen=True):
     data: _Data
     status: Literal["success"] = "success"
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] | None = None
+    is_partial: bool = False  # VictoriaMetrics says so in place of a warning
 
 
 class PrometheusSource(PolledSource):
@@ -107,6 +108,9 @@ class PrometheusSource(PolledSource):
                             times.setdefault(name, time)
                         else:
                             unmatched.add(labels.instance or labels.node or "(no labels)")
+        measured = {resource for usage in found[None].values() for resource in usage}
+        for name in set(self._resources) - measured if directory else ():
+            self._complaints.add(f"the query for nodes' {name} gives no series of a known node")
         wanted = len(self._resources)
         return {
             name: Report(
@@ -126,10 +130,11 @@ class PrometheusSource(PolledSource):
         unit = 1000 if resource == CPU else 1
         async for document in paced(slices(await query(text), "result", b"]}}")):
             reply = msgspec.json.decode(document, type=_Reply)
-            self._complaints.update(f"a reply may be partial: {w!r:.200}" for w in reply.warnings)
+            doubts = reply.warnings or (("isPartial",) if reply.is_partial else ())
+            self._complaints.update(f"a reply may be partial: {each!r:.200}" for each in doubts)
             yield [
                 (sample.metric, sample.value[0], round(amount))
-                for sample in reply.data.result
+                for sample in reply.data.result or ()
                 if 0 <= (amount := float(sample.value[1]) * unit) < math.inf
             ]
 

@@ -48,9 +48,17 @@ def _credentials(args: PrometheusArgs) -> tuple[str, ssl.SSLContext | bool]:
         if not re.fullmatch("[!-~]+", token):
             raise SourceError(f"bearerTokenFile {path} must hold one token, without spaces")
     try:
-        return token, ssl.create_default_context(cafile=args.ca_file) if args.ca_file else True
+        return token, _trusting(args.ca_file) if args.ca_file else True
     except OSError as error:
         raise SourceError(f"cannot read caFile {args.ca_file}: {error.strerror}") from None
+
+
+def _trusting(ca_file: str) -> ssl.SSLContext:
+    """As Go does: the file need not hold a root, nor its certificates key identifiers."""
+    context = ssl.create_default_context(cafile=ca_file)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
 
 async def _query(
