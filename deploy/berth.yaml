@@ -242,10 +242,10 @@ spec:
         app.kubernetes.io/name: berth
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/files: "c6443c8a098401ecc78307af84b36518f5c7f36f28246093afe9056cce665d4f"
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "10251"
+        checksum/files: c6443c8a098401ecc78307af84b36518f5c7f36f28246093afe9056cce665d4f
         prometheus.io/path: /metrics
+        prometheus.io/port: "10251"
+        prometheus.io/scrape: "true"
     spec:
       schedulerName: default-scheduler
       serviceAccountName: berth
@@ -345,3 +345,32 @@ spec:
         - name: tmp
           emptyDir:
             sizeLimit: 64Mi
+
+---
+# Source: berth/templates/flowschema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth
+spec:
+  # Kubernetes does this only for the Leases of kube-system's service accounts.
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 200
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: berth
+            namespace: "berth-system"
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["berth-system"]
+          verbs: [get, create, update]

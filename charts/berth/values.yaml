@@ -67,6 +67,11 @@ priorityClass:
   # The highest that is not reserved for the system. Kubernetes does not let it change later.
   value: 1000000000
 
+flowSchema:
+  # Gives the Lease's renewals the priority of kube-scheduler's. Without it, a busy API server
+  # queues them behind Berth's own binds and Events.
+  create: true
+
 # The chart adds the selector of the release's pods to each constraint.
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname

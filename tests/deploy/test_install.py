@@ -104,6 +104,12 @@ def test_a_definition_that_is_there_is_left_alone_by_two_releases(cluster):
     assert found[name] == foreign
 
 
+def test_the_most_awkward_names_that_helm_takes_give_valid_objects(cluster):
+    for release in "1.berth", "0" * 53:
+        notes = install(cluster, {"crds": {"install": False}}, release)
+        assert f"deployment/berth-{release}" in notes
+
+
 def test_a_chart_that_comes_later_can_take_a_definition_over(cluster, tmp_path):
     (tmp_path / "templates").mkdir()
     (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: other, version: 1.0.0}")

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -124,6 +125,20 @@ def test_a_refusal_would_be_noticed(cluster, release):
         transport.probe(cluster.url, "/api/v1/secrets", transport.trusting(cluster.ca_file)) == 403
     )
     release.refused += 1
+
+
+def test_the_lease_alone_has_the_priority_of_kube_schedulers(cluster):
+    headers = {"Authorization": f"Bearer {cluster.service_account_token(NAMESPACE, 'berth')}"}
+    levels = cluster.api.list("/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations")
+    names = {each["metadata"]["uid"]: each["metadata"]["name"] for each in levels}
+
+    def level_of(path):
+        with closing(transport.connect(cluster.url, transport.trusting(cluster.ca_file))) as link:
+            link.request("GET", path, headers=headers)
+            return names[link.getresponse().headers["X-Kubernetes-PF-PriorityLevel-UID"]]
+
+    wait_until(lambda: level_of(LEASE) == "leader-election", "the FlowSchema to count")
+    assert level_of(PODS) == "workload-low"
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,9 @@ def test_the_plain_manifests_are_those_of_the_chart(tmp_path):
     ("values", "complaint"),
     [
         pytest.param({"replicaCount": 3}, "replicaCount", id="an unknown value"),
+        pytest.param({"log": {"level": None}}, "missing.*level", id="a key that is left empty"),
+        pytest.param({"serviceAccount": None}, "missing.*serviceAccount", id="or a section"),
+        pytest.param({"serviceMonitor": {"interval": "30s1m"}}, "/interval", id="no duration"),
         pytest.param({"log": {"level": "loud"}}, "/log/level", id="an unknown choice"),
         pytest.param({"plugins": {"berth.yaml": ""}}, "berth.yaml", id="a file that is no module"),
         pytest.param({"podLabels": {"tier": 1}}, "/podLabels/tier", id="a label that is no text"),
@@ -114,13 +117,29 @@ def test_the_right_to_the_lease_follows_the_lease():
     assert role["metadata"]["namespace"] == binding["metadata"]["namespace"] == "locks"
     assert role["rules"][1]["resourceNames"] == ["mine"]
     assert binding["subjects"][0]["namespace"] == NAMESPACE
+    [flow] = objects["FlowSchema", "berth"]["spec"]["rules"]
+    assert flow["resourceRules"][0]["namespaces"] == ["locks"]
 
 
 def test_without_an_election_an_upgrade_never_runs_two_pods():
     objects = render({"replicas": 1, "config": {"leaderElection": {"leaderElect": False}}})
     assert objects["Deployment", "berth"]["spec"]["strategy"] == {"type": "Recreate"}
     assert documents(objects)[0]["leaderElection"]["leaderElect"] is False
-    assert ("Role", "berth") not in objects
+    assert not {("Role", "berth"), ("FlowSchema", "berth")} & objects.keys()
+
+
+def test_the_flow_schema_can_be_left_out():
+    assert render().keys() - render({"flowSchema": {"create": False}}) == {("FlowSchema", "berth")}
+
+
+def test_a_key_of_the_user_and_of_the_chart_is_written_once():
+    labels = {"enabled": True, "labels": {"app.kubernetes.io/version": "mine", "marked": ""}}
+    values = {"podAnnotations": {"prometheus.io/scrape": "false"}, "alerts": labels}
+    version = f"--kube-version={DEFAULT_VERSION}"
+    text = helm("template", CHART, version, values=values)
+    assert re.findall("prometheus.io/scrape: (.*)", text) == ['"false"']
+    text = helm("template", CHART, version, values=values | {"serviceMonitor": labels})
+    assert (text.count("mine"), text.count('marked: ""')) == (0, 2)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
-{{/* The name of the release's objects, its Lease included. */}}
+{{/* The name of the release's objects, its Lease included. A Service's cannot start with a digit. */}}
 {{- define "berth.name" -}}
-{{- ternary "" "berth-" (contains "berth" .Release.Name) }}{{ .Release.Name }}
+{{- ternary "" "berth-" (regexMatch "^([a-z].*)?berth" .Release.Name) }}{{ .Release.Name }}
 {{- end }}
 
 {{- define "berth.selector" -}}
@@ -13,12 +13,18 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* It ends with the labels, so that a template can add some. */}}
 {{- define "berth.metadata" -}}
 name: {{ include "berth.name" . }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "berth.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* For a list of the root and further labels. Kustomize refuses a key that comes twice. */}}
+{{- define "berth.metadataWithLabels" -}}
+{{- $metadata := include "berth.metadata" (first .) | fromYaml }}
+{{- $_ := merge $metadata.labels (last . | default dict) }}
+{{- toYaml $metadata }}
 {{- end }}
 
 {{- define "berth.clusterMetadata" -}}

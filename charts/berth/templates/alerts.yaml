@@ -7,10 +7,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "berth.metadata" . | nindent 2 }}
-    {{- with .Values.alerts.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "berth.metadataWithLabels" (list . .Values.alerts.labels) | nindent 2 }}
 spec:
   groups:
     - name: {{ include "berth.name" . }}

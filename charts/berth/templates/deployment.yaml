@@ -22,15 +22,9 @@ spec:
       labels:
         {{- merge (include "berth.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        checksum/files: {{ include "berth.files" . | sha256sum | quote }}
-        {{- if not .Values.serviceMonitor.enabled }}
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "10251"
-        prometheus.io/path: /metrics
-        {{- end }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- $checksum := dict "checksum/files" (include "berth.files" . | sha256sum) }}
+        {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "10251" "prometheus.io/path" "/metrics" }}
+        {{- merge $checksum (.Values.podAnnotations | default dict) (.Values.serviceMonitor.enabled | default false | ternary dict $scrape) | toYaml | nindent 8 }}
     spec:
       schedulerName: default-scheduler
       serviceAccountName: {{ include "berth.name" . }}
