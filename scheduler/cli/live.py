@@ -1,7 +1,7 @@
 """Reading a live cluster into a snapshot, with no other right than to list."""
 
+import asyncio
 import time
-from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Any, Final
 
@@ -31,27 +31,33 @@ async def read_cluster(client: Client, settings: Settings) -> Snapshot:
     useful = (*FOR_DEFAULTS, *watched_by(config.parse({"profiles": [_WIDEST_PROFILE]}).settings))
     kinds = {(kind.path(), kind.field_selector): kind for kind in (*useful, *needed)}
     taken_at, notes = time.time(), []
+    saved = [kind for kind in kinds.values() if (kind.api_version, kind.name) != ("v1", "Secret")]
+    if len(saved) < len(kinds):
+        notes.append("A plugin watches Secrets, which a snapshot never holds.")
+    # All at once, so that claims, volumes and pods are caught at nearly the same time.
+    parts = await asyncio.gather(*(_read(client, kind) for kind in saved), return_exceptions=True)
     items: dict[Key, Manifest] = {}
-    for kind in kinds.values():
-        if (kind.api_version, kind.name) == ("v1", "Secret"):
-            notes.append("A plugin watches Secrets, which a snapshot never holds.")
-            continue
-        try:
-            items |= {Key.of(each): scrubbed(each) async for each in _manifests(client, kind)}
-        except ApiError as error:
-            if kind in needed or error.status != HTTPStatus.FORBIDDEN:
-                raise
+    for kind, part in zip(saved, parts, strict=True):
+        is_forbidden = isinstance(part, ApiError) and part.status == HTTPStatus.FORBIDDEN
+        if is_forbidden and kind not in needed:
             notes.append(f"The snapshot lacks {kind.plural}: listing them was forbidden.")
+        elif isinstance(part, BaseException):
+            raise part
+        else:
+            items |= part
     return Snapshot(taken_at, list(items.values()), notes)
 
 
-async def _manifests(client: Client, kind: Kind[Any]) -> AsyncIterator[Manifest]:
-    if kind.optional and not await is_installed(client, kind):
-        return
+async def _read(client: Client, kind: Kind[Any]) -> dict[Key, Manifest]:
+    found: dict[Key, Manifest] = {}
     try:
-        async for page in pages(client, kind):
+        if kind.optional and not await is_installed(client, kind):
+            return found
+        async for page in pages(client, kind, may_drift=True):
             for item in page.items or ():
                 fields = msgspec.json.decode(item, type=dict[str, Any])
-                yield {"apiVersion": kind.api_version, "kind": kind.name, **fields}
+                manifest = {"apiVersion": kind.api_version, "kind": kind.name, **fields}
+                found[Key.of(manifest)] = scrubbed(manifest)
     except msgspec.DecodeError as error:
         raise ApiError(f"{client.server} does not answer like an API server: {error}") from None
+    return found

@@ -14,11 +14,24 @@ from scheduler.kube.wire import CutError, NotHttpError, Refusal, Request
 from scheduler.model.errors import ApiError
 
 
+class _Remainder(msgspec.Struct, frozen=True):
+    next_page: str = msgspec.field(default="", name="continue")
+
+
 class Status(msgspec.Struct):
     """The body of a refusal."""
 
     message: str = ""
     code: int = 0
+    metadata: _Remainder = _Remainder()
+
+
+class ExpiredPageError(ApiError):
+    """etcd has compacted the version that a list began at. `next_page` goes on at the latest."""
+
+    def __init__(self, message: str, next_page: str) -> None:
+        super().__init__(message, HTTPStatus.GONE)
+        self.next_page = next_page
 
 
 def refused(request: Request, refusal: Refusal) -> ApiError:
@@ -30,6 +43,8 @@ def refused(request: Request, refusal: Refusal) -> ApiError:
     if refusal.status == HTTPStatus.FORBIDDEN and " cannot " in message:
         return ApiError(f"{message}; grant that in a role bound to this user", refusal.status)
     message = f"{request.method} {request.url.raw_path} got {refusal.status}: {message}"
+    if refusal.status == HTTPStatus.GONE and status.metadata.next_page:
+        return ExpiredPageError(message, status.metadata.next_page)
     return ApiError(message, refusal.status)
 
 

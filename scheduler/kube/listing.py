@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from scheduler.kube.client import Client
+from scheduler.kube.failures import ExpiredPageError
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
 
@@ -42,20 +43,28 @@ def query_path(kind: Kind[Any], namespace: str, query: dict[str, Any]) -> str:
     return f"{kind.path(namespace)}?{urlencode(given)}"
 
 
-async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncGenerator[Page, None]:
+async def pages(
+    client: Client, kind: Kind[Any], namespace: str = "", *, may_drift: bool = False
+) -> AsyncGenerator[Page, None]:
     """It names no version, so the snapshot has every write that came before it.
 
-    The server encodes the next page while the caller works on this one.
+    The server encodes the next page while the caller works on this one. A snapshot expires within
+    minutes: with `may_drift`, for a list that no watch follows, the rest comes from a later one.
     """
 
-    def fetch(page: str) -> asyncio.Task[bytes]:
+    async def fetch(page: str) -> bytes:
         path = query_path(kind, namespace, {"limit": PAGE_SIZE, "continue": page})
-        return asyncio.create_task(client.list_page(path))
+        try:
+            return await client.list_page(path)
+        except ExpiredPageError as error:
+            if not may_drift or error.next_page == page:
+                raise
+            return await fetch(error.next_page)
 
-    coming = fetch("")
+    coming = asyncio.create_task(fetch(""))
     try:
         while next_page := (page := decode_page(await coming)).metadata.next_page:
-            coming = fetch(next_page)
+            coming = asyncio.create_task(fetch(next_page))
             await asyncio.sleep(0)  # or the request would go out only when the caller next waits
             yield page
         yield page

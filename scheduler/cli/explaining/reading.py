@@ -75,7 +75,7 @@ async def _list(
 ) -> AsyncIterator[list[msgspec.Raw]]:
     try:
         if not kind.optional or await is_installed(client, kind):
-            async for page in pages(client, kind):
+            async for page in pages(client, kind, may_drift=True):
                 yield page.items or []
     except ApiError as error:
         if kind in (NODES, PODS) or error.status != HTTPStatus.FORBIDDEN:
