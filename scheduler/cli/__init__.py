@@ -1,5 +1,9 @@
 """The `berth` command. Each subcommand imports what it needs when it runs, so help is quick."""
 
+import errno
+import os
+import signal
+import sys
 from typing import Any
 
 import click
@@ -19,9 +23,24 @@ class _Berth(click.Group):
             return super().invoke(ctx)
         except BerthError as error:
             raise click.ClickException(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(128 + signal.SIGINT)  # click's 1 would pass for bad input
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # Python flushes standard output once more as it ends, and would fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            target = error.filename or "the output"
+            raise click.ClickException(f"cannot write {target}: {error.strerror}") from error
 
 
-@click.group(cls=_Berth, commands=[run, check, demo, explain, simulate, snapshot])
+@click.group(
+    cls=_Berth,
+    commands=[run, check, demo, explain, simulate, snapshot],
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Begin with `berth demo`. `berth COMMAND --help` says more about each command.",
+)
 @click.version_option(package_name="berth-scheduler", prog_name="berth")
 def main() -> None:
     """A secondary scheduler for Kubernetes, with plugins in Python."""

@@ -16,7 +16,11 @@ _INDENT = " " * 15
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 def check(file: Path) -> None:
-    """Check a configuration file, and show what it runs. Needs no cluster."""
+    """Check a configuration file, and show what it runs.
+
+    FILE is a KubeSchedulerConfiguration v1, as for `berth run --config`. The plugins that it names
+    are imported. No cluster is needed.
+    """
     from rich.console import Console
     from rich.text import Text
 

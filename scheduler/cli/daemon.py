@@ -7,7 +7,11 @@ import random
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from importlib.metadata import version
 from pathlib import Path
+
+from aiohttp import web
+from yarl import URL
 
 from scheduler.cli.logs import log_loop_error
 from scheduler.cli.replica import Replica
@@ -36,9 +40,11 @@ class Daemon:
         kubeconfig: Path | None,
         listen: Address,
         debug_listen: Address | None = None,
+        context: str | None = None,
     ) -> None:
         self._configuration = configuration
         self._kubeconfig = kubeconfig or configuration.kubeconfig
+        self._context = context
         self._listen = listen
         self._debug_listen = debug_listen
         self._stopping = asyncio.Event()
@@ -79,8 +85,12 @@ class Daemon:
             log.warning("%s", note)
         async with AsyncExitStack() as stack:
             client = await stack.enter_async_context(
-                connect(self._kubeconfig, qps=settings.qps, burst=settings.burst)
+                connect(
+                    self._kubeconfig, context=self._context, qps=settings.qps, burst=settings.burst
+                )
             )
+            server = URL(client.server).with_user(None)
+            log.info("Berth %s, for the API server at %s", version("berth-scheduler"), server)
             terms = settings.election.lease(
                 in_cluster=client.is_in_cluster, own_namespace=client.own_namespace
             )
@@ -105,12 +115,20 @@ class Daemon:
                 self._on_lease_lost,
             )
             routes = public_routes(registry, lambda: self.is_ready, lambda: replica.pulse.is_alive)
-            await stack.enter_async_context(listening(routes, self._listen))
+            await _serve(stack, routes, self._listen, "--listen")
             if self._debug_listen:
                 routes = debug_routes(self.scheduler)
-                await stack.enter_async_context(listening(routes, self._debug_listen))
+                await _serve(stack, routes, self._debug_listen, "--debug-listen")
+                log.info("serving the web page and the debug API on %s", self._debug_listen)
             try:
                 await replica.run(self._stopping, self._listen)
             except* BerthError as failures:  # every informer fails for the same reason
                 raise failures.exceptions[0] from None
         log.info("stopped")
+
+
+async def _serve(stack: AsyncExitStack, app: web.Application, address: Address, flag: str) -> None:
+    try:
+        await stack.enter_async_context(listening(app, address))
+    except BerthError as error:
+        raise BerthError(f"{error}; choose another address with {flag}") from error

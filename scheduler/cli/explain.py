@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final
 import click
 
 from scheduler.cli.logs import log_to_stderr
+from scheduler.cli.options import context_option, kubeconfig_option, output_option
 
 if TYPE_CHECKING:
     from scheduler.offline.diagnosis.answer import Answer
@@ -19,14 +20,20 @@ def _name(_: click.Context, parameter: click.Parameter, value: str | None) -> st
         return None
     name = re.sub(r"^(po|pods?)/", "", value) if parameter.name == "pod" else value
     if not _NAME.fullmatch(name):
-        raise click.BadParameter(f"{value!r} is not the name of a {parameter.name}")
+        is_qualified = parameter.name == "pod" and "/" in name
+        hint = "; give the pod's own name, and its namespace with -n" if is_qualified else ""
+        raise click.BadParameter(f"{value!r} is not the name of a {parameter.name}{hint}")
     return name
 
 
 @click.command()
 @click.argument("pod", required=False, callback=_name)
 @click.option(
-    "-n", "--namespace", metavar="NAME", callback=_name, help="Without it, the context's namespace."
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    callback=_name,
+    help="The pod's namespace. Without it, the context's.",
 )
 @click.option(
     "-f",
@@ -41,24 +48,22 @@ def _name(_: click.Context, parameter: click.Parameter, value: str | None) -> st
     "config_file",
     type=Path,
     metavar="FILE",
-    help="A KubeSchedulerConfiguration v1, whose plugins are run. Without it, the installed one.",
+    help="A KubeSchedulerConfiguration v1, whose plugins are run. Without it, that of the Helm "
+    "release in the cluster, less any plugins of your own.",
 )
 @click.option(
     "--call-extenders",
     is_flag=True,
     help="Send the pod to the extenders in --config. They are never asked to bind or preempt.",
 )
-@click.option("--read-metrics", is_flag=True, help="Read the nodes' load, as the scheduler does.")
 @click.option(
-    "--kubeconfig",
-    type=Path,
-    metavar="FILE",
-    help="Without it: $KUBECONFIG, in-cluster credentials, or ~/.kube/config.",
+    "--read-metrics",
+    is_flag=True,
+    help="For load-aware placement, read the metrics API or the Prometheus in --config.",
 )
-@click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
-@click.option(
-    "-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True
-)
+@kubeconfig_option
+@context_option
+@output_option
 def explain(
     pod: str | None,
     namespace: str | None,
@@ -73,6 +78,11 @@ def explain(
     """Say why a pod is pending, or why it is on its node.
 
     It works for any scheduler's pods, needs no running Berth, and only reads.
+
+    \b
+    Examples:
+      berth explain web-0 -n shop
+      berth explain -f deployment.yaml
     """
     if bool(pod) == bool(file):
         raise click.UsageError("name either a pod, or a file with -f")

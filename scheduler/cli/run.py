@@ -1,10 +1,15 @@
 """`berth run`."""
 
+import logging
 from pathlib import Path
 
 import click
 
 from scheduler.cli.logs import log_to_stderr
+from scheduler.cli.options import context_option, kubeconfig_option
+from scheduler.model.errors import BerthError
+
+log = logging.getLogger(__name__)
 
 
 def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[str, int] | None:
@@ -24,12 +29,8 @@ def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[s
     metavar="FILE",
     help="A KubeSchedulerConfiguration v1. Without one, the default profile runs as `berth`.",
 )
-@click.option(
-    "--kubeconfig",
-    type=Path,
-    metavar="FILE",
-    help="Without it: $KUBECONFIG, in-cluster credentials, or ~/.kube/config.",
-)
+@kubeconfig_option
+@context_option
 @click.option(
     "--listen",
     default="127.0.0.1:10251",
@@ -42,10 +43,15 @@ def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[s
     "--debug-listen",
     metavar="HOST:PORT",
     callback=_address,
-    help="Where to serve the debug API, which has no authentication. Off unless given.",
+    help="Where to serve the web page and the debug API, which have no authentication. "
+    "Off unless given.",
 )
 @click.option(
-    "--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="The log goes to standard error. JSON has one object a line.",
 )
 @click.option(
     "--log-level",
@@ -57,12 +63,16 @@ def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[s
 def run(
     config_file: Path | None,
     kubeconfig: Path | None,
+    context: str | None,
     listen: tuple[str, int],
     debug_listen: tuple[str, int] | None,
     log_format: str,
     log_level: str,
 ) -> None:
-    """Schedule the pods that ask for Berth, until stopped."""
+    """Schedule the pods that ask for Berth, until stopped.
+
+    A pod asks with `schedulerName: berth` in its spec, or with the name of a profile in --config.
+    """
     import uvloop
 
     from scheduler import config
@@ -70,10 +80,17 @@ def run(
     from scheduler.server.listener import Address
 
     log_to_stderr(log_format, log_level)
-    daemon = Daemon(
-        config.load(config_file),
-        kubeconfig,
-        Address(*listen),
-        Address(*debug_listen) if debug_listen else None,
-    )
-    uvloop.run(daemon.run_until_signalled())
+    try:
+        daemon = Daemon(
+            config.load(config_file),
+            kubeconfig,
+            Address(*listen),
+            Address(*debug_listen) if debug_listen else None,
+            context,
+        )
+        uvloop.run(daemon.run_until_signalled())
+    except BerthError as error:
+        if log_format == "text":
+            raise
+        log.error("%s", error)  # a collector of JSON must not miss the line that matters most
+        raise SystemExit(1) from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
@@ -9,6 +10,7 @@ import click
 
 from scheduler.cli.collecting import rarely_collecting
 from scheduler.cli.logs import log_to_stderr
+from scheduler.cli.options import output_option
 
 if TYPE_CHECKING:
     from scheduler.engine.settings import Settings
@@ -36,7 +38,24 @@ def _copies(_: click.Context, __: click.Parameter, values: Sequence[str]) -> lis
     return copies
 
 
-@click.command()
+class _TakingFiles(click.Command):
+    """A bare FILE means `-f FILE`. As an argument it would lose its place among the others."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (each for each in self.params if isinstance(each, click.Option))
+        with_value = {flag for each in options if not each.is_flag for flag in each.opts}
+        words, spelt_out = iter(args), []
+        for word in words:
+            if word == "--":
+                spelt_out += [f"--filename={each}" for each in words]
+            elif word == "-" or not word.startswith("-"):
+                spelt_out.append(f"--filename={word}")
+            else:
+                spelt_out += [word, *islice(words, int(word in with_value))]
+        return super().parse_args(ctx, spelt_out)
+
+
+@click.command(cls=_TakingFiles, options_metavar="[OPTIONS] [-f] FILE...")
 @click.option(
     "-f",
     "--filename",
@@ -45,9 +64,9 @@ def _copies(_: click.Context, __: click.Parameter, values: Sequence[str]) -> lis
     metavar="FILE",
     multiple=True,
     required=True,
-    help="A snapshot, manifests, a folder, or - for standard input. May be repeated.",
+    help="A snapshot, manifests, a folder, or - for standard input. May be repeated; a later "
+    "file changes the objects of an earlier one.",
 )
-@click.argument("more_files", type=Path, nargs=-1, metavar="[FILE]...")
 @click.option(
     "--config",
     "config_file",
@@ -55,7 +74,9 @@ def _copies(_: click.Context, __: click.Parameter, values: Sequence[str]) -> lis
     metavar="FILE",
     help="A KubeSchedulerConfiguration v1. Without one, the default profile.",
 )
-@click.option("--compare", type=Path, metavar="FILE", help="A second one, to show beside it.")
+@click.option(
+    "--compare", type=Path, metavar="FILE", help="A second configuration, to show beside the first."
+)
 @click.option(
     "--add-nodes",
     metavar="NODE=COUNT",
@@ -78,12 +99,9 @@ def _copies(_: click.Context, __: click.Parameter, values: Sequence[str]) -> lis
     help="Send the pods to the configuration's extenders. They are never asked to bind.",
 )
 @click.option("--seed", type=int, default=0, show_default=True, help="Decides among equal nodes.")
-@click.option(
-    "-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True
-)
+@output_option
 def simulate(
     files: tuple[Path, ...],
-    more_files: tuple[Path, ...],
     config_file: Path | None,
     compare: Path | None,
     add_nodes: list[tuple[str, int]],
@@ -93,9 +111,16 @@ def simulate(
     seed: int,
     output: str,
 ) -> None:
-    """Schedule workloads from files. Needs no cluster.
+    """Schedule workloads on a cluster that is read from files.
 
-    The exit code is 0 if every pod finds a node, and 3 if some stay pending.
+    The files hold the nodes too, most often as a snapshot. The exit code is 0 if every pod finds a
+    node, and 3 if some stay pending.
+
+    \b
+    Examples:
+      berth snapshot cluster.json
+      berth simulate -f cluster.json -f deployment.yaml
+      berth simulate -f cluster.json --drain worker-1
     """
     from scheduler import config
     from scheduler.offline.admission.inventory import Inventory
@@ -106,7 +131,7 @@ def simulate(
 
     log_to_stderr("text", "error")
     with rarely_collecting():
-        inputs = read_files((*files, *more_files))
+        inputs = read_files(files)
         runs = [_first_configuration(config_file, inputs)]
         runs += [(str(compare), config.load(compare).settings)] if compare else []
         sample = _only_workload(fit) if fit else None

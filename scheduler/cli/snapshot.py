@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from scheduler.cli.options import context_option, kubeconfig_option
+
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
@@ -16,17 +18,12 @@ import click
     metavar="FILE",
     help="Also save the kinds that this configuration's own plugins watch.",
 )
-@click.option(
-    "--kubeconfig",
-    type=Path,
-    metavar="FILE",
-    help="Without it: $KUBECONFIG, in-cluster credentials, or ~/.kube/config.",
-)
-@click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+@kubeconfig_option
+@context_option
 def snapshot(
     file: Path, config_file: Path | None, kubeconfig: Path | None, context: str | None
 ) -> None:
-    """Save a cluster in FILE, for `berth simulate`.
+    """Save a cluster in FILE as JSON, for `berth simulate`.
 
     It only reads, and leaves out environment values, commands and Secrets. With `-` as FILE it
     writes to standard output.
@@ -47,6 +44,7 @@ def snapshot(
     taken = asyncio.run(read())
     if str(file) == "-":
         taken.write(sys.stdout.buffer)
+        sys.stdout.buffer.flush()  # it is not saved until this has worked
     else:
         taken.save(file)
     for note in taken.notes:

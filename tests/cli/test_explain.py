@@ -19,6 +19,7 @@ MISUSES = {
     "nothing is named": ([], "either a pod, or a file"),
     "both are named": (["p", "-f", "x"], "either a pod, or a file"),
     "a name is a path": (["../secrets/x"], "not the name of a pod"),
+    "a name has its namespace": (["shop/web"], "its namespace with -n"),
     "a namespace is a path": (["p", "-n", ".."], "not the name of a namespace"),
     "extenders from the cluster": (["p", "--call-extenders"], "needs --config"),
 }
@@ -46,7 +47,9 @@ def test_the_release_is_chosen_by_the_schedulers_name():
     setup = among(releases, "y")
     assert setup.origin == "profile y in ConfigMap ops/b"
     assert setup.notes == ["ConfigMap ops/c has a profile y too."]
-    assert "No installed Berth has a profile z" in among(releases, "z").notes[0]
+    [note] = among(releases, "z").notes
+    assert "No installed Berth has a profile z" in note
+    assert "--config" in note
 
 
 def test_kube_schedulers_pods_get_none_of_berths_own_plugins():

@@ -79,6 +79,7 @@ def test_a_signal_in_a_burst_stops_it_cleanly_with_an_event_for_every_bind(clust
     written = all_events(cluster)
     assert sorted(e["regarding"]["name"] for e in written if e["reason"] == "Scheduled") == bound
     lines = list(map(json.loads, berth.output().splitlines()))
+    assert lines[0]["message"].endswith(f", for the API server at {cluster.url}")
     assert ({line["level"] for line in lines}, lines[-1]["message"]) == ({"info"}, "stopped")
 
 
@@ -131,8 +132,17 @@ def test_a_missing_right_is_one_line_with_the_verb_and_the_resource(cluster, tmp
     assert 'cannot list resource "' in failed_start("--kubeconfig", tmp_path / "kubeconfig")
 
 
-def test_a_taken_port_is_one_line(sandbox):
+@pytest.mark.parametrize("flag", ["--listen", "--debug-listen"])
+def test_a_taken_port_is_one_line_with_the_flag(sandbox, flag):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"127.0.0.1:{server.getsockname()[1]}"
-        line = failed_start("--kubeconfig", sandbox.kubeconfig, "--listen", address)
+        line = failed_start("--kubeconfig", sandbox.kubeconfig, flag, address)
     assert line.startswith(f"Error: cannot listen on {address}: ")
+    assert line.endswith(f"; choose another address with {flag}")
+
+
+def test_a_wrong_context_is_a_line_of_the_json_log(sandbox):
+    flags = "--kubeconfig", sandbox.kubeconfig, "--context=typo", "--log-format=json"
+    line = json.loads(failed_start(*flags))
+    assert line["level"] == "error"
+    assert line["message"].endswith("there is no context 'typo'; it has 'sandbox'")

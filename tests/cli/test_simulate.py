@@ -71,6 +71,23 @@ def test_a_wrong_flag(file_of, flags, code, message):
     assert (result.exit_code, message in result.stderr) == (code, True), result.stderr
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "-f {0} {1} -f {2}",
+        "{0} {1} {2}",
+        "{0} --seed 1 -f {1} --call-extenders {2}",
+        "--filename={0} -f{1} -- {2}",
+        "-f {0} {1} -",
+    ],
+)
+def test_files_are_read_in_the_order_of_the_command_line(file_of, words):
+    contents = [node("a", cpu=1), pod("p")], node("a", cpu=2), node("a", cpu=3)
+    args = words.format(*map(file_of, contents)).split()
+    report = report_of(*args, stdin=json.dumps(contents[2]))
+    assert report["resources"]["cpu"]["allocatable"] == 3000
+
+
 def test_files_without_a_node_are_a_mistake(file_of):
     assert "the files hold no Node" in berth("simulate", "-f", file_of(pod("p"))).stderr
 

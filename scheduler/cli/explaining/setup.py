@@ -68,7 +68,8 @@ def among(config_maps: Sequence[Manifest], scheduler: str) -> Setup:
         setup = _default(scheduler)
         if scheduler != KUBE_SCHEDULER_NAME:
             notes.append(
-                f"No installed Berth has a profile {scheduler}. Is that scheduler running?"
+                f"No installed Berth has a profile {scheduler}. If that scheduler runs without "
+                "the chart, pass its configuration with --config. If none runs, its pods wait."
             )
         return replace(setup, notes=notes)
     name, *others = sorted(matching)
