@@ -1,8 +1,10 @@
 """The demo: a few nodes, a mixed workload, and what Berth made of it."""
 
 import shlex
+import sysconfig
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Final
 
 from rich.console import Console
@@ -30,24 +32,33 @@ def run_demo(*, keep: bool) -> None:
         ports = Ports()
         page = f"{HOST}:{ports.claim()}"
         try:
-            berth = sandbox.berth(None, "--debug-listen", page)
+            # A scheduler.py in the user's folder must not be taken for Berth.
+            berth = sandbox.berth(None, "--debug-listen", page, env={"PYTHONSAFEPATH": "1"})
         finally:
             ports.release()
         workload = list(_workload())
         for manifest in workload:
             sandbox.api.create(manifest)
         _show(console, _outcomes(sandbox, berth, len(workload)))
-        if keep:
-            kubectl = [str(sandbox.binary("kubectl")), "--kubeconfig", str(sandbox.kubeconfig)]
-            console.print(f"\nThe web page is at http://{page}/")
-            console.print(f"Metrics are at {berth.url}/metrics. In another terminal, try:\n")
-            console.print(f"  {shlex.join(kubectl)} get pods -o wide\n", soft_wrap=True)
-            console.print("Ctrl-C stops everything and leaves nothing behind.")
-            try:
-                berth.wait(timeout=None)
-            except KeyboardInterrupt:
-                return
+        if not keep:
+            console.print("\nWith --keep the cluster stays up, for kubectl and the web page.")
+            return
+        console.print(f"\nThe web page is at http://{page}/")
+        console.print(f"Metrics are at {berth.url}/metrics. In another terminal, try:\n")
+        for command in _things_to_try(sandbox):
+            console.print(f"  {command}", soft_wrap=True)
+        with suppress(KeyboardInterrupt):
+            console.print("\nCtrl-C stops the cluster and deletes it.")
+            berth.wait(timeout=None)
             raise berth.failure("stopped")
+
+
+def _things_to_try(sandbox: Sandbox) -> Iterator[str]:
+    programs = f"{sandbox.binary('kubectl').parent}:{sysconfig.get_path('scripts')}"
+    yield f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}"
+    yield f'export PATH="$PATH":{shlex.quote(programs)}'
+    yield "kubectl get pods -o wide"
+    yield "berth explain whale"
 
 
 def _nodes() -> Iterator[Object]:

@@ -1,6 +1,6 @@
 import asyncio
+import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -22,19 +22,21 @@ async def look_at(url):
         await expect(page.locator(".scores")).to_contain_text("NodeResourcesFit")
 
 
-def test_the_demo_binds_pods_explains_one_and_stays_up_until_ctrl_c():
-    command = [sys.executable, "-u", "-m", "scheduler", "demo", "--keep"]
+def test_the_demo_binds_pods_explains_one_and_stays_up_until_ctrl_c(tmp_path):
+    (tmp_path / "scheduler.py").write_text("raise SystemExit('this file belongs to the user')")
+    command = [Path(sys.executable).with_name("berth"), "demo", "--keep"]
     # A test run in the background of a shell would pass on that Ctrl-C is ignored.
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+        command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
     ) as demo:
         try:
             output = ""
             while "Ctrl-C" not in output and (line := demo.stdout.readline()):
                 output += line
-            kubectl = shlex.split(re.search(r"^  (.*kubectl.*)$", output, re.MULTILINE)[1])
-            listing = subprocess.run(kubectl, capture_output=True, text=True, check=True).stdout
+            pasted = ["/bin/sh", "-ec", "\n".join(re.findall(r"^  (.*)", output, re.MULTILINE))]
+            bare = os.environ | {"PATH": "/nowhere", "HOME": str(tmp_path)}
+            listing = subprocess.check_output(pasted, env=bare, text=True)
             asyncio.run(look_at(re.search(r"web page is at (\S+)", output)[1]))
         finally:
             demo.send_signal(signal.SIGINT)
@@ -43,4 +45,5 @@ def test_the_demo_binds_pods_explains_one_and_stays_up_until_ctrl_c():
     assert "Why render" not in output
     assert re.search(r"trainer .* gpu-b", listing)
     assert "Why whale is pending:\n0/5 nodes are available: 1 node(s) had untolerated" in output
-    assert not Path(kubectl[kubectl.index("--kubeconfig") + 1]).parent.exists()
+    assert "default/whale cannot be scheduled" in listing
+    assert not Path(re.search(r"KUBECONFIG=(.*)", output)[1]).parent.exists()

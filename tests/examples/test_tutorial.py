@@ -69,6 +69,7 @@ def test_the_tutorial(cluster, tmp_path):
     build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT]
     subprocess.run(build, capture_output=True, check=True)
     cluster.api.create(node("a"))
+    cluster.berth()  # as in `berth demo --keep`: it must leave the tutorial's pod alone
 
     terminal = Terminal(cluster, folder, libraries)
     for file, language, text in STEPS:
