@@ -4,9 +4,12 @@ FROM ${PYTHON_IMAGE} AS build
 WORKDIR /src
 COPY LICENSE README.md pyproject.toml requirements.lock ./
 COPY scheduler scheduler
-# As constraints, the lock fixes each version but adds none of its test or sandbox packages.
+# As constraints, the lock fixes each version but adds none of its test packages.
+# What only `berth demo` needs is taken out again.
 RUN python -m venv --without-pip /opt/berth \
- && pip --python /opt/berth/bin/python install --no-cache-dir --constraint requirements.lock .
+ && pip --python /opt/berth/bin/python install --no-cache-dir --constraint requirements.lock . \
+ && pip --python /opt/berth/bin/python uninstall --yes \
+    cffi cryptography platformdirs py-rattler pycparser
 
 FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/berth /opt/berth

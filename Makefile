@@ -4,23 +4,27 @@ RUNS ?= 20
 VERSIONS ?= 1.30 1.32
 TESTS ?= tests/e2e tests/deploy/test_release.py
 BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint format parity faults versions bench deploy lock clean
+.PHONY: help demo test lint format parity faults versions bench deploy lock clean
 
-demo: $(READY)  ## Schedule a small workload on a real local control plane
+help:  ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: $(INSTALLED)  ## Schedule a small workload on a real local control plane
 	$(BIN)/berth demo $(ARGS)
 
 test: lint  ## Run every check and every test
 	$(BIN)/pytest $(ARGS)
 
-lint: $(READY)
+lint: $(READY)  ## Check style, types and import contracts
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: $(READY)
+format: $(READY)  ## Apply ruff's fixes and formatting
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
@@ -43,14 +47,20 @@ deploy: $(READY)  ## Generate deploy/berth.yaml and examples/role.yaml from the 
 
 lock: $(READY)  ## Pin what pyproject.toml asks for; ARGS=--upgrade moves the pins
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal \
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal \
 		--python-version 3.11 --no-header --no-annotate --quiet -o requirements.lock $(ARGS)
 
-clean:
+clean:  ## Remove the virtual environment and the caches
 	rm -rf $(VENV) dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
-$(READY): pyproject.toml requirements.lock
+# Berth alone, so that the demo does not wait for the tools of the tests.
+$(INSTALLED): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Berth needs Python 3.11 or later. Name one: make PYTHON=python3.13" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	touch $@
+
+$(READY): $(INSTALLED)
 	$(BIN)/pip install --quiet --requirement requirements.lock
-	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@

@@ -21,12 +21,12 @@ DEFAULT_VERSION = "1.34.3"
 _TOOLS = {"helm": ("kubernetes-helm", "4.2"), "prometheus": ("prometheus", "2.34")}
 
 
-def require_extra(*modules: str) -> None:
+def require(*modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise SandboxError(
-                f"the sandbox needs the module {module}, which comes with the 'sandbox' extra: "
-                "pip install 'berth-scheduler[sandbox]'"
+                f"the sandbox needs the module {module}, which Berth's image leaves out: "
+                "install Berth with pip, and run it from there"
             )
 
 
@@ -77,7 +77,7 @@ def _given_folder() -> Path | None:
 
 def _installed(supervisor: Supervisor, name: str, specs: list[str], way_out: str) -> Path:
     """The programs of these packages, from the cache folder of that name."""
-    require_extra("platformdirs", "rattler")
+    require("platformdirs", "rattler")
     import platformdirs
 
     prefix = platformdirs.user_cache_path("berth") / f"{name}-{platform.machine()}"

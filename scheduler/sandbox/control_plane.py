@@ -38,7 +38,7 @@ class Sandbox:
     _api_server: Process
 
     def __enter__(self) -> Self:
-        binaries.require_extra("cryptography")
+        binaries.require("cryptography")
         self._supervisor = Supervisor()
         try:
             self._start()
@@ -164,7 +164,7 @@ class Sandbox:
         return Kubelet(self.api)
 
     def _start(self) -> None:
-        from scheduler.sandbox import certificates  # needs the extra
+        from scheduler.sandbox import certificates  # the image lacks cryptography
 
         self.directory = self._supervisor.directory
         self._binaries = binaries.provide(self._supervisor)

@@ -55,7 +55,7 @@ def test_the_steps_install_locked_runtime_packages_and_a_working_entry_point(tmp
     del installed["berth-scheduler"]
     locked = re.findall(r"^(\S+)==(\S+)", (ROOT / "requirements.lock").read_text(), re.M)
     assert installed.items() <= set(locked)
-    assert not installed.keys() & {"pip", "pytest", "mypy", "py-rattler", "cryptography"}
+    assert not installed.keys() & {"pip", "pytest", "mypy", "py-rattler", "cryptography", "cffi"}
 
     env = dict(each.split("=") for each in image["ENV"].replace("$PATH", os.defpath).split())
 

@@ -70,7 +70,7 @@ def test_a_folder_without_the_programs_is_named(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("module", ["cryptography", "platformdirs", "rattler"])
-def test_a_missing_extra_is_named(module, monkeypatch):
+def test_a_module_that_the_image_lacks_is_named(module, monkeypatch):
     monkeypatch.delenv("BERTH_SANDBOX_BIN", raising=False)
     script = (
         f"import sys; sys.modules[{module!r}] = None\n"
@@ -78,4 +78,4 @@ def test_a_missing_extra_is_named(module, monkeypatch):
         "Sandbox().__enter__()"
     )
     failure = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert failure.stderr.endswith("pip install 'berth-scheduler[sandbox]'\n")
+    assert f"SandboxError: the sandbox needs the module {module}," in failure.stderr
