@@ -15,8 +15,6 @@ from scheduler.engine.attachments import Controller, contained
 from scheduler.kube.client import Client
 from scheduler.model.errors import BerthError
 
-log = logging.getLogger(__name__)
-
 START_PATIENCE: Final = 30
 _CHECK_PERIOD: Final = 0.2
 _STOP_PATIENCE: Final = 5

@@ -7,6 +7,7 @@ import pytest
 
 from scheduler.model.errors import BerthError
 from scheduler.offline.admission.inventory import Inventory
+from scheduler.offline.inputs.entry import Entry, Inputs, Origin
 from scheduler.offline.inputs.scrub import scrubbed
 from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.sandbox.manifests import node, pod
@@ -47,7 +48,8 @@ def test_a_custom_resource_that_cannot_be_read_costs_only_a_note():
 
     kind = Kind("example.com/v1", "Window", "windows", decoder_for(Window))
     items = [manifest(kind.api_version, kind.name, n, hours=h) for n, h in (("a", 1), ("b", "x"))]
-    inventory = Inventory(Snapshot(0, items).as_inputs(), [kind])
+    entries = [Entry(each, Origin("test"), is_from_snapshot=True) for each in items]
+    inventory = Inventory(Inputs(entries), [kind])
     assert [key.name for key in inventory.objects] == ["a"]
     assert inventory.notes == ["Window b is left out: Expected `int`, got `str` - at `$.hours`"]
 

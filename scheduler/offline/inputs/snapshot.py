@@ -11,7 +11,7 @@ import msgspec
 
 from scheduler.model.errors import BerthError
 from scheduler.model.formats import format_time
-from scheduler.offline.inputs.entry import Entry, Inputs, Origin
+from scheduler.offline.inputs.entry import Entry, Origin
 from scheduler.offline.store import Manifest
 
 KIND: Final = "BerthSnapshot"
@@ -39,11 +39,6 @@ class Snapshot:
         with Entry(document, origin).blamed():
             fields = msgspec.convert(document, _Fields)
         return cls(fields.taken_at.timestamp(), fields.items, fields.notes)
-
-    def as_inputs(self) -> Inputs:
-        """For a snapshot that was just taken, and is in no file."""
-        entries = [Entry(each, Origin("the cluster"), is_from_snapshot=True) for each in self.items]
-        return Inputs(entries, self.taken_at, notes=list(self.notes))
 
     def write(self, file: IO[bytes]) -> None:
         """One object a line, for grep and diff."""
