@@ -1,6 +1,7 @@
 """`berth run`."""
 
 import logging
+import re
 from pathlib import Path
 
 import click
@@ -8,6 +9,7 @@ import click
 from scheduler.cli.logs import log_to_stderr
 from scheduler.cli.options import context_option, kubeconfig_option
 from scheduler.model.errors import BerthError
+from scheduler.model.names import is_host
 
 log = logging.getLogger(__name__)
 
@@ -16,9 +18,11 @@ def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[s
     if text is None:
         return None
     host, colon, port = text.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 2**16):
+    name = host[1:-1] if re.fullmatch(r"\[.*:.*\]", host) else host
+    is_port = re.fullmatch("[0-9]{1,5}", port) and int(port) < 2**16
+    if not (colon and is_port and (not host or is_host(name))):
         raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080 or :8080")
-    return host.strip("[]"), int(port)
+    return name, int(port)
 
 
 @click.command()

@@ -1,15 +1,13 @@
 """Decodes `pluginConfig` into each plugin's own args."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from scheduler.config import strict, upstream
 from scheduler.config.errors import ConfigError, show, suggestion
-from scheduler.config.hook_check import check_hooks
-from scheduler.config.loading import with_installed
 from scheduler.config.points import Lineup, Registry
 from scheduler.config.schema import KUBE_API_VERSION, PluginConfig
 from scheduler.sdk import Args, Plugin
@@ -79,30 +77,41 @@ def _read_entry(
     return args
 
 
-def _with_classes(fields: object, target: type[Args], registry: Registry, where: str) -> object:
+def plugins_named_in(entry: PluginConfig, registry: Registry) -> Iterator[str]:
+    """Those that the entry's args choose, such as an estimator."""
+    if entry.name in registry and isinstance(entry.args, Mapping):
+        for key, _base, built_in in _class_fields(_args_type(registry[entry.name])):
+            if isinstance(name := entry.args.get(key), str) and name not in built_in:
+                yield name
+
+
+def _class_fields(target: type[Args]) -> Iterator[tuple[str, type[Plugin], Registry]]:
     """An arg annotated `type[Base]`, for a subclass of Plugin, is given as the name of a plugin.
 
     `Annotated[type[Base], One, Other]` adds choices that need not be loaded.
     """
-    if not isinstance(fields, Mapping):
-        return fields
-    resolved = dict(fields)
     for field in msgspec.structs.fields(target):
         is_annotated = get_origin(field.type) is Annotated
         hint, *built_in = get_args(field.type) if is_annotated else (field.type,)
-        name = resolved.pop(field.encode_name, None) if get_origin(hint) is type else None
-        if name in ("", None):
+        if get_origin(hint) is type:
+            yield field.encode_name, get_args(hint)[0], {each.name: each for each in built_in}
+
+
+def _with_classes(fields: object, target: type[Args], registry: Registry, where: str) -> object:
+    if not isinstance(fields, Mapping):
+        return fields
+    resolved = dict(fields)
+    for key, base, built_in in _class_fields(target):
+        if (name := resolved.pop(key, None)) in ("", None):
             continue
-        at, (base,) = f"{where}.{field.encode_name}", get_args(hint)
+        at = f"{where}.{key}"
         if not isinstance(name, str):
             raise ConfigError(at, f"must be a name, not {show(name)}")
-        loaded = with_installed({**registry, **{each.name: each for each in built_in}}, [name])
-        known = {key: each for key, each in loaded.items() if issubclass(each, base)}
+        known = {n: each for n, each in {**registry, **built_in}.items() if issubclass(each, base)}
         if name not in known:
             allowed = ", ".join(sorted(known))
             raise ConfigError(at, f"there is no {base.__name__} {show(name)}; allowed: {allowed}")
-        check_hooks(known[name])
-        resolved[field.encode_name] = known[name]
+        resolved[key] = known[name]
     return resolved
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Final, TypeVar
 
 from scheduler.config import strict
+from scheduler.config.args import plugins_named_in
 from scheduler.config.documents import read_documents
 from scheduler.config.errors import ConfigError, show
 from scheduler.config.extenders import build_extenders
@@ -50,7 +51,10 @@ def load(path: Path | None, plugins: Registry = BUILT_IN) -> Configuration:
         own = _decode(documents.get(_BERTH, {}), BerthConfiguration)
         plugins = with_sources(plugins, own.plugin_sources, path.parent)
         wanted = _plugin_names(config) | {each.name for each in own.transformers}
-        return _build(config, own, with_installed(plugins, wanted))
+        plugins = with_installed(plugins, wanted)
+        entries = (entry for profile in config.profiles for entry in profile.plugin_config)
+        chosen = {name for entry in entries for name in plugins_named_in(entry, plugins)}
+        return _build(config, own, with_installed(plugins, chosen))
     except ConfigError as error:
         raise ConfigError(str(path), str(error)) from None
 
@@ -58,7 +62,7 @@ def load(path: Path | None, plugins: Registry = BUILT_IN) -> Configuration:
 def parse(
     document: Mapping[str, Any], plugins: Registry = BUILT_IN, own: Mapping[str, Any] = EMPTY
 ) -> Configuration:
-    """Takes the two documents, with or without their `kind`. It loads no file."""
+    """Takes the two documents, with or without their `kind`. It imports nothing."""
     config = _decode(document, KubeSchedulerConfiguration)
     return _build(config, _decode(own, BerthConfiguration), plugins)
 

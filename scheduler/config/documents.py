@@ -1,7 +1,7 @@
 """From a configuration file to its documents."""
 
 from pathlib import Path
-from typing import Final
+from typing import IO, Final
 
 from scheduler.config.errors import ConfigError
 from scheduler.model.documents import DocumentError, Rules, load_documents
@@ -9,13 +9,10 @@ from scheduler.model.documents import DocumentError, Rules, load_documents
 _RULES: Final = Rules(most_bytes=1 << 20, most_values=100_000)  # what a ConfigMap holds
 
 
-def read_documents(path: Path) -> list[object]:
+def read_documents(source: Path | IO[bytes]) -> list[object]:
     """The documents that are not empty."""
     try:
-        with path.open("rb") as file:
-            return [each.value for each in load_documents(file, _RULES)]
-    except OSError as error:
-        raise ConfigError("", f"cannot be read: {error.strerror}") from None
+        return [each.value for each in load_documents(source, _RULES)]
     except DocumentError as error:
         is_star = "scanning an alias" in str(error)
         hint = '; to mean every plugin, write "*" in quotes' if is_star else ""

@@ -13,7 +13,8 @@ import msgspec
 from scheduler.config import schema
 from scheduler.config.errors import ConfigError, show
 from scheduler.engine.settings import ExtenderSettings, ExtenderTls, ProfileSettings
-from scheduler.sdk import check_qualified_name, is_extended, parse_duration
+from scheduler.model.names import is_http_url, is_qualified_name
+from scheduler.sdk import is_extended, parse_duration
 
 _DEFAULT_TIMEOUT: Final = 5
 _FIT: Final = "NodeResourcesFit"
@@ -66,12 +67,7 @@ def _extender(entry: schema.Extender, where: str, notes: list[str]) -> ExtenderS
 
 
 def _check_managed(name: str, taken: set[str], where: str) -> None:
-    try:
-        check_qualified_name(name, "name")
-        is_valid = is_extended(name)
-    except ValueError:
-        is_valid = False
-    if not is_valid:
+    if not (is_qualified_name(name) and is_extended(name)):
         problem = f"must be an extended resource, such as example.com/gpu, not {show(name)}"
         raise ConfigError(where, problem)
     if name in taken:
@@ -80,14 +76,12 @@ def _check_managed(name: str, taken: set[str], where: str) -> None:
 
 
 def _without_password(url: str, is_called: bool, where: str) -> str:
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if is_called and not is_valid:
+    if is_http_url(url):
+        netloc = urlsplit(url).netloc
+        return url.replace(netloc, netloc.rpartition("@")[2], 1)
+    if is_called:
         raise ConfigError(where, "must be a URL such as http://extender.kube-system:8888/scheduler")
-    return url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1) if is_valid else ""
+    return ""
 
 
 def _timeout(text: object, where: str) -> float:

@@ -1,6 +1,5 @@
 """Reads `leaderElection`: kube-scheduler's rules, with a Lease of Berth's own."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -8,12 +7,10 @@ from scheduler.config.errors import ConfigError, show
 from scheduler.config.schema import BerthConfiguration, LeaderElection
 from scheduler.model.formats import parse_duration
 from scheduler.model.lease import LeaseTerms
+from scheduler.model.names import is_dns_label, is_subdomain
 
 _RETRY_JITTER: Final = 1.2
 _KUBE_SCHEDULER_LEASE: Final = "kube-system/kube-scheduler"
-_LABEL: Final = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_NAMESPACE: Final = re.compile(rf"(?=.{{1,63}}\Z){_LABEL}")
-_NAME: Final = re.compile(rf"(?=.{{1,253}}\Z){_LABEL}(\.{_LABEL})*")
 
 
 @dataclass(frozen=True)
@@ -31,13 +28,13 @@ class Election:
         if not (in_cluster if self.is_on is None else self.is_on):
             return None
         terms = replace(self.terms, namespace=self.terms.namespace or own_namespace)
-        if not _NAME.fullmatch(terms.name):
+        if not is_subdomain(terms.name):
             raise ConfigError(
                 "leaderElection.resourceName",
                 f"{show(terms.name)} cannot name a Lease: set this field to up to 253 lower-case "
                 "letters, digits, `-` and `.`",
             )
-        if not _NAMESPACE.fullmatch(terms.namespace):
+        if not is_dns_label(terms.namespace):
             raise ConfigError(
                 "leaderElection.resourceNamespace",
                 f"{show(terms.namespace)} cannot name a namespace: set this field to up to 63 "

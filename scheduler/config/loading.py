@@ -68,9 +68,19 @@ def _from_path(path: Path) -> Iterator[type[Plugin]]:
     # The dot also leaves out the bookkeeping that the kubelet keeps in a mounted ConfigMap.
     files = sorted(path.glob("[!._]*.py")) if path.is_dir() else [path]
     for file in files:
-        if "." in file.stem:
-            raise ImportError(f"{file.name} is no name for a module: rename it to have one dot")
+        _check_importable(file)
         yield from _defined_in(importlib.import_module(f"{_package(file.parent)}.{file.stem}"))
+
+
+def _check_importable(file: Path) -> None:
+    """For these faults, Python's own messages do not name the cause."""
+    if "." in file.stem or file.suffix != ".py":
+        problem = "rename it to have one dot, and to end in .py"
+        raise ImportError(f"{file.name} is no name for a module: {problem}")
+    if not file.is_file():
+        raise ImportError(f"{file.name} is not a regular file, nor a link to one")
+    if b"\0" in file.read_bytes():
+        raise ImportError(f"{file.name} is in UTF-16, or is not text: save it as UTF-8")
 
 
 def _package(folder: Path) -> str:

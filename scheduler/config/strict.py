@@ -1,6 +1,7 @@
 """Decodes into a struct as Kubernetes does: no unknown field, no conversion, null as absent."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from scheduler.config.errors import ConfigError, choices, show
+from scheduler.model.places import split_place
 
 T = TypeVar("T")
 
@@ -19,7 +21,6 @@ _SCALARS: Final[Mapping[type[inspect.Type], tuple[str, tuple[type, ...]]]] = {
     inspect.FloatType: ("a number", (float, int)),
     inspect.StrType: ("text", (str,)),
 }
-_LOCATED: Final = re.compile(r"(.*) - at `\$(.*)`", re.DOTALL)
 _SURROGATE: Final = re.compile("[\ud800-\udfff]")
 
 _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
@@ -30,8 +31,7 @@ def decode(value: object, target: type[T], where: str) -> T:
     try:
         return msgspec.convert(tidied, target)
     except msgspec.ValidationError as error:
-        located = _LOCATED.fullmatch(str(error))
-        problem, inner = located.groups() if located else (str(error), "")
+        problem, inner = split_place(str(error))
         problem = " ".join(problem.replace("Object missing required", "needs the").splitlines())
         raise ConfigError((where + inner).lstrip("."), problem) from None
 
@@ -106,8 +106,8 @@ def _unmet(value: Any, expected: inspect.Type) -> str | None:
         case inspect.LiteralType(values=values) if value not in values:
             return "one of " + ", ".join(map(show, values))
         case inspect.IntType() | inspect.FloatType():
-            # Go's widest integer stands in where the type sets no bound.
-            widest = 2**63 - 1 if isinstance(expected, inspect.IntType) else float("inf")
+            # Go's widest number stands in where the type sets no bound.
+            widest = 2**63 - 1 if isinstance(expected, inspect.IntType) else sys.float_info.max
             low = -widest if expected.ge is None else expected.ge
             high = widest if expected.le is None else expected.le
             if not low <= value <= high:

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Final
 
 from scheduler.explain import keys
 from scheduler.explain.record import Record
 from scheduler.explain.simulator_format import Results
 from scheduler.model.base import MOST_ANNOTATION_BYTES
-from scheduler.model.names import check_qualified_name
+from scheduler.model.names import is_qualified_name
 
 _MOST_BYTES: Final = 192 * 1024
 _LEFT_FOR_OTHERS: Final = 8 * 1024
@@ -101,10 +100,9 @@ class _Attempt:
         custom, taken = {}, keys.without_results(present)
         for key, value in record.results.items():
             text = str(value).encode(errors="replace").decode()
-            with suppress(ValueError, TypeError):
-                check_qualified_name(key, "")
-                if key not in taken and len(text) <= _LONGEST_CUSTOM:
-                    custom[key] = text
+            is_valid = isinstance(key, str) and is_qualified_name(key)
+            if is_valid and key not in taken and len(text) <= _LONGEST_CUSTOM:
+                custom[key] = text
         if len(custom) < len(record.results):
             self.cuts.append("results that are too long, or whose key is invalid or taken")
         return custom
@@ -113,9 +111,9 @@ class _Attempt:
 def _history(text: str) -> list[str]:
     try:
         entries = json.loads(text)
+        return [_encode(each) for each in entries] if isinstance(entries, list) else []
     except (ValueError, RecursionError):
         return []
-    return [_encode(each) for each in entries] if isinstance(entries, list) else []
 
 
 def _encode(value: object) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from scheduler.engine.ports import Event
-from scheduler.kube.pods import SUBDOMAIN
 from scheduler.model.kind import Kind, Object
+from scheduler.model.names import is_subdomain
 
 NOTE_LIMIT = 1024
 NAME_LIMIT = 253
@@ -74,7 +74,7 @@ class Series(msgspec.Struct, gc=False):
     def name(self) -> str:
         suffix = f".{self.first:x}"
         stem = self.occurrence.name[: NAME_LIMIT - len(suffix)].rstrip(".-")
-        return (stem if SUBDOMAIN.fullmatch(stem) else "event") + suffix
+        return (stem if is_subdomain(stem) else "event") + suffix
 
     def as_patch(self) -> dict[str, object]:
         return {"series": {"count": self.count, "lastObservedTime": _micro_time(self.last)}}

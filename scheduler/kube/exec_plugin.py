@@ -9,8 +9,10 @@ from subprocess import DEVNULL, PIPE
 
 import msgspec
 
+from scheduler.kube.credential_files import decode_document
 from scheduler.kube.kubeconfig import Cluster, Exec
 from scheduler.model.errors import BerthError
+from scheduler.model.text_files import DocumentError
 
 
 class Issued(msgspec.Struct, frozen=True, rename="camel"):
@@ -49,8 +51,8 @@ async def run_plugin(plugin: Exec, cluster: Cluster) -> Issued:
         last_words = complaint[-500:].decode(errors="replace")
         raise BerthError(f"{name} exited with {process.returncode}: {last_words}")
     try:
-        issued = msgspec.json.decode(output, type=_ExecCredential).status
-    except ValueError as error:
+        issued = decode_document(output, _ExecCredential).status
+    except DocumentError as error:
         raise BerthError(f"{name} did not print an ExecCredential: {error}") from None
     if not issued.token and not (issued.client_certificate_data and issued.client_key_data):
         raise BerthError(f"{name} gave neither a token nor a client certificate with its key")

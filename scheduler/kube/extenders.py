@@ -11,6 +11,7 @@ from typing import Final
 from aiohttp import encode_basic_auth
 
 from scheduler.engine.settings import ExtenderSettings, ExtenderTls
+from scheduler.kube.credential_files import read_pem
 from scheduler.kube.endpoint import Endpoint
 from scheduler.kube.failures import why_unanswered
 from scheduler.kube.pool import Pool
@@ -78,7 +79,7 @@ class ExtenderClient:
         try:
             stamp = [each.stat().st_mtime_ns for each in sources if isinstance(each, Path)]
             if tls not in self._contexts or self._contexts[tls][0] != stamp:
-                pem = [each.read_bytes() if isinstance(each, Path) else each for each in sources]
+                pem = [read_pem("file", s) if isinstance(s, Path) else s for s in sources]
                 self._contexts[tls] = stamp, Tls(pem[0], pem[1], pem[2], tls.verify).context()
         except OSError as error:
             raise BerthError(f"tlsConfig: cannot read {error.filename}: {error.strerror}") from None

@@ -3,16 +3,16 @@
 kubernetes_asyncio's own reader merges files in another order and quotes tokens in its errors.
 """
 
-import datetime
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
-import yaml
 
+from scheduler.kube.credential_files import decode_document, read_again
 from scheduler.model.errors import BerthError
+from scheduler.model.names import is_http_url
+from scheduler.model.text_files import DocumentError
 
 T = TypeVar("T")
 
@@ -100,7 +100,9 @@ def read_kubeconfig(paths: Sequence[Path], context: str | None) -> Target:
             raise ValueError("current-context is not set; run kubectl config use-context")
         chosen = _look_up("context", name, contexts)
         cluster = _look_up("cluster", chosen.cluster, clusters)
-        _check_server(chosen.cluster, cluster.server)
+        if not is_http_url(cluster.server):
+            problem = f"cluster {chosen.cluster!r} has server {cluster.server!r}"
+            raise ValueError(f"{problem}; write https://HOST:PORT")
         user = _look_up("user", chosen.user, users) if chosen.user else User()
         return Target(name, cluster, user, chosen.namespace)
     except ValueError as error:
@@ -114,52 +116,14 @@ def _look_up(what: str, name: str, known: dict[str, T]) -> T:
     return known[name]
 
 
-def _check_server(cluster: str, server: str) -> None:
-    try:
-        url = urlsplit(server)
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or any(map(str.isspace, server)):
-        raise ValueError(f"cluster {cluster!r} has server {server!r}; write https://HOST:PORT")
-
-
 def _read_file(path: Path) -> _File:
     try:
-        file = msgspec.convert(_tidy(_parse(path.read_bytes())) or {}, _File)
-    except OSError as error:
-        raise BerthError(f"kubeconfig {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        # The error's own text quotes the line, which may hold a token.
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BerthError(f"kubeconfig {path}: invalid YAML{line}: {error.problem}") from None
-    except yaml.YAMLError:
-        raise BerthError(f"kubeconfig {path}: not a text file; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
+        file = decode_document(read_again(path), _File)
+    except DocumentError as error:
         raise BerthError(f"kubeconfig {path}: {error}") from None
     for entry in (*file.clusters, *file.users):
         _anchor_paths(entry, path.absolute().parent)
     return file
-
-
-def _parse(content: bytes) -> object:
-    try:
-        # JSON may be indented with tabs, which YAML forbids.
-        return msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"))
-    except ValueError:
-        return next(yaml.safe_load_all(content), None)
-
-
-def _tidy(value: object) -> object:
-    """Drops the nulls that kubectl writes for absent fields, and keeps dates as text."""
-    match value:
-        case dict():
-            return {key: _tidy(item) for key, item in value.items() if item is not None}
-        case list():
-            return [_tidy(item) for item in value]
-        case datetime.date():
-            return value.isoformat()
-    return value
 
 
 def _anchor_paths(entry: _Entry, folder: Path) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import re
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -12,13 +11,10 @@ from scheduler.kube.client import Client
 from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Json, Object
+from scheduler.model.names import is_qualified_name
 from scheduler.model.pod import Pod
 
 log = logging.getLogger(__name__)
-
-_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
-_KEY_NAME = re.compile(r"[a-z0-9](?:[-a-z0-9_.]{0,61}[a-z0-9])?")
 
 
 class Scheduled(msgspec.Struct, frozen=True, gc=False, rename="camel"):
@@ -144,7 +140,4 @@ def _annotations_problem(present: Mapping[str, str], added: Mapping[str, str]) -
 
 @functools.lru_cache(maxsize=256)
 def _is_valid_key(key: str) -> bool:
-    prefix, slash, name = key.lower().rpartition("/")
-    if slash and not (len(prefix) <= 253 and SUBDOMAIN.fullmatch(prefix)):
-        return False
-    return _KEY_NAME.fullmatch(name) is not None
+    return key.isascii() and is_qualified_name(key.lower())

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final, Protocol
 from urllib.parse import quote
 
+from scheduler.kube.credential_files import read_pem, read_text, read_token
 from scheduler.kube.exec_plugin import Issued, run_plugin
 from scheduler.kube.kubeconfig import Cluster, Target, User, read_kubeconfig
 from scheduler.kube.tls import Tls
@@ -70,10 +71,10 @@ class ServiceAccountSource:
         if not port:
             raise BerthError(f"{_HOST} is set, but {_PORT} is not")
         server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-        token = _token_in("the token", str(SERVICE_ACCOUNT / "token"))
-        authority = _file_or_data("the cluster's certificate", str(SERVICE_ACCOUNT / "ca.crt"), "")
-        with suppress(OSError):
-            self.namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
+        token = read_token("the token", SERVICE_ACCOUNT / "token")
+        authority = read_pem("the cluster's certificate", SERVICE_ACCOUNT / "ca.crt")
+        with suppress(BerthError):
+            self.namespace = read_text("the namespace", SERVICE_ACCOUNT / "namespace")
         return Login(Cluster(server=server), Tls(authority), [("Authorization", f"Bearer {token}")])
 
 
@@ -108,7 +109,7 @@ class KubeconfigSource:
 
     async def _authorization(self, user: User) -> str:
         # As in kubectl, a token file wins over a token, since only the file can rotate.
-        own = _token_in("tokenFile", user.token_file) if user.token_file else user.token
+        own = read_token("tokenFile", Path(user.token_file)) if user.token_file else user.token
         provided = await self._provider.token() if self._provider else ""
         if token := self._issued.token or provided or own:
             return f"Bearer {token.strip()}"
@@ -145,10 +146,6 @@ def _provider_of(user: User) -> "AuthProvider | None":
     return AuthProvider(user.auth_provider)
 
 
-def _token_in(name: str, path: str) -> str:
-    return _file_or_data(name, path, "").decode().strip()
-
-
 def _impersonation(user: User) -> list[tuple[str, str]]:
     headers = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
     headers += [("Impersonate-Group", group) for group in user.as_groups]
@@ -158,14 +155,9 @@ def _impersonation(user: User) -> list[tuple[str, str]]:
 
 
 def _file_or_data(name: str, path: str, data: str) -> bytes:
+    if not data.strip():
+        return read_pem(name, Path(path)) if path else b""
     try:
-        if data.strip():
-            return base64.b64decode("".join(data.split()), validate=True)
-        content = Path(path).read_bytes() if path else b""
-    except OSError as error:
-        raise BerthError(f"{name} {path}: {error.strerror}") from None
+        return base64.b64decode("".join(data.split()), validate=True)
     except ValueError:
         raise BerthError(f"{name}-data is not base64") from None
-    if path and not content.strip():
-        raise BerthError(f"{name} {path} is empty")
-    return content

@@ -2,10 +2,10 @@
 
 import ssl
 import tempfile
-from codecs import BOM_UTF8
 from dataclasses import dataclass, field
 
 from scheduler.model.errors import BerthError
+from scheduler.model.text_files import DocumentError, as_text
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,10 @@ class Tls:
     verify: bool = True
 
     def context(self) -> ssl.SSLContext:
-        # PEM is ASCII, but the comments in a bundle need not be.
-        authority = self.authority.removeprefix(BOM_UTF8).decode("ascii", "backslashreplace")
         try:
-            context = ssl.create_default_context(cadata=authority or None)
-        except (ssl.SSLError, ValueError):
+            authority = _ascii(self.authority).decode() if self.authority else None
+            context = ssl.create_default_context(cadata=authority)
+        except (ssl.SSLError, ValueError, DocumentError):
             raise BerthError("certificate-authority is not a PEM certificate") from None
         # Python 3.13 asks for key identifiers, which many clusters' certificates lack.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -38,11 +37,16 @@ class Tls:
     def _present_certificate(self, context: ssl.SSLContext) -> None:
         # The ssl module reads keys from files alone. This one never has a name to leave behind.
         with tempfile.TemporaryFile() as file:
-            file.write(self.certificate + b"\n" + self.key)
-            file.seek(0)
             try:
+                file.write(_ascii(self.certificate) + _ascii(self.key))
+                file.seek(0)
                 context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")
-            except ssl.SSLError:
+            except (ssl.SSLError, DocumentError):
                 raise BerthError(
                     "client-certificate and client-key are not a matching, unencrypted PEM pair"
                 ) from None
+
+
+def _ascii(pem: bytes) -> bytes:
+    """PEM is ASCII, but neither the file that held it nor the comments in a bundle need be."""
+    return as_text(pem, "replace").encode("ascii", "replace") + b"\n"

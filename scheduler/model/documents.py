@@ -1,32 +1,25 @@
-"""From a file's bytes to its YAML or JSON documents, within limits."""
+"""From a file to its YAML or JSON documents, within limits."""
 
-import codecs
 import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any, Final
 
 import yaml
 
-from scheduler.model.yaml_dialect import DocumentError, LenientLoader, StrictLoader, repeated
+from scheduler.model.places import Steps
+from scheduler.model.text_files import DocumentError, as_text, read_bytes
+from scheduler.model.yaml_dialect import NO_BREAK_SPACE, RETYPE_SPACES, StrictLoader, repeated
 
-__all__ = ["MAX_DEPTH", "Document", "DocumentError", "Rules", "Steps", "load_documents"]
-
-Steps = Sequence[str | int]
-"""The way from a document to a value in it."""
+__all__ = ["MAX_DEPTH", "Document", "DocumentError", "Rules", "load_documents"]
 
 MAX_DEPTH: Final = 64
 
-_MARKS: Final = {
-    codecs.BOM_UTF32_LE: "utf-32",  # first, since it begins like UTF-16's
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _NOT_SPACE: Final = re.compile(r"\S")
 _LONGEST_FLOW_YAML: Final = 1 << 20
 _CHARACTERS_PER_VALUE: Final = 256  # so that aliases cannot multiply a long text either
@@ -38,7 +31,8 @@ class Rules:
     most_values: float = math.inf
     """With aliases expanded."""
     most_aliased_values: float = math.inf
-    keys_may_repeat: bool = False
+    loader: type[StrictLoader] = StrictLoader
+    """It decides whether a key may repeat."""
 
 
 @dataclass(frozen=True)
@@ -64,30 +58,32 @@ class Document:
         return self._text.count("\n", 0, self._start) + line + 1
 
 
-def load_documents(file: IO[bytes], rules: Rules) -> list[Document]:
+def load_documents(source: Path | IO[bytes], rules: Rules) -> list[Document]:
     """The documents that are not empty."""
-    text = _read_text(file, rules.most_bytes)
+    text = as_text(read_bytes(source, rules.most_bytes))
     try:
         return [each for each in _parse(text, rules) if each.value is not None]
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, (error.context, error.problem)))
+        problem += _unseen_cause(text, error)
         raise DocumentError(f"not valid YAML or JSON: {problem}", error.problem_mark) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character))) + 1
         problem = f"it holds the control character U+{error.character:04X}: save it as UTF-8 text"
         raise DocumentError(f"line {line}: {problem}") from None
+    except RecursionError:
+        raise DocumentError(f"nested deeper than {MAX_DEPTH} levels") from None
 
 
-def _read_text(file: IO[bytes], most_bytes: int) -> str:
-    data = file.read(most_bytes + 1)
-    if len(data) > most_bytes:
-        raise DocumentError(f"is larger than the limit of {most_bytes >> 20} MiB")
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    try:
-        return data.decode(encoding).replace("\n\ufeff", "\n")  # `cat` leaves marks in the middle
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise DocumentError(f"line {line}: not valid Unicode: save the file as UTF-8") from None
+def _unseen_cause(text: str, error: yaml.MarkedYAMLError) -> str:
+    """Blanks that the parser stumbles over, and that no one can see in an editor."""
+    for mark in filter(None, (error.problem_mark, error.context_mark)):
+        line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])
+        if NO_BREAK_SPACE in line:
+            return f"; {RETYPE_SPACES}"
+        if line[mark.column : mark.column + 1] == "\t":
+            return "; indent with spaces, not tabs"
+    return ""
 
 
 def _parse(text: str, rules: Rules) -> list[Document]:
@@ -99,18 +95,17 @@ def _parse(text: str, rules: Rules) -> list[Document]:
             if len(text) > _LONGEST_FLOW_YAML:
                 place = f"line {error.lineno}, column {error.colno}"
                 raise DocumentError(f"{place}: not valid JSON: {error.msg}") from None
-        except RecursionError:
-            raise DocumentError(f"nested deeper than {MAX_DEPTH} levels") from None
         except ValueError:  # a number of thousands of digits
             pass
     _check_bounds(text, rules)
-    values = yaml.load_all(text, LenientLoader if rules.keys_may_repeat else StrictLoader)
+    values = yaml.load_all(text, rules.loader)
     return [Document(value, text, number) for number, value in enumerate(values)]
 
 
 def _json_values(text: str, rules: Rules) -> Iterator[Document]:
     """One after another, as jq prints them."""
-    decoder = json.JSONDecoder(object_pairs_hook=None if rules.keys_may_repeat else _unique)
+    as_mapping = _unique if rules.loader is StrictLoader else None
+    decoder = json.JSONDecoder(object_pairs_hook=as_mapping, parse_constant=str)  # NaN is text
     end = 0
     while start := _NOT_SPACE.search(text, end):
         value, end = decoder.raw_decode(text, start.start())

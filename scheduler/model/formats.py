@@ -8,27 +8,35 @@ JSON: Final = "application/json"
 MERGE_PATCH: Final = "application/merge-patch+json"
 STRATEGIC_MERGE_PATCH: Final = "application/strategic-merge-patch+json"
 
-_SECONDS: Final = {
-    "ns": 1e-9,
-    "us": 1e-6,
-    "\N{MICRO SIGN}s": 1e-6,
-    "\N{GREEK SMALL LETTER MU}s": 1e-6,
-    "ms": 1e-3,
-    "s": 1,
-    "m": 60,
-    "h": 3600,
+_NANOS: Final = {
+    "ns": 1,
+    "us": 10**3,
+    "\N{MICRO SIGN}s": 10**3,
+    "\N{GREEK SMALL LETTER MU}s": 10**3,
+    "ms": 10**6,
+    "s": 10**9,
+    "m": 60 * 10**9,
+    "h": 3600 * 10**9,
 }
-_PART: Final = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
-_LONGEST: Final = 2**63 / 1e9
+_PART: Final = re.compile(rf"(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?({'|'.join(_NANOS)})")
+_DURATION: Final = re.compile(f"[-+]?(0|({_PART.pattern})+)")
+_MOST_DIGITS: Final = 20  # more are out of range, or finer than a nanosecond
 
 
 def parse_duration(text: object) -> float:
     """The seconds in a Go duration, which may be negative. Anything else raises `ValueError`."""
-    if isinstance(text, str) and re.fullmatch(f"[-+]?(0|({_PART})+)", text):
-        total = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
-        if total < _LONGEST:
-            return -total if text.startswith("-") else total
+    if isinstance(text, str) and _DURATION.fullmatch(text):
+        total = sum(_nanos(*part) for part in _PART.findall(text))
+        total = -total if text.startswith("-") else total
+        if -(2**63) <= total < 2**63:
+            return total / 10**9
     raise ValueError(f"{text!r:.80} is not a duration such as 15s or 1h30m")
+
+
+def _nanos(whole: str, fraction: str, unit: str) -> int:
+    whole, fraction = whole.lstrip("0")[:_MOST_DIGITS], fraction[:_MOST_DIGITS]
+    scale: int = 10 ** len(fraction)
+    return int(whole + fraction or 0) * _NANOS[unit] // scale
 
 
 def format_time(seconds: float) -> str:

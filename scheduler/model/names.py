@@ -1,19 +1,60 @@
-"""The syntax that label keys and resource names share."""
+"""The syntax of names: those of objects, label keys, resources and servers."""
 
+import ipaddress
 import re
 from typing import Final
+from urllib.parse import urlsplit
 
-_DNS_LABEL: Final = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_QUALIFIED_NAME: Final = re.compile(
-    rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?"
-    r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-)
+_LABEL: Final = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_DNS_LABEL: Final = re.compile(_LABEL)
+_SUBDOMAIN: Final = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+_LABEL_VALUE: Final = re.compile("([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+_HOST: Final = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?")
+
+
+def is_dns_label(name: str) -> bool:
+    """Whether it could name a namespace."""
+    return len(name) <= 63 and _DNS_LABEL.fullmatch(name) is not None
+
+
+def is_subdomain(name: str) -> bool:
+    """Whether it could name a pod, a node or a Lease."""
+    return len(name) <= 253 and _SUBDOMAIN.fullmatch(name) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return _LABEL_VALUE.fullmatch(text) is not None
+
+
+def is_qualified_name(name: str) -> bool:
+    """Whether it could be a label key or a resource."""
+    prefix, slash, rest = name.rpartition("/")
+    return bool(rest) and is_label_value(rest) and (not slash or is_subdomain(prefix))
 
 
 def check_qualified_name(name: str, field: str) -> None:
     """For a plugin's args: raises `ValueError` unless it could be a label key or a resource."""
-    if not _QUALIFIED_NAME.fullmatch(name):
+    if not is_qualified_name(name):
         raise ValueError(
             f"`{field}` has {name!r:.80}: use up to 63 letters, digits, `-`, `_` and `.`, "
             "after an optional prefix such as `example.com/`"
         )
+
+
+def is_host(name: str) -> bool:
+    """Whether a resolver could be asked for it: a name, or an address without brackets."""
+    try:
+        name.encode("idna")
+        return bool(ipaddress.IPv6Address(name) if ":" in name else _HOST.fullmatch(name))
+    except ValueError:
+        return False
+
+
+def is_http_url(text: str) -> bool:
+    if not text.isprintable() or text != text.strip():  # `urlsplit` drops these without a word
+        return False
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and url.port != 0 and is_host(url.hostname or "")
+    except ValueError:
+        return False

@@ -20,6 +20,7 @@ NANO: Final = 10**9
 
 # Far beyond int64, so that a huge amount stays huge, yet `1e999999999` costs nothing to read.
 _LARGEST: Final = 10**40 * NANO
+_LARGEST_BINARY: Final = (2**63 - 1) * NANO  # where Kubernetes caps `8Ei` and up
 _LONGEST_TEXT: Final = 1000
 
 _SYNTAX = re.compile(
@@ -41,7 +42,8 @@ def to_nanos(quantity: Quantity) -> int:
     digits = int(match["whole"] + fraction) << _BINARY[match["binary"]]
     exponent = int(match["exponent"] or _DECIMAL[match["decimal"] or ""]) + 9 - len(fraction)
     scale: int = 10 ** min(abs(exponent), 2 * _LONGEST_TEXT)
-    nanos = min(digits * scale if exponent >= 0 else -(-digits // scale), _LARGEST)
+    largest = _LARGEST_BINARY if match["binary"] else _LARGEST
+    nanos = min(digits * scale if exponent >= 0 else -(-digits // scale), largest)
     return -nanos if match["sign"] == "-" else nanos
 
 

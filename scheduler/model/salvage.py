@@ -1,19 +1,16 @@
 """Reading as much as can be read of an object that does not decode."""
 
-import re
 from typing import Any, Final, TypeVar
 
 import msgspec
 
 from scheduler.model.kind import Json
+from scheduler.model.places import split_place, steps_of
 from scheduler.model.quantity import to_nanos
 
 T = TypeVar("T")
 
 _QUANTITY_MAPS: Final = ("requests", "limits", "overhead", "allocatedResources", "allocatable")
-# msgspec ends its message with the place, as in "- at `$.spec.tolerations[0].key`".
-_PLACE = re.compile(r"`\$([^`]*)`$")
-_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
 
 def salvage(data: Json, shape: type[T]) -> tuple[T, str]:
@@ -47,8 +44,7 @@ def _drop_bad_quantities(tree: Any, path: str, problems: list[str]) -> None:
 
 
 def _drop_place(tree: Any, error: msgspec.ValidationError) -> None:
-    place = _PLACE.search(str(error))
-    steps = [name or int(index) for name, index in _STEP.findall(place[1] if place else "")]
+    steps = steps_of(split_place(str(error))[1])
     if not steps:
         raise error
     for step in steps[:-1]:

@@ -7,9 +7,9 @@ from typing import Final, Literal, Protocol
 import msgspec
 
 from scheduler.model.frozen import Frozen, empty, freeze
+from scheduler.model.names import is_label_value
 
-_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
-_INTEGER = re.compile(r"[0-9]+")
+_INTEGER = re.compile(r"[0-9]{1,63}")  # no label value has a sign, or is longer
 _ANY_LABELS: Final = None
 
 
@@ -23,7 +23,7 @@ class Requirement(Frozen, frozen=True):
     @property
     def is_valid(self) -> bool:
         """The API server stores some node requirements that Kubernetes then cannot parse."""
-        if not all(map(_LABEL_VALUE.fullmatch, self.values)):
+        if not all(map(is_label_value, self.values)):
             return False
         if self.operator in ("Gt", "Lt"):
             return len(self.values) == 1 and _integer(self.values[0]) is not None

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scheduler.engine.ports import Sink
 from scheduler.model.formats import format_time
 from scheduler.model.kind import Kind, Object
 from scheduler.offline.decoding import decoded
+from scheduler.offline.field_selectors import selects
 
 Manifest = dict[str, Any]
 
@@ -90,35 +91,13 @@ class Store:
         if self._sink is None:
             return
         for kind in self._watched.get(key[:2], ()):
-            if new and _selects(kind, new):
+            if new and selects(kind.field_selector, new):
                 self._sink.put(kind, decoded(kind, new))
-            elif old and _selects(kind, old):
+            elif old and selects(kind.field_selector, old):
                 uid = old["metadata"]["uid"]
                 self._sink.delete(kind, Object(name=key.name, namespace=key.namespace, uid=uid))
         if latest := new or old:
             self._listener(key, latest, change)
-
-
-def _selects(kind: Kind[Any], manifest: Manifest) -> bool:
-    for steps, default, wanted, is_negated in _terms(kind.field_selector):
-        value: Any = manifest
-        for step in steps:
-            value = value.get(step) if value else None
-        if ((value or default) == wanted) == is_negated:
-            return False
-    return True
-
-
-@cache
-def _terms(field_selector: str) -> list[tuple[list[str], str, str, bool]]:
-    """For each: the way to a field, its default, a value, and whether they must differ."""
-    terms = []
-    for term in filter(None, field_selector.split(",")):
-        left, _, wanted = term.replace("==", "=").partition("=")
-        path = left.removesuffix("!")
-        default = "Pending" if path == "status.phase" else ""
-        terms.append((path.split("."), default, wanted, path != left))
-    return terms
 
 
 def merged(target: Any, patch: Any) -> Any:

@@ -76,7 +76,12 @@ REFUSED = {
     "a Python object": (HEADER + "a: !!python/name:len ''", "not valid YAML"),
     "a false tag": (HEADER + "a: !!int many", '"many" is not a valid int'),
     "a false tag on a list": (HEADER + "a: !!bool [a]", "line 3"),
-    "a vast number": (HEADER + "parallelism: 0x" + "f" * 9000, "parallelism: must be at most"),
+    "a vast number": (HEADER + "parallelism: 0x" + "f" * 16, "parallelism: must be at most"),
+    "digits that no number holds": (HEADER + "parallelism: 0x" + "f" * 9000, "a whole number"),
+    "an infinite rate": (
+        json.dumps(DOCUMENT | {"clientConnection": {"qps": 5}}).replace(": 5", ": 1e999"),
+        "clientConnection.qps: must be at most",
+    ),
     "half a character": (json.dumps(DOCUMENT).replace("packer", "\\ud800"), "not valid Unicode"),
     "Latin-1": (TEXT.encode("latin-1"), "line 3: not valid Unicode: save the file as UTF-8"),
     "UTF-16 without its mark": (HEADER.encode("utf-16-le"), "save it as UTF-8"),

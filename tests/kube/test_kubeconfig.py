@@ -27,12 +27,17 @@ def with_plugin(script):
     return with_user(f"exec: {{apiVersion: v1, command: sh, args: ['-c', '{script}']}}")
 
 
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 BAD = {
     "a missing file": (None, "No such file"),
     "an empty file": ("", "has no contexts"),
     "a list": ("- a", "Expected `object`, got `array`"),
-    "binary data": ("\x00\x01", "not a text file"),
-    "broken YAML": (GOOD.replace("SECRET}}", "SECRET"), "invalid YAML on line 4"),
+    "binary data": ("\x00\x01", "save it as UTF-8 text"),
+    "broken YAML": (GOOD.replace("SECRET}}", "SECRET"), "line 4, column 42: not valid YAML"),
+    "aliases that explode": (GOOD + BOMB, "more than 100,000 values"),
+    "a token that is read as a tag": (with_user("token: !SECRET "), "put it in quotes"),
+    "a host with an empty label": (GOOD.replace("127.0.0.1", "a..b"), "write https://HOST:PORT"),
+    "a NUL in a path": (with_user(r'tokenFile: "a\0"'), "its name holds a NUL"),
     "no current context": (GOOD.replace("current-", "x"), "current-context is not set"),
     "an unknown context": (GOOD.replace("t: main", "t: x"), "no context 'x'; it has 'main'"),
     "an unknown cluster": (GOOD.replace("cluster: main", "cluster: x"), "no cluster 'x'"),
@@ -43,7 +48,7 @@ BAD = {
     "a token of two lines": (with_user(r'token: "SECRET\nX: y"'), "line break"),
     "a missing token file": (with_user("tokenFile: gone"), "gone"),
     "a key that is not PEM": (with_user("client-key-data: AAAA"), "PEM pair"),
-    "a missing authority": (with_cluster("certificate-authority: gone"), "gone: No such file"),
+    "a missing authority": (with_cluster("certificate-authority: gone"), "gone: cannot be read"),
     "data that is not base64": (with_cluster("certificate-authority-data: '!'"), "not base64"),
     "an authority that is not PEM": (with_cluster("certificate-authority-data: ////"), "not a PEM"),
     "a SOCKS proxy": (with_cluster("proxy-url: 'socks5://u:SECRET@h'"), "must be http://"),

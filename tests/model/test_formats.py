@@ -24,6 +24,8 @@ from scheduler.sdk import format_time, parse_duration
         ("3\N{GREEK SMALL LETTER MU}s", 3e-6),
         ("7ns", 7e-9),
         ("2562047h", 2562047 * 3600),
+        ("2562047h47m16.854775807s", 2**63 / 1e9),
+        ("0.9ns", 0),
     ],
 )
 def test_a_duration(text, seconds):
@@ -67,7 +69,7 @@ def test_the_parts_add_up(hours, minutes, seconds, millis):
 @given(st.text() | st.lists(st.sampled_from([*"019.+-hms", "ms", "ns"])).map("".join))
 def test_any_text_is_refused_or_fits_gos_range(text):
     with suppress(ValueError):
-        assert abs(parse_duration(text)) < 2**63 / 1e9
+        assert abs(parse_duration(text)) <= 2**63 / 1e9
 
 
 def test_a_time_is_written_in_whole_seconds_of_utc():

@@ -27,6 +27,7 @@ from scheduler.model.quantity import NANO, is_extended, parse_resources, to_nano
         ("memory", "12e-1", 2),
         ("memory", "400m", 1),
         ("memory", "7Ei", 7 * 2**60),
+        ("memory", "100Ei", 2**63 - 1),
         ("memory", "1e30", 10**30),
         ("memory", "1e999999999", 10**40),
         ("memory", "1e-999999999", 1),

@@ -1,16 +1,17 @@
 """Files as people save them, and broken ones."""
 
+import gzip
 import json
 import textwrap
 
 import pytest
 import yaml
 from hypothesis import given
-from hypothesis import strategies as st
 
 from scheduler.offline.inputs import files
 from scheduler.offline.inputs.entry import InputError
 from scheduler.sandbox.manifests import node, pod
+from tests.support.fuzzing import JUNK, spoilt
 from tests.support.simulating import berth, report_of, simulated, workload
 
 NODE, POD = node("a"), pod("p", cpu="0.5", memory="1000")
@@ -19,6 +20,7 @@ TEXT = yaml.safe_dump_all(BOTH)
 LIST = {"apiVersion": "v1", "kind": "List", "items": BOTH}
 UNTYPED = [{k: v for k, v in each.items() if k not in ("apiVersion", "kind")} for each in BOTH]
 EXPORT = {"nodes": UNTYPED[:1], "pods": UNTYPED[1:], "pvs": None, "schedulerConfig": None}
+EMPTY = "is empty, or holds only comments"
 
 FORMS = {
     "a List": yaml.safe_dump(LIST),
@@ -38,7 +40,9 @@ FORMS = {
     "UTF-16 with CRLF": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "quantities as numbers": TEXT.replace("'0.5'", "0.5").replace("'1000'", "1e3"),
     "fields left empty": TEXT.replace("  schedulerName:", "  affinity:\n  tolerations:\n  x:"),
+    "a commit that looks like a number": TEXT.replace("pause", "1234e567"),
     "a key set twice": TEXT.replace("  name: p\n", "  name: q\n  name: p\n"),
+    "a merge that overrides": TEXT.replace("  name: p\n", "  name: q\n  <<: {name: p}\n"),
     "a merge that is overridden": TEXT.replace("  name: p\n", "  <<: {name: q}\n  name: p\n"),
 }
 
@@ -123,6 +127,15 @@ BROKEN = {
     "bad YAML": ("a: b\n c: d\n", "line 2, column 3: not valid YAML or JSON"),
     "cut JSON": ('{"items": [\n' + '"x",' * 300_000, "line 2, column 1200001: not valid JSON"),
     "Latin-1": ("a: b\nc: é".encode("latin-1"), "line 2: not valid Unicode"),
+    "gzip": (gzip.compress(TEXT.encode()), "is compressed with gzip: unpack it first"),
+    "tabs": ("a:\n\tb: c", "any token; indent with spaces, not tabs"),
+    "no-break spaces as indentation": (
+        DEPLOYMENT.replace("      priority", "      \xa0priority"),
+        "line 8, column 7: the line has a no-break space",
+    ),
+    "a no-break space after a colon": ("a: b\nc:\xa0d\ne: f", "the line has a no-break space"),
+    "NaN in JSON": (json.dumps(pod("p", priority=float("nan"))), "spec.priority: Expected `int`"),
+    "a vast number for an object": ("0x" + "f" * 9000, "expected a Kubernetes object"),
     "aliases that explode": (BOMB, "more than 1,000,000 values, once aliases are expanded"),
     "deep YAML": ("a: " + "[" * 500, "nested deeper than 64 levels"),
     "deep JSON": ("[" * 100_000, "nested deeper than 64 levels"),
@@ -150,22 +163,21 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 
 
 def test_empty_standard_input_is_no_success():
-    assert berth("simulate", "-f", "-", stdin="").stderr == "Error: standard input: is empty\n"
+    assert berth("simulate", "-f", "-", stdin="").stderr == f"Error: standard input: {EMPTY}\n"
 
 
-def places(value, path=()):
-    yield path
-    if isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from places(child, (*path, step))
+@pytest.mark.parametrize("content", ["", "---\n# Source: x\n"])
+def test_an_empty_file_is_an_error_if_named_and_a_note_in_a_folder(tmp_path, content):
+    (tmp_path / "both.yaml").write_text(TEXT)
+    (empty := tmp_path / "empty.yaml").write_text(content)
+    result = berth("simulate", "-f", tmp_path / "both.yaml", "-f", empty)
+    assert (result.exit_code, result.stderr) == (1, f"Error: {empty}: {EMPTY}\n")
+    assert report_of("-f", tmp_path)["notes"] == [f"{empty} {EMPTY}."]
 
 
-def replaced(value, path, new):
-    if not path:
-        return new
-    copy = value.copy()
-    copy[path[0]] = replaced(value[path[0]], path[1:], new)
-    return copy
+def test_a_dangling_link_is_named_with_its_target(tmp_path):
+    (tmp_path / "a.yaml").symlink_to("gone")
+    assert "a.yaml: is a link to gone, which does not" in berth("simulate", "-f", tmp_path).stderr
 
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -192,12 +204,11 @@ SOUND = [
         "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}},
     },
 ]
-JUNK = [None, "", "x", -1, 1.5, True, [], ["x"], [{}], {}, {"x": []}, "\ud800", 10**30]
 
 
-@given(st.sampled_from(list(places(SOUND))[1:]), st.sampled_from(JUNK))
-def test_any_value_in_any_field_gives_a_result_or_an_error_of_one_line(path, junk):
-    result = berth("simulate", "-f", "-", stdin=json.dumps(replaced(SOUND, path, junk)))
+@given(spoilt(SOUND, [*JUNK, "\ud800"]))
+def test_any_value_in_any_field_gives_a_result_or_an_error_of_one_line(manifests):
+    result = berth("simulate", "-f", "-", stdin=json.dumps(manifests))
     assert result.exit_code in (0, 3) or result.stderr.count("\n") == 1
 
 

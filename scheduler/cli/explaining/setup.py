@@ -10,11 +10,11 @@ import msgspec
 
 from scheduler import config
 from scheduler.config import strict
+from scheduler.config.documents import read_documents
 from scheduler.config.profiles import KUBE_SCHEDULER_NAME
 from scheduler.config.schema import BerthConfiguration, KubeSchedulerConfiguration
 from scheduler.engine.settings import Settings
 from scheduler.kube import Client
-from scheduler.model.documents import DocumentError, Rules, load_documents
 from scheduler.model.errors import ApiError
 from scheduler.offline.store import Manifest
 from scheduler.plugins import BUILT_IN, DEFAULT_PROFILE, KUBE_SCHEDULER_PROFILE
@@ -22,7 +22,6 @@ from scheduler.plugins.load_aware.estimators import DefaultEstimator, LearningEs
 
 _RELEASES: Final = "/api/v1/configmaps?labelSelector=app.kubernetes.io%2Fname%3Dberth"
 _FILE: Final = "berth.yaml"
-_RULES: Final = Rules(most_bytes=1 << 20, most_values=100_000)
 _OWN_ESTIMATORS: Final = (None, DefaultEstimator.name, LearningEstimator.name)
 _NEVER_EMPTY: Final = ("queueSort", "bind")
 
@@ -59,7 +58,7 @@ def among(config_maps: Sequence[Manifest], scheduler: str) -> Setup:
         if text := each.get("data", {}).get(_FILE):
             try:
                 settings, left_out = _without_code(text)
-            except (DocumentError, config.ConfigError) as error:
+            except config.ConfigError as error:
                 notes.append(f"{name} was passed over: {error}")
                 continue
             if scheduler in (profile.name for profile in settings.profiles):
@@ -99,7 +98,7 @@ def _also_named(settings: Settings, scheduler: str) -> Settings:
 
 def _without_code(text: str) -> tuple[Settings, list[str]]:
     """Whoever can write a ConfigMap must get no code run here, and no file read."""
-    documents = [each.value for each in load_documents(io.BytesIO(text.encode()), _RULES)]
+    documents = read_documents(io.BytesIO(text.encode()))
     main, own = (
         _only(documents, each) for each in (KubeSchedulerConfiguration, BerthConfiguration)
     )

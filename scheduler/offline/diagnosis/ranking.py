@@ -12,6 +12,7 @@ from scheduler.plugins.reservation.names import ALLOCATED
 from scheduler.sdk import Decision, Pod
 
 _FINAL_SCORES: Final = "finalscore-result"
+_UNREADABLE: Final = (msgspec.DecodeError, RecursionError)
 
 
 class _RunnerUp(msgspec.Struct):
@@ -35,7 +36,7 @@ def recorded(pod: Pod) -> Answer | None:
     """Anyone can write an annotation, and a copy of a pod has the original's: it must add up."""
     try:
         summary = msgspec.json.decode(pod.annotations.get(keys.SUMMARY, ""), type=_Summary)
-    except msgspec.DecodeError:
+    except _UNREADABLE:
         return None
     if summary.node != pod.node_name or not pod.node_name:
         return None
@@ -81,13 +82,13 @@ def computed(decision: Decision, own_node: str = "") -> list[Contender]:
 def reservation_of(pod: Pod) -> str | None:
     try:
         return msgspec.json.decode(pod.annotations.get(ALLOCATED, ""), type=_Named).name
-    except msgspec.DecodeError:
+    except _UNREADABLE:
         return None
 
 
 def _recorded_scores(pod: Pod) -> dict[str, dict[str, int]]:
     for prefix in keys.PREFIXES:
-        with suppress(msgspec.DecodeError):
+        with suppress(*_UNREADABLE):
             text = pod.annotations.get(prefix + _FINAL_SCORES, "")
             return msgspec.json.decode(text, type=dict[str, dict[str, int]], strict=False)
     return {}

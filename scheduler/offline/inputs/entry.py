@@ -6,14 +6,12 @@ from typing import Final
 
 import msgspec
 
-from scheduler.model.documents import Document, Steps
+from scheduler.model.documents import Document
 from scheduler.model.errors import BerthError
+from scheduler.model.places import Steps, split_place, steps_of
 from scheduler.offline.store import Manifest
 from scheduler.offline.text import printable
 
-# How msgspec ends a message, and so do the checks here: "- at `$.spec.tolerations[0].key`".
-_PLACE: Final = re.compile(r" - at `\$([^`]*)`$")
-_STEP: Final = re.compile(r"\.([^.\[]+)|\[(\d+)\]")
 _WANTS_QUOTES: Final = re.compile(r"Expected `str[^`]*`, got `(int|float|bool)`")
 
 
@@ -51,13 +49,11 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         return _Blame(self, within)
 
     def error(self, problem: str, within: str) -> InputError:
-        path = within
-        if place := _PLACE.search(problem):
-            problem, path = problem[: place.start()], within + place[1]
+        problem, inner = split_place(problem)
+        path = within + inner
         if _WANTS_QUOTES.match(problem):
             problem += "; put the value in quotes"
-        steps = [name or int(index) for name, index in _STEP.findall(path)]
-        return self.origin.at(*steps).error(self._title(), path[1:], problem)
+        return self.origin.at(*steps_of(path)).error(self._title(), path[1:], problem)
 
     def _title(self) -> str:
         metadata = self.manifest.get("metadata")

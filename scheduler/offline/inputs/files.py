@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, Final
 
 from scheduler.model.documents import MAX_DEPTH, Document, DocumentError, Rules, load_documents
+from scheduler.model.yaml_dialect import ManifestLoader
 from scheduler.offline.inputs import snapshot
 from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin
 from scheduler.offline.store import Manifest
 
-RULES: Final = Rules(most_bytes=1 << 30, most_aliased_values=1_000_000, keys_may_repeat=True)
+RULES: Final = Rules(most_bytes=1 << 30, most_aliased_values=1_000_000, loader=ManifestLoader)
 
 _STANDARD_INPUT: Final = Path("-")
+_EMPTY: Final = "is empty, or holds only comments"
 _SUFFIXES: Final = (".yaml", ".yml", ".json")
 _SIMULATOR_LISTS: Final = {
     "namespaces": ("v1", "Namespace"),
@@ -33,7 +35,11 @@ def read_files(paths: Iterable[Path]) -> Inputs:
     for path in paths:
         for file in _files_in(path):
             name = "standard input" if file == _STANDARD_INPUT else str(file)
-            for document in _documents(file, name):
+            if not (documents := _documents(file, name)):
+                if file == path:  # or a run would pass when the command that wrote it has failed
+                    raise InputError(name, _EMPTY)
+                inputs.notes.append(f"{name} {_EMPTY}.")
+            for document in documents:
                 _take(inputs, document.value, Origin(name, document))
     return inputs
 
@@ -58,17 +64,7 @@ def _files_in(path: Path) -> Iterator[Path]:
 
 def _documents(path: Path, name: str) -> list[Document]:
     try:
-        if path == _STANDARD_INPUT:
-            documents = load_documents(sys.stdin.buffer, RULES)
-            if not documents:  # or a pipeline would pass when its first command has failed
-                raise DocumentError("is empty")
-            return documents
-        if path.stat().st_size > RULES.most_bytes:
-            raise DocumentError(f"is larger than the limit of {RULES.most_bytes >> 20} MiB")
-        with path.open("rb") as file:
-            return load_documents(file, RULES)
-    except OSError as error:
-        raise InputError(name, f"cannot be read: {error.strerror}") from None
+        return load_documents(sys.stdin.buffer if path == _STANDARD_INPUT else path, RULES)
     except DocumentError as error:
         raise InputError(name, str(error)) from None
 

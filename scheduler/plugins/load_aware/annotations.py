@@ -1,5 +1,6 @@
 """Koordinator's annotations on nodes and pods. One that cannot be read is ignored."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Final, NamedTuple
@@ -15,7 +16,8 @@ FACTORS: Final = "scheduling.koordinator.sh/load-estimated-scaling-factors"
 AFTER_SCHEDULED: Final = "scheduling.koordinator.sh/load-estimated-seconds-after-pod-scheduled"
 AFTER_INITIALIZED: Final = "scheduling.koordinator.sh/load-estimated-seconds-after-initialized"
 
-_UNREADABLE: Final = (ValueError, msgspec.ValidationError)
+_UNREADABLE: Final = (ValueError, msgspec.ValidationError, RecursionError)
+_SECONDS: Final = re.compile(r"\+?[0-9]{1,18}")
 _Percentages = dict[str, Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
 
 
@@ -75,4 +77,4 @@ def parse_factors(text: str) -> Mapping[str, int]:
 
 
 def parse_seconds(text: str | None, otherwise: int) -> int:
-    return int(text) if text and len(text) < 19 and text.isdecimal() else otherwise
+    return int(text) if text and _SECONDS.fullmatch(text) else otherwise

@@ -131,7 +131,7 @@ class Monitor:
             return f"no full answer within pollTimeoutSeconds ({self._args.poll_timeout_seconds})"
         except SourceError as error:
             return str(error)
-        except (ValueError, msgspec.MsgspecError) as error:
+        except (ValueError, msgspec.MsgspecError, RecursionError) as error:
             return f"the reply is not in the expected form: {error}"
         return ""
 

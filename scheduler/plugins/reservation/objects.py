@@ -173,7 +173,7 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
         reserved=reserved,
         terms=terms,
         restricted=restricted & narrowed or restricted,
-        order=_integer(meta.labels.get(names.ORDER, "")) or math.inf,
+        order=_integer(meta.labels.get(names.ORDER, ""), 2**63 - 1) or math.inf,
         status=status,
         problem="; ".join(problems),
     )
@@ -198,7 +198,7 @@ def _pod(meta: _Metadata, template: object, terms: Terms) -> Pod:
         names.POLICY: terms.allocate_policy,
     }
     own = {"name": meta.name, "uid": meta.uid, "labels": meta.labels, "annotations": annotations}
-    priority = _integer(meta.labels.get(names.PRIORITY, ""))
+    priority = _integer(meta.labels.get(names.PRIORITY, ""), _HIGHEST_PRIORITY)
     return pod_from(template, own, _HIGHEST_PRIORITY if priority is None else priority)
 
 
@@ -209,8 +209,9 @@ def _in_template(template: object, field: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _integer(label: str) -> int | None:
-    return int(label) if re.fullmatch("[0-9]+", label) else None
+def _integer(label: str, highest: int) -> int | None:
+    """As in Go, a number that is out of range is no number."""
+    return int(label) if re.fullmatch("[0-9]{1,63}", label) and int(label) <= highest else None
 
 
 def _expiry(spec: Mapping[str, Any], created_at: float) -> float:

@@ -1,9 +1,12 @@
 """Users' estimators, and the one that learns."""
 
+import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from scheduler import config
 from scheduler.config.errors import ConfigError
@@ -24,6 +27,7 @@ from tests.plugins.load_aware.loads import (
     p,
     placed,
 )
+from tests.support.simulating import report_of
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples/estimator"
@@ -72,6 +76,19 @@ def test_an_estimator_loads_as_a_plugin_does(tmp_path, monkeypatch, source):
     sources = f'"{source}"' if source else ""
     (profile,) = loaded(tmp_path, CONFIGURATION.replace("./declared.py", sources)).profiles
     assert profile.plugins[NAME].args.estimator.name == "Declared"
+
+
+def test_a_file_of_objects_cannot_have_an_installed_estimator_imported(tmp_path, monkeypatch):
+    (package := tmp_path / "unasked-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: unasked\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[berth.plugins]\nDeclared = unasked:Declared\n")
+    (tmp_path / "unasked.py").write_text(SOURCE)
+    monkeypatch.syspath_prepend(tmp_path)
+    chosen = next(yaml.safe_load_all(CONFIGURATION))
+    export = {"nodes": [big()], "pods": [], "schedulerConfig": chosen}
+    (note,) = report_of("-f", "-", stdin=json.dumps(export))["notes"]
+    assert 'no Estimator "Declared"' in note
+    assert "unasked" not in sys.modules
 
 
 @pytest.mark.parametrize("name", ["Declard", "NodeAffinity"])

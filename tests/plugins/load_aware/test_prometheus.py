@@ -105,7 +105,7 @@ async def test_the_token_is_read_anew_and_queries_stay_text(tmp_path):
     (token := tmp_path / "token").write_text("first\n")
     odd = 'up{a="&query=x#%20\n"}'
     async with polled(answer, bearerTokenFile=str(token), podQueries={"cpu": odd}) as harness:
-        token.write_text("second")
+        token.write_text("second\r\n", "utf-8-sig")
         await harness.poll()
         token.write_text("third\r\nX-Other: 1")
         await harness.poll()
@@ -163,7 +163,13 @@ async def test_a_fault_is_told_without_the_token(why, answer, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("name", "why"), [("other.crt", "certificate verify failed"), ("absent", "cannot read caFile")]
+    ("name", "why"),
+    [
+        ("other.crt", "certificate verify failed"),
+        ("absent", "cannot read caFile"),
+        (__file__, "with PEM certificates"),
+    ],
+    ids=["another CA", "no file", "no PEM"],
 )
 async def test_a_server_that_cannot_be_trusted_is_not_asked(tmp_path, name, why):
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

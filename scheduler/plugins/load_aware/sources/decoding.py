@@ -35,7 +35,7 @@ def parse_usage(quantities: Mapping[str, Quantity]) -> dict[str, int]:
 
 def parse_amount(resource: str, quantity: Quantity) -> int:
     """Measurements never repeat, so the two usual forms go around the general parser's cache."""
-    if isinstance(quantity, str):
+    if isinstance(quantity, str) and quantity.isascii() and len(quantity) < 18:
         if resource == CPU:
             if quantity[-1:] == "n" and quantity[:-1].isdecimal():
                 return -(-int(quantity[:-1]) // 1_000_000)

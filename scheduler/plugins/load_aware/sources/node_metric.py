@@ -75,7 +75,7 @@ class _Content:
         json, self.json = self.json, b""
         try:
             return _report(msgspec.json.decode(json, type=_Body))
-        except (ValueError, msgspec.ValidationError) as error:
+        except (ValueError, msgspec.ValidationError, RecursionError) as error:
             log.warning("NodeMetric %s cannot be read, so it has expired: %s", self.name, error)
             return Report()
 

@@ -42,13 +42,17 @@ def _credentials(args: PrometheusArgs) -> tuple[str, ssl.SSLContext | bool]:
     token = ""
     if path := args.bearer_token_file:
         try:
-            token = Path(path).read_text("latin-1").strip()
+            token = Path(path).read_text("utf-8-sig", "replace").strip()
         except OSError as error:
             raise SourceError(f"cannot read bearerTokenFile {path}: {error.strerror}") from None
         if not re.fullmatch("[!-~]+", token):
-            raise SourceError(f"bearerTokenFile {path} must hold one token, without spaces")
+            raise SourceError(
+                f"bearerTokenFile {path} must be UTF-8 with one token, without spaces"
+            )
     try:
         return token, _trusting(args.ca_file) if args.ca_file else True
+    except ssl.SSLError:
+        raise SourceError(f"caFile {args.ca_file} must be UTF-8 with PEM certificates") from None
     except OSError as error:
         raise SourceError(f"cannot read caFile {args.ca_file}: {error.strerror}") from None
 
@@ -74,7 +78,7 @@ async def _query(
     if response.status == HTTPStatus.OK:
         return body
     why = ""
-    with suppress(msgspec.MsgspecError, KeyError):  # a proxy's page may echo the request
+    with suppress(ValueError, KeyError, RecursionError):  # a proxy's page may echo the request
         why = f": {msgspec.json.decode(body, type=dict[str, object])['error']}"
     why = why.replace(token, "...") if token else why
     raise SourceError(f"{url} answered {response.status} to {query!r}{why:.300}")

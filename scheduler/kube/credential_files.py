@@ -1,0 +1,79 @@
+"""Reading the files that hold credentials, which happens again and again, since they rotate."""
+
+import io
+from pathlib import Path
+from typing import Final, TypeVar
+
+import msgspec
+
+from scheduler.model.documents import MAX_DEPTH, Rules, load_documents
+from scheduler.model.errors import BerthError
+from scheduler.model.text_files import DocumentError, as_text, read_bytes
+from scheduler.model.yaml_dialect import LenientLoader
+
+T = TypeVar("T")
+
+_RULES: Final = Rules(most_bytes=16 << 20, most_aliased_values=100_000, loader=LenientLoader)
+
+# A pipe, as from `<(decrypt config)`, would be empty the second time, or block.
+_from_pipes: Final[dict[Path, bytes]] = {}
+
+
+def read_again(path: Path) -> bytes:
+    if not _is_pipe(path):
+        return read_bytes(path, _RULES.most_bytes)
+    if path not in _from_pipes:
+        _from_pipes[path] = read_bytes(path, _RULES.most_bytes)
+    return _from_pipes[path]
+
+
+def _is_pipe(path: Path) -> bool:
+    try:
+        return path.is_fifo()
+    except OSError:  # reading it says why
+        return False
+
+
+def read_text(field: str, path: Path, errors: str = "strict") -> str:
+    """Never empty: a file that is half written must not stand for no credentials."""
+    try:
+        text = as_text(read_again(path), errors).strip()
+    except DocumentError as error:
+        raise BerthError(f"{field} {path}: {error}") from None
+    if not text:
+        raise BerthError(f"{field} {path} is empty")
+    return text
+
+
+def read_token(field: str, path: Path) -> str:
+    token = read_text(field, path)
+    if not token.isprintable():
+        raise BerthError(f"{field} {path} must hold one token, on one line, in UTF-8")
+    return token
+
+
+def read_pem(field: str, path: Path) -> bytes:
+    return read_text(field, path, "replace").encode()  # a bundle's comments may be in any encoding
+
+
+def decode_document(content: bytes, shape: type[T]) -> T:
+    """The first document, as client-go reads it. Its errors quote no value, which may be secret."""
+    documents = load_documents(io.BytesIO(content), _RULES)
+    try:
+        return msgspec.convert(_without_nulls(documents[0].value if documents else {}), shape)
+    except msgspec.ValidationError as error:
+        raise DocumentError(str(error)) from None
+    except UnicodeEncodeError:
+        raise DocumentError("holds half a character, which is not valid Unicode") from None
+    except RecursionError:
+        raise DocumentError(f"nested deeper than {MAX_DEPTH} levels") from None
+
+
+def _without_nulls(value: object) -> object:
+    """Go writes null for an absent field."""
+    match value:
+        case dict():
+            return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        case list():
+            return [_without_nulls(item) for item in value]
+    return value

@@ -1,0 +1,21 @@
+"""Where a fault is in an object. msgspec ends its messages with "- at `$.spec.taints[0].key`"."""
+
+import re
+from collections.abc import Sequence
+from typing import Final
+
+Steps = Sequence[str | int]
+"""The way from a document to a value in it."""
+
+_PLACE: Final = re.compile(r" - at `\$([^`]*)`\Z")
+_STEP: Final = re.compile(r"\.([^.\[\]]+)|\[([0-9]{1,18})\]")
+
+
+def split_place(message: str) -> tuple[str, str]:
+    """The problem, and a path such as `.spec.taints[0].key`, which may be empty."""
+    place = _PLACE.search(message)
+    return (message[: place.start()], place[1]) if place else (message, "")
+
+
+def steps_of(path: str) -> Steps:
+    return [name or int(index) for name, index in _STEP.findall(path)]
