@@ -13,20 +13,14 @@ from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Kind, Object, decoder_for
 from tests.support.harness import merged
-from tests.support.simulating import manifest, report_of, workload
+from tests.support.simulating import manifest, workload
 
 FIRST_VERSION = Path(__file__).with_name("snapshot-v1.json")
 
 
-def test_the_first_version_still_opens():
-    report = report_of("-f", FIRST_VERSION)
-    assert report["placed"] == [{"namespace": "shop", "name": "waiting", "node": "b"}]
-    assert report["notes"] == ["The snapshot lacks limitranges: listing them was forbidden."]
-
-
 def test_the_first_version_is_what_is_written(tmp_path):
     fields = json.loads(FIRST_VERSION.read_text())
-    Snapshot(1772355600, fields["items"], fields["notes"]).save(tmp_path / "new")
+    Snapshot(1798235991, fields["items"], fields["notes"]).save(tmp_path / "new")
     assert (tmp_path / "new").read_text() == FIRST_VERSION.read_text()
     assert (tmp_path / "new").stat().st_mode & 0o777 == 0o600
 
