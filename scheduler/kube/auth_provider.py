@@ -15,6 +15,7 @@ import aiohttp
 import msgspec
 from kubernetes_asyncio.config.openid import OpenIDRequestor
 
+from scheduler.kube.credential_files import read_pem
 from scheduler.kube.tls import Tls
 from scheduler.model.errors import BerthError
 
@@ -90,4 +91,4 @@ def _authority(config: _Config) -> bytes:
     if config.idp_certificate_authority_data:
         return base64.b64decode(config.idp_certificate_authority_data)
     path = config.idp_certificate_authority
-    return Path(path).read_bytes() if path else b""
+    return read_pem("idp-certificate-authority", Path(path)) if path else b""

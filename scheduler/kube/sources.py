@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final, Protocol
 from urllib.parse import quote
 
+from aiohttp import encode_basic_auth
+
 from scheduler.kube.credential_files import read_pem, read_text, read_token
 from scheduler.kube.exec_plugin import Issued, run_plugin
 from scheduler.kube.kubeconfig import Cluster, Target, User, read_kubeconfig
@@ -114,7 +116,7 @@ class KubeconfigSource:
         if token := self._issued.token or provided or own:
             return f"Bearer {token.strip()}"
         if user.username and user.password:
-            return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+            return encode_basic_auth(user.username, user.password)
         return ""
 
     async def _ask_plugin(self, target: Target) -> None:
