@@ -7,6 +7,7 @@ from scheduler.engine.attempt import Attempt
 from scheduler.engine.commit import Committer
 from scheduler.engine.hooks import Hook, HookError
 from scheduler.engine.outcomes import Outcomes
+from scheduler.engine.post_filter import would_be_helpers
 from scheduler.explain.record import Record
 from scheduler.queue.entry import State
 from scheduler.queue.queue import Queue
@@ -49,9 +50,10 @@ class Plan:
             and cycle.pod.uid in self._open
             and self._queue.is_gated(self._head.entry)
         )
+        helpers = would_be_helpers(self._head.profile) if self._rejected_by else {}
         for attempt in self._open.values():
             if failure and failure.rejected_by:
-                rejected_by = {**self._rejected_by, **failure.rejected_by}
+                rejected_by = {**helpers, **self._rejected_by, **failure.rejected_by}
                 self._outcomes.failed(attempt, Failure(failure.message, rejected_by), None)
             elif failure:
                 self._outcomes.failed(attempt, failure)

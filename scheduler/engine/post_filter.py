@@ -16,12 +16,9 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
     with profile.timed("PostFilter") as timed:
         nominated, words = await _run(profile, decision)
         timed.status = Code.SUCCESS if nominated else Code.UNSCHEDULABLE
-    # A PostFilter plugin that could not help may be able to later, so its wake-ups count too.
-    helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
-    listening = {each.name: Code.UNSCHEDULABLE for each in helpers if has_hook(each, "wake_ups")}
     decision.failure = Failure(
         f"{failure.message} {', '.join(words)}" if words else failure.message,
-        {**listening, **(failure.rejected_by or {})},
+        {**would_be_helpers(profile), **(failure.rejected_by or {})},
     )
     for hook in profile.after_post_filter:
         hook.notify(decision.cycle, decision)
@@ -29,6 +26,12 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
     if nominated is None and decision.verdicts and kept:
         return None if decision.verdicts.is_curable(kept) else ""
     return nominated
+
+
+def would_be_helpers(profile: Profile) -> dict[str, Code]:
+    """A PostFilter plugin that could not help may be able to later, so its wake-ups count too."""
+    helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
+    return {each.name: Code.UNSCHEDULABLE for each in helpers if has_hook(each, "wake_ups")}
 
 
 async def _run(profile: Profile, decision: Decision) -> tuple[str | None, list[str]]:

@@ -1,14 +1,14 @@
 """One attempt for a gang or a gang group: place it, or else preempt, or else hold room."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.draft import Draft, Drafter, Shortfall
 from scheduler.plugins.coscheduling.fence import Fence
-from scheduler.plugins.coscheduling.holds import Hold, Purpose, demand
+from scheduler.plugins.coscheduling.holds import Hold, Purpose, Seat, demand
 from scheduler.plugins.coscheduling.keeper import Keeper
-from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.quorum import Part, Quorum
 from scheduler.plugins.coscheduling.relief import Draining, Evicting, leaving, overdue_at
 from scheduler.plugins.coscheduling.victims import MEMBERS
@@ -51,7 +51,7 @@ class Attempt:
         result = await self.drafter.draft(self._quorum.parts, self._members, self._view)
         if isinstance(result, Shortfall):
             result = await self._on_held_room() or result
-        return result if isinstance(result, Shortfall) else self._gap(self._view) or result
+        return result if isinstance(result, Shortfall) else self._gap(self._view, result) or result
 
     async def make_room(self) -> str:
         """Returns words for the members' condition."""
@@ -76,27 +76,27 @@ class Attempt:
         hold = self.hold
         if not hold or hold.is_stale or any(hold.nodes_without_room(self._view)):
             return None
-        draft = Draft(self._view.overlay())
+        draft = self.drafter.blank(self._view)
         for part in self._quorum.parts:
             if sum(pod.uid in hold.seats for pod in self._members[part.gang.id]) < part.need:
                 return None
         current = {pod.uid: pod for pod in self._pods}
-        for uid, (_, node_name) in hold.seats.items():
+        for uid, seat in hold.seats.items():
             if pod := current.get(uid):
-                fence = Fence({}, self.drafter.holds, node_name)
+                fence = Fence({}, self.drafter.holds, seat.node_name)
                 decision = await self.drafter.decide(pod, draft.view, fence)
                 if decision.failure:
                     return None
                 draft.seat(decision)
         return draft
 
-    def _gap(self, view: View, *, if_empty: bool = False) -> str:
-        """What the cluster lacks of minResources. The gang's own members count as free room."""
+    def _gap(self, view: View, draft: Draft | None) -> str:
+        """What the cluster lacks of minResources. Without a draft, it is taken to be empty."""
         for part in self._quorum.parts:
             lacking = [
                 f"{short / 1000:g} {resource}" if resource == CPU else f"{short} {resource}"
                 for resource, wanted in _min_resources(part).items()
-                if (short := wanted - _total_room(part, view, resource, if_empty)) > 0
+                if (short := wanted - _total_room(part, view, resource, draft)) > 0
             ]
             if lacking:
                 amounts = ", ".join(lacking)
@@ -149,7 +149,7 @@ class Attempt:
         }
         evicting = Evicting(handle, self.drafter, self._priority, self._args.never_break_budgets)
         draft = await self.drafter.draft(self._quorum.parts, members, afterwards, evicting)
-        if isinstance(draft, Shortfall) or self._gap(draft.view):
+        if isinstance(draft, Shortfall) or self._gap(draft.view, draft):
             return False
         hold = self._new_hold(draft, Purpose.PREEMPTION, self._now + self._terms.timeout)
         victims = [victim for _, option in draft.evictions for victim in option.victims]
@@ -179,7 +179,7 @@ class Attempt:
         self._holds.release(mine)
 
     async def _plan_hold(self, head: Hold | None) -> Hold | None:
-        if not self._args.max_hold_seconds or self._gap(self._view, if_empty=True):
+        if not self._args.max_hold_seconds or self._gap(self._view, None):
             return None
         wait, drafter = self._lead.wait, self.drafter
         drafter.holds = [each for each in drafter.holds if each is not head]
@@ -195,8 +195,8 @@ class Attempt:
 
     def _new_hold(self, draft: Draft, purpose: Purpose, until: float) -> Hold:
         hold = Hold(self._lead.id, self._terms.partners, purpose, self._priority, until)
-        for decision in draft.decisions:
-            hold.seat(decision.pod, decision.node_name or "")
+        for seat in draft.seats:
+            hold.seat(seat)
         return hold
 
 
@@ -205,10 +205,22 @@ def _min_resources(part: Part) -> Mapping[str, int]:
     return {**wanted, POD_SLOTS: part.terms.minimum - part.gang.succeeded} if wanted else {}
 
 
-def _total_room(part: Part, view: View, resource: str, if_empty: bool) -> int:
-    if if_empty:
+def _total_room(part: Part, view: View, resource: str, draft: Draft | None) -> int:
+    """What the gang's own members have, or are lent, counts as free."""
+    if draft is None:
         return sum(view.nodes.allocatable(resource).tolist())
-    hosts = view.tally(MEMBERS, part.gang.id)
-    own = (pod for name in hosts for pod in view.pods_on(name) if gang_of(pod) == part.gang.id)
+    own = Counter[str]()
+    for pod in _own_pods(part, view, draft.seats):
+        own[pod.node_name] += demand(pod).get(resource, 0)
     free: int = sum(view.nodes.free(resource).clip(min=0).tolist())
-    return free + sum(demand(pod).get(resource, 0) for pod in own if not pod.terminating)
+    overdrawn = (min(view.free(name, resource), 0) for name in own)
+    return free + sum(max(n + debt, 0) for n, debt in zip(own.values(), overdrawn, strict=True))
+
+
+def _own_pods(part: Part, view: View, seats: Sequence[Seat]) -> Collection[Pod]:
+    hosted = (pod for name in view.tally(MEMBERS, part.gang.id) for pod in view.pods_on(name))
+    own = {pod.uid: pod for pod in hosted if pod.uid in part.gang.members}
+    for seat in seats:
+        if seat.loan and seat.pod.uid in part.gang.members:
+            own.update(seat.loan.lenders)
+    return own.values()

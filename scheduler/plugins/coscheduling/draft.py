@@ -7,7 +7,8 @@ from typing import Final, Protocol
 import numpy as np
 
 from scheduler.plugins.coscheduling.fence import Domain, Fence
-from scheduler.plugins.coscheduling.holds import Hold, demand
+from scheduler.plugins.coscheduling.holds import Hold, Seat, demand
+from scheduler.plugins.coscheduling.loans import copies_lent, loan_on
 from scheduler.plugins.coscheduling.quorum import Part
 from scheduler.plugins.coscheduling.shapes import (
     Shape,
@@ -34,18 +35,24 @@ _FEW: Final = 16
 
 @dataclass(slots=True)
 class Draft:
+    cluster: View
     view: Overlay
     decisions: list[Decision] = field(default_factory=list)
+    seats: list[Seat] = field(default_factory=list)
     evictions: list[tuple[Pod, Preemption]] = field(default_factory=list)
     emptied: set[str] = field(default_factory=set)
     """The nodes whose pods are taken to have left."""
 
     def fork(self) -> "Draft":
-        return Draft(self.view.overlay(), [*self.decisions], [*self.evictions], {*self.emptied})
+        so_far = [*self.decisions], [*self.seats], [*self.evictions], {*self.emptied}
+        return Draft(self.cluster, self.view.overlay(), *so_far)
 
     def seat(self, decision: Decision) -> None:
-        self.view.add_pod(decision.pod, decision.node_name or "", decision.claims)
+        cycle, node_name = decision.cycle, decision.node_name or ""
+        loan = None if cycle.view is self.view else loan_on(node_name, cycle, self.cluster)
+        self.view.add_pod(decision.pod, node_name, decision.claims)
         self.decisions.append(decision)
+        self.seats.append(Seat(decision.pod, node_name, loan))
 
     @property
     def harm(self) -> tuple[int, ...]:
@@ -90,6 +97,9 @@ class Drafter:
         self.effort = 0.0
         """In scheduling cycles."""
 
+    def blank(self, view: View) -> Draft:
+        return Draft(self._handle.cluster, view.overlay())
+
     async def decide(self, pod: Pod, view: View, fence: Fence) -> Decision:
         self.effort += 1
         self._fences[pod.uid] = fence
@@ -111,7 +121,7 @@ class Drafter:
         first = parts[0]
         has_topology = first.terms.required or first.terms.preferred
         if first.need <= _FEW and not (is_mixed or relief or has_topology):
-            return await self._walk(first, kinds[first.gang.id], Draft(view.overlay()), {})
+            return await self._walk(first, kinds[first.gang.id], self.blank(view), {})
         shapes = {key: await self._shapes(lists, view, relief) for key, lists in kinds.items()}
         parts = sorted(parts, key=lambda part: shapes[part.gang.id][0].hardness)
         result = await self._draft_all(parts, shapes, view, relief, packed=False)
@@ -132,7 +142,8 @@ class Drafter:
             open_to_it = now[~probe.verdicts.rejected()].sum() if probe.verdicts else 0
             hardness = int(open_to_it), *(-amount for _, amount in sorted(pod.requests.items()))
             potential = copies(pod, nodes, relief.room) if relief else now
-            shapes.append(Shape(pods, now, np.maximum(now, potential), hardness))
+            reserved = copies_lent(probe.cycle, self._handle.cluster).clip(0, now)
+            shapes.append(Shape(pods, now, np.maximum(now, potential), reserved, hardness))
         return sorted(shapes, key=lambda shape: shape.hardness)
 
     async def _draft_all(
@@ -144,7 +155,7 @@ class Drafter:
         *,
         packed: bool,
     ) -> Draft | Shortfall:
-        draft = Draft(view.overlay())
+        draft = self.blank(view)
         for part in parts:
             result = await self._draft_one(part, shapes[part.gang.id], draft, relief, packed)
             if isinstance(result, Shortfall):

@@ -7,19 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.plugins.coscheduling.holds import Hold, demand
-from scheduler.sdk import (
-    MAX_AMOUNT,
-    POD_SLOTS,
-    Amounts,
-    Code,
-    Cycle,
-    Mask,
-    Nodes,
-    Pod,
-    Rejected,
-    Rejections,
-    View,
-)
+from scheduler.plugins.coscheduling.loans import Loan
+from scheduler.sdk import MAX_AMOUNT, Amounts, Code, Mask, Nodes, Pod, Rejected, Rejections
 
 Domain = Mapping[str, str | None]
 """Node labels and their values. None stands for a value that no node has."""
@@ -30,8 +19,8 @@ class Fence(NamedTuple):
     holds: Sequence[Hold]
     node_name: str = ""
     """The only node to look at."""
-    exempt: Sequence[str] = ()
-    """The nodes on which the pod takes nothing from what is held."""
+    loans: Sequence[Loan] = ()
+    """What the pod is lent on nodes with held room."""
 
     def inside(self, nodes: Nodes) -> Mask:
         inside = np.ones(len(nodes), dtype=np.bool_)
@@ -51,7 +40,7 @@ class Fence(NamedTuple):
             rejections[Rejected(self._outside(), Code.UNRESOLVABLE)] = ~self.inside(nodes)
         for hold in self.holds:
             taken = ~self._leaves_enough(hold, pod, nodes)
-            for mask in hold.ports_taken(nodes, pod):
+            for mask in hold.clashes(nodes, pod):
                 taken |= mask
             rejections[Rejected(f"node(s) had room held for gang {hold.gang_id}")] = taken
         return rejections
@@ -62,8 +51,15 @@ class Fence(NamedTuple):
         enough = np.ones(len(nodes), dtype=np.bool_)
         for resource, wanted in demand(pod).items():
             ceiling = nodes.cached((versions, resource), partial(self._ceiling, hold, resource))
-            enough &= nodes.requested(resource) <= ceiling - wanted
-        return enough | nodes.named(self.exempt) if self.exempt else enough
+            fits = nodes.requested(resource) <= ceiling - wanted
+            if self.loans:
+                needs = [(loan, hold.needs_of(loan, resource)) for loan in self.loans]
+                fits &= ~nodes.named(loan.node_name for loan, need in needs if need)
+                fits |= nodes.named(
+                    loan.node_name for loan, need in needs if loan.left[resource] - need >= wanted
+                )
+            enough &= fits
+        return enough
 
     def _ceiling(self, hold: Hold, resource: str, nodes: Nodes) -> Amounts:
         """How much others may request on each node, as far as this hold is concerned."""
@@ -75,14 +71,3 @@ class Fence(NamedTuple):
             return f"node(s) didn't have the gang's topology label {unknown[0]}"
         where = ",".join(f"{key}={value}" for key, value in self.domain.items())
         return f"node(s) were outside the gang's domain {where}"
-
-
-def with_room_of_its_own(cycle: Cycle, cluster: View) -> Sequence[str]:
-    """The nodes on which a transformer gave the pod all it requests, as a Reservation does."""
-    if cycle.view is cluster or not cycle.pod.requests:
-        return ()
-    seen, real = cycle.view.nodes, cluster.nodes
-    given = [
-        seen.free(r) - real.free(r) >= n for r, n in demand(cycle.pod).items() if r != POD_SLOTS
-    ]
-    return [real[row].name for row in np.logical_and.reduce(given).nonzero()[0].tolist()]

@@ -8,9 +8,12 @@ import enum
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.plugins.coscheduling.loans import Loan
+from scheduler.plugins.coscheduling.repulsion import Repulsion
 from scheduler.sdk import (
     MAX_AMOUNT,
     POD_SLOTS,
@@ -34,6 +37,18 @@ def demand(pod: Pod) -> dict[str, int]:
     return {**{r: min(n, MAX_AMOUNT) for r, n in pod.requests.items()}, POD_SLOTS: 1}
 
 
+class Seat(NamedTuple):
+    pod: Pod
+    node_name: str
+    loan: Loan | None = None
+
+    @property
+    def claims(self) -> Counter[str]:
+        """Less what is lent, as its lender holds that already."""
+        lent = self.loan.left if self.loan else Counter[str]()
+        return Counter(self.pod.requests) - lent + Counter([POD_SLOTS, *_ports(self.pod)])
+
+
 @dataclass(eq=False)
 class Hold:
     gang_id: str
@@ -48,26 +63,43 @@ class Hold:
     evictions: Sequence[Eviction] = ()
     is_stale: bool = False
     """Its members or its nodes have changed since it was planned."""
-    seats: dict[str, tuple[Pod, str]] = field(default_factory=dict)
-    """Each member and its node, by UID."""
+    seats: dict[str, Seat] = field(default_factory=dict)
+    """By the member's UID."""
     amounts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """By node and resource."""
+    borrowed: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """What the members that a stand-in lends room to request, by its UID and resource."""
     version: object = field(default_factory=object)
     """A key for columns, which changes with the seats."""
+    _repulsion: Repulsion | None = None
 
-    def seat(self, pod: Pod, node_name: str) -> None:
-        self.unseat(pod.uid)
-        self.seats[pod.uid] = pod, node_name
-        self.amounts[node_name].update(_claims(pod))
-        self.version = object()
+    def seat(self, seat: Seat) -> None:
+        self.unseat(seat.pod.uid)
+        self.seats[seat.pod.uid] = seat
+        self.amounts[seat.node_name] += seat.claims
+        for lender in seat.loan.lenders if seat.loan else ():
+            self.borrowed[lender].update(seat.pod.requests)
+        self.version, self._repulsion = object(), None
 
     def unseat(self, uid: str) -> None:
         if seat := self.seats.pop(uid, None):
-            pod, node_name = seat
-            self.amounts[node_name] -= _claims(pod)
-            if not self.amounts[node_name]:
-                del self.amounts[node_name]
-            self.version = object()
+            self.amounts[seat.node_name] -= seat.claims
+            if not self.amounts[seat.node_name]:
+                del self.amounts[seat.node_name]
+            for lender in seat.loan.lenders if seat.loan else ():
+                self.borrowed[lender].subtract(seat.pod.requests)
+            self.version, self._repulsion = object(), None
+
+    @property
+    def repulsion(self) -> Repulsion:
+        if self._repulsion is None:
+            self._repulsion = Repulsion([(s.pod, s.node_name) for s in self.seats.values()])
+        return self._repulsion
+
+    def needs_of(self, loan: Loan, resource: str) -> int:
+        """How much of what another pod is lent the members count on too."""
+        shared = self.borrowed.keys() & loan.lenders.keys() if resource in loan.left else ()
+        return max((self.borrowed[lender][resource] for lender in shared), default=0)
 
     def column(self, nodes: Nodes, resource: str) -> Amounts:
         def build(everywhere: Nodes) -> Amounts:
@@ -76,8 +108,10 @@ class Hold:
 
         return nodes.cached((self.version, resource), build)
 
-    def ports_taken(self, nodes: Nodes, pod: Pod) -> Iterator[Mask]:
-        return (self.column(nodes, port) > 0 for port in _ports(pod))
+    def clashes(self, nodes: Nodes, pod: Pod) -> Iterator[Mask]:
+        """Where the pod would keep a member out whatever room there is."""
+        yield from (self.column(nodes, port) > 0 for port in _ports(pod))
+        yield from self.repulsion.barred(pod, nodes)
 
     def nodes_without_room(self, view: View) -> Iterator[str]:
         for name, amounts in self.amounts.items():
@@ -93,10 +127,6 @@ class Hold:
 def _ports(pod: Pod) -> list[str]:
     """Spelt so that they cannot be mistaken for resources."""
     return [f":{each.port}/{each.protocol}" for each in pod.host_ports]
-
-
-def _claims(pod: Pod) -> Counter[str]:
-    return Counter(demand(pod)) + Counter(_ports(pod))
 
 
 class Holds:

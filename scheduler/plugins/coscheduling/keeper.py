@@ -9,7 +9,7 @@ from typing import Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.gang import Gang, Stage, Waiting
-from scheduler.plugins.coscheduling.holds import Hold, Holds, Purpose
+from scheduler.plugins.coscheduling.holds import Hold, Holds, Purpose, Seat
 from scheduler.plugins.coscheduling.launch import Launch
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.quorum import Quorum, assess
@@ -188,7 +188,7 @@ class Keeper:
         gang.stage = quorum.stage  # without a wake-up, as the member is to serve its backoff
         hold = self.holds.of(gang.id)
         if quorum.is_half_bound and pod.uid in gang.pending:
-            self._keep_seat(gang, pod, node_name)
+            self.keep_seat(gang, Seat(gang.pending[pod.uid], node_name))
         elif hold and _has_no_use_for(hold, quorum):
             self.holds.release(hold)
 
@@ -225,8 +225,8 @@ class Keeper:
         launch.permit_if_all_may()
         return min(now + _PERMIT_POLL, launch.deadline) if launch.at_permit else launch.deadline
 
-    def _keep_seat(self, gang: Gang, pod: Pod, node_name: str) -> None:
-        """For a member whose bind failed, while those of the others did not."""
+    def keep_seat(self, gang: Gang, seat: Seat) -> None:
+        """For a member that is not bound, while others are."""
         assert gang.terms is not None
         now, wait = self._handle.now(), gang.wait
         wait.repair_until = wait.repair_until or now + gang.terms.timeout
@@ -235,10 +235,10 @@ class Keeper:
         hold = self.holds.of(gang.id)
         if hold is None:
             partners = gang.terms.partners
-            hold = Hold(gang.id, partners, Purpose.REPAIR, pod.priority, wait.repair_until)
+            hold = Hold(gang.id, partners, Purpose.REPAIR, seat.pod.priority, wait.repair_until)
             self.holds.add(hold)
             self.set_timer(gang, hold.until)
-        hold.seat(gang.pending[pod.uid], node_name)
+        hold.seat(seat)
 
 
 def _has_no_use_for(hold: Hold, quorum: Quorum) -> bool:

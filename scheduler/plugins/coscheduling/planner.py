@@ -9,7 +9,7 @@ from scheduler.plugins.coscheduling.fence import Fence
 from scheduler.plugins.coscheduling.gang import Gang, Stage
 from scheduler.plugins.coscheduling.keeper import Keeper
 from scheduler.plugins.coscheduling.launch import Launch
-from scheduler.plugins.coscheduling.quorum import Quorum, assess
+from scheduler.plugins.coscheduling.quorum import Part, Quorum, assess
 from scheduler.plugins.coscheduling.report import Metrics
 from scheduler.plugins.coscheduling.topology import settled_domain
 from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected
@@ -20,7 +20,11 @@ _EFFORT_TO_TELL: Final = 2
 
 
 class Planner:
-    def __init__(self, plugin: Plugin, keeper: Keeper, metrics: Metrics) -> None:
+    def __init__(
+        self, plugin: Plugin, keeper: Keeper, metrics: Metrics, peers: Mapping[str, "Planner"]
+    ) -> None:
+        """`peers` are those of all profiles, by name."""
+        self._peers = peers
         self._plugin = plugin
         self._handle = plugin.handle
         self._keeper = keeper
@@ -125,19 +129,36 @@ class Planner:
         keeper, terms = self._keeper, gang.terms
         first = next(iter(gang.pending.values()), None)
         is_own_turn = terms and heads_gang and heads_gang.id in terms.partners
-        if first and not (is_own_turn or _may_go_before(first, head)):
+        if first and not (is_own_turn or first.priority >= head.priority):
             return
         del keeper.half_bound[gang]
         quorum = assess(gang, keeper.gangs)
         if terms is None or gang.launch or not quorum.is_half_bound:
             return
-        if quorum.stage is Stage.STARTED:
+        if terms.scheduler_name != head.scheduler_name:
+            if peer := self._peers.get(terms.scheduler_name):
+                await peer._keep_room_for(gang, quorum)
+        elif quorum.stage is Stage.STARTED:
             others = [pod for pod in gang.pending.values() if pod.uid != head.uid]
             for pod in others[: max(terms.minimum - gang.credit - bool(is_own_turn), 0)]:
                 if not (await self._near_the_others(gang, pod) or await self._singly(gang, pod)):
                     return
         elif not is_own_turn:
             await self._together_if_it_fits(quorum)
+
+    async def _keep_room_for(self, gang: Gang, quorum: Quorum) -> None:
+        """In another profile's turn no member can be placed, but its room can be kept."""
+        keeper, terms = self._keeper, gang.terms
+        if terms is None or not gang.pending or keeper.holds.of(gang.id):
+            return
+        missing = min(terms.minimum - gang.credit, len(gang.pending))
+        quorum = quorum._replace(parts=quorum.parts or (Part(gang, terms, missing),))
+        members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
+        draft = await Attempt(self._handle, keeper, self.fences, quorum, members).place()
+        if isinstance(draft, Draft):
+            for seat in draft.seats:
+                keeper.keep_seat(gang, seat)
+            keeper.wake(gang)
 
     async def _together_if_it_fits(self, quorum: Quorum) -> None:
         """No member is taken before it fits, or it would share the fate of the pod at the head."""
@@ -152,7 +173,3 @@ class Planner:
         else:
             for part in quorum.parts:
                 self._keeper.wake(part.gang)
-
-
-def _may_go_before(member: Pod, head: Pod) -> bool:
-    return member.scheduler_name == head.scheduler_name and member.priority >= head.priority

@@ -1,15 +1,17 @@
 """The plugin's hooks. For a pod outside gangs, each costs a few look-ups in its labels."""
 
 import math
+from collections import ChainMap
 from collections.abc import Awaitable, Iterable, Set
 from typing import Any, ClassVar, Final
 
 from scheduler.plugins.coscheduling import status, victims
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
-from scheduler.plugins.coscheduling.fence import Fence, with_room_of_its_own
+from scheduler.plugins.coscheduling.fence import Fence
 from scheduler.plugins.coscheduling.gang import Gang, Stage
 from scheduler.plugins.coscheduling.keeper import Keeper, Timer
 from scheduler.plugins.coscheduling.launch import Launch
+from scheduler.plugins.coscheduling.loans import STAND_INS, loans_among
 from scheduler.plugins.coscheduling.objects import (
     FINISHED_PODS,
     KOORDINATOR_GROUPS,
@@ -29,6 +31,7 @@ from scheduler.sdk import (
     NODES,
     PODS,
     SKIP,
+    Change,
     ClusterEvent,
     Code,
     Cycle,
@@ -60,7 +63,10 @@ class _Shared:
     """The profiles compete for the same room, and of a summary they get one between them."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (PLUGINS_GROUPS,)
-    parts: tuple[Keeper, Roster, status.Recounts] | None = None
+
+    def __init__(self) -> None:
+        self.parts: tuple[Keeper, Roster, status.Recounts] | None = None
+        self.planners: dict[str, Planner] = {}
 
     def update(self, old: object, new: object) -> None:
         """The first instance's `on_change` does the work."""
@@ -69,7 +75,7 @@ class _Shared:
 class Coscheduling(Plugin):
     args: CoschedulingArgs
     watches = (PODS, NODES, FINISHED_PODS, PLUGINS_GROUPS, KOORDINATOR_GROUPS, DISRUPTION_BUDGETS)
-    tallies = (victims.MEMBERS, TERMINATING)
+    tallies = (victims.MEMBERS, TERMINATING, STAND_INS)
     node_local = True
     timeouts = {"pre_bind": math.inf}  # noqa: RUF012 (the gang's own timeout ends the wait)
 
@@ -83,7 +89,8 @@ class Coscheduling(Plugin):
         self._keeper, self._roster, self._recounts = shared.parts
         self._keeper.plugins[handle.profile_name] = self
         self._keeper.args[handle.profile_name] = args
-        self._planner = Planner(self, self._keeper, Metrics(handle, self._keeper))
+        self._planner = Planner(self, self._keeper, Metrics(handle, self._keeper), shared.planners)
+        shared.planners[handle.profile_name] = self._planner
 
     # The queue
 
@@ -99,7 +106,9 @@ class Coscheduling(Plugin):
 
     def wake_ups(self) -> Iterable[WakeUp]:
         """A member for which no node was found also wakes as the filters that it failed say."""
-        return [WakeUp(ITSELF)]
+        yield WakeUp(ITSELF)
+        if self.args.never_break_budgets:
+            yield WakeUp(DISRUPTION_BUDGETS, Change.UPDATED | Change.DELETED, self._may_now_evict)
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
         gang = self._gang(cycle.pod)
@@ -124,7 +133,8 @@ class Coscheduling(Plugin):
         if fence is None and not holds.all:
             return ()
         fence = fence or Fence({}, holds.against(pod.priority, ""))
-        return fence, [hold.version for hold in fence.holds], pod.host_ports
+        held = [(hold.version, hold.repulsion.rules_for(pod)) for hold in fence.holds]
+        return fence, held, pod.host_ports
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
         pod, keeper = cycle.pod, self._keeper
@@ -138,10 +148,12 @@ class Coscheduling(Plugin):
             required = [gang.terms.required] if gang and gang.terms else []
             domain = settled_domain(gang, required, cycle.view) if gang else {}
             holds = keeper.holds.against(pod.priority, gang.id if gang else "")
-            own = with_room_of_its_own(cycle, self.handle.cluster) if holds else ()
-            fence = Fence(domain, holds, exempt=own)
+            fence = Fence(domain, holds)
         if not any(fence):
             return SKIP
+        if fence.holds and cycle.view is not (cluster := self.handle.cluster):
+            held_nodes = ChainMap(*(hold.amounts for hold in fence.holds))
+            fence = fence._replace(loans=loans_among(held_nodes, cycle, cluster))
         cycle[_FENCE] = fence
         return {fence.node_name} if fence.node_name else None
 
@@ -198,6 +210,11 @@ class Coscheduling(Plugin):
     def gang(self, namespace: str, name: str) -> dict[str, Any] | None:
         gang = self._keeper.gangs.get(f"{namespace}/{name}")
         return describe(gang, self._keeper) if gang else None
+
+    def _may_now_evict(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
+        old, new = event.old, event.new
+        is_no_looser = old and new and old.spec == new.spec and not new.status.disruptions_allowed
+        return not is_no_looser and self._gang(pod) is not None
 
     def _gang(self, pod: Pod) -> Gang | None:
         gang = self._keeper.gangs.get(gang_of(pod))

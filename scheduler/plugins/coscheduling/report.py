@@ -57,7 +57,7 @@ def describe(gang: Gang, keeper: Keeper) -> dict[str, Any]:
         and {
             "purpose": str(hold.purpose),
             "until": format_time(hold.until),
-            "nodes": {pod.name: node_name for pod, node_name in hold.seats.values()},
+            "nodes": {seat.pod.name: seat.node_name for seat in hold.seats.values()},
             "waitsFor": [str(pod) for pod in hold.leaving],
         },
     }

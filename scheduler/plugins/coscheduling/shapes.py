@@ -33,6 +33,8 @@ class Shape:
     """At most so many fit on each node as it is."""
     potential: Amounts
     """The same, after making room."""
+    reserved: Amounts
+    """Those of `copies` that would be in room that is kept for them."""
     hardness: tuple[int, ...]
     """The hardest sorts first."""
 

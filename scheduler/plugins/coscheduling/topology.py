@@ -30,8 +30,9 @@ def settled_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str
 def candidates(
     part: Part, shapes: Sequence[Shape], view: View, aversion: Amounts | None
 ) -> Iterator[Candidate]:
-    """The tightest first. If all are too small, the last is the roomiest, to say what is lacking.
+    """The one with most reserved for the gang first, and otherwise the tightest.
 
+    If all are too small, the last is the roomiest, to say what is lacking.
     With an `aversion` for each node, room has to be made: then the emptiest domain is the best,
     and a mere preference is not worth it.
     """
@@ -72,9 +73,10 @@ def _ranked(
         return {key: nodes[rows[examples[index]]].labels[key] for key in keys}
 
     seats = np.sum([totals(each.potential).clip(max=len(each.pods)) for each in shapes], axis=0)
+    reserved = np.sum([totals(each.reserved).clip(max=len(each.pods)) for each in shapes], axis=0)
     room = totals(shapes[0].copies)
     # Members beyond the minimum come later, and must get into the same domain.
-    order = (room, -seats) if aversion is None else (-room, totals(aversion))
+    order = (room, -reserved, -seats) if aversion is None else (-room, totals(aversion))
     for index in np.lexsort(order).tolist():
         if seats[index] >= need:
             yield Candidate(labels_of(index), may_fit=True)

@@ -1,6 +1,6 @@
 """Which of its Reservations a pod would use on each node, if any."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Final, NamedTuple
@@ -34,6 +34,7 @@ class Options:
     doubtful: set[str] = field(default_factory=set)
     """Nodes on which the other filters see more room than the pod may use."""
     entries: Mapping[Entry, Use] = field(default_factory=dict)
+    nominees: Callable[[str], Sequence[Pod]] = lambda node_name: ()
     _view: View | None = None
     _worked_out: dict[str, Choice] = field(default_factory=dict)
 
@@ -105,6 +106,11 @@ class Options:
         reservation = entry.reservation
         if not reservation.restricted:
             return
+        for rival in self.nominees(reservation.held_node):  # it has evicted owners to get in
+            is_ahead = rival.priority >= pod.priority and rival.uid != pod.uid
+            if is_ahead and not rival.stand_in_of and reservation.is_owned_by(rival):
+                owners = {each.uid: each for each in (*use.owners, rival)}
+                use = Use.of(reservation, owners.values())
         for (name, reserved), used in zip(reservation.reserved.items(), use.allocated, strict=True):
             amount = wanted(pod.requests, name)
             is_limited = name in reservation.restricted and not self.args.ignores(name)

@@ -1,9 +1,11 @@
 """The annotation that ties a bound pod to its Reservation."""
 
+from typing import Final
+
 import msgspec
 
 from scheduler.plugins.reservation import names
-from scheduler.sdk import Frozen, Object, Pod
+from scheduler.sdk import Frozen, Object, Pod, Tally
 
 
 class _Link(Frozen, frozen=True):
@@ -27,3 +29,9 @@ def linked_uid(pod: Pod) -> str:
 def is_bound(placed: Pod) -> bool:
     """An assumed pod is still the pending one, which keeps its manifest."""
     return not placed.json
+
+
+LINKED: Final = Tally(
+    lambda pod: {None: 1} if names.ALLOCATED in pod.annotations and is_bound(pod) else None
+)
+"""How many bound pods say that they are in a Reservation."""

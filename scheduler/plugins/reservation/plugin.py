@@ -15,7 +15,7 @@ from scheduler.plugins.reservation.book import Book, Entry, Profile
 from scheduler.plugins.reservation.choice import Options
 from scheduler.plugins.reservation.describe import describe
 from scheduler.plugins.reservation.keeper import Keeper
-from scheduler.plugins.reservation.link import link_to, linked_uid
+from scheduler.plugins.reservation.link import LINKED, link_to, linked_uid
 from scheduler.plugins.reservation.objects import RESERVATIONS, uid_behind
 from scheduler.plugins.reservation.use import CLAIMS, Claim, Use
 from scheduler.plugins.reservation.wishes import Wishes, ports_clash
@@ -60,7 +60,7 @@ _CHOSEN: Final = Slot[Entry]("the pod's Reservation")
 
 class Reservation(Plugin):
     args: ReservationArgs
-    tallies = (CLAIMS, placing.POLICIES)
+    tallies = (CLAIMS, LINKED, placing.POLICIES, restore.VICTIMS)
     watches = (RESERVATIONS, PODS, NODES)
     node_local = True
     timeouts = MappingProxyType({"bind": math.inf})  # the room stays until the outcome is known
@@ -82,26 +82,30 @@ class Reservation(Plugin):
         pod, book = cycle.pod, self._book
         if pod.stand_in_of or names.AFFINITY in pod.annotations or book.by_owner.find(pod):
             return None
-        if cycle.view is not self._cache and restore.planned_uses(book, cycle.view):
+        if cycle.view is not self._cache and restore.planned_uses(book, cycle.view, self._cache):
             return None
         return bool(book.homes)
 
     def before_pre_filter(self, cycle: Cycle) -> Transformed | None:
         pod, view, book = cycle.pod, cycle.view, self._book
         owned = {} if pod.stand_in_of else book.by_owner.find(pod)
-        planned = {} if view is self._cache else restore.planned_uses(book, view)
+        planned = {} if view is self._cache else restore.planned_uses(book, view, self._cache)
         own: dict[Entry, Use] = {}
         if owned or (names.AFFINITY in pod.annotations and not pod.stand_in_of):
             wishes = Wishes.of(pod)
             own, objections = restore.usable(owned, planned, wishes, view)
             cycle[_OPTIONS] = options = Options(book, self.args, wishes.affinity)
+            options.nominees = self.handle.nominated_pods
             options.offer(pod, own)
             counts = [*objections.items(), ("matched owner total", len(owned))]
             cycle[_OBJECTIONS] = ", ".join(f"{n} Reservation(s) {what}" for what, n in counts)
         if not (own or planned):
             return None
         homes = [entry.reservation.status.node_name for entry in own]
-        return Transformed(view=restore.restored(view, own, planned), try_first=homes)
+        restored = restore.restored(view, own, planned)
+        if own:
+            restore.overlook_victims(restored, pod, cycle[_OPTIONS], self._cache)
+        return Transformed(view=restored, try_first=homes)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
         options = cycle.get(_OPTIONS)

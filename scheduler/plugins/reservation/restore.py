@@ -2,19 +2,32 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Final
 
 from scheduler.plugins.reservation.book import Book, Entry
+from scheduler.plugins.reservation.choice import Options
+from scheduler.plugins.reservation.link import LINKED
 from scheduler.plugins.reservation.use import CLAIMS, Use, holder_of
 from scheduler.plugins.reservation.wishes import Wishes
-from scheduler.sdk import View
+from scheduler.sdk import Overlay, Pod, Tally, View
+
+VICTIMS: Final = Tally(lambda pod: {None: 1} if pod.preempted and pod.terminating else None)
 
 
-def planned_uses(book: Book, view: View) -> dict[Entry, Use]:
-    """The Reservations to which a plan has added owners that the cache does not have yet."""
-    claims = [claim for claim in view.keys(CLAIMS) if claim.pod_uid not in book.homes]
+def planned_uses(book: Book, view: View, cache: View) -> dict[Entry, Use]:
+    """The Reservations to which a plan has added owners, or from which it has taken some."""
+    if view is cache or not book.on_node:
+        return {}
+    claims = set(view.keys(CLAIMS)).symmetric_difference(cache.keys(CLAIMS))
+    touched = set(filter(None, (book.entries.get(claim.reservation_uid) for claim in claims)))
+    if book.homes:
+        nodes = view.nodes
+        has_fewer = nodes.tally(LINKED, None) < cache.nodes.tally(LINKED, None)
+        for row in has_fewer.nonzero()[0].tolist():
+            touched.update(book.holding_on(nodes[row].name))
     uses = {}
-    for uid in dict.fromkeys(claim.reservation_uid for claim in claims):
-        if (entry := book.entries.get(uid)) and (node_name := entry.reservation.held_node):
+    for entry in touched:
+        if node_name := entry.reservation.held_node:
             uses[entry] = entry.use_in(view, {pod.uid: pod for pod in view.pods_on(node_name)})
     return uses
 
@@ -36,11 +49,29 @@ def usable(
     return uses, objections
 
 
-def restored(view: View, own: Mapping[Entry, Use], planned: Mapping[Entry, Use]) -> View:
-    """Without the stand-ins of `own`, and with the others shrunk by what a plan has taken."""
+def restored(view: View, own: Mapping[Entry, Use], planned: Mapping[Entry, Use]) -> Overlay:
+    """Without the stand-ins of `own`, and with the others fitted to their planned use."""
     kin = next((entry.reservation.terms.owners for entry in own), None)
     overlay = view.without([entry.reservation.stand_in for entry in own], key=kin)
     for entry, use in planned.items():
         if entry not in own:
             overlay.add_pod(holder_of(entry.reservation, use), entry.reservation.held_node)
     return overlay
+
+
+def overlook_victims(overlay: Overlay, pod: Pod, options: Options, cache: View) -> None:
+    """Victims and their preemptor count at once, which would shut an owner out of its own room."""
+    for node_name in cache.tally(VICTIMS, None):
+        choice = options.plain.get(node_name)
+        if choice is None or choice.entry is None:
+            continue
+        left = options.entries[choice.entry].left
+        safe = {
+            name
+            for name, amount in pod.requests.items()
+            if amount <= left.get(name, 0) and cache.free(node_name, name) >= 0
+        }
+        for other in overlay.pods_on(node_name):
+            if other.preempted and other.terminating:
+                rest = {name: n for name, n in other.requests.items() if name not in safe}
+                overlay.add_pod(other.replace(requests=rest), node_name)

@@ -1,0 +1,55 @@
+"""Room that a pod is lent by having stand-ins taken out of its view, as a Reservation does."""
+
+from collections import Counter
+from collections.abc import Container, Mapping
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from scheduler.sdk import Amounts, Cycle, Pod, Tally, View
+
+_NUMBER: Final = ""
+STAND_INS: Final = Tally(lambda pod: {_NUMBER: 1, **pod.requests} if pod.stand_in_of else None)
+"""How many there are, and what they hold by resource."""
+
+
+class Loan(NamedTuple):
+    node_name: str
+    lenders: Mapping[str, Pod]
+    """The stand-ins, by UID."""
+    left: Counter[str]
+    """Of each resource that they name, what the earlier pods of a plan have not taken."""
+
+
+def loan_on(node_name: str, cycle: Cycle, cluster: View) -> Loan | None:
+    real = {pod.uid: pod for pod in cluster.pods_on(node_name)}
+    seen = {pod.uid: pod for pod in cycle.view.pods_on(node_name)}
+    lenders = {uid: pod for uid, pod in real.items() if pod.stand_in_of and uid not in seen}
+    if not lenders:
+        return None
+    had = [pod for pod in real.values() if pod.stand_in_of]
+    taken = [pod for pod in seen.values() if pod.stand_in_of or pod.uid not in real]
+    left = Counter[str]()
+    for resource in {name for pod in lenders.values() for name in pod.requests}:
+        before, after = (sum(p.requests.get(resource, 0) for p in pods) for pods in (had, taken))
+        left[resource] = max(before - after, 0)
+    return Loan(node_name, lenders, left)
+
+
+def loans_among(node_names: Container[str], cycle: Cycle, cluster: View) -> list[Loan]:
+    nodes = cluster.nodes
+    names = (nodes[row].name for row in _lent(_NUMBER, cycle, cluster).nonzero()[0].tolist())
+    loans = (loan_on(name, cycle, cluster) for name in names if name in node_names)
+    return list(filter(None, loans))
+
+
+def copies_lent(cycle: Cycle, cluster: View) -> Amounts:
+    """For about how many such pods each node lends room."""
+    most = np.zeros(len(cluster.nodes), dtype=np.int64)
+    for resource, wanted in cycle.pod.requests.items():
+        most = np.maximum(most, (_lent(resource, cycle, cluster) / wanted).astype(np.int64))
+    return most
+
+
+def _lent(key: str, cycle: Cycle, cluster: View) -> Amounts:
+    return cluster.nodes.tally(STAND_INS, key) - cycle.view.nodes.tally(STAND_INS, key)
