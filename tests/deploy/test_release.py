@@ -15,7 +15,7 @@ from scheduler.sandbox.manifests import definition, node, pod, priority_class
 from tests.plugins.volumes import storage
 from tests.support import containers
 from tests.support.extender import ExtenderServer, keeping, offered
-from tests.support.helm import NAMESPACE, ROOT, install
+from tests.support.helm import NAMESPACE, ROOT, allows, install
 from tests.support.kubectl import PODS, condition, events, node_of
 from tests.support.waiting import wait_until
 
@@ -67,13 +67,6 @@ def refusals(cluster):
     metrics = subprocess.check_output([*command, "get", "--raw=/metrics"], text=True)
     counts = re.findall(r'^authorization_attempts_total\{result="(.*)"\} (.*)', metrics, re.M)
     return sum(float(count) for result, count in counts if result != "allowed")
-
-
-def allows(cluster, verb, resource, **attributes):
-    wish = {"verb": verb, "resource": resource, "namespace": NAMESPACE, **attributes}
-    review = {"user": f"system:serviceaccount:{NAMESPACE}:berth", "resourceAttributes": wish}
-    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    return cluster.api.request("POST", path, {"spec": review})["status"]["allowed"]
 
 
 @pytest.fixture(scope="module")

@@ -47,13 +47,15 @@ class Probe(Plugin):
         scheduler = self.handle._scheduler
         cache, entries = scheduler.cache, scheduler.queue._entries.values()
         nodes = list(cache.nodes)
+        placed = (each.pod for each in cache._ledger.own.values())
         return {
+            "profiles": list(scheduler.profiles),
             "assumed": [cache.pod(uid).name for uid in cache.assumed],
             "waiting": [each.pod.name for each in self.handle.waiting_pods()],
             "in flight": [each.pod.name for each in entries if each.state is State.IN_FLIGHT],
             "binding cycles": len(scheduler.bindings),
             "nodes": _versions(nodes),
-            "placed": _versions(each.pod for each in cache._ledger.own.values()),
+            "placed": _versions(pod for pod in placed if not pod.stand_in_of),
             "queued": _versions(each.pod for each in entries),
             "free": {n.name: [cache.free(n.name, r) for r in ("cpu", "pods")] for n in nodes},
             "stores": {

@@ -19,6 +19,7 @@ def test_each_planted_fault_is_named(cluster):
     api = cluster.api
     a, bound, big = api.create_all([NODE, pod("bound", cpu=1, nodeName="a"), pod("big", cpu=2)])
     sound = {
+        "profiles": ["berth"],
         "assumed": [],
         "waiting": [],
         "in flight": [],

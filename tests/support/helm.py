@@ -38,6 +38,14 @@ def render(values=None, release="berth"):
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
 
 
+def allows(cluster, verb, resource, **attributes):
+    """Whether the release's ServiceAccount has this right."""
+    wish = {"verb": verb, "resource": resource, "namespace": NAMESPACE, **attributes}
+    review = {"user": f"system:serviceaccount:{NAMESPACE}:berth", "resourceAttributes": wish}
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    return cluster.api.request("POST", path, {"spec": review})["status"]["allowed"]
+
+
 def install(cluster, values=None, release="berth"):
     """Installs or upgrades, in a namespace that admits only `restricted` pods."""
     if not cluster.api.list("/api/v1/namespaces", fieldSelector=f"metadata.name={NAMESPACE}"):

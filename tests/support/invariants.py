@@ -1,28 +1,33 @@
 """What must hold once a fault is over. Each check yields its complaints."""
 
 from scheduler.model.errors import ApiError
-from tests.support.history import fit, left_by, name_of, pods_on, uid_of
+from tests.support.history import name_of, uid_of
+from tests.support.room import free_room, has_room
+
+RESERVATIONS = "/apis/scheduling.koordinator.sh/v1alpha1/reservations"
 
 
 def violations(api, state):
     """`state` is what the daemon's Probe plugin serves."""
     nodes, pods = api.list("/api/v1/nodes"), api.list("/api/v1/pods")
-    found = [*_unbound(nodes, pods), *_unfinished(state), *_stale(state, nodes, pods)]
+    ours = (pod for pod in pods if pod["spec"]["schedulerName"] in state["profiles"])
+    pending = [pod for pod in ours if not pod["spec"].get("nodeName")]
+    free = free_room(nodes, pods, _listed(api, RESERVATIONS))
+    found = [
+        *_unbound(nodes, pending, free),
+        *_unfinished(state),
+        *_stale(state, nodes, pods, pending, free),
+    ]
     return found or [*_stale_stores(api, state)]  # these take a list each
 
 
-def _pending(pods):
-    ours = (pod for pod in pods if pod["spec"]["schedulerName"] == "berth")
-    return [pod for pod in ours if not pod["spec"].get("nodeName")]
-
-
-def _unbound(nodes, pods):
-    for pod in _pending(pods):
+def _unbound(nodes, pending, free):
+    for pod in pending:
         for node in nodes:
             suits = (
                 pod["spec"].get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
             )
-            if suits and fit([pod, *pods_on(name_of(node), pods)], node):
+            if suits and has_room(free[name_of(node)], pod):
                 yield f"pod {name_of(pod)} is not bound, but fits {name_of(node)}"
 
 
@@ -34,13 +39,12 @@ def _unfinished(state):
         yield f"{state['binding cycles']} binding cycles still run"
 
 
-def _stale(state, nodes, pods):
+def _stale(state, nodes, pods, pending, free):
     bound = [pod for pod in pods if pod["spec"].get("nodeName")]
-    free = {name_of(node): left_by(pods_on(name_of(node), pods), node) for node in nodes}
     listed = {
         "nodes": _versions(nodes),
         "placed": _versions(bound),
-        "queued": _versions(_pending(pods)),
+        "queued": _versions(pending),
         "free": {name: [left["cpu"], left["pods"]] for name, left in free.items()},
     }
     for part, truth in listed.items():
@@ -49,13 +53,16 @@ def _stale(state, nodes, pods):
 
 def _stale_stores(api, state):
     for path, cached in state["stores"].items():
-        try:
-            objects = api.list(path)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            objects = []
-        yield from _differences(path, cached, _versions(objects))
+        yield from _differences(path, cached, _versions(_listed(api, path)))
+
+
+def _listed(api, path):
+    try:
+        return api.list(path)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return []
 
 
 def _versions(objects):

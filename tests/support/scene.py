@@ -70,6 +70,7 @@ class Berth:
 class Scene(ExitStack):
     def __init__(self, cluster, folder, seed):
         super().__init__()
+        self.seed = seed
         self.cluster = cluster
         self.api = cluster.api
         self.history = History(self.api)
@@ -90,8 +91,6 @@ class Scene(ExitStack):
         self.binds_go_on()
 
     def berth(self, *, lease=LONG_LEASE, token=None, plugins=()):
-        proxy, ports = self.enter_context(Proxy(self.cluster)), Ports()
-        self.callback(ports.release)
         enabled = [{"name": name} for name in ("Probe", *plugins)]
         documents = [
             {
@@ -109,6 +108,11 @@ class Scene(ExitStack):
         ]
         config = self._folder / f"berth-{len(self.daemons)}.yaml"
         config.write_text(yaml.safe_dump_all(documents))
+        return self.run(config, token)
+
+    def run(self, config, token):
+        proxy, ports = self.enter_context(Proxy(self.cluster)), Ports()
+        self.callback(ports.release)
         kubeconfig = proxy.write_kubeconfig(proxy.kubeconfig, token=token)
         debug = f"{HOST}:{ports.claim()}"
         flags = f"--config={config}", f"--kubeconfig={kubeconfig}", f"--debug-listen={debug}"
