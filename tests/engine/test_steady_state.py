@@ -98,7 +98,7 @@ def come_and_go(run, numbers):
         run.run_for(15)
         gone = [run.store.delete(Key.of(each)) for each in stored[:: (-1) ** number]]
         assert sum("nodeName" in each.get("spec", {}) for each in gone) == 3
-        run.run_for(60)  # a round outlasts the hour for which preemptors are remembered
+        run.run_for(60)
 
 
 def test_tenants_that_have_gone_leave_nothing_behind(run):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scheduler.plugins.default_preemption import history
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import ApiError, Rejected
 from tests.support.harness import Harness, merged
@@ -281,3 +282,14 @@ async def test_the_array_shortcuts_never_change_the_outcome(placed, cpu, rule):
         async with harness:
             outcomes.append((harness.reports, evicted(harness)))
     assert outcomes[0] == outcomes[1]
+
+
+def test_only_recent_preemptors_are_remembered(monkeypatch):
+    monkeypatch.setattr(history, "_MOST_KEPT", 2)
+    known = history.History()
+    assert known.of("evicted nothing", 0) is not known.of("evicted nothing", 0)
+    for uid in "abc":
+        known.keep(uid, history.Past(0, times_robbed=1), 0)
+    assert [known.of(uid, 0).times_robbed for uid in "abc"] == [0, 1, 1]
+    known.of("c", 3601)
+    assert [known.of(uid, 3601).times_robbed for uid in "bc"] == [0, 1]

@@ -6,6 +6,7 @@ from typing import Final
 from scheduler.sdk import Eviction
 
 _FORGET_AFTER: Final = 3600
+_MOST_KEPT: Final = 10_000
 
 
 @dataclass
@@ -27,9 +28,18 @@ class History:
         self._by_uid: dict[str, Past] = {}  # the least recently seen first
 
     def of(self, uid: str, now: float) -> Past:
-        past = self._by_uid.pop(uid, None) or Past(now)
-        past.last_seen = now
-        self._by_uid[uid] = past
-        while self._by_uid[oldest := next(iter(self._by_uid))].last_seen < now - _FORGET_AFTER:
-            del self._by_uid[oldest]
+        """A blank one, which is not kept, for a pod that has evicted nothing."""
+        if (past := self._by_uid.get(uid)) is None:
+            return Past(now)
+        self.keep(uid, past, now)
         return past
+
+    def keep(self, uid: str, past: Past, now: float) -> None:
+        past.last_seen = now
+        self._by_uid.pop(uid, None)
+        self._by_uid[uid] = past
+        while True:
+            oldest, its_past = next(iter(self._by_uid.items()))
+            if len(self._by_uid) <= _MOST_KEPT and now - its_past.last_seen <= _FORGET_AFTER:
+                return
+            del self._by_uid[oldest]

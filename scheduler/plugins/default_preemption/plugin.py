@@ -83,6 +83,7 @@ class DefaultPreemption(Plugin):
         best = search.options[0]
         past.eviction = self.handle.evict(decision.pod, best)
         past.neighbours = frozenset(pod.uid for pod in cycle.view.pods_on(best.node_name))
+        self._history.keep(cycle.pod.uid, past, self.handle.now())
         self._look_again(cycle.pod, self.handle.now() + _OVERDUE_AFTER)
         return Nomination(best.node_name)
 
