@@ -123,8 +123,7 @@ class Informer:
                 self.is_served = False
                 log.info("%s in %s are off until they are installed", kind.plural, kind.api_version)
             self._version = ""
-            for gone in self._ledger.missing_from(set()):
-                self._ledger.delete(gone)
+            await self._delete_all_but(set())
             self.synced.set()
             await asyncio.sleep(ABSENCE_PERIOD)
         if not self.is_served:
@@ -195,14 +194,18 @@ class Informer:
                         await self._give_way()
                     unchanged = relisting and self._ledger.has(identity := identify(raw))
                     listed.add((identity if unchanged else self._ledger.put(raw)).uid)
-        for count, gone in enumerate(self._ledger.missing_from(listed)):
-            if count % _AT_ONCE == 0:
-                await self._give_way()
-            self._ledger.delete(gone)
+        if relisting:
+            await self._delete_all_but(listed)
         if self._lists:
             self._lists.list_ended(self.kind)
         self._version = page.metadata.resource_version
         self._worked_at = time.monotonic()
+
+    async def _delete_all_but(self, listed: set[str]) -> None:
+        for part in self._ledger.missing_from(listed):
+            await self._give_way()
+            for gone in part:
+                self._ledger.delete(gone)
 
     async def _give_way(self) -> None:
         await asyncio.sleep(0)

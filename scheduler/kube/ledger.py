@@ -1,16 +1,20 @@
 """What an informer has told its sink, so that after a gap it can tell it only what changed."""
 
 import logging
-from collections.abc import Set
-from typing import Any
+from collections.abc import Iterator, Set
+from itertools import chain
+from typing import Any, Final
 
 import msgspec
 
 from scheduler.engine.ports import Sink
 from scheduler.kube.retry import one_line
+from scheduler.model.glance import glance_at
 from scheduler.model.kind import Json, Kind, Object
 
 log = logging.getLogger(__name__)
+
+_SEARCHED_AT_ONCE: Final = 500
 
 
 class _Metadata(Object, frozen=True, kw_only=True, gc=False, rename="camel"):
@@ -25,14 +29,22 @@ class _Envelope(msgspec.Struct, gc=False):
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
+class _Known(Object, frozen=True, kw_only=True):
+    digest: int | None
+
+
 def identify(raw: Json) -> Object:
-    return _identity(_decode_envelope(raw).metadata)
+    return _decode_envelope(raw).metadata
 
 
-def _identity(obj: Object) -> Object:
-    """Shares the object's strings, so that it adds only 48 bytes to what the sink keeps."""
-    return Object(
-        name=obj.name, namespace=obj.namespace, uid=obj.uid, resource_version=obj.resource_version
+def _known(obj: Object, digest: int | None) -> _Known:
+    """Shares the object's strings, so that it adds little to what the sink keeps."""
+    return _Known(
+        name=obj.name,
+        namespace=obj.namespace,
+        uid=obj.uid,
+        resource_version=obj.resource_version,
+        digest=digest,
     )
 
 
@@ -40,23 +52,30 @@ class Ledger:
     def __init__(self, kind: Kind[Any], sink: Sink) -> None:
         self._kind = kind
         self._sink = sink
-        self._namespaces: dict[str, dict[str, Object]] = {}
+        self._namespaces: dict[str, dict[str, _Known]] = {}
         self._unreadable: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._namespaces)
 
     def has(self, identity: Object) -> bool:
-        """Whether the sink holds this very version."""
-        return self._find(identity) == identity
+        """Whether this very version has been put."""
+        known = self._find(identity)
+        return known is not None and known == _known(identity, known.digest)
 
     def put(self, raw: Json) -> Object:
-        """Delivers an object, and returns its identity even if the rest cannot be read."""
+        """Delivers an object, unless it is a routine report. Returns its identity in any case."""
+        glance = glance_at(self._kind, raw)
+        digest = glance.digest if glance else None
+        if glance and digest and (known := self._find(glance)) and known.digest == digest:
+            known = msgspec.structs.replace(known, resource_version=glance.resource_version)
+            self._namespaces[known.namespace][known.name] = known
+            return known
         try:
-            obj = self._kind.decode(raw)
+            obj = glance.decode() if glance else self._kind.decode(raw)
         except Exception as error:  # a kind's decoder may be a plugin's
             return self._skip(identify(raw), error)
-        identity = _identity(obj) if obj.uid and obj.resource_version else identify(raw)
+        identity = _known(obj if obj.uid and obj.resource_version else identify(raw), digest)
         self._unreadable.discard(identity.uid)
         known = self._find(identity)
         if known is not None and known.uid != identity.uid:
@@ -76,17 +95,16 @@ class Ledger:
             del self._namespaces[known.namespace]
         self._sink.delete(self._kind, known)
 
-    def missing_from(self, listed: Set[str]) -> list[Object]:
-        """What the sink holds beyond the UIDs of a complete list."""
+    def missing_from(self, listed: Set[str]) -> Iterator[list[Object]]:
+        """What the sink holds beyond the UIDs of a complete list, a part at a time."""
         self._unreadable &= listed
-        return [
-            known
-            for names in self._namespaces.values()
-            for known in names.values()
-            if known.uid not in listed
-        ]
+        held = list(chain.from_iterable(names.values() for names in self._namespaces.values()))
+        for start in range(0, len(held), _SEARCHED_AT_ONCE):
+            yield [
+                each for each in held[start : start + _SEARCHED_AT_ONCE] if each.uid not in listed
+            ]
 
-    def _find(self, identity: Object) -> Object | None:
+    def _find(self, identity: Object) -> _Known | None:
         names = self._namespaces.get(identity.namespace)
         return names.get(identity.name) if names else None
 

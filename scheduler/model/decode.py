@@ -19,6 +19,8 @@ from scheduler.model.volume import affects_placement
 
 T = TypeVar("T")
 
+CONDITIONS_READ: Final = {"PodScheduled", "Initialized", "DisruptionTarget", "PodResizePending"}
+
 _POD = msgspec.json.Decoder(wire.Pod)
 _NODE = msgspec.json.Decoder(wire.Node)
 _SECTIONS = msgspec.json.Decoder(wire.Sections)
@@ -27,10 +29,10 @@ _SECTIONS = msgspec.json.Decoder(wire.Sections)
 def decode_pod(data: Json) -> Pod:
     """A field that cannot be read is left out and named in `problem`: the rest still counts."""
     try:
-        return _pod(_POD.decode(data), data, "")
+        return build_pod(_POD.decode(data), data)
     except (ValueError, msgspec.ValidationError):
         readable, problem = salvage(data, wire.Pod)
-        return _pod(readable, data, problem)
+        return build_pod(readable, data, problem)
 
 
 def decode_node(data: Json) -> Node:
@@ -48,9 +50,9 @@ PODS: Final = Kind(
 NODES: Final = Kind("v1", "Node", "nodes", decode_node)
 
 
-def _pod(pod: wire.Pod, data: Json, problem: str) -> Pod:
+def build_pod(pod: wire.Pod, data: Json, problem: str = "") -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
-    conditions = {condition.type: condition for condition in status.conditions}
+    conditions = {each.type: each for each in status.conditions if each.type in CONDITIONS_READ}
     disruption = conditions.get("DisruptionTarget")
     needs = needs_of(pod, conditions.get("PodResizePending"))
     scheduled = conditions.get("PodScheduled")

@@ -1,5 +1,7 @@
 """Immutable building blocks. The cache and every plugin share objects, so none may change."""
 
+import ctypes
+import gc
 from collections.abc import Mapping
 from typing import Any, Final, NoReturn, TypeVar
 
@@ -40,10 +42,22 @@ def empty() -> Mapping[Any, Any]:
     return EMPTY
 
 
+_hide_from_collector: Final = ctypes.PYFUNCTYPE(None, ctypes.py_object)(
+    ("PyObject_GC_UnTrack", ctypes.pythonapi)
+)
+"""Python does this for a dict of strings and numbers, which is in no cycle, but not for a subclass.
+Left to be visited, the annotations of 150,000 pods stall the loop for over 100 ms."""
+
+
 def freeze(mapping: Mapping[K, V]) -> Mapping[K, V]:
     if type(mapping) is FrozenMap:
         return mapping
-    return FrozenMap(mapping) if mapping else EMPTY
+    if not mapping:
+        return EMPTY
+    frozen = FrozenMap(mapping)
+    if not gc.is_tracked(mapping):
+        _hide_from_collector(frozen)
+    return frozen
 
 
 class Frozen(msgspec.Struct, frozen=True, rename="camel", gc=False):

@@ -75,6 +75,28 @@ async def test_it_lists_in_pages_and_then_watches(cluster, proxy, follow, new_po
     assert sink.objects["a"].labels == {"changed": "x"}
 
 
+async def test_a_routine_report_moves_the_version_and_delivers_nothing(
+    cluster, client, background, new_pod
+):
+    def report(ready, **more):
+        conditions = [{"type": "Ready", "status": ready}]
+        status = {"startTime": "2030-01-01T00:00:00Z", "conditions": conditions, **more}
+        return cluster.api.patch(POD + "a/status", {"status": status})["metadata"]
+
+    new_pod("a")
+    report("False")
+    follower = Informer(client, PODS, sink := Recorder())
+    background(follower.run())
+    await eventually(follower.synced.is_set, "the first sync")
+    version = int(report("True")["resourceVersion"])
+    await eventually(lambda: follower.version >= version, "the report")
+    assert sink.calls == ["put a"]
+    report("True", phase="Running")
+    cluster.api.delete(POD + "a")
+    await sink.sees("delete a")
+    assert sink.calls[:2] == ["put a", "put a"]
+
+
 async def test_it_reads_nothing_more_while_the_sink_is_full(follow, new_pod):
     sink, other = await follow(), await follow()
     sink.room.clear()
