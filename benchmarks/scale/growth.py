@@ -2,11 +2,12 @@
 
 import gc
 import os
+import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from multiprocessing import get_context
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import click
 import msgspec
@@ -22,6 +23,8 @@ from scheduler.sandbox import manifests
 from scheduler.sandbox.api import Object
 from scheduler.sdk import NODES, PODS, Kind
 
+_ROUNDS: Final = 5
+
 
 class Size(NamedTuple):
     nodes: int
@@ -33,7 +36,7 @@ class Size(NamedTuple):
 
 @click.command()
 @click.option("--nodes", type=click.IntRange(min=100), default=5000, help="The middle size.")
-@click.option("--pods", type=COUNT, default=2000, help="Pods that are timed.")
+@click.option("--pods", type=COUNT, default=1000, help="Pods in each timed round.")
 def growth(nodes: int, pods: int) -> None:
     """Time per pod and memory, as each part of the cluster grows tenfold."""
     for count in (nodes // 10, nodes, nodes * 10):
@@ -62,7 +65,8 @@ def _measure(size: Size, pods: int) -> tuple[float, float]:
         _place(run, "warm", 10)
         memory = resident_mib(os.getpid()) - empty
         gc.freeze()  # as the daemon does
-        return _place(run, "timed", pods) / pods, memory
+        rounds = [_place(run, f"timed-{number}", pods) for number in range(_ROUNDS)]
+        return statistics.median(rounds) / pods, memory
 
 
 def _fill(run: OfflineRun, size: Size) -> None:
