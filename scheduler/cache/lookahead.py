@@ -1,32 +1,31 @@
 """`Nodes` as they would be if each had further copies of one pod."""
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
 from scheduler.cache.layer import Layer
+from scheduler.cache.ledger import Placed
 from scheduler.cache.rows import A, saturated, saturated_sum
 from scheduler.cache.selection import Selection
-from scheduler.sdk import MAX_AMOUNT, Amounts, Nodes, Tally
+from scheduler.sdk import MAX_AMOUNT, Amounts, Nodes, PodQuery, Tally
 from scheduler.sdk.tally import K
 
 
 class Lookahead(Selection):
-    """Only tallies show the copies, and with them `requested`, `free` and `evictable`."""
+    """`count_pods` and tallies show the copies, and with those `requested`, `free`, `evictable`."""
 
     imagined_pods: Amounts
 
-    def __init__(
-        self,
-        view: Layer,
-        rows: Amounts,
-        copies: Amounts,
-        entries: Mapping[Tally[Any], Mapping[Any, int]],
-    ) -> None:
+    def __init__(self, view: Layer, rows: Amounts, copies: Amounts, original: Placed) -> None:
         super().__init__(view, view.select(rows).rows)
         self.imagined_pods = copies
-        self._entries = entries
+        self._pod = original.pod
+        self._entries = view.ledger.by_tally(original)
+
+    def count_pods(self, query: PodQuery) -> Amounts:
+        column = super().count_pods(query)
+        return column + self.imagined_pods if query.matches(self._pod) else column
 
     def tally(self, tally: Tally[K], key: K) -> Amounts:
         column = super().tally(tally, key)

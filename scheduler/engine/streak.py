@@ -8,6 +8,7 @@ The next decision is then the last one, with the chosen node moved on by a step.
 import random
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import starmap
 from typing import Final, NamedTuple, cast
 
@@ -113,11 +114,11 @@ class Streak:
 
     def _look_ahead(self, placed: Placed, depth: int) -> _Step:
         view, cycle = self._view, copy_for(self._pod, self._cycle)
-        rows, entries = self._verdicts.feasible, view.ledger.by_tally(placed)
+        rows = self._verdicts.feasible
         copies = np.full(len(view.table.nodes), depth)
         copies[list(self._copies)] -= list(self._copies.values())
 
-        nodes = Lookahead(view, rows, copies[rows], entries)
+        nodes = Lookahead(view, rows, copies[rows], placed)
         took_part = {each.plugin for each in self._verdicts.results}
         rejections, is_rejected = [], np.zeros(len(copies), dtype=np.bool_)
         for hook in self._profile.array_filters:
@@ -128,8 +129,8 @@ class Streak:
                 is_rejected |= everywhere
 
         rows, raw = rows[~is_rejected[rows]], []
-        nodes = Lookahead(view, rows, copies[rows], entries)
-        for scorer in self._scorers() if len(rows) else ():
+        nodes = Lookahead(view, rows, copies[rows], placed)
+        for scorer in self._scorers if len(rows) else ():
             scores = scoring.run(scorer, cycle, nodes).raw
             compact = scores if scorer.normalize else scores.astype(np.int8)
             raw.append(_spread_out(compact, rows, len(copies)))
@@ -143,11 +144,14 @@ class Streak:
         for index, old in enumerate(self._scores):
             if change := step.raw[index].item(row) - old.raw.item(position):
                 raw = _with_more(old.raw, position, change)
-                self._scores[index] = ScoreResult(old.plugin, old.weight, raw, raw)
-                gain += change * old.weight
-                sways_others |= old.normalized is not old.raw
+                if old.normalized is old.raw:
+                    self._scores[index] = ScoreResult(old.plugin, old.weight, raw, raw)
+                    gain += change * old.weight
+                else:
+                    self._scores[index] = self._normalized(self._scorers[index], raw)
+                    sways_others = True
         if sways_others:
-            self._normalize([each.raw for each in self._scores])
+            self._add_up()
         elif gain:
             self._totals = _with_more(self._totals, position, gain)
             if gain > 0:
@@ -168,17 +172,22 @@ class Streak:
         if len(feasible) < 2:
             return False
         self._verdicts = Verdicts(names, list(starmap(FilterResult, results.items())), feasible)
-        self._normalize([np.delete(each.raw, self._position) for each in self._scores])
+        self._scores = [
+            self._normalized(scorer, np.delete(old.raw, self._position))
+            for scorer, old in zip(self._scorers, self._scores, strict=True)
+        ]
+        self._add_up()
         return True
 
-    def _normalize(self, raw: Sequence[Scores]) -> None:
+    def _normalized(self, scorer: Scorer, raw: Scores) -> ScoreResult:
         nodes = self._view.select(self._verdicts.feasible)
-        self._scores = [
-            scoring.normalize(scorer, self._cycle, nodes, scores)
-            for scorer, scores in zip(self._scorers(), raw, strict=True)
-        ]
-        self._totals, self._best, self._tied = scoring.total(self._scores, len(nodes)), [], {}
+        return scoring.normalize(scorer, self._cycle, nodes, raw)
 
+    def _add_up(self) -> None:
+        self._totals = scoring.total(self._scores, len(self._verdicts.feasible))
+        self._best, self._tied = [], {}
+
+    @cached_property
     def _scorers(self) -> list[Scorer]:
         took_part = {each.plugin for each in self._scores}
         return [each for each in self._profile.scorers if each.hook.plugin in took_part]

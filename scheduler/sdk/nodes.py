@@ -62,7 +62,7 @@ class Nodes(Protocol):
 
     imagined_pods: Amounts | int
     """0, unless the engine looks ahead for a plugin with a `signature`: then so many more of the
-    cycle's pod are on each node. `tally`, `requested` and `free` include them."""
+    cycle's pod are on each node. `count_pods`, `tally`, `requested` and `free` include them."""
 
     def __len__(self) -> int: ...
 

@@ -90,12 +90,19 @@ def report(name, cpu, cluster, lists=()):
     return {**header, "metadata": {"name": name}, "status": status}
 
 
-def term(team):
-    return {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"team": team}}}
+def term(team, key=HOSTNAME):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": {"team": team}}}
 
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def wish(kind, *terms):
+    wishes = [{"weight": 9, "podAffinityTerm": each} for each in terms]
+    return {"affinity": {kind: {PREFERRED: wishes}}}
+
+
 SPREAD = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", **term("a")}
 FIELDS = [
     {},
@@ -103,7 +110,9 @@ FIELDS = [
     {"tolerations": [{"operator": "Exists"}]},
     {"priorityClassName": "high"},
     {"affinity": {"podAntiAffinity": {REQUIRED: [term("a")]}}},
-    {"affinity": {"podAffinity": {PREFERRED: [{"weight": 9, "podAffinityTerm": term("a")}]}}},
+    wish("podAffinity", term("a")),
+    wish("podAntiAffinity", term("a"), term("b")),
+    wish("podAffinity", term("a", "disk")),
     {"topologySpreadConstraints": [SPREAD]},
     {"containers": [{"name": "c", "image": "i", "ports": [{"containerPort": 1, "hostPort": 1}]}]},
 ]
@@ -245,6 +254,41 @@ def test_a_streak_does_not_outlast(difference):
     story = args, MIXED, [begin, DIFFERENCES[difference]]
     expected = decisions([LoadAwareScheduling, Unsigned], *story)
     assert decisions([LoadAwareScheduling, Signed], *story) == expected
+
+
+TERMS = {
+    "drawn to its like": wish("podAffinity", term("a")),
+    "driven from its like": wish("podAntiAffinity", term("a")),
+    "kept from its like": {"affinity": {"podAntiAffinity": {REQUIRED: [term("a")]}}},
+    "drawn to others": wish("podAffinity", term("b")),
+    "driven from its zone": wish("podAntiAffinity", term("a", "zone")),
+    "kept from its zone": {"affinity": {"podAntiAffinity": {REQUIRED: [term("a", "zone")]}}},
+    "driven from a label that some nodes lack": wish("podAntiAffinity", term("a", "slot")),
+    "bound to its like": {"affinity": {"podAffinity": {REQUIRED: [term("a")]}}},
+}
+ZONED = [
+    node(f"n{i}", cpu=4, labels={"zone": f"z{i % 4}"} | ({"slot": f"s{i}"} if i > 1 else {}))
+    for i in range(8)
+]
+
+
+@pytest.mark.parametrize("terms", TERMS)
+def test_a_streak_of_pods_with_terms_decides_as_ordinary_cycles_do(terms):
+    def run(name, team):
+        fields = TERMS[terms] | {"cpu": 1, "labels": {"team": team}}
+        return [pod(f"{name}{index}", **fields) for index in range(5)]
+
+    # It makes the terms known before any node has a pod that holds them.
+    astray = pod("astray", nodeName="gone", labels={"team": "a"}, **TERMS[terms])
+    waves = [lambda cluster: cluster.add(astray, *run("p", "a"), *run("q", "b"), *run("r", "a"))]
+    assert decisions([Signed], {}, ZONED, waves) == decisions([Unsigned], {}, ZONED, waves)
+
+
+def test_pods_that_avoid_each_others_nodes_share_their_answers():
+    fields = TERMS["kept from its like"] | {"labels": {"team": "a"}}
+    with Cluster(*NODES, plugins=[Teams]) as cluster:
+        cluster.add(*replicas(15, **fields))
+        assert cluster.plugin(Teams).asked == 1 + 1 + 1
 
 
 @pytest.mark.parametrize("plugins", [[], [LoadAwareScheduling]], ids=["default", "with load"])

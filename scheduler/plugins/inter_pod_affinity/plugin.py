@@ -1,14 +1,17 @@
 """The filter and the score."""
 
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Final
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Annotated, Final, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
+from scheduler.plugins.inter_pod_affinity.domains import Count, in_domain, is_per_node
 from scheduler.plugins.inter_pod_affinity.terms import (
     HELD_TERMS,
     NAMESPACES,
+    HeldTerm,
     Namespace,
     Role,
     has_terms,
@@ -43,7 +46,16 @@ from scheduler.sdk import (
     WakeUp,
 )
 
-_CREDIT: Final = Slot[dict[str, Amounts]]("InterPodAffinity's PreScore state")
+
+class _Pull(NamedTuple):
+    """So many pods on each node draw the pod to their domain, each with this weight."""
+
+    topology_key: str
+    weight: int
+    pods: Count
+
+
+_PULLS: Final = Slot[list[_Pull]]("InterPodAffinity's PreScore state")
 _ROLES: Final = tuple(Role)
 
 _LONELY: Final = Rejected("node(s) didn't match pod affinity rules", Code.UNRESOLVABLE)
@@ -62,9 +74,19 @@ class InterPodAffinity(Plugin):
     watches = (NAMESPACES,)
 
     def signature(self, cycle: Cycle) -> object:
-        """Other pods' terms stay as they are while pods without any are placed."""
-        pod = cycle.pod
-        return None if has_terms(pod.affinity) else terms_that_mean(pod, cycle.view, *_ROLES)
+        """For a pod whose placement changes the answer for its own node alone."""
+        pod, view = cycle.pod, cycle.view
+        if not has_terms(pod.affinity):
+            return terms_that_mean(pod, view, *_ROLES)
+        preferred = [term for term, _ in preferences(pod.affinity)]
+        terms = [*pod.affinity.pod_anti_affinity.required, *preferred]
+        if _seeks_company(pod) or not all(is_per_node(view, each.topology_key) for each in terms):
+            return None
+        if preferred and not _is_any_felt(self._pulls(cycle), view.nodes):
+            return None  # the score is skipped for this pod, but perhaps not for the next
+        queries = [pods_meant_by([term], pod.namespace, view) for term in terms]
+        own = pod.affinity, pod.namespace, pod.priority, [(q, q.matches(pod)) for q in queries]
+        return own, terms_that_mean(pod, view, *_ROLES)
 
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         affinity = cycle.pod.affinity
@@ -78,17 +100,14 @@ class InterPodAffinity(Plugin):
         return _Rules(cycle, nodes, evicting=True).rejections()
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
-        credit: dict[str, Amounts] = {}  # by topology key, for each node of the cluster
-        for key, weight, holders in self._pulls(cycle):
-            if np.count_nonzero((holders > 0) & cycle.view.nodes.label(key).present):
-                credit[key] = credit.get(key, 0) + weight * holders
-        cycle[_CREDIT] = credit
-        return None if credit else SKIP
+        cycle[_PULLS] = pulls = list(self._pulls(cycle))
+        return None if _is_any_felt(pulls, cycle.view.nodes) else SKIP
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
         scores = np.zeros(len(nodes), dtype=np.int64)
-        for key, credit in cycle[_CREDIT].items():
-            scores += _in_domain(cycle, nodes, key, credit)
+        for key in {pull.topology_key for pull in cycle[_PULLS]}:
+            pulls = [pull for pull in cycle[_PULLS] if pull.topology_key == key]
+            scores += in_domain(cycle.view, nodes, key, partial(_credit, pulls))
         return scores
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
@@ -106,21 +125,20 @@ class InterPodAffinity(Plugin):
             WakeUp(ITSELF, Change.LABELS),
         ]
 
-    def _pulls(self, cycle: Cycle) -> Iterator[tuple[str, int, Amounts]]:
-        """A topology key, a weight, and how many pods on each node pull with that weight."""
+    def _pulls(self, cycle: Cycle) -> Iterator[_Pull]:
         pod, view = cycle.pod, cycle.view
         own = list(preferences(pod.affinity))
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return
         for term, weight in own:
             query = pods_meant_by([term], pod.namespace, view)
-            yield term.topology_key, weight, view.nodes.count_pods(query)
+            yield _Pull(term.topology_key, weight, _pods_like(query))
         for held in terms_that_mean(pod, view, Role.PREFERS, Role.ATTRACTS):
             weight = (
                 self.args.hard_pod_affinity_weight if held.role is Role.ATTRACTS else held.weight
             )
             if weight:
-                yield held.term.topology_key, weight, view.nodes.tally(HELD_TERMS, held)
+                yield _Pull(held.term.topology_key, weight, _holders_of(held))
 
     def _bears_on(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
         view, old, new = self.handle.cluster, event.old, event.new
@@ -147,18 +165,32 @@ def _was_relabelled(pod: Pod, event: ClusterEvent[Namespace]) -> bool:
     return not (event.old and event.new and event.old.labels == event.new.labels)
 
 
-def _in_domain(cycle: Cycle, nodes: Nodes, key: str, by_node: Amounts) -> Amounts:
-    """Sums a column of the whole cluster over each node's domain; 0 for a node without one."""
-    totals = cycle.view.nodes.label(key).totals(by_node)
-    totals[0] = 0
-    return totals[nodes.label(key).codes]
+def _holders_of(held: HeldTerm) -> Count:
+    return lambda nodes: nodes.tally(HELD_TERMS, held)
+
+
+def _pods_like(query: PodQuery) -> Count:
+    return lambda nodes: nodes.count_pods(query)
+
+
+def _is_any_felt(pulls: Iterable[_Pull], nodes: Nodes) -> bool:
+    return any(
+        np.count_nonzero((pull.pods(nodes) > 0) & nodes.label(pull.topology_key).present)
+        for pull in pulls
+    )
+
+
+def _credit(pulls: Sequence[_Pull], nodes: Nodes) -> Amounts:
+    credit = np.zeros(len(nodes), dtype=np.int64)
+    for pull in pulls:
+        credit += pull.weight * pull.pods(nodes)
+    return credit
 
 
 class _Rules:
     """The required terms. When `evicting`, each node is judged without its lower-priority pods."""
 
     def __init__(self, cycle: Cycle, nodes: Nodes, *, evicting: bool) -> None:
-        self._cycle = cycle
         self._pod = cycle.pod
         self._view = cycle.view
         self._nodes = nodes
@@ -200,15 +232,14 @@ class _Rules:
     def _repelled(self) -> Mask:
         repelled = np.zeros(len(self._nodes), dtype=np.bool_)
         for held in terms_that_mean(self._pod, self._view, Role.REPELS):
-            holders = self._view.nodes.tally(HELD_TERMS, held)
-            nearby = _in_domain(self._cycle, self._nodes, held.term.topology_key, holders)
+            nearby = in_domain(self._view, self._nodes, held.term.topology_key, _holders_of(held))
             if self._evicting and held.priority < self._pod.priority:
-                nearby -= self._nodes.tally(HELD_TERMS, held)
+                nearby = nearby - self._nodes.tally(HELD_TERMS, held)
             repelled |= nearby > 0
         return repelled
 
     def _nearby(self, key: str, query: PodQuery) -> Amounts:
-        nearby = _in_domain(self._cycle, self._nodes, key, self._view.nodes.count_pods(query))
+        nearby = in_domain(self._view, self._nodes, key, _pods_like(query))
         if self._evicting:
-            nearby -= self._nodes.count_pods(query.below(self._pod.priority))
+            nearby = nearby - self._nodes.count_pods(query.below(self._pod.priority))
         return nearby

@@ -1,0 +1,28 @@
+"""Counting over topology domains, such as zones."""
+
+from collections.abc import Callable
+from functools import partial
+
+from scheduler.sdk import Amounts, Mask, Nodes, View
+
+Count = Callable[[Nodes], Amounts]
+
+
+def in_domain(view: View, nodes: Nodes, key: str, count: Count) -> Amounts:
+    """The count of each node's whole domain; 0 for a node without one."""
+    if is_per_node(view, key):
+        return count(nodes)
+    totals = view.nodes.label(key).totals(count(view.nodes))
+    totals[0] = 0
+    return totals[nodes.label(key).codes]
+
+
+def is_per_node(view: View, key: str) -> bool:
+    """Whether every node is a domain of its own, as with `kubernetes.io/hostname`."""
+    return bool(view.nodes.cached((_alone, key), partial(_alone, key)).all())
+
+
+def _alone(key: str, nodes: Nodes) -> Mask:
+    domains = nodes.label(key)
+    alone: Mask = domains.totals(domains.present)[domains.codes] == 1
+    return alone
