@@ -69,9 +69,10 @@ class MemoryWriter:
 
     def _check_preconditions(self, key: Key, wanted: Mapping[str, Any] | None, path: str) -> None:
         metadata = self._store.objects[key]["metadata"]
-        for field in ("uid", "resourceVersion"):
+        for field, title in ("uid", "UID"), ("resourceVersion", "ResourceVersion"):
             if wanted and wanted.get(field, metadata[field]) != metadata[field]:
-                raise ApiError(f"{path} has another {field} by now", HTTPStatus.CONFLICT)
+                message = f"the {title} in the precondition is not that of {path}"
+                raise ApiError(message, HTTPStatus.CONFLICT)
 
     def _locate(self, path: str) -> tuple[Key, str | None]:
         if found := _PATH.fullmatch(path):

@@ -149,6 +149,15 @@ async def test_budgets_can_be_made_binding(allowed, victims):
         )
 
 
+@pytest.mark.parametrize(("binding", "victims"), [(True, ["b"]), (False, ["a"])])
+async def test_a_pod_under_two_budgets_cannot_be_evicted_within_them(binding, victims):
+    args = {"DefaultPreemption": {"neverBreakBudgets": binding}}
+    budgets = budget("a", 5), merged(budget("a", 5), metadata={"name": "again"})
+    placed = low("a"), low("b", priority=9)
+    async with Harness(A, B, *placed, *budgets, urgent(), args=args) as harness:
+        assert [path.split("/")[6] for _, path, _ in harness.requests][:1] == victims
+
+
 async def test_a_pod_that_a_budget_held_back_wakes_when_the_budget_allows():
     args = {"DefaultPreemption": {"neverBreakBudgets": True}}
     async with Harness(A, low("a"), budget("a", 0), urgent(), args=args) as harness:

@@ -19,7 +19,10 @@ class Budgets:
         drawn = Counter[str]()
         protected = set()
         for pod in pods:
-            for name, allowed in self._covering(pod):
+            budgets = dict(self._covering(pod))
+            if self._strict and len(budgets) > 1:  # the Eviction API refuses such a pod
+                protected.add(pod.uid)
+            for name, allowed in budgets.items():
                 drawn[name] += 1
                 if self._drawn[name] + drawn[name] > allowed:
                     protected.add(pod.uid)

@@ -98,5 +98,6 @@ class Evictor:
 
 def _is_gone(error: ApiError) -> bool:
     """The victim no longer exists, or a namesake has its place."""
-    wrong_uid = error.status in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
-    return error.status == HTTPStatus.NOT_FOUND or (wrong_uid and "uid" in str(error).lower())
+    if error.status in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
+        return "UID in " in str(error) or "metadata.uid: " in str(error)
+    return error.status == HTTPStatus.NOT_FOUND
