@@ -21,6 +21,11 @@ __all__ = ["MAX_DEPTH", "Document", "DocumentError", "Rules", "load_documents"]
 MAX_DEPTH: Final = 64
 
 _NOT_SPACE: Final = re.compile(r"\S")
+_LIKELY_CAUSES: Final = {
+    NO_BREAK_SPACE: RETYPE_SPACES,
+    "^```": "is a Markdown fence: remove it",
+    r"^\s*(//|/\*)": "is a comment that neither JSON nor YAML allows: remove it",
+}
 _LONGEST_FLOW_YAML: Final = 1 << 20
 _CHARACTERS_PER_VALUE: Final = 256  # so that aliases cannot multiply a long text either
 
@@ -65,7 +70,7 @@ def load_documents(source: Path | IO[bytes], rules: Rules) -> list[Document]:
         return [each for each in _parse(text, rules) if each.value is not None]
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        problem += _unseen_cause(text, error)
+        problem += _likely_cause(text, error)
         raise DocumentError(f"not valid YAML or JSON: {problem}", error.problem_mark) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character))) + 1
@@ -75,14 +80,16 @@ def load_documents(source: Path | IO[bytes], rules: Rules) -> list[Document]:
         raise DocumentError(f"nested deeper than {MAX_DEPTH} levels") from None
 
 
-def _unseen_cause(text: str, error: yaml.MarkedYAMLError) -> str:
-    """Blanks that the parser stumbles over, and that no one can see in an editor."""
+def _likely_cause(text: str, error: yaml.MarkedYAMLError) -> str:
+    """The parser may notice a fault only in the line after it."""
     for mark in filter(None, (error.problem_mark, error.context_mark)):
-        line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])
-        if NO_BREAK_SPACE in line:
-            return f"; {RETYPE_SPACES}"
-        if line[mark.column : mark.column + 1] == "\t":
+        lines = text.split("\n", mark.line + 1)[: mark.line + 1]
+        if lines[-1][mark.column : mark.column + 1] == "\t":
             return "; indent with spaces, not tabs"
+        for number, line in enumerate(lines[-2:], max(mark.line, 1)):
+            for pattern, cause in _LIKELY_CAUSES.items():
+                if re.search(pattern, line):
+                    return f"; line {number} {cause}"
     return ""
 
 

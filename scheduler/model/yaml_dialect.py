@@ -16,7 +16,7 @@ else:
     from yaml import CSafeLoader as SafeLoader  # like Kubernetes, it takes tabs between tokens
 
 NO_BREAK_SPACE: Final = "\N{NO-BREAK SPACE}"
-RETYPE_SPACES: Final = "the line has a no-break space, as from a web page: retype its spaces"
+RETYPE_SPACES: Final = "has a no-break space, as from a web page: retype its spaces"
 
 _TAG: Final = "tag:yaml.org,2002:"
 _MERGE: Final = _TAG + "merge"
@@ -51,7 +51,7 @@ class StrictLoader(SafeLoader):
             if not isinstance(key, yaml.ScalarNode):
                 raise DocumentError(_not_text(node), key.start_mark)
             if key.value[:1] == NO_BREAK_SPACE:  # it looks like indentation, and is none
-                raise DocumentError(RETYPE_SPACES, key.start_mark)
+                raise DocumentError(f"the line {RETYPE_SPACES}", key.start_mark)
             if key.value in mapping:
                 self.on_repeat(node, key)
             mapping[key.value] = self.construct_object(value, deep)

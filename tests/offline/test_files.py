@@ -24,6 +24,7 @@ EMPTY = "is empty, or holds only comments"
 
 FORMS = {
     "a List": yaml.safe_dump(LIST),
+    "a List in lower case": yaml.safe_dump(LIST | {"kind": "list"}),
     "JSON with tabs": json.dumps(LIST, indent="\t"),
     "a JSON array": json.dumps(BOTH),
     "JSON values in a row": "\n".join(map(json.dumps, BOTH)),
@@ -133,7 +134,10 @@ BROKEN = {
         DEPLOYMENT.replace("      priority", "      \xa0priority"),
         "line 8, column 7: the line has a no-break space",
     ),
-    "a no-break space after a colon": ("a: b\nc:\xa0d\ne: f", "the line has a no-break space"),
+    "a no-break space after a colon": ("a: b\nc:\xa0d\ne: f", "line 2 has a no-break space"),
+    "the same in the first line": ("a:\xa0b\nc: d", "line 1 has a no-break space"),
+    "a Markdown fence": (f"```yaml\n{TEXT}```", "line 1 is a Markdown fence"),
+    "JSON with a comment": ('{\n  // why\n  "a": 1\n}', "line 2 is a comment that neither"),
     "NaN in JSON": (json.dumps(pod("p", priority=float("nan"))), "spec.priority: Expected `int`"),
     "a vast number for an object": ("0x" + "f" * 9000, "expected a Kubernetes object"),
     "aliases that explode": (BOMB, "more than 1,000,000 values, once aliases are expanded"),

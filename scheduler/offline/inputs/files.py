@@ -100,8 +100,10 @@ def _entries(value: Any, origin: Origin, implied: Manifest) -> Iterator[Entry]:
         for name in ("kind", "apiVersion"):
             if not (isinstance(manifest.get(name), str) and manifest[name]):
                 raise origin.error(f"not a Kubernetes object: it has no `{name}`")
-        if manifest["kind"].endswith("List") and "items" in manifest:
-            of_items = {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"][:-4]}
+        api_version, kind = manifest["apiVersion"], manifest["kind"]
+        # kubectl goes by `items` alone, so it also takes `kind: list`.
+        if "items" in manifest and (kind.endswith("List") or api_version == "v1"):
+            of_items = {"apiVersion": api_version, "kind": kind.rpartition("List")[0]}
             of_items = of_items if of_items["kind"] else {}
             yield from _entries(manifest["items"], origin.at("items"), of_items)
         else:
