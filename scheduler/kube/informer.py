@@ -18,6 +18,7 @@ from scheduler.kube.listing import as_number, decode_page, is_installed, pages, 
 from scheduler.kube.retry import Backoff, Outage, is_transient, one_line
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
+from scheduler.model.nesting import at_any_depth
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class _Change(msgspec.Struct, gc=False):
     object: msgspec.Raw
 
 
-_decode_changes = msgspec.json.Decoder(_Change).decode_lines
+_decode_changes = at_any_depth(msgspec.json.Decoder(_Change).decode_lines)
 
 
 class Informer:

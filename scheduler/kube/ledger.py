@@ -11,6 +11,7 @@ from scheduler.engine.ports import Sink
 from scheduler.kube.retry import one_line
 from scheduler.model.glance import glance_at
 from scheduler.model.kind import Json, Kind, Object
+from scheduler.model.nesting import at_any_depth, pruned
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class _Envelope(msgspec.Struct, gc=False):
     metadata: _Metadata
 
 
-_decode_envelope = msgspec.json.Decoder(_Envelope).decode
+_decode_envelope = at_any_depth(msgspec.json.Decoder(_Envelope).decode)
 
 
 class _Known(Object, frozen=True, kw_only=True):
@@ -65,15 +66,17 @@ class Ledger:
 
     def put(self, raw: Json) -> Object:
         """Delivers an object, unless it is a routine report. Returns its identity in any case."""
-        glance = glance_at(self._kind, raw)
-        digest = glance.digest if glance else None
-        if glance and digest and (known := self._find(glance)) and known.digest == digest:
-            known = msgspec.structs.replace(known, resource_version=glance.resource_version)
-            self._namespaces[known.namespace][known.name] = known
-            return known
         try:
+            glance = glance_at(self._kind, raw)
+            digest = glance.digest if glance else None
+            if glance and digest and (known := self._find(glance)) and known.digest == digest:
+                known = msgspec.structs.replace(known, resource_version=glance.resource_version)
+                self._namespaces[known.namespace][known.name] = known
+                return known
             obj = glance.decode() if glance else self._kind.decode(raw)
         except Exception as error:  # a kind's decoder may be a plugin's
+            if isinstance(error, RecursionError) and len(shallow := pruned(raw)) < len(raw):
+                return self.put(shallow)
             return self._skip(identify(raw), error)
         identity = _known(obj if obj.uid and obj.resource_version else identify(raw), digest)
         self._unreadable.discard(identity.uid)

@@ -12,6 +12,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.failures import ExpiredPageError
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
+from scheduler.model.nesting import at_any_depth
 
 PAGE_SIZE = 500
 
@@ -34,7 +35,7 @@ class Page(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
-decode_page = msgspec.json.Decoder(Page).decode
+decode_page = at_any_depth(msgspec.json.Decoder(Page).decode)
 
 
 def query_path(kind: Kind[Any], namespace: str, query: dict[str, Any]) -> str:

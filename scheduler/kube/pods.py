@@ -12,6 +12,7 @@ from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Json, Object
 from scheduler.model.names import is_qualified_name
+from scheduler.model.nesting import at_any_depth
 from scheduler.model.pod import Pod
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,7 @@ class _Pod(msgspec.Struct):
     status: _Status
 
 
-_decode_pod = msgspec.json.Decoder(_Pod).decode
+_decode_pod = at_any_depth(msgspec.json.Decoder(_Pod).decode)
 
 
 def pod_path(pod: Object) -> str:

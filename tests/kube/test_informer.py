@@ -7,9 +7,12 @@ import msgspec
 import pytest
 
 from scheduler.kube import Informer, connect, informer, listing
+from scheduler.kube.ledger import Ledger
+from scheduler.kube.pods import read_pod
 from scheduler.model.decode import PODS, decode_pod
 from scheduler.model.errors import ApiError
 from scheduler.sandbox import manifests
+from tests.support.fuzzing import with_deep_field
 from tests.support.proxy import Answer, LoseRequest
 from tests.support.waiting import eventually
 
@@ -294,3 +297,34 @@ async def test_a_kind_that_is_not_served_is_named(cluster):
     kind = dataclasses.replace(PODS, api_version="example.com/v1", plural="widgets")
     line = await failure_to_start(cluster.kubeconfig, kind)
     assert "does not serve widgets in example.com/v1" in line
+
+
+class TestWithoutTheProxy:
+    """It decodes what it carries."""
+
+    @pytest.fixture
+    async def client(self, cluster):
+        async with connect(cluster.kubeconfig) as client:
+            yield client
+
+    async def test_a_pod_that_is_nested_too_deep_is_watched_listed_and_read(self, client, follow):
+        deep = manifests.pod("deep", cpu=1)
+        fields = msgspec.Raw(b'{"f:a":' * 3000 + b"{}" + b"}" * 3000)
+        entry = {"operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1"}
+        deep["metadata"]["managedFields"] = [{**entry, "manager": "m", "fieldsV1": fields}]
+        watching = await follow()
+        assert bytes(fields) in await client.request("POST", POD.rstrip("/"), deep)
+        await watching.sees("put deep")
+        listed = (await follow()).objects["deep"]
+        assert listed == watching.objects["deep"]
+        assert listed.requests == {"cpu": 1000}
+        assert (await read_pod(client, listed)).uid == listed.uid
+        await client.request("DELETE", POD + "deep")
+        await watching.sees("delete deep")
+
+
+def test_an_object_may_be_too_deep_for_its_own_decoder_alone():
+    """It runs further down the stack than the decoder of the page."""
+    sink = Recorder()
+    Ledger(PODS, sink).put(with_deep_field(manifests.pod("deep", cpu=1)).encode())
+    assert sink.objects["deep"].requests == {"cpu": 1000}

@@ -12,6 +12,7 @@ from scheduler.kube import Client
 from scheduler.kube.listing import is_installed, pages
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.kind import Kind
+from scheduler.model.nesting import pruned
 from scheduler.offline.diagnosis.cluster import Cluster
 from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Manifest
@@ -29,7 +30,7 @@ async def read_pod(client: Client, namespace: str, name: str) -> Manifest:
             raise
         problem = f"there is no pod {name} in namespace {namespace}"
         raise BerthError(printable(f"{problem}; see -n, or -f for a pod in a file")) from None
-    return msgspec.json.decode(reply, type=Manifest)
+    return msgspec.json.decode(pruned(reply), type=Manifest)
 
 
 async def read_cluster(

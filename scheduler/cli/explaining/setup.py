@@ -16,6 +16,7 @@ from scheduler.config.schema import BerthConfiguration, KubeSchedulerConfigurati
 from scheduler.engine.settings import Settings
 from scheduler.kube import Client
 from scheduler.model.errors import ApiError
+from scheduler.model.nesting import pruned
 from scheduler.offline.store import Manifest
 from scheduler.plugins import BUILT_IN, DEFAULT_PROFILE, KUBE_SCHEDULER_PROFILE
 from scheduler.plugins.load_aware.estimators import DefaultEstimator, LearningEstimator
@@ -43,7 +44,7 @@ def from_file(path: Path, settings: Settings, scheduler: str) -> Setup:
 
 async def from_cluster(client: Client, scheduler: str) -> Setup:
     try:
-        config_maps = msgspec.json.decode(await client.request("GET", _RELEASES))["items"]
+        config_maps = msgspec.json.decode(pruned(await client.request("GET", _RELEASES)))["items"]
     except ApiError as error:
         setup = _default(scheduler)
         setup.notes.append(f"The installed configuration cannot be read; see --config. {error}")

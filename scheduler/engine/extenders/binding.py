@@ -10,6 +10,7 @@ from scheduler.engine.extenders import wire
 from scheduler.engine.extenders.extender import Extender
 from scheduler.engine.ports import Writer
 from scheduler.model.errors import BerthError
+from scheduler.model.nesting import pruned
 from scheduler.sdk import PODS, ApiError, Cycle, Pod
 
 _FIRST_PAUSE: Final = 0.05
@@ -40,7 +41,8 @@ async def _node_of(pod: Pod, writer: Writer, patience: float) -> str:
     pause = _FIRST_PAUSE
     while True:
         try:
-            stored = PODS.decode(await writer.request("GET", PODS.path(pod.namespace, pod.name)))
+            reply = await writer.request("GET", PODS.path(pod.namespace, pod.name))
+            stored = PODS.decode(pruned(reply))
         except ApiError as error:
             if HTTPStatus.FORBIDDEN <= error.status <= HTTPStatus.NOT_FOUND:
                 raise
