@@ -1,0 +1,21 @@
+"""The public surface, against what is pinned of it."""
+
+import pytest
+
+from tests.surface.areas import AREAS, present
+from tests.surface.listing import PINNED, additions, breaks, read
+
+
+@pytest.mark.parametrize("area", AREAS)
+def test_the_surface_is_the_pinned_one(area, request):
+    pinned = read(PINNED / f"{area}.txt")
+    now = present(area, lambda: request.getfixturevalue("sandbox"))
+    if broken := breaks(pinned, now):
+        pytest.fail("\n".join(["This breaks what is released:", *broken]), pytrace=False)
+    if added := additions(pinned, now):
+        advice = "Make this private, or promise it for good with `python -m tests.surface`:"
+        pytest.fail("\n".join([advice, *added]), pytrace=False)
+
+
+def test_every_listing_is_checked():
+    assert {each.stem for each in PINNED.iterdir()} == set(AREAS)
