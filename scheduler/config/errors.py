@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from scheduler.model.errors import BerthError
 
@@ -39,3 +39,8 @@ def choices(name: str, known: Iterable[str]) -> str:
     """A suggestion, or else every known name."""
     known = sorted(known)
     return suggestion(name, known) or f"; allowed: {', '.join(known) or 'none'}"
+
+
+def unknown_plugin(name: str, known: Collection[str]) -> str:
+    own = f"; if it is yours, name its file in pluginSources{choices(name, known)}"
+    return f"unknown plugin {show(name)}{suggestion(name, known) or own}"

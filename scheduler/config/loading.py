@@ -27,7 +27,8 @@ def with_sources(registry: Registry, sources: Sequence[str], folder: Path) -> Re
         where = f"pluginSources[{index}]"
         is_path = source.endswith(".py") or "/" in source or source in (".", "..")
         with _blaming(where, source):
-            plugins = list(_from_path(folder / source) if is_path else _from_import_path(source))
+            loading = _from_path(folder / source) if is_path else _from_import_path(source, folder)
+            plugins = list(loading)
         if not plugins:
             raise ConfigError(where, f"{show(source)} defines no subclass of scheduler.sdk.Plugin")
         for plugin in plugins:
@@ -54,9 +55,15 @@ def with_installed(registry: Registry, wanted: Collection[str]) -> Registry:
     return found
 
 
-def _from_import_path(source: str) -> Iterator[type[Plugin]]:
+def _from_import_path(source: str, folder: Path) -> Iterator[type[Plugin]]:
     module_name, _, class_name = source.partition(":")
-    module = importlib.import_module(module_name)
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        for path in f"{module_name}.py", f"./{module_name}":
+            if error.name == module_name and (folder / path).exists():
+                raise ImportError(f"no such module is installed; did you mean {path}?") from None
+        raise
     if not class_name:
         yield from _defined_in(module)
     elif _is_plugin(plugin := getattr(module, class_name)):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Final, NamedTuple
 
 from scheduler.config import upstream
-from scheduler.config.errors import ConfigError, choices, show
+from scheduler.config.errors import ConfigError, unknown_plugin
 from scheduler.config.schema import PluginEntry, Plugins, PluginSet
 from scheduler.engine.settings import Point, implements
 from scheduler.plugins import DEFAULT_PROFILE
@@ -100,9 +100,7 @@ def _check_known(own: PluginSet, registry: Registry, where: str) -> None:
         if entry.name not in registry:
             at = f"{where}.enabled[{index}].name"
             upstream.refuse_if_removed(entry.name, at)
-            raise ConfigError(
-                at, f"unknown plugin {show(entry.name)}{choices(entry.name, registry)}"
-            )
+            raise ConfigError(at, unknown_plugin(entry.name, registry))
 
 
 def _check_fit(own: PluginSet, point: Point, registry: Registry, where: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scheduler.config.args import args_of
-from scheduler.config.errors import ConfigError, choices, show
+from scheduler.config.errors import ConfigError, unknown_plugin
 from scheduler.config.points import Registry, points_of
 from scheduler.config.schema import PluginConfig
 from scheduler.engine.settings import PluginSettings, ProfileSettings, has_hook
@@ -17,7 +17,7 @@ def build_transformers(
         where = f"transformers[{index}]"
         plugin = registry.get(entry.name)
         if plugin is None:
-            problem = f"unknown plugin {show(entry.name)}{choices(entry.name, registry)}"
+            problem = unknown_plugin(entry.name, registry)
         elif entry.name in built:
             problem = f"{entry.name} is listed twice: remove one"
         elif points := points_of(plugin):

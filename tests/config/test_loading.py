@@ -103,6 +103,9 @@ def test_a_plugin_comes_from(enabled_plugins, sources, files):
     [
         (["a.py"], {}, r'pluginSources\[0\]: cannot load "a.py": .*No such file'),
         (["nowhere"], {}, "No module named 'nowhere'"),
+        (["spot_rule"], {"spot_rule.py": SPOT}, r"did you mean spot_rule\.py\?"),
+        (["my_rules"], {"my_rules/a.py": SPOT}, r"did you mean \./my_rules\?"),
+        ([], {"a.py": SPOT}, 'unknown plugin "Spot"; if it is yours, .* pluginSources; allowed'),
         (["json:Spot"], {}, "has no attribute 'Spot'"),
         (["a.py"], {"a.py": "x = 1"}, "defines no subclass of scheduler.sdk.Plugin"),
         (["a.py"], {"a.py": "\ndef f(:"}, r"SyntaxError: .*a.py, line 2"),
