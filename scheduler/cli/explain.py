@@ -108,8 +108,10 @@ def explain(
                 return await asker.about_file(where, inputs)
             return await asker.about_pod(where, pod or "")
 
-    with rarely_collecting():
-        show(asyncio.run(ask()), output)
+    # asyncio.run would put Ctrl-C off until the next await, and the search for an answer has none.
+    with rarely_collecting(), asyncio.Runner() as runner:
+        answer = runner.get_loop().run_until_complete(ask())
+    show(answer, output)
 
 
 def show(answer: "Answer", output: str) -> None:

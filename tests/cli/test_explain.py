@@ -1,6 +1,7 @@
 """`berth explain`: its flags, its choice of a configuration, and its screen."""
 
 import json
+import signal
 
 import pytest
 
@@ -97,6 +98,32 @@ class Rude(Plugin):
     def filter(self, cycle, node):
         cycle.results["remark"] = HOSTILE
         return Rejected(HOSTILE) if node.name == "a" else None
+
+
+INTERRUPTED = """
+import signal
+from scheduler.sdk import Plugin
+
+class Slow(Plugin):
+    def filter(self, cycle, node):
+        signal.raise_signal(signal.SIGINT)
+        print("it went on")
+"""
+
+
+def test_ctrl_c_does_not_wait_for_the_answer(cluster, tmp_path):
+    cluster.api.create_all([node("a"), pod("p")])
+    (tmp_path / "slow.py").write_text(INTERRUPTED)
+    main = {**HEADER, "profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "Slow"}]}}}]}
+    own = {"apiVersion": "scheduler.berth/v1", "kind": "BerthConfiguration"}
+    documents = main, own | {"pluginSources": ["slow.py"]}
+    (file := tmp_path / "berth.yaml").write_text("\n---\n".join(map(json.dumps, documents)))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        result = explain("p", "--config", file, "--kubeconfig", cluster.kubeconfig)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert (result.exit_code, result.output.strip()) == (130, "Interrupted.")
 
 
 def test_names_labels_and_messages_stay_text(capsys):
