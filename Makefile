@@ -6,8 +6,9 @@ TESTS ?= tests/e2e tests/deploy/test_release.py
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
+OLDEST := $(VENV)/oldest
 
-.PHONY: help demo test lint format parity faults versions bench deploy lock clean
+.PHONY: help demo test lint format parity faults versions oldest bench deploy lock clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -38,6 +39,14 @@ versions: $(READY)  ## Run the end-to-end TESTS against older VERSIONS of Kubern
 	for version in $(VERSIONS); do \
 		BERTH_SANDBOX_KUBERNETES=$$version $(BIN)/pytest $(TESTS) $(ARGS) || exit 1; \
 	done
+
+oldest: $(INSTALLED)  ## Run those TESTS with the oldest packages that pyproject.toml allows
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct \
+		--only-binary :all: --editable .
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --group dev
+	$(OLDEST)/bin/pytest $(TESTS) $(ARGS)
 
 bench: $(READY)  ## Measure Berth beside kube-scheduler
 	$(BIN)/python -m benchmarks $(ARGS)
