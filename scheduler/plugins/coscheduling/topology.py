@@ -78,7 +78,7 @@ def _ranked(
     # Members beyond the minimum come later, and must get into the same domain.
     order = (room, -reserved, -seats) if aversion is None else (-room, totals(aversion))
     for index in np.lexsort(order).tolist():
-        if seats[index] >= need:
+        if seats[index] >= need or reserved[index]:  # each member may have Reservations of its own
             yield Candidate(labels_of(index), may_fit=True)
     if seats.max() < need:
         yield Candidate(labels_of(int(seats.argmax())), may_fit=False)

@@ -47,6 +47,18 @@ def test_a_gang_goes_to_the_rack_of_its_reservations_and_not_to_the_tightest(ann
         assert places(cluster, gang) == ["b", "b"]
 
 
+def test_a_gang_finds_the_rack_in_which_each_member_has_a_reservation_by_name():
+    racks = node("a", cpu=2, labels={"rack": "a"}), node("b", cpu=3, labels={"rack": "b"})
+    booked = [
+        reservation(f"r{n}", cpu=1, on="b", owners=[{"object": {"name": f"w-{n}"}}])
+        for n in range(3)
+    ]
+    gang = declared("w", 3, 3, {REQUIRED: "rack"}, cpu=1)
+    with Cluster(*racks, *booked) as cluster:
+        cluster.add(*gang)
+        assert places(cluster, gang) == ["b"] * 3
+
+
 def test_a_gang_is_woken_when_it_gains_a_reservation():
     gang, booked = declared("w", 2, 2, cpu=2, labels={"app": "late"}), reusable(cpu=4)
     with Cluster(node("a"), booked) as cluster:

@@ -47,7 +47,7 @@ class History:
     def __init__(self, cluster):
         self.cluster = cluster
         self.let_victims_go, self.restart = cluster.let_victims_go, cluster.restart
-        self.jobs, self.traits, self.whole = {}, {}, set()
+        self.jobs, self.traits = {}, {}
         self.owners_ever = defaultdict(set)
 
     def job(self, size, cpu, priority, profile, traits):
@@ -114,9 +114,9 @@ class History:
 
     def check_job(self, name, hosts):
         traits = self.traits[name]
-        if len(hosts) == len(self.jobs[name]):
-            self.whole.add(name)
-        assert not hosts or name in self.whole or self.existing(name) != self.jobs[name]
+        left = set(map(name_of, self.existing(name))) - set(self.cluster.victims())
+        has_lost_a_member = len(left) < len(self.jobs[name])
+        assert len(hosts) in (0, len(self.jobs[name])) or has_lost_a_member
         assert "fpga" not in traits or "n0" not in hosts
         assert "apart" not in traits or len(set(hosts)) == len(hosts)
         assert "one rack" not in traits or len({int(host[1]) // 2 for host in hosts}) <= 1
