@@ -26,7 +26,8 @@ async def listening(app: web.Application, address: Address) -> AsyncIterator[Non
         try:
             await web.TCPSite(runner, address.host or None, address.port).start()
         except OSError as error:
-            raise BerthError(f"cannot listen on {address}: {error.strerror or error}") from error
+            cause = str(error.strerror or error).rpartition(": ")[2]  # asyncio repeats the address
+            raise BerthError(f"cannot listen on {address}: {cause}") from error
         yield
     finally:
         await runner.cleanup()

@@ -137,8 +137,8 @@ def test_a_taken_port_is_one_line_with_the_flag(sandbox, flag):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"127.0.0.1:{server.getsockname()[1]}"
         line = failed_start("--kubeconfig", sandbox.kubeconfig, flag, address)
-    assert line.startswith(f"Error: cannot listen on {address}: ")
-    assert line.endswith(f"; choose another address with {flag}")
+    problem = f"cannot listen on {address}: address already in use"
+    assert line == f"Error: {problem}; choose another address with {flag}"
 
 
 def test_a_wrong_context_is_a_line_of_the_json_log(sandbox):
