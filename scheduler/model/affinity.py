@@ -1,14 +1,16 @@
 """Where a pod wants to be: affinity to nodes and to other pods, and spreading."""
 
-from typing import Final, Literal
+from typing import Annotated, Final, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from scheduler.model.frozen import Frozen
 from scheduler.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
 _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED: Final = "preferredDuringSchedulingIgnoredDuringExecution"
+
+_Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]  # a file may hold any number
 
 
 class PreferredNodeTerm(Frozen, frozen=True):
@@ -30,7 +32,7 @@ class PodAffinityTerm(Frozen, frozen=True):
 
 
 class PreferredPodTerm(Frozen, frozen=True):
-    weight: int
+    weight: _Int32
     term: PodAffinityTerm = field(name="podAffinityTerm")
 
 
@@ -46,7 +48,7 @@ class Affinity(Frozen, frozen=True):
 
 
 class SpreadConstraint(Frozen, frozen=True):
-    max_skew: int
+    max_skew: _Int32
     topology_key: str
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     label_selector: LabelSelector | None = None

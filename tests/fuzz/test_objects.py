@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scheduler.explain import keys
@@ -156,6 +156,8 @@ def with_spoilt_body(manifest):
 
 
 @given(st.one_of(map(with_spoilt_body, CUSTOM)))
+@example(gangs.group("g", 2, scheduleTimeoutSeconds=10**400))
+@example(CUSTOM[-1] | {"spec": {"metricCollectPolicy": {"reportIntervalSeconds": 10**400}}})
 def test_any_value_in_a_custom_resource(manifest):
     others = [node("a"), placed(pod("running", cpu=1)), pod("owner", cpu=1, labels=WEB)]
     others += gangs.members("g", 2)

@@ -111,6 +111,10 @@ BROKEN = {
         DEPLOYMENT.replace("name: web}", "name: web, labels: {v: 1}}"),
         "got `int`; put the value in quotes",
     ),
+    "a skew that Go cannot hold": (
+        json.dumps(pod("p", topologySpreadConstraints=[{"maxSkew": 2**63}])),
+        "spec.topologySpreadConstraints[0].maxSkew: Expected `int` <= 2147483647",
+    ),
     "negative replicas": (DEPLOYMENT.replace(": 2", ": -2"), "line 5: Deployment web: spec.repl"),
     "too many replicas": (DEPLOYMENT.replace(": 2", ": 2000000000"), "more than 500,000 pods"),
     "a wrong apiVersion": (DEPLOYMENT.replace("apps/", ""), "write `apiVersion: apps/v1` and"),

@@ -1,7 +1,7 @@
 """The objects that gangs are read from: PodGroups, and the marks on pods."""
 
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Annotated, Any, Final
 
 import msgspec
 
@@ -14,7 +14,7 @@ RUN: Final = "scheduler.berth/gang-run"
 class Spec(Frozen, frozen=True):
     min_member: int = 0
     min_resources: Mapping[str, Quantity] = {}
-    schedule_timeout_seconds: int = 0
+    schedule_timeout_seconds: Annotated[int, msgspec.Meta(lt=2**31)] = 0
 
 
 class PodGroup(Object, frozen=True, kw_only=True):

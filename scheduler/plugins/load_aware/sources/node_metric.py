@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Final
+from typing import Annotated, Final
 
 import msgspec
 from msgspec import field
@@ -47,7 +47,7 @@ class _Status(Frozen, frozen=True):
 
 
 class _Policy(Frozen, frozen=True):
-    report_interval_seconds: int = 60
+    report_interval_seconds: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] = 60
 
 
 class _Spec(Frozen, frozen=True):
