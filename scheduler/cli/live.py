@@ -12,17 +12,24 @@ from scheduler.engine.settings import Settings
 from scheduler.kube import Client
 from scheduler.kube.listing import is_installed, pages
 from scheduler.model.errors import ApiError
-from scheduler.model.kind import Kind
+from scheduler.model.kind import Json, Kind
+from scheduler.model.nesting import at_any_depth
 from scheduler.offline.inputs.scrub import scrubbed
 from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.offline.kinds import FOR_DEFAULTS, watched_by
 from scheduler.offline.store import Key, Manifest
 from scheduler.plugins import BUILT_IN
 
+_decode_manifest: Final = at_any_depth(msgspec.json.Decoder(Manifest).decode)
 _WIDEST_PROFILE: Final = {
     "plugins": {"multiPoint": {"enabled": [{"name": name} for name in BUILT_IN]}},
     "pluginConfig": [{"name": "LoadAwareScheduling", "args": {"source": "NodeMetric"}}],
 }
+
+
+def manifest_of(kind: Kind[Any], item: Json) -> Manifest:
+    """An item of a list does not say what it is."""
+    return {"apiVersion": kind.api_version, "kind": kind.name, **_decode_manifest(item)}
 
 
 async def read_cluster(client: Client, settings: Settings) -> Snapshot:
@@ -55,8 +62,7 @@ async def _read(client: Client, kind: Kind[Any]) -> dict[Key, Manifest]:
             return found
         async for page in pages(client, kind, may_drift=True):
             for item in page.items or ():
-                fields = msgspec.json.decode(item, type=dict[str, Any])
-                manifest = {"apiVersion": kind.api_version, "kind": kind.name, **fields}
+                manifest = manifest_of(kind, item)
                 found[Key.of(manifest)] = scrubbed(manifest)
     except msgspec.DecodeError as error:
         raise ApiError(f"{client.server} does not answer like an API server: {error}") from None

@@ -13,6 +13,7 @@ from scheduler.kube.client import Client
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind, Object, decoder_for
 from scheduler.model.lease import LeaseTerms
+from scheduler.model.nesting import at_any_depth
 
 LEASES: Final = Kind("coordination.k8s.io/v1", "Lease", "leases", decoder_for(Object))
 
@@ -77,7 +78,7 @@ class LeaseLock:
         timeout = self._terms.renew_deadline / 2
         reply = await self._client.request(method, path, body, timeout=timeout)
         try:
-            return msgspec.json.decode(reply, type=Lease)
+            return at_any_depth(msgspec.json.Decoder(Lease).decode)(reply)
         except msgspec.DecodeError as error:
             raise ApiError(f"the API server's reply is not a Lease: {error}") from None
 

@@ -14,7 +14,7 @@ _Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]  # a file may hold any numb
 
 
 class PreferredNodeTerm(Frozen, frozen=True):
-    weight: int = 0
+    weight: _Int32 = 0
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 

@@ -1,5 +1,6 @@
 """`berth snapshot` and the defaults of `berth simulate`, against a real API server."""
 
+import asyncio
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from scheduler.kube import listing
+from scheduler.kube import connect, listing
 from scheduler.model.errors import ApiError
 from scheduler.sandbox.manifests import namespace, node, pod, priority_class
 from scheduler.sdk import PODS
@@ -187,3 +188,24 @@ def test_new_pods_get_the_defaults_that_the_api_server_gives(cluster):
         name = new["metadata"]["name"]
         if minor_version(cluster) >= KNOWN_SINCE.get(name, 0):
             assert as_the_engine_sees(ours[name]) == admitted(new)
+
+
+def test_a_pod_that_is_nested_too_deep_stops_neither_snapshot_nor_explain(cluster, tmp_path):
+    deep = pod("deep", cpu=3, nodeName="a")
+    fields = msgspec.Raw(b'{"f:a":' * 3000 + b"{}" + b"}" * 3000)
+    entry = {"operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1"}
+    deep["metadata"]["managedFields"] = [{**entry, "manager": "m", "fieldsV1": fields}]
+    cluster.api.create_all([node("a", cpu=4), pod("new", cpu=2)])
+
+    async def request(*args):
+        async with connect(cluster.kubeconfig) as client:  # `api` would decode the reply
+            await client.request(*args)
+
+    asyncio.run(request("POST", PODS.path("default"), deep))
+    try:
+        saved = berth("snapshot", tmp_path / "saved.json", "--kubeconfig", cluster.kubeconfig)
+        explained = berth("explain", "new", "--kubeconfig", cluster.kubeconfig)
+    finally:
+        asyncio.run(request("DELETE", PODS.path("default", "deep") + "?gracePeriodSeconds=0"))
+    assert "pods: 2" in saved.output
+    assert "lacks 1 cpu" in explained.output

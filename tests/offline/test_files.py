@@ -90,6 +90,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 DEEP = json.dumps(POD)[:-1] + ', "x": ' + "[" * 70 + "]" * 70 + "}"
 IN_A_LIST = "kind: List\napiVersion: v1\nitems:\n- {kind: Secret, apiVersion: v1}\n-\n"
 
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 BROKEN = {
     "a quantity": (
         DEPLOYMENT.replace("cpu: 1", "cpu: 1GB"),
@@ -114,6 +115,10 @@ BROKEN = {
     "a skew that Go cannot hold": (
         json.dumps(pod("p", topologySpreadConstraints=[{"maxSkew": 2**63}])),
         "spec.topologySpreadConstraints[0].maxSkew: Expected `int` <= 2147483647",
+    ),
+    "a weight that Go cannot hold": (
+        json.dumps(pod("p", affinity={"nodeAffinity": {PREFERRED: [{"weight": 2**63}]}})),
+        f"{PREFERRED}[0].weight: Expected `int` <= 2147483647",
     ),
     "negative replicas": (DEPLOYMENT.replace(": 2", ": -2"), "line 5: Deployment web: spec.repl"),
     "too many replicas": (DEPLOYMENT.replace(": 2", ": 2000000000"), "more than 500,000 pods"),

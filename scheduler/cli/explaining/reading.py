@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from scheduler.cli.live import manifest_of
 from scheduler.kube import Client
 from scheduler.kube.listing import is_installed, pages
 from scheduler.model.errors import ApiError, BerthError
@@ -64,7 +65,7 @@ async def _read_kind(
 
 async def read_policies(client: Client, notes: list[str]) -> list[Manifest]:
     return [
-        {"apiVersion": kind.api_version, "kind": kind.name, **msgspec.json.decode(item)}
+        manifest_of(kind, item)
         for kind in FOR_DEFAULTS
         async for items in _list(client, kind, notes)
         for item in items

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from scheduler.model.kind import Json, Kind, Object
+from scheduler.model.nesting import at_any_depth
 from scheduler.offline.store import Manifest
 from scheduler.sdk import PODS, Pod
 
@@ -23,9 +24,10 @@ class Cluster:
 
     def add(self, kind: Kind[Any], items: Iterable[Json]) -> list[Object]:
         known, added = self.objects.setdefault(kind, {}), []
+        decode = at_any_depth(kind.decode)
         for item in items:
             try:
-                obj = kind.decode(item)
+                obj = decode(item)
             except (ValueError, msgspec.ValidationError) as error:
                 self.notes.append(f"One of the {kind.plural} was left out: {error}")
             else:
