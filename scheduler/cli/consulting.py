@@ -26,7 +26,7 @@ class _Blocking:
         return self.wait_for(self.client.post(extender, verb, body))
 
 
-def _refuse_to_bind() -> None:
+def refuse_to_bind() -> None:
     raise BerthError("it would bind a real pod")
 
 
@@ -39,7 +39,7 @@ def consulting(extenders: Sequence[ExtenderSettings]) -> Iterator[ExtenderTransp
             return thread.submit(runner.run, job).result()
 
         try:
-            opening = stack.enter_async_context(extender_client(extenders, _refuse_to_bind))
+            opening = stack.enter_async_context(extender_client(extenders, refuse_to_bind))
             yield _Blocking(wait_for(opening), wait_for)
         finally:
             wait_for(stack.aclose())

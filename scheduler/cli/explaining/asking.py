@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from scheduler import config
+from scheduler.cli.consulting import refuse_to_bind
 from scheduler.cli.explaining import reading, setup
 from scheduler.kube import Client
 from scheduler.kube.extenders import extender_client
@@ -73,12 +74,8 @@ class Asker:
         """A URL is called only if it stands in the user's own file."""
         extenders = None
         if self.call_extenders:
-            opening = extender_client(self._local.extenders, _refuse_to_bind)
+            opening = extender_client(self._local.extenders, refuse_to_bind)
             extenders = await self.stack.enter_async_context(opening)
         sources = ["MetricsAPI", "Prometheus"] if self.config_file else ["MetricsAPI"]
         get = partial(self.client.request, "GET")
         return Outside(get, extenders, sources if self.read_metrics else ())
-
-
-def _refuse_to_bind() -> None:
-    raise BerthError("it would bind a real pod")
