@@ -11,7 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from aiohttp import web
-from yarl import URL
 
 from scheduler.cli.logs import log_loop_error
 from scheduler.cli.replica import Replica
@@ -89,8 +88,7 @@ class Daemon:
                     self._kubeconfig, context=self._context, qps=settings.qps, burst=settings.burst
                 )
             )
-            server = URL(client.server).with_user(None)
-            log.info("Berth %s, for the API server at %s", version("berth-scheduler"), server)
+            log.info("Berth %s, for the API server at %s", version("berth-scheduler"), client)
             terms = settings.election.lease(
                 in_cluster=client.is_in_cluster, own_namespace=client.own_namespace
             )

@@ -65,5 +65,5 @@ async def _read(client: Client, kind: Kind[Any]) -> dict[Key, Manifest]:
                 manifest = manifest_of(kind, item)
                 found[Key.of(manifest)] = scrubbed(manifest)
     except msgspec.DecodeError as error:
-        raise ApiError(f"{client.server} does not answer like an API server: {error}") from None
+        raise ApiError(f"{client} does not answer like an API server: {error}") from None
     return found

@@ -48,8 +48,12 @@ class Client:
     _bucket: TokenBucket | None
     _fence: Fence | None = None
 
+    def __str__(self) -> str:
+        return str(self._credentials.endpoint)
+
     @property
     def server(self) -> str:
+        """It may hold a password: messages take `str` of the client."""
         return self._credentials.endpoint.server
 
     @property
@@ -143,7 +147,7 @@ class Client:
         if refusal.status != HTTPStatus.UNAUTHORIZED:
             return refused(request, refusal)
         source = self._credentials.source
-        message = f"the API server at {self.server} rejected the credentials from {source}"
+        message = f"the API server at {self} rejected the credentials from {source}"
         return ApiError(message, refusal.status)
 
     def _no_answer(self, error: Exception, timeout: float) -> ApiError:

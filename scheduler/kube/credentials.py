@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from multidict import CIMultiDict
 
-from scheduler.kube.endpoint import Endpoint
+from scheduler.kube.endpoint import Endpoint, without_password
 from scheduler.kube.retry import Backoff, Outage, one_line
 from scheduler.kube.sources import Login, Source
 from scheduler.model.errors import BerthError
@@ -98,7 +98,8 @@ class Credentials:
         try:
             login = await _read(self.source, rejected=rejected)
             if login.cluster.server != old.login.cluster.server:
-                raise BerthError(f"the server is now {login.cluster.server}; restart to use it")
+                server = without_password(login.cluster.server)
+                raise BerthError(f"the server is now {server}; restart to use it")
             if login != old.login:
                 # Connections are pooled by context, so a new certificate gets new connections.
                 context = old.context if login.tls == old.login.tls else login.tls.context()

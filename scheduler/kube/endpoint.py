@@ -1,13 +1,17 @@
 """Where the API server is, and which proxy leads there."""
 
 import ipaddress
+import re
 import urllib.request
 from dataclasses import dataclass
+from typing import Final
 
 from yarl import URL
 
 from scheduler.kube.kubeconfig import Cluster
 from scheduler.model.errors import BerthError
+
+_USER_INFO: Final = re.compile(r"(?<=://)[^/]*@")
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,13 @@ class Endpoint:
         )
 
     def __str__(self) -> str:
-        through = f" through the proxy {self.proxy.with_user(None)}" if self.proxy else ""
-        return self.server + through
+        """For messages, so without the passwords that the URLs may hold."""
+        through = f" through the proxy {without_password(str(self.proxy))}" if self.proxy else ""
+        return without_password(self.server) + through
+
+
+def without_password(url: str) -> str:
+    return _USER_INFO.sub("", url)
 
 
 def _parse_proxy(text: str) -> URL:

@@ -112,7 +112,7 @@ class Informer:
                 self._failed(error)
             except msgspec.DecodeError as error:
                 self._version = ""
-                server = self._client.server
+                server = self._client
                 self._failed(ApiError(f"{server} does not answer like an API server: {error}"))
             await self._backoff.wait()
 
@@ -160,7 +160,7 @@ class Informer:
         if error.status == HTTPStatus.NOT_FOUND:
             kind = self.kind
             error = ApiError(
-                f"the API server at {self._client.server} does not serve {kind.plural} in "
+                f"the API server at {self._client} does not serve {kind.plural} in "
                 f"{kind.api_version}; if that is a custom resource, install its definition",
                 error.status,
             )
