@@ -6,6 +6,8 @@
 | `requires {a, b}` | lose members |
 | `(a, b=1)`, `async (a)` | gain parameters and defaults, if every old call means the same |
 | any other, and a default after ` = ` | not change |
+
+A new item is harmless too, unless it is a hook: some plugin may have a helper of that name.
 """
 
 import ast
@@ -43,7 +45,8 @@ def extend(path, present):
 
 
 def breaks(pinned, present):
-    return [
+    new_hooks = [i for i, form in present.items() if form.startswith("hook ") and i not in pinned]
+    return [f"{item} is a new hook: let a decorator mark it" for item in new_hooks if pinned] + [
         f"{item} was `{form}`, and is " + (f"`{present[item]}`" if item in present else "gone")
         for item, form in pinned.items()
         if item not in present or not _still_serves(form, present[item])

@@ -48,6 +48,12 @@ def test_an_addition_breaks_nothing_and_must_be_listed(old, new):
     assert (breaks(pinned, present), additions(pinned, present)) == ([], [f"it: {new}"])
 
 
+def test_a_hook_that_is_found_by_a_new_name_is_a_break():
+    pinned = {"Plugin.old": "hook (a)"}
+    (broken,) = breaks(pinned, pinned | {"Plugin.new": "hook (a)"})
+    assert broken.startswith("Plugin.new is a new hook")
+
+
 def test_a_renamed_method_is_found_in_the_code(monkeypatch):
     monkeypatch.setattr(sdk.View, "pods_of", sdk.View.pods_on, raising=False)
     monkeypatch.delattr(sdk.View, "pods_on")

@@ -1,5 +1,7 @@
 """A Reservation as the scheduler has it, for the debug port."""
 
+import msgspec
+
 from scheduler.plugins.reservation.book import Entry
 from scheduler.plugins.reservation.objects import Phase
 from scheduler.plugins.reservation.status import quantities
@@ -22,7 +24,7 @@ def describe(entry: Entry) -> dict[str, object]:
         "allocated": quantities(dict(zip(reservation.reserved, use.allocated, strict=False))),
         "held": quantities(use.left),
         "allocatablePorts": reservation.stand_in.host_ports,
-        "owners": reservation.terms.owners,
+        "owners": msgspec.to_builtins(reservation.terms.owners),  # without what was not set
         "assignedPods": [str(pod) for pod in use.owners],
         "problem": reservation.problem,
     }

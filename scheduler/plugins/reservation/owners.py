@@ -10,7 +10,7 @@ T = TypeVar("T", bound=Hashable)
 _SHAPES_KEPT: Final = 4096
 
 
-class Reference(Frozen, frozen=True):
+class Reference(Frozen, frozen=True, omit_defaults=True):
     """An empty field matches anything."""
 
     api_version: str = ""
@@ -41,7 +41,7 @@ class Reference(Frozen, frozen=True):
         )
 
 
-class OwnerRule(Frozen, frozen=True):
+class OwnerRule(Frozen, frozen=True, omit_defaults=True):
     """One entry of `spec.owners`. Every part that is there must hold."""
 
     object: Reference = Reference()
