@@ -1,5 +1,7 @@
 """Fixtures and settings that every test shares."""
 
+import logging
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -14,6 +16,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _logging_is_left_as_found():
+    """Fail the test that silences the log, and not the later ones that read it."""
+    yield
+    levels = logging.getLogger("scheduler").level, logging.root.manager.disable
+    assert levels == (logging.NOTSET, logging.NOTSET), "use `berth` from tests.support.commands"
 
 
 @pytest.fixture(scope="session")

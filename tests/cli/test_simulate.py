@@ -14,9 +14,10 @@ from benchmarks import simulate as benchmark
 from benchmarks import workloads
 from scheduler.cli.snapshot import snapshot
 from scheduler.sandbox.manifests import node, pod
+from tests.support.commands import berth
 from tests.support.extender import ExtenderServer, keeping
 from tests.support.harness import HEADER
-from tests.support.simulating import COMMAND, berth, report_of, workload
+from tests.support.simulating import COMMAND, report_of, workload
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/simulating.md").read_text()

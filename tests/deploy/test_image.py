@@ -66,7 +66,7 @@ def test_the_steps_install_locked_runtime_packages_and_a_working_entry_point(tmp
     assert "GpuPacker" in run("check", ROOT / "examples/plugins.yaml").stdout
     # By the time it misses its credentials, it has imported the whole daemon.
     started = run(*json.loads(image["CMD"]), "--kubeconfig=absent")
-    assert started.stderr.endswith("Error: kubeconfig absent: No such file or directory\n")
+    assert started.stderr == "Error: kubeconfig absent: cannot be read: No such file or directory\n"
 
 
 def test_the_image_and_the_chart_agree_on_user_and_port():

@@ -12,9 +12,10 @@ from scheduler.kube import connect, listing
 from scheduler.model.errors import ApiError
 from scheduler.sandbox.manifests import namespace, node, pod, priority_class
 from scheduler.sdk import PODS
+from tests.support.commands import berth
 from tests.support.harness import merged
 from tests.support.kubectl import minor_version
-from tests.support.simulating import berth, inventory_of, manifest, report_of, workload
+from tests.support.simulating import inventory_of, manifest, report_of, workload
 from tests.support.specs import HOST, ZONE, apart, term
 from tests.support.waiting import wait_until
 

@@ -19,9 +19,9 @@ from scheduler.sdk.testing import node, pod
 from tests.plugins.load_aware.loads import koordinated, node_metric, placed
 from tests.plugins.reservation.bookings import WEB, reservation
 from tests.support import gangs
+from tests.support.commands import berth
 from tests.support.fuzzing import DEEP, JUNK, TRICKY, spoilt, spoilt_json, with_deep_field
 from tests.support.harness import decode, merged
-from tests.support.simulating import berth
 
 PREFIX = keys.PREFIXES[0]
 TERM = {"matchExpressions": [{"key": "a", "operator": "Gt", "values": ["1"]}]}

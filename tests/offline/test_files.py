@@ -11,8 +11,9 @@ from hypothesis import given
 from scheduler.offline.inputs import files
 from scheduler.offline.inputs.entry import InputError
 from scheduler.sandbox.manifests import node, pod
+from tests.support.commands import berth
 from tests.support.fuzzing import JUNK, spoilt
-from tests.support.simulating import berth, report_of, simulated, workload
+from tests.support.simulating import report_of, simulated, workload
 
 NODE, POD = node("a"), pod("p", cpu="0.5", memory="1000")
 BOTH = [NODE, POD]

@@ -11,8 +11,9 @@ import pytest
 
 from tests.parity import stage
 from tests.parity.generator.scenario import Schedule, scenario
+from tests.support.commands import berth
 from tests.support.harness import HEADER, merged
-from tests.support.simulating import berth, report_of
+from tests.support.simulating import report_of
 from tests.support.waiting import wait_until
 
 SEEDS = range(3 * int(os.environ.get("BERTH_PARITY_SCALE", "1")))

@@ -5,24 +5,19 @@ import copy
 import importlib
 import json
 import time
-from unittest import mock
 
-from click.testing import CliRunner
-
-from scheduler.cli import main
 from scheduler.offline.diagnosis.bench import Outside
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
 from scheduler.offline.diagnosis.inquiry import Inquiry
 from scheduler.offline.kinds import watched_by
+from tests.support.commands import berth
 from tests.support.harness import configuration, merged
 
 COMMAND = importlib.import_module("scheduler.cli.explain")  # the package has the function
 
 
 def explain(*args, stdin=None):
-    with mock.patch.object(COMMAND, "log_to_stderr"):  # it would outlast the test
-        runner = CliRunner(env={"COLUMNS": "100"})
-        return runner.invoke(main, ["explain", *map(str, args)], stdin, catch_exceptions=False)
+    return berth("explain", *args, stdin=stdin, env={"COLUMNS": "100"})
 
 
 def answer_of(cluster, *args, stdin=None):

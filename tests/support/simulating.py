@@ -2,24 +2,16 @@
 
 import importlib
 import json
-from unittest import mock
 
-from click.testing import CliRunner
-
-from scheduler.cli import main
 from scheduler.offline.admission.inventory import Inventory
 from scheduler.offline.inputs.entry import Entry, Inputs, Origin
 from scheduler.offline.kinds import watched_by
 from scheduler.offline.simulation.simulation import simulate
 from scheduler.sandbox.manifests import pod
+from tests.support.commands import berth
 from tests.support.harness import configuration
 
 COMMAND = importlib.import_module("scheduler.cli.simulate")  # the package has the function
-
-
-def berth(*args, stdin=None):
-    with mock.patch.object(COMMAND, "log_to_stderr"):  # it would outlast the test
-        return CliRunner().invoke(main, list(map(str, args)), input=stdin, catch_exceptions=False)
 
 
 def report_of(*args, stdin=None):

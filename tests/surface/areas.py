@@ -15,8 +15,8 @@ from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.offline.simulation.report import Report
 from scheduler.plugins import BUILT_IN, DEFAULT_PROFILE
 from scheduler.sdk.testing import node, pod
+from tests.support.commands import berth
 from tests.support.harness import configuration
-from tests.support.simulating import berth
 from tests.surface import running, source
 from tests.surface.fields import of_examples, of_schema, of_struct
 from tests.surface.listing import listing_of, members
