@@ -51,6 +51,7 @@ debug:
   # Reach it with `kubectl port-forward POD 10252`.
   enabled: false
 
+# Enough for 5,000 nodes and 100,000 pods; docs/performance.md says how to size them.
 # There is no CPU limit, since a throttled leader holds up every pod.
 resources:
   requests:
