@@ -3,6 +3,7 @@
 kubernetes_asyncio's own reader merges files in another order and quotes tokens in its errors.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -101,7 +102,8 @@ def read_kubeconfig(paths: Sequence[Path], context: str | None) -> Target:
         chosen = _look_up("context", name, contexts)
         cluster = _look_up("cluster", chosen.cluster, clusters)
         if not is_http_url(cluster.server):
-            problem = f"cluster {chosen.cluster!r} has server {cluster.server!r}"
+            shown = re.sub(r"(?s)\A.*@", "...@", cluster.server)  # hides a password
+            problem = f"cluster {chosen.cluster!r} has server {shown!r}"
             raise ValueError(f"{problem}; write https://HOST:PORT")
         user = _look_up("user", chosen.user, users) if chosen.user else User()
         return Target(name, cluster, user, chosen.namespace)

@@ -44,6 +44,10 @@ BAD = {
     "an unknown user": (GOOD.replace("user: main", "user: x"), "no user 'x'"),
     "a server without a scheme": (GOOD.replace("https://", ""), "write https://HOST:PORT"),
     "a port that is no number": (GOOD.replace(":1", ":x"), "write https://HOST:PORT"),
+    "a password in a bad URL": (
+        GOOD.replace("https://", "htps://me:SECRET/@"),
+        "has server '...@127.0.0.1:1'; write https://HOST:PORT",
+    ),
     "a field of the wrong type": (with_user("token: [SECRET]"), "users[0].user.token"),
     "a token of two lines": (with_user(r'token: "SECRET\nX: y"'), "line break"),
     "a missing token file": (with_user("tokenFile: gone"), "gone"),
