@@ -17,6 +17,16 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# A starting API server sometimes writes one like it. With this one, no test can count on luck.
+STRAY_EVENT = {
+    "apiVersion": "v1",
+    "kind": "Event",
+    "metadata": {"name": "kubernetes.stray"},
+    "involvedObject": {"kind": "Service", "namespace": "default", "name": "kubernetes"},
+    "reason": "ClusterIPNotAllocated",
+    "message": "Repairing the Service's address",
+}
+
 
 @pytest.fixture(autouse=True)
 def _logging_is_left_as_found():
@@ -30,6 +40,7 @@ def _logging_is_left_as_found():
 def sandbox():
     """One real control plane for the whole run. A test that writes to it asks for `cluster`."""
     with Sandbox() as sandbox:
+        sandbox.api.create(STRAY_EVENT)
         yield sandbox
 
 

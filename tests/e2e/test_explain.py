@@ -115,7 +115,7 @@ def test_it_needs_only_to_read_nodes_and_pods_and_writes_nothing(cluster, tmp_pa
     assert answer["preemptions"] == [{"node": "a", "pods": ["default/low"]}]
     assert answer_of(cluster, "low")["source"] == "computed"
     assert cluster.api.list("/api/v1/pods") == before
-    assert not cluster.api.list("/apis/events.k8s.io/v1/events")
+    assert not cluster.api.list("/api/v1/events", fieldSelector="involvedObject.kind!=Service")
 
 
 def test_advice_starts_a_real_gang_beside_a_real_reservation(cluster):

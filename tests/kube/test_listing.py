@@ -8,6 +8,7 @@ from scheduler.kube import listing
 from scheduler.kube.ledger import identify
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
+from scheduler.sandbox.manifests import namespace
 from tests.support.proxy import Hold
 from tests.support.waiting import eventually
 
@@ -17,12 +18,14 @@ EVENTS = Kind("v1", "Event", "events", identify)
 
 async def test_a_list_outlives_a_compaction_only_if_it_may_drift(cluster, client, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 1)
+    cluster.api.create(namespace("team"))  # the API server's own Events go to `default`
     for name in "abcd":
-        cluster.api.create({"apiVersion": "v1", "kind": "Event", "metadata": {"name": name}})
+        event = {"apiVersion": "v1", "kind": "Event", "involvedObject": {"namespace": "team"}}
+        cluster.api.create(event | {"metadata": {"namespace": "team", "name": name}})
 
     async def names(**options):
         found = []
-        async for page in listing.pages(client, EVENTS, "default", **options):
+        async for page in listing.pages(client, EVENTS, "team", **options):
             found += [identify(item).name for item in page.items]
             cluster.etcd.compact()
         return found
