@@ -1,7 +1,8 @@
 """The requests that aiohttp carries: lists, watches, kopf's, and all that goes through a proxy."""
 
 import functools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import aiohttp
 from scheduler.kube.credentials import Credentials, Identity
 from scheduler.kube.endpoint import Endpoint
 from scheduler.kube.pool import CONNECT_TIMEOUT, IDLE_TIMEOUT
-from scheduler.kube.wire import Refusal, Request
+from scheduler.kube.wire import CutError, Refusal, Request
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import JSON
 
@@ -30,7 +31,7 @@ class Streams:
 
     async def fetch(self, request: Request, identity: Identity) -> bytes | Refusal:
         reply = await self.open(request, identity)
-        return reply if isinstance(reply, Refusal) else await reply.read()
+        return reply if isinstance(reply, Refusal) else await _body(reply)
 
     async def open(self, request: Request, identity: Identity) -> aiohttp.ClientResponse | Refusal:
         response = await self._session.request(
@@ -47,7 +48,7 @@ class Streams:
         )
         if response.status < HTTPStatus.MULTIPLE_CHOICES:
             return response
-        return Refusal(response.status, response.headers.get("Retry-After"), await response.read())
+        return Refusal(response.status, response.headers.get("Retry-After"), await _body(response))
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -56,13 +57,14 @@ class Streams:
 async def whole_lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
     """aiohttp's own line reader has a size limit below that of an object. A cut tail is dropped."""
     pieces: list[bytes] = []
-    async for chunk in stream.iter_any():
-        lines, newline, tail = chunk.rpartition(b"\n")
-        if newline:
-            yield b"".join([*pieces, lines])
-            pieces.clear()
-        if tail:
-            pieces.append(tail)
+    with _noticing_cuts():
+        async for chunk in stream.iter_any():
+            lines, newline, tail = chunk.rpartition(b"\n")
+            if newline:
+                yield b"".join([*pieces, lines])
+                pieces.clear()
+            if tail:
+                pieces.append(tail)
 
 
 def read_only_session(credentials: Credentials) -> aiohttp.ClientSession:
@@ -81,6 +83,22 @@ def read_only_session(credentials: Credentials) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         middlewares=[authorize], proxy=endpoint.proxy, cookie_jar=aiohttp.DummyCookieJar()
     )
+
+
+async def _body(response: aiohttp.ClientResponse) -> bytes:
+    with _noticing_cuts():
+        return await response.read()
+
+
+@contextmanager
+def _noticing_cuts() -> Iterator[None]:
+    """When aiohttp drops a connection between two reads, the next raises a bare RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) != "Connection closed.":
+            raise
+        raise CutError from error
 
 
 async def _check_fence(_: aiohttp.ClientSession, trace: SimpleNamespace, __: object) -> None:

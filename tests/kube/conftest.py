@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+from contextlib import AsyncExitStack
 
 import pytest
 
@@ -23,7 +24,14 @@ async def client(proxy):
 
 
 @pytest.fixture
-async def background(client):
+async def enter():
+    """Opens a client that is closed only after what runs in the `background` has ended."""
+    async with AsyncExitStack() as stack:
+        yield stack.enter_async_context
+
+
+@pytest.fixture
+async def background(client, enter):
     """Starts a coroutine that runs until the test ends, and fails the test if it raised."""
     tasks = []
 

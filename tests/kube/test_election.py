@@ -148,15 +148,15 @@ async def test_a_leader_that_cannot_renew_stops_at_its_deadline(candidate, proxy
     assert time.monotonic() >= elector.deadlines[-1] - 0.01
 
 
-async def test_the_lease_is_not_held_up_by_the_throttle(proxy, candidate):
-    async with connect(proxy.kubeconfig, qps=0.001, burst=1) as client:
-        await client.request("GET", "/version")
-        async with client.on_own_connections() as own:
-            await soon((await candidate(client=own)).win())
+async def test_the_lease_is_not_held_up_by_the_throttle(proxy, candidate, enter):
+    client = await enter(connect(proxy.kubeconfig, qps=0.001, burst=1))
+    await client.request("GET", "/version")
+    own = await enter(client.on_own_connections())
+    await soon((await candidate(client=own)).win())
 
 
 async def test_rights_to_one_name_are_enough_and_a_missing_one_is_named(
-    cluster, proxy, candidate, tmp_path, warnings
+    cluster, proxy, candidate, enter, tmp_path, warnings
 ):
     leases = {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"]}
     ours = {**leases, "resourceNames": ["berth"], "verbs": ["get", "list", "watch", "update"]}
@@ -169,22 +169,20 @@ async def test_rights_to_one_name_are_enough_and_a_missing_one_is_named(
     cluster.api.create(header | {"kind": "Role", "rules": [ours]})
     cluster.api.create(header | {"kind": "RoleBinding", **binding})
     token = cluster.service_account_token("default", "berth")
-    async with connect(proxy.write_kubeconfig(tmp_path / "config", token=token)) as client:
+    client = await enter(connect(proxy.write_kubeconfig(tmp_path / "config", token=token)))
 
-        async def may_read():
-            try:
-                await client.request("GET", LEASE)
-            except ApiError as error:
-                return error.status == 404
+    async def may_read():
+        try:
+            await client.request("GET", LEASE)
+        except ApiError as error:
+            return error.status == 404
 
-        await eventually(may_read, "the role to count")
-        elector = await candidate(client=client)
-        with pytest.raises(
-            ApiError, match=r'Lease default/berth: .*cannot create resource "leases"'
-        ):
-            await soon(elector.win())
-        cluster.api.create(rival(seconds=1))
+    await eventually(may_read, "the role to count")
+    elector = await candidate(client=client)
+    with pytest.raises(ApiError, match=r'Lease default/berth: .*cannot create resource "leases"'):
         await soon(elector.win())
-        await soon(elector.informer.watch_anew())
-        await elector.resign()
-        assert not warnings()
+    cluster.api.create(rival(seconds=1))
+    await soon(elector.win())
+    await soon(elector.informer.watch_anew())
+    await elector.resign()
+    assert not warnings()
