@@ -83,6 +83,12 @@ class BindingCycles:
         if (placement := self._placements.get(uid)) and placement.aborted:
             self._free(placement)
 
+    def abandon(self, uid: str, reason: str) -> None:
+        """Aborts for a pod that has left its room. Unreserve runs before another can take that."""
+        self.abort(uid, reason)
+        if (placement := self._placements.get(uid)) and placement.aborted:
+            self._inbox.post(self._free, placement)  # plugins hear of the pod's change first
+
     def stoppable_on(self, node_name: str) -> list[Pod]:
         """The real pods that have not begun to be bound there, the latest first."""
         pods = reversed(self._cache.pods_on(node_name))

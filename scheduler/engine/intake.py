@@ -102,7 +102,7 @@ class Intake:
 
     def _drop_pod(self, pod: Pod) -> None:
         self._queue.remove(pod.uid)
-        self._bindings.abort(pod.uid, f"pod {pod} was deleted")
+        self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
         if old := self._cache.remove_pod(pod.uid):
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))
 
@@ -144,7 +144,7 @@ class Intake:
         was_assumed = pod.uid in self._cache.assumed
         old = self._cache.put_pod(pod)
         self._queue.remove(pod.uid)
-        self._bindings.abort(pod.uid, f"pod {pod} was bound by someone else")
+        self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")
         if pod.problem and pod.problem != (old and old.problem):
             log.error("pod %s counts for only what can be understood of it: %s", pod, pod.problem)
         moved = old is not None and old.node_name != pod.node_name

@@ -76,6 +76,7 @@ async def test_a_failing_unreserve_or_post_bind_harms_nothing():
         pytest.param({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}, id="terminating"),
         pytest.param({"spec": {"nodeName": "elsewhere"}}, id="bound by someone else"),
         pytest.param({"status": {"phase": "Failed"}}, id="failed"),
+        pytest.param(None, id="deleted"),
     ],
 )
 async def test_a_pod_that_is_no_longer_ours_to_bind_gives_up_its_room(stage, update):
@@ -84,10 +85,14 @@ async def test_a_pod_that_is_no_longer_ours_to_bind_gives_up_its_room(stage, upd
         A, held, pod("next", cpu=4), plugins=[Gate, Stall, *witnesses(log)]
     ) as harness:
         assert harness.bound == {}
-        harness.put(merged(held, **update))
+        if update:
+            harness.put(merged(held, **update))
+        else:
+            harness.delete(held)
         await harness.settle()
         assert (harness.bound, len(harness.scheduler.bindings)) == ({"next": "a"}, 0)
-    assert log.count("First frees p") == 1
+    calls = [line for line in log if line.startswith("First")]
+    assert calls == ["First reserves p", "First frees p", "First reserves next"]
 
 
 async def test_a_namesake_is_not_mistaken_for_the_waiting_pod():
