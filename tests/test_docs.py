@@ -13,6 +13,7 @@ import yaml
 from scheduler.cli.run import run
 from scheduler.sandbox.manifests import node, pod, priority_class
 from tests.support.kubectl import events, node_of
+from tests.support.pip import pip
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[1]
@@ -36,8 +37,7 @@ def test_a_command(command, cluster, monkeypatch, tmp_path):
         case ["make", *args]:  # what the targets run has tests of its own, this one among them
             assert subprocess.run(["make", "--dry-run", *args], capture_output=True).returncode == 0
         case ["pip", "install", "."]:
-            pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, "."]
-            subprocess.run(pip, capture_output=True, check=True)
+            pip("install", "--target", tmp_path, ".")
             assert (tmp_path / "bin/berth").exists()
         case ["berth", "run", *args]:
             args = [str(ROOT / arg) if arg.startswith("examples/") else arg for arg in args]

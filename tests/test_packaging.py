@@ -33,15 +33,12 @@ build_wheel("..")
 def built(tmp_path_factory):
     """A folder with both, from a checkout that has been worked in."""
     folder = tmp_path_factory.mktemp("packaging")
-    checkout, backend = folder / "checkout", folder / "backend"
+    checkout = folder / "checkout"
     shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache"))
     for stray in "cluster.json", "scheduler/__pycache__/stray.pyc":
         (checkout / stray).parent.mkdir(exist_ok=True)
         (checkout / stray).touch()
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
-    subprocess.run([*pip, "--target", backend, "hatchling"], check=True)
-    env = {"PYTHONPATH": str(backend)}
-    subprocess.run([sys.executable, "-c", BUILD], cwd=checkout, env=env, check=True)
+    subprocess.run([sys.executable, "-c", BUILD], cwd=checkout, check=True)
     return folder
 
 

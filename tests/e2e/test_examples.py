@@ -1,7 +1,5 @@
 """The examples, loaded by `berth run` as a user's plugins are."""
 
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import yaml
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import format_time
 from tests.support.kubectl import PODS, condition, node_of
+from tests.support.pip import pip
 from tests.support.waiting import wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -63,8 +62,7 @@ def test_the_custom_resource_and_its_controller(cluster):
 
 
 def test_the_installed_package(cluster, tmp_path):
-    pip = [sys.executable, "-m", "pip", "install", "--target", tmp_path, EXAMPLES / "package"]
-    subprocess.run(pip, capture_output=True, check=True)
+    pip("install", "--target", tmp_path, EXAMPLES / "package")
     cluster.api.create_all([node("roomy", cpu=64), node("ours", labels={"team": "ml"})])
     profile = {"plugins": {"multiPoint": {"enabled": [{"name": "TeamPools"}]}}}
     cluster.berth({"profiles": [profile]}, env={"PYTHONPATH": str(tmp_path)})

@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from scheduler.sandbox.manifests import node
+from tests.support.pip import pip
 
 ROOT = Path(__file__).parents[2]
 STEPS = re.findall(
@@ -66,8 +67,7 @@ def test_the_tutorial(cluster, tmp_path):
     libraries.mkdir()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     link_installed([*project["dependencies"], "pytest"], libraries)
-    build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT]
-    subprocess.run(build, capture_output=True, check=True)
+    pip("wheel", "--wheel-dir", folder, ROOT)
     cluster.api.create(node("a"))
     cluster.berth()  # as in `berth demo --keep`: it must leave the tutorial's pod alone
 
