@@ -15,6 +15,7 @@ from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import ApiError, Plugin
 from scheduler.server import pulse
 from tests.support.kubectl import PODS, all_events, node_of
+from tests.support.leases import SHORT_LEASE
 from tests.support.proxy import Answer, Hold, Proxy
 from tests.support.waiting import eventually, wait_until
 
@@ -22,7 +23,6 @@ LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/berth"
 WRITES = "^(POST|PUT|PATCH|DELETE) "
 # No test waits this long, so whatever happens under these terms was not brought by a timer.
 FOR_EVER = {"leaseDuration": "1h", "renewDeadline": "50m", "retryPeriod": "20m"}
-SHORT = {"leaseDuration": "7s", "renewDeadline": "6s", "retryPeriod": "500ms"}
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_sigterm_keeps_the_lease_until_a_sent_bind_has_landed_but_not_for_events
 
 
 def test_a_frozen_leader_is_replaced_and_wakes_to_write_nothing(cluster, proxy):
-    leader = replica(cluster, SHORT, proxy)
+    leader = replica(cluster, SHORT_LEASE, proxy)
     wait_until(lambda: leads(leader), "the election")
     standby = replica(cluster, FOR_EVER)  # so it must go by the duration in the Lease
     held = proxy.inject(Hold(), "POST .*/binding", math.inf)

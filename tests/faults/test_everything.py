@@ -11,9 +11,9 @@ from tests.support import helm
 from tests.support.everything import FPGA, PROFILES, licensed, profiles
 from tests.support.extender import ExtenderServer, binder
 from tests.support.history import name_of
-from tests.support.scene import LONG_LEASE, until
+from tests.support.leases import LONG_LEASE
+from tests.support.scene import until
 
-LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{helm.NAMESPACE}/leases/berth"
 PLUGINS = [Path(__file__).with_name(name) for name in ("probe.py", "margin.py")]
 
 
@@ -44,20 +44,6 @@ def install(cluster, extender, folder):
     return folder / "berth.yaml", cluster.service_account_token(helm.NAMESPACE, "berth")
 
 
-def fail_over(scene, leader, standby):
-    """The Lease is ended by hand: one that ran out by itself could do so on a slow machine."""
-    assert standby.proxy.seen(r"^(?!GET)") == []
-    leader.process.kill()
-
-    def has_taken_over():
-        if scene.api.get(LEASE)["spec"].get("holderIdentity") == holder:  # a renewal may land late
-            scene.api.patch(LEASE, {"spec": {"holderIdentity": ""}})
-        return standby.metric("berth_leader")
-
-    holder = scene.api.get(LEASE)["spec"]["holderIdentity"]
-    until(has_taken_over, "the standby to lead")
-
-
 def test_every_feature_at_once(scene, extender, tmp_path_factory):
     chance = random.Random(scene.seed)
     scene.api.create(definition("slo.koordinator.sh/v1alpha1", "NodeMetric", "Cluster"))
@@ -77,7 +63,7 @@ def test_every_feature_at_once(scene, extender, tmp_path_factory):
             if pause is StopIteration:
                 plays.remove(play)
             elif pause is FAILOVER:
-                fail_over(scene, leader, standby)
+                scene.fail_over(leader, standby, helm.NAMESPACE)
 
     # kube-scheduler shares the nodes of the churn, and the last binds of the leader may land late.
     for each in scene.settle(standby):

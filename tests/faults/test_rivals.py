@@ -6,14 +6,13 @@ from scheduler.engine.binding import MOST_BINDINGS_SENT
 from scheduler.sandbox.manifests import pod, priority_class
 from tests.support.history import name_of
 from tests.support.kubectl import condition
+from tests.support.leases import LONG_LEASE, SHORT_LEASE
 from tests.support.proxy import Hold
 from tests.support.scene import BINDS, until
 
-SHORT_LEASE = {"leaseDuration": "5s", "renewDeadline": "4500ms", "retryPeriod": "250ms"}
 
-
-def two_replicas(scene):
-    leader = scene.berth(lease=SHORT_LEASE)
+def two_replicas(scene, leaders_lease):
+    leader = scene.berth(lease=leaders_lease)
     until(lambda: leader.metric("berth_leader"), "the first one to lead")
     standby = scene.berth()
     scene.start_churn()
@@ -26,20 +25,19 @@ def burst(scene, count):
 
 
 def test_the_leader_is_killed_in_a_burst(scene):
-    leader, standby = two_replicas(scene)
+    leader, standby = two_replicas(scene, LONG_LEASE)
     scene.add_pool("wide", nodes=4)
     leader.proxy.inject(None, "burst.*/binding", times=15)  # these get through
     leader.proxy.inject(Hold(), "burst.*/binding", times=math.inf)
     burst(scene, 50)  # for 40 places
     until(lambda: len(leader.proxy.seen("burst.*/binding")) > 15, "the middle of the burst")
-    assert standby.proxy.seen(r"^(?!GET)") == []
-    leader.process.kill()
+    scene.fail_over(leader, standby)
     scene.check(standby)
     assert sum(map(standby.sent, scene.history.binds)) >= 25
 
 
 def test_the_leader_is_frozen_past_its_lease(scene):
-    leader, standby = two_replicas(scene)
+    leader, standby = two_replicas(scene, SHORT_LEASE)
     scene.add_pool("spare")
     scene.add_pool("wide", cpu=8)
     scene.api.create(priority_class("first", 10, preemptionPolicy="Never"))

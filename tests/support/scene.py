@@ -1,12 +1,13 @@
 """The stage of a fault scenario: `berth run` behind a proxy, and a cluster that does not rest."""
 
 import json
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from scheduler.model.errors import ApiError
 from scheduler.sandbox import transport
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sandbox.ports import HOST, Ports
@@ -14,6 +15,7 @@ from tests.support import churn
 from tests.support.history import History, name_of, sender_of, uid_of
 from tests.support.invariants import violations
 from tests.support.kubectl import node_of
+from tests.support.leases import LONG_LEASE
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
@@ -21,8 +23,6 @@ PATIENCE = 90
 BINDS = r"POST .*/binding"
 POD_WATCH = r"/pods\?watch=true.*Succeeded"
 """Not the watch of finished pods, whose selector names the other phases."""
-LONG_LEASE = {"leaseDuration": "300s", "renewDeadline": "240s", "retryPeriod": "1s"}
-"""No machine is so slow that it loses this one by accident."""
 
 _PROBE = Path(__file__).parents[1] / "faults" / "probe.py"
 
@@ -120,6 +120,24 @@ class Scene(ExitStack):
         self.callback(process.kill)
         self.daemons.append(Berth(process, proxy, f"http://{debug}"))
         return self.daemons[-1]
+
+    def fail_over(self, leader, standby, namespace="default"):
+        """Kill the leader, and shorten its Lease, which the standby then has to wait out."""
+        lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/berth"
+        assert standby.proxy.seen(r"^(?!GET)") == []
+        leader.process.kill()
+        holder = self.api.get(lease)["spec"]["holderIdentity"]
+        shorten = [
+            {"op": "test", "path": "/spec/holderIdentity", "value": holder},
+            {"op": "replace", "path": "/spec/leaseDurationSeconds", "value": 1},
+        ]
+
+        def has_taken_over():
+            with suppress(ApiError):  # again and again, since a renewal may land late
+                self.api.patch(lease, shorten, "application/json-patch+json")
+            return standby.metric("berth_leader")
+
+        until(has_taken_over, "the standby to lead")
 
     def add_nodes(self, *nodes):
         self.history.nodes |= {name_of(each): each for each in nodes}
