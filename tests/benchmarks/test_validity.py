@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,7 +88,9 @@ def test_a_workloads_own_rules_catch_a_scheduler_that_fills_one_node(workload, f
 
 
 @pytest.mark.parametrize("workload", workloads.WORKLOADS)
-def test_a_workload_is_the_same_every_time(workload):
+def test_a_workload_is_the_same_every_time(workload, monkeypatch):
+    """Apart from the time of its load reports, which have to be fresh."""
+    monkeypatch.setattr("benchmarks.objects.time", SimpleNamespace(time=lambda: 1_800_000_000))
     assert workloads.generate(workload, 20, 50) == workloads.generate(workload, 20, 50)
 
 
