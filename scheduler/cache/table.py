@@ -9,6 +9,7 @@ from scheduler.cache.counts import Counts
 from scheduler.cache.grouping import Grouping
 from scheduler.cache.recent import Recent
 from scheduler.cache.rows import Rows
+from scheduler.model.glance import is_heartbeat
 from scheduler.sdk import Groups, Node
 
 V = TypeVar("V", bound=Hashable)
@@ -29,7 +30,7 @@ class NodeTable:
         """What plugins computed from these nodes."""
         self.replaced: set[str] = set()
         self.changes: int = parent.changes if parent else 0
-        """A heartbeat is none."""
+        """How many times a node has come, gone or changed. Heartbeats are not counted."""
         self._groupings = Recent[Hashable, Grouping[Any]]()
 
     def get(self, name: str) -> Node | None:
@@ -47,7 +48,7 @@ class NodeTable:
         if self._parent:
             self.replaced.add(node.name)
         self._update_groupings(lambda grouping: grouping.put(row, node))
-        if old is None or not _differs_by_heartbeat(old, node):
+        if old is None or not is_heartbeat(old, node):
             self._recount(node.name, old or _NO_NODE, node)
 
     def remove(self, name: str) -> None:
@@ -94,7 +95,3 @@ class NodeTable:
             if before != after:
                 counts.add(name, before, -1)
                 counts.add(name, after)
-
-
-def _differs_by_heartbeat(old: Node, new: Node) -> bool:
-    return old.replace(resource_version=new.resource_version, json=new.json) == new

@@ -12,6 +12,7 @@ from scheduler.model import wire
 from scheduler.model.decode import CONDITIONS_READ, NODES, PODS, build_pod, decode_node, decode_pod
 from scheduler.model.frozen import Frozen
 from scheduler.model.kind import Json, Kind, Object
+from scheduler.model.node import Node
 
 
 class Glance(Object, frozen=True, kw_only=True):
@@ -67,14 +68,30 @@ def _finish_pod(pod: _PodOutline, data: Json) -> Object:
 
 
 def _at_node(data: Json) -> Glance:
-    """Plugins can read all of a node's manifest, so only the times of heartbeats are left out."""
     node = _SECTIONS.decode(data)
-    node.metadata.pop("managedFields", None)
-    version = _TEXT.decode(node.metadata.pop("resourceVersion", b""))
-    parts = _encode(node.metadata), bytes(node.spec), _HEARTBEAT.sub(b"", bytes(node.status))
     return Glance(
         name=_TEXT.decode(node.metadata.get("name", b"")),
-        resource_version=version,
-        digest=hash(parts),
+        resource_version=_TEXT.decode(node.metadata.get("resourceVersion", b"")),
+        digest=hash(_without_heartbeat(node)),
         decode=partial(decode_node, data),
     )
+
+
+def is_heartbeat(old: Node, new: Node) -> bool:
+    """Whether two versions of a node differ in nothing but the times of their heartbeats."""
+    if old.replace(resource_version=new.resource_version, json=new.json) != new:
+        return False
+    try:
+        return old.json == new.json or (
+            _without_heartbeat(_SECTIONS.decode(old.json))
+            == _without_heartbeat(_SECTIONS.decode(new.json))
+        )
+    except msgspec.DecodeError:
+        return False
+
+
+def _without_heartbeat(node: wire.Sections) -> tuple[bytes, ...]:
+    """Plugins can read all of a node's manifest, so only what a heartbeat changes is left out."""
+    node.metadata.pop("managedFields", None)
+    node.metadata.pop("resourceVersion", None)
+    return _encode(node.metadata), bytes(node.spec), _HEARTBEAT.sub(b"", bytes(node.status))

@@ -28,7 +28,8 @@ class Change(enum.IntFlag):
     """The status of a node's condition; not its heartbeat."""
     TOLERATIONS = enum.auto()
     OTHER = enum.auto()
-    """A pending pod's gates or spec; a placed pod's termination; any update of another kind."""
+    """Any other field of a node or of a pending pod, but for that pod's status; a placed pod's
+    termination or images; any update of another kind."""
 
     UPDATED = LABELS | ANNOTATIONS | TAINTS | RESOURCES | CONDITIONS | TOLERATIONS | OTHER
     ANY = ADDED | DELETED | UPDATED

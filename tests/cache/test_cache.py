@@ -36,7 +36,8 @@ def test_a_heartbeat_keeps_cached_masks_and_a_relabelling_drops_them():
         runs.append(len(nodes))
         return nodes.label("name").present
 
-    for change in {}, {"resource_version": "2", "json": b"{}"}, {"labels": {}}:
+    beat = b'{"status":{"conditions":[{"lastHeartbeatTime":"%d"}]}}'
+    for change in {"json": beat % 1}, {"resource_version": "2", "json": beat % 2}, {"labels": {}}:
         cache.put_node(cache.node("a").replace(**change))
         mask = cache.nodes.cached("key", compute)
     assert (len(runs), mask.tolist()) == (2, [False])

@@ -186,12 +186,10 @@ async def test_an_event_during_the_attempt_is_not_lost():
 
 async def test_status_updates_and_heartbeats_wake_no_one():
     refuser = plugin(filter=lambda cycle, node: Rejected("no"))
-    running = pod("running", nodeName="a")
+    running, heartbeat = pod("running", nodeName="a"), {"lastHeartbeatTime": "2030-01-01T00:00:00Z"}
     async with Harness(A, running, pod("p"), plugins=[refuser]) as harness:
         harness.put(
-            merged(
-                A, status={"conditions": [{"type": "Ready", "status": "True", "message": "later"}]}
-            ),
+            merged(A, status={"conditions": [A["status"]["conditions"][0] | heartbeat]}),
             merged(running, status={"phase": "Running"}),
             merged(pod("p"), status={"conditions": [{"type": "PodScheduled", "status": "False"}]}),
         )
