@@ -14,7 +14,7 @@ from typing import Any, Final
 
 from benchmarks.scale import objects
 from scheduler.model.errors import BerthError
-from scheduler.sandbox import Sandbox, manifests, transport
+from scheduler.sandbox import Sandbox, manifests
 
 Record = tuple[bytes, bytes]
 """A key of etcd and its value."""
@@ -28,7 +28,7 @@ class Population:
     def __init__(self, sandbox: Sandbox, nodes: int, pods: int) -> None:
         self._sandbox = sandbox
         self._nodes = nodes
-        self._etcd = transport.connect(sandbox.etcd.process.url)
+        self._etcd = sandbox.etcd.connect()
         api = sandbox.api
         api.create_all(manifests.namespace(f"team-{n:03}") for n in range(_NAMESPACES))
         self._node_uid = api.create(objects.node(*_node_names(0)))["metadata"]["uid"]

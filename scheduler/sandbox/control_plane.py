@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from scheduler.sandbox import binaries, transport
 from scheduler.sandbox.api import Api, Object
-from scheduler.sandbox.etcd import Etcd, Snapshot
+from scheduler.sandbox.etcd import CLIENT_URL, Etcd, Snapshot
 from scheduler.sandbox.kubelet import Kubelet
 from scheduler.sandbox.ports import HOST
 from scheduler.sandbox.processes import Argv, Process, Supervisor
@@ -204,7 +204,7 @@ class Sandbox:
         return self._launch(
             "kube-apiserver",
             port,
-            f"--etcd-servers={self.etcd.process.url}",
+            f"--etcd-servers={CLIENT_URL}",
             f"--advertise-address={HOST}",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
@@ -233,7 +233,8 @@ class Sandbox:
             f"--tls-cert-file={self._serving.certificate}",
             f"--tls-private-key-file={self._serving.key}",
         ]
-        process = self.run(name, [self.binary(name), *serving, *flags])
+        argv: Argv = [self.binary(name), *serving, *flags]
+        process = self._supervisor.run(name, argv, cwd=self.directory)  # where etcd's socket is
         process.url = f"https://{HOST}:{port}"
         return process
 

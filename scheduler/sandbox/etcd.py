@@ -1,20 +1,30 @@
-"""The sandbox's etcd, and the few things that are done to it behind the API server's back."""
+"""The sandbox's etcd, and the few things that are done to it behind the API server's back.
+
+It has no port. Its sockets are in the sandbox's folder, which only the owner can enter.
+"""
 
 import base64
+import http.client
 import json
 import shutil
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from scheduler.sandbox import transport
 from scheduler.sandbox.binaries import find
 from scheduler.sandbox.errors import SandboxError
-from scheduler.sandbox.ports import HOST
-from scheduler.sandbox.processes import Process, Supervisor
+from scheduler.sandbox.processes import Argv, Process, Supervisor
 
 Snapshot = dict[str, dict[str, str]]
 """Every stored object's record, by key. Keys and values stay in etcd's base64."""
+
+# etcd takes a socket's name only in the form host:port, and looks for it in the working directory.
+_CLIENT_SOCKET: Final = "etcd-clients:0"
+_PEER_SOCKET: Final = "etcd-peers:0"
+_PEER_URL: Final = f"unix://{_PEER_SOCKET}"
+CLIENT_URL: Final = f"unix://{_CLIENT_SOCKET}"
+"""Where etcd is, for a program that runs in the sandbox's folder."""
 
 _KEYS_PER_PAGE = 2048
 _OPERATIONS_PER_TRANSACTION = 128  # etcd's limit
@@ -29,7 +39,6 @@ def _encode(text: str) -> str:
 
 
 def _is_ready(etcd: Process) -> bool:
-    """Its own log, unlike an answer on the port, cannot come from somebody else's etcd."""
     return "ready to serve client requests" in etcd.output()
 
 
@@ -42,35 +51,32 @@ class Etcd:
         self._supervisor = supervisor
         self._binaries = binaries
         self._data = supervisor.directory / "etcd"
+        self.process = self._launch()
 
-        def launch(port: int) -> Process:
-            shutil.rmtree(self._data, ignore_errors=True)  # left by an attempt on other ports
-            self._peer_url = f"http://{HOST}:{supervisor.ports.claim()}"
-            return self._launch(f"http://{HOST}:{port}")
-
-        self.process = supervisor.serve(launch, _is_ready)
+    def connect(self) -> http.client.HTTPConnection:
+        """A connection to etcd's JSON gateway."""
+        return transport.UnixConnection(self._supervisor.directory / _CLIENT_SOCKET)
 
     def stop(self) -> None:
         """Kill it. The API server stays up, and its requests hang or fail."""
         self.process.kill()
 
     def start(self) -> None:
-        """Start it again on the same port and data, unless it runs."""
+        """Start it again on the same data, unless it runs."""
         if self.process.exit_code is not None:
-            self.process = self._launch(self.process.url)
-            self.process.wait_ready(_is_ready)
+            self.process = self._launch()
 
     def back_up(self) -> Path:
         """Save the whole database, as `etcdctl snapshot save` does."""
         backup = self._supervisor.new_path("backup", ".db")
-        self._control(f"--endpoints={self.process.url}", "snapshot", "save", str(backup))
+        self._control(f"--endpoints={CLIENT_URL}", "snapshot", "save", str(backup))
         return backup
 
     def restore(self, backup: Path) -> None:
         """Go back to a backup, revision and all. Stop the API server first, as on any cluster."""
         self.stop()
         shutil.rmtree(self._data)
-        self._control("snapshot", "restore", str(backup), *self._membership())
+        self._control("snapshot", "restore", str(backup.absolute()), *self._membership())
         self.start()
 
     def compact(self) -> None:
@@ -117,27 +123,33 @@ class Etcd:
     def _membership(self) -> list[str]:
         return [
             f"--data-dir={self._data}",
-            f"--initial-advertise-peer-urls={self._peer_url}",
-            f"--initial-cluster=default={self._peer_url}",
+            f"--initial-advertise-peer-urls={_PEER_URL}",
+            f"--initial-cluster=default={_PEER_URL}",
         ]
 
-    def _launch(self, url: str) -> Process:
+    def _launch(self) -> Process:
+        for name in (_CLIENT_SOCKET, _PEER_SOCKET):  # a killed etcd leaves them behind
+            (self._supervisor.directory / name).unlink(missing_ok=True)
         flags = [
             *self._membership(),
-            f"--listen-client-urls={url}",
-            f"--advertise-client-urls={url}",
-            f"--listen-peer-urls={self._peer_url}",
+            f"--listen-client-urls={CLIENT_URL}",
+            f"--advertise-client-urls={CLIENT_URL}",
+            f"--listen-peer-urls={_PEER_URL}",
             f"--quota-backend-bytes={8 * 2**30}",
             "--heartbeat-interval=20",
             "--election-timeout=100",  # a lone member still waits this long to elect itself
             "--unsafe-no-fsync",
         ]
-        process = self._supervisor.run("etcd", [find(self._binaries, "etcd"), *flags])
-        process.url = url
+        process = self._run("etcd", *flags)
+        process.wait_ready(_is_ready)
         return process
 
+    def _run(self, name: str, *args: str) -> Process:
+        argv: Argv = [find(self._binaries, name), *args]
+        return self._supervisor.run(name, argv, cwd=self._supervisor.directory)
+
     def _control(self, *args: str) -> None:
-        etcdctl = self._supervisor.run("etcdctl", [find(self._binaries, "etcdctl"), *args])
+        etcdctl = self._run("etcdctl", *args)
         if etcdctl.wait(timeout=120):
             raise etcdctl.failure("failed")
 
@@ -152,7 +164,7 @@ class Etcd:
 
     def _call(self, method: str, body: dict[str, Any]) -> Any:
         try:
-            with closing(transport.connect(self.process.url)) as connection:
+            with closing(self.connect()) as connection:
                 connection.request("POST", f"/v3/kv/{method}", json.dumps(body))
                 response = connection.getresponse()
                 answer = response.read()

@@ -115,12 +115,15 @@ class Supervisor:
         """A path in the folder that has not been given out before."""
         return self.directory / f"{next(self._serials):03}-{Path(name).name}{suffix}"
 
-    def run(self, name: str, argv: Argv, env: Mapping[str, str] | None = None) -> Process:
+    def run(
+        self, name: str, argv: Argv, env: Mapping[str, str] | None = None, cwd: Path | None = None
+    ) -> Process:
         log = self.new_path(name, ".log")
         with log.open("wb") as output:
             try:
                 popen = subprocess.Popen(
                     argv,
+                    cwd=cwd,
                     env={**os.environ, **(env or {})},
                     stdin=subprocess.DEVNULL,
                     stdout=output,

@@ -6,14 +6,12 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from scheduler.sandbox import Sandbox, SandboxError
-from scheduler.sandbox.etcd import Etcd
-from scheduler.sandbox.processes import Supervisor
 from tests.support.waiting import wait_until
 
 OWNER = """
@@ -113,14 +111,11 @@ def test_a_child_outlives_the_thread_that_started_it(cluster):
     assert child.stop() == -signal.SIGTERM
 
 
-def test_a_server_moves_on_when_a_stranger_takes_its_port(sandbox, monkeypatch):
-    with closing(Supervisor()) as supervisor, socket.socket() as stranger:
-        ports = [supervisor.ports.claim() for _ in range(4)]
+def test_a_server_moves_on_when_a_stranger_takes_its_port(cluster, monkeypatch):
+    with socket.socket() as stranger:
+        ports = [cluster._supervisor.ports.claim() for _ in range(2)]
         stranger.bind(("127.0.0.1", ports[0]))
         stranger.listen()
-        monkeypatch.setattr(supervisor.ports, "claim", iter(ports).__next__)
+        monkeypatch.setattr(cluster._supervisor.ports, "claim", iter(ports).__next__)
 
-        etcd = Etcd(supervisor, sandbox.binary("etcd").parent)
-
-        assert etcd.process.url == f"http://127.0.0.1:{ports[2]}"
-        assert etcd.snapshot() == {}
+        assert cluster.kube_scheduler().url == f"https://127.0.0.1:{ports[1]}"

@@ -1,3 +1,7 @@
+import stat
+from contextlib import closing
+
+import psutil
 import pytest
 
 from scheduler.sandbox import SandboxError, binaries
@@ -13,6 +17,25 @@ def etcd():
         yield Etcd(supervisor, binaries.provide(supervisor))
     finally:
         supervisor.close()
+
+
+def test_only_the_owner_can_reach_it(sandbox):
+    sockets = psutil.Process(sandbox.etcd.process.pid).net_connections
+    assert sockets("inet") == []
+    names = {each.laddr for each in sockets("unix") if each.laddr}
+    assert names == {path.name for path in sandbox.directory.iterdir() if path.is_socket()}
+    assert len(names) == 2  # for clients and for peers
+    assert stat.S_IMODE(sandbox.directory.stat().st_mode) == 0o700
+
+
+def test_a_folder_too_deep_for_a_socket_s_path_will_do(sandbox, tmp_path, monkeypatch):
+    deep = tmp_path / ("deep " * 30)
+    deep.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(deep))
+    with closing(Supervisor()) as supervisor:
+        etcd = Etcd(supervisor, sandbox.binary("etcd").parent)
+        assert etcd.advance() + 1 == etcd.advance()
+        assert etcd.back_up().is_relative_to(deep)
 
 
 def test_a_kill_loses_no_write(etcd):
