@@ -99,18 +99,14 @@ def _tls(entry: schema.Extender, where: str, notes: list[str]) -> ExtenderTls:
     authority = _pem(given.ca_data, given.ca_file, f"{where}.tlsConfig.caData")
     if authority and given.insecure:
         raise ConfigError(f"{where}.tlsConfig.insecure", "cannot go with a CA: remove one")
-    is_unchecked = entry.enable_https and not authority
-    if is_unchecked and not given.insecure:
-        notes.append(
-            f"{where}: its certificate is not checked, since enableHTTPS has no CA to go with it; "
-            "set tlsConfig.caFile"
-        )
+    if entry.enable_https and entry.url_prefix.lower().startswith("http:"):
+        notes.append(f"{where}: enableHTTPS has no effect on an http URL; write https in urlPrefix")
     return ExtenderTls(
         authority=authority,
         certificate=_pem(given.cert_data, given.cert_file, f"{where}.tlsConfig.certData"),
         key=_pem(given.key_data, given.key_file, f"{where}.tlsConfig.keyData"),
         server_name=given.server_name,
-        verify=not (given.insecure or is_unchecked),
+        verify=not given.insecure,
     )
 
 

@@ -316,11 +316,19 @@ def pki(tmp_path):
     [
         ({}, None),
         ({"serverName": "kubernetes.default.svc"}, None),
-        ({"caFile": ""}, None),
+        ({"caFile": ""}, "certificate verify failed"),
+        ({"caFile": "", "insecure": True}, None),
         ({"serverName": "other.example"}, "Hostname mismatch"),
         ({"certFile": "", "keyFile": ""}, "filter with extender at URL https://"),
     ],
-    ids=["files", "a server name", "no CA, so no check", "a wrong name", "no client certificate"],
+    ids=[
+        "files",
+        "a server name",
+        "no CA, so the system's",
+        "insecure",
+        "a wrong name",
+        "no client certificate",
+    ],
 )
 async def test_tls(serve, start, pki, changes, problem):
     context, files = pki
@@ -328,6 +336,19 @@ async def test_tls(serve, start, pki, changes, problem):
     server = serve(tls=context, filter=lambda request: keeping(request, "c"))
     result = await outcome(await start(server.config(enableHTTPS=True, tlsConfig=tls)), pod("p"))
     assert problem in result if problem else result == "c"
+
+
+async def test_with_no_ca_the_systems_roots_are_trusted(serve, start, pki, monkeypatch):
+    context, files = pki
+    monkeypatch.setenv("SSL_CERT_FILE", str(files.pop("caFile")))
+    server = serve(tls=context, filter=lambda request: keeping(request, "c"))
+    config = server.config(enableHTTPS=True, tlsConfig={k: str(v) for k, v in files.items()})
+    assert await outcome(await start(config), pod("p")) == "c"
+
+
+def test_enable_https_beside_an_http_url_is_noted():
+    entry = {"urlPrefix": "http://localhost", "filterVerb": "f", "enableHTTPS": True}
+    assert "enableHTTPS has no effect" in configuration(extenders=[entry]).notes[0]
 
 
 async def test_tls_from_data_and_from_files_that_are_renewed(serve, start, pki, tmp_path):
