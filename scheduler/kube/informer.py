@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from http import HTTPStatus
 from typing import Any
@@ -14,7 +15,7 @@ from scheduler.engine.ports import ListObserver, Sink
 from scheduler.kube.client import Client
 from scheduler.kube.failures import Status
 from scheduler.kube.ledger import Ledger, identify
-from scheduler.kube.listing import as_number, decode_page, is_installed, pages, query_path
+from scheduler.kube.listing import Page, as_number, decode_page, is_installed, pages, query_path
 from scheduler.kube.retry import Backoff, Outage, is_transient, one_line
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
@@ -74,6 +75,10 @@ class Informer:
         self._ledger = Ledger(kind, sink)
         self._version = ""
         """Where the next watch starts; empty when only a list will do."""
+        self._listed: set[str] | None = None
+        """During a list, the UIDs that its pages or the watch beside it have delivered."""
+        self._is_list_slow = False
+        """Whether a list has outlasted the server's history. Later ones are watched throughout."""
         self._backoff = Backoff()
         self._outage = Outage(log, f"watching {kind.plural}")
         self._give_up_at: float | None = None
@@ -90,7 +95,7 @@ class Informer:
     @property
     def version(self) -> int | None:
         """The sink has been given everything up to this. None while a list is due."""
-        return as_number(self._version) if self._version else None
+        return as_number(self._version) if self._version and self._listed is None else None
 
     async def watch_anew(self) -> None:
         """Returns when a watch on a new connection has taken over from where this one got to."""
@@ -106,8 +111,9 @@ class Informer:
             try:
                 await self._wait_until_served()
                 if not self._version or await self._server_went_back():
-                    await self._list()
-                await self._watch_until_cut()
+                    await self._list_and_watch()
+                else:
+                    await self._watch_until_cut()
             except ApiError as error:
                 self._failed(error)
             except msgspec.DecodeError as error:
@@ -182,31 +188,115 @@ class Informer:
         was_cut = self._was_watching and not isinstance(error.__cause__, TimeoutError)
         return error.status in _UNREACHABLE and not was_cut
 
-    async def _list(self) -> None:
-        self._version = ""
+    async def _list_and_watch(self) -> None:
+        """Lists, and returns when the watch that follows the list ends."""
+        self._version, self._listed = "", set()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                await self._list(self._listed, tasks)
+        except ExceptionGroup as group:
+            error = group.exceptions[0]
+            self._is_list_slow |= isinstance(error, ApiError) and error.status == HTTPStatus.GONE
+            raise error from error.__cause__
+        finally:
+            if self._listed is not None:
+                self._version, self._listed = "", None
+
+    async def _list(self, listed: set[str], tasks: asyncio.TaskGroup) -> None:
+        """Delivers a list, and starts the watch from the version of its first page.
+
+        The server forgets that version within minutes. So the watch of a slow list starts early,
+        and delivers every later change, while the pages supply the objects that have not changed.
+        """
         relisting = bool(self._ledger)
-        listed: set[str] = set()
+        watch, first, last, newest = None, "", "", 0
         if self._lists:
             self._lists.list_began(self.kind)
         async with aclosing(pages(self._client, self.kind, self._namespace)) as listing:
             async for page in listing:
-                for count, raw in enumerate(page.items or ()):
-                    if count % _AT_ONCE == 0:
-                        await self._give_way()
-                    unchanged = relisting and self._ledger.has(identity := identify(raw))
-                    listed.add((identity if unchanged else self._ledger.put(raw)).uid)
+                last = page.metadata.resource_version
+                if not first:
+                    self._version = first = last
+                if not watch and (last != first or self._is_list_slow):
+                    watch = tasks.create_task(self._watch_beside_list())
+                if watch:
+                    newest = max(newest, await self._put_unchanged(page, as_number(first), listed))
+                else:
+                    await self._put_all(page, relisting, listed)
+        if last != first:
+            await self._wait_for_watch(newest, as_number(last))
         if relisting:
             await self._delete_all_but(listed)
         if self._lists:
             self._lists.list_ended(self.kind)
-        self._version = page.metadata.resource_version
+        self._listed = None
         self._worked_at = time.monotonic()
+        if not watch:
+            tasks.create_task(self._watch_until_cut())
+        elif self._was_watching:
+            self.synced.set()
+
+    async def _put_all(self, page: Page, relisting: bool, listed: set[str]) -> None:
+        async for part in self._in_parts(page):
+            for raw in part:
+                unchanged = relisting and self._ledger.has(identity := identify(raw))
+                listed.add((identity if unchanged else self._ledger.put(raw)).uid)
+
+    async def _put_unchanged(self, page: Page, since: int, listed: set[str]) -> int:
+        """Leaves objects written after `since` to the watch. Returns the newest one's version."""
+        newest = 0
+        async for part in self._in_parts(page):
+            for raw in part:
+                identity = identify(raw)
+                if (version := as_number(identity.resource_version)) > since:
+                    newest = max(newest, version)
+                elif identity.uid not in listed:
+                    listed.add(identity.uid)
+                    if not self._ledger.has(identity):
+                        self._ledger.put(raw)
+        return newest
+
+    async def _in_parts(self, page: Page) -> AsyncIterator[list[msgspec.Raw]]:
+        items = page.items or []
+        for start in range(0, len(items), _AT_ONCE):
+            await self._give_way()
+            yield items[start : start + _AT_ONCE]
+
+    async def _watch_beside_list(self) -> None:
+        """Resumes a watch that ends or is cut, for as long as the list goes on."""
+        while True:
+            try:
+                await self._watch_until_cut()
+            except ApiError as error:
+                if self._listed is None or not is_transient(error) or self._was_out_of_touch(error):
+                    raise
+            if self._listed is None:
+                return
+            self._was_watching = False
+            await self._backoff.wait()
+
+    async def _wait_for_watch(self, newest_object: int, last_page: int) -> None:
+        """Returns when the watch has delivered the changes that the later pages reflect.
+
+        A page's version counts writes of every kind, so the watch may never reach it. It is enough
+        that the watch has passed the newest object and has nothing more to deliver.
+        """
+        while (seen := as_number(self._version)) < last_page:
+            await self._sink.wait_for_room()
+            was_open = self._was_watching
+            await asyncio.sleep(STEADY_AFTER)
+            if (
+                was_open
+                and self._was_watching
+                and newest_object <= seen == as_number(self._version)
+            ):
+                return
 
     async def _delete_all_but(self, listed: set[str]) -> None:
         for part in self._ledger.missing_from(listed):
-            await self._give_way()
             for gone in part:
                 self._ledger.delete(gone)
+            await self._give_way()
 
     async def _give_way(self) -> None:
         await asyncio.sleep(0)
@@ -237,7 +327,8 @@ class Informer:
             "timeoutSeconds": seconds,
         }
         async with self._client.watch(self._path(query), seconds + WATCH_GRACE) as chunks:
-            self.synced.set()
+            if self._listed is None:
+                self.synced.set()
             self._opened.set()
             self._was_watching = True
             steady = asyncio.get_running_loop().call_later(STEADY_AFTER, self._recovered)
@@ -262,6 +353,8 @@ class Informer:
                 status = msgspec.json.decode(change.object, type=Status)
                 raise ApiError(f"the watch ended: {one_line(status.message)}", status.code)
         self._version = identity.resource_version
+        if self._listed is not None:
+            self._listed.add(identity.uid)
 
     def _recovered(self) -> None:
         self._worked_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Lists, which come in pages of one snapshot."""
+"""Lists the objects of a kind, a page at a time."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -45,12 +45,13 @@ def query_path(kind: Kind[Any], namespace: str, query: dict[str, Any]) -> str:
 
 
 async def pages(
-    client: Client, kind: Kind[Any], namespace: str = "", *, may_drift: bool = False
+    client: Client, kind: Kind[Any], namespace: str = "", *, may_drift: bool = True
 ) -> AsyncGenerator[Page, None]:
-    """It names no version, so the snapshot has every write that came before it.
+    """Yields the pages of a list that reflects every write made before it began.
 
-    The server encodes the next page while the caller works on this one. A snapshot expires within
-    minutes: with `may_drift`, for a list that no watch follows, the rest comes from a later one.
+    The pages are of one version until etcd compacts it, which takes minutes. The rest then come
+    from a later version, which their metadata names, or without `may_drift` the list fails.
+    The server encodes the next page while the caller works on this one.
     """
 
     async def fetch(page: str) -> bytes:

@@ -32,7 +32,7 @@ async def test_a_list_outlives_a_compaction_only_if_it_may_drift(cluster, client
 
     assert await names(may_drift=True) == list("abcd")
     with pytest.raises(ApiError, match="got 410"):
-        await names()
+        await names(may_drift=False)
 
 
 async def test_a_snapshot_lists_its_kinds_side_by_side(client, proxy, new_pod):
