@@ -1,23 +1,28 @@
-"""A kubeconfig's `auth-provider`. kubectl has only one left, OIDC, and so has Berth.
+"""A kubeconfig's `auth-provider`. kubectl has only one left, OIDC, and so has Berth."""
 
-kubernetes_asyncio's own loader would renew the token without checking the issuer's certificate.
-"""
-
+import asyncio
 import base64
-import ssl
+import logging
 import time
-from collections.abc import Mapping
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Final
+from typing import Final, TypeVar
 from urllib.parse import quote_plus
 
 import aiohttp
 import msgspec
-from kubernetes_asyncio.config.openid import OpenIDRequestor
 
 from scheduler.kube.credential_files import read_pem
+from scheduler.kube.endpoint import Endpoint
+from scheduler.kube.kubeconfig import Cluster, Target
+from scheduler.kube.saved_tokens import save_tokens
 from scheduler.kube.tls import Tls
 from scheduler.model.errors import BerthError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _CLOCK_SKEW: Final = 10
 
@@ -36,36 +41,51 @@ class _Claims(msgspec.Struct):
     exp: float = 0
 
 
+class _Discovery(msgspec.Struct):
+    token_endpoint: str
+
+
 class _Renewed(msgspec.Struct):
-    id_token: str
+    id_token: str | None = None
     refresh_token: str | None = None
 
 
-class _Issuer(OpenIDRequestor):
-    def __init__(self, config: _Config, context: ssl.SSLContext) -> None:
-        # OAuth wants these two escaped before they go into the Basic header.
-        client = quote_plus(config.client_id), quote_plus(config.client_secret)
-        super().__init__(*client, config.idp_issuer_url)
-        self._context = context
-
-    def _get_connector(self) -> aiohttp.TCPConnector:
-        return aiohttp.TCPConnector(ssl=self._context)
-
-
 class AuthProvider:
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, target: Target) -> None:
+        settings = target.user.auth_provider or {}
         if (name := settings.get("name")) != "oidc":
             raise BerthError(f"auth-provider {name!r} is not supported: use its exec plugin")
+        self._target = target
         self._config = msgspec.convert(settings.get("config", {}), _Config)
+        self._saved_refresh_token = self._config.refresh_token
 
     async def token(self) -> str:
-        """A renewed one is kept in memory alone."""
+        """Returns the ID token. An expired one is renewed, and saved in the kubeconfig."""
         config = self._config
         if not config.id_token or _expiry(config.id_token) < time.time() + _CLOCK_SKEW:
             renewed = await _renew(config)
-            config.id_token = renewed.id_token
+            config.id_token = renewed.id_token or config.id_token
             config.refresh_token = renewed.refresh_token or config.refresh_token
+            # An issuer may accept each refresh token once, so the new one must not be lost.
+            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._save))
+            if not renewed.id_token:
+                raise BerthError(f"{config.idp_issuer_url} gave no id_token: log in again")
         return config.id_token
+
+    def _save(self) -> None:
+        config, path, user = self._config, self._target.user_file, self._target.user_name
+        assert path is not None
+        tokens = {"id-token": config.id_token, "refresh-token": config.refresh_token}
+        try:
+            save_tokens(path, user, self._saved_refresh_token, tokens)
+            self._saved_refresh_token = config.refresh_token
+        except (OSError, BerthError) as error:
+            if config.refresh_token != self._saved_refresh_token:
+                log.warning(
+                    "the new refresh token of user %r cannot be saved in %s (%s); "
+                    "make it writable, or log in again after Berth ends",
+                    *(user, path, error),
+                )
 
 
 def _expiry(token: str) -> float:
@@ -81,10 +101,40 @@ async def _renew(config: _Config) -> _Renewed:
     if not (config.refresh_token and config.idp_issuer_url and config.client_id):
         raise BerthError(f"{problem} a new one needs refresh-token, idp-issuer-url and client-id")
     try:
-        issuer = _Issuer(config, Tls(_authority(config)).context())
-        return msgspec.convert(await issuer.refresh_token(config.refresh_token), _Renewed)
-    except Exception as error:  # it raises whatever its client and its parser do
-        raise BerthError(f"{problem} {config.idp_issuer_url} gave no new one: {error}") from None
+        connector = aiohttp.TCPConnector(ssl=Tls(_authority(config)).context())
+        async with aiohttp.ClientSession(connector=connector) as session:
+            return await _ask_issuer(session, config)
+    except (aiohttp.ClientError, OSError, ValueError, BerthError) as error:
+        # The text of a ClientResponseError may hold a proxy's password.
+        cause = error.message if isinstance(error, aiohttp.ClientResponseError) else error
+        raise BerthError(f"{problem} {config.idp_issuer_url} gave no new one: {cause}") from None
+
+
+async def _ask_issuer(session: aiohttp.ClientSession, config: _Config) -> _Renewed:
+    url = f"{config.idp_issuer_url.rstrip('/')}/.well-known/openid-configuration"
+    reply = await session.get(url, proxy=Endpoint.of(Cluster(server=url)).proxy)
+    url = (await _decode(reply, _Discovery)).token_endpoint
+    form = {"grant_type": "refresh_token", "refresh_token": config.refresh_token}
+    post = partial(
+        session.post, url, proxy=Endpoint.of(Cluster(server=url)).proxy, allow_redirects=False
+    )
+    # OAuth wants these two escaped before they go into the Basic header.
+    basic = aiohttp.encode_basic_auth(
+        quote_plus(config.client_id), quote_plus(config.client_secret)
+    )
+    reply = await post(data=form, headers={"Authorization": basic})
+    if not reply.ok:  # some issuers want the client named in the form, which kubectl tries next
+        reply.release()
+        client = {"client_id": config.client_id, "client_secret": config.client_secret}
+        reply = await post(data=form | {key: value for key, value in client.items() if value})
+    return await _decode(reply, _Renewed)
+
+
+async def _decode(reply: aiohttp.ClientResponse, shape: type[T]) -> T:
+    body = await reply.read()
+    if reply.status != HTTPStatus.OK:
+        raise BerthError(f"{reply.url.path} answered {reply.status}; log in again")
+    return msgspec.json.decode(body, type=shape)
 
 
 def _authority(config: _Config) -> bytes:

@@ -13,7 +13,7 @@ from scheduler.model.yaml_dialect import LenientLoader
 
 T = TypeVar("T")
 
-_RULES: Final = Rules(most_bytes=16 << 20, most_aliased_values=100_000, loader=LenientLoader)
+RULES: Final = Rules(most_bytes=16 << 20, most_aliased_values=100_000, loader=LenientLoader)
 
 # A pipe, as from `<(decrypt config)`, would be empty the second time, or block.
 _from_pipes: Final[dict[Path, bytes]] = {}
@@ -21,9 +21,9 @@ _from_pipes: Final[dict[Path, bytes]] = {}
 
 def read_again(path: Path) -> bytes:
     if not _is_pipe(path):
-        return read_bytes(path, _RULES.most_bytes)
+        return read_bytes(path, RULES.most_bytes)
     if path not in _from_pipes:
-        _from_pipes[path] = read_bytes(path, _RULES.most_bytes)
+        _from_pipes[path] = read_bytes(path, RULES.most_bytes)
     return _from_pipes[path]
 
 
@@ -58,7 +58,7 @@ def read_pem(field: str, path: Path) -> bytes:
 
 def decode_document(content: bytes, shape: type[T]) -> T:
     """The first document, as client-go reads it. Its errors quote no value, which may be secret."""
-    documents = load_documents(io.BytesIO(content), _RULES)
+    documents = load_documents(io.BytesIO(content), RULES)
     try:
         return msgspec.convert(_without_nulls(documents[0].value if documents else {}), shape)
     except msgspec.ValidationError as error:

@@ -65,6 +65,9 @@ class Target(msgspec.Struct, frozen=True):
     cluster: Cluster
     user: User
     namespace: str
+    user_name: str
+    user_file: Path | None
+    """The file that defines the user."""
 
 
 class _Context(msgspec.Struct):
@@ -92,6 +95,11 @@ def read_kubeconfig(paths: Sequence[Path], context: str | None) -> Target:
     files = [_read_file(path) for path in paths]
     clusters = {each.name: each.cluster for file in files[::-1] for each in file.clusters}
     users = {each.name: each.user for file in files[::-1] for each in file.users}
+    origins = {
+        each.name: path
+        for path, file in zip(paths[::-1], files[::-1], strict=True)
+        for each in file.users
+    }
     contexts = {each.name: each.context for file in files[::-1] for each in file.contexts}
     name = context or next((file.current_context for file in files if file.current_context), "")
     try:
@@ -106,7 +114,7 @@ def read_kubeconfig(paths: Sequence[Path], context: str | None) -> Target:
             problem = f"cluster {chosen.cluster!r} has server {shown!r}"
             raise ValueError(f"{problem}; write https://HOST:PORT")
         user = _look_up("user", chosen.user, users) if chosen.user else User()
-        return Target(name, cluster, user, chosen.namespace)
+        return Target(name, cluster, user, chosen.namespace, chosen.user, origins.get(chosen.user))
     except ValueError as error:
         raise BerthError(f"kubeconfig {', '.join(map(str, paths))}: {error}") from None
 

@@ -8,19 +8,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, Protocol
+from typing import Final, Protocol
 from urllib.parse import quote
 
 from aiohttp import encode_basic_auth
 
+from scheduler.kube.auth_provider import AuthProvider
 from scheduler.kube.credential_files import read_pem, read_text, read_token
 from scheduler.kube.exec_plugin import Issued, run_plugin
 from scheduler.kube.kubeconfig import Cluster, Target, User, read_kubeconfig
 from scheduler.kube.tls import Tls
 from scheduler.model.errors import BerthError
-
-if TYPE_CHECKING:
-    from scheduler.kube.auth_provider import AuthProvider
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _HOST: Final = "KUBERNETES_SERVICE_HOST"
@@ -102,8 +100,9 @@ class KubeconfigSource:
             return Login(cluster, Tls(), _impersonation(user))  # no secret travels in the clear
         if rejected or target != self._target or time.time() >= self._renew_at:
             await self._ask_plugin(target)
-        if target != self._target:
-            self._target, self._provider = target, _provider_of(user)
+        if not self._target or user.auth_provider != self._target.user.auth_provider:
+            self._provider = None if user.auth_provider is None else AuthProvider(target)
+        self._target = target
         authorization = await self._authorization(user)
         headers = [("Authorization", authorization)] if authorization else []
         headers += _impersonation(user)
@@ -138,14 +137,6 @@ class KubeconfigSource:
             "client-key", user.client_key, user.client_key_data
         )
         return Tls(authority, certificate, key, verify=not cluster.insecure_skip_tls_verify)
-
-
-def _provider_of(user: User) -> "AuthProvider | None":
-    if user.auth_provider is None:
-        return None
-    from scheduler.kube.auth_provider import AuthProvider  # a third of the start-up time
-
-    return AuthProvider(user.auth_provider)
 
 
 def _impersonation(user: User) -> list[tuple[str, str]]:
