@@ -1,6 +1,7 @@
 """Each phase of a Reservation, with the real API server, kopf and kubectl."""
 
 import asyncio
+import math
 import subprocess
 from pathlib import Path
 
@@ -8,8 +9,16 @@ import yaml
 
 from scheduler.plugins.reservation.objects import RESERVATIONS
 from scheduler.sandbox.manifests import node, pod
-from tests.plugins.reservation.bookings import link, owner, reservation, reusable, said
+from tests.plugins.reservation.bookings import (
+    link,
+    owner,
+    reservation,
+    reusable,
+    said,
+    why_not_ready,
+)
 from tests.support.kubectl import PODS, condition, events, node_of
+from tests.support.proxy import Answer, Hold, Proxy
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -74,3 +83,67 @@ async def test_one_waits_is_shared_expires_and_is_deleted(cluster, start_daemon)
     long_ago = {"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"}
     cluster.api.patch(f"{path}/status", {"status": {"conditions": [long_ago]}})
     await eventually(lambda: len(cluster.api.list(RESERVATIONS.path())) == 1, "its deletion")
+
+
+async def test_kube_scheduler_takes_its_room_and_it_moves_with_its_owner(cluster, start_daemon):
+    cluster.api.create(DEFINITION)
+    cluster.api.create_all([node("a"), reservation(cpu=4)])
+    cluster.kube_scheduler()
+    await start_daemon()
+    await reaches(cluster, "Available")
+    cluster.api.create(pod("theirs", cpu=3, scheduler_name="default-scheduler"))
+    status = await reaches(cluster, "Waiting")
+    assert said(status) == ["Scheduled/True/Scheduled", "Ready/False/RoomTaken"]
+    assert why_not_ready(status) == "pod default/theirs took its room on node a: it lacks 3 cpu"
+
+    cluster.api.delete(f"{PODS}/theirs")
+    assert said(await reaches(cluster, "Available"))[1] == "Ready/True/Available"
+    cluster.api.create(pod("again", cpu=1, scheduler_name="default-scheduler"))
+    await reaches(cluster, "Waiting")
+    cluster.api.create(owner(cpu=4, affinity={}))
+    await eventually(lambda: condition(cluster, "owner"), "the owner's rejection")
+
+    cluster.api.create(node("b"))
+    assert (await reaches(cluster, "Succeeded"))["nodeName"] == "b"
+    assert node_of(cluster, "owner") == "b"
+    cluster.api.create(pod("stranger", cpu=3))
+    await eventually(lambda: node_of(cluster, "stranger") == "a", "the old room to be free")
+    wanted = {"Displaced", "Restored", "Scheduled"}
+    await eventually(lambda: {e["reason"] for e in events(cluster, "r")} >= wanted, "its Events")
+
+
+async def test_a_used_one_stays_used_though_the_scheduler_is_killed(cluster, start_daemon):
+    cluster.api.create(DEFINITION)
+    cluster.api.create_all([node("a"), reservation(cpu=4)])
+    with Proxy(cluster) as proxy:
+        first = cluster.berth(None, "--kubeconfig", str(proxy.kubeconfig))
+        await reaches(cluster, "Available")
+        binding = proxy.inject(Hold(), "POST .*/binding")
+        cluster.api.create(owner(cpu=1))
+        await eventually(lambda: proxy.seen("POST .*/binding"), "the Binding to be sent")
+        first.kill()
+        binding.release()
+        await eventually(lambda: node_of(cluster, "owner"), "the Binding to land")
+    cluster.api.delete(f"{PODS}/owner")
+    cluster.api.create(owner("second", cpu=1))
+    await start_daemon()
+    status = await reaches(cluster, "Succeeded")
+    assert [each["name"] for each in status["currentOwners"]] == ["owner"]
+    await eventually(lambda: node_of(cluster, "second"), "the room to return")
+    assert link(cluster.api.get(f"{PODS}/second")) is None
+
+
+async def test_a_refused_binding_does_not_use_it_up(cluster, start_daemon):
+    cluster.api.create(DEFINITION)
+    cluster.api.create_all([node("a"), reservation(cpu=4)])
+    with Proxy(cluster) as proxy:
+        await start_daemon(proxy.kubeconfig)
+        await reaches(cluster, "Available")
+        proxy.inject(Answer(403), "POST .*/owner/binding", times=math.inf)
+        cluster.api.create(owner(cpu=1))
+        await eventually(lambda: condition(cluster, "owner"), "the bind to fail")
+        cluster.api.delete(f"{PODS}/owner")
+        await reaches(cluster, "Available", test=lambda s: "currentOwners" not in s)
+        cluster.api.create(owner("second", cpu=1))
+        status = await reaches(cluster, "Succeeded")
+        assert [each["name"] for each in status["currentOwners"]] == ["second"]

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from scheduler.plugins.reservation.allocation import Allocation
 from scheduler.plugins.reservation.args import ReservationArgs
-from scheduler.plugins.reservation.objects import RESERVATIONS, Phase, ReservationObject
+from scheduler.plugins.reservation.objects import RESERVATIONS, ReservationObject
 from scheduler.plugins.reservation.owners import OwnerIndex, OwnerRule
+from scheduler.plugins.reservation.shortage import Shortage
 from scheduler.plugins.reservation.use import CLAIMS, UNUSED, Use
-from scheduler.sdk import Failure, Kind, Plugin, Pod, View
+from scheduler.sdk import Cycle, Failure, Kind, Plugin, Pod, View
 
 
 class Profile(NamedTuple):
@@ -31,11 +33,25 @@ class Entry:
     was_just_placed: bool = False
     """From the write of its node until the watch shows that write."""
     listed: frozenset[str] = field(default_factory=frozenset)
-    """The UIDs in `status.currentOwners`."""
+    """The UIDs in `status.currentOwners`, unless it only marks a bind."""
+    allocation: Allocation = field(default_factory=Allocation)
+    shortage: Shortage | None = None
+    """Set while its node cannot give it its room."""
+    mover: Pod | None = None
+    """The stand-in that was queued to find it another node."""
+    move: Cycle | None = None
+    """The mover's attempt, from Reserve until it fails or the watch shows the new node."""
 
     @property
     def is_used_up(self) -> bool:
         return self.reservation.terms.allocate_once and bool(self.used_up_by or self.listed)
+
+    def remains_of(self, use: Use) -> Use:
+        """With only as much left as the node still has for this Reservation."""
+        if self.shortage is None:
+            return use
+        lacking = self.shortage.lacking
+        return use._replace(left={k: max(n - lacking.get(k, 0), 0) for k, n in use.left.items()})
 
     def use_in(self, view: View, pods: Mapping[str, Pod]) -> Use:
         """As a view has it, where owners may be planned or evicted. `pods` are the node's."""
@@ -59,19 +75,32 @@ class Book:
         self.on_node: dict[str, dict[Entry, None]] = {}
         """Ended ones too, which are deleted sooner if their node goes."""
         self.by_owner = OwnerIndex[Entry]()
-        """Only those that are Available."""
+        """Only those that take owners."""
+        self.displaced: dict[Entry, None] = {}
+        """Those that have a shortage."""
         self.homes: dict[str, Entry] = {}
         """The Reservation that each bound or assumed owner is in, by the pod's UID."""
 
     def update(self, old: ReservationObject | None, new: ReservationObject | None) -> None:
+        """An entry is refiled by the version that it has, which need not be `old`."""
         if old and not (new and new.uid == old.uid):
-            self._refile(self.entries.pop(old.uid), old, None)
-            old = None
+            entry = self.entries.get(old.uid)
+            if entry and entry.reservation.name == old.name:  # a copied manifest shares its UID
+                self._refile(self.entries.pop(old.uid), entry.reservation, None)
         if new:
-            entry = self.entries.setdefault(new.uid, Entry(new))
+            known = self.entries.get(new.uid)
+            entry = self.entries[new.uid] = known or Entry(new)
+            self._refile(entry, known.reservation if known else None, new)
             entry.reservation = new
-            entry.listed = frozenset(each.uid for each in new.status.current_owners)
-            self._refile(entry, old, new)
+            owners = () if new.marked_owner else new.status.current_owners
+            entry.listed = frozenset(each.uid for each in owners)
+
+    def set_shortage(self, entry: Entry, shortage: Shortage | None) -> None:
+        entry.shortage = shortage
+        if shortage:
+            self.displaced[entry] = None
+        else:
+            self.displaced.pop(entry, None)
 
     def holding_on(self, node_name: str) -> list[Entry]:
         return [each for each in self.on_node.get(node_name, ()) if each.reservation.held_node]
@@ -92,6 +121,4 @@ class Book:
 
 
 def _rules(reservation: ReservationObject | None) -> Sequence[OwnerRule]:
-    if reservation is None or reservation.problem or not reservation.held_node:
-        return ()
-    return reservation.terms.owners if reservation.status.phase == Phase.AVAILABLE else ()
+    return reservation.terms.owners if reservation and reservation.takes_owners else ()

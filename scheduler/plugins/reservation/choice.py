@@ -92,6 +92,8 @@ class Options:
         """The node's Reservations, and what the pod lacks without them, whatever stand-ins say."""
         pods = {each.uid: each for each in view.pods_on(node_name)}
         uses = {entry: entry.use_in(view, pods) for entry in self.book.holding_on(node_name)}
+        if self.book.displaced and not uses.keys().isdisjoint(self.entries):
+            uses = {entry: entry.remains_of(use) for entry, use in uses.items()}
         holders = [held for entry in uses if (held := pods.get(entry.reservation.stand_in.uid))]
         lacking = {}
         for name in dict.fromkeys((*pod.requests, POD_SLOTS)):

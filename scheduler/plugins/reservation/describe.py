@@ -9,7 +9,8 @@ from scheduler.plugins.reservation.status import quantities
 
 def describe(entry: Entry) -> dict[str, object]:
     reservation, use = entry.reservation, entry.use
-    is_open = reservation.status.phase == Phase.AVAILABLE and not reservation.problem
+    is_ready = reservation.status.phase == Phase.AVAILABLE and not entry.shortage
+    is_open = is_ready and not (reservation.problem or reservation.marked_owner)
     is_taken = entry.is_used_up or (reservation.terms.allocate_once and bool(use.owners))
     return {
         "name": reservation.name,

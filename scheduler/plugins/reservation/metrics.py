@@ -15,7 +15,7 @@ class Metrics:
         self._book = book
         self._unused: dict[str, int] = {}  # a gauge's own sum is a float, and would drift
         by_phase = handle.metric(Gauge, "berth_reservations", "Reservations by phase.", ["phase"])
-        for phase in (Phase.PENDING, Phase.AVAILABLE, Phase.SUCCEEDED, Phase.FAILED):
+        for phase in Phase:
             by_phase.labels(phase).set_function(partial(self._count, phase))
         owners = handle.metric(Gauge, "berth_reservation_owners", "Pods in Reservations.")
         owners.set_function(lambda: len(book.homes))

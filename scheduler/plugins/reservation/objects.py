@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Final, Literal, TypeVar
 
 import msgspec
@@ -28,13 +29,19 @@ T = TypeVar("T")
 
 _HIGHEST_PRIORITY: Final = 2**31 - 1
 _LAST_APPLIED: Final = "kubectl.kubernetes.io/last-applied-configuration"
+_MOVING: Final = "/moving"
+
+# Reasons of the `Ready` condition that Koordinator does not have.
+ROOM_TAKEN: Final = "RoomTaken"
+NODE_UNUSABLE: Final = "NodeUnusable"
+ALLOCATING: Final = "Allocating"
 
 
 class Phase(enum.StrEnum):
     PENDING = "Pending"
     AVAILABLE = "Available"
     WAITING = "Waiting"
-    """Koordinator defines it for room that is held but not yet usable. Berth never sets it."""
+    """It has a node, but not all of its room there."""
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
 
@@ -103,6 +110,31 @@ class ReservationObject(Object, frozen=True, kw_only=True):
     def is_pending(self) -> bool:
         return not (self.has_ended or self.held_node)
 
+    @property
+    def ready(self) -> Condition:
+        return next((each for each in self.status.conditions if each.type == "Ready"), Condition())
+
+    @property
+    def takes_owners(self) -> bool:
+        """Owners may use what a displaced one still has, but not what Koordinator holds back."""
+        if self.status.phase == Phase.WAITING:
+            is_open = self.ready.reason in (ROOM_TAKEN, NODE_UNUSABLE, ALLOCATING)
+        else:
+            is_open = self.status.phase == Phase.AVAILABLE
+        return is_open and bool(self.status.node_name) and not self.problem
+
+    @property
+    def marked_owner(self) -> Reference | None:
+        """The pod whose Binding into an `allocateOnce` was about to be sent."""
+        owners = self.status.current_owners
+        is_marked = owners and self.terms.allocate_once and self.ready.reason == ALLOCATING
+        return owners[0] if is_marked else None
+
+    @property
+    def pinned_node(self) -> str:
+        """The template's `nodeName`."""
+        return self.stand_in.annotations.get(names.NODE, "")
+
     def is_owned_by(self, pod: Pod) -> bool:
         return any(rule.matches(pod) for rule in self.terms.owners)
 
@@ -145,7 +177,14 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
             return fallback
 
     created_at = meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0
-    status = read("status", lambda: msgspec.convert(stored.status or {}, Status), Status())
+    # Field by field: were the conditions lost with a bad neighbour, they would be written for ever.
+    fields: dict[str, Any] = read("status", lambda: msgspec.convert(stored.status or {}, dict), {})
+    readable = {
+        key: value
+        for key, value in fields.items()
+        if read("status", partial(msgspec.convert, {key: value}, Status), None) is not None
+    }
+    status = msgspec.convert(readable, Status)
     terms = read("spec", lambda: msgspec.convert(spec, Terms), Terms(owners=()))
     bare = Pod(name=meta.name, namespace="default")
     pod = read("spec.template", lambda: _pod(meta, spec.get("template"), terms), bare)
@@ -186,7 +225,19 @@ RESERVATIONS: Final = Kind(
 
 def uid_behind(stand_in: Pod) -> str:
     """The UID of a stand-in's Reservation."""
-    return stand_in.uid.removeprefix(f"{names.PLUGIN}/")
+    return stand_in.uid.removeprefix(f"{names.PLUGIN}/").removesuffix(_MOVING)
+
+
+def mover_of(reservation: ReservationObject) -> Pod:
+    """A second stand-in, which looks for another node while the first holds what is left."""
+    stand_in = reservation.stand_in
+    if stand_in.requests != reservation.reserved:  # the template was edited after it was placed
+        stand_in = stand_in.replace(requests=reservation.reserved)
+    return stand_in.replace(uid=stand_in.uid + _MOVING)
+
+
+def is_mover(pod: Pod) -> bool:
+    return pod.stand_in_of == names.PLUGIN and pod.uid.endswith(_MOVING)
 
 
 def _pod(meta: _Metadata, template: object, terms: Terms) -> Pod:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from types import MappingProxyType
 from typing import Any, Final
 
@@ -16,7 +16,7 @@ from scheduler.plugins.reservation.choice import Options
 from scheduler.plugins.reservation.describe import describe
 from scheduler.plugins.reservation.keeper import Keeper
 from scheduler.plugins.reservation.link import LINKED, link_to, linked_uid
-from scheduler.plugins.reservation.objects import RESERVATIONS, uid_behind
+from scheduler.plugins.reservation.objects import RESERVATIONS, is_mover, uid_behind
 from scheduler.plugins.reservation.use import CLAIMS, Claim, Use
 from scheduler.plugins.reservation.wishes import Wishes, ports_clash
 from scheduler.sdk import (
@@ -51,6 +51,8 @@ _NONE_MATCHES: Final = Rejected(
     "node(s) no reservations match reservation affinity", Code.UNRESOLVABLE
 )
 _WOULD_RETURN: Final = Rejected("its room would only return to its Reservation")
+_BEING_LEFT: Final = Rejected("node(s) were the one that the reservation leaves", Code.UNRESOLVABLE)
+_SHORT_THERE_TOO: Final = Rejected("the reservation would not have its room on that node either")
 _FIRST_IN_ORDER: Final = 1000
 
 _OPTIONS: Final = Slot[Options]("the pod's Reservations")
@@ -99,12 +101,16 @@ class Reservation(Plugin):
             options.offer(pod, own)
             counts = [*objections.items(), ("matched owner total", len(owned))]
             cycle[_OBJECTIONS] = ", ".join(f"{n} Reservation(s) {what}" for what, n in counts)
+        elif leaving := self._moved_by(pod):  # or its own affinity and spread would count it twice
+            return Transformed(view=restore.restored(view, {leaving: leaving.use}, planned))
         if not (own or planned):
             return None
         homes = [entry.reservation.status.node_name for entry in own]
         restored = restore.restored(view, own, planned)
         if own:
             restore.overlook_victims(restored, pod, cycle[_OPTIONS], self._cache)
+        if own and book.displaced:
+            restore.overlook_shortages(restored, book, own, planned)
         return Transformed(view=restored, try_first=homes)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
@@ -116,6 +122,8 @@ class Reservation(Plugin):
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
         rejections = dict(placing.rejections(cycle.pod, nodes)) if _is_ours(cycle.pod) else {}
+        if leaving := self._moved_by(cycle.pod):
+            rejections[_BEING_LEFT] = nodes.named([leaving.reservation.held_node])
         options = cycle.get(_OPTIONS)
         if options is None:
             return rejections
@@ -173,15 +181,39 @@ class Reservation(Plugin):
             return {CLAIMS: {Claim(entry.reservation.uid, cycle.pod.uid): 1}}
         return None
 
-    def reserve(self, cycle: Cycle, node: Node) -> None:
+    def reserve(self, cycle: Cycle, node: Node) -> Rejected | None:
+        if leaving := self._moved_by(cycle.pod):
+            return None if self._keeper.begin_move(leaving, cycle, node) else _SHORT_THERE_TOO
         if entry := cycle.get(_CHOSEN):
             cycle.annotations[names.ALLOCATED] = link_to(entry.reservation)
             self._keeper.admit(entry, cycle.pod)
         elif linked_uid(cycle.pod) in self._book.entries:
             cycle.annotations[names.ALLOCATED] = ""  # a copy: a Binding can blank it, not remove it
+        return None
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
+        if entry := cycle.get(_CHOSEN):
+            entry.allocation.fail(cycle.pod.uid)
+            self._keeper.report(entry)
+        elif (leaving := self._moved_by(cycle.pod)) and leaving.move is cycle:
+            self._keeper.call_off_move(leaving)
         self._keeper.dismiss(cycle.pod)
+
+    def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
+        """Not `async`, so that the pods which need no mark pay for no coroutine and no timer."""
+        entry = cycle.get(_CHOSEN)
+        if entry is None or not entry.reservation.terms.allocate_once:
+            return None
+        is_ours = entry.reservation.scheduler_name in self._book.profiles
+        return writer.mark(self.handle, entry, cycle.pod) if is_ours else None
+
+    def post_bind(self, cycle: Cycle, node: Node) -> None:
+        """The watch may never show the owner as bound, if it is deleted during a gap."""
+        if entry := cycle.get(_CHOSEN):
+            if entry.reservation.terms.allocate_once and not entry.used_up_by:
+                entry.used_up_by = (cycle.pod,)
+                self._keeper.report(entry)
+            entry.allocation.under_way = ""
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return waking.wake_ups(self._book)
@@ -192,7 +224,9 @@ class Reservation(Plugin):
         if not _is_ours(cycle.pod):
             return SKIP
         entry = self._book.entries.get(uid_behind(cycle.pod))
-        return await writer.place(self.handle, entry, node.name) if entry else writer.INACTIVE
+        if entry is None or (is_mover(cycle.pod) and entry.move is not cycle):
+            return writer.INACTIVE
+        return await writer.place(self.handle, entry, node.name)
 
     def on_failure(self, pod: Pod, failure: Failure) -> None:
         if _is_ours(pod) and (entry := self._book.entries.get(uid_behind(pod))):
@@ -208,10 +242,9 @@ class Reservation(Plugin):
         if event.kind is RESERVATIONS:
             self._keeper.reservation_changed(event.old, event.new)
         elif event.kind is PODS:
-            self._keeper.pod_changed(event.latest)
-        elif event.new is None:
-            for entry in self._book.on_node.get(event.latest.name, ()):
-                self._keeper.report(entry)
+            self._keeper.pod_changed(event)
+        else:
+            self._keeper.node_changed(event)
 
     @controller(RESERVATIONS)
     def take_over(self, uid: str, event: dict[str, Any], **_: object) -> None:
@@ -234,6 +267,10 @@ class Reservation(Plugin):
     @service("nodeReservations/{node_name}")
     def node_reservations(self, node_name: str) -> dict[str, object]:
         return {"items": list(map(describe, self._book.holding_on(node_name)))}
+
+    def _moved_by(self, pod: Pod) -> Entry | None:
+        """The displaced Reservation for which this pod seeks another node, if it is a mover."""
+        return self._book.entries.get(uid_behind(pod)) if is_mover(pod) else None
 
 
 def _is_ours(pod: Pod) -> bool:

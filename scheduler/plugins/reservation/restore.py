@@ -40,8 +40,14 @@ def usable(
     objections = Counter[str]()
     for entry in owned:
         reservation, use = entry.reservation, planned.get(entry) or entry.use
-        if reservation.terms.allocate_once and (use.owners or entry.is_used_up):
+        if reservation.terms.allocate_once and (
+            use.owners
+            or entry.is_used_up
+            or not entry.allocation.is_open_to(wishes.pod.uid, reservation)
+        ):
             objections["is already allocated"] += 1
+        elif entry.move:
+            objections["is moving to another node"] += 1
         elif objection := wishes.objection(reservation, view):
             objections[objection] += 1
         else:
@@ -57,6 +63,17 @@ def restored(view: View, own: Mapping[Entry, Use], planned: Mapping[Entry, Use])
         if entry not in own:
             overlay.add_pod(holder_of(entry.reservation, use), entry.reservation.held_node)
     return overlay
+
+
+def overlook_shortages(
+    overlay: Overlay, book: Book, own: Mapping[Entry, Use], planned: Mapping[Entry, Use]
+) -> None:
+    """A displaced Reservation is held in full against strangers, but not against its neighbours."""
+    homes = {entry.reservation.held_node for entry in own}
+    for entry in book.displaced:
+        if entry not in own and (node_name := entry.reservation.held_node) in homes:
+            remains = entry.remains_of(planned.get(entry) or entry.use)
+            overlay.add_pod(holder_of(entry.reservation, remains), node_name)
 
 
 def overlook_victims(overlay: Overlay, pod: Pod, options: Options, cache: View) -> None:

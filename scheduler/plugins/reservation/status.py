@@ -5,9 +5,10 @@ from typing import Any, Final, NamedTuple
 
 import msgspec
 
+from scheduler.plugins.reservation.allocation import Outcome
 from scheduler.plugins.reservation.book import Entry
 from scheduler.plugins.reservation.link import is_bound
-from scheduler.plugins.reservation.objects import Phase, ReservationObject
+from scheduler.plugins.reservation.objects import ALLOCATING, Phase, ReservationObject
 from scheduler.plugins.reservation.use import Use
 from scheduler.sdk import CPU, Pod, Resources, format_time
 
@@ -28,28 +29,38 @@ _AVAILABLE: Final = _Says("Ready", "True", "Available")
 
 
 def placed(reservation: ReservationObject, node_name: str, now: float) -> Patch:
+    """One that moves keeps its amounts."""
     old = reservation.status.allocatable
+    amounts = reservation.reserved if reservation.held_node else reservation.stand_in.requests
     return {
         "phase": Phase.AVAILABLE,
         "nodeName": node_name,
-        "allocatable": dict.fromkeys(old) | quantities(reservation.stand_in.requests),
+        "allocatable": dict.fromkeys(old) | quantities(amounts),
         **_conditions(reservation, now, _SCHEDULED, _AVAILABLE),
     }
 
 
-def overdue(entry: Entry, now: float, *, node_is_gone: bool) -> Patch:
-    """What must change in the status of one that has not ended. Often nothing."""
+def marked(reservation: ReservationObject, owner: Pod, attempt: int, now: float) -> Patch:
+    """`attempt` makes each mark a new version, so that an older retraction cannot undo it."""
+    says = _Says("Ready", "False", ALLOCATING, f"pod {owner} is being bound (attempt {attempt})")
+    return _owners(reservation, [owner]) | _conditions(reservation, now, says)
+
+
+def overdue(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone: bool) -> Patch:
+    """What must change in the status of one that has not ended. Often nothing.
+
+    `mark` is the outcome of the bind that the status marks, if it marks one.
+    """
     reservation = entry.reservation
-    if reservation.held_node and entry.is_used_up:
+    if reservation.held_node and (entry.is_used_up or mark is Outcome.USED):
         owners = _owners(reservation, entry.used_up_by) if entry.used_up_by else {}
         return owners | _phase(reservation, now, Phase.SUCCEEDED, "Succeeded")
     if now >= reservation.expires_at or node_is_gone:
         why = f"node {reservation.held_node} is gone" if node_is_gone else "its time is up"
-        return _phase(reservation, now, Phase.FAILED, "Expired", why)
+        unmarked = _owners(reservation, ()) if mark is Outcome.FAILED else {}
+        return unmarked | _phase(reservation, now, Phase.FAILED, "Expired", why)
     if reservation.held_node:
-        invalid = _Says("Ready", "False", "Invalid", reservation.problem)
-        ready = _conditions(reservation, now, invalid if reservation.problem else _AVAILABLE)
-        return _owners(reservation, list(filter(is_bound, entry.use.owners))) | ready
+        return {} if mark is Outcome.OPEN else _held(entry, now)
     waiting = _why_pending(entry)
     changed = (
         _conditions(reservation, now, _Says("Scheduled", "False", *waiting)) if waiting else {}
@@ -76,6 +87,20 @@ def _quantity(resource: str, amount: int) -> str:
         if amount % unit == 0:
             return f"{amount // unit}{suffix}"
     return str(amount)
+
+
+def _held(entry: Entry, now: float) -> Patch:
+    reservation, shortage = entry.reservation, entry.shortage
+    ready = _AVAILABLE
+    if reservation.problem:
+        ready = _Says("Ready", "False", "Invalid", reservation.problem)
+    elif shortage:
+        stays = "; it cannot move while it has owners" if entry.use.owners else ""
+        ready = _Says("Ready", "False", shortage.reason, shortage.message + stays)
+    patch = _owners(reservation, list(filter(is_bound, entry.use.owners)))
+    if (phase := Phase.WAITING if shortage else Phase.AVAILABLE) != reservation.status.phase:
+        patch["phase"] = phase
+    return patch | _conditions(reservation, now, ready)
 
 
 def _why_pending(entry: Entry) -> tuple[str, str] | None:

@@ -29,7 +29,8 @@ def _offers_something_new(pod: Pod, event: ClusterEvent[ReservationObject]) -> b
 
 def _offer(reservation: ReservationObject) -> tuple[Any, ...]:
     each = reservation
-    return each.status.phase, each.terms, each.labels, each.reserved, each.restricted, each.problem
+    state = each.status.phase, each.held_node, each.marked_owner, each.problem
+    return *state, each.terms, each.labels, each.reserved, each.restricted
 
 
 def _node_changed(book: Book, pod: Pod, event: ClusterEvent[Node]) -> bool:

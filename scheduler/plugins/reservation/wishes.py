@@ -11,7 +11,7 @@ from scheduler.sdk import Frozen, NodeSelectorTerm, PluginError, Pod, Taint, Tol
 
 T = TypeVar("T")
 
-_CORDON: Final = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+CORDON: Final = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class _Required(Frozen, frozen=True):
@@ -60,7 +60,7 @@ class Wishes(NamedTuple):
         if affinity.name:
             is_named = affinity.name == reservation.name
             return "" if is_named else "didn't match the requested reservation name"
-        if is_closed and not _CORDON.is_tolerated(affinity.tolerations):
+        if is_closed and not CORDON.is_tolerated(affinity.tolerations):
             return "is unschedulable"
         for taint in reservation.terms.taints:
             if taint.is_hard and not taint.is_tolerated(affinity.tolerations):

@@ -2,52 +2,83 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Final
 
 from scheduler.plugins.reservation import status
+from scheduler.plugins.reservation.allocation import LOOK_AGAIN, Outcome
 from scheduler.plugins.reservation.args import ReservationArgs
 from scheduler.plugins.reservation.book import Entry
 from scheduler.plugins.reservation.objects import RESERVATIONS, Phase, ReservationObject
-from scheduler.sdk import MERGE_PATCH, ApiError, Handle, Rejected
+from scheduler.sdk import MERGE_PATCH, ApiError, Handle, Pod, Rejected
 
 INACTIVE: Final = Rejected("reservation is not active")
 _EDITED: Final = Rejected("the reservation was edited while it was being placed")
+_ALLOCATED: Final = Rejected("the reservation is already allocated")
 _FIRST_PAUSE: Final = 0.1
 _LONGEST_PAUSE: Final = 5
 _WATCH_CATCHES_UP: Final = 1
 
 
 async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None:
-    """Binds a stand-in, by making its Reservation Available on the node."""
-    decided = entry.reservation
-    if rejected := await _write_node(handle, decided, node_name):
+    """Binds a stand-in or a mover, by making its Reservation Available on the node."""
+    decided, move = entry.reservation, entry.move
+
+    def change(latest: ReservationObject) -> status.Patch | Rejected:
+        if latest.held_node == node_name:
+            return {}  # an earlier try got through
+        is_displaced = latest.status.phase == Phase.WAITING and not latest.status.current_owners
+        if not (is_displaced and entry.move is move if move else latest.is_pending):
+            return INACTIVE
+        if handle.now() >= latest.expires_at or latest.terminating:
+            return INACTIVE
+        if latest.stand_in != decided.stand_in or latest.problem:
+            return _EDITED
+        return status.placed(latest, node_name, handle.now())
+
+    if rejected := await _see_through(handle, decided, change):
         return rejected
     entry.was_just_placed = entry.reservation.is_pending
     note = f"Successfully assigned {decided} to {node_name}"
-    handle.record_event(RESERVATIONS, decided, "Scheduled", note)
+    origin = f", in place of {decided.held_node}" if move else ""
+    handle.record_event(RESERVATIONS, decided, "Scheduled", note + origin)
     return None
 
 
-async def _write_node(
-    handle: Handle, decided: ReservationObject, node_name: str
+async def mark(handle: Handle, entry: Entry, owner: Pod) -> Rejected | None:
+    """Writes into an `allocateOnce` that this assumed pod is about to be bound."""
+    allocation = entry.allocation
+    allocation.begin(owner.uid)
+
+    def change(latest: ReservationObject) -> status.Patch | Rejected:
+        if latest.held_node != owner.node_name:
+            return INACTIVE
+        has_owner = latest.status.current_owners and not latest.marked_owner
+        if has_owner or entry.used_up_by or not allocation.is_open_to(owner.uid, latest):
+            return _ALLOCATED
+        return status.marked(latest, owner, allocation.attempts, handle.now())
+
+    return await _see_through(handle, entry.reservation, change)
+
+
+async def _see_through(
+    handle: Handle,
+    decided: ReservationObject,
+    change: Callable[[ReservationObject], status.Patch | Rejected],
 ) -> Rejected | None:
-    """While the outcome is unknown it keeps trying, so the stand-in keeps the room."""
+    """Applies `change` to the latest version, and keeps trying while the outcome is unknown."""
     latest, pause = decided, _FIRST_PAUSE
     must_read = False
     while True:
         try:
             if must_read:
                 latest = RESERVATIONS.decode(await handle.request("GET", _path(decided)))
-            if latest.uid == decided.uid and latest.held_node == node_name:
-                return None  # an earlier try got through
-            if latest.uid != decided.uid or not latest.is_pending:
-                return INACTIVE
-            if handle.now() >= latest.expires_at or latest.terminating:
-                return INACTIVE
-            if latest.stand_in != decided.stand_in or latest.problem:
-                return _EDITED
-            await _patch(handle, latest, status.placed(latest, node_name, handle.now()))
+            patch = change(latest) if latest.uid == decided.uid else INACTIVE
+            if isinstance(patch, Rejected):
+                return patch
+            if patch:
+                await _patch(handle, latest, patch)
             return None
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
@@ -75,16 +106,36 @@ async def tend(handle: Handle, entry: Entry, args: ReservationArgs) -> float:
             options = {"preconditions": _identity(reservation)}
             await handle.request("DELETE", _path(reservation), options)
             return math.inf
-        if patch := status.overdue(entry, now, node_is_gone=node_is_gone):
+        outcome = None
+        if reservation.marked_owner and not entry.is_used_up:
+            outcome = await entry.allocation.outcome(reservation, handle)
+            if entry.reservation is not reservation:
+                return 0
+        if patch := status.overdue(entry, now, outcome, node_is_gone=node_is_gone):
             await _patch(handle, reservation, patch)
-            if patch.get("phase") == Phase.FAILED:
-                note = next(c["message"] for c in patch["conditions"] if c["type"] == "Ready")
-                handle.record_event(RESERVATIONS, reservation, "Expired", note)
+            _announce(handle, reservation, patch)
+        if outcome is Outcome.OPEN:
+            return LOOK_AGAIN
     except ApiError as error:
         if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
             raise
         return _WATCH_CATCHES_UP
     return reservation.expires_at - now if now < reservation.expires_at else math.inf
+
+
+def _announce(handle: Handle, old: ReservationObject, patch: status.Patch) -> None:
+    """Records an Event if the patch changed the phase of a placed or expired Reservation."""
+    ready: dict[str, str] = next(
+        (c for c in patch.get("conditions", ()) if c["type"] == "Ready"), {}
+    )
+    match patch.get("phase"):
+        case Phase.FAILED:
+            handle.record_event(RESERVATIONS, old, "Expired", ready.get("message", ""))
+        case Phase.WAITING if ready:
+            handle.record_event(RESERVATIONS, old, "Displaced", ready["message"], warning=True)
+        case Phase.AVAILABLE:
+            note = f"it has all its room on node {old.held_node} again"
+            handle.record_event(RESERVATIONS, old, "Restored", note)
 
 
 async def _patch(handle: Handle, reservation: ReservationObject, changes: status.Patch) -> None:

@@ -54,6 +54,20 @@ def said(status):
     return [f"{c['type']}/{c['status']}/{c['reason']}" for c in status.get("conditions", [])]
 
 
+def standing(cluster, name="r"):
+    """Its phase and its node."""
+    return status(cluster, name).get("phase"), status(cluster, name).get("nodeName")
+
+
+def why_not_ready(status):
+    return next(c.get("message") for c in status["conditions"] if c["type"] == "Ready")
+
+
+def intruder(name="intruder", on="a", **fields):
+    """A pod that another scheduler has placed."""
+    return pod(name, scheduler_name="default-scheduler", nodeName=on, **fields)
+
+
 def link(stored):
     """The name of the Reservation that a stored pod is annotated with."""
     text = stored["metadata"].get("annotations", {}).get(ALLOCATED)

@@ -2,8 +2,6 @@
 
 import pytest
 
-from scheduler.model.errors import ApiError
-from scheduler.offline.writer import MemoryWriter
 from scheduler.plugins.reservation.objects import RESERVATIONS
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Plugin, Wait
@@ -24,22 +22,6 @@ ON_A = {"phase": "Available", "nodeName": "a", "allocatable": {"cpu": "4"}}
 
 def containers(**resources):
     return {"containers": [{"resources": resources}]}
-
-
-@pytest.fixture
-def faults(monkeypatch):
-    """What befalls the next status writes: `refused`, or `unanswered` though carried out."""
-    planned, request = [], MemoryWriter.request
-
-    async def faulty(self, method, *args, **options):
-        fault = planned.pop(0) if planned and method == "PATCH" else None
-        reply = None if fault == "refused" else await request(self, method, *args, **options)
-        if fault:
-            raise ApiError(fault, 403 if fault == "refused" else 0)
-        return reply
-
-    monkeypatch.setattr(MemoryWriter, "request", faulty)
-    return planned
 
 
 def test_a_template_gets_the_api_servers_defaults():
@@ -153,18 +135,6 @@ def test_it_is_placed_once_when_the_write_of_its_node_goes_wrong(faults, fault):
         cluster.advance(2)
         free = {name: cluster.view.free(name, "cpu") for name in "ab"}
         assert free == {"a": 4000, "b": 4000, status(cluster)["nodeName"]: 0}
-
-
-def test_allocate_once_stays_used_when_its_owner_goes_before_the_status_is_written(faults):
-    with Cluster(node("a"), reservation(cpu=4)) as cluster:
-        faults += ["refused"] * 5
-        cluster.add(owner(cpu=1))
-        cluster.delete(owner())
-        cluster.add(owner("second", cpu=1))
-        assert (status(cluster)["phase"], cluster.node_of("second")) == ("Available", None)
-        cluster.advance(10)
-        assert [each["name"] for each in status(cluster)["currentOwners"]] == ["owner"]
-        assert (cluster.node_of("second"), home(cluster, "second")) == ("a", None)
 
 
 class HoldsTheFirst(Plugin):

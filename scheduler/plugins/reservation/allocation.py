@@ -1,0 +1,73 @@
+"""Keeping a used `allocateOnce` Reservation used, whenever the scheduler stops.
+
+The owner is written into the status before its Binding is sent, under `Ready/False/Allocating`.
+That mark becomes `Succeeded`, or is taken back once the bind is known to have failed.
+"""
+
+import enum
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Final
+
+from scheduler.plugins.reservation.link import linked_uid
+from scheduler.plugins.reservation.objects import ReservationObject
+from scheduler.sdk import PODS, ApiError, Handle
+
+LOOK_AGAIN: Final = 5
+"""The seconds between two looks at a mark that stands."""
+_LANDING_TIME: Final = 40
+"""The API server abandons a write after 34 s, so by then an earlier leader's Binding is void."""
+
+
+class Outcome(enum.Enum):
+    OPEN = enum.auto()
+    USED = enum.auto()
+    FAILED = enum.auto()
+
+
+@dataclass(slots=True)
+class Allocation:
+    """What this process knows of the binds into one Reservation. Pods are given by UID."""
+
+    under_way: str = ""
+    failed: set[str] = field(default_factory=set)
+    attempts: int = 0
+    inherited_at: float | None = None
+    """When it first looked at a mark that an earlier leader had left."""
+
+    def begin(self, pod_uid: str) -> None:
+        self.under_way = pod_uid
+        self.failed.discard(pod_uid)
+        self.attempts += 1
+
+    def fail(self, pod_uid: str) -> None:
+        if self.under_way == pod_uid:
+            self.under_way = ""
+            self.failed.add(pod_uid)
+
+    def is_open_to(self, pod_uid: str, reservation: ReservationObject) -> bool:
+        """False while another pod is being bound into the Reservation, or may have been."""
+        marked = reservation.marked_owner
+        is_free = marked is None or marked.uid == pod_uid or marked.uid in self.failed
+        return is_free and self.under_way in ("", pod_uid)
+
+    async def outcome(self, reservation: ReservationObject, handle: Handle) -> Outcome:
+        """What became of the bind that the Reservation's status marks."""
+        marked = reservation.marked_owner
+        assert marked is not None
+        if self.under_way:
+            return Outcome.OPEN
+        if marked.uid in self.failed:
+            return Outcome.FAILED
+        try:  # the cache has no finished pods
+            pod = PODS.decode(await handle.request("GET", PODS.path(marked.namespace, marked.name)))
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            pod = None
+        if pod is None or pod.uid != marked.uid:
+            return Outcome.USED  # it may have run, and nothing can show that it did not
+        if pod.node_name:
+            return Outcome.USED if linked_uid(pod) == reservation.uid else Outcome.FAILED
+        self.inherited_at = self.inherited_at or handle.now()
+        return Outcome.OPEN if handle.now() < self.inherited_at + _LANDING_TIME else Outcome.FAILED

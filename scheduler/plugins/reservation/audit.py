@@ -1,0 +1,163 @@
+"""Checks that nodes still have the room that this scheduler's Reservations hold on them.
+
+A verdict follows from the node, its pods and the stored Reservations, so a new leader reaches
+the same one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from scheduler.plugins.reservation.blame import History
+from scheduler.plugins.reservation.book import Book, Entry
+from scheduler.plugins.reservation.link import is_bound
+from scheduler.plugins.reservation.objects import NODE_UNUSABLE, ROOM_TAKEN, Phase
+from scheduler.plugins.reservation.shortage import (
+    Demand,
+    Shortage,
+    free_beside,
+    share_out,
+    why_unusable,
+)
+from scheduler.plugins.reservation.use import wanted
+from scheduler.plugins.reservation.wishes import ports_clash
+from scheduler.sdk import Change, ClusterEvent, Handle, Node, Pod, Resources, is_extended
+
+
+@dataclass(slots=True)
+class _Room:
+    """Of a node on which one of this scheduler's Reservations holds room."""
+
+    spare: dict[str, int] | None = None
+    """At least this much is free beside the Reservations. None while one of them is short."""
+    history: History = field(default_factory=History)
+
+
+class Audit:
+    def __init__(self, book: Book, handle: Handle) -> None:
+        self._book = book
+        self._handle = handle
+        self._rooms: dict[str, _Room] = {}
+
+    def note_pod(self, event: ClusterEvent[Pod]) -> str:
+        """Returns the node to `check`, or nothing. Its cost does not grow with the node's pods."""
+        node_name = event.latest.node_name or (event.old.node_name if event.old else "")
+        room = self._rooms.get(node_name)
+        if room is None:
+            return ""
+        old, new = (pod if pod and is_bound(pod) else None for pod in (event.old, event.new))
+        if old and new and old.requests == new.requests:
+            return ""
+        if old:
+            room.history.note_pod(old, new, self._handle.now())
+        if room.spare is None or (new and new.host_ports):
+            return node_name
+        if new:
+            for name in room.spare:
+                room.spare[name] -= wanted(new.requests, name)
+        return node_name if min(room.spare.values(), default=0) < 0 else ""
+
+    def note_node(self, event: ClusterEvent[Node]) -> str:
+        """Returns the node to `check`, or nothing."""
+        room = self._rooms.get(event.latest.name)
+        if room and event.old and event.new:
+            room.history.note_node(event.old, event.new, self._handle.now())
+        matters = event.change & (Change.ADDED | Change.RESOURCES | Change.TAINTS | Change.LABELS)
+        return event.latest.name if room and matters else ""
+
+    def check(self, node_name: str) -> list[Entry]:
+        """Sets the shortage of each Reservation on the node. Returns those whose has changed."""
+        holding = self._book.holding_on(node_name)
+        ours = [each for each in holding if each.reservation.scheduler_name in self._book.profiles]
+        shortages: dict[Entry, Shortage] = {}
+        if not ours:
+            self._rooms.pop(node_name, None)
+        else:
+            room = self._rooms.setdefault(node_name, _Room())
+            room.spare = {}
+            if node := self._handle.cluster.node(node_name):
+                shortages = self._shortages(node, room, holding, ours)
+        changed = [each for each in holding if each.shortage != shortages.get(each)]
+        for entry in changed:
+            self._book.set_shortage(entry, shortages.get(entry))
+        return changed
+
+    def would_be_whole(self, entry: Entry, node: Node) -> bool:
+        """For a Reservation whose second stand-in has just been assumed on the node."""
+        cluster, template = self._handle.cluster, entry.reservation.stand_in
+        return not (
+            why_unusable(node, template)
+            or _on_its_ports(entry, self._pods_on(node.name))
+            or any(cluster.free(node.name, name) < 0 for name in self._checked(entry, node))
+        )
+
+    def _shortages(
+        self, node: Node, room: _Room, holding: Sequence[Entry], ours: Sequence[Entry]
+    ) -> dict[Entry, Shortage]:
+        pods = self._pods_on(node.name)
+        ours = [each for each in ours if not each.is_used_up]  # its room is about to return
+        ours.sort(key=lambda each: (-each.reservation.created_at, each.reservation.name))
+        unusable = {each: why_unusable(node, each.reservation.stand_in) for each in ours}
+        clashes = {each: _on_its_ports(each, pods) for each in ours}
+        demands = {
+            each: Demand(_rank(each, unusable[each] or clashes[each]), self._checked(each, node))
+            for each in ours
+        }
+        free = free_beside(pods, node, [*{name for d in demands.values() for name in d.amounts}])
+        for entry in holding:
+            if entry.reservation.scheduler_name not in self._book.profiles:  # it never gives way
+                free = {name: n - entry.use.left.get(name, 0) for name, n in free.items()}
+        lacks = share_out(free, demands)
+
+        shortages = {}
+        for entry in ours:
+            lacking = lacks.get(entry, {})
+            if unusable[entry]:
+                shortages[entry] = Shortage(NODE_UNUSABLE, unusable[entry], lacking)
+            elif lacking or clashes[entry]:
+                message = room.history.explain(
+                    entry.reservation, lacking, clashes[entry], pods, self._book.homes
+                )
+                shortages[entry] = Shortage(ROOM_TAKEN, message, lacking)
+        held = [demand.amounts for demand in demands.values()]
+        spare = {name: n - sum(each.get(name, 0) for each in held) for name, n in free.items()}
+        room.spare = None if shortages else spare
+        return shortages
+
+    def _pods_on(self, node_name: str) -> list[Pod]:
+        """An assumed pod counts once it is bound, unless its Reservation has made way for it."""
+        pods, homes = self._handle.cluster.pods_on(node_name), self._book.homes
+        return [pod for pod in pods if not pod.stand_in_of and (is_bound(pod) or pod.uid in homes)]
+
+    def _checked(self, entry: Entry, node: Node) -> Resources:
+        """Its unused room, without the resources that an extender or an ignoring profile counts."""
+        reservation = entry.reservation
+        args = self._book.profiles[reservation.scheduler_name].args
+        room = self._rooms.get(node.name)
+
+        def is_counted_by_the_node(name: str) -> bool:
+            if name in node.allocatable or not is_extended(name):
+                return True
+            was_removed = room is not None and name in room.history.shrank
+            return was_removed or name in reservation.ready.message
+
+        return {
+            name: amount
+            for name, amount in entry.use.left.items()
+            if amount and not args.ignores(name) and is_counted_by_the_node(name)
+        }
+
+
+def _on_its_ports(entry: Entry, pods: Sequence[Pod]) -> list[Pod]:
+    template = entry.reservation.stand_in
+    if not template.host_ports:
+        return []
+    owners = {pod.uid for pod in entry.use.owners}
+    return [pod for pod in pods if pod.uid not in owners and ports_clash(pod, template)]
+
+
+def _rank(entry: Entry, other_fault: object) -> tuple[int, ...]:
+    """One that is not ready anyway gives way first, and one that cannot move gives way last."""
+    reservation = entry.reservation
+    is_ready = reservation.status.phase == Phase.AVAILABLE
+    is_fixed = bool(entry.use.owners or reservation.pinned_node)
+    return not other_fault, is_ready, reservation.stand_in.priority, is_fixed

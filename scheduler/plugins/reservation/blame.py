@@ -1,0 +1,107 @@
+"""Naming the pods that took a Reservation's room, or the node that shrank."""
+
+import math
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple
+
+from scheduler.plugins.reservation.objects import ReservationObject
+from scheduler.plugins.reservation.status import quantities
+from scheduler.plugins.reservation.use import wanted
+from scheduler.plugins.reservation.wishes import ports_clash
+from scheduler.sdk import Node, Pod, Resources
+
+_MOST_NAMED: Final = 3
+_SHRANK: Final = "shrank"
+
+
+class _Loss(NamedTuple):
+    """One way in which a node lost some of a resource."""
+
+    suspicion: tuple[float, ...]
+    """The highest is blamed first."""
+    amount: float
+    pod: Pod | None = None
+    """None if the node shrank."""
+
+
+@dataclass(slots=True)
+class History:
+    """The changes on one node whose time no stored object records."""
+
+    grew_at: dict[str, float] = field(default_factory=dict)
+    """By the pod's UID."""
+    shrank: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """When, and by how much, for each resource."""
+
+    def note_pod(self, old: Pod, new: Pod | None, now: float) -> None:
+        if new is None:
+            self.grew_at.pop(old.uid, None)
+        elif any(amount > old.requests.get(name, 0) for name, amount in new.requests.items()):
+            self.grew_at[new.uid] = now
+
+    def note_node(self, old: Node, new: Node, now: float) -> None:
+        for name, amount in old.allocatable.items():
+            if (lost := amount - new.allocatable.get(name, 0)) > 0:
+                self.shrank[name] = now, lost
+            elif lost:
+                self.shrank.pop(name, None)
+
+    def explain(
+        self,
+        reservation: ReservationObject,
+        lacking: Resources,
+        on_its_ports: Sequence[Pod],
+        pods: Sequence[Pod],
+        owners: Container[str],
+    ) -> str:
+        """Blames the latest losses that add up to what is lacking.
+
+        What the stored message blames comes first, so that a restart does not change the story.
+        `owners` has the UIDs of the pods in any Reservation, which took no room unless they grew.
+        """
+        told = set(re.split("[ ,:;]+", reservation.ready.message))
+        blamed: dict[str, None] = dict.fromkeys(map(str, on_its_ports))
+        has_shrunk = False
+        for name, amount in lacking.items():
+            unexplained: float = amount
+            for loss in self._losses(name, pods, owners, told):
+                if loss.pod:
+                    blamed[str(loss.pod)] = None
+                has_shrunk |= loss.pod is None
+                if (unexplained := unexplained - loss.amount) <= 0:
+                    break
+        node_name = reservation.held_node
+        causes = [f"node {node_name} {_SHRANK}"] if has_shrunk else []
+        if blamed:
+            causes.append(f"{_listed(list(blamed))} took its room on node {node_name}")
+        missing = [f"{amount} {name}" for name, amount in quantities(lacking).items()]
+        missing += [
+            f"host port {port.port}"
+            for port in reservation.stand_in.host_ports
+            if any(
+                ports_clash(pod, reservation.stand_in.replace(host_ports=(port,)))
+                for pod in on_its_ports
+            )
+        ]
+        return f"{', and '.join(causes)}: it lacks {', '.join(missing)}"
+
+    def _losses(
+        self, resource: str, pods: Sequence[Pod], owners: Container[str], told: Container[str]
+    ) -> list[_Loss]:
+        when, amount = self.shrank.get(resource, (0, math.inf))
+        losses = [_Loss((_SHRANK in told, bool(when), when, math.inf), amount)]
+        for position, pod in enumerate(pods):
+            if request := wanted(pod.requests, resource):
+                grew_at = self.grew_at.get(pod.uid, 0)
+                is_suspect = bool(grew_at) or pod.uid not in owners
+                since = grew_at or pod.scheduled_time or 0
+                order = len(pods) if grew_at else position  # stored times are whole seconds
+                losses.append(_Loss((str(pod) in told, is_suspect, since, order), request, pod))
+        return sorted(losses, key=lambda loss: loss.suspicion, reverse=True)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"pod{'s' * (len(names) > 1)} {', '.join(names[:_MOST_NAMED])}{more}"

@@ -1,0 +1,102 @@
+"""An `allocateOnce` is used once, whenever the scheduler stops, and never by a bind that failed."""
+
+import asyncio
+
+import pytest
+
+from scheduler.sandbox.manifests import node
+from scheduler.sdk import Plugin, Rejected
+from scheduler.sdk.testing import Cluster
+from tests.plugins.reservation.bookings import home, owner, reservation, said, status
+
+
+class Stalls(Plugin):
+    """Keeps the pod `owner` for 10 s between the mark and the Binding, and then fails it."""
+
+    async def pre_bind(self, cycle, node):
+        if cycle.pod.name != "owner" or "free" in cycle.pod.labels:
+            return None
+        await asyncio.sleep(10)
+        return Rejected("it failed")
+
+
+def listed(cluster):
+    return [each["name"] for each in status(cluster).get("currentOwners", [])]
+
+
+ENDINGS = {
+    "is deleted": lambda cluster: cluster.delete(owner()),
+    "finishes": lambda cluster: cluster.patch(owner(), {"status": {"phase": "Succeeded"}}),
+    "is replaced by a namesake": lambda cluster: (
+        cluster.delete(owner()),
+        cluster.add(owner(cpu=9)),
+    ),
+}
+
+
+@pytest.mark.parametrize("crashes", [False, True], ids=["running", "crash"])
+@pytest.mark.parametrize("ending", ENDINGS.values(), ids=ENDINGS)
+def test_it_stays_used_when_its_owner_goes_before_succeeded_is_written(no_success, ending, crashes):
+    with Cluster(node("a"), reservation(cpu=4)) as cluster:
+        cluster.add(owner(cpu=1))
+        assert home(cluster) == "r"
+        ending(cluster)
+        if crashes:
+            cluster.restart()
+        cluster.add(owner("second", cpu=1))
+        assert (status(cluster)["phase"], cluster.node_of("second")) == ("Available", None)
+        no_success.undo()
+        cluster.advance(10)
+        assert (status(cluster)["phase"], listed(cluster)) == ("Succeeded", ["owner"])
+        assert (cluster.node_of("second"), home(cluster, "second")) == ("a", None)
+
+
+def test_no_owner_is_bound_until_the_mark_is_written(faults):
+    with Cluster(node("a"), reservation(cpu=4)) as cluster:
+        faults += ["refused", "unanswered"]
+        cluster.add(owner(cpu=1))
+        assert (cluster.node_of("owner"), listed(cluster)) == (None, [])
+        cluster.advance(3)
+        assert (home(cluster), status(cluster)["phase"]) == ("r", "Succeeded")
+
+
+@pytest.fixture
+def marked():
+    with Cluster(node("a"), reservation(cpu=4), plugins=[Stalls]) as cluster:
+        cluster.add(owner(cpu=1))
+        cluster.advance(6)
+        assert (said(status(cluster))[1], listed(cluster)) == ("Ready/False/Allocating", ["owner"])
+        yield cluster
+
+
+@pytest.mark.parametrize("ending", ["fails", "is deleted"])
+def test_a_bind_that_is_known_to_have_failed_gives_it_back(marked, ending):
+    marked.advance(4.5) if ending == "fails" else marked.delete(owner())
+    assert (said(status(marked))[1], listed(marked)) == ("Ready/True/Available", [])
+    assert "allocated" not in status(marked)
+    marked.add(owner("second", cpu=1))
+    assert (home(marked, "second"), listed(marked)) == ("r", ["second"])
+
+
+def test_after_a_crash_the_marked_pod_gets_it_ahead_of_others(marked):
+    marked.add(owner("second", cpu=1, priority=9, affinity={}, preemptionPolicy="Never"))
+    marked.patch(owner(), {"metadata": {"labels": {"free": "yes"}}})
+    marked.restart()
+    assert (home(marked), marked.node_of("second")) == ("r", None)
+
+
+def test_an_inherited_mark_is_given_up_once_its_binding_can_no_longer_land(marked):
+    marked.patch(owner(), {"spec": {"nodeSelector": {"no": "where"}}})
+    marked.restart()
+    marked.add(owner("second", cpu=1, affinity={}))
+    marked.advance(35)
+    assert marked.node_of("second") is None
+    marked.advance(10)
+    assert home(marked, "second") == "r"
+
+
+def test_another_schedulers_is_not_marked():
+    placed = {"phase": "Available", "nodeName": "a", "allocatable": {"cpu": "4"}}
+    theirs = reservation(cpu=4, status=placed, template={"schedulerName": "koord"})
+    with Cluster(node("a"), theirs, owner(cpu=1)) as cluster:
+        assert (home(cluster), status(cluster)) == ("r", placed)
