@@ -159,17 +159,49 @@ metadata:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
     app.kubernetes.io/version: 0.1.0
+  name: berth-scheduler-names
+  namespace: kube-public
+rules:
+  # One Lease for each scheduler name. The rule lists no names, so that the old pods keep
+  # theirs through an upgrade that renames a profile.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
   name: berth
   namespace: berth-system
 rules:
-  # RBAC cannot confine `create` to a name.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["berth"]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, create, update]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth-scheduler-names
+  namespace: kube-public
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth-scheduler-names
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: "berth-system"
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -372,5 +404,5 @@ spec:
       resourceRules:
         - apiGroups: [coordination.k8s.io]
           resources: [leases]
-          namespaces: ["berth-system"]
+          namespaces: ["berth-system","kube-public"]
           verbs: [get, create, update]

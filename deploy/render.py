@@ -8,7 +8,14 @@ from scheduler.sandbox.binaries import DEFAULT_VERSION, tool
 
 CHART = Path(__file__).parents[1] / "charts/berth"
 HEADER = "# Generated from charts/berth by `make deploy`.\n"
-ROLE_HEADER = "# What `berth run` needs, but for a Lease. Bind it to the identity that it runs as."
+ROLE_HEADER = "# What `berth run` needs with no election. Bind it to the identity that it runs as."
+NAME_RULE = """\
+  # The Lease of each scheduler name. Add berth.NAME for every profile of your own.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth.berth]
+    verbs: [get, list, watch, create, update]
+"""
 
 
 def render() -> dict[str, str]:
@@ -20,7 +27,7 @@ def render() -> dict[str, str]:
     _source, _, role = role.strip().partition("\n")
     return {
         "deploy/berth.yaml": HEADER + release,
-        "examples/role.yaml": f"{HEADER}{ROLE_HEADER}\n{role}\n",
+        "examples/role.yaml": f"{HEADER}{ROLE_HEADER}\n{role}\n{NAME_RULE}",
     }
 
 

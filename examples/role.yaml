@@ -1,5 +1,5 @@
 # Generated from charts/berth by `make deploy`.
-# What `berth run` needs, but for a Lease. Bind it to the identity that it runs as.
+# What `berth run` needs with no election. Bind it to the identity that it runs as.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -63,3 +63,8 @@ rules:
   - apiGroups: [scheduling.sigs.k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, patch]
+  # The Lease of each scheduler name. Add berth.NAME for every profile of your own.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth.berth]
+    verbs: [get, list, watch, create, update]

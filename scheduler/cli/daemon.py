@@ -89,14 +89,13 @@ class Daemon:
                 )
             )
             log.info("Berth %s, for the API server at %s", version("berth-scheduler"), client)
-            terms = settings.election.lease(
+            election = settings.election.lease(
                 in_cluster=client.is_in_cluster, own_namespace=client.own_namespace
             )
-            writer = ApiWriter(client, needs_lease=terms is not None)
-            elector = None
-            if terms:
-                lease_client = await stack.enter_async_context(client.on_own_connections())
-                elector = Elector(lease_client, terms, writer.hold_lease_until)
+            leases = filter(None, [election, *settings.election.name_leases(election)])
+            writer = ApiWriter(client, needs_lease=True, outlasts_outages=election is None)
+            lease_client = await stack.enter_async_context(client.on_own_connections())
+            elector = Elector(lease_client, list(leases), writer.hold_lease_until)
             calls = extender_client(settings.settings.extenders, writer.check_may_bind)
             extenders = await stack.enter_async_context(calls)
             registry = new_registry()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Final
 
 from prometheus_client import CollectorRegistry
@@ -24,14 +24,17 @@ STOP_GRACE: Final = 25
 
 
 class Replica:
-    """With no elector it is the only one, and leads as soon as its cache is warm."""
+    """In an election it warms its cache first, and catches up once it has won.
+
+    With no election it takes its scheduler names first, so its lists show every earlier bind.
+    """
 
     def __init__(
         self,
         scheduler: Scheduler,
         client: Client,
         writer: ApiWriter,
-        elector: Elector | None,
+        elector: Elector,
         registry: CollectorRegistry,
         on_warm: Callable[[], None],
         on_lease_lost: Callable[[], None],
@@ -45,14 +48,14 @@ class Replica:
         self._elector = elector
         self._is_scheduling = False
         self._catch_up = CatchUp(client, scheduler, scheduler.profiles)
-        sink = self._catch_up if elector else scheduler
+        self._has_won = asyncio.Event()
+        sink = self._catch_up if elector.has_standbys else scheduler
         # A replica that left during an outage would sit in its restart backoff when that ends.
         self._informers = {
-            kind: Informer(client, kind, sink, patient=bool(elector), lists=scheduler)
+            kind: Informer(client, kind, sink, patient=elector.has_standbys, lists=scheduler)
             for kind in scheduler.kinds
         }
-        if elector:
-            self._informers[elector.informer.kind] = elector.informer
+        self._all_informers = [*self._informers.values(), *elector.informers]
         self._host = ControllerHost(
             client,
             controllers(scheduler.plugins),
@@ -64,47 +67,54 @@ class Replica:
             loop_lag=self.pulse.loop_lag,
             event_backlog=lambda: writer.event_backlog,
             events_dropped=lambda: writer.events_dropped,
-            watch_ages=lambda: [(i.kind, i.age) for i in self._informers.values() if i.is_served],
+            watch_ages=lambda: [(i.kind, i.age) for i in self._all_informers if i.is_served],
         )
         registry.register(vitals)
 
     async def run(self, stopping: asyncio.Event, address: Address) -> None:
-        """Raises an ExceptionGroup if it cannot start, or loses its Lease."""
+        """Raises an ExceptionGroup if it cannot start, or loses a Lease."""
+        try:
+            await self._run_until(stopping, address)
+        except Exception:
+            if not self._is_scheduling:  # no bind is on its way, so the next start need not wait
+                await self._elector.resign()
+            raise
+
+    async def _run_until(self, stopping: asyncio.Event, address: Address) -> None:
         async with asyncio.TaskGroup() as group:
             owner = group.create_task(self._scheduler.run())
             jobs = (
                 self._writer.run(),
                 self.pulse.run(),
                 self._run_plugins(),
-                *(informer.run() for informer in self._informers.values()),
+                *map(self._run_informer, self._informers.values()),
+                *(informer.run() for informer in self._elector.informers),
             )
             background = [group.create_task(job) for job in jobs]
-            elected = asyncio.Event()
-            tenure = group.create_task(self._hold_the_lease(elected))
-            leading = group.create_task(self._lead(elected, address))
+            tenure = group.create_task(self._hold_the_leases())
+            leading = group.create_task(self._lead(address))
             await stopping.wait()
             leading.cancel()
             await self._hand_over(owner, tenure)
             for task in background:
                 task.cancel()
 
-    async def _until_warm(self) -> None:
-        for informer in self._informers.values():
-            await informer.synced.wait()
+    async def _run_informer(self, informer: Informer) -> None:
+        if not self._elector.has_standbys:
+            await self._has_won.wait()
+        await informer.run()
 
     async def _run_plugins(self) -> None:
-        await self._until_warm()
-        await self._scheduler.run_background()
-
-    async def _hold_the_lease(self, elected: asyncio.Event) -> None:
-        await self._until_warm()
+        await _until_synced(self._all_informers)
         self.is_warm = True
         self._on_warm()
-        if not self._elector:
-            elected.set()
-            return
-        await self._elector.win()
-        elected.set()
+        await self._scheduler.run_background()
+
+    async def _hold_the_leases(self) -> None:
+        elector = self._elector
+        await _until_synced(self._all_informers if elector.has_standbys else elector.informers)
+        await elector.win()
+        self._has_won.set()
         try:
             await self._elector.keep()
         except Exception:
@@ -113,9 +123,10 @@ class Replica:
             self._on_lease_lost()
             raise
 
-    async def _lead(self, elected: asyncio.Event, address: Address) -> None:
-        await elected.wait()
-        if self._elector:
+    async def _lead(self, address: Address) -> None:
+        await self._has_won.wait()
+        await _until_synced(self._all_informers)
+        if self._elector.has_standbys:
             await self._catch_up.wait(self._informers[PODS])
         self._scheduler.open()
         self._is_scheduling = True
@@ -123,17 +134,20 @@ class Replica:
         await self._host.run()
 
     async def _hand_over(self, owner: asyncio.Task[None], tenure: asyncio.Task[None]) -> None:
-        """The Lease is renewed for as long as binds are on their way."""
+        """The Leases are renewed for as long as binds are on their way."""
         log.info("stopping: finishing the binds that were sent, then the Events")
         deadline = time.monotonic() + STOP_GRACE
-        if self._elector:
-            self._writer.leave_unsent_binds()
+        self._writer.leave_unsent_binds()
         self._scheduler.stop(BIND_GRACE)
         await asyncio.wait([owner], timeout=BIND_GRACE + 2)
         owner.cancel()  # it may be in a hook that takes minutes
         tenure.cancel()
         await asyncio.wait([owner, tenure], timeout=2)
-        if self._elector:
-            self._writer.give_up_lease()
-            await self._elector.resign()
+        self._writer.give_up_lease()
+        await self._elector.resign()
         await self._writer.flush(deadline - time.monotonic())
+
+
+async def _until_synced(informers: Iterable[Informer]) -> None:
+    for informer in informers:
+        await informer.synced.wait()

@@ -128,7 +128,7 @@ def _build(
     throttled = connection.qps > 0
     return Configuration(
         settings=Settings(profiles, initial, longest, transformers, extenders, annotations),
-        election=read_election(config.leader_election, profiles[0].name, own),
+        election=read_election(config.leader_election, [each.name for each in profiles], own),
         kubeconfig=Path(connection.kubeconfig) if connection.kubeconfig else None,
         qps=connection.qps if throttled else None,
         burst=(connection.burst or _DEFAULT_BURST) if throttled else None,

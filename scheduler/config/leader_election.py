@@ -1,5 +1,7 @@
-"""Reads `leaderElection`: kube-scheduler's rules, with a Lease of Berth's own."""
+"""Reads `leaderElection` by kube-scheduler's rules, and names the Leases that Berth holds."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -11,6 +13,8 @@ from scheduler.model.names import is_dns_label, is_subdomain
 
 _RETRY_JITTER: Final = 1.2
 _KUBE_SCHEDULER_LEASE: Final = "kube-system/kube-scheduler"
+_NAMES_NAMESPACE: Final = "kube-public"
+"""Every cluster has it, tenants cannot write to it, and Kubernetes keeps no Lease in it."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,18 @@ class Election:
     terms: LeaseTerms
     """The namespace may be empty."""
     replaces_default_scheduler: bool
+    scheduler_names: tuple[str, ...]
+
+    def name_leases(self, election: LeaseTerms | None) -> list[LeaseTerms]:
+        """One Lease for each profile, which every Berth with that scheduler name must hold."""
+        shared = replace(self.terms, namespace=_NAMES_NAMESPACE, election=str(election or ""))
+        return [
+            replace(shared, name=_lease_name(name), scheduler_name=name)
+            for name in sorted(self.scheduler_names)
+        ]
 
     def lease(self, *, in_cluster: bool, own_namespace: str) -> LeaseTerms | None:
-        """None if there is to be no election."""
+        """The Lease of the election, or None if there is to be no election."""
         if not (in_cluster if self.is_on is None else self.is_on):
             return None
         terms = replace(self.terms, namespace=self.terms.namespace or own_namespace)
@@ -52,26 +65,35 @@ class Election:
 
 
 def read_election(
-    section: LeaderElection | None, first_profile: str, own: BerthConfiguration
+    section: LeaderElection | None, profiles: Sequence[str], own: BerthConfiguration
 ) -> Election:
     given = section or LeaderElection()
-    terms = LeaseTerms(
-        namespace=given.resource_namespace,
-        name=given.resource_name or first_profile,
-        duration=_seconds(given.lease_duration, "leaseDuration") or 15,
-        renew_deadline=_seconds(given.renew_deadline, "renewDeadline") or 10,
-        retry_period=_seconds(given.retry_period, "retryPeriod") or 2,
+    usual = LeaseTerms(given.resource_namespace, given.resource_name or profiles[0], 15, 10, 2)
+    terms = replace(
+        usual,
+        duration=_seconds(given.lease_duration, "leaseDuration") or usual.duration,
+        renew_deadline=_seconds(given.renew_deadline, "renewDeadline") or usual.renew_deadline,
+        retry_period=_seconds(given.retry_period, "retryPeriod") or usual.retry_period,
     )
-    election = Election(
-        section.leader_elect if section else None, terms, own.replace_default_scheduler
-    )
-    if election.is_on:
-        _check_rules(terms, given.resource_lock)
+    is_on = section.leader_elect if section else None
+    if error := _broken_rule(terms, given.resource_lock):
+        if is_on:
+            raise error
+        terms = usual  # kube-scheduler accepts any times for an election that is off
+    election = Election(is_on, terms, own.replace_default_scheduler, tuple(profiles))
+    if is_on:
         election.lease(in_cluster=False, own_namespace="default")  # so that `berth check` refuses
     return election
 
 
-def _check_rules(terms: LeaseTerms, lock: str) -> None:
+def _lease_name(scheduler_name: str) -> str:
+    """A scheduler name may be any text, and one that cannot be part of a Lease's is hashed."""
+    if is_subdomain(name := f"berth.{scheduler_name}"):
+        return name
+    return f"berth-{hashlib.sha256(scheduler_name.encode()).hexdigest()[:32]}"
+
+
+def _broken_rule(terms: LeaseTerms, lock: str) -> ConfigError | None:
     lease, renew, retry = terms.duration, terms.renew_deadline, terms.retry_period
     rules = [
         ("retryPeriod", retry > 0, "above zero"),
@@ -81,7 +103,8 @@ def _check_rules(terms: LeaseTerms, lock: str) -> None:
     ]
     for field, holds, allowed in rules:
         if not holds:
-            raise ConfigError(f"leaderElection.{field}", f"must be {allowed}")
+            return ConfigError(f"leaderElection.{field}", f"must be {allowed}")
+    return None
 
 
 def _seconds(text: object, field: str) -> float:

@@ -1,18 +1,20 @@
-"""Wins a Lease, keeps it, and gives it up. A process leads at most once."""
+"""Wins a Berth's Leases together, keeps them, and gives them up. A process leads at most once."""
 
 import asyncio
 import logging
+import math
+import socket
 import time
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from http import HTTPStatus
 from typing import Any, Final, NoReturn
 
+from scheduler.kube.candidacy import Candidacy, LeaseLostError
 from scheduler.kube.client import Client
 from scheduler.kube.informer import Informer
-from scheduler.kube.lease import LEASES, Claim, Lease, LeaseLock
-from scheduler.kube.retry import Outage
+from scheduler.kube.lease import LEASES
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.kind import Kind, Object
 from scheduler.model.lease import LeaseTerms
@@ -20,11 +22,6 @@ from scheduler.model.lease import LeaseTerms
 log = logging.getLogger(__name__)
 
 RELEASE_TIMEOUT: Final = 3
-
-
-class LeaseLostError(BerthError):
-    def __init__(self, terms: LeaseTerms, cause: str) -> None:
-        super().__init__(f"lost the Lease {terms}, so this replica stops: {cause}")
 
 
 class _Doorbell:
@@ -49,118 +46,116 @@ class _Doorbell:
 
 
 class Elector:
-    """`on_held` is told until when, by the monotonic clock, nobody else can be the leader."""
+    """Holds the Lease of the election, if there is one, and then that of each scheduler name.
 
-    def __init__(self, client: Client, terms: LeaseTerms, on_held: Callable[[float], None]) -> None:
-        self._terms = terms
+    `on_held` is told until when, by the monotonic clock, nobody else can hold any of them.
+    """
+
+    def __init__(
+        self, client: Client, leases: Sequence[LeaseTerms], on_held: Callable[[float], None]
+    ) -> None:
+        self._terms = leases[0]  # they all have the same times
+        self.has_standbys = not self._terms.scheduler_name
+        """Whether there is an election. Without one, this process expects to be the only one."""
         self._on_held = on_held
-        self._lock = LeaseLock(client, terms)
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self._leases = [Candidacy(client, terms, self._identity) for terms in leases]
         self._doorbell = _Doorbell()
-        only_ours = replace(LEASES, field_selector=f"metadata.name={terms.name}")
-        self.informer = Informer(
-            client, only_ours, self._doorbell, namespace=terms.namespace, patient=True
-        )
-        """To be run with the others. Should its watch go silent, `win` still polls."""
-        self._outage = Outage(log, f"claiming the Lease {terms}")
-        self._rival = Claim()
-        self._rival_until = 0.0
-        self._held: Lease | None = None
-        self._deadline = 0.0
-        self._may_hold = False
-        """From the first claim on, since its reply may be lost."""
+        self.informers = [
+            Informer(
+                client,
+                replace(LEASES, field_selector=f"metadata.name={terms.name}"),
+                self._doorbell,
+                namespace=terms.namespace,
+                patient=self.has_standbys,
+            )
+            for terms in leases
+        ]
+        """To be run with the others. Should a watch go silent, `win` still polls."""
 
     async def win(self) -> None:
-        """Waits out any outage, and raises an ApiError if the Lease is refused for good."""
+        """Waits out any outage. Raises a BerthError if a Lease is refused for good."""
         while not await self._try_to_win():
-            left, period = self._rival_until - time.monotonic(), self._terms.retry_period
+            left, period = self._free_at - time.monotonic(), self._terms.retry_period
             await self._doorbell.wait(left if 0 < left < period else period)
-        log.info("holding the Lease %s as %s", self._terms, self._lock.identity)
+        self._on_held(self._deadline)
+        for lease in self._leases:
+            log.info("holding the Lease %s as %s", lease.terms, self._identity)
 
     async def keep(self) -> NoReturn:
-        """Renews until cancelled, or raises LeaseLostError."""
+        """Renews until cancelled, or raises LeaseLostError.
+
+        With no standby to make way for, it outlasts an outage. A renewal is conditional, so one
+        that succeeds late proves that nobody else has held the Lease meanwhile.
+        """
         period = min(self._terms.retry_period, self._terms.renew_deadline / 2)
-        pause, cause = period, ""
-        while (left := self._deadline - time.monotonic()) > 0:
+        while (give_up_at := self._deadline if self.has_standbys else math.inf) > time.monotonic():
+            is_retry = any(lease.failure for lease in self._leases)
+            left = give_up_at - time.monotonic() if self.has_standbys else None
             try:
-                async with asyncio.timeout(left):
-                    await asyncio.sleep(pause)
-                    await self._renew()
-                pause, cause = period, ""
-            except ApiError as error:
-                if error.status != HTTPStatus.CONFLICT:
-                    self._outage.failed(error)
-                pause, cause = period / 4, str(error)
-            except TimeoutError:
-                break
-        cause = cause or "the API server gave no answer, or this process did not get to run"
+                async with asyncio.timeout(left), asyncio.TaskGroup() as group:
+                    await asyncio.sleep(period / 4 if is_retry else period)
+                    for lease in self._leases:
+                        group.create_task(self._renew(lease, give_up_at))
+            except* LeaseLostError as lost:
+                raise lost.exceptions[0] from None
+            except* TimeoutError:
+                pass
+        lease = min(self._leases, key=lambda each: each.deadline)
+        cause = lease.failure or "the API server gave no answer, or this process did not get to run"
         limit = f"renewDeadline ({self._terms.renew_deadline:g} s)"
-        raise LeaseLostError(self._terms, f"it was not renewed within {limit}: {cause}")
+        raise LeaseLostError(lease.terms, f"it was not renewed within {limit}: {cause}")
 
     async def resign(self) -> None:
-        """Spares the next leader the wait. `win` and `keep` must have ended."""
-        if not self._may_hold:
-            return
-        cause = f"no answer within {RELEASE_TIMEOUT} s"
-        with suppress(TimeoutError):
-            async with asyncio.timeout(RELEASE_TIMEOUT):
-                while True:
-                    try:
-                        await self._vacate()
-                        return
-                    except ApiError as error:  # a cancelled renewal may have landed after the read
-                        cause = str(error)
-                        await asyncio.sleep(0.1)
-        log.warning("the Lease %s was not given up, and has to expire: %s", self._terms, cause)
+        """Spares the next leader the wait. `keep` must have ended."""
+        await asyncio.gather(*map(_give_up, self._leases))
+
+    @property
+    def _deadline(self) -> float:
+        return min(lease.deadline for lease in self._leases)
+
+    @property
+    def _free_at(self) -> float:
+        return max(lease.free_at for lease in self._leases)
 
     async def _try_to_win(self) -> bool:
-        try:
-            lease = await self._lock.read()
-        except ApiError as error:  # the informer has shown that this works once the server does
-            if not self._outage.absorbs(error):
-                self._outage.failed(error)
+        """Every Lease is read each time, so that a dead leader's all run out together."""
+        if not all(await asyncio.gather(*(lease.look() for lease in self._leases))):
             return False
-        self._observe(lease)
-        if time.monotonic() < self._rival_until:
-            self._outage.over()
+        if time.monotonic() < self._free_at:
+            await self.resign()  # two Berths that each kept a part would both wait for ever
+            self._refuse_to_stand_by()
             return False
-        try:
-            await self._claim(lease)
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT and not self._outage.absorbs(error):
-                problem = f"cannot claim the Lease {self._terms}: {error}"
-                raise ApiError(problem, error.status) from None
+        for lease in self._leases:  # every Berth claims in the same order, so one gets them all
+            if not await lease.try_to_claim():
+                return False
         return time.monotonic() < self._deadline
 
-    def _observe(self, lease: Lease | None) -> None:
-        """The holder of a deleted Lease does not know it yet, so its time still has to run out."""
-        if lease is None or lease.spec == self._rival:
-            return
-        claim, holder = lease.spec, lease.spec.holder_identity
-        is_taken = holder not in ("", self._lock.identity)
-        if is_taken and holder != self._rival.holder_identity:
-            log.info("standing by: %s holds the Lease %s", holder, self._terms)
-        self._rival = claim
-        self._rival_until = time.monotonic() + claim.lease_duration_seconds if is_taken else 0
+    def _refuse_to_stand_by(self) -> None:
+        """A run that was left waiting would take the name during its holder's next restart."""
+        for lease in self._leases:
+            if lease.rival_is_alive and not self.has_standbys:
+                raise BerthError(
+                    f"{lease.rival}. Stop that Berth, or give this one's profile another "
+                    "schedulerName in a --config file"
+                )
 
-    async def _renew(self) -> None:
-        lease, self._held = self._held, None  # after any failure, the next try reads first
-        lease = lease or await self._lock.read()
-        if lease and (holder := lease.spec.holder_identity) != self._lock.identity:
-            raise LeaseLostError(self._terms, f"{holder or 'nobody'} holds it now")
-        if time.monotonic() >= self._deadline:  # after a freeze, before the timer has had its turn
-            raise TimeoutError
-        await self._claim(lease)
+    async def _renew(self, lease: Candidacy, not_after: float) -> None:
+        before = self._deadline
+        await lease.renew(not_after)
+        if self._deadline > before:
+            self._on_held(self._deadline)
 
-    async def _claim(self, lease: Lease | None) -> None:
-        self._may_hold = True
-        sent_at = time.monotonic()  # a rival cannot have started to count any earlier
-        self._held = await self._lock.claim(lease)
-        self._deadline = sent_at + self._terms.renew_deadline
-        self._on_held(self._deadline)
-        self._outage.over()
 
-    async def _vacate(self) -> None:
-        lease = await self._lock.read()
-        if lease and lease.spec.holder_identity == self._lock.identity:
-            await self._lock.vacate(lease)
-            log.info("gave up the Lease %s", self._terms)
+async def _give_up(lease: Candidacy) -> None:
+    cause = f"no answer within {RELEASE_TIMEOUT} s"
+    with suppress(TimeoutError):
+        async with asyncio.timeout(RELEASE_TIMEOUT):
+            while True:
+                try:
+                    await lease.vacate()
+                    return
+                except ApiError as error:  # a cancelled renewal may have landed after the read
+                    cause = str(error)
+                    await asyncio.sleep(0.1)
+    log.warning("the Lease %s was not given up, and has to expire: %s", lease.terms, cause)

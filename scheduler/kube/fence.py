@@ -19,14 +19,17 @@ class FencedError(ApiError):
 class Fence:
     """It closes by the clock, so a process that wakes from a freeze finds it closed."""
 
-    def __init__(self, until: float = math.inf) -> None:
+    def __init__(self, until: float = math.inf, *, may_reopen: bool = False) -> None:
+        """With `may_reopen`, a write past the deadline fails as in an outage, and is retried."""
         self._until = until
+        self._may_reopen = may_reopen
         self._reason = "this replica does not hold the Lease"
         self._shut = asyncio.Event()
 
     @property
     def is_open(self) -> bool:
-        return time.monotonic() < self._until
+        """Whether writes are worth starting: they would pass now, or when the fence reopens."""
+        return time.monotonic() < self._until or (self._may_reopen and self._until > -math.inf)
 
     def open_until(self, deadline: float) -> None:
         if not self._shut.is_set():
@@ -40,6 +43,8 @@ class Fence:
     def check(self) -> None:
         if not self.is_open:
             raise FencedError(self._reason)
+        if self._may_reopen and time.monotonic() >= self._until:
+            raise ApiError("not sent, since the Lease of the scheduler name is not renewed yet")
 
     async def pause(self, seconds: float) -> None:
         """Sleeps before a write, but not for one that can no longer be sent."""

@@ -20,10 +20,14 @@ log = logging.getLogger(__name__)
 class ApiWriter:
     """Implements `scheduler.engine.ports.Writer`. With `needs_lease`, it starts as a standby's."""
 
-    def __init__(self, client: Client, *, needs_lease: bool = False) -> None:
+    def __init__(
+        self, client: Client, *, needs_lease: bool = False, outlasts_outages: bool = False
+    ) -> None:
         until = -math.inf if needs_lease else math.inf
         # They close at different steps of a hand-over.
-        self._bind_fence, self._fence, self._event_fence = Fence(until), Fence(until), Fence(until)
+        self._bind_fence, self._fence, self._event_fence = (
+            Fence(until, may_reopen=outlasts_outages) for _ in range(3)
+        )
         self._client = client.behind(self._fence)
         self._binds = 0
         self._left: set[str] = set()

@@ -1,4 +1,4 @@
-"""The Lease that replicas compete for."""
+"""The Leases that a Berth must hold before it schedules."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,10 @@ class LeaseTerms:
     renew_deadline: float
     """How long the holder may write, after sending the last renewal that succeeded."""
     retry_period: float
+    scheduler_name: str = ""
+    """The name that the holder may schedule under. Empty for the Lease of an election."""
+    election: str = ""
+    """For the Lease of a scheduler name: the Lease of this Berth's election, if it has one."""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"

@@ -2,6 +2,7 @@ import pytest
 
 from scheduler.config import ConfigError, parse
 from scheduler.model.lease import LeaseTerms
+from scheduler.model.names import is_subdomain
 
 KUBE_SCHEDULERS = {"resourceName": "kube-scheduler", "resourceNamespace": "kube-system"}
 
@@ -57,3 +58,20 @@ def test_kube_schedulers_lease_needs_the_opt_in_however_it_comes_about():
 def test_a_bad_name_is_refused_with_the_field_to_set(document, field):
     with pytest.raises(ConfigError, match=rf"^leaderElection\.{field}: .* set this field to"):
         lease(document)
+
+
+def test_each_profile_has_a_lease_of_its_name_whatever_the_election():
+    profiles = [{"schedulerName": name} for name in ("web", "My Scheduler", "my scheduler")]
+    section = {"leaderElect": False, "leaseDuration": "1m", "resourceNamespace": "elsewhere"}
+    election = parse({"profiles": profiles, "leaderElection": section}).election
+    upper, lower, web = election.name_leases(None)
+    assert web == LeaseTerms("kube-public", "berth.web", 60, 10, 2, "web")
+    assert upper.name != lower.name
+    assert is_subdomain(upper.name)
+
+
+def test_an_election_that_is_off_may_have_times_that_would_not_be_safe():
+    election = parse({"leaderElection": {"leaderElect": False, "leaseDuration": "1s"}}).election
+    assert election.name_leases(None) == [
+        LeaseTerms("kube-public", "berth.berth", 15, 10, 2, "berth")
+    ]

@@ -115,17 +115,17 @@ def test_the_right_to_the_lease_follows_the_lease():
     objects = render({"config": {"leaderElection": election}})
     role, binding = objects["Role", "berth"], objects["RoleBinding", "berth"]
     assert role["metadata"]["namespace"] == binding["metadata"]["namespace"] == "locks"
-    assert role["rules"][1]["resourceNames"] == ["mine"]
+    assert [rule["resourceNames"] for rule in role["rules"]] == [["mine"]]
     assert binding["subjects"][0]["namespace"] == NAMESPACE
     [flow] = objects["FlowSchema", "berth"]["spec"]["rules"]
-    assert flow["resourceRules"][0]["namespaces"] == ["locks"]
+    assert flow["resourceRules"][0]["namespaces"] == ["locks", "kube-public"]
 
 
 def test_without_an_election_an_upgrade_never_runs_two_pods():
     objects = render({"replicas": 1, "config": {"leaderElection": {"leaderElect": False}}})
     assert objects["Deployment", "berth"]["spec"]["strategy"] == {"type": "Recreate"}
     assert documents(objects)[0]["leaderElection"]["leaderElect"] is False
-    assert not {("Role", "berth"), ("FlowSchema", "berth")} & objects.keys()
+    assert [name for kind, name in objects if kind == "Role"] == ["berth-scheduler-names"]
 
 
 def test_the_flow_schema_can_be_left_out():

@@ -9,6 +9,7 @@ import yaml
 from scheduler.sandbox.manifests import node, pod, priority_class
 from tests.support.gangs import KOORDINATOR, REQUIRED, group, members, nodes
 from tests.support.kubectl import PODS, condition, node_of
+from tests.support.leases import BRIEF_LEASE
 from tests.support.proxy import Answer, Proxy
 from tests.support.waiting import eventually, wait_until
 
@@ -100,7 +101,7 @@ async def test_a_gang_preempts_as_a_unit_in_one_rack(cluster, start_daemon):
 
 
 def test_a_gang_is_completed_first_after_a_kill_in_the_middle_of_its_binds(cluster):
-    alone = {"leaderElection": {"leaderElect": False}}
+    alone = {"leaderElection": {"leaderElect": False, **BRIEF_LEASE}}
     cluster.api.create_all([*nodes(6), group("w", 6), *members("w", 6, cpu=4)])
     with Proxy(cluster) as proxy:
         proxy.inject(Answer(503), r"POST .*/pods/w-[345]/binding", times=math.inf)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from scheduler.kube import Elector, connect
-from scheduler.kube.election import LeaseLostError
-from scheduler.model.errors import ApiError
+from scheduler.kube import Elector, candidacy, connect
+from scheduler.kube.candidacy import LeaseLostError
+from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.lease import LeaseTerms
 from tests.support.proxy import Answer, Hold, LoseReply
 from tests.support.waiting import eventually
@@ -20,12 +20,13 @@ WATCH_ONLY = replace(EAGER, retry_period=1000)
 
 @pytest.fixture
 def candidate(client, background):
-    async def start(terms=EAGER, client=client):
+    async def start(terms=EAGER, *further, client=client):
         deadlines = []
-        elector = Elector(client, terms, deadlines.append)
+        elector = Elector(client, [terms, *further], deadlines.append)
         elector.deadlines = deadlines
-        background(elector.informer.run())
-        await eventually(elector.informer.synced.is_set, "the watch of the Lease")
+        for informer in elector.informers:
+            background(informer.run())
+            await eventually(informer.synced.is_set, "the watch of the Lease")
         return elector
 
     return start
@@ -91,9 +92,9 @@ async def test_a_standby_whose_watch_is_silent_still_sees_a_release(cluster, can
 
 
 async def test_the_deadline_counts_from_before_the_claim_was_sent(candidate, proxy):
-    elector, held = await candidate(), proxy.inject(Hold(), "POST ")
+    elector, held = await candidate(), proxy.inject(Hold(), "PUT ")
     winning = asyncio.create_task(elector.win())
-    await eventually(lambda: proxy.seen("POST "), "the claim")
+    await eventually(lambda: proxy.seen("PUT "), "the claim")
     sent = time.monotonic()
     held.release()
     await soon(winning)
@@ -103,7 +104,7 @@ async def test_the_deadline_counts_from_before_the_claim_was_sent(candidate, pro
 async def test_a_leader_outlasts_lost_replies_errors_edits_and_a_deletion(
     cluster, candidate, proxy, background, spec
 ):
-    proxy.inject(LoseReply(), "POST ")
+    proxy.inject(LoseReply(), "PUT ")
     elector = await candidate()
     await soon(elector.win())
     background(elector.keep())
@@ -183,6 +184,112 @@ async def test_rights_to_one_name_are_enough_and_a_missing_one_is_named(
         await soon(elector.win())
     cluster.api.create(rival(seconds=1))
     await soon(elector.win())
-    await soon(elector.informer.watch_anew())
+    await soon(elector.informers[0].watch_anew())
     await elector.resign()
     assert not warnings()
+
+
+def name(scheduler_name, election="", terms=EAGER):
+    lease = {"namespace": "kube-public", "name": f"berth.{scheduler_name}"}
+    return replace(terms, **lease, scheduler_name=scheduler_name, election=election)
+
+
+def release(lease, *names, terms=EAGER):
+    """The Leases of a replica in an election."""
+    return [replace(terms, name=lease), *(name(each, f"default/{lease}", terms) for each in names)]
+
+
+def holders(cluster):
+    leases = cluster.api.list("/apis/coordination.k8s.io/v1/leases")
+    ours = (each for each in leases if each["metadata"]["namespace"] != "kube-system")
+    return {each["metadata"]["name"]: each["spec"].get("holderIdentity", "") for each in ours}
+
+
+async def test_berths_whose_names_overlap_lead_one_after_the_other(cluster, candidate, monkeypatch):
+    monkeypatch.setattr(candidacy, "HEAD_START", 0)
+    wanted = {"x": "ab", "y": "bc", "z": "ac"}
+    electors = [await candidate(*release(lease, *names)) for lease, names in wanted.items()]
+    running = {asyncio.create_task(each.win()): each for each in electors}
+    for turn in range(3):
+        (won,), _ = await asyncio.wait(running, timeout=30, return_when=asyncio.FIRST_COMPLETED)
+        won.result()
+        await eventually(
+            lambda: len([each for each in holders(cluster).values() if each]) == 3,
+            "the others to give back the parts that they got",
+        )
+        assert sum(bool(each.deadlines) for each in electors) == turn + 1
+        await running.pop(won).resign()
+
+
+async def test_a_free_name_is_left_to_the_standby_of_its_last_holder(
+    candidate, monkeypatch, warnings
+):
+    monkeypatch.setattr(candidacy, "HEAD_START", 1000)
+    leader = await candidate(*release("first", "berth"))
+    await soon(leader.win())
+    stranger = await candidate(*release("second", "berth"))
+    waiting = asyncio.create_task(stranger.win())
+    [warning] = await eventually(warnings, "the stranger to say who holds the name")
+    assert ", the leader of default/first, holds the scheduler name 'berth'" in warning
+    await leader.resign()
+    await soon((await candidate(*release("first", "berth"))).win())
+    assert not stranger.deadlines
+    waiting.cancel()
+
+
+async def test_a_leader_stops_when_any_one_of_its_leases_is_taken(cluster, candidate):
+    elector = await candidate(*release("berth", "a", "b"))
+    await soon(elector.win())
+    taken = "/apis/coordination.k8s.io/v1/namespaces/kube-public/leases/berth.b"
+    cluster.api.patch(taken, {"spec": {"holderIdentity": "rival"}})
+    with pytest.raises(LeaseLostError, match=r"kube-public/berth\.b.*rival holds it now"):
+        await soon(elector.keep())
+
+
+async def test_a_leader_may_write_no_longer_than_its_oldest_renewal_allows(candidate, proxy):
+    elector = await candidate(*release("berth", "a", terms=replace(EAGER, renew_deadline=2)))
+    await soon(elector.win())
+    won = time.monotonic()
+    proxy.inject(Answer(500), r"PUT .*/berth\.a", math.inf)
+    with pytest.raises(LeaseLostError, match=r"kube-public/berth\.a.*not renewed"):
+        await soon(elector.keep())
+    assert max(elector.deadlines) < won + 2
+
+
+async def test_with_no_election_a_live_holder_is_refused_and_a_dead_one_outlived(
+    candidate, background
+):
+    brief = name("berth", terms=replace(EAGER, duration=2, renew_deadline=1))
+    first = await candidate(replace(brief, duration=3600))
+    await soon(first.win())
+    background(first.keep())
+    with pytest.raises(BerthError, match=r"holds the scheduler name 'berth'.*Stop that Berth"):
+        await soon((await candidate(brief)).win())
+
+    other = replace(brief, name="berth.other")
+    await soon((await candidate(other)).win())  # and never renews
+    await soon((await candidate(other)).win())
+
+
+async def test_with_no_election_the_holder_outlasts_an_outage_unless_its_name_was_taken(
+    cluster, candidate, proxy
+):
+    elector = await candidate(name("berth", terms=replace(EAGER, renew_deadline=0.5)))
+    await soon(elector.win())
+    keeping = asyncio.create_task(elector.keep())
+
+    async def outage():
+        proxy.inject(Answer(503), "/leases/", math.inf)
+        await eventually(lambda: time.monotonic() > elector.deadlines[-1] + 0.5, "the deadline")
+
+    await outage()
+    proxy.heal()
+    await eventually(lambda: time.monotonic() < elector.deadlines[-1], "a renewal")
+    await outage()
+    lease = "/apis/coordination.k8s.io/v1/namespaces/kube-public/leases/berth.berth"
+    cluster.api.patch(lease, {"spec": {"holderIdentity": "rival"}})
+    renewals = len(elector.deadlines)
+    proxy.heal()
+    with pytest.raises(LeaseLostError, match="rival holds it now"):
+        await soon(keeping)
+    assert len(elector.deadlines) == renewals

@@ -126,3 +126,23 @@ async def test_a_hand_over_settles_a_sent_bind_and_then_writes_only_events(
     assert stored("sent")["spec"]["nodeName"] == "a"
     assert [each["regarding"]["name"] for each in all_events(cluster)] == ["sent"]
     assert not proxy.seen("unsent")
+
+
+async def test_writes_wait_for_a_late_renewal_where_there_is_no_election(
+    cluster, client, proxy, background, new_pod, stored
+):
+    writer = ApiWriter(client, needs_lease=True, outlasts_outages=True)
+    background(writer.run())
+    writer.hold_lease_until(time.monotonic())
+    pod = new_pod()
+    writer.record(event(pod))
+    writer.report_failure(new_pod("other"), REPORT)
+    bind = asyncio.create_task(writer.bind(pod, "a", {}))
+    await eventually(lambda: len(proxy.seen(f"GET .*/pods/{pod.name}")) > 1, "the bind's retries")
+    assert not proxy.seen(WRITES)
+    writer.hold_lease_until(math.inf)
+    await bind
+    await writer.flush(30)
+    assert stored()["spec"]["nodeName"] == "a"
+    assert stored("other")["status"]["conditions"][0]["message"] == "no room"
+    assert len(all_events(cluster)) == 1

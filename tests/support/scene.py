@@ -15,7 +15,7 @@ from tests.support import churn
 from tests.support.history import History, name_of, sender_of, uid_of
 from tests.support.invariants import violations
 from tests.support.kubectl import node_of
-from tests.support.leases import LONG_LEASE
+from tests.support.leases import LONG_LEASE, NAME_LEASES
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
@@ -122,8 +122,10 @@ class Scene(ExitStack):
         return self.daemons[-1]
 
     def fail_over(self, leader, standby, namespace="default"):
-        """Kill the leader, and shorten its Lease, which the standby then has to wait out."""
+        """Kill the leader, and shorten its Leases, which the standby then has to wait out."""
         lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/berth"
+        names = self.api.list(NAME_LEASES)
+        leases = [lease, *(f"{NAME_LEASES}/{name_of(each)}" for each in names)]
         assert standby.proxy.seen(r"^(?!GET)") == []
         leader.process.kill()
         holder = self.api.get(lease)["spec"]["holderIdentity"]
@@ -133,8 +135,9 @@ class Scene(ExitStack):
         ]
 
         def has_taken_over():
-            with suppress(ApiError):  # again and again, since a renewal may land late
-                self.api.patch(lease, shorten, "application/json-patch+json")
+            for each in leases:
+                with suppress(ApiError):  # again and again, since a renewal may land late
+                    self.api.patch(each, shorten, "application/json-patch+json")
             return standby.metric("berth_leader")
 
         until(has_taken_over, "the standby to lead")

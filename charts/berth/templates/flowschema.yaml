@@ -1,5 +1,5 @@
 {{- $election := (include "berth.config" . | fromYaml).leaderElection -}}
-{{- if and .Values.flowSchema.create $election.leaderElect -}}
+{{- if .Values.flowSchema.create -}}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
@@ -20,6 +20,6 @@ spec:
       resourceRules:
         - apiGroups: [coordination.k8s.io]
           resources: [leases]
-          namespaces: [{{ $election.resourceNamespace | quote }}]
+          namespaces: {{ list $election.resourceNamespace "kube-public" | uniq | toJson }}
           verbs: [get, create, update]
 {{- end }}

@@ -95,6 +95,31 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ .Release.Namespace | quote }}
+{{- $names := merge (dict "name" (printf "%s-scheduler-names" $name) "namespace" "kube-public") (include "berth.metadata" . | fromYaml) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- toYaml $names | nindent 2 }}
+rules:
+  # One Lease for each scheduler name. The rule lists no names, so that the old pods keep
+  # theirs through an upgrade that renames a profile.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- toYaml $names | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $names.name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ .Release.Namespace | quote }}
 {{- if $election.leaderElect }}
 {{- $besideLease := set (include "berth.metadata" . | fromYaml) "namespace" $election.resourceNamespace }}
 ---
@@ -103,14 +128,10 @@ kind: Role
 metadata:
   {{- toYaml $besideLease | nindent 2 }}
 rules:
-  # RBAC cannot confine `create` to a name.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $election.resourceName | quote }}]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
