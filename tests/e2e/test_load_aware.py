@@ -77,6 +77,25 @@ async def test_node_metric_objects(cluster, start):
     assert plugin.one_node("b")["total"]["cpu"] == 2700
 
 
+async def test_node_metrics_that_are_all_old(cluster, start, caplog):
+    cluster.api.create(DEFINITION)
+    cluster.api.create_all([big("a"), node_metric("a"), p()])
+    status = node_metric("a", 19000, at=time.time() - 3600)["status"]
+    cluster.api.patch(f"{NODE_METRICS}/a/status", {"status": status})
+    await start(source="NodeMetric")
+    assert await bound(cluster, "p") == "a"
+    assert "NodeMetric has an outage" in caplog.text
+
+
+async def test_a_cluster_without_metrics_server_goes_by_estimates(cluster, start, caplog):
+    cluster.api.create_all([big("a"), p("first", cpu=10)])
+    await start()
+    assert await bound(cluster, "first") == "a"
+    cluster.api.create(p("second", cpu=10))
+    assert CPU_EXCEEDED in await rejected(cluster, "second")
+    assert "by estimates; reading MetricsAPI failed" in caplog.text
+
+
 class MetricsServer:
     """What metrics-server would answer, behind the API server's aggregation layer."""
 
@@ -203,7 +222,7 @@ async def prometheus(cluster, keys, tmp_path):
                 lambda: [s.laddr.port for s in sockets() if not s.raddr], "a port"
             )
             url = f"https://127.0.0.1:{ports[0]}"
-            yield {"url": url, "caFile": str(tmp_path / "ca.crt"), "window": "4s"}
+            yield server, {"url": url, "caFile": str(tmp_path / "ca.crt"), "window": "4s"}
 
 
 async def test_prometheus(cluster, prometheus, start, caplog):
@@ -213,6 +232,7 @@ async def test_prometheus(cluster, prometheus, start, caplog):
     def usage():
         return plugin._monitor.reports["cool"].usage_of("default/p")
 
+    server, address = prometheus
     cool = big("cool")
     cool["status"]["addresses"] = [{"type": "InternalIP", "address": "127.0.0.2"}]
     cluster.api.create_all([big("hot"), cool, big("broken", unschedulable=True)])
@@ -225,8 +245,9 @@ async def test_prometheus(cluster, prometheus, start, caplog):
     queries = {"memory": "node_memory_MemTotal_bytes - node_memory_MemAvailable_bytes # in use"}
     plugin = await start(
         source="Prometheus",
-        prometheus={**prometheus, "nodeQueries": queries},
+        prometheus={**address, "nodeQueries": queries},
         pollIntervalSeconds=1,
+        nodeMetricExpirationSeconds=5,
         aggregated=aggregated,
     )
     await eventually(lambda: near(measured(plugin, "hot"), 15000), "a full window", 90)
@@ -244,3 +265,8 @@ async def test_prometheus(cluster, prometheus, start, caplog):
 
     cluster.api.create(p("picky", nodeSelector={"kubernetes.io/hostname": "hot"}))
     assert "1 node(s) cpu aggregated usage exceed threshold" in await rejected(cluster, "picky")
+
+    assert "nodes' memory gives no series for" in caplog.text
+    server.kill()
+    assert await bound(cluster, "picky") == "hot"
+    assert "by estimates; reading Prometheus failed" in caplog.text

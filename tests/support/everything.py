@@ -20,6 +20,8 @@ FPGA = "example.com/fpga"
 def profiles(*plugins):
     enabled = [{"name": name} for name in ("LoadAwareScheduling", *plugins)]
     args = {"source": "NodeMetric", "nodeMetricExpirationSeconds": 10**6}
+    # Most scenes fill their nodes and give no reports, which is not meant as an outage.
+    args["enableScheduleWhenNodeMetricsExpired"] = True
     both = {
         "plugins": {"multiPoint": {"enabled": enabled}},
         "pluginConfig": [{"name": "LoadAwareScheduling", "args": args}],

@@ -59,7 +59,7 @@ class LoadAwareArgs(Args, frozen=True):
 
     filter_expired_node_metrics: bool = True
     node_metric_expiration_seconds: Seconds = 180
-    enable_schedule_when_node_metrics_expired: bool = False
+    enable_schedule_when_node_metrics_expired: bool | None = None
     resource_weights: dict[str, Factor] = field(default_factory=dict)
     dominant_resource_weight: Percent = 0
     usage_thresholds: dict[str, Percent] = field(default_factory=dict)
@@ -88,6 +88,12 @@ class LoadAwareArgs(Args, frozen=True):
     @property
     def thresholds(self) -> Mapping[str, int]:
         return self.usage_thresholds or _THRESHOLDS
+
+    @property
+    def rules_on_expired_reports(self) -> bool:
+        """Whether an arg says what becomes of an expired report. That holds in an outage too."""
+        is_set = self.enable_schedule_when_node_metrics_expired is not None
+        return is_set or not self.filter_expired_node_metrics
 
     @property
     def factors(self) -> Mapping[str, int]:

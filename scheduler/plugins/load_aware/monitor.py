@@ -12,6 +12,7 @@ from scheduler.plugins.load_aware.args import LoadAwareArgs
 from scheduler.plugins.load_aware.estimates import Estimates
 from scheduler.plugins.load_aware.health import Health
 from scheduler.plugins.load_aware.load import NodeLoad
+from scheduler.plugins.load_aware.outage import Outage
 from scheduler.plugins.load_aware.report import Report, Source, SourceError
 from scheduler.plugins.load_aware.rules import Rules
 from scheduler.plugins.load_aware.sources.metrics_api import MetricsApiSource
@@ -31,42 +32,58 @@ class Monitor:
         self.reports: dict[str, Report] = {}
         self.listed = Counter[str]()
         """The pods that reports name."""
-        self.health = Health(args, handle, self.reports)
+        self.outage = Outage(args, handle, self.reports)
+        self.health = Health(args, handle, self.reports, self.outage)
         estimator = args.estimator(Args(), handle)
         self.estimates = Estimates(args, estimator, self.health.estimator_errors)
         self.rules = Rules(args, self.estimates)
-        self.table = Table(self.rules, self.reports)
+        self.table = Table(self.rules, self.reports, self.outage)
         self.source = self._make_source()
         self._has_begun = False
         self._has_read = asyncio.Event()
-        self._is_delivering = False
+        self._outdated: set[str] = set()
+        """The nodes whose figures a review has yet to renew."""
 
     @property
     def spares_unreported(self) -> bool:
-        """Whether a node without a report passes, as with Koordinator.
+        """Whether a node without a report passes, as with Koordinator, unless it goes by estimates.
 
-        While a polled source reports other nodes, such a node is new, and is held to its pods'
-        estimates: all that the other nodes refuse would otherwise land there.
+        With a polled source such a node is mostly new, and is held to its pods' estimates: all that
+        the other nodes refuse would otherwise land there.
         """
-        return self._args.source == "NodeMetric" or not self._is_delivering
+        if self._args.source == "NodeMetric" or not self._has_begun:
+            return True
+        return bool(self.outage.affected and self._args.enable_schedule_when_node_metrics_expired)
+
+    def needs_review(self, now: float) -> bool:
+        return bool(self._outdated) or self.outage.needs_review(now)
+
+    async def review(self) -> None:
+        """Begins or ends an outage if that is due, and renews the figures that this changes."""
+        self._outdated |= self.outage.review()
+        if self._has_read.is_set() or self._args.source == "NodeMetric":
+            self.health.log_changes()
+        async for _ in paced(range(len(self._outdated))):
+            if self._outdated:  # a cycle and a poll may both be at this
+                self.table.renew(self._handle.cluster, self._outdated.pop())
 
     async def refresh(self) -> None:
         """If the source fails, or leaves a node out, the last report stands until it expires."""
-        self._has_begun = True
+        self._has_begun = self.outage.expects_reports = True
         failure = await self._read()
         is_watched = self._args.source == "NodeMetric" and self._has_read.is_set()
         is_current = is_watched and not self.estimates.learns
         names = [] if is_current else [node.name for node in self._handle.cluster.nodes]
-        delivered = 0
         async for name in paced(() if failure else names):
             if self._handle.cluster.node(name) and (report := self.source.report(name)):
                 self.take(name, report)
-                delivered += 1
-        async for name in paced(names):  # apart, so that the estimator has heard of every node
+        self.outage.as_of = self._handle.now()
+        # Apart, so that the estimator has heard of every node.
+        async for name in paced(names or self.outage.estimated_nodes()):
             self.table.renew(self._handle.cluster, name)
-        self._is_delivering = delivered > 0
         self.health.read_ended(failure)
         self._has_read.set()
+        await self.review()
 
     async def wait_for_first_read(self) -> None:
         """Where `background` never runs, as in a simulation, this returns at once."""
@@ -81,6 +98,7 @@ class Monitor:
         if report:
             self.reports[node_name] = report
         self._relist(old.listed() if old else set(), report.listed() if report else set())
+        self.outage.note(node_name)
         self.table.end_epoch()
         self.estimates.teach(node_name, self._handle.cluster.pods_on(node_name), report or Report())
 
@@ -103,6 +121,7 @@ class Monitor:
             "estimatedPods": [str(pod) for pod in pods if pod.uid in load.unsettled],
             "ageSeconds": round(age, 1) if age < math.inf else None,
             "stale": age >= self._args.node_metric_expiration_seconds,
+            "byEstimates": self.outage.goes_by_estimates(name),
         }
 
     def describe_source(self) -> dict[str, object]:
@@ -110,6 +129,7 @@ class Monitor:
         return {
             "source": self._args.source,
             "error": self.health.failure or None,
+            "outage": bool(self.outage.affected),
             "expiredNodes": expired,
             "unreportedNodes": missing,
             "unmatchedSeries": source.unmatched if isinstance(source, PrometheusSource) else [],

@@ -99,14 +99,15 @@ class LoadAwareScheduling(Plugin):
     def signature(self, cycle: Cycle) -> object:
         pod, monitor = cycle.pod, self._monitor
         self._estimated = None
-        if self._is_first_cycle or self._changed:
+        now = self.handle.now()
+        if self._is_first_cycle or self._changed or monitor.needs_review(now):
             return None  # `pre_filter` has reports to take in
         if monitor.listed and str(pod) in monitor.listed:
             return None  # a namesake's measured use would offset the pod's estimate
-        source = monitor.spares_unreported, monitor.health.failure
+        source = monitor.spares_unreported, monitor.health.failure, monitor.outage.affected
         demand = self._demand(pod)
         self._estimated = pod.uid, demand
-        return demand, _is_daemon(pod), source, self._table.epoch(self.handle.now())
+        return demand, _is_daemon(pod), source, self._table.epoch(now)
 
     def pre_filter(self, cycle: Cycle) -> Awaitable[None] | None:
         self._estimated = None
@@ -115,7 +116,7 @@ class LoadAwareScheduling(Plugin):
             return self._await_first_reports()
         for _ in range(min(len(self._changed), _TAKEN_IN_A_CYCLE)):
             self._take_changed()
-        return None
+        return self._review() if self._monitor.needs_review(self.handle.now()) else None
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
         return self._filter(cycle, nodes, emptied=False)
@@ -157,7 +158,8 @@ class LoadAwareScheduling(Plugin):
         figures, health = self._table.figures(cycle.view, nodes), self._monitor.health
         stale = Stale.among(figures, self.handle.now())
         if (stale or health.failure) and STALE not in cycle.results:
-            counts = map(int, map(np.count_nonzero, stale)) if stale else (0, 0)
+            masks = (stale.expired, stale.unreported) if stale else ((), ())
+            counts = (int(np.count_nonzero(mask)) for mask in masks)
             cycle.results[STALE] = health.describe(*counts)
         demand = self._demand(cycle.pod)
         seen = _Seen(figures, demand, stale, cycle.pod, cycle.view, self._table.version)
@@ -173,6 +175,7 @@ class LoadAwareScheduling(Plugin):
 
     async def refresh(self) -> None:
         """Reads the source once."""
+        await self._take_all_changed()  # `reconcile` does not run on a standby
         await self._monitor.refresh()
         self.handle.wake(self, self._hints.fits_a_node_it_wants())
 
@@ -181,12 +184,24 @@ class LoadAwareScheduling(Plugin):
         if event.kind is NODE_METRICS:  # thousands can come at once
             self._changed[name] = None
             self.handle.reconcile(self, NODE_METRICS.plural)
-        elif event.new is None:
+            return
+        if event.old is None or event.new is None:
+            self._monitor.outage.note(name)
+        if event.new is None:
             self._table.forget(name)
             if self.args.source != "NodeMetric":  # there, the report goes with its object
                 self._monitor.take(name, None)
 
     async def reconcile(self, key: str) -> None:
+        await self._take_all_changed()
+        if self._monitor.needs_review(self.handle.now()):
+            await self._review()
+
+    async def _review(self) -> None:
+        await self._monitor.review()
+        self.handle.wake(self, self._hints.fits_a_node_it_wants())
+
+    async def _take_all_changed(self) -> None:
         async for _ in paced(range(len(self._changed))):
             if self._changed:
                 self._take_changed()

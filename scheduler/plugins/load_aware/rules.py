@@ -4,7 +4,7 @@ The figures are floats, which are exact up to 90 TB, never wrap, and divide much
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from typing import Final, NamedTuple, cast
 
@@ -27,18 +27,22 @@ EXPIRED: Final = Rejected("node(s) nodeMetric expired")
 _NO_REPORT: Final = Report()
 _EXPIRES: Final = 0
 """The line that says when a report expires, with NaN for a node that has none."""
+_BY_ESTIMATES: Final = 1
+"""The line that has 1 for a node that goes by estimates, in an outage."""
 
 
 class Stale(NamedTuple):
     expired: Mask
     unreported: Mask
+    measured: Mask
+    """The nodes that do not go by estimates."""
 
     @classmethod
     def among(cls, figures: Figures, now: float) -> "Stale | None":
         expires = figures[_EXPIRES]
-        return (
-            None if expires.min(initial=math.inf) > now else cls(expires <= now, np.isnan(expires))
-        )
+        if expires.min(initial=math.inf) > now:
+            return None
+        return cls(expires <= now, np.isnan(expires), figures[_BY_ESTIMATES] == 0)
 
 
 def next_expiry(figures: Figures, after: float) -> float:
@@ -81,7 +85,7 @@ class Rules:
             for kind in ("", "aggregated ")
         ]
         count = len(self._resources)
-        self._capacity = slice(1, 1 + count)
+        self._capacity = slice(2, 2 + count)
         self._ordinary = _Lines.starting_at(self._capacity.stop, count)
         self._prod = _Lines.starting_at(self._ordinary.free.stop, count)
         self._has_aggregated = False
@@ -91,34 +95,69 @@ class Rules:
     # One node
 
     def figures(self, node: Node, report: Report | None, pods: Sequence[Pod]) -> list[float]:
-        args, known = self._args, report or _NO_REPORT
+        known = report or _NO_REPORT
         load = NodeLoad(self._estimates, known, pods)
         capacity = self._estimates.of_node(node)
-        thresholds = self._thresholds
-        if text := node.annotations.get(annotations.THRESHOLDS):
-            thresholds = self._overridden(text)
         # A report without usage passes. Without any report, estimates count: see `rejections`.
         limit = partial(self._limits, capacity, bool(report and report.usage is None))
         scorable = capacity if known.usage is not None else (0,) * len(capacity)
+        limits, prod_limits = self._for_filter(node, load, limit)
+        free, prod_free = self._for_score(scorable, load)
+        return [*self._header(report, capacity, False), *limits, *free, *prod_limits, *prod_free]
 
-        def free(load: Load) -> list[float]:
-            return [MAX_SCORE * amount for amount in _left(scorable, load.total)]
+    def figures_by_estimates(
+        self, node: Node, report: Report | None, pods: Sequence[Pod], now: float
+    ) -> list[float]:
+        """The figures in an outage, for a node whose report has expired or is missing.
 
+        Filter counts only recent pods, which keeps a burst from flooding the node. The estimates
+        of all pods are often far above their use, and would shut every node until the source is
+        back. Score counts them all, or the last report if that is higher.
+        """
+        estimates = self._estimates
+        if report and report.usage is None:
+            report = None
+        lately = Report(time=now, interval=self._args.node_metric_expiration_seconds)
+        recent = [pod for pod in pods if not estimates.has_settled(pod, lately)]
+        capacity = estimates.of_node(node)
+        limit = partial(self._limits, capacity, False)
+        limits, prod_limits = self._for_filter(node, NodeLoad(estimates, _NO_REPORT, recent), limit)
+        guessed = self._for_score(capacity, NodeLoad(estimates, _NO_REPORT, pods))
+        last = self._for_score(capacity, NodeLoad(estimates, report, pods)) if report else guessed
+        free, prod_free = (map(min, *pair) for pair in zip(guessed, last, strict=True))
+        return [*self._header(report, capacity, True), *limits, *free, *prod_limits, *prod_free]
+
+    def _header(self, report: Report | None, capacity: Vector, by_estimates: bool) -> list[float]:
+        expires = report.time + self._args.node_metric_expiration_seconds if report else math.nan
+        return [expires, by_estimates, *(max(amount, 1) for amount in capacity)]
+
+    def _for_filter(
+        self, node: Node, load: NodeLoad, limit: Callable[..., list[float]]
+    ) -> tuple[list[float], list[float]]:
+        """The lines that Filter reads, for ordinary pods and for prod pods."""
+        thresholds = self._thresholds
+        if text := node.annotations.get(annotations.THRESHOLDS):
+            thresholds = self._overridden(text)
         if window := thresholds.window:
             self._has_aggregated = True
             limits = limit(thresholds.aggregated, load.aggregated(window), is_aggregated=True)
         else:
             limits = limit(thresholds.whole, load.whole)
+        if not any(map(thresholds.prod.get, self._resources)):
+            return limits, limits
+        prod = load.prod(with_system=self._args.prod_usage_include_sys)
+        return limits, limit(thresholds.prod, prod)
+
+    def _for_score(self, capacity: Vector, load: NodeLoad) -> tuple[list[float], list[float]]:
+        """The lines that Score reads, for ordinary pods and for prod pods."""
+
+        def free(load: Load) -> list[float]:
+            return [MAX_SCORE * amount for amount in _left(capacity, load.total)]
+
         left = free(load.aggregated(self._score_window) if self._score_window else load.whole)
-        prod_limits, prod_left = limits, left
-        has_prod_thresholds = any(map(thresholds.prod.get, self._resources))
-        if has_prod_thresholds or args.score_according_prod_usage:
-            prod = load.prod(with_system=args.prod_usage_include_sys)
-            prod_limits = limit(thresholds.prod, prod) if has_prod_thresholds else limits
-            prod_left = free(prod) if args.score_according_prod_usage else left
-        expires = report.time + args.node_metric_expiration_seconds if report else math.nan
-        divisors = [max(amount, 1) for amount in capacity]
-        return [expires, *divisors, *limits, *left, *prod_limits, *prod_left]
+        if not self._args.score_according_prod_usage:
+            return left, left
+        return left, free(load.prod(with_system=self._args.prod_usage_include_sys))
 
     def _taken_by(self, estimate: Vector) -> Figures:
         """How a node's figures fall when it gets a prod pod that its report does not list."""
@@ -162,8 +201,10 @@ class Rules:
         found: dict[Rejected, Mask] = {}
         decided: list[Mask] = []
         if stale:
-            expired = stale.expired & (figures[lines.minds_expiry] > 0)
-            decided = [expired, stale.unreported] if spare_unreported else [expired]
+            expired = stale.expired & stale.measured & (figures[lines.minds_expiry] > 0)
+            decided = (
+                [expired, stale.unreported & stale.measured] if spare_unreported else [expired]
+            )
             if not self._args.enable_schedule_when_node_metrics_expired:
                 found[EXPIRED] = expired
         first = (lines.room_if_emptied if emptied else lines.room).start
@@ -196,7 +237,7 @@ class Rules:
         total = reduce(np.add, parts)
         total /= self._total_weight
         if stale:
-            total[stale.expired] = 0
+            total[stale.expired & stale.measured] = 0
         return cast(Scores, total.astype(np.int64))
 
 

@@ -12,6 +12,7 @@ from typing import Final
 import numpy as np
 
 from scheduler.plugins.load_aware.estimates import Demand, Vector
+from scheduler.plugins.load_aware.outage import Outage
 from scheduler.plugins.load_aware.report import Report
 from scheduler.plugins.load_aware.rules import Figures, Rules, next_expiry
 from scheduler.sdk import Amounts, Node, Nodes, Pod, Tally, View
@@ -49,9 +50,10 @@ POD_STAMPS: Final = Tally(lambda pod: None if pod.stand_in_of else {None: _stamp
 
 
 class Table:
-    def __init__(self, rules: Rules, reports: Mapping[str, Report]) -> None:
+    def __init__(self, rules: Rules, reports: Mapping[str, Report], outage: Outage) -> None:
         self._rules = rules
         self._reports = reports
+        self._outage = outage
         self._figures: Figures = np.zeros((rules.lines, 0))
         self._stamps: Amounts = np.zeros(0, np.int64)
         """For each position, the sum of the stamps that its figures were made from."""
@@ -134,8 +136,12 @@ class Table:
         self._additions.clear()
 
     def _work_out(self, view: View, node: Node, position: int, stamp: int) -> None:
-        report = self._reports.get(node.name)
-        self._figures[:, position] = self._rules.figures(node, report, view.pods_on(node.name))
+        report, pods = self._reports.get(node.name), view.pods_on(node.name)
+        if self._outage.goes_by_estimates(node.name):
+            figures = self._rules.figures_by_estimates(node, report, pods, self._outage.as_of)
+        else:
+            figures = self._rules.figures(node, report, pods)
+        self._figures[:, position] = figures
         if self._position_of.get(node.name) != position:
             self.end_epoch()
             self.forget(node.name)  # or it could move back, to figures from an older report

@@ -90,8 +90,10 @@ def verdict(decision, name="a"):
 
 
 def judged(*manifests, incoming=None, **args):
-    """The verdict on node `a`."""
-    with koordinated(big("spare"), *manifests, **args) as cluster:
+    """The verdict on node `a`, beside a node with a fresh report."""
+    with koordinated(
+        node("spare", cpu=40, memory="64Gi"), node_metric("spare"), *manifests, **args
+    ) as cluster:
         return verdict(cluster.decide(incoming or p()))
 
 

@@ -112,7 +112,9 @@ def test_only_a_report_that_makes_room_wakes_a_pod():
 
 
 def test_expiry_shows_in_the_record_and_the_metric_until_a_report_comes():
-    with koordinated(big(), node_metric()) as cluster:
+    with koordinated(
+        big(), node_metric(), big("b"), node_metric("b", 19000, at=NOW + 99)
+    ) as cluster:
         assert STALE not in cluster.decide(p()).cycle.results
         cluster.advance(180)
         assert "1 node(s) have an expired report" in cluster.decide(p()).cycle.results[STALE]

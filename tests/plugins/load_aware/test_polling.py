@@ -115,7 +115,26 @@ async def test_a_node_that_goes_takes_its_report_along_and_one_left_out_expires(
         await harness.poll()
         assert reasons(await harness.decide(p())) == {"b": CPU_EXCEEDED}
         await harness.skip(180)
+        harness.nodes = [node_metrics("a", 0, 2**33)]
+        await harness.poll()
         assert reasons(await harness.decide(p())) == {"b": EXPIRED}
+
+
+async def test_a_list_that_is_short_is_logged_once_and_again_if_it_loses_a_node(caplog):
+    async def poll(names):
+        caplog.clear()
+        harness.nodes = [node_metrics(name, 0, time.time()) for name in names]
+        await harness.poll()
+        return [each.message.partition("no series for ")[2] for each in caplog.records]
+
+    async with Polling(*map(big, "abcd")) as harness:
+        assert await poll("abcd") == []
+        assert await poll("abc") == ["1 of 4 nodes, such as d"]
+        assert await poll("abc") == []
+        harness.put(big("new"))
+        await harness.settle()
+        assert await poll("abc") == []
+        assert await poll("bc") == ["3 of 5 nodes, such as a"]
 
 
 async def test_a_read_has_a_deadline():
@@ -157,8 +176,9 @@ async def test_a_failure_is_told_once_and_the_last_report_stands(why, answer, ca
         harness.on_request, harness.nodes = harness.answer, [node_metrics("a", 0, 2**33)]
         await harness.poll()
         assert harness.load.one_node("a")["ageSeconds"] >= 0
-    stale, fresh = (each.message for each in caplog.records if "load_aware" in each.name)
+    stale, outage, fresh = (each.message for each in caplog.records if "load_aware" in each.name)
     assert why in stale
+    assert "has an outage" in outage
     assert "fresh again" in fresh
 
 

@@ -94,6 +94,21 @@ async def test_the_dialects_of_other_servers_are_read_and_an_empty_query_is_name
     assert "nodes' cpu" not in caplog.text
 
 
+async def test_each_query_that_is_short_for_some_nodes_is_logged_once(caplog):
+    async def answer(request):
+        query = (await request.post())["query"]
+        names = {"node memory": "ab", "pod cpu": "bc"}.get(query, "abc")
+        return vector(*(({"node": n, "namespace": "default", "pod": n}, "1") for n in names))
+
+    pods = [placed(p(name), name, at=time.time() - 900) for name in "abc"]
+    async with polled(answer, *map(big, "abc"), *pods) as harness:
+        await harness.poll()
+    assert caplog.messages == [
+        "Prometheus: the query for nodes' memory gives no series for 1 of 3 nodes, such as c",
+        "Prometheus: the query for pods' cpu gives no series for 1 of 3 nodes, such as a",
+    ]
+
+
 async def test_the_token_is_read_anew_and_queries_stay_text(tmp_path):
     seen = []
 

@@ -10,7 +10,7 @@ import msgspec
 from scheduler.plugins.load_aware.report import PodUsage, Report, SourceError
 from scheduler.plugins.load_aware.sources.decoding import parse_amount, parse_usage, slices
 from scheduler.plugins.load_aware.sources.polled import PolledSource
-from scheduler.sdk import CPU, MEMORY, ApiError, Frozen, Quantity, paced, parse_duration
+from scheduler.sdk import CPU, MEMORY, ApiError, Frozen, Handle, Quantity, paced, parse_duration
 
 T = TypeVar("T")
 
@@ -43,6 +43,9 @@ class _List(Frozen, Generic[T], frozen=True):
 
 
 class MetricsApiSource(PolledSource):
+    def __init__(self, handle: Handle) -> None:
+        super().__init__(handle, "MetricsAPI")
+
     async def read(self) -> None:
         # Pods first: one that is listed is then surely in its node's figure.
         pods: PodUsage = {CPU: {}, MEMORY: {}}
@@ -52,6 +55,8 @@ class MetricsApiSource(PolledSource):
         nodes: dict[str, Report] = {}
         async for others in self._list("nodes", _List[_NodeMetrics]):
             nodes |= {node.metadata.name: report for node in others if (report := _report(node))}
+        self._check_nodes("nodes' metrics", nodes)
+        await self._check_pods("pods' metrics", pods[CPU])
         self._nodes, self._pods = nodes, pods
 
     async def _list(self, plural: str, shape: type[_List[T]]) -> AsyncIterator[list[T]]:

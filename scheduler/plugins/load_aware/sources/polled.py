@@ -1,11 +1,13 @@
 """What the sources share that list nodes and pods apart, without saying which pod is where."""
 
+from collections.abc import Collection
 from typing import Final
 
 import msgspec
 
 from scheduler.plugins.load_aware.report import PodUsage, Report
-from scheduler.sdk import Handle
+from scheduler.plugins.load_aware.sources.shortfalls import Shortfalls
+from scheduler.sdk import Handle, paced
 
 # Long enough to start and be scraped. Without it, a gap in the pods' metrics would count every pod
 # twice: in its node's usage, and by its estimate.
@@ -13,8 +15,9 @@ _SURELY_MEASURED_AFTER: Final = 600
 
 
 class PolledSource:
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, name: str) -> None:
         self._handle = handle
+        self._shortfalls = Shortfalls(name)
         self._nodes: dict[str, Report] = {}
         self._pods: PodUsage = {}
 
@@ -46,3 +49,21 @@ class PolledSource:
             system=system,
             includes_pods_before=bare.time - bare.interval - _SURELY_MEASURED_AFTER,
         )
+
+    def _check_nodes(self, query: str, answered: Collection[str]) -> None:
+        names = {node.name for node in self._handle.cluster.nodes}
+        self._shortfalls.check(query, names, names.difference(answered))
+
+    async def _check_pods(self, query: str, answered: Collection[str]) -> None:
+        """A node is missing if it has pods that have run for long, and the reply has none."""
+        cluster, long_ago = self._handle.cluster, self._handle.now() - _SURELY_MEASURED_AFTER
+        names = {node.name for node in cluster.nodes}
+        missing = set()
+        async for name in paced(names):
+            for pod in cluster.pods_on(name):
+                if pod.phase == "Running" and (pod.scheduled_time or long_ago) < long_ago:
+                    if str(pod) in answered:
+                        missing.discard(name)
+                        break
+                    missing.add(name)
+        self._shortfalls.check(query, names, missing)

@@ -49,7 +49,7 @@ class _Reply(Frozen, frozen=True):
 
 class PrometheusSource(PolledSource):
     def __init__(self, args: LoadAwareArgs, handle: Handle, unmatched: Gauge) -> None:
-        super().__init__(handle)
+        super().__init__(handle, "Prometheus")
         assert args.prometheus
         self._args = args.prometheus
         self._timeout = args.poll_timeout_seconds
@@ -72,6 +72,9 @@ class PrometheusSource(PolledSource):
             # Pods first: one that is listed is then surely in its node's figure.
             pods = await self._read_pods(query)
             nodes = await self._read_nodes(query, unmatched)
+        for resource, amounts in pods.items():
+            if amounts:
+                await self._check_pods(f"pods' {resource}", amounts)
         self._nodes, self._pods, self.unmatched = nodes, pods, sorted(unmatched)
         self._gauge.set(len(unmatched))
         if unmatched:
@@ -108,9 +111,9 @@ class PrometheusSource(PolledSource):
                             times.setdefault(name, time)
                         else:
                             unmatched.add(labels.instance or labels.node or "(no labels)")
-        measured = {resource for usage in found[None].values() for resource in usage}
-        for name in set(self._resources) - measured if directory else ():
-            self._complaints.add(f"the query for nodes' {name} gives no series of a known node")
+                answered = [name for name, usage in found[window].items() if resource in usage]
+                statistic = f" ({window.aggregation})" if window else ""
+                self._check_nodes(f"nodes' {resource}{statistic}", answered)
         wanted = len(self._resources)
         return {
             name: Report(

@@ -1,0 +1,95 @@
+"""Tells an outage of the source from a few silent nodes, and picks the nodes that go by estimates.
+
+A node that falls silent among fresh ones may be in trouble, and is avoided. When most nodes have no
+fresh report, the fault is the source's, and to avoid them all would stop placement.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from enum import Enum, auto
+
+from scheduler.plugins.load_aware.args import LoadAwareArgs
+from scheduler.plugins.load_aware.report import Report
+from scheduler.sdk import Handle
+
+
+class Freshness(Enum):
+    FRESH = auto()
+    EXPIRED = auto()
+    UNREPORTED = auto()
+
+
+class Outage:
+    def __init__(self, args: LoadAwareArgs, handle: Handle, reports: Mapping[str, Report]) -> None:
+        self._args = args
+        self._handle = handle
+        self._reports = reports
+        self._freshness: dict[str, Freshness] = {}
+        self._counts = Counter[Freshness]()
+        self._next_expiry = math.inf
+        self.expects_reports = args.source == "NodeMetric"
+        """False while nothing polls the source, as in a simulation. That is no outage."""
+        self.affected = frozenset[Freshness]()
+        """Which nodes the last review put down to an outage. It is empty if there is none."""
+        self.as_of = -math.inf
+        """The time from which pods' ages are taken. It is fixed, so that figures can be kept."""
+
+    def note(self, node_name: str) -> None:
+        """Counts a node again, after it or its report has come or gone."""
+        if old := self._freshness.pop(node_name, None):
+            self._counts[old] -= 1
+        if self._handle.cluster.node(node_name):
+            self._count(node_name, self._handle.now())
+
+    def needs_review(self, now: float) -> bool:
+        return now >= self._next_expiry or self._is_old(now) or self._judge() != self.affected
+
+    def review(self) -> set[str]:
+        """Decides whether there is an outage. Returns the nodes whose figures that outdates."""
+        now, before = self._handle.now(), self.estimated_nodes()
+        self._freshness, self._counts, self._next_expiry = {}, Counter(), math.inf
+        for node in self._handle.cluster.nodes:
+            self._count(node.name, now)
+        is_restarted = self._is_old(now) or not self.affected
+        self.affected = self._judge()
+        if is_restarted:
+            self.as_of = now
+            return before | self.estimated_nodes()
+        return before ^ self.estimated_nodes()
+
+    def goes_by_estimates(self, node_name: str) -> bool:
+        if not self.affected or self._args.enable_schedule_when_node_metrics_expired:
+            return False
+        freshness = self._freshness.get(node_name, Freshness.UNREPORTED)
+        if freshness is Freshness.EXPIRED and self._args.rules_on_expired_reports:
+            return False
+        return freshness in self.affected
+
+    def estimated_nodes(self) -> set[str]:
+        return set(filter(self.goes_by_estimates, self._freshness)) if self.affected else set()
+
+    def _count(self, node_name: str, now: float) -> None:
+        freshness = Freshness.UNREPORTED
+        if report := self._reports.get(node_name):
+            expiry = report.time + self._args.node_metric_expiration_seconds
+            if expiry <= now:
+                freshness = Freshness.EXPIRED
+            else:
+                freshness = Freshness.UNREPORTED if report.usage is None else Freshness.FRESH
+                self._next_expiry = min(self._next_expiry, expiry)
+        self._freshness[node_name] = freshness
+        self._counts[freshness] += 1
+
+    def _judge(self) -> frozenset[Freshness]:
+        fresh = self._counts[Freshness.FRESH]
+        if not self.expects_reports or 2 * fresh >= len(self._freshness):
+            return frozenset()
+        # Where the source covers only a small pool, a silent node in that pool is still avoided.
+        if self._counts[Freshness.EXPIRED] <= fresh:
+            return frozenset([Freshness.UNREPORTED])
+        return frozenset([Freshness.UNREPORTED, Freshness.EXPIRED])
+
+    def _is_old(self, now: float) -> bool:
+        """Each poll moves `as_of` on. This does so where nothing polls."""
+        return bool(self.affected) and now >= self.as_of + self._args.node_metric_expiration_seconds
