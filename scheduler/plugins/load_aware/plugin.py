@@ -1,6 +1,7 @@
 """The plugin's hooks."""
 
 import asyncio
+import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Iterable
 from types import MappingProxyType
@@ -8,6 +9,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from scheduler.plugins.load_aware import annotations
 from scheduler.plugins.load_aware.args import LoadAwareArgs
 from scheduler.plugins.load_aware.estimates import Demand
 from scheduler.plugins.load_aware.monitor import FIRST_READ_WAIT, Monitor
@@ -37,6 +39,8 @@ from scheduler.sdk import (
     service,
 )
 
+log = logging.getLogger(__name__)
+
 STALE: Final = "scheduler.berth/load-metrics"
 """The key in the decision record."""
 
@@ -57,6 +61,11 @@ class _Seen(NamedTuple):
     def holds_for(self, cycle: Cycle, version: int, nodes: int) -> bool:
         is_same_cycle = self.pod is cycle.pod and self.view is cycle.view
         return is_same_cycle and self.version == version and self.figures.shape[1] == nodes
+
+
+class _Problem(NamedTuple):
+    node_name: str
+    text: str
 
 
 _SEEN: Final = Slot[_Seen]("the load on the nodes")
@@ -140,6 +149,9 @@ class LoadAwareScheduling(Plugin):
         pod, known = cycle.pod, self._estimated
         self._estimated = None
         self._table.add(pod, known[1] if known and known[0] == pod.uid else self._demand(pod))
+        if self.args.allow_customize_estimation and pod.annotations and not pod.stand_in_of:
+            for problem in annotations.problems_of_pod(pod):
+                self.handle.record_event(PODS, pod, "IgnoredAnnotation", problem, warning=True)
 
     def _filter(self, cycle: Cycle, nodes: Nodes, *, emptied: bool) -> Rejections | None:
         if _is_daemon(cycle.pod):
@@ -187,15 +199,28 @@ class LoadAwareScheduling(Plugin):
             return
         if event.old is None or event.new is None:
             self._monitor.outage.note(name)
+        if event.new and event.change & (Change.ADDED | Change.ANNOTATIONS):
+            self._check_annotations(event.old, event.new)
         if event.new is None:
             self._table.forget(name)
             if self.args.source != "NodeMetric":  # there, the report goes with its object
                 self._monitor.take(name, None)
 
-    async def reconcile(self, key: str) -> None:
+    async def reconcile(self, key: str | _Problem) -> None:
+        if isinstance(key, _Problem):
+            if node := self.handle.cluster.node(key.node_name):
+                log.warning("node %s: %r", node.name, key.text)
+                self.handle.record_event(NODES, node, "IgnoredAnnotation", key.text, warning=True)
+            return
         await self._take_all_changed()
         if self._monitor.needs_review(self.handle.now()):
             await self._review()
+
+    def _check_annotations(self, old: Node | None, new: Node) -> None:
+        """Has the leader report each new problem, so that it is reported once."""
+        for text in annotations.problems_of_node(new, self.args):
+            if not (old and text in annotations.problems_of_node(old, self.args)):
+                self.handle.reconcile(self, _Problem(new.name, text))
 
     async def _review(self) -> None:
         await self._monitor.review()
