@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from http import HTTPStatus
 from typing import Any, Final
 
@@ -14,7 +15,8 @@ from scheduler.kube.listing import is_installed, pages
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Json, Kind
 from scheduler.model.nesting import at_any_depth
-from scheduler.offline.inputs.scrub import scrubbed
+from scheduler.offline.field_selectors import names_an_object
+from scheduler.offline.inputs.scrub import scrubbed, without_data
 from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.offline.kinds import FOR_DEFAULTS, watched_by
 from scheduler.offline.store import Key, Manifest
@@ -32,8 +34,11 @@ def manifest_of(kind: Kind[Any], item: Json) -> Manifest:
     return {"apiVersion": kind.api_version, "kind": kind.name, **_decode_manifest(item)}
 
 
-async def read_cluster(client: Client, settings: Settings) -> Snapshot:
-    """What these settings watch; and if it may be read, what other settings or new pods need."""
+async def read_cluster(client: Client, settings: Settings, *, all_data: bool = False) -> Snapshot:
+    """What these settings watch; and if it may be read, what other settings or new pods need.
+
+    An object keeps its data only with `all_data`, or if a plugin watches it by name.
+    """
     needed = watched_by(settings)
     useful = (*FOR_DEFAULTS, *watched_by(config.parse({"profiles": [_WIDEST_PROFILE]}).settings))
     kinds = {(kind.path(), kind.field_selector): kind for kind in (*useful, *needed)}
@@ -44,6 +49,7 @@ async def read_cluster(client: Client, settings: Settings) -> Snapshot:
     # All at once, so that claims, volumes and pods are caught at nearly the same time.
     parts = await asyncio.gather(*(_read(client, kind) for kind in saved), return_exceptions=True)
     items: dict[Key, Manifest] = {}
+    named: set[Key] = set()
     for kind, part in zip(saved, parts, strict=True):
         is_forbidden = isinstance(part, ApiError) and part.status == HTTPStatus.FORBIDDEN
         if is_forbidden and kind not in needed:
@@ -52,7 +58,27 @@ async def read_cluster(client: Client, settings: Settings) -> Snapshot:
             raise part
         else:
             items |= part
+            named.update(part if names_an_object(kind.field_selector) else ())
+    if not all_data:
+        # The built-in plugins' kinds hold no data, and pods are too many to search for it.
+        own = {(kind.api_version, kind.name) for kind in needed}
+        own -= {(kind.api_version, kind.name) for kind in useful}
+        notes += _drop_data(items, [key for key in items if key[:2] in own and key not in named])
     return Snapshot(taken_at, list(items.values()), notes)
+
+
+def _drop_data(items: dict[Key, Manifest], keys: list[Key]) -> list[str]:
+    """Returns a note for each kind of which some data was dropped."""
+    counts = Counter[str]()
+    for key in keys:
+        if (bare := without_data(items[key])) != items[key]:
+            items[key] = bare
+            counts[key.kind] += 1
+    return [
+        f"The snapshot lacks the data of {count:,} {kind}(s), so a plugin that reads it may decide "
+        "otherwise. Have the plugin watch an object by name, or use `berth snapshot --all-data`."
+        for kind, count in counts.items()
+    ]
 
 
 async def _read(client: Client, kind: Kind[Any]) -> dict[Key, Manifest]:

@@ -18,15 +18,24 @@ from scheduler.cli.options import context_option, kubeconfig_option
     metavar="FILE",
     help="Also save the kinds that this configuration's own plugins watch.",
 )
+@click.option(
+    "--all-data",
+    is_flag=True,
+    help="Save the data of every watched ConfigMap, not only of those that a plugin names.",
+)
 @kubeconfig_option
 @context_option
 def snapshot(
-    file: Path, config_file: Path | None, kubeconfig: Path | None, context: str | None
+    file: Path,
+    config_file: Path | None,
+    all_data: bool,
+    kubeconfig: Path | None,
+    context: str | None,
 ) -> None:
     """Save a cluster in FILE as JSON, for `berth simulate`.
 
-    It only reads, and leaves out environment values, commands and Secrets. With `-` as FILE it
-    writes to standard output.
+    It only reads, and leaves out environment values, commands, Secrets and the data of ConfigMaps
+    that no plugin names. With `-` as FILE it writes to standard output.
     """
     import asyncio
 
@@ -39,7 +48,7 @@ def snapshot(
 
     async def read() -> Snapshot:
         async with connect(kubeconfig, context=context) as client:
-            return await read_cluster(client, settings)
+            return await read_cluster(client, settings, all_data=all_data)
 
     taken = asyncio.run(read())
     if str(file) == "-":

@@ -34,6 +34,11 @@ def selects(field_selector: str, manifest: dict[str, Any]) -> bool:
     return True
 
 
+def names_an_object(field_selector: str) -> bool:
+    terms = _terms(field_selector)
+    return any(term.steps == ["metadata", "name"] and not term.is_negated for term in terms)
+
+
 @cache
 def _terms(field_selector: str) -> list[_Term]:
     terms = []

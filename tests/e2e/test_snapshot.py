@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import pytest
 import yaml
 
 from scheduler.kube import connect, listing
@@ -109,6 +110,56 @@ def test_custom_resources_are_saved_once_they_are_installed(cluster):
     printed = berth("snapshot", "-", "--kubeconfig", cluster.kubeconfig).stdout
     (saved,) = (each for each in json.loads(printed)["items"] if each["kind"] == "Reservation")
     assert saved["spec"]["template"]["spec"]["containers"] == [{"name": "main", "image": "pause"}]
+
+
+READS_MAPS = """
+from scheduler.sdk import Kind, Object, Plugin, Rejected, decoder_for
+
+class Map(Object, frozen=True, kw_only=True):
+    data: dict[str, str] = {{}}
+
+KINDS = [Kind("v1", "ConfigMap", "configmaps", decoder_for(Map), field_selector=s) for s in {}]
+
+class Closed(Plugin):
+    watches = tuple(KINDS)
+
+    def filter(self, cycle, node):
+        rules = cycle.view.get(KINDS[0], "rules", "default")
+        return Rejected("closed") if rules.data.get("args") == node.name else None
+"""
+IN_DEFAULT, BY_NAME = "metadata.namespace=default", "metadata.namespace=default,metadata.name=rules"
+
+
+@pytest.mark.parametrize(
+    ("selectors", "flags", "saved"),
+    [
+        pytest.param([IN_DEFAULT], [], [], id="none of a watched kind"),
+        pytest.param([f"{IN_DEFAULT},metadata.name!=x"], [], [], id="nor of all but one"),
+        pytest.param([BY_NAME, IN_DEFAULT], [], ["rules"], id="that of one that is named"),
+        pytest.param([IN_DEFAULT], ["--all-data"], ["other", "rules"], id="all on request"),
+    ],
+)
+def test_whose_data_is_saved(cluster, tmp_path, selectors, flags, saved):
+    where = {"namespace": "default"}
+    rules = manifest("v1", "ConfigMap", "rules", where, data={"args": "a"})
+    other = manifest("v1", "ConfigMap", "other", where, binaryData={"key": "c2VjcmV0"})
+    cluster.api.create_all([node("a", cpu=64), node("b"), pod("p", cpu=1), rules, other])
+    (tmp_path / "closed.py").write_text(READS_MAPS.format(selectors))
+    first, second = yaml.safe_load_all((ROOT / "examples/maintenance/berth.yaml").read_text())
+    first["profiles"][0]["plugins"]["multiPoint"]["enabled"] = [{"name": "Closed"}]
+    config, file = tmp_path / "berth.yaml", tmp_path / "cluster.json"
+    config.write_text(yaml.safe_dump_all([first, second | {"pluginSources": ["closed.py"]}]))
+
+    taken = berth("snapshot", file, "--kubeconfig", cluster.kubeconfig, "--config", config, *flags)
+
+    maps = [each for each in json.loads(file.read_text())["items"] if each["kind"] == "ConfigMap"]
+    assert len(maps) == 2
+    assert sorted(m["metadata"]["name"] for m in maps if m.keys() & {"data", "binaryData"}) == saved
+    report = report_of("-f", file, "--config", config)
+    assert report["placed"][0]["node"] == ("b" if "rules" in saved else "a")
+    note = f"The snapshot lacks the data of {2 - len(saved)} ConfigMap(s)"
+    for told in (taken.stderr, " ".join(report["notes"])):
+        assert (note in told) if len(saved) < 2 else ("lacks" not in told)
 
 
 def container(name="main", **fields):

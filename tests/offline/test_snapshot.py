@@ -8,7 +8,7 @@ import pytest
 from scheduler.model.errors import BerthError
 from scheduler.offline.admission.inventory import Inventory
 from scheduler.offline.inputs.entry import Entry, Inputs, Origin
-from scheduler.offline.inputs.scrub import scrubbed
+from scheduler.offline.inputs.scrub import scrubbed, without_data
 from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Kind, Object, decoder_for
@@ -71,6 +71,7 @@ LEAKY = [
     workload("ReplicaSet", "r", POD),
     manifest("scheduling.koordinator.sh/v1alpha1", "Reservation", "r", spec={"template": POD}),
     manifest("example.com/v1", "Task", "t", spec={"steps": [{"env": {"A": "SECRET"}}]}),
+    manifest("example.com/v1", "Work", "w", spec=[manifest("v1", "Secret", "s", data="SECRET")]),
     manifest("storage.k8s.io/v1", "StorageClass", "s", parameters={"restuserkey": "SECRET"}),
 ]
 
@@ -86,3 +87,21 @@ def test_labels_with_the_names_of_such_fields_stay():
     labelled = pod("p", cpu=1, labels=labels, annotations=labels, nodeSelector=labels)
     for each in (service, labelled, workload("ReplicaSet", "r", selector={"matchLabels": labels})):
         assert scrubbed(each) == each
+
+
+MAP = manifest("v1", "ConfigMap", "m", data={"a": "SECRET"}, binaryData={"b": "SECRET"})
+WITH_DATA = [
+    merged(MAP, metadata={"annotations": {"example.com/before": json.dumps(MAP)}}),
+    manifest("apps/v1", "ControllerRevision", "r", data={"a": "SECRET"}),
+    manifest("example.com/v1", "Work", "w", spec={"manifests": [MAP]}),
+]
+
+
+@pytest.mark.parametrize("holder", WITH_DATA, ids=lambda each: each["kind"])
+def test_data_is_dropped_wherever_an_object_has_it(holder):
+    assert "SECRET" not in json.dumps(without_data(holder))
+
+
+def test_a_field_that_is_only_called_data_stays():
+    custom = manifest("example.com/v1", "Set", "s", {"labels": {"data": "x"}}, spec={"data": 1})
+    assert without_data(custom) == custom

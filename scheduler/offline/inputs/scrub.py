@@ -16,19 +16,49 @@ _DROPPED: Final = frozenset(["managedFields", "env", "envFrom", "command", "args
 _FOR_STORAGE_DRIVERS: Final = frozenset(
     ["parameters", "options", "mountOptions", "volumeAttributes", "attachmentMetadata", "gitRepo"]
 )
+_DATA: Final = frozenset(["data", "binaryData", "stringData"])
 _LABEL_MAPS: Final = re.compile(r".*([lL]abels|[sS]elector)")
 
 # Deployment tools keep a copy of the whole object in an annotation, some of them compressed.
 _NAMES_A_COPY: Final = re.compile(r"applied|original", re.IGNORECASE)
 _HOLDS_A_COPY: Final = re.compile(r'\b(env|command|args)\\*"?\s*:')
+_HOLDS_DATA: Final = re.compile(r'\b(data|binaryData|stringData)\\*"?\s*:')
 
 
 def scrubbed(manifest: Manifest) -> Manifest:
-    """At any depth, so also in the pod templates of kinds that are not known here."""
+    """At any depth, so also in the pod templates of kinds that are not known here.
+
+    A ConfigMap's data is kept whole or, by `without_data`, not at all.
+    """
     group = manifest["apiVersion"].rpartition("/")[0]
     is_built_in = group in ("", "apps", "storage.k8s.io")
     clean: Manifest = _scrub(manifest, is_built_in)
     return clean
+
+
+def without_data(manifest: Manifest) -> Manifest:
+    """Drops the free-form data of an object of any kind, and of the objects that it embeds."""
+    bare: Manifest = _without_data(manifest)
+    if bare != manifest and (annotations := bare["metadata"].get("annotations")):
+        kept = {key: text for key, text in annotations.items() if not _HOLDS_DATA.search(text)}
+        bare["metadata"]["annotations"] = kept
+    return bare
+
+
+def _without_data(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_data(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    dropped = _DATA if _type_of(value) else ()
+    return {name: _without_data(each) for name, each in value.items() if name not in dropped}
+
+
+def _type_of(value: dict[str, Any]) -> tuple[Any, Any] | None:
+    """The API version and the kind, if the value is a Kubernetes object."""
+    return (
+        (value["apiVersion"], value["kind"]) if "apiVersion" in value and "kind" in value else None
+    )
 
 
 def _scrub(value: Any, may_be_storage: bool) -> Any:
@@ -36,11 +66,17 @@ def _scrub(value: Any, may_be_storage: bool) -> Any:
         return [_scrub(each, may_be_storage) for each in value]
     if not isinstance(value, dict):
         return value
-    return {
+    clean = {
         name: _field(name, each, may_be_storage)
         for name, each in value.items()
         if name not in _DROPPED and not (may_be_storage and name in _FOR_STORAGE_DRIVERS)
     }
+    match _type_of(value):
+        case ("v1", "ConfigMap"):  # its keys are the user's, and may be `env` or `args`
+            return clean | {name: value[name] for name in _DATA if name in value}
+        case ("v1", "Secret"):  # inside a custom resource
+            return _without_data(clean)
+    return clean
 
 
 def _field(name: str, value: Any, may_be_storage: bool) -> Any:
