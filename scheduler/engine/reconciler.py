@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from scheduler.engine.clock import Clock
@@ -15,6 +17,7 @@ from scheduler.queue.heap import Heap
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE: Final = 8
+"""In each lane."""
 MOST_WHILE_STANDING_BY: Final = 100_000
 """A standby works off nothing, so the oldest requests must go."""
 _FIRST_RETRY: Final = 0.1
@@ -26,6 +29,19 @@ class _Job(NamedTuple):
     key: Hashable
 
 
+@dataclass(slots=True)
+class _Lane:
+    """One plugin's keys of one type. A slow lane, such as of writes, holds up no other."""
+
+    ready: Heap[_Job] = field(default_factory=Heap)
+    """The jobs that were requested and are not running."""
+    running: int = 0
+
+    def first(self) -> tuple[_Job, float] | None:
+        """The next job and when it is due, unless the lane is full."""
+        return self.ready.first() if self.running < MOST_AT_ONCE else None
+
+
 class Reconciler:
     """Only the owner calls it."""
 
@@ -33,7 +49,8 @@ class Reconciler:
         self._inbox = inbox
         self._clock = clock
         self._due_at: dict[_Job, float] = {}
-        self._ready = Heap[_Job]()  # those of `_due_at` that are not running
+        self._lanes = defaultdict[tuple[Hook, type], _Lane](_Lane)
+        self._lane_of: dict[_Job, _Lane] = {}  # equal keys may differ in type
         self._running: dict[_Job, asyncio.Task[float | None]] = {}
         self._failures: dict[_Job, int] = {}
         self._has_started = False
@@ -41,33 +58,33 @@ class Reconciler:
     def request(self, hook: Hook, key: Hashable, after: float) -> None:
         """Of several requests for one key, the earliest counts."""
         job = _Job(hook, key)
+        lane = self._lane_of.setdefault(job, self._lanes[hook, type(key)])
         due_at = min(self._due_at.get(job, math.inf), self._clock.monotonic() + after)
         self._due_at[job] = due_at
         if job not in self._running:
-            self._ready.push(job, due_at)
+            lane.ready.push(job, due_at)
         if not self._has_started and len(self._due_at) > MOST_WHILE_STANDING_BY:
-            self._forget(next(iter(self._due_at)))
+            oldest = next(iter(self._due_at))
+            del self._due_at[oldest]
+            self._lane_of.pop(oldest).ready.discard(oldest)
 
     def next_deadline(self) -> float | None:
-        first = self._ready.first() if len(self._running) < MOST_AT_ONCE else None
-        return first[1] if first else None
+        firsts = filter(None, map(_Lane.first, self._lanes.values()))
+        return min((due_at for _, due_at in firsts), default=None)
 
     def start_due(self) -> None:
         self._has_started = True
-        while len(self._running) < MOST_AT_ONCE and (first := self._ready.first()):
-            job, due_at = first
-            if due_at > self._clock.monotonic():
-                return
-            self._forget(job)
-            self._start(job)
+        for lane in self._lanes.values():
+            while (first := lane.first()) and first[1] <= self._clock.monotonic():
+                job = first[0]
+                del self._due_at[job]
+                lane.ready.discard(job)
+                lane.running += 1
+                self._start(job)
 
     async def stop(self) -> None:
         """What was cut short, the next leader does."""
         await cancel(self._running.values())
-
-    def _forget(self, job: _Job) -> None:
-        del self._due_at[job]
-        self._ready.discard(job)
 
     def _start(self, job: _Job) -> None:
         task = self._running[job] = asyncio.create_task(self._run(job))
@@ -89,9 +106,12 @@ class Reconciler:
         return again
 
     def _finish(self, job: _Job) -> None:
-        task = self._running.pop(job)
+        task, lane = self._running.pop(job), self._lane_of[job]
+        lane.running -= 1
         if job in self._due_at:
-            self._ready.push(job, self._due_at[job])
+            lane.ready.push(job, self._due_at[job])
+        else:
+            del self._lane_of[job]
         again = None if task.cancelled() else task.result()
         if again is not None and again < math.inf:
             self.request(job.hook, job.key, again)

@@ -129,3 +129,32 @@ def test_a_bad_request_fails_where_it_is_made(worker):
         worker.ask(["a", "list"])
     with pytest.raises(PluginError, match="Idle has no `reconcile` hook"):
         worker.handle.reconcile(plugin("Idle")(worker.args, worker.handle), "key")
+
+
+def test_slow_keys_hold_up_no_key_of_another_type(offline, worker):
+    worker.duration = 5
+    for key in (*range(3 * reconciler.MOST_AT_ONCE), "timer"):
+        worker.ask(key)
+    offline.advance(1)
+    assert ("timer", 0) in worker.runs
+
+
+def test_slow_keys_hold_up_no_other_plugin():
+    other = type("Other", (Worker,), {})
+    with Cluster(plugins=[Worker, other]) as cluster:
+        slow = cluster.plugin(Worker)
+        slow.duration = 50
+        for key in range(3 * reconciler.MOST_AT_ONCE):
+            slow.ask(key)
+        cluster.plugin(other).ask(0, after=1)
+        cluster.advance(2)
+        assert cluster.plugin(other).runs == [(0, 1)]
+
+
+def test_equal_keys_of_two_types_are_one_key(offline, worker):
+    worker.duration = 5
+    for key in 1, 1.0, 1:
+        worker.ask(key)
+        offline.advance(1)
+    offline.advance(60)
+    assert worker.times == [0, 5]

@@ -26,7 +26,7 @@ _PERMIT_POLL: Final = 0.1
 
 @dataclass(frozen=True, slots=True)
 class Timer:
-    """A key of `reconcile`."""
+    """A key of `reconcile`. It has a type of its own, so that no slow write delays it."""
 
     gang_id: str
 
