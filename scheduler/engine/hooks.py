@@ -11,6 +11,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from scheduler.engine.annotations import check_added
 from scheduler.engine.settings import has_hook
 from scheduler.explain.record import CALLS, Call
 from scheduler.model.errors import BerthError
@@ -77,6 +78,12 @@ _CONTRACTS: Final = {
 }
 _TRACED: Final = {"pre_filter", "post_filter", "pre_score", "reserve", "permit", "pre_bind", "bind"}
 """The hooks whose answers a whole record needs, and which the decision does not hold."""
+_BEFORE_THE_BINDING: Final = {
+    name
+    for name in _CONTRACTS.keys() - {"unreserve", "bind", "post_bind"}
+    if "cycle" in inspect.signature(getattr(Plugin, name)).parameters
+}
+"""The hooks that can add annotations for the Binding."""
 
 
 class HookError(BerthError):
@@ -92,6 +99,7 @@ class Hook:
         self.plugin = plugin.name
         self._name = name
         self._is_traced = name in _TRACED
+        self._may_annotate = name in _BEFORE_THE_BINDING
         self.point, self._returns, timeout = _CONTRACTS[name]
         self._timeout = plugin.timeouts.get(name, timeout)
         self._function = wrapped or getattr(plugin, name)
@@ -107,6 +115,8 @@ class Hook:
             raise self._raised(error, args) from error
         if self._is_traced and (calls := args[0].get(CALLS)) is not None:
             calls.append(Call(self._name, self.plugin, result))
+        if self._may_annotate and args[0].annotations:
+            self._check_annotations(args[0])
         return result if type(result) in self._passed else self._checked(result)
 
     def for_each(self, cycle: Cycle, nodes: Iterable[Node]) -> list[Any]:
@@ -116,6 +126,8 @@ class Hook:
             results = [function(cycle, node) for node in nodes]
         except (Exception, SystemExit) as error:
             raise self._raised(error, ()) from error
+        if cycle.annotations:
+            self._check_annotations(cycle)
         if not self._passed.issuperset(map(type, results)):
             for unstarted in (each for each in results if isinstance(each, CoroutineType)):
                 unstarted.close()
@@ -138,6 +150,8 @@ class Hook:
             raise self._raised(error, args) from error
         if self._is_traced and (calls := args[0].get(CALLS)) is not None:
             calls.append(Call(self._name, self.plugin, result))
+        if self._may_annotate and args[0].annotations:
+            self._check_annotations(args[0])
         return result if type(result) in self._passed else self._checked(result)
 
     def notify(self, *args: object) -> Any:
@@ -183,6 +197,16 @@ class Hook:
             if deadline.expired():
                 raise BerthError(f"no answer within {self._timeout} s") from None
             raise
+
+    def _check_annotations(self, cycle: Cycle) -> None:
+        if findings := check_added(cycle, self.plugin):
+            if findings.removed:
+                error = self.error(
+                    "; ".join(f"{why}, so it is left out" for why in findings.removed)
+                )
+                self.log_once(error, f"pod {cycle.pod}")
+            if findings.overflow:
+                raise self.error(findings.overflow)
 
     def _checked(self, result: Any) -> Any:
         if result is SKIP and Code in self._returns:

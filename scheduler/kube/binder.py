@@ -10,7 +10,7 @@ import msgspec
 
 from scheduler.kube.client import Client
 from scheduler.kube.fence import Fence
-from scheduler.kube.pods import may_annotate, pod_path, read_pod
+from scheduler.kube.pods import annotations_problem, pod_path, read_pod
 from scheduler.kube.retry import Backoff, Outage, is_too_large
 from scheduler.model.errors import ApiError
 from scheduler.model.pod import Pod
@@ -100,7 +100,9 @@ def _may_yet_land(error: ApiError) -> bool:
 
 def _binding(pod: Pod, node_name: str, annotations: Mapping[str, str]) -> bytes:
     metadata: dict[str, object] = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
-    if annotations and may_annotate(pod, annotations):
+    if annotations:
+        if problem := annotations_problem(pod, annotations):  # the API server would not notice
+            raise ApiError(f"pod {pod} was not bound: {problem}", HTTPStatus.UNPROCESSABLE_ENTITY)
         metadata["annotations"] = dict(annotations)
     target = {"kind": "Node", "name": node_name}
     return msgspec.json.encode(

@@ -1,17 +1,15 @@
 """What binds and status patches need to know about a pod, and about annotations."""
 
-import functools
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
 import msgspec
 
+from scheduler.engine.annotations import why_invalid, why_too_large
 from scheduler.kube.client import Client
-from scheduler.model.base import MOST_ANNOTATION_BYTES
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Json, Object
-from scheduler.model.names import is_qualified_name
 from scheduler.model.nesting import at_any_depth
 from scheduler.model.pod import Pod
 
@@ -116,29 +114,13 @@ async def read_pod(client: Client, pod: Object) -> PodState | None:
 
 
 def may_annotate(pod: Pod, annotations: Mapping[str, str]) -> bool:
-    """Whether the pod stays valid with these annotations. If not, it logs why.
-
-    The API server copies a Binding's annotations unchecked, and then refuses every update of the
-    pod, the kubelet's included.
-    """
-    if problem := _annotations_problem(pod.annotations, annotations):
+    """Whether the pod stays valid with these annotations. If not, it logs why."""
+    if problem := annotations_problem(pod, annotations):
         log.warning("pod %s does not get the scheduler's annotations: %s", pod, problem)
     return not problem
 
 
-def _annotations_problem(present: Mapping[str, str], added: Mapping[str, str]) -> str:
-    for key in added:
-        if not _is_valid_key(key):
-            return f"{key!r} is not a valid annotation key"
-    try:
-        size = sum(len(f"{key}{value}".encode()) for key, value in {**present, **added}.items())
-    except UnicodeEncodeError:
-        return "a value is not valid Unicode"
-    if size > MOST_ANNOTATION_BYTES:
-        return f"its annotations would take {size} bytes, and the limit is {MOST_ANNOTATION_BYTES}"
-    return ""
-
-
-@functools.lru_cache(maxsize=256)
-def _is_valid_key(key: str) -> bool:
-    return key.isascii() and is_qualified_name(key.lower())
+def annotations_problem(pod: Pod, added: Mapping[str, str]) -> str:
+    """Why the pod would be invalid with these annotations, or "" if it would not."""
+    invalid = next(filter(None, map(why_invalid, added, added.values())), "")
+    return invalid or why_too_large(pod.annotations, added)

@@ -1,5 +1,6 @@
 import asyncio
 import math
+from contextlib import nullcontext
 
 import pytest
 
@@ -25,18 +26,20 @@ async def test_a_bind_is_one_request_and_carries_annotations(writer, proxy, new_
     ("annotations", "kept"),
     [
         pytest.param({"b": "é" * 31_071}, True, id="up to the last byte is kept"),
-        pytest.param({"bb": "é" * 31_071}, False, id="one byte more is left out"),
+        pytest.param({"bb": "é" * 31_071}, False, id="one byte more is refused"),
         pytest.param({"Example.com/A_b": ""}, True, id="a key may have capitals"),
-        pytest.param({"a b": ""}, False, id="a key with a space is left out"),
-        pytest.param({"a/b/c": ""}, False, id="a key with two slashes is left out"),
-        pytest.param({"k" * 64: ""}, False, id="a long key is left out"),
-        pytest.param({"b": "\ud800"}, False, id="broken Unicode is left out"),
+        pytest.param({"a b": ""}, False, id="a key with a space is refused"),
+        pytest.param({"a/b/c": ""}, False, id="a key with two slashes is refused"),
+        pytest.param({"k" * 64: ""}, False, id="a long key is refused"),
+        pytest.param({"b": "\ud800"}, False, id="broken Unicode is refused"),
     ],
 )
 async def test_annotations_never_spoil_the_pod(cluster, writer, new_pod, annotations, kept):
-    await writer.bind(new_pod(annotations={"a": "x" * 200_000}), "node-a", annotations)
+    pod = new_pod(annotations={"a": "x" * 200_000})
+    with nullcontext() if kept else pytest.raises(ApiError, match=r"was not bound: .*annotation"):
+        await writer.bind(pod, "node-a", annotations)
     updated = cluster.api.patch(POD, {"metadata": {"labels": {"still": "valid"}}})
-    assert updated["spec"]["nodeName"] == "node-a"
+    assert updated["spec"].get("nodeName") == ("node-a" if kept else None)
     assert len(updated["metadata"]["annotations"]) == 1 + kept
 
 
