@@ -40,8 +40,13 @@ class ObjectTransformers:
         return result
 
     def transform_node(self, node: Node) -> Node:
-        result, transformations, _ = _apply(self.node_hooks, node)
+        """A node on which a transformer fails takes no pods, like one that cannot be read."""
+        result, transformations, problem = _apply(self.node_hooks, node)
         _remember(self._nodes, node.name, _Original(node.allocatable, transformations))
+        if problem:
+            return result.replace(
+                problem=node.problem or problem, unschedulable=True, allocatable={}
+            )
         return result
 
     def forget_pod(self, uid: str) -> None:

@@ -150,10 +150,16 @@ def test_a_pod_whose_identity_would_change_is_told_why_it_waits(field):
         (lambda node: 1 / 0, "ZeroDivisionError"),
     ],
 )
-def test_a_failing_node_transformer_is_logged_and_left_out(transform, message, caplog):
-    transformers = [plugin("Bad", transform_node=transform), plugin(transform_node=with_cpu(0.5))]
-    with Cluster(node("a"), transformers=transformers) as cluster:
-        assert cluster.view.free("a", "cpu") == 2000
+def test_a_node_on_which_a_transformer_fails_takes_no_pods_until_it_changes(
+    transform, message, caplog
+):
+    bad = plugin("Bad", transform_node=lambda n: transform(n) if "odd" in n.labels else None)
+    tolerant = pod("p", tolerations=[{"operator": "Exists"}])
+    with Cluster(node("a", labels={"odd": ""}), tolerant, transformers=[bad]) as cluster:
+        assert cluster.node_of("p") is None
+        cluster.add(node("a"))
+        cluster.advance(2)
+        assert cluster.node_of("p") == "a"
     assert 'for a, running TransformNode plugin "Bad"' in caplog.text
     assert message in caplog.text
 

@@ -70,7 +70,7 @@ def test_the_gate_holds_a_node_for_its_pod_until_the_annotation_opens_it(waited)
         assert (cluster.node_of("p"), cluster.node_of("q")) == ("a", None)
 
 
-@pytest.mark.parametrize(("aside", "free"), [("1500m", 2500), ("9", 0), ("-1", 4000), ("?", 4000)])
+@pytest.mark.parametrize(("aside", "free"), [("1500m", 2500), ("9", 0), ("-1", 4000), ("?", 0)])
 def test_set_aside(aside, free):
     annotated = node("a", annotations={"example.com/set-aside": aside})
     with Cluster(annotated, node("b"), transformers=[SetAside]) as cluster:

@@ -115,7 +115,7 @@ def read_terms(
         timeout = _agreed(_TIMEOUT, (_timeout(each.timeout) for each in members))
         if not minimum:
             raise ValueError(f"no member has the annotation {_MINIMUM}")
-    policy = _agreed(_POLICY, (s.policy for s in sources if s.policy in get_args(MatchPolicy)))
+    policy = _agreed(_POLICY, (_policy(each.policy) for each in sources))
     if kind is PLUGINS_GROUPS:
         timeout = timeout or args.permit_waiting_time_seconds or 60
     else:
@@ -158,10 +158,17 @@ def _minimum(text: str) -> int:
 
 
 def _timeout(text: str) -> float:
-    """As in Koordinator, a bad one gives way to the default."""
-    with suppress(ValueError):
-        return max(parse_duration(text), 0)
-    return 0
+    try:
+        return max(parse_duration(text), 0) if text else 0
+    except ValueError:
+        raise ValueError(f"waiting-time is {text!r:.40}, not a duration such as 90s") from None
+
+
+def _policy(text: str) -> str:
+    if text and text not in get_args(MatchPolicy):
+        allowed = ", ".join(get_args(MatchPolicy))
+        raise ValueError(f"match-policy is {text!r:.40}, not one of {allowed}")
+    return text
 
 
 def _partners(text: str, gang_id: str) -> tuple[str, ...]:

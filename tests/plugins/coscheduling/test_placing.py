@@ -242,6 +242,8 @@ def grouped(name, *others):
             "name different schedulers: berth and other",
         ),
         (declared("w", 1, 1, {f"{GANG}/groups": "w,v"}), "groups is 'w,v', not a JSON list"),
+        (declared("w", 1, 1, {f"{GANG}/waiting-time": "60"}), "waiting-time is '60', not a"),
+        (declared("w", 1, 1, {f"{GANG}/match-policy": "all"}), "match-policy is 'all', not one"),
         (declared("w", 1, 1, {REQUIRED: "a rack"}), REQUIRED),
         ([group("w", 1, minResources={"cpu": "x"}), *members("w", 1)], "minResources, 'x' is not"),
         (grouped("w", "v"), "waits for gang default/v: no member exists"),
