@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from scheduler.cache.incremental import Incremental
 from scheduler.cache.layer import Layer
-from scheduler.cache.ledger import EVICTABLE, REQUESTED, Ledger
+from scheduler.cache.ledger import EVICTABLE, REQUESTED, UNCOUNTED, Ledger
 from scheduler.cache.nominated import NominatedPods
-from scheduler.cache.store import Store
+from scheduler.cache.store import Stores
 from scheduler.cache.table import NodeTable
 from scheduler.model.frozen import EMPTY
 from scheduler.model.pod import differ_only_in_version
@@ -30,8 +30,9 @@ class Cache(Layer):
 
     def __init__(self, tallies: Iterable[Tally[Any]] = (), kinds: Iterable[Kind[Any]] = ()) -> None:
         table = NodeTable()
-        all_tallies = tuple[Tally[Any], ...](dict.fromkeys((REQUESTED, EVICTABLE, *tallies)))
-        super().__init__(table, Ledger(table.rows, all_tallies), {k: Store(k) for k in kinds})
+        own = REQUESTED, EVICTABLE, UNCOUNTED
+        all_tallies = tuple[Tally[Any], ...](dict.fromkeys((*own, *tallies)))
+        super().__init__(table, Ledger(table.rows, all_tallies), Stores(kinds))
         self.incremental: Incremental = Incremental(table.rows)
         self.nominated = NominatedPods(table.rows, all_tallies)
         self._free: dict[str, dict[str, int]] = {}

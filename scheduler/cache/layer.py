@@ -1,7 +1,7 @@
 """Views: the cache is the bottom layer, and each overlay is one more on top."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Final, cast
+from typing import Final
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from scheduler.cache.incremental import Incremental
 from scheduler.cache.ledger import REQUESTED, Ledger
 from scheduler.cache.recent import Recent
 from scheduler.cache.selection import Selection
-from scheduler.cache.store import Store
+from scheduler.cache.store import Store, Stores
 from scheduler.cache.table import NodeTable
 from scheduler.cache.without import Group, Without
 from scheduler.model.frozen import EMPTY
@@ -26,9 +26,7 @@ _GROUPS_KEPT: Final = 16
 class Layer(View):
     """The reading half of a view."""
 
-    def __init__(
-        self, table: NodeTable, ledger: Ledger, stores: Mapping[Kind[Any], Store[Any]]
-    ) -> None:
+    def __init__(self, table: NodeTable, ledger: Ledger, stores: Stores) -> None:
         self._table = table
         self._ledger = ledger
         self._stores = stores
@@ -89,23 +87,10 @@ class Layer(View):
         return self.store(kind).find(heading)
 
     def summary(self, summary: type[S]) -> S:
-        for kind in summary.kinds:
-            if (instance := self.store(kind).summaries.get(summary)) is None:
-                return self._summarize(summary)
-        return cast(S, instance)
-
-    def _summarize(self, summary: type[S]) -> S:
-        instance, stores = summary(), [self.store(kind) for kind in summary.kinds]
-        for obj in (obj for store in stores for obj in store.find(...)):
-            instance.update(None, obj)
-        for store in stores:
-            store.summaries[summary] = instance
-        return instance
+        return self._stores.summary(summary)
 
     def store(self, kind: Kind[T]) -> Store[T]:
-        if kind not in self._stores:
-            raise PluginError(f"{kind.plural} are not watched: name the kind in `watches`")
-        return self._stores[kind]
+        return self._stores.of(kind)
 
     def overlay(self) -> "OverlayLayer":
         return OverlayLayer(self)

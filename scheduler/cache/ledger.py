@@ -1,8 +1,7 @@
 """The placed pods, and everything that is counted from them."""
 
-import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import compress
 from operator import attrgetter
@@ -16,8 +15,6 @@ from scheduler.cache.recent import Recent
 from scheduler.cache.rows import Rows
 from scheduler.model.frozen import EMPTY, freeze
 from scheduler.sdk import POD_SLOTS, Amounts, Claims, PluginError, Pod, Resources, Tally
-
-log = logging.getLogger(__name__)
 
 
 @lru_cache(maxsize=4096)
@@ -42,6 +39,8 @@ EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
     index=lambda key: key[:1],
 )
 """Requests by resource and priority, filed under the resource."""
+UNCOUNTED: Final = Tally[Tally[Any]]()
+"""For each tally, how many pods it failed on. Its totals are too low on their nodes."""
 
 Entries = tuple[Mapping[Any, int], ...]
 _standing: Final = attrgetter("node_name", *PodClass._fields)
@@ -109,6 +108,11 @@ class Ledger:
     def by_tally(self, placed: Placed) -> Mapping[Tally[Any], Mapping[Any, int]]:
         return dict(zip(self._tallies, placed.entries, strict=True))
 
+    def failed_tallies(self, uid: str) -> Collection[Tally[Any]]:
+        """The tallies that could not count this pod."""
+        placed = self.get(uid)
+        return placed.entries[self._tallies.index(UNCOUNTED)] if placed else ()
+
     def withhold(self, resource: str, amounts: Amounts) -> None:
         self.changes += 1
         self._counts[REQUESTED] = Raised(self.counts(REQUESTED), resource, amounts).fork()
@@ -156,21 +160,40 @@ class Ledger:
     def _entries(self, pod: Pod, claims: Claims, likely: Entries) -> Entries:
         """Whatever is wrong with a plugin's tally shows here, before any total has changed."""
         entries, is_as_likely = [], True
+        failed: tuple[Tally[Any], ...] = ()
         for tally, guess in zip(self._tallies, likely, strict=True):
             try:
                 entry = (tally.count and tally.count(pod)) or EMPTY
                 if claims and tally in claims:
-                    entry = Counter(entry)
-                    entry.update(claims[tally])
+                    entry = _with_claim(entry, claims[tally])
                 if entry is guess or entry == guess:
                     entries.append(guess)
                     continue
                 entries.append(_checked(tally, freeze(entry)))
             except Exception:
-                log.exception("pod %s is left out of the tally that %r keeps", pod, tally.count)
+                failed += (tally,)
                 entries.append(EMPTY)
             is_as_likely = False
+        if failed:
+            marks = freeze(dict.fromkeys(failed, 1))
+            entries[self._tallies.index(UNCOUNTED)] = _checked(UNCOUNTED, marks)
         return likely if is_as_likely else _shared(tuple(entries))
+
+
+def fault_of(tally: Tally[Any], pod: Pod, claims: Claims = EMPTY) -> Exception | None:
+    """What goes wrong when the tally counts this pod, if anything."""
+    try:
+        entry = (tally.count and tally.count(pod)) or EMPTY
+        _checked(tally, freeze(_with_claim(entry, claims[tally]) if tally in claims else entry))
+    except Exception as error:
+        return error
+    return None
+
+
+def _with_claim(entry: Mapping[Any, int], claim: Mapping[Any, int]) -> Mapping[Any, int]:
+    total = Counter(entry)
+    total.update(claim)
+    return total
 
 
 _SHARED: Final = Recent[tuple[int, ...], Entries](4096)

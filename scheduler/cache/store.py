@@ -1,12 +1,14 @@
-"""The objects of one further kind that plugins watch."""
+"""The objects of the further kinds that plugins watch."""
 
 import logging
-from collections.abc import Collection, Hashable
-from typing import Generic
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any, Generic
 
 from scheduler.cache.index import Index
+from scheduler.cache.summaries import Subscription
 from scheduler.model.kind import Kind, Object, T
-from scheduler.sdk.view import Summary
+from scheduler.sdk import ITSELF, NODES, PODS, PluginError
+from scheduler.sdk.view import S, Summary
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +21,8 @@ class Store(Generic[T]):
         self._objects: dict[_Key, T] = {}
         self._headings: dict[_Key, frozenset[Hashable]] = {}
         self._index = Index[_Key]()
-        self.summaries: dict[type[Summary], Summary] = {}
+        self._has_logged_trace = False
+        self.subscriptions: list[Subscription[Any]] = []
 
     def get(self, namespace: str, name: str) -> T | None:
         return self._objects.get((namespace, name))
@@ -36,8 +39,10 @@ class Store(Generic[T]):
         if self._kind.index:
             try:
                 self._headings[key] = frozenset(self._kind.index(obj))
-            except Exception:
-                log.exception("%s %s is left out of its index", self._kind.name, obj)
+            except Exception as error:
+                trace, self._has_logged_trace = None if self._has_logged_trace else error, True
+                what = f"{self._kind.name} {obj}"
+                log.error("%s is left out of its index: %r", what, error, exc_info=trace)
             else:
                 self._index.add(key, self._headings[key])
         self._announce(old, obj)
@@ -49,14 +54,55 @@ class Store(Generic[T]):
         return old
 
     def _announce(self, old: T | None, new: T | None) -> None:
-        for summary, instance in list(self.summaries.items()):
-            try:
-                instance.update(old, new)
-            except Exception:
-                log.exception("%s failed on %s and will start afresh", summary.__name__, new or old)
-                del self.summaries[summary]
+        for subscription in tuple(self.subscriptions):
+            subscription.update(old, new)
 
     def _drop(self, obj: Object) -> T | None:
         key = obj.namespace, obj.name
         self._index.remove(key, self._headings.pop(key, ()))
         return self._objects.pop(key, None)
+
+
+class Stores:
+    """A store for each kind, and the summaries of them. All views share it."""
+
+    def __init__(self, kinds: Iterable[Kind[Any]]) -> None:
+        self._stores = {kind: Store(kind) for kind in kinds}
+        self._first: dict[type[Summary], Subscription[Any]] = {}
+        """Plugins may hold on to these, so they stay subscribed whatever happens."""
+        self._current: dict[type[Summary], Subscription[Any]] = {}
+
+    def of(self, kind: Kind[T]) -> Store[T]:
+        if (store := self._stores.get(kind)) is not None:
+            return store
+        if kind in (NODES, PODS, ITSELF):
+            instead = "`nodes` or `node`" if kind is NODES else "`pods_on` or a tally"
+            raise PluginError(
+                f"`get`, `find` and summaries do not cover {kind.plural}: use the view's {instead}"
+            )
+        raise PluginError(f"{kind.plural} are not watched: name the kind in `watches`")
+
+    def summary(self, summary: type[S]) -> S:
+        """Makes a new instance in place of one that has failed."""
+        current = self._current.get(summary)
+        if current is None or current.has_failed:
+            stores = [self.of(kind) for kind in dict.fromkeys(summary.kinds)]
+            fresh = Subscription(_summarize(summary, stores))
+            first = self._first.setdefault(summary, fresh)
+            for store in stores:
+                if current and current is not first:
+                    store.subscriptions.remove(current)
+                store.subscriptions.append(fresh)
+            current = self._current[summary] = fresh
+        instance: S = current.instance
+        return instance
+
+
+def _summarize(summary: type[S], stores: Iterable[Store[Any]]) -> S:
+    instance = summary()
+    for obj in (obj for store in stores for obj in store.find(...)):
+        try:
+            instance.update(None, obj)
+        except Exception as error:
+            raise PluginError(f"summary {summary.__name__} failed on {obj}: {error!r}") from error
+    return instance

@@ -8,6 +8,7 @@ from scheduler.engine.binding import BindingCycles
 from scheduler.engine.hooks import HookError
 from scheduler.engine.outcomes import Outcomes
 from scheduler.engine.room import RealRoom
+from scheduler.engine.uncounted import why_uncountable
 from scheduler.engine.waiting import Waiting, rejected_on_its_node
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Code, Decision, Failure, Rejected, Wait
@@ -59,6 +60,10 @@ class Committer:
         meddlers = [each.plugin for each in decision.transformations]
         self._room.check_not_invented(pod, node, [planner, *meddlers] if planner else meddlers)
         placed = self._cache.assume(pod, node.name, decision.claims)
+        is_uncounted = self._cache.ledger.failed_tallies(pod.uid)
+        if is_uncounted and (why := why_uncountable(attempt.profile, placed, decision.claims)):
+            self._cache.remove_pod(pod.uid)
+            raise HookError(why)
         if self._queue.nominations.node_of(pod) == node.name:
             self._queue.nominations.set(pod, "")  # no room comes free, so no one is woken
         else:

@@ -7,6 +7,7 @@ from typing import Final
 import numpy as np
 
 from scheduler.cache.layer import Layer
+from scheduler.cache.ledger import UNCOUNTED
 from scheduler.cache.nominated import NominatedPods
 from scheduler.engine import scoring
 from scheduler.engine.extenders.deciding import filter_with, prioritize_with
@@ -70,6 +71,8 @@ class Decider:
         if hooks is None or pod.problem or self._profile.journal.traces(pod):
             return None
         if self._nominated.at_or_above(pod.priority) or self._nominations.node_of(pod):
+            return None
+        if cycle.view.keys(UNCOUNTED):
             return None
         parts = Hook.unanimous(hooks, cycle)
         return None if parts is None else [pod.requests, *parts]

@@ -15,6 +15,7 @@ from scheduler.engine.hooks import Hook
 from scheduler.engine.profile import Profile
 from scheduler.engine.sampling import Sampler
 from scheduler.engine.transform import TRY_FIRST
+from scheduler.engine.uncounted import nodes_to_avoid
 from scheduler.sdk import POD_SLOTS, Amounts, Cycle, Mask, Rejected, Rejections, Slot
 from scheduler.sdk.decision import FilterResult, Verdicts
 
@@ -32,6 +33,7 @@ class Filtering:
     def __init__(self, profile: Profile, nominated: NominatedPods, cycle: Cycle) -> None:
         skipped = cycle.get(SKIPPED_FILTERS) or ()
         self._profile = profile
+        self._skipped = skipped
         self._rivals = nominated.at_or_above(cycle.pod.priority)
         self._array_filters = [hook for hook in profile.array_filters if hook.plugin not in skipped]
         self._node_filters = [hook for hook in profile.node_filters if hook.plugin not in skipped]
@@ -59,6 +61,10 @@ class Filtering:
         """A node must pass both with and without the pods nominated to it, which may never come."""
         results = list(earlier)
         passing = candidates.copy()
+        for avoided in nodes_to_avoid(self._profile, layer(cycle), self._skipped):
+            results.append(avoided)
+            for mask in avoided.rejections.values():
+                passing &= ~mask
         for crowded, among in self._with_nominated_pods(cycle, candidates):
             passing &= ~among | self._apply(crowded, among, results, None)
         passing = self._apply(cycle, passing, results, sampler)

@@ -11,9 +11,9 @@ from scheduler.engine.plan import Plan
 from scheduler.engine.ports import Event
 from scheduler.engine.preemption.search import Search
 from scheduler.engine.settings import has_hook
+from scheduler.engine.uncounted import why_uncountable
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import (
-    DISRUPTION_BUDGETS,
     PODS,
     Cycle,
     Decision,
@@ -128,22 +128,46 @@ class ProfileHandle(Handle):
         if decision.verdicts is None or decision.node_name:
             raise PluginError("`find_victims` needs a decision in which the filters left no node")
         profile = scheduler.profiles[self._profile_name]
-        post_filters = (profile.plugins[hook.plugin] for hook in profile.post_filter)
-        preempts = (DISRUPTION_BUDGETS in each.kinds(each.args) for each in post_filters)
-        if scheduler.cycles.plan and not any(preempts):
+        preempts = any(hook.plugin in profile.budget_watchers for hook in profile.post_filter)
+        if scheduler.cycles.plan and not preempts:
             return VictimSearch((), "this profile does not preempt")
         scheduler.metrics.preemption_attempts.inc()
-        review = reviewer(profile.extenders, cycle, scheduler.writer)
         search = Search(
-            profile, self._filtering(cycle), cycle, scheduler.clock, within_budgets, review, besides
+            profile,
+            self._filtering(cycle),
+            cycle,
+            scheduler.clock,
+            within_budgets or profile.limits.within_budgets,
+            reviewer(profile.extenders, cycle, scheduler.writer),
+            besides,
+            scheduler.guard.leaving(),
         )
-        return await search.run(decision.verdicts, enough or (lambda all_: all_), scheduler.chance)
+        found = await search.run(decision.verdicts, enough or (lambda all_: all_), scheduler.chance)
+        if found.options:
+            placed = decision.pod.replace(node_name=found.options[0].node_name)
+            if why := why_uncountable(profile, placed):  # it would never be bound
+                return VictimSearch((), why)
+        scheduler.guard.note(cycle, found.options, search.gone.keys())
+        return found
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
+        scheduler = self._scheduler
         eviction = Eviction(preemption)
-        self._scheduler.metrics.preemption_victims.observe(len(preemption.victims))
-        self._scheduler.inbox.post(self._scheduler.evictor.start, preemptor, eviction)
+        if scheduler.is_called_by_owner:
+            self._admit(preemptor, eviction)
+        else:
+            scheduler.inbox.post(self._admit, preemptor, eviction)
+        scheduler.inbox.post(self._start_eviction, preemptor, eviction)
         return eviction
+
+    def limit_evictions(
+        self, *, within_budgets: bool = False, spare_other_schedulers: bool = False
+    ) -> None:
+        if self._profile_name in self._scheduler.profiles:
+            raise PluginError("`limit_evictions` works only in a plugin's `__init__`")
+        limits = self._scheduler.eviction_limits[self._profile_name]
+        limits.within_budgets |= within_budgets
+        limits.spare_other_schedulers |= spare_other_schedulers
 
     def enqueue(self, plugin: Plugin, pod: Pod) -> Pod:
         return self._put_stand_in(plugin, pod, "")
@@ -179,6 +203,16 @@ class ProfileHandle(Handle):
     ) -> bytes:
         self._require_loop("request")
         return await self._scheduler.writer.request(method, path, body, content_type=content_type)
+
+    def _admit(self, preemptor: Pod, eviction: Eviction) -> None:
+        profiles = self._scheduler.profiles
+        profile = profiles.get(preemptor.scheduler_name) or profiles[self._profile_name]
+        self._scheduler.guard.admit(profile, preemptor, eviction)
+
+    def _start_eviction(self, preemptor: Pod, eviction: Eviction) -> None:
+        if self._scheduler.guard.confirm(preemptor, eviction):
+            self._scheduler.metrics.preemption_victims.observe(len(eviction.preemption.victims))
+            self._scheduler.evictor.start(preemptor, eviction)
 
     def _spare_the_permitted(self, uids: Sequence[str]) -> None:
         """Pods that no longer wait on Permit stop listening for wake-ups.

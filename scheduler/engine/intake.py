@@ -13,6 +13,7 @@ from scheduler.engine.objects import ObjectTransformers
 from scheduler.engine.observers import Observers
 from scheduler.engine.races import Races
 from scheduler.engine.timing import Timed, Timers
+from scheduler.engine.uncounted import TallyLog
 from scheduler.explain.keys import asks_for_all, without_results
 from scheduler.queue.queue import Queue
 from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Kind, Node, Object, Pod
@@ -34,11 +35,13 @@ class Intake:
         objects: ObjectTransformers,
         races: Races,
         timers: Timers,
+        tally_log: TallyLog,
     ) -> None:
         self.observers = Observers()
         self._objects = objects
         self._races = races
         self._timers = timers
+        self._tally_log = tally_log
         self._cache = cache
         self._queue = queue
         self._bindings = bindings
@@ -143,6 +146,7 @@ class Intake:
             return
         was_assumed = pod.uid in self._cache.assumed
         old = self._cache.put_pod(pod)
+        self._tally_log.pod_placed(pod)
         self._queue.remove(pod.uid)
         self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")
         if pod.problem and pod.problem != (old and old.problem):

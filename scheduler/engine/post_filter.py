@@ -31,7 +31,9 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
 def would_be_helpers(profile: Profile) -> dict[str, Code]:
     """A PostFilter plugin that could not help may be able to later, so its wake-ups count too."""
     helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
-    return {each.name: Code.UNSCHEDULABLE for each in helpers if has_hook(each, "wake_ups")}
+    held_back = profile.budget_watchers if profile.limits.within_budgets else set()
+    listening = (each for each in helpers if has_hook(each, "wake_ups") or each.name in held_back)
+    return {each.name: Code.UNSCHEDULABLE for each in listening}
 
 
 async def _run(profile: Profile, decision: Decision) -> tuple[str | None, list[str]]:

@@ -6,11 +6,12 @@ from typing import Final, NamedTuple
 from scheduler.engine.extenders.extender import Extender
 from scheduler.engine.hooks import Hook
 from scheduler.engine.journal import Journal
+from scheduler.engine.preemption.limits import LOOSER_BUDGET, Limits
 from scheduler.engine.settings import HOOKS_AT, PluginSettings, Point, ProfileSettings, has_hook
 from scheduler.engine.timing import Timed, Timers
 from scheduler.engine.wrapping import Wrappers
 from scheduler.model.errors import BerthError
-from scheduler.sdk import ITSELF, NODES, PODS, Handle, Plugin, WakeUp
+from scheduler.sdk import DISRUPTION_BUDGETS, ITSELF, NODES, PODS, Handle, Plugin, WakeUp
 
 ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
 
@@ -43,11 +44,13 @@ class Profile:
         handle: Handle,
         shared: Shared,
         timers: Timers,
+        limits: Limits,
     ) -> None:
         self._settings = settings
         self._timers = timers
         self.name = settings.name
         self.handle = handle
+        self.limits = limits
         self.percentage_of_nodes_to_score = settings.percentage_of_nodes_to_score
         own = {name: build_plugin(each, handle) for name, each in settings.plugins.items()}
         self.plugins = {**shared.transformers, **own}
@@ -58,6 +61,14 @@ class Profile:
         unwrapped = {name for name in self.plugins if not self._wrappers.touch_filter_of(name)}
         self.node_local = {name for name in unwrapped if self.plugins[name].node_local}
         self.wake_ups = {name: _wake_ups(plugin) for name, plugin in self.plugins.items()}
+        self.budget_watchers = {
+            name
+            for name, each in self.plugins.items()
+            if DISRUPTION_BUDGETS in each.kinds(each.args)
+        }
+        """The plugins that can look for victims."""
+        for name in self.budget_watchers if limits.within_budgets else ():
+            self.wake_ups[name] = (*self.wake_ups[name], LOOSER_BUDGET)
 
         self.pre_enqueue = self._hooks("pre_enqueue")
         (self.queue_sort,) = self._hooks("queue_sort")

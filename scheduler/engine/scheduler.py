@@ -23,6 +23,8 @@ from scheduler.engine.objects import ObjectTransformers
 from scheduler.engine.outcomes import Outcomes
 from scheduler.engine.ports import ExtenderTransport, Sink, Writer
 from scheduler.engine.preemption.evictor import Evictor
+from scheduler.engine.preemption.guard import Guard
+from scheduler.engine.preemption.limits import Limits
 from scheduler.engine.profile import Profile, Shared, build_plugin
 from scheduler.engine.queue_policy import PluginPolicy
 from scheduler.engine.races import Races
@@ -30,6 +32,7 @@ from scheduler.engine.reconciler import Reconciler
 from scheduler.engine.room import RealRoom
 from scheduler.engine.scheduling import SchedulingCycles
 from scheduler.engine.settings import Settings
+from scheduler.engine.uncounted import TallyLog
 from scheduler.queue.nominations import Nominations
 from scheduler.queue.queue import Queue
 from scheduler.sdk import NODES, PODS, Decision, Kind, Object, Plugin, PluginError, Pod
@@ -73,11 +76,20 @@ class Scheduler(Sink):
         self._outcomes: Outcomes = Outcomes(self.queue, writer, self.metrics, clock)
         self.bindings = BindingCycles(self.cache, self.queue, self.inbox, writer, self._outcomes)
         self.evictor = Evictor(self.queue, self.bindings, self.inbox, writer, clock)
+        self.guard = Guard(self.cache, self.queue, self.bindings, self.inbox)
+        self.eviction_limits = {name: Limits() for name in names}
         self.objects = ObjectTransformers()
         room = RealRoom(self.cache, self.objects)
         committer = Committer(self.cache, room, self.queue, self.bindings, self._outcomes)
         self.cycles = SchedulingCycles(
-            self.cache, self.queue, self.profiles, self.deciders, committer, self._outcomes, clock
+            self.cache,
+            self.queue,
+            self.profiles,
+            self.deciders,
+            committer,
+            self._outcomes,
+            self.guard,
+            clock,
         )
         self._races = Races(self.cache, room, self.bindings, self.profiles, self.metrics)
         self._intake = Intake(
@@ -88,6 +100,7 @@ class Scheduler(Sink):
             self.objects,
             self._races,
             self.metrics.timers(""),
+            TallyLog(self.cache, settings.plugins),
         )
         self._owner: asyncio.Task[Any] | None = None
         self._is_open = False
@@ -108,7 +121,8 @@ class Scheduler(Sink):
         for each in settings.profiles:
             handle = ProfileHandle(each.name, self)
             timers = self.metrics.timers(each.name)
-            profile = self.profiles[each.name] = Profile(each, handle, shared, timers)
+            limits = self.eviction_limits[each.name]
+            profile = self.profiles[each.name] = Profile(each, handle, shared, timers, limits)
             self.deciders[each.name] = Decider(
                 profile, self.queue.nominations, self.cache.nominated, self.objects, self.chance
             )
@@ -159,8 +173,15 @@ class Scheduler(Sink):
             if not (self.queue.get(pod.uid) or self.cache.pod(pod.uid)):
                 self.objects.forget_pod(pod.uid)
 
+    @property
+    def is_called_by_owner(self) -> bool:
+        try:
+            return asyncio.current_task() is self._owner
+        except RuntimeError:  # no event loop runs in this thread
+            return False
+
     def require_owner(self, call: str) -> None:
-        if asyncio.current_task() is not self._owner:
+        if not self.is_called_by_owner:
             raise PluginError(f"`{call}` works only in a hook of the scheduling cycle")
 
     # The owner

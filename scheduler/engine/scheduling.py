@@ -11,6 +11,7 @@ from scheduler.engine.decide import Decider
 from scheduler.engine.outcomes import Outcomes
 from scheduler.engine.plan import Plan
 from scheduler.engine.post_filter import post_filter
+from scheduler.engine.preemption.guard import Guard
 from scheduler.engine.profile import Profile
 from scheduler.queue.entry import Entry, State
 from scheduler.queue.queue import Queue
@@ -30,6 +31,7 @@ class SchedulingCycles:
         deciders: Mapping[str, Decider],
         committer: Committer,
         outcomes: Outcomes,
+        guard: Guard,
         clock: Clock,
     ) -> None:
         self._cache = cache
@@ -37,6 +39,7 @@ class SchedulingCycles:
         self._profiles = profiles
         self._deciders = deciders
         self._outcomes = outcomes
+        self._guard = guard
         self._clock = clock
         self.committer = committer
         self.plan: Plan | None = None
@@ -72,6 +75,7 @@ class SchedulingCycles:
         decision = await self._deciders[attempt.profile.name].decide(attempt.entry.pod, self._cache)
         nominated: str | None = ""
         if decision.failure and not decision.failure.is_error and decision.verdicts:
+            self._guard.note(decision.cycle)
             nominated = await post_filter(attempt.profile, decision)
         if decision.failure:
             attempt.note(decision)

@@ -115,7 +115,19 @@ class Handle(Protocol):
         """
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
-        """Evicts the victims in the background, and ends lesser pods' nominations to the node."""
+        """Evicts the victims in the background, and ends lesser pods' nominations to the node.
+
+        If the preemptor is not queued, or a `judge_victim` hook or the profile's limits protect any
+        victim, none is evicted and `Eviction.error` says why.
+        """
+
+    def limit_evictions(
+        self, *, within_budgets: bool = False, spare_other_schedulers: bool = False
+    ) -> None:
+        """In a plugin's `__init__`: binds every eviction in the profile, whoever asks for it.
+
+        No call lifts another's limit. For `within_budgets`, watch `DISRUPTION_BUDGETS`.
+        """
 
     # Stand-ins
 

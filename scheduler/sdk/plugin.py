@@ -116,7 +116,10 @@ class Plugin:
         raise NotImplementedError
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | int | None:
-        """Forbids evicting `victim` for this pod, or gives a cost that outweighs priorities."""
+        """Forbids evicting `victim` for this pod, or gives a cost that outweighs priorities.
+
+        `cycle.view` lacks the victims chosen before it, but for those it shows as terminating.
+        """
         raise NotImplementedError
 
     # Scoring

@@ -33,4 +33,4 @@ class Eviction:
 
     preemption: Preemption
     error: str = ""
-    """Set if a victim could not be evicted. The preemptor is then retried."""
+    """Set if it was refused, or a victim could not be evicted. The preemptor is then retried."""

@@ -18,7 +18,10 @@ class Summary(Protocol):
     kinds: ClassVar[tuple[Kind[Any], ...]]
 
     def update(self, old: Any, new: Any) -> None:
-        """Hears of each change to an object of `kinds`. None stands for its absence."""
+        """Hears of each change to an object of `kinds`. None stands for its absence.
+
+        If it raises, its next news of that object has the last version that it took as `old`.
+        """
 
 
 S = TypeVar("S", bound=Summary)
@@ -50,7 +53,10 @@ class View(Protocol):
         """The objects of a watched kind: all, or those that `Kind.index` filed under a heading."""
 
     def summary(self, summary: type[S]) -> S:
-        """The one instance that all views share. It is made on first use and kept up to date."""
+        """The one instance that all views share. It is made on first use and kept up to date.
+
+        After a fault in `update` it is made anew, and that raises while the object is still there.
+        """
 
     def overlay(self) -> "Overlay":
         """A changeable copy that costs only what is changed. It lasts until this view changes."""

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from scheduler.cache.cache import Cache
+from scheduler.cache.ledger import UNCOUNTED
 from scheduler.sdk import LabelSelector, Node, PluginError, Pod, PodQuery, Tally
 
 POD = Pod(name="p", uid="p", node_name="a").replace(requests={"cpu": 1})
@@ -64,12 +65,14 @@ def test_claims_count_until_the_pod_is_seen_bound():
 
 
 @pytest.mark.parametrize("count", [lambda pod: 1 / 0, lambda pod: {"k": "1"}, lambda pod: [1]])
-def test_a_broken_tally_does_not_stop_the_pod_from_counting(count, caplog):
-    cache = cache_of("a", tallies=[Tally(count)])
+def test_a_broken_tally_is_noted_and_does_not_stop_the_others(count):
+    broken = Tally(count)
+    cache = cache_of("a", tallies=[broken])
     cache.put_pod(POD)
     assert cache.free("a", "cpu") == 3
-    assert "pod p is left out of the tally" in caplog.text
+    assert cache.tally(UNCOUNTED, broken) == {"a": 1}
     cache.remove_pod(POD.uid)
+    assert not cache.keys(UNCOUNTED)
     assert cache.free("a", "cpu") == 4
 
 

@@ -1,7 +1,7 @@
 """Which would-be victims a disruption budget protects."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from scheduler.sdk import DISRUPTION_BUDGETS, LabelSelector, Pod, View
 
@@ -9,16 +9,17 @@ from scheduler.sdk import DISRUPTION_BUDGETS, LabelSelector, Pod, View
 class Budgets:
     """Upstream overlooks unlabelled pods and empty selectors, unlike the API and `strict`."""
 
-    def __init__(self, view: View, *, strict: bool, evicted: Iterable[Pod]) -> None:
+    def __init__(self, view: View, *, strict: bool, evicted: Collection[Pod]) -> None:
         self._view = view
         self._strict = strict
+        self._evicted = {pod.uid for pod in evicted}
         self._drawn = Counter(name for pod in evicted for name, _ in self._covering(pod))
 
     def overdrawn_by(self, pods: Iterable[Pod]) -> set[str]:
         """The UIDs of the pods that, evicted in this order, would overdraw a budget."""
         drawn = Counter[str]()
         protected = set()
-        for pod in pods:
+        for pod in (pod for pod in pods if pod.uid not in self._evicted):
             budgets = dict(self._covering(pod))
             if self._strict and len(budgets) > 1:  # the Eviction API refuses such a pod
                 protected.add(pod.uid)

@@ -33,8 +33,6 @@ class Evictor:
 
     def start(self, preemptor: Pod, eviction: Eviction) -> None:
         """On the owner, after the news that came during the attempt."""
-        if self._queue.get(preemptor.uid) is None:
-            return
         for outranked in self._queue.nominations.on(eviction.preemption.node_name):
             if outranked.priority < preemptor.priority:
                 self._queue.nominate(outranked, "")
@@ -66,8 +64,8 @@ class Evictor:
                     "PATCH", f"{path}/status", mark, content_type=STRATEGIC_MERGE_PATCH
                 )
                 await self._writer.request("DELETE", path, options)
-        except ApiError as error:
-            if not _is_gone(error):
+        except Exception as error:
+            if not (isinstance(error, ApiError) and _is_gone(error)):
                 eviction.error = f"could not evict pod {victim}: {error}"
                 log.warning("for pod %s, %s", preemptor, eviction.error)
                 self._inbox.post(self._queue.activate, preemptor.uid)

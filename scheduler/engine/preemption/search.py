@@ -2,13 +2,14 @@
 
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from scheduler.engine.clock import Clock
 from scheduler.engine.filtering import Filtering, layer, mask_of
 from scheduler.engine.preemption.budgets import Budgets
+from scheduler.engine.preemption.judge import Judge
 from scheduler.engine.preemption.shortlist import NO_VICTIMS, most_promising_first, shortlist
 from scheduler.engine.profile import Profile
 from scheduler.explain import messages
@@ -18,6 +19,7 @@ from scheduler.sdk.decision import Verdicts
 _FIRST_BATCH: Final = 8
 _LARGEST_BATCH: Final = 64
 _OVER_BUDGET: Final = "Eviction would break a disruption budget"
+_VETOED: Final = "A plugin forbids evicting all the victims needed"
 _REFUSED_BY_EXTENDERS: Final = "the extenders accept no node on which evictions would make room"
 
 
@@ -31,7 +33,7 @@ class _Trial:
     """In the order in which they are offered a reprieve."""
     protected: set[str]
     costs: dict[str, int]
-    """Of the suspects on which a plugin put one."""
+    """What each suspect would cost as the only victim."""
     victims: list[Pod] = field(default_factory=list)
 
 
@@ -43,10 +45,16 @@ class Search:
         cycle: Cycle,
         clock: Clock,
         within_budgets: bool,
-        review: Callable[[Sequence[Preemption]], Awaitable[Sequence[Preemption]]] | None = None,
-        besides: Sequence[Pod] = (),
+        review: Callable[[Sequence[Preemption]], Awaitable[Sequence[Preemption]]] | None,
+        besides: Sequence[Pod],
+        leaving: Mapping[str, Pod],
     ) -> None:
-        self._budgets = Budgets(cycle.view, strict=within_budgets, evicted=besides)
+        """`besides` are the plan's earlier victims, and `leaving` those of earlier evictions."""
+        self.gone = {**leaving, **{pod.uid: pod for pod in besides}}
+        self._judge = Judge(profile, cycle, self.gone)
+        # Where budgets only rank the options, they are read as upstream reads them.
+        evicted = self.gone.values() if within_budgets else besides
+        self._budgets = Budgets(cycle.view, strict=within_budgets, evicted=evicted)
         self._review = review
         self._profile = profile
         self._filtering = filtering
@@ -82,14 +90,17 @@ class Search:
             await self._clock.breathe()
         if options and self._review:
             reviewed = await self._review(options[:wanted])
-            options = sorted(filter(self._is_allowed, reviewed), key=self._harm)
+            options = sorted(filter(None, map(self._judged_again, reviewed)), key=self._harm)
             return VictimSearch(options, "" if options else _REFUSED_BY_EXTENDERS)
         why_none = "" if options else messages.no_node_fits(len(self._names), +self._reasons)
         return VictimSearch(options, why_none)
 
-    def _is_allowed(self, option: Preemption) -> bool:
-        """An extender may name other victims, but none that a plugin protects."""
-        return all(self._judge(self._cycle, victim) is not None for victim in option.victims)
+    def _judged_again(self, option: Preemption) -> Preemption | None:
+        """An extender may name other victims, but none that a plugin or a budget protects."""
+        cost, vetoes = self._judge.together(option.victims)
+        if vetoes or (self._within_budgets and self._budgets.overdrawn_by(option.victims)):
+            return None
+        return replace(option, cost=cost)
 
     def _settles_it(self, options: Sequence[Preemption], wanted: int, floor: int) -> bool:
         broken_budgets, cost, top_priority, *_ = self._harm(options[0])
@@ -110,7 +121,16 @@ class Search:
         return -pod.priority, pod.start_time or self._now
 
     def _try(self, rows: Sequence[int]) -> Iterator[Preemption]:
-        trials = [trial for row in rows if (trial := self._prepare(row))]
+        """A node whose victims cannot all go gets a second try, with suspects that can."""
+        vetoed: list[_Trial] = []
+        yield from self._options([t for row in rows if (t := self._prepare(row))], vetoed)
+        if vetoed:
+            reasons = self._reasons.copy()
+            options = list(self._options([self._narrowed(trial) for trial in vetoed], []))
+            self._reasons = reasons + Counter({_VETOED: len(vetoed) - len(options)})
+            yield from options
+
+    def _options(self, trials: Sequence[_Trial], vetoed: list[_Trial]) -> Iterator[Preemption]:
         # Nodes that cannot sway each other share one overlay and each pass of the filters.
         groups = [trials] if self._filtering.is_node_local else [[trial] for trial in trials]
         for trial in (trial for group in groups if group for trial in self._dry_run(group)):
@@ -118,45 +138,36 @@ class Search:
             if not trial.victims or (broken and self._within_budgets):
                 self._reasons[_OVER_BUDGET if broken else NO_VICTIMS] += 1
                 continue
-            cost = self._joint_cost(trial)
+            cost = trial.costs[trial.victims[0].uid]
+            if len(trial.victims) > 1:
+                cost, vetoes = self._judge.together(trial.victims)
+                if vetoes:
+                    vetoed.append(trial)
+                    continue
             victims = sorted(trial.victims, key=self._importance)
             yield Preemption(trial.node_name, victims, broken, cost, self._within_budgets)
 
     def _prepare(self, row: int) -> _Trial | None:
         view, name = self._cycle.view, self._names[row]
         lower = [pod for pod in view.pods_on(name) if pod.priority < self._cycle.pod.priority]
-        judged = [(pod, self._judge(self._cycle, pod)) for pod in lower if not pod.stand_in_of]
-        costs = {pod.uid: sum(said) for pod, said in judged if said}
-        suspects = sorted((pod for pod, said in judged if said is not None), key=self._importance)
+        verdicts = {pod.uid: self._judge.alone(pod) for pod in lower}
+        costs = {uid: cost for uid, cost in verdicts.items() if not isinstance(cost, Rejected)}
+        suspects = sorted((pod for pod in lower if pod.uid in costs), key=self._importance)
         if not suspects:
             self._reasons[NO_VICTIMS] += 1
             return None
         protected = self._budgets.overdrawn_by(suspects)
-        suspects.sort(key=lambda pod: (pod.uid not in protected, -costs.get(pod.uid, 0)))
+        suspects.sort(key=lambda pod: (pod.uid not in protected, -costs[pod.uid]))
         return _Trial(row, name, suspects, protected, costs)
 
-    def _judge(self, cycle: Cycle, pod: Pod) -> list[int] | None:
-        """The costs that plugins put on it. None for a pod that must not be evicted."""
-        costs = []
-        for hook in self._profile.judge_victim:
-            verdict = hook(cycle, pod)
-            if isinstance(verdict, Rejected):
-                return None
-            if verdict is not None:
-                costs.append(verdict)
-        return costs
-
-    def _joint_cost(self, trial: _Trial) -> int:
-        """Each is judged with the ones before it gone: a gang may spare one member but not two."""
-        costly = [victim for victim in trial.victims if victim.uid in trial.costs]
-        if len(costly) < 2:
-            return sum(trial.costs[victim.uid] for victim in costly)
-        total, overlay = 0, self._cycle.view.overlay()
-        for victim in costly:
-            said = self._judge(self._cycle.seeing(overlay), victim)
-            total += trial.costs[victim.uid] if said is None else sum(said)
-            overlay.remove_pod(victim)
-        return total
+    def _narrowed(self, trial: _Trial) -> _Trial:
+        """The trial with only suspects that can all go: its victims first, the cheapest first."""
+        needed = {victim.uid for victim in trial.victims}
+        victims_last = sorted(trial.suspects, key=lambda pod: pod.uid in needed)
+        vetoes = self._judge.together(reversed(victims_last)).vetoes
+        suspects = [pod for pod in trial.suspects if pod.uid not in vetoes]
+        protected = self._budgets.overdrawn_by(sorted(suspects, key=self._importance))
+        return replace(trial, suspects=suspects, protected=protected, victims=[])
 
     def _dry_run(self, trials: Sequence[_Trial]) -> Sequence[_Trial]:
         """Takes all suspects off, then puts back each one with which the pod still fits."""

@@ -18,6 +18,7 @@ class CoschedulingArgs(Args, frozen=True):
     max_hold_seconds: _Seconds = 3600
     enable_preemption: bool = True
     never_break_budgets: bool = False
+    spare_other_schedulers_pods: bool = False
 
     # Accepted, and without effect.
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10

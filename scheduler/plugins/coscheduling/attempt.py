@@ -147,7 +147,7 @@ class Attempt:
             gang_id: [pod.replace(priority=self._priority) for pod in pods]
             for gang_id, pods in self._members.items()
         }
-        evicting = Evicting(handle, self.drafter, self._priority, self._args.never_break_budgets)
+        evicting = Evicting(handle, self.drafter, self._priority)
         draft = await self.drafter.draft(self._quorum.parts, members, afterwards, evicting)
         if isinstance(draft, Shortfall) or self._gap(draft.view, draft):
             return False

@@ -31,7 +31,6 @@ from scheduler.sdk import (
     NODES,
     PODS,
     SKIP,
-    Change,
     ClusterEvent,
     Code,
     Cycle,
@@ -81,6 +80,10 @@ class Coscheduling(Plugin):
 
     def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
         super().__init__(args, handle)
+        handle.limit_evictions(
+            within_budgets=args.never_break_budgets,
+            spare_other_schedulers=args.spare_other_schedulers_pods,
+        )
         shared = handle.cluster.summary(_Shared)
         self._is_first = shared.parts is None
         if shared.parts is None:
@@ -107,8 +110,6 @@ class Coscheduling(Plugin):
     def wake_ups(self) -> Iterable[WakeUp]:
         """A member for which no node was found also wakes as the filters that it failed say."""
         yield WakeUp(ITSELF)
-        if self.args.never_break_budgets:
-            yield WakeUp(DISRUPTION_BUDGETS, Change.UPDATED | Change.DELETED, self._may_now_evict)
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
         gang = self._gang(cycle.pod)
@@ -210,11 +211,6 @@ class Coscheduling(Plugin):
     def gang(self, namespace: str, name: str) -> dict[str, Any] | None:
         gang = self._keeper.gangs.get(f"{namespace}/{name}")
         return describe(gang, self._keeper) if gang else None
-
-    def _may_now_evict(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
-        old, new = event.old, event.new
-        is_no_looser = old and new and old.spec == new.spec and not new.status.disruptions_allowed
-        return not is_no_looser and self._gang(pod) is not None
 
     def _gang(self, pod: Pod) -> Gang | None:
         gang = self._keeper.gangs.get(gang_of(pod))

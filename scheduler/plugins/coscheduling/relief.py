@@ -38,11 +38,10 @@ def leaving(view: View, now: float) -> Iterator[Pod]:
 class Evicting(Relief):
     domains_compared = 4
 
-    def __init__(self, handle: Handle, drafter: Drafter, priority: int, budgets: bool) -> None:
+    def __init__(self, handle: Handle, drafter: Drafter, priority: int) -> None:
         self._handle = handle
         self._drafter = drafter
         self._priority = priority
-        self._within_budgets = budgets
 
     def room(self, nodes: Nodes, resource: str) -> Amounts:
         return nodes.free(resource) + nodes.evictable(resource, self._priority)
@@ -55,7 +54,6 @@ class Evicting(Relief):
         search = await self._handle.find_victims(
             failed,
             enough=lambda nodes: max(nodes // 10, 100),
-            within_budgets=self._within_budgets,
             besides=[victim for _, option in draft.evictions for victim in option.victims],
         )
         for option in search.options[:_MOST_MISSES]:

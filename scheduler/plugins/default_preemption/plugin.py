@@ -1,7 +1,7 @@
 """When to preempt. How to choose and evict victims is the handle's business."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Final
+from typing import Annotated, Final
 
 from msgspec import Meta
 
@@ -9,8 +9,6 @@ from scheduler.plugins.default_preemption.history import History, Past
 from scheduler.sdk import (
     DISRUPTION_BUDGETS,
     Args,
-    Change,
-    ClusterEvent,
     Cycle,
     Decision,
     Eviction,
@@ -51,6 +49,10 @@ class DefaultPreemption(Plugin):
     def __init__(self, args: DefaultPreemptionArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._history = History()
+        handle.limit_evictions(
+            within_budgets=args.never_break_budgets,
+            spare_other_schedulers=args.spare_other_schedulers_pods,
+        )
 
     async def post_filter(self, cycle: Cycle, decision: Decision) -> Nomination | Rejected:
         if cycle.pod.preemption_policy == "Never":
@@ -65,19 +67,12 @@ class DefaultPreemption(Plugin):
             return Nomination(None, f"preemption: {past.why_paused}")
         return await self._preempt(cycle, decision, past)
 
-    def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | None:
-        if self.args.spare_other_schedulers_pods and not self.handle.schedules(victim):
-            return Rejected("it belongs to another scheduler")
-        return None
-
     def wake_ups(self) -> Iterable[WakeUp]:
-        if self.args.never_break_budgets:
-            yield WakeUp(DISRUPTION_BUDGETS, Change.UPDATED | Change.DELETED, _allows_more)
+        """None of its own. Where budgets bind, the engine adds their changes."""
+        return ()
 
     async def _preempt(self, cycle: Cycle, decision: Decision, past: Past) -> Nomination:
-        search = await self.handle.find_victims(
-            decision, enough=self._enough_candidates, within_budgets=self.args.never_break_budgets
-        )
+        search = await self.handle.find_victims(decision, enough=self._enough_candidates)
         if not search.options:
             return Nomination(None, f"preemption: {search.why_none}")
         best = search.options[0]
@@ -145,10 +140,3 @@ class DefaultPreemption(Plugin):
     def _look_again(self, pod: Pod, at: float) -> None:
         """No event marks the passing of time."""
         self.handle.activate([pod], after=at - self.handle.now() + 0.1)
-
-
-def _allows_more(pod: Pod, event: ClusterEvent[Any]) -> bool:
-    old, new = event.old, event.new
-    return not (old and new and old.spec == new.spec) or bool(
-        new.status.disruptions_allowed > old.status.disruptions_allowed
-    )

@@ -1,0 +1,61 @@
+"""Whether the profile's limits and its plugins let pods be evicted, and at what cost."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Final, NamedTuple
+
+from scheduler.cache.deferred import Deferred
+from scheduler.engine.filtering import layer
+from scheduler.engine.profile import Profile
+from scheduler.sdk import Cycle, Pod, Rejected
+
+_STAND_IN: Final = Rejected("it is a stand-in, which only its plugin can release")
+_FOREIGN: Final = Rejected("it belongs to another scheduler")
+
+
+class Ruling(NamedTuple):
+    cost: int
+    vetoes: Mapping[str, Rejected]
+    """By the victim's UID."""
+
+
+class Judge:
+    """Judges victims for one preemptor, on a view that lacks the victims chosen earlier."""
+
+    def __init__(self, profile: Profile, cycle: Cycle, gone: Collection[str]) -> None:
+        """`gone` has the UIDs of those victims."""
+        self._profile = profile
+        self._gone = gone
+        self._view = Deferred(layer(cycle), gone)
+        self._before, self._after = cycle, cycle.seeing(self._view)
+
+    def alone(self, victim: Pod) -> int | Rejected:
+        """The cost of evicting this pod, or the veto."""
+        profile = self._profile
+        if victim.stand_in_of:
+            return _STAND_IN
+        if profile.limits.spare_other_schedulers and not profile.handle.schedules(victim):
+            return _FOREIGN
+        # A hook expects to find its victim in the view.
+        cycle, cost = self._before if victim.uid in self._gone else self._after, 0
+        for hook in profile.judge_victim:
+            verdict = hook(cycle, victim)
+            if isinstance(verdict, Rejected):
+                return verdict
+            cost += verdict or 0
+        return cost
+
+    def together(self, victims: Iterable[Pod]) -> Ruling:
+        """Judges each with those before it gone: a team may spare one pod but not two."""
+        cost, vetoes, taken_off = 0, {}, []
+        for victim in victims:
+            verdict = self.alone(victim)
+            if isinstance(verdict, Rejected):
+                vetoes[victim.uid] = verdict
+                continue
+            cost += verdict
+            if victim.uid not in self._gone:
+                self._view.take_off(victim.uid)
+                taken_off.append(victim.uid)
+        for uid in taken_off:
+            self._view.put_back(uid)
+        return Ruling(cost, vetoes)

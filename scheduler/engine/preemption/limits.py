@@ -1,0 +1,25 @@
+"""What no eviction in a profile may do, whichever plugin asks for it."""
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+from scheduler.sdk import DISRUPTION_BUDGETS, Change, ClusterEvent, Pod, WakeUp
+
+
+@dataclass(slots=True)
+class Limits:
+    """Plugins tighten these with `Handle.limit_evictions` while their profile is built."""
+
+    within_budgets: bool = False
+    spare_other_schedulers: bool = False
+
+
+def _allows_more(pod: Pod, event: ClusterEvent[Any]) -> bool:
+    old, new = event.old, event.new
+    return not (old and new and old.spec == new.spec) or bool(
+        new.status.disruptions_allowed > old.status.disruptions_allowed
+    )
+
+
+LOOSER_BUDGET: Final = WakeUp(DISRUPTION_BUDGETS, Change.UPDATED | Change.DELETED, _allows_more)
+"""Retries a preemptor that a binding budget may have held back."""
