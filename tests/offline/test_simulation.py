@@ -167,6 +167,14 @@ def test_a_reservation_keeps_its_room_for_its_owner_and_does_not_expire_meanwhil
     ]
 
 
+def test_a_reservation_whose_room_is_taken_gets_a_note():
+    status = {"phase": "Available", "nodeName": "a", "allocatable": {"cpu": "3"}}
+    held = merged(reservation("held", 3), status=status)
+    assert simulated(node("a"), held, pod("p", cpu=2, nodeName="a")).notes == [
+        "Reservation held is not ready: pod default/p took its room on node a: it lacks 1 cpu"
+    ]
+
+
 def test_a_gang_is_placed_whole_or_not_at_all_beside_a_new_reservation():
     small = [gangs.group("small", 2), *gangs.members("small", 2, cpu=3)]
     large = [gangs.group("large", 3), *gangs.members("large", 3, cpu=3)]

@@ -10,13 +10,17 @@ from tests.support.history import left_by, name_of, pods_on
 def free_room(nodes, pods, reservations):
     """By node and resource. It may be less than nothing."""
     free = {name_of(node): left_by(pods_on(name_of(node), pods), node) for node in nodes}
-    for each in filter(is_available, reservations):
+    for each in filter(holds_room, reservations):
         free[each["status"]["nodeName"]].subtract(+unused(each, pods))
     return free
 
 
 def has_room(free, pod):
     return free >= amounts.requests(pod)
+
+
+def holds_room(reservation):
+    return reservation.get("status", {}).get("phase") in ("Available", "Waiting")
 
 
 def is_available(reservation):

@@ -43,9 +43,10 @@ class Outcomes:
     def unplaced_reservations(self) -> Iterator[str]:
         for key, manifest in self._store.objects.items():
             status = manifest.get("status", {})
-            if key.kind == "Reservation" and status.get("phase") == "Pending":
+            if key.kind == "Reservation" and status.get("phase") in ("Pending", "Waiting"):
                 why = " ".join(each.get("message", "") for each in status.get("conditions", ()))
-                yield f"Reservation {key.name} holds no room: {brief(why)}"
+                state = "holds no room" if status["phase"] == "Pending" else "is not ready"
+                yield f"Reservation {key.name} {state}: {brief(why.strip())}"
 
     def _why_pending(self, pod: Manifest) -> str:
         if message := self._writer.messages.get(pod["metadata"]["uid"]):
