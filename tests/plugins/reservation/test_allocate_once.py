@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from scheduler.offline.store import Key
+from scheduler.offline.writer import MemoryWriter
 from scheduler.sandbox.manifests import node
 from scheduler.sdk import Plugin, Rejected
 from scheduler.sdk.testing import Cluster
@@ -49,6 +51,17 @@ def test_it_stays_used_when_its_owner_goes_before_succeeded_is_written(no_succes
         cluster.advance(10)
         assert (status(cluster)["phase"], listed(cluster)) == ("Succeeded", ["owner"])
         assert (cluster.node_of("second"), home(cluster, "second")) == ("a", None)
+
+
+def test_it_is_used_though_the_watch_never_shows_its_owner_bound(monkeypatch):
+    async def bind_and_vanish(self, pod, node_name, annotations):
+        self._store.delete(Key.of(owner()))
+        await asyncio.sleep(1)
+
+    monkeypatch.setattr(MemoryWriter, "bind", bind_and_vanish)
+    with Cluster(node("a"), reservation(cpu=4), owner(cpu=1, affinity={})) as cluster:
+        cluster.advance(10)
+        assert (status(cluster)["phase"], listed(cluster)) == ("Succeeded", ["owner"])
 
 
 def test_no_owner_is_bound_until_the_mark_is_written(faults):
