@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -44,3 +45,8 @@ class _Berth(click.Group):
 @click.version_option(package_name="berth-scheduler", prog_name="berth")
 def main() -> None:
     """A secondary scheduler for Kubernetes, with plugins in Python."""
+    # A container's user may have no passwd entry, and libraries look for its home when imported.
+    try:
+        Path.home()
+    except RuntimeError:
+        os.environ["HOME"] = "/"

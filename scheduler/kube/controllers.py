@@ -5,6 +5,7 @@ import importlib
 import logging
 import time
 from collections.abc import Callable, Sequence
+from http import HTTPStatus
 from typing import Any, Final
 
 from prometheus_client import CollectorRegistry, Counter
@@ -12,6 +13,7 @@ from prometheus_client import CollectorRegistry, Counter
 from scheduler.engine.attachments import Controller
 from scheduler.kube.client import Client
 from scheduler.kube.retry import Backoff, one_line
+from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
 
 log = logging.getLogger(__name__)
@@ -47,12 +49,18 @@ class ControllerHost:
             try:
                 await self._run_until_the_kinds_change()
             except Exception as error:
-                self._restarts.inc()
-                cause = one_line(str(error) or type(error).__name__)
-                log.warning("plugins' controllers stopped, and will start again: %s", cause)
+                self._report(error)
                 if time.monotonic() - started > STEADY_AFTER:
                     backoff.reset()
                 await backoff.wait()
+
+    def _report(self, error: Exception) -> None:
+        if isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND:
+            log.info("plugins' controllers will start again, since a definition was deleted")
+            return
+        self._restarts.inc()
+        cause = one_line(str(error) or type(error).__name__)
+        log.warning("plugins' controllers stopped, and will start again: %s", cause)
 
     async def _run_until_the_kinds_change(self) -> None:
         if not (wanted := self._wanted()):

@@ -1,5 +1,8 @@
 """A plugin with a custom resource of its own, against the real API server and the real kopf."""
 
+import gc
+import logging
+import math
 import threading
 from contextlib import suppress
 
@@ -19,11 +22,12 @@ from scheduler.sdk import (
     decoder_for,
 )
 from tests.support.kubectl import condition, events, node_of
-from tests.support.proxy import Answer, Proxy
+from tests.support.proxy import Answer, Hold, Proxy
 from tests.support.waiting import eventually
 
 PASSES = Kind("example.com/v1", "Pass", "passes", decoder_for(Object), optional=True)
 DEFINITION = definition("example.com/v1", "Pass", plural="passes", status=True)
+DOOMS = Kind("example.org/v1", "Doom", "dooms", decoder_for(Object), optional=True)
 
 
 class Passes(Plugin):
@@ -54,6 +58,14 @@ class Passes(Plugin):
         path = f"{PASSES.path(*key)}/status"
         await self.handle.request("PATCH", path, stamp, content_type=MERGE_PATCH)
         self.handle.record_event(PASSES, Object(namespace=key[0], name=key[1]), "Stamped", "done")
+
+
+class Dooms(Plugin):
+    watches = (DOOMS,)
+
+    @controller(DOOMS)
+    def changed(self, **_):
+        pass
 
 
 @pytest.fixture(autouse=True)
@@ -109,9 +121,9 @@ async def test_a_definition_may_come_late_go_and_come_again(cluster, start_daemo
         await eventually(lambda: all(t.name != "kopf" for t in threading.enumerate()), "kopf's end")
 
 
-def is_gone(cluster):
+def is_gone(cluster, path=None):
     with suppress(ApiError):
-        return not cluster.api.get(cluster.api.path(DEFINITION))
+        return not cluster.api.get(path or cluster.api.path(DEFINITION))
     return True
 
 
@@ -139,3 +151,32 @@ async def test_controllers_are_started_again(
     )
     new_pass(cluster, "after")
     await stamped(cluster, "after")
+
+
+async def test_a_definition_that_goes_before_berth_hears_of_it_is_no_failure(
+    cluster, proxy, start_daemon, caplog, monkeypatch
+):
+    """One of kopf's watchers meets the 404 while another one awaits the server's reply."""
+    monkeypatch.setattr(informer, "WATCH_SECONDS", (100, 100))  # to tell its watches from kopf's
+    kopfs = r"\?.*watch=true.*timeoutSeconds=90\b"
+    doomed = definition("example.org/v1", "Doom")
+    cluster.api.create_all([doomed, DEFINITION])
+    slow_reply = proxy.inject(Hold(), "passes" + kopfs)
+    late_watch = proxy.inject(Hold(), "dooms" + kopfs)
+    scheduler = await start_daemon(proxy.kubeconfig, plugins=[Passes, Dooms])
+    await eventually(lambda: len(proxy.seen(kopfs)) == 2, "kopf's watches")
+    [first_run] = [each for each in threading.enumerate() if each.name == "kopf"]
+
+    discovery = proxy.inject(Hold(), "/apis/example.org/v1$", times=math.inf)
+    cluster.api.delete(cluster.api.path(doomed))
+    await eventually(lambda: is_gone(cluster, DOOMS.path()), "the definition to go")
+    late_watch.release()
+    await eventually(lambda: not first_run.is_alive(), "kopf's end")
+    slow_reply.release()
+    discovery.release()
+    new_pass(cluster, "after")
+    await stamped(cluster, "after")
+
+    gc.collect()  # asyncio reports a task's error when it frees the task
+    assert [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING] == []
+    assert scheduler.metrics._registry.get_sample_value("berth_controller_restarts_total") == 0
