@@ -44,15 +44,16 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 ---
 # Source: berth/templates/configmap.yaml
+# A copy for `berth explain`. No pod reads it: each carries its own files.
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: berth
-  namespace: "berth-system"
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+  name: berth-explain
+  namespace: berth-system
 data:
   berth.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
@@ -274,7 +275,6 @@ spec:
         app.kubernetes.io/name: berth
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/files: c6443c8a098401ecc78307af84b36518f5c7f36f28246093afe9056cce665d4f
         prometheus.io/path: /metrics
         prometheus.io/port: "10251"
         prometheus.io/scrape: "true"
@@ -307,16 +307,72 @@ spec:
           topologyKey: topology.kubernetes.io/zone
           whenUnsatisfiable: ScheduleAnyway
       securityContext:
-        fsGroup: 65532
-        runAsGroup: 65532
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      initContainers:
+        - name: files
+          image: "berth:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 500m
+              memory: 512Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          command:
+            - python
+            - -c
+            - |
+              import os, pathlib, sys
+              files = {}
+              for variable, piece in sorted(os.environb.items()):
+                  if variable.startswith(b"file."):
+                      files.setdefault(variable.decode().split(".", 2)[2], []).append(piece)
+              for name, pieces in files.items():
+                  pathlib.Path(sys.argv[1], name).write_bytes(b"".join(pieces))
+            - /etc/berth
+          env:
+            - name: file.00.berth.yaml
+              value: |
+                apiVersion: kubescheduler.config.k8s.io/v1
+                kind: KubeSchedulerConfiguration
+                leaderElection:
+                  leaderElect: true
+                  resourceName: berth
+                  resourceNamespace: berth-system
+                profiles:
+                - schedulerName: berth
+                ---
+                apiVersion: scheduler.berth/v1
+                kind: BerthConfiguration
+          volumeMounts:
+            - name: berth-files
+              mountPath: /etc/berth
       containers:
         - name: berth
           image: "berth:0.1.0"
           imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 500m
+              memory: 512Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
           args:
             - run
             - --config=/etc/berth/berth.yaml
@@ -351,29 +407,15 @@ spec:
               port: metrics
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            limits:
-              memory: 2Gi
-            requests:
-              cpu: 500m
-              memory: 512Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-              - ALL
-            readOnlyRootFilesystem: true
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            - name: config
+            - name: berth-files
               mountPath: /etc/berth
               readOnly: true
             - name: tmp
               mountPath: /tmp
       volumes:
-        - name: config
-          configMap:
-            name: berth
+        - name: berth-files
+          emptyDir: {}
         - name: tmp
           emptyDir:
             sizeLimit: 64Mi

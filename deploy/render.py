@@ -19,9 +19,7 @@ NAME_RULE = """\
 
 
 def render() -> dict[str, str]:
-    # With the definitions among them, `kubectl delete -k` would delete users' objects.
-    options = ["--set=crds.install=false", "--namespace=berth-system"]
-    command = [str(tool("helm")), "template", "berth", str(CHART), *options]
+    command = [str(tool("helm")), "template", "berth", str(CHART), "--namespace=berth-system"]
     release = subprocess.check_output([*command, f"--kube-version={DEFAULT_VERSION}"], text=True)
     [role] = [each for each in release.split("\n---\n") if "\nkind: ClusterRole\n" in each]
     _source, _, role = role.strip().partition("\n")

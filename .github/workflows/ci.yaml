@@ -34,6 +34,8 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: requirements.lock
+      - name: Let the tests run Berth in a user namespace
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make ${{ matrix.target }}
         env:
           BERTH_TEST_BROWSER: google-chrome

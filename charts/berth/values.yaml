@@ -30,7 +30,8 @@ loadAware:
 
 crds:
   # Creates those of the Reservation and PodGroup definitions that the cluster lacks.
-  # The chart never changes or deletes a definition.
+  # The chart never changes or deletes a definition. A plain `helm template` cannot tell which are
+  # missing, and prints none: use `kubectl create -f charts/berth/definitions` with it.
   install: true
 
 rbac:
@@ -88,12 +89,10 @@ tolerations: []
 podLabels: {}
 podAnnotations: {}
 
-# These two pass the `restricted` Pod Security level.
+# These two pass the `restricted` Pod Security level. They name no user or group, so the image's
+# 65532 is used unless the platform assigns its own, as OpenShift does.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
 securityContext:

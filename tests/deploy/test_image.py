@@ -9,6 +9,7 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
+from tests.support.containers import IMAGE_USER, confined
 from tests.support.helm import ROOT, render
 
 DOCKERFILE = ROOT / "Dockerfile"
@@ -61,16 +62,21 @@ def test_the_steps_install_locked_runtime_packages_and_a_working_entry_point(tmp
 
     def run(*args):
         command = [*json.loads(image["ENTRYPOINT"]), *args]
-        return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+        command = confined(command, IMAGE_USER, env)
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
+    assert shutil.which("python", path=env["PATH"]) == str(kept / "bin/python")  # writes the files
     assert "GpuPacker" in run("check", ROOT / "examples/plugins.yaml").stdout
     # By the time it misses its credentials, it has imported the whole daemon.
     started = run(*json.loads(image["CMD"]), "--kubeconfig=absent")
     assert started.stderr == "Error: kubeconfig absent: cannot be read: No such file or directory\n"
 
 
-def test_the_image_and_the_chart_agree_on_user_and_port():
+def test_the_chart_leaves_the_user_to_the_image_or_the_platform_and_agrees_on_the_port():
+    """OpenShift's restricted-v2 refuses ids outside the namespace's range."""
     image = dict(stages("")[-1])
     pod = render()["Deployment", "berth"]["spec"]["template"]["spec"]
-    assert image["USER"] == "{runAsUser}:{runAsGroup}".format(**pod["securityContext"])
+    assert image["USER"] == "65532:65532"  # the kubelet can check runAsNonRoot only for a number
+    for each in (pod, *pod["initContainers"], *pod["containers"]):
+        assert not each["securityContext"].keys() & {"runAsUser", "runAsGroup", "fsGroup"}
     assert int(image["EXPOSE"]) == pod["containers"][0]["ports"][0]["containerPort"]

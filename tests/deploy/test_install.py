@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from scheduler.model.errors import ApiError
-from scheduler.sandbox.manifests import definition, node
+from scheduler.sandbox.binaries import DEFAULT_VERSION
+from scheduler.sandbox.manifests import definition, namespace, node
 from tests.support import containers
 from tests.support.helm import (
     CHART,
@@ -55,9 +56,17 @@ def definitions(cluster):
     return {each["metadata"]["name"]: each for each in cluster.api.list(DEFINITIONS)}
 
 
-def kubectl(cluster, *args):
+def kubectl(cluster, *args, text=None):
     command = [cluster.binary("kubectl"), f"--kubeconfig={cluster.kubeconfig}", *args]
-    subprocess.run([*command, f"--cache-dir={cluster.directory}/kubectl"], check=True)
+    command.append(f"--cache-dir={cluster.directory}/kubectl")
+    subprocess.run(command, input=text, text=True, check=True)
+
+
+def printed_definitions(*flags, cluster=None, values=None):
+    flags = ("--include-crds", f"--kube-version={DEFAULT_VERSION}", *flags)
+    text = helm("template", "berth", CHART, *flags, cluster=cluster, values=values)
+    found = [e for e in yaml.safe_load_all(text) if e["kind"] == "CustomResourceDefinition"]
+    return {each["metadata"]["name"]: each["metadata"]["annotations"] for each in found}
 
 
 def test_every_option_is_accepted_and_uninstalling_leaves_only_definitions_and_users_objects(
@@ -104,6 +113,47 @@ def test_a_definition_that_is_there_is_left_alone_by_two_releases(cluster):
     assert found[name] == foreign
 
 
+def test_deleting_what_helm_template_prints_keeps_definitions_and_users_objects(cluster):
+    cluster.api.create(namespace(NAMESPACE))
+    text = helm("template", "berth", CHART, "--include-crds", f"--kube-version={DEFAULT_VERSION}")
+    kubectl(cluster, "create", "-f", CHART / "definitions")
+    kubectl(cluster, "wait", "--for=condition=Established", "-f", CHART / "definitions")
+    before = definitions(cluster)
+    cluster.api.create(GROUP)
+    kubectl(cluster, "apply", "-f-", text=text)
+    kubectl(cluster, "delete", "-f-", text=text)
+
+    assert definitions(cluster) == before
+    assert cluster.api.get(cluster.api.path(GROUP))["spec"]["minMember"] == 2
+    for flag in ("--validate", "--dry-run=server"):
+        assert not printed_definitions(flag, cluster=cluster)
+
+
+def test_a_failed_install_that_is_rolled_back_keeps_the_definitions(cluster):
+    flags = ["--create-namespace", "--rollback-on-failure", "--set=podLabels.no=not valid"]
+    with pytest.raises(HelmError, match="has been uninstalled"):
+        helm("install", "berth", CHART, *flags, cluster=cluster)
+    found = definitions(cluster)
+    assert found.keys() == SHIPPED
+    for each in found.values():
+        assert "deletionTimestamp" not in each["metadata"]
+        assert each["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "Skip"
+
+
+def test_argo_cd_gets_the_missing_definitions_as_objects_that_it_never_deletes():
+    """It runs `helm template` with the cluster's kinds, and deletes hooks when a sync fails."""
+    kinds = "--api-versions=apiextensions.k8s.io/v1/CustomResourceDefinition"
+    printed = printed_definitions(kinds)
+    assert printed.keys() == SHIPPED
+    for annotations in printed.values():
+        assert not [key for key in annotations if "hook" in key]
+        assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
+
+    foreign = f"{kinds},scheduling.koordinator.sh/v2/Reservation"
+    assert SHIPPED - printed_definitions(foreign).keys() == {RESERVATIONS["metadata"]["name"]}
+    assert not printed_definitions(kinds, values={"crds": {"install": False}})
+
+
 def test_the_most_awkward_names_that_helm_takes_give_valid_objects(cluster):
     for release in "1.berth", "0" * 53:
         notes = install(cluster, {"crds": {"install": False}}, release)
@@ -128,6 +178,10 @@ def test_a_chart_that_comes_later_can_take_a_definition_over(cluster, tmp_path):
 
 def test_the_plain_manifests_schedule_the_samples(cluster, tmp_path):
     cluster.api.create_all([node(name, labels={"kubernetes.io/os": "linux"}) for name in "ab"])
+    kubectl(cluster, "create", "namespace", NAMESPACE)
+    kubectl(
+        cluster, "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted"
+    )
     kubectl(cluster, "create", "-f", CHART / "definitions")
     kubectl(cluster, "apply", "-k", ROOT / "deploy")
     cluster.controller_manager([f"{k}-controller" for k in ("deployment", "replicaset", "job")])
@@ -147,3 +201,4 @@ def test_the_plain_manifests_schedule_the_samples(cluster, tmp_path):
     kubectl(cluster, "delete", "-k", ROOT / "deploy", "--wait=false")
     assert cluster.api.get(cluster.api.path(GROUP))["spec"]["minMember"] == 3
     assert not cluster.api.list(f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments")
+    assert cluster.api.get(f"/api/v1/namespaces/{NAMESPACE}")["status"]["phase"] == "Active"

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tarfile
 import tomllib
 
 import pytest
@@ -10,6 +11,7 @@ import yaml
 
 from scheduler import config
 from scheduler.sandbox.binaries import DEFAULT_VERSION
+from tests.support.containers import files
 from tests.support.helm import CHART, NAMESPACE, ROOT, HelmError, helm, render
 
 LOAD = {"name": "LoadAwareScheduling"}
@@ -17,11 +19,11 @@ SOURCE = 'x = "{{ .Release.Name }}"\ny = """\n---\n\ttabs, é, and spaces  \n"""
 
 
 def documents(objects, name="berth"):
-    return list(yaml.safe_load_all(objects["ConfigMap", name]["data"]["berth.yaml"]))
+    return list(yaml.safe_load_all(files(template(objects, name))["berth.yaml"]))
 
 
-def template(objects):
-    return objects["Deployment", "berth"]["spec"]["template"]
+def template(objects, name="berth"):
+    return objects["Deployment", name]["spec"]["template"]
 
 
 def load_groups(objects):
@@ -39,8 +41,8 @@ def test_the_packaged_chart_has_the_definitions_where_helm_does_not_apply_them(t
     helm("package", CHART, f"--destination={tmp_path}")
     [package] = tmp_path.iterdir()
     assert helm("show", "crds", package) == ""
-    rendered = helm("template", package, f"--kube-version={DEFAULT_VERSION}")
-    assert rendered.count("kind: CustomResourceDefinition") == 3
+    with tarfile.open(package) as archive:
+        assert sum(name.startswith("berth/definitions/") for name in archive.getnames()) == 3
 
 
 def test_the_plain_manifests_are_those_of_the_chart(tmp_path):
@@ -58,6 +60,7 @@ def test_the_plain_manifests_are_those_of_the_chart(tmp_path):
         pytest.param({"serviceMonitor": {"interval": "30s1m"}}, "/interval", id="no duration"),
         pytest.param({"log": {"level": "loud"}}, "/log/level", id="an unknown choice"),
         pytest.param({"plugins": {"berth.yaml": ""}}, "berth.yaml", id="a file that is no module"),
+        pytest.param({"plugins": {"big.py": "#" * 2**20}}, "limit is 1 MiB", id="too much source"),
         pytest.param({"podLabels": {"tier": 1}}, "/podLabels/tier", id="a label that is no text"),
         pytest.param({"priorityClass": {"value": 2 * 10**9}}, "/value", id="a system priority"),
         pytest.param(
@@ -95,7 +98,7 @@ def test_further_fields_of_both_documents_pass_through():
     assert kube.items() <= first.items()
     assert second["replaceDefaultScheduler"] is True
     assert second["pluginSources"] == ["acme.rules", "./"]
-    assert objects["ConfigMap", "berth"]["data"]["spot.py"] == SOURCE
+    assert files(template(objects))["spot.py"] == SOURCE
 
 
 def test_a_change_of_any_file_rolls_the_pods_and_no_other_change_does():
@@ -108,6 +111,12 @@ def test_a_change_of_any_file_rolls_the_pods_and_no_other_change_does():
     ]
     assert len({str(template(render(values))) for values in changes}) == len(changes)
     assert template(render({"replicas": 3, "alerts": {"enabled": True}})) == template(render())
+
+
+def test_the_init_container_makes_the_mount_points_below_the_files_and_sees_no_other_volume():
+    inside, outside = ({"name": "tls", "mountPath": f"/etc/{at}"} for at in ("berth/tls", "tls"))
+    [init] = template(render({"extraVolumeMounts": [inside, outside]}))["spec"]["initContainers"]
+    assert init["volumeMounts"][1:] == [inside]
 
 
 def test_the_right_to_the_lease_follows_the_lease():
@@ -206,7 +215,7 @@ def test_the_values_in_the_manual_give_a_configuration_that_loads(tmp_path):
     for number, example in enumerate(examples):
         folder = tmp_path / str(number)
         folder.mkdir()
-        for name, text in render(yaml.safe_load(example))["ConfigMap", "berth"]["data"].items():
+        for name, text in files(template(render(yaml.safe_load(example)))).items():
             (folder / name).write_text(text)
         config.load(folder / "berth.yaml")
 

@@ -28,7 +28,7 @@ class Never(Plugin):
 
 
 def installed(cluster, values=None):
-    config_map = helm.render(values)["ConfigMap", "berth"]
+    config_map = helm.render(values)["ConfigMap", "berth-explain"]
     cluster.api.create_all([namespace(helm.NAMESPACE)])
     cluster.api.create(config_map)
 
@@ -162,7 +162,7 @@ def test_python_and_extenders_are_used_only_when_the_user_says_so(cluster, tmp_p
         cluster.api.create_all([node("a"), node("b"), pod("p"), priority_class("high", 9)])
 
         answer = answer_of(cluster, "p")
-        assert answer["configuration"] == f"profile berth in ConfigMap {helm.NAMESPACE}/berth"
+        assert answer["configuration"] == "profile berth in ConfigMap berth-system/berth-explain"
         assert (answer["feasible"], extender.seen("filter")) == (2, [])
         assert [note.split()[:2] for note in answer["notes"]] == [
             ["Left", "out,"],

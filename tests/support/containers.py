@@ -1,17 +1,31 @@
 """Runs a pod of the chart as a kubelet would, but with no container around it.
 
-A folder stands in for its file system, and a loopback address of its own for its network.
+A folder stands in for its file system, and a loopback address of its own for its network. Its user
+has no passwd entry, its environment is the pod's alone, and it can write to no file system.
 """
 
 import random
+import re
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH
 from scheduler.sandbox import transport
-from tests.support.helm import NAMESPACE
+from tests.support.helm import NAMESPACE, ROOT
 
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+IMAGE_USER = int(re.findall(r"^USER (\d+)", (ROOT / "Dockerfile").read_text(), re.M)[-1])
+
+# Mounts that cannot be changed, such as parts of /proc, stay as they are.
+_READ_ONLY = """
+findmnt --list --noheadings --output TARGET | while read -r target; do
+    mount -o remount,bind,ro "$target" 2>/dev/null
+done
+exec setpriv --inh-caps=-all --ambient-caps=-all env -i "$@"
+"""
 
 _ENTRY_POINT = """
 from scheduler.cli import main
@@ -35,23 +49,21 @@ def start(cluster, pod, folder):
     name, [container] = pod["metadata"]["name"], pod["spec"]["containers"]
     root = folder / name
     address = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
-    volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
-    for mount in container["volumeMounts"]:
-        _mount(root, mount["mountPath"], _files(cluster, volumes[mount["name"]]))
+    _write(root / "etc/berth", files(pod, cluster))
     token = cluster.service_account_token(NAMESPACE, pod["spec"]["serviceAccountName"])
     account = {"token": token, "ca.crt": cluster.ca_file.read_text(), "namespace": NAMESPACE}
-    _mount(root, "/var/run/secrets/kubernetes.io/serviceaccount", account)
+    _write(root / "var/run/secrets/kubernetes.io/serviceaccount", account)
 
     server = urlsplit(cluster.url)
     env = {"KUBERNETES_SERVICE_HOST": server.hostname, "KUBERNETES_SERVICE_PORT": str(server.port)}
-    env |= {"KUBECONFIG": "", "HOSTNAME": name}
-    env |= {variable["name"]: _value(variable, pod) for variable in container["env"]}
+    env |= _environment(container, pod)
     moves = {"=/": f"={root}/", "=:": f"={address}:", "=127.0.0.1:": f"={address}:"}
     args = container["args"]
     for old, new in moves.items():
         args = [arg.replace(old, new) for arg in args]
     script = _ENTRY_POINT.format(root=str(root))
-    process = cluster.run(name, [sys.executable, "-c", script, *args], env)
+    user = pod["spec"]["securityContext"].get("runAsUser", IMAGE_USER)
+    process = cluster.run(name, confined([sys.executable, "-c", script, *args], user, env))
     process.url = f"http://{address}:{container['ports'][0]['containerPort']}"
     return process
 
@@ -78,25 +90,48 @@ def run(cluster, pods, folder):
     return [wait_ready(cluster, *pair) for pair in zip(pods, processes, strict=True)]
 
 
-def _files(cluster, volume):
-    if "emptyDir" in volume:
-        return {}
-    path = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{volume['configMap']['name']}"
-    return cluster.api.get(path)["data"]
+def confined(command, user, env):
+    """The command line that runs `command` as this user, in namespaces that anyone may create."""
+    unshare = ["unshare", f"--map-user={user}", f"--map-group={user}", "--mount", "--keep-caps"]
+    variables = [f"{name}={value}" for name, value in env.items()]
+    return [*unshare, "sh", "-c", _READ_ONLY, "sh", *variables, *command]
 
 
-def _mount(root, path, files):
-    """In the kubelet's layout, where each file is a link into a hidden folder."""
-    folder = root / path.removeprefix("/")
-    (folder / "..1").mkdir(parents=True)
-    (folder / "..data").symlink_to("..1")
-    for name, text in files.items():
-        (folder / "..1" / name).write_text(text)
-        (folder / name).symlink_to(f"..data/{name}")
+def files(pod, cluster=None):
+    """What Berth finds in /etc/berth if this pod, or a pod of this template, starts now."""
+    [container] = pod["spec"]["containers"]
+    [mount] = [each for each in container["volumeMounts"] if each["mountPath"] == "/etc/berth"]
+    [volume] = [each for each in pod["spec"]["volumes"] if each["name"] == mount["name"]]
+    if "configMap" in volume:
+        path = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{volume['configMap']['name']}"
+        return cluster.api.get(path)["data"]
+    [init] = pod["spec"]["initContainers"]
+    [target] = [each["mountPath"] for each in init["volumeMounts"] if each["name"] == mount["name"]]
+    with tempfile.TemporaryDirectory() as folder:
+        places = {"python": sys.executable, target: folder}
+        command = [places.get(word) or _expanded(word) for word in init["command"]]
+        for _ in range(2):  # as after a restart of the node
+            subprocess.run(command, env=_environment(init, pod), check=True)
+        return {each.name: each.read_bytes().decode() for each in Path(folder).iterdir()}
+
+
+def _write(folder, texts):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (folder / name).write_text(text)
+
+
+def _environment(container, pod):
+    return {variable["name"]: _value(variable, pod) for variable in container["env"]}
 
 
 def _value(variable, pod):
-    if "value" in variable:
-        return variable["value"]
+    if "valueFrom" not in variable:
+        return _expanded(variable.get("value", ""))
     section, field = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
     return pod[section][field]
+
+
+def _expanded(text):
+    """The kubelet turns $$ into $, and $(NAME) into a variable's value."""
+    return re.sub(r"\$\$|\$\(\w+\)", lambda found: "$" if found[0] == "$$" else "EXPANDED", text)

@@ -24,17 +24,16 @@ def helm(*args, values=None, cluster=None):
     command = [tool("helm"), *args, f"--namespace={NAMESPACE}", f"--kubeconfig={kubeconfig}"]
     if values is not None:
         command.append("--values=-")
-    result = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+    text = json.dumps(values, ensure_ascii=False)  # Helm reads YAML, which has no surrogates
+    result = subprocess.run(command, input=text, capture_output=True, text=True)
     if result.returncode:
         raise HelmError(result.stderr)
     return result.stdout
 
 
 def render(values=None, release="berth"):
-    """The release's objects by kind and name, less the definitions."""
-    text = helm(
-        "template", release, CHART, "--no-hooks", f"--kube-version={DEFAULT_VERSION}", values=values
-    )
+    """The release's objects by kind and name."""
+    text = helm("template", release, CHART, f"--kube-version={DEFAULT_VERSION}", values=values)
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
 
 
@@ -46,9 +45,9 @@ def allows(cluster, verb, resource, **attributes):
     return cluster.api.request("POST", path, {"spec": review})["status"]["allowed"]
 
 
-def install(cluster, values=None, release="berth"):
+def install(cluster, values=None, release="berth", chart=CHART):
     """Installs or upgrades, in a namespace that admits only `restricted` pods."""
     if not cluster.api.list("/api/v1/namespaces", fieldSelector=f"metadata.name={NAMESPACE}"):
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         cluster.api.create(namespace(NAMESPACE, labels=labels))
-    return helm("upgrade", "--install", release, CHART, values=values, cluster=cluster)
+    return helm("upgrade", "--install", release, chart, values=values, cluster=cluster)

@@ -5,6 +5,11 @@ metadata:
   name: podgroups.scheduling.sigs.k8s.io
   annotations:
     api-approved.kubernetes.io: unapproved, kept as Koordinator serves it
+    # Deleting a definition deletes its objects, so Helm, Argo CD and Flux are told to keep it.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
 spec:
   group: scheduling.sigs.k8s.io
   scope: Namespaced

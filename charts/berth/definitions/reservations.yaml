@@ -4,6 +4,12 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: reservations.scheduling.koordinator.sh
+  annotations:
+    # Deleting a definition deletes its objects, so Helm, Argo CD and Flux are told to keep it.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
 spec:
   group: scheduling.koordinator.sh
   scope: Cluster

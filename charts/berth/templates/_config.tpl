@@ -73,9 +73,3 @@
 {{- end }}
 {{- toYaml $config }}
 {{- end }}
-
-{{/* The folder /etc/berth. */}}
-{{- define "berth.files" -}}
-{{- $documents := printf "%s\n---\n%s\n" (include "berth.config" .) (include "berth.berthConfig" .) }}
-{{- merge (dict "berth.yaml" $documents) (.Values.plugins | default dict) | toYaml }}
-{{- end }}

@@ -1,15 +1,24 @@
 {{- /*
-The folder is not called crds, since Helm 4 would apply that over definitions that others installed.
-Hooks are no part of a release, so no upgrade or uninstall deletes these, or users' objects with them.
-The capabilities serve tools that render the chart with no access to the cluster.
+Whatever a chart prints may be deleted or pruned, and a definition takes all of its objects with it.
+So a definition is printed only if the renderer has asked the cluster, and the cluster lacks it.
+The folder is not called crds, which `--include-crds` prints and Helm 4 applies over what is there.
+
+Helm's own capabilities name no kinds. Those that come from a cluster do, as under Argo CD.
 */}}
-{{- if .Values.crds.install }}
+{{- if and .Values.crds.install (.Capabilities.APIVersions.Has "apiextensions.k8s.io/v1/CustomResourceDefinition") }}
+{{- $served := join " " .Capabilities.APIVersions }}
 {{- range $file := .Files.Glob "definitions/*.yaml" }}
   {{- $crd := toString $file | fromYaml }}
-  {{- $kind := printf "%s/%s/%s" $crd.spec.group (first $crd.spec.versions).name $crd.spec.names.kind }}
-  {{- if not (or ($.Capabilities.APIVersions.Has $kind) (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name)) }}
-    {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "hook-failed" }}
-    {{- $_ := set $crd.metadata "annotations" (merge $hook ($crd.metadata.annotations | default dict)) }}
+  {{- $anyVersion := printf "(^| )%s/[^/ ]+/%s( |$)" (regexQuoteMeta $crd.spec.group) $crd.spec.names.kind }}
+  {{- if not (or (regexMatch $anyVersion $served) (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name)) }}
+    {{- /*
+    A hook is no part of Helm's release, and Helm never deletes a definition that is a hook.
+    Argo CD does, so it must never run one. It has no `lookup`, which tells the two apart.
+    */}}
+    {{- if lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "cluster-admin" }}
+      {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "argocd.argoproj.io/hook" "Skip" }}
+      {{- $_ := merge $crd.metadata.annotations $hook }}
+    {{- end }}
 ---
 {{ toYaml $crd }}
   {{- end }}

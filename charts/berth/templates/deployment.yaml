@@ -1,3 +1,17 @@
+{{- /* The fields that both containers have. */}}
+{{- define "berth.container" -}}
+{{- with .Values.image }}
+{{- $version := ternary (printf "@%s" .digest) (printf ":%s" (.tag | default $.Chart.AppVersion)) (not (empty .digest)) -}}
+image: {{ print .repository $version | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+resources:
+  {{- toYaml .Values.resources | nindent 2 }}
+securityContext:
+  {{- toYaml .Values.securityContext | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
 {{- $election := (include "berth.config" . | fromYaml).leaderElection -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -22,9 +36,8 @@ spec:
       labels:
         {{- merge (include "berth.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- $checksum := dict "checksum/files" (include "berth.files" . | sha256sum) }}
         {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "10251" "prometheus.io/path" "/metrics" }}
-        {{- merge $checksum (.Values.podAnnotations | default dict) (.Values.serviceMonitor.enabled | default false | ternary dict $scrape) | toYaml | nindent 8 }}
+        {{- merge (dict) (.Values.podAnnotations | default dict) (.Values.serviceMonitor.enabled | default false | ternary dict $scrape) | toYaml | nindent 8 }}
     spec:
       schedulerName: default-scheduler
       serviceAccountName: {{ include "berth.name" . }}
@@ -49,13 +62,29 @@ spec:
       {{- end }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      initContainers:
+        - name: files
+          {{- include "berth.container" . | nindent 10 }}
+          command:
+            - python
+            - -c
+            - |
+              {{- include "berth.writeFiles" . | nindent 14 }}
+            - /etc/berth
+          env:
+            {{- include "berth.fileVariables" . | nindent 12 }}
+          volumeMounts:
+            - name: berth-files
+              mountPath: /etc/berth
+            {{- /* This makes their mount points, which the read-only folder could not take later. */}}
+            {{- range .Values.extraVolumeMounts }}
+            {{- if hasPrefix "/etc/berth/" (toString .mountPath) }}
+            {{- list . | toYaml | nindent 12 }}
+            {{- end }}
+            {{- end }}
       containers:
         - name: berth
-          {{- with .Values.image }}
-          {{- $version := ternary (printf "@%s" .digest) (printf ":%s" (.tag | default $.Chart.AppVersion)) (not (empty .digest)) }}
-          image: {{ print .repository $version | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "berth.container" . | nindent 10 }}
           args:
             - run
             - --config=/etc/berth/berth.yaml
@@ -96,13 +125,8 @@ spec:
               port: metrics
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            {{- toYaml .Values.securityContext | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            - name: config
+            - name: berth-files
               mountPath: /etc/berth
               readOnly: true
             - name: tmp
@@ -111,9 +135,8 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
-        - name: config
-          configMap:
-            name: {{ include "berth.name" . }}
+        - name: berth-files
+          emptyDir: {}
         - name: tmp
           emptyDir:
             sizeLimit: 64Mi

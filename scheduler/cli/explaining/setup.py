@@ -54,8 +54,10 @@ async def from_cluster(client: Client, scheduler: str) -> Setup:
 
 def among(config_maps: Sequence[Manifest], scheduler: str) -> Setup:
     matching, notes = {}, []
-    for each in config_maps:
-        name = "ConfigMap {namespace}/{name}".format(**each["metadata"])
+    by_name = {"ConfigMap {namespace}/{name}".format(**e["metadata"]): e for e in config_maps}
+    for name, each in by_name.items():
+        if f"{name}-explain" in by_name:
+            continue  # an earlier chart's ConfigMap, which an upgrade has left for the old pods
         if text := each.get("data", {}).get(_FILE):
             try:
                 settings, left_out = _without_code(text)
