@@ -129,7 +129,7 @@ class _Watchers:
         """Cancels the watchers until the operator has ended, and collects their errors.
 
         When one watcher fails, kopf abandons the others. It later cancels them together with their
-        helper tasks, upon which one that awaits a reply logs a traceback and watches for ever.
+        helper tasks, upon which they may log tracebacks and never end.
         """
         while not operator.done():
             await asyncio.wait([operator], timeout=_CHECK_PERIOD)

@@ -27,7 +27,6 @@ from tests.support.waiting import eventually
 
 PASSES = Kind("example.com/v1", "Pass", "passes", decoder_for(Object), optional=True)
 DEFINITION = definition("example.com/v1", "Pass", plural="passes", status=True)
-DOOMS = Kind("example.org/v1", "Doom", "dooms", decoder_for(Object), optional=True)
 
 
 class Passes(Plugin):
@@ -58,14 +57,6 @@ class Passes(Plugin):
         path = f"{PASSES.path(*key)}/status"
         await self.handle.request("PATCH", path, stamp, content_type=MERGE_PATCH)
         self.handle.record_event(PASSES, Object(namespace=key[0], name=key[1]), "Stamped", "done")
-
-
-class Dooms(Plugin):
-    watches = (DOOMS,)
-
-    @controller(DOOMS)
-    def changed(self, **_):
-        pass
 
 
 @pytest.fixture(autouse=True)
@@ -156,23 +147,25 @@ async def test_controllers_are_started_again(
 async def test_a_definition_that_goes_before_berth_hears_of_it_is_no_failure(
     cluster, proxy, start_daemon, caplog, monkeypatch
 ):
-    """One of kopf's watchers meets the 404 while another one awaits the server's reply."""
+    """One of kopf's watchers meets the 404, and the others are left waiting for a new login."""
+    caplog.set_level("INFO", "scheduler.kube")
     monkeypatch.setattr(informer, "WATCH_SECONDS", (100, 100))  # to tell its watches from kopf's
     kopfs = r"\?.*watch=true.*timeoutSeconds=90\b"
-    doomed = definition("example.org/v1", "Doom")
-    cluster.api.create_all([doomed, DEFINITION])
-    slow_reply = proxy.inject(Hold(), "passes" + kopfs)
+    names = ["Doom", "Red", "Green", "Blue", "Pink", "Teal"]
+    doomed, *others = [definition("example.org/v1", name) for name in names]
+    cluster.api.create_all([doomed, *others, DEFINITION])
     late_watch = proxy.inject(Hold(), "dooms" + kopfs)
-    scheduler = await start_daemon(proxy.kubeconfig, plugins=[Passes, Dooms])
-    await eventually(lambda: len(proxy.seen(kopfs)) == 2, "kopf's watches")
+    plugins = [Passes, *map(controlling, names)]
+    scheduler = await start_daemon(proxy.kubeconfig, plugins=plugins)
+    await eventually(lambda: len(proxy.seen(kopfs)) == len(plugins), "kopf's watches")
     [first_run] = [each for each in threading.enumerate() if each.name == "kopf"]
 
     discovery = proxy.inject(Hold(), "/apis/example.org/v1$", times=math.inf)
     cluster.api.delete(cluster.api.path(doomed))
-    await eventually(lambda: is_gone(cluster, DOOMS.path()), "the definition to go")
+    await eventually(lambda: is_gone(cluster, "/apis/example.org/v1/dooms"), "the kind to go")
     late_watch.release()
     await eventually(lambda: not first_run.is_alive(), "kopf's end")
-    slow_reply.release()
+    await eventually(lambda: "plugins' controllers" in caplog.text, "the host to notice")
     discovery.release()
     new_pass(cluster, "after")
     await stamped(cluster, "after")
@@ -180,3 +173,9 @@ async def test_a_definition_that_goes_before_berth_hears_of_it_is_no_failure(
     gc.collect()  # asyncio reports a task's error when it frees the task
     assert [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING] == []
     assert scheduler.metrics._registry.get_sample_value("berth_controller_restarts_total") == 0
+
+
+def controlling(name):
+    kind = Kind("example.org/v1", name, f"{name.lower()}s", decoder_for(Object), optional=True)
+    changed = controller(kind)(lambda self, **_: None)
+    return type(name, (Plugin,), {"watches": (kind,), "changed": changed})
