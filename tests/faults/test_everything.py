@@ -7,7 +7,7 @@ import pytest
 
 from scheduler.sandbox.manifests import definition, priority_class
 from tests.faults.stories import FAILOVER, STORIES
-from tests.support import helm
+from tests.support import containers, helm
 from tests.support.everything import FPGA, PROFILES, licensed, profiles
 from tests.support.extender import ExtenderServer, binder
 from tests.support.history import name_of
@@ -36,7 +36,7 @@ def install(cluster, extender, folder):
         },
     }
     helm.install(cluster, values)
-    files = cluster.api.get(f"/api/v1/namespaces/{helm.NAMESPACE}/configmaps/berth")["data"]
+    files = containers.files(helm.render(values)["Deployment", "berth"]["spec"]["template"])
     for name, text in files.items():
         (folder / name).write_text(text)
     for right in ({"resource": "pods"}, {"resource": "leases", "group": "coordination.k8s.io"}):
