@@ -128,6 +128,7 @@ def _node(node: wire.Node, data: Json) -> Node:
         images=freeze(images),
         conditions=_shared(freeze({each.type: each.status for each in status.conditions})),
         addresses=tuple([each.address for each in status.addresses]),
+        declared_features=_shared(status.declared_features),
     )
 
 

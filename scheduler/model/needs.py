@@ -9,10 +9,11 @@ import msgspec
 from scheduler.model import wire
 from scheduler.model.frozen import EMPTY, Frozen
 from scheduler.model.pod import Condition, HostPort
-from scheduler.model.quantity import Resources
+from scheduler.model.quantity import Quantity, Resources
 from scheduler.model.requests import (
     Amounts,
     ContainerDemand,
+    PodDemand,
     Requests,
     total_limits,
     total_requests,
@@ -33,6 +34,9 @@ class _Shape(Frozen, frozen=True, array_like=True):
     overhead: wire.Quantities
     statuses: tuple[wire.ContainerStatus, ...]
     resize_is_infeasible: bool
+    actual: wire.Requirements | None
+    allocated: wire.Quantities | None
+    claims: tuple[wire.ClaimStatus, ...]
 
 
 _encode: Final = msgspec.json.Encoder().encode
@@ -48,6 +52,9 @@ def needs_of(pod: wire.Pod, resize: Condition | None) -> Needs:
         spec.overhead,
         status.container_statuses + status.init_container_statuses,
         resize is not None and resize.reason == "Infeasible",
+        status.resources,
+        status.allocated_resources,
+        status.node_allocatable_resource_claim_statuses,
     )
     return _needs(_encode(shape))  # the quickest way to a key, as a shape holds dicts
 
@@ -55,10 +62,9 @@ def needs_of(pod: wire.Pod, resize: Condition | None) -> Needs:
 @lru_cache(maxsize=8192)
 def _needs(encoded: bytes) -> Needs:
     shape = _decode(encoded)
-    pod_level, overhead = _amounts(shape.resources.requests), _amounts(shape.overhead)
     running = (*filter(_is_sidecar, shape.init_containers), *shape.containers)
     return Needs(
-        total_requests(tuple(_demands(shape)), pod_level, overhead),
+        total_requests(tuple(_demands(shape)), _pod_demand(shape)),
         _limits(shape),
         tuple(port for each in running for port in each.ports if port.port > 0),
         tuple(each.image for each in shape.init_containers + shape.containers),
@@ -71,18 +77,37 @@ def _demands(shape: _Shape) -> Iterator[ContainerDemand]:
     def figures(container: wire.Container) -> tuple[Amounts, ...]:
         wanted = _amounts(container.resources.requests)
         status = statuses.get(container.name)
-        if status is None or status.resources is None:
+        if status is None:
             return (wanted,)
-        held = _amounts(status.resources.requests), _amounts(status.allocated_resources)
+        allocated = _amounts(status.allocated_resources)
+        if status.resources is None:
+            return wanted, allocated
+        held = _amounts(status.resources.requests), allocated
         return held if shape.resize_is_infeasible else (wanted, *held)
 
     for container in shape.init_containers:
-        if _is_sidecar(container):
-            yield ContainerDemand(figures(container), is_init=True, is_sidecar=True)
-        else:
-            yield ContainerDemand((_amounts(container.resources.requests),), is_init=True)
+        yield ContainerDemand(figures(container), is_init=True, is_sidecar=_is_sidecar(container))
     for container in shape.containers:
         yield ContainerDemand(figures(container))
+
+
+def _pod_demand(shape: _Shape) -> PodDemand:
+    held = shape.actual.requests if shape.actual else None, shape.allocated
+    return PodDemand(
+        wanted=_amounts(shape.resources.requests),
+        held=tuple(map(_amounts, filter(None, held))),
+        is_infeasible=shape.resize_is_infeasible and shape.actual is not None,
+        claimed=tuple(amount for claim in shape.claims for amount in _claimed(claim)),
+        overhead=_amounts(shape.overhead),
+    )
+
+
+def _claimed(claim: wire.ClaimStatus) -> Iterator[tuple[str, Quantity]]:
+    yield from claim.resources.items()
+    yield from ((each.name, each.quantity) for each in claim.mapping)
+    for each in claim.overhead:
+        yield each.name, each.per_pod
+        yield from ((each.name, each.per_container) for _ in claim.containers)
 
 
 def _limits(shape: _Shape) -> Resources:

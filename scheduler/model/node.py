@@ -21,6 +21,8 @@ class Node(PodOrNode, frozen=True, kw_only=True):
     """The status of each condition, by type."""
     addresses: tuple[str, ...] = ()
     """Its IP addresses and host names."""
+    declared_features: frozenset[str] = frozenset()
+    """What its kubelet says that it supports. Empty before Kubernetes 1.35."""
 
     _MAPPINGS: ClassVar[tuple[str, ...]] = (
         *PodOrNode._MAPPINGS,

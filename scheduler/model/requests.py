@@ -1,7 +1,7 @@
 """What a pod asks of a node, added up as kube-scheduler and the kubelet do."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Final, NamedTuple
 
 from scheduler.model.frozen import freeze
@@ -21,6 +21,20 @@ class ContainerDemand(NamedTuple):
     is_sidecar: bool = False
 
 
+class PodDemand(NamedTuple):
+    """What a pod takes as a whole, apart from its containers."""
+
+    wanted: Amounts
+    """The pod-level requests of its spec."""
+    held: tuple[Amounts, ...]
+    """The totals that the kubelet reports for it, from Kubernetes 1.36 on."""
+    is_infeasible: bool
+    """The kubelet refused to resize it to `wanted`, so `held` alone counts."""
+    claimed: Amounts
+    """What its resource claims take. A resource may come several times."""
+    overhead: Amounts
+
+
 class Requests(NamedTuple):
     """The three figures; `Pod` says what each is for."""
 
@@ -30,19 +44,26 @@ class Requests(NamedTuple):
 
 
 @lru_cache(maxsize=4096)  # pods of one shape share the work and the result
-def total_requests(
-    containers: tuple[ContainerDemand, ...], pod_level: Amounts = (), overhead: Amounts = ()
-) -> Requests:
-    whole_pod = _of_whole_pod(pod_level)
-    extra = _parse(overhead)
-    real = _sum(_peak(containers, {}) | whole_pod, extra)
+def total_requests(containers: tuple[ContainerDemand, ...], pod: PodDemand) -> Requests:
+    held = _largest(*map(_parse, pod.held))
+    claimed = reduce(_sum, (_parse((each,)) for each in pod.claimed), _Nanos())
+    extra = _parse(pod.overhead)
+    wanted = _of_whole_pod(pod.wanted)
+    largest = held if pod.is_infeasible else _largest(wanted, held)
+    whole_pod = {name: largest[name] for name in wanted if name in largest}
+
+    def of_containers(when_absent: _Nanos) -> _Nanos:
+        # The kubelet's totals include the claims already.
+        return _largest(_sum(_peak(containers, when_absent), claimed), held)
+
+    real = _sum(of_containers({}) | whole_pod, extra)
     assumed = {
         name: nanos
         for name, nanos in _ASSUMED_WHEN_ABSENT.items()
         if not (whole_pod and name in real)
     }
-    non_zero = _sum(_peak(containers, assumed) | whole_pod, extra)
-    incoming = _sum(_peak(containers, _ASSUMED_WHEN_ABSENT), extra)
+    non_zero = _sum(of_containers(assumed) | whole_pod, extra)
+    incoming = _sum(of_containers(_ASSUMED_WHEN_ABSENT), extra)
     return Requests(_rounded(real), _rounded(non_zero), _rounded(incoming))
 
 

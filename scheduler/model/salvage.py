@@ -1,5 +1,6 @@
 """Reading as much as can be read of an object that does not decode."""
 
+import re
 from typing import Any, Final, TypeVar
 
 import msgspec
@@ -11,6 +12,8 @@ from scheduler.model.quantity import to_nanos
 T = TypeVar("T")
 
 _QUANTITY_MAPS: Final = ("requests", "limits", "overhead", "allocatedResources", "allocatable")
+_CLAIM_AMOUNTS: Final = re.compile(r".*ResourceClaimStatuses\[\d+\]\.resources")
+_QUANTITY_FIELDS: Final = ("quantity", "perPod", "perContainer")
 
 
 def salvage(data: Json, shape: type[T]) -> tuple[T, str]:
@@ -31,16 +34,21 @@ def _drop_bad_quantities(tree: Any, path: str, problems: list[str]) -> None:
     if isinstance(tree, list):
         for position, item in enumerate(tree):
             _drop_bad_quantities(item, f"{path}[{position}]", problems)
-    elif isinstance(tree, dict) and path.endswith(_QUANTITY_MAPS):
+    elif isinstance(tree, dict):
+        holds_quantities = path.endswith(_QUANTITY_MAPS) or _CLAIM_AMOUNTS.fullmatch(path)
         for name, value in list(tree.items()):
+            if not (holds_quantities or _is_claimed_amount(path, name)):
+                _drop_bad_quantities(value, f"{path}.{name}", problems)
+                continue
             try:
                 to_nanos(str(value))
             except ValueError as error:
                 problems.append(f"{error} - at `{path}.{name}`")
                 del tree[name]
-    elif isinstance(tree, dict):
-        for name, value in tree.items():
-            _drop_bad_quantities(value, f"{path}.{name}", problems)
+
+
+def _is_claimed_amount(path: str, name: str) -> bool:
+    return name in _QUANTITY_FIELDS and "ResourceClaimStatuses[" in path
 
 
 def _drop_place(tree: Any, error: msgspec.ValidationError) -> None:

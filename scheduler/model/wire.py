@@ -59,6 +59,27 @@ class ContainerStatus(Frozen, frozen=True):
     allocated_resources: Quantities = field(default_factory=empty)
 
 
+class MappedAmount(Frozen, frozen=True):
+    name: str = ""
+    quantity: Quantity = 0
+
+
+class ClaimOverhead(Frozen, frozen=True):
+    name: str = ""
+    per_pod: Quantity = 0
+    per_container: Quantity = 0
+
+
+class ClaimStatus(Frozen, frozen=True):
+    """What a resource claim takes of its node's CPU, memory and huge pages."""
+
+    containers: tuple[str, ...] = ()
+    resources: Quantities = field(default_factory=empty)
+    """Kubernetes 1.36 writes this field, and 1.37 the next two."""
+    mapping: tuple[MappedAmount, ...] = ()
+    overhead: tuple[ClaimOverhead, ...] = ()
+
+
 class PodSpec(Frozen, frozen=True):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -84,6 +105,9 @@ class PodStatus(Frozen, frozen=True):
     conditions: tuple[Condition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Requirements | None = None
+    allocated_resources: Quantities | None = None
+    node_allocatable_resource_claim_statuses: tuple[ClaimStatus, ...] = ()
 
 
 class Pod(Frozen, frozen=True):
@@ -111,6 +135,7 @@ class NodeStatus(Frozen, frozen=True):
     allocatable: Quantities = field(default_factory=empty)
     images: tuple[Image, ...] = ()
     conditions: tuple[Condition, ...] = ()
+    declared_features: frozenset[str] = frozenset()
 
 
 class Node(Frozen, frozen=True):

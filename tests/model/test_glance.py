@@ -51,6 +51,12 @@ CHANGES = {
     "a bad quantity": merged(POD, spec={"overhead": {"cpu": "much"}}),
     "the end": merged(POD, status={"phase": "Succeeded"}),
     "a resize": with_each(POD, "containerStatuses", allocatedResources={"cpu": "2"}),
+    "a pod-level resize": merged(POD, status={"resources": {"requests": {"cpu": "2"}}}),
+    "a pod-level allocation": merged(POD, status={"allocatedResources": {"cpu": "2"}}),
+    "CPUs through a claim": merged(
+        POD, status={"nodeAllocatableResourceClaimStatuses": [{"resources": {"cpu": "2"}}]}
+    ),
+    "a declared feature": merged(NODE, status={"declaredFeatures": ["New"]}),
     "a refused resize": with_condition(type="PodResizePending", reason="Infeasible"),
     "a preemption": with_condition(type="DisruptionTarget", status="True"),
     "initialization": with_each(POD, "conditions", "Initialized", lastTransitionTime=LATER),

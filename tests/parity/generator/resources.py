@@ -52,14 +52,20 @@ def beyond_any_node(dice):
 def resize_status(dice, spec):
     """Fields of the status of a bound pod whose containers hold other amounts than they ask for."""
 
-    def statuses(containers):
+    def status(container, is_resizable):
+        actual = dice.maybe(0.85, {"requests": _cpu_and_memory(dice, _ANY)})
+        allocated = dice.maybe(0.7, _cpu_and_memory(dice, _ANY))
+        # 1.34.3 passes over these figures, and Berth counts them as 1.37 does. They agree with
+        # the spec here, and test_newer_kubernetes.py has the cases in which they do not.
+        if actual is None or not is_resizable:
+            wanted = container["resources"]["limits"] | container["resources"]["requests"]
+            actual, allocated = actual and {"requests": wanted}, allocated and wanted
+        return present(name=container["name"], resources=actual, allocatedResources=allocated)
+
+    def statuses(containers, *, are_init=False):
         return [
-            present(
-                name=container["name"],
-                resources=dice.maybe(0.85, {"requests": _cpu_and_memory(dice, _ANY)}),
-                allocatedResources=dice.maybe(0.7, _cpu_and_memory(dice, _ANY)),
-            )
-            for container in containers
+            status(each, is_resizable=not are_init or "restartPolicy" in each)
+            for each in containers
             if dice.chance(0.85)
         ]
 
@@ -67,7 +73,7 @@ def resize_status(dice, spec):
     pending = {"type": "PodResizePending", "status": "True", "reason": reason}
     return {
         "containerStatuses": statuses(spec["containers"]),
-        "initContainerStatuses": statuses(spec.get("initContainers", [])),
+        "initContainerStatuses": statuses(spec.get("initContainers", []), are_init=True),
         "conditions": [pending] if reason else [],
     }
 
