@@ -30,6 +30,8 @@ class Placement:
     """With the real pod, as placed, and the committed cluster."""
     node: Node
     waiting: Waiting | None = None
+    wait_is_reported: bool = False
+    """Whether the pod was nominated to its node, for having waited long."""
     task: asyncio.Task[Failure | None] | None = None
     aborted: Failure | None = None
     """Why the owner cancelled the task, if it did."""

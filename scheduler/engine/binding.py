@@ -133,6 +133,10 @@ class BindingCycles:
             failure = placement.task.result()
         if failure:
             self.undo(placement)
+            entry = placement.attempt.entry
+            # A plugin's `on_failure` can suppress the report that would end the nomination.
+            if placement.wait_is_reported and self._queue.get(pod.uid) is entry:
+                self._writer.report_wait(entry.pod, "")
             self._outcomes.failed(placement.attempt, failure)
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, pod, None), but_not=pod.uid)
             return

@@ -1,8 +1,10 @@
 """The steps of one pod's binding cycle. A plugin's or an extender's fault raises `HookError`."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Final
 
 from scheduler.engine.attempt import Placement
 from scheduler.engine.extenders.binding import bind_with
@@ -13,6 +15,9 @@ from scheduler.model.frozen import EMPTY
 from scheduler.sdk import MERGE_PATCH, PODS, SKIP, ApiError, Failure
 
 log = logging.getLogger(__name__)
+
+LONG_WAIT: Final = 1
+"""Seconds on Permit and in PreBind after which a pod is nominated, for autoscalers to see."""
 
 
 class BindingSteps:
@@ -31,13 +36,17 @@ class BindingSteps:
     async def prepare(self) -> Failure | None:
         """The wait on Permit, PreBind, and the one write of what PreBind changed."""
         placement = self._placement
-        if placement.waiting and (failure := await placement.waiting.outcome):
-            return failure
-        with self._profile.timed("PreBind") as timed:
-            for hook in self._profile.pre_bind:
-                if rejected := await hook.awaited(self._cycle, placement.node):
-                    timed.status = rejected.code
-                    return Failure(rejected.reason, rejected_by={})
+        timer = asyncio.get_running_loop().call_later(LONG_WAIT, self._report_wait)
+        try:
+            if placement.waiting and (failure := await placement.waiting.outcome):
+                return failure
+            with self._profile.timed("PreBind") as timed:
+                for hook in self._profile.pre_bind:
+                    if rejected := await hook.awaited(self._cycle, placement.node):
+                        timed.status = rejected.code
+                        return Failure(rejected.reason, rejected_by={})
+        finally:
+            timer.cancel()
         if placement.aborted or self._pod.stand_in_of:  # a plugin may swallow the cancellation
             return placement.aborted
         labels, annotations = self._cycle.labels, self._cycle.annotations
@@ -73,6 +82,12 @@ class BindingSteps:
                     await hook.awaited(self._cycle, self._placement.node)
                 except HookError as error:
                     log.error("pod %s is bound, but %s", self._pod, error)
+
+    def _report_wait(self) -> None:
+        placement = self._placement
+        if not (self._pod.stand_in_of or placement.aborted):
+            placement.wait_is_reported = True
+            self._writer.report_wait(placement.attempt.entry.pod, placement.node.name)
 
     async def _bound_by(self, extender: Extender) -> bool:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Final, Literal, get_args
 
 from scheduler.model.frozen import EMPTY
+from scheduler.model.nomination import WAITS_ON
 
 REQUEST: Final = "scheduler.berth/explain"
 SUMMARY: Final = "scheduler.berth/decision"
@@ -21,7 +22,9 @@ def asks_for_all(annotations: Mapping[str, str]) -> bool:
 
 
 def without_results(annotations: Mapping[str, str]) -> Mapping[str, str]:
-    """Less the explanations, which wake no pod and are not worth caching."""
+    """Less what Berth writes about an attempt, which wakes no pod and is not worth caching."""
+    if WAITS_ON in annotations:
+        annotations = {key: text for key, text in annotations.items() if key != WAITS_ON}
     if OMITTED not in annotations and TRANSFORMATIONS not in annotations:
         if SUMMARY not in annotations:
             return annotations

@@ -1,7 +1,7 @@
-"""Writes why a pod is pending into its status.
+"""Writes into a pending pod's status why it has no node, or on which node it waits.
 
 Every patch names the version it was worked out from. A bind changes the version, so a late patch
-is refused, and can never mark a bound pod as unschedulable.
+is refused, and can never mark a bound pod as unschedulable or nominate it.
 """
 
 import logging
@@ -15,11 +15,12 @@ import msgspec
 from scheduler.engine.ports import FailureReport
 from scheduler.kube.client import Client
 from scheduler.kube.fence import FencedError
-from scheduler.kube.pods import PodState, may_annotate, pod_path, read_pod
+from scheduler.kube.pods import PodState, Scheduled, may_annotate, pod_path, read_pod
 from scheduler.kube.retry import Backoff, Outage, Refusals
 from scheduler.kube.workers import Workers
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH, format_time
+from scheduler.model.nomination import WAITS_ON
 from scheduler.model.pod import Pod
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,9 @@ REMEMBERED = 2048
 
 class _Job(msgspec.Struct, frozen=True, gc=False):
     pod: Pod
-    report: FailureReport
+    report: FailureReport | None = None
+    """None leaves the conditions alone."""
+    waits_on: str = ""
 
 
 class _Written(msgspec.Struct, frozen=True, gc=False):
@@ -65,10 +68,11 @@ class ConditionWriter:
     def report(self, pod: Pod, report: FailureReport) -> None:
         if report.annotations and not may_annotate(pod, report.annotations):
             report = msgspec.structs.replace(report, annotations={})
-        self._latest[pod.uid] = _Job(pod, report)
-        if pod.uid not in self._writing:
-            self._turns[pod.uid] = None
-            self._workers.wake()
+        self._queue(_Job(pod, report))
+
+    def report_wait(self, pod: Pod, node_name: str) -> None:
+        if not node_name or may_annotate(pod, {WAITS_ON: node_name}):
+            self._queue(_Job(pod, waits_on=node_name))
 
     def drop(self, pod: Pod) -> None:
         self._latest.pop(pod.uid, None)
@@ -76,6 +80,12 @@ class ConditionWriter:
     def drop_all(self) -> None:
         self._latest.clear()
         self._turns.clear()
+
+    def _queue(self, job: _Job) -> None:
+        self._latest[job.pod.uid] = job
+        if job.pod.uid not in self._writing:
+            self._turns[job.pod.uid] = None
+            self._workers.wake()
 
     def _take(self) -> _Job | None:
         while self._turns:
@@ -151,31 +161,42 @@ class ConditionWriter:
 
 
 def _status_patch(state: PodState, job: _Job) -> dict[str, Any] | None:
-    """The patch that makes the pod show the report; None if it does already, or is bound."""
+    """The patch that makes the pod show the job; None if it does already, or is bound."""
     if state.node_name:
         return None
-    report, old, generation = job.report, state.scheduled, job.pod.generation
-    message = report.message.encode(errors="replace").decode()
+    report = job.report
     status: dict[str, object] = {}
-    # A server before 1.34 drops observedGeneration, so its absence is no change.
-    outdated = old.observed_generation not in (0, generation)
-    if outdated or (old.status, old.reason, old.message) != ("False", report.reason, message):
-        since = old.last_transition_time if old.status == "False" else None
-        condition: dict[str, object] = {
-            "type": "PodScheduled",
-            "status": "False",
-            "reason": report.reason,
-            "message": message,
-            "lastTransitionTime": since or format_time(time.time()),
-        }
-        if generation:
-            condition["observedGeneration"] = generation
+    if report and (condition := _new_condition(state.scheduled, report, job.pod.generation)):
         status["conditions"] = [condition]
-    if report.nominated_node != state.nominated_node:
-        status["nominatedNodeName"] = report.nominated_node or None
+    nominated = report.nominated_node if report else job.waits_on
+    if nominated != state.nominated_node:
+        status["nominatedNodeName"] = nominated or None
+    elif job.waits_on:  # it was nominated there already, as after a preemption
+        return None
 
     metadata: dict[str, object] = {"uid": state.uid, "resourceVersion": state.resource_version}
-    added = {k: v for k, v in report.annotations.items() if state.annotations.get(k) != v}
-    if added:
-        metadata["annotations"] = added
-    return {"metadata": metadata, "status": status} if status or added else None
+    wanted = {**(report.annotations if report else {}), WAITS_ON: job.waits_on or None}
+    changed = {k: v for k, v in wanted.items() if state.annotations.get(k) != v}
+    if changed:
+        metadata["annotations"] = changed
+    return {"metadata": metadata, "status": status} if status or changed else None
+
+
+def _new_condition(old: Scheduled, report: FailureReport, generation: int) -> dict[str, Any] | None:
+    """None if the old one says the same."""
+    message = report.message.encode(errors="replace").decode()
+    # A server before 1.34 drops observedGeneration, so its absence is no change.
+    is_current = old.observed_generation in (0, generation)
+    if is_current and (old.status, old.reason, old.message) == ("False", report.reason, message):
+        return None
+    since = old.last_transition_time if old.status == "False" else None
+    condition: dict[str, Any] = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": report.reason,
+        "message": message,
+        "lastTransitionTime": since or format_time(time.time()),
+    }
+    if generation:
+        condition["observedGeneration"] = generation
+    return condition

@@ -10,6 +10,7 @@ import msgspec
 from scheduler.engine.ports import Event, FailureReport
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import JSON
+from scheduler.model.nomination import WAITS_ON
 from scheduler.model.pod import Pod
 from scheduler.offline.store import Key, Store
 
@@ -45,8 +46,15 @@ class MemoryWriter:
         if key := self._pending(pod):
             status = self._scheduled(status="False", reason=report.reason, message=report.message)
             status["nominatedNodeName"] = report.nominated_node or None
-            changes = {"metadata": {"annotations": report.annotations}, "status": status}
-            self._store.patch(key, changes)
+            annotations = {**report.annotations, WAITS_ON: None}
+            self._store.patch(key, {"metadata": {"annotations": annotations}, "status": status})
+
+    def report_wait(self, pod: Pod, node_name: str) -> None:
+        key = self._pending(pod)
+        if key and not (node_name and node_name == pod.nominated_node):
+            metadata = {"annotations": {WAITS_ON: node_name or None}}
+            status = {"nominatedNodeName": node_name or None}
+            self._store.patch(key, {"metadata": metadata, "status": status})
 
     def record(self, event: Event) -> None:
         self.events.append(event)

@@ -17,6 +17,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import count
 from typing import Any, Final, Protocol
 
+from scheduler.model.nomination import node_kept_for
 from scheduler.queue.causes import cause_of
 from scheduler.queue.entry import Entry, State
 from scheduler.queue.heap import Heap
@@ -75,7 +76,7 @@ class Queue:
     def add(self, pod: Pod) -> None:
         entry = self._entries[pod.uid] = Entry(pod, self._clock(), next(self._turns))
         self.sizes[entry.state] += 1
-        self.nominations.set(pod, pod.nominated_node)
+        self.nominations.set(pod, node_kept_for(pod))
         self._admit(entry, "UnschedulablePodAdd")
 
     def update(self, entry: Entry, event: ClusterEvent[Pod]) -> None:
@@ -83,9 +84,9 @@ class Queue:
         old, entry.pod = entry.pod, event.latest
         # Late news of a nomination must not set room aside for a pod that has its room by now.
         is_assumed = entry.held_room and entry.state is State.IN_FLIGHT
-        renominated = entry.pod.nominated_node != old.nominated_node and not is_assumed
-        node_name = entry.pod.nominated_node if renominated else self.nominations.node_of(old)
-        self.nominate(entry.pod, node_name)
+        stored = node_kept_for(entry.pod)
+        renominated = stored != node_kept_for(old) and not is_assumed
+        self.nominate(entry.pod, stored if renominated else self.nominations.node_of(old))
         if event.change and entry.state is State.ACTIVE:
             self._admit(entry, cause_of(event))
         elif event.change:

@@ -111,6 +111,24 @@ def test_pods_that_share_a_claim_wait_on_one_node_until_it_is_provisioned(api):
     assert [node_of(api, name) for name in "pqr"] == [chosen] * 3
 
 
+def test_a_pod_is_nominated_while_its_volume_is_made_and_no_longer_if_that_fails(api):
+    def status():
+        return api.get(f"{PODS}/p")["status"]
+
+    api.create_all([dynamic_class(), claim("x", "dynamic"), pod("p", "x")])
+    nominated = wait_until(lambda: status().get("nominatedNodeName"), "the nomination")
+    assert nominated == selected_node(api, "x")
+    for name in "abc":
+        api.patch(f"/api/v1/nodes/{name}", {"spec": {"unschedulable": True}})
+    api.patch(f"{CLAIMS}/x", {"metadata": {"annotations": {SELECTED_NODE: None}}})
+    wait_for_message(api, "p", "3 node(s) were unschedulable")
+    assert "nominatedNodeName" not in status()
+
+    api.patch("/api/v1/nodes/c", {"spec": {"unschedulable": False}})
+    wait_until(lambda: status().get("nominatedNodeName") == "c", "the second nomination")
+    assert provision(api, "x") == node_of(api, "p") == "c"
+
+
 def test_an_ephemeral_volume_is_provisioned_where_there_is_room(cluster):
     api = cluster.api
     api.create_all([*three_nodes(), dynamic_class(), csi_driver()])

@@ -6,6 +6,7 @@ import pytest
 from scheduler.engine.ports import FailureReport
 from scheduler.model.decode import decode_pod
 from scheduler.model.errors import ApiError
+from scheduler.model.nomination import WAITS_ON, node_kept_for
 from tests.support.proxy import Answer, Hold, LoseReply
 from tests.support.waiting import eventually
 
@@ -154,3 +155,53 @@ async def test_a_refusal_is_logged_once_and_not_retried(proxy, report, new_pod, 
 async def test_a_bad_annotation_or_character_does_not_cost_the_condition(report, new_pod, fresh):
     await report(new_pod(), failure("odd \ud800", **{"a b": "c"}))
     assert (fresh().scheduled_condition.message, dict(fresh().annotations)) == ("odd ?", {})
+
+
+@pytest.fixture
+def report_wait(writer):
+    async def write(pod, node_name):
+        writer.report_wait(pod, node_name)
+        await writer.flush(20)
+
+    return write
+
+
+async def test_a_wait_is_told_and_taken_back_without_touching_conditions(
+    report, report_wait, new_pod, fresh, stored
+):
+    stale = new_pod()
+    await report(stale, failure())
+    conditions = stored()["status"]["conditions"]
+    for node_name, annotations in ("node-a", {WAITS_ON: "node-a"}), ("", {}):
+        await report_wait(stale, node_name)
+        assert (fresh().nominated_node, fresh().annotations) == (node_name, annotations)
+        assert stored()["status"]["conditions"] == conditions
+
+
+async def test_a_preemption_on_the_node_of_an_earlier_wait_keeps_room(
+    report, report_wait, new_pod, fresh
+):
+    stale = new_pod()
+    await report_wait(stale, "node-a")
+    assert node_kept_for(fresh()) == ""
+    await report(stale, failure(nominated="node-a"))
+    assert node_kept_for(fresh()) == "node-a"
+
+
+async def test_a_wait_on_the_nominated_node_costs_no_write(
+    proxy, report, report_wait, new_pod, fresh
+):
+    await report(new_pod(), failure(nominated="node-a"))
+    await report_wait(fresh(), "node-a")
+    assert len(proxy.seen()) == 1
+
+
+async def test_a_late_nomination_leaves_a_bound_pod_alone(proxy, writer, new_pod, stored):
+    pod, hold = new_pod(), proxy.inject(Hold(), PATCH)
+    writer.report_wait(pod, "node-a")
+    await eventually(lambda: proxy.seen(PATCH), "the patch")
+    await writer.bind(pod, "node-a", {})
+    as_bound = stored()
+    hold.release()
+    await writer.flush(20)
+    assert stored() == as_bound

@@ -62,6 +62,7 @@ class Harness:
         self.bound = {}
         self.annotations = {}
         self.reports = {}
+        self.waits = []
         self.events = []
         self.requests = []
         self.on_request = lambda method, path, body: b"{}"
@@ -136,6 +137,9 @@ class Harness:
 
     def report_failure(self, pod, report):
         self.reports[pod.name] = report
+
+    def report_wait(self, pod, node_name):
+        self.waits.append((pod.name, node_name))
 
     def record(self, event):
         self.events.append(event)

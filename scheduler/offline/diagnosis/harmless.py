@@ -41,6 +41,9 @@ class ReadOnlyWriter:
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
         self._outcome.messages[pod.uid] = report.message
 
+    def report_wait(self, pod: Pod, node_name: str) -> None:
+        """No binding cycle runs, so no pod waits."""
+
     def record(self, event: Event) -> None:
         """The failure's report says the same."""
 
