@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import Final, NamedTuple
 
-from scheduler.config import upstream
+from scheduler.config import newer, upstream
 from scheduler.config.errors import ConfigError, unknown_plugin
 from scheduler.config.schema import PluginEntry, Plugins, PluginSet
 from scheduler.engine.settings import Point, implements
@@ -33,16 +33,19 @@ def plugin_sets(plugins: Plugins) -> dict[Point, PluginSet]:
     return {point: getattr(plugins, point.name.lower()) for point in Point}
 
 
-def line_up(plugins: Plugins, registry: Registry, where: str) -> Lineup:
-    sets = plugin_sets(plugins)
-    _check_known(plugins.multi_point, registry, f"{where}.multiPoint")
-    multi_point = _over_defaults(plugins.multi_point, registry)
+def line_up(plugins: Plugins, registry: Registry, where: str, notes: list[str]) -> Lineup:
+    notes += newer.notes_on_points(plugins, where)
+    everywhere = _in_effect(plugins.multi_point, None, registry, f"{where}.multiPoint", notes)
+    sets = {
+        point: _in_effect(own, point, registry, f"{where}.{point}", notes)
+        for point, own in plugin_sets(plugins).items()
+    }
+    multi_point = _over_defaults(everywhere, registry)
     stands_at = {entry.name: points_of(registry[entry.name]) for entry in multi_point}
 
     points = {}
     for point, own in sets.items():
-        _check_known(own, registry, f"{where}.{point}")
-        _check_fit(own, point, registry, f"{where}.{point}")
+        _check_unique([entry.name for entry in own.enabled], f"{where}.{point}.enabled")
         offered = [entry.name for entry in multi_point if point in stands_at[entry.name]]
         points[point] = _merge(own, offered, where)
     _check_essentials(points, where)
@@ -50,7 +53,7 @@ def line_up(plugins: Plugins, registry: Registry, where: str) -> Lineup:
     placed = [name for names in points.values() for name in names]
     is_on = [name for name, stands in stands_at.items() if name in placed or not stands] + placed
     scorers = [entry for entry in multi_point if Point.SCORE in stands_at[entry.name]]
-    weights = _weights([*plugins.score.enabled, *scorers], where)
+    weights = _weights([*sets[Point.SCORE].enabled, *scorers], where)
     return Lineup(points, {name: weights.get(name, 1) for name in is_on}, {*stands_at, *placed})
 
 
@@ -95,24 +98,28 @@ def _merge(own: PluginSet, offered: Sequence[str], where: str) -> tuple[str, ...
     )
 
 
-def _check_known(own: PluginSet, registry: Registry, where: str) -> None:
+def _in_effect(
+    own: PluginSet, point: Point | None, registry: Registry, where: str, notes: list[str]
+) -> PluginSet:
+    """Checks the enabled entries, and leaves out those for a newer kube-scheduler alone."""
+    enabled = []
     for index, entry in enumerate(own.enabled):
-        if entry.name not in registry:
-            at = f"{where}.enabled[{index}].name"
-            upstream.refuse_if_removed(entry.name, at)
-            raise ConfigError(at, unknown_plugin(entry.name, registry))
+        if why := newer.why_idle(entry.name, point, registry):
+            notes.append(f"{where}.enabled[{index}]: {entry.name} is ignored, since {why}")
+        else:
+            _check_fit(entry.name, point, registry, f"{where}.enabled[{index}].name")
+            enabled.append(entry)
+    return PluginSet(tuple(enabled), own.disabled)
 
 
-def _check_fit(own: PluginSet, point: Point, registry: Registry, where: str) -> None:
-    for index, entry in enumerate(own.enabled):
-        allowed = points_of(registry[entry.name])
-        if point not in allowed:
-            raise ConfigError(
-                f"{where}.enabled[{index}].name",
-                f"{entry.name} is not a {point} plugin; "
-                f"enable it under: {', '.join(['multiPoint', *allowed])}",
-            )
-    _check_unique([entry.name for entry in own.enabled], f"{where}.enabled")
+def _check_fit(name: str, point: Point | None, registry: Registry, where: str) -> None:
+    if name not in registry:
+        upstream.refuse_if_removed(name, where)
+        raise ConfigError(where, unknown_plugin(name, registry))
+    allowed = points_of(registry[name])
+    if point and point not in allowed:
+        places = ", ".join(["multiPoint", *allowed])
+        raise ConfigError(where, f"{name} is not a {point} plugin; enable it under: {places}")
 
 
 def _check_unique(names: Sequence[str], where: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Final
 
-from scheduler.config import upstream
+from scheduler.config import newer, upstream
 from scheduler.config.args import read_args
 from scheduler.config.errors import ConfigError, choices, show, suggestion
 from scheduler.config.extenders import leave_to_extenders
@@ -31,7 +31,7 @@ def build_profiles(
     built = []
     for index, (name, profile) in enumerate(zip(_names(profiles, own), profiles, strict=True)):
         where = f"profiles[{index}]"
-        lineup = line_up(profile.plugins, registry, f"{where}.plugins")
+        lineup = line_up(profile.plugins, registry, f"{where}.plugins", notes)
         notes += _unknown_disabled(profile, registry, f"{where}.plugins")
         args = read_args(profile.plugin_config, lineup, registry, f"{where}.pluginConfig", notes)
         plugins = {
@@ -87,7 +87,8 @@ def _unknown_disabled(profile: Profile, registry: Registry, where: str) -> list[
     notes = []
     for point, own in sets:
         for name in (entry.name for entry in own.disabled):
-            if name != EVERY_PLUGIN and name not in registry and name not in upstream.POINTS:
+            is_upstreams = name in upstream.POINTS or newer.is_absent_plugin(name)
+            if name != EVERY_PLUGIN and name not in registry and not is_upstreams:
                 hint = suggestion(name, registry)
                 notes.append(f"{where}.{point}.disabled: there is no plugin {show(name)}{hint}")
     return notes

@@ -37,9 +37,12 @@ VALIDATED_ONLY_IF_LISTED: Final = frozenset({"NodeResourcesFit"})
 """The values in other plugins' args are checked even when no list enables the plugin."""
 
 IDLE_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
-    "DynamicResources": {"filterTimeout": "Berth does not allocate claims"},
+    "DynamicResources": dict.fromkeys(
+        ("filterTimeout", "bindingTimeout"), "Berth does not allocate claims"
+    ),
+    "VolumeBinding": {"shape": "Berth does not score nodes by their free storage"},
 }
-"""Args that are checked and have no effect, with the reason."""
+"""Args that are accepted and have no effect, with the reason."""
 
 _REMOVED: Final = frozenset({"AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"})
 

@@ -1,5 +1,6 @@
 """Taints and tolerations."""
 
+import re
 from collections.abc import Iterable
 from typing import Final
 
@@ -7,6 +8,8 @@ from scheduler.model.frozen import Frozen
 
 CORDON: Final = "node.kubernetes.io/unschedulable"
 """The key of the taint that a cordoned node gets."""
+
+_INTEGER: Final = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Toleration(Frozen, frozen=True):
@@ -30,9 +33,23 @@ class Taint(Frozen, frozen=True):
         return any(
             each.effect in ("", self.effect)
             and each.key in ("", self.key)
-            and (
-                each.operator == "Exists"
-                or (each.operator in ("", "Equal") and each.value == self.value)
-            )
+            and _accepts(each, self.value)
             for each in tolerations
         )
+
+
+def _accepts(toleration: Toleration, value: str) -> bool:
+    match toleration.operator:
+        case "Exists":
+            return True
+        case "" | "Equal":
+            return value == toleration.value
+        case "Gt" | "Lt" if _is_int64(value) and _is_int64(toleration.value):
+            excess = int(value) - int(toleration.value)
+            return excess > 0 if toleration.operator == "Gt" else excess < 0
+    return False
+
+
+def _is_int64(text: str) -> bool:
+    """Kubernetes takes no plus sign and no leading zero."""
+    return _INTEGER.fullmatch(text) is not None and -(2**63) <= int(text) < 2**63

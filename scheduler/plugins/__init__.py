@@ -7,10 +7,12 @@ from scheduler.plugins.coscheduling import Coscheduling
 from scheduler.plugins.default_binder import DefaultBinder
 from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.dynamic_resources import DynamicResources
+from scheduler.plugins.gang_scheduling import GangScheduling
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.plugins.node_affinity import NodeAffinity
+from scheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from scheduler.plugins.node_name import NodeName
 from scheduler.plugins.node_ports import NodePorts
 from scheduler.plugins.node_resources import NodeResourcesBalancedAllocation, NodeResourcesFit
@@ -48,8 +50,10 @@ KUBE_SCHEDULER_PROFILE: Final[Mapping[type[Plugin], int]] = {
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     DefaultBinder: 1,
+    NodeDeclaredFeatures: 1,
+    GangScheduling: 1,
 }
-"""kube-scheduler's default plugins in its order, with their weights."""
+"""kube-scheduler's plugins in its order, with their weights. The last two came after 1.34."""
 
 # With this weight, no other preference draws an owner away from its Reservation.
 DEFAULT_PROFILE: Final[Mapping[type[Plugin], int]] = {

@@ -27,13 +27,19 @@ _HAS_CLAIMS: Final = Rejected(
 
 class DynamicResourcesArgs(Args, frozen=True):
     filter_timeout: str = "10s"
-    """Accepted, and of no effect."""
+    binding_timeout: str = "10m"
+    """Both are accepted, and of no effect."""
 
     def __post_init__(self) -> None:
-        with suppress(ValueError):
-            if parse_duration(self.filter_timeout) >= 0:
-                return
-        raise ValueError("`filterTimeout` must be a duration of zero or more, such as 10s")
+        _check_duration("filterTimeout", self.filter_timeout)
+        _check_duration("bindingTimeout", self.binding_timeout)
+
+
+def _check_duration(field: str, text: str) -> None:
+    with suppress(ValueError):
+        if parse_duration(text) >= 0:
+            return
+    raise ValueError(f"`{field}` must be a duration of zero or more, such as 10s")
 
 
 class DynamicResources(Plugin):

@@ -184,6 +184,28 @@ NOTED = {
     _args("Zone", "{zoneName: a}"): "pluginConfig[0]: ignored, since Zone is not enabled",
     _args("NodeName", "{a: 1}"): "ignored, since NodeName takes no args",
     _args("DynamicResources", "{filterTimeout: 1s}"): "since Berth does not allocate claims",
+    _args("DynamicResources", "{bindingTimeout: 5m}"): (
+        "bindingTimeout: ignored, since Berth does not allocate claims"
+    ),
+    _args("VolumeBinding", "{shape: [{utilization: 0, score: 10}]}"): "by their free storage",
+    _enabled("score", "DynamicResources"): "since Berth's DynamicResources has no score step",
+    _enabled("permit", "GangScheduling"): "since Berth's GangScheduling has no permit step",
+    **{
+        _enabled("preFilter", name): f"since Berth's {name} has no preFilter step"
+        for name in ("TaintToleration", "NodeName", "NodeUnschedulable")
+    },
+    _enabled("multiPoint", "DeferredPodScheduling"): "does not preempt for a deferred resize",
+    **{
+        _enabled(point, name): f"{words}, since Berth does not read Kubernetes' own pod groups"
+        for point, name, words in [
+            ("multiPoint", "GangScheduling", "only keeps members pending"),
+            ("multiPoint", "TopologyPlacementGenerator", "TopologyPlacementGenerator is ignored"),
+            ("multiPoint", "PodGroupPodsCount", "PodGroupPodsCount is ignored"),
+            ("placementGenerate", "TopologyPlacementGenerator", "placementGenerate: ignored"),
+            ("placementScore", "NodeResourcesFit", "placementScore: ignored"),
+            ("podGroupPostFilter", "DefaultPreemption", "podGroupPostFilter: ignored"),
+        ]
+    },
     _args("NodeResourceFit", "{}"): "did you mean NodeResourcesFit?",
     "profiles: [{plugins: {score: {disabled: [{name: Imagelocality}, {name: Imagelocality}]}}}]": (
         'score.disabled: there is no plugin "Imagelocality"; did you mean ImageLocality?'
@@ -195,3 +217,8 @@ NOTED = {
 def test_a_field_without_effect_is_noted_once(text, ending):
     (note,) = read(text).notes
     assert note.endswith(ending)
+
+
+@pytest.mark.parametrize("point", ["multiPoint", "preFilter", "filter"])
+def test_node_declared_features_can_be_named_without_a_note(point):
+    assert read(_enabled(point, "NodeDeclaredFeatures")).notes == ()

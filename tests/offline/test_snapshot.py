@@ -54,6 +54,7 @@ CONTAINER = {
     "env": [{"name": "A", "value": "SECRET"}],
     "command": ["SECRET"],
     "args": ["SECRET"],
+    "volumeMounts": [{"mountPath": "SECRET"}, {"subPath": "SECRET", "bindMountOptions": ["nodev"]}],
     "lifecycle": {"preStop": RUNS},
     "livenessProbe": {"httpGet": {"httpHeaders": [{"name": "Authorization", "value": "SECRET"}]}},
 }
@@ -86,6 +87,28 @@ def test_labels_with_the_names_of_such_fields_stay():
     service = manifest("v1", "Service", "s", spec={"selector": labels})
     labelled = pod("p", cpu=1, labels=labels, annotations=labels, nodeSelector=labels)
     for each in (service, labelled, workload("ReplicaSet", "r", selector={"matchLabels": labels})):
+        assert scrubbed(each) == each
+
+
+def test_what_newer_clusters_schedule_by_stays():
+    container = {
+        "restartPolicyRules": [{"action": "RestartAllContainers"}],
+        "volumeMounts": [{"name": "v", "bindMountOptions": ["noexec"]}],
+    }
+    amounts = {"cpu": "1"}
+    status = {
+        "resources": {"requests": amounts},
+        "allocatedResources": amounts,
+        "nodeAllocatableResourceClaimStatuses": [{"containers": ["c"], "resources": amounts}],
+    }
+    spec = {"containers": [container], "hostUsers": False, "schedulingGroup": {"podGroupName": "g"}}
+    for each in (
+        merged(pod("p", annotations={"scheduler.berth/waits-on": "a"}), spec=spec, status=status),
+        merged(node("a"), status={"declaredFeatures": ["VolumeBindMountOptions"]}),
+        manifest(
+            "storage.k8s.io/v1", "CSIDriver", "d", spec={"preventPodSchedulingIfMissing": True}
+        ),
+    ):
         assert scrubbed(each) == each
 
 

@@ -9,12 +9,22 @@ import msgspec
 import pytest
 import yaml
 
-from scheduler.config import ConfigError, load
+from scheduler.config import ConfigError, load, upstream
 from scheduler.engine.settings import Point
-from scheduler.plugins import KUBE_SCHEDULER_PROFILE
 from tests.config.corpus import HEADER, generated, hand_picked
 
-UPSTREAM = {plugin.name for plugin in KUBE_SCHEDULER_PROFILE}
+UPSTREAM = set(upstream.POINTS)
+# What 1.34.3 refuses and 1.37 takes. Berth must read a file with these as 1.34.3 does without.
+NEWER_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
+NEWER_ENTRIES = {
+    "multiPoint": (
+        *("NodeDeclaredFeatures", "GangScheduling", "DeferredPodScheduling"),
+        *("TopologyPlacementGenerator", "PodGroupPodsCount"),
+    ),
+    "preFilter": ("NodeName", "NodeUnschedulable", "TaintToleration"),
+    "score": ("DynamicResources",),
+}
+NEWER_ARGS = {"DynamicResources": "bindingTimeout", "VolumeBinding": "shape"}
 SEEDS = range(round(60 * float(os.environ.get("BERTH_PARITY_SCALE", "1"))))
 
 
@@ -86,15 +96,64 @@ def assert_agreement(theirs, file):
         assert ours.name == profile["schedulerName"].replace("default-scheduler", "berth")
 
 
+def allowing_for_newer(kube_scheduler, file, text):
+    """kube-scheduler's verdict; if Berth alone takes the file, that on it less its newer parts."""
+    theirs = kube_scheduler(text)
+    try:
+        load(file)
+    except ConfigError:
+        return theirs
+    if theirs.refusal and (older := _less_newer(text)) != yaml.safe_load(text):
+        theirs = kube_scheduler(yaml.safe_dump(older))
+        file.write_text(text)
+    return theirs
+
+
+def _less_newer(text):
+    config = yaml.safe_load(text)
+    for profile in config.get("profiles") or ():
+        plugins = profile.get("plugins") or {}
+        for point in NEWER_POINTS:
+            plugins.pop(point, None)
+        for point, names in NEWER_ENTRIES.items():
+            if enabled := plugins.get(point, {}).get("enabled"):
+                plugins[point]["enabled"] = [each for each in enabled if each["name"] not in names]
+        for entry in profile.get("pluginConfig") or ():
+            if entry["name"] in NEWER_ARGS:
+                entry["args"].pop(NEWER_ARGS[entry["name"]], None)
+    return config
+
+
 @pytest.mark.parametrize("body", list(hand_picked()))
 def test_a_hand_picked_file_is_read_alike(kube_scheduler, file, body):
-    assert_agreement(kube_scheduler(HEADER + body), file)
+    assert_agreement(allowing_for_newer(kube_scheduler, file, HEADER + body), file)
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        *({"plugins": {point: {"enabled": [{"name": "NodePorts"}]}}} for point in NEWER_POINTS),
+        *(
+            {"plugins": {point: {"enabled": [{"name": name, "weight": 2}]}}}
+            for point, names in NEWER_ENTRIES.items()
+            for name in names
+        ),
+        {"pluginConfig": [{"name": "DynamicResources", "args": {"bindingTimeout": "10m"}}]},
+        {"pluginConfig": [{"name": "VolumeBinding", "args": {"shape": [{"score": 10}]}}]},
+    ],
+    ids=json.dumps,
+)
+def test_on_purpose_berth_alone_takes_what_came_after_1_34(kube_scheduler, file, profile):
+    text = HEADER + yaml.safe_dump({"profiles": [profile]})
+    assert kube_scheduler(text).refusal
+    assert bool(load(file).notes) == ("NodeDeclaredFeatures" not in text)
+    assert_agreement(allowing_for_newer(kube_scheduler, file, text), file)
 
 
 def test_random_files_are_read_alike(kube_scheduler, file):
     accepted = 0
     for seed in SEEDS:
-        theirs = kube_scheduler(HEADER + generated(seed))
+        theirs = allowing_for_newer(kube_scheduler, file, HEADER + generated(seed))
         try:
             assert_agreement(theirs, file)
         except AssertionError as error:

@@ -4,13 +4,23 @@ import re
 from typing import Any, Final
 
 from scheduler.explain import keys
+from scheduler.model.nomination import WAITS_ON
 from scheduler.offline.store import Manifest
 
 # Probes and lifecycle hooks hold commands and headers too, and a status holds a program's last
 # words. So containers keep what is named here, and a field that Kubernetes adds later stays out.
 _OF_A_CONTAINER: Final = frozenset(
-    ["name", "image", "resources", "allocatedResources", "ports", "restartPolicy"]
+    [
+        "name",
+        "image",
+        "resources",
+        "allocatedResources",
+        "ports",
+        "restartPolicy",
+        "restartPolicyRules",
+    ]
 )
+_OF_A_MOUNT: Final = frozenset(["name", "bindMountOptions"])
 _CONTAINER_LISTS: Final = re.compile(r"(c|initC|ephemeralC)ontainer(s|Statuses)")
 _DROPPED: Final = frozenset(["managedFields", "env", "envFrom", "command", "args"])
 _FOR_STORAGE_DRIVERS: Final = frozenset(
@@ -84,7 +94,9 @@ def _field(name: str, value: Any, may_be_storage: bool) -> Any:
         return [_container(each) for each in value]
     if isinstance(value, dict) and all(isinstance(each, str) for each in value.values()):
         if name == "annotations":
-            own = keys.without_results(value)
+            own = dict(keys.without_results(value))
+            if WAITS_ON in value:  # `nominatedNodeName` would mean something else without it
+                own[WAITS_ON] = value[WAITS_ON]
             return {key: text for key, text in own.items() if not _is_a_copy(key, text)}
         if _LABEL_MAPS.fullmatch(name):  # `env` is a common label
             return value
@@ -94,7 +106,17 @@ def _field(name: str, value: Any, may_be_storage: bool) -> Any:
 def _container(container: Any) -> Any:
     if not isinstance(container, dict):
         return container
-    return {name: value for name, value in container.items() if name in _OF_A_CONTAINER}
+    kept = {name: value for name, value in container.items() if name in _OF_A_CONTAINER}
+    mounts = container.get("volumeMounts")
+    if isinstance(mounts, list) and (needy := list(filter(_needs_a_feature, mounts))):
+        kept["volumeMounts"] = [
+            {k: v for k, v in each.items() if k in _OF_A_MOUNT} for each in needy
+        ]
+    return kept
+
+
+def _needs_a_feature(mount: Any) -> bool:
+    return isinstance(mount, dict) and "bindMountOptions" in mount
 
 
 def _is_a_copy(key: str, text: str) -> bool:

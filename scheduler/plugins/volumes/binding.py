@@ -78,13 +78,11 @@ class VolumeBindingArgs(Args, frozen=True):
     bind_timeout_seconds: int = 600
     """How long a pod holds its node while its claims are bound or provisioned."""
     shape: tuple[Any, ...] | None = None
-    """Known only in order to be refused, as kube-scheduler does with its default feature gates."""
+    """Accepted, and of no effect."""
 
     def __post_init__(self) -> None:
         if self.bind_timeout_seconds < 0:
             raise ValueError(f"bindTimeoutSeconds is {self.bind_timeout_seconds}; use 0 or more")
-        if self.shape is not None:
-            raise ValueError("shape is for StorageCapacityScoring, which is not offered; remove it")
 
 
 class VolumeBinding(Plugin):

@@ -32,6 +32,10 @@ class CsiNode(Object, frozen=True, kw_only=True):
     spec: _NodeSpec = _NodeSpec()
 
     @property
+    def drivers(self) -> set[str]:
+        return {each.name for each in self.spec.drivers or ()}
+
+    @property
     def limits(self) -> dict[str, int]:
         """The most volumes that the node can attach, for each driver that has a limit."""
         counts = {each.name: each.allocatable.count for each in self.spec.drivers or ()}
@@ -44,6 +48,7 @@ class CsiNode(Object, frozen=True, kw_only=True):
 
 class _DriverSpec(Frozen, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CsiDriver(Object, frozen=True, kw_only=True):

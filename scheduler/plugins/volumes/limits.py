@@ -1,4 +1,4 @@
-"""Keeps the number of volumes on a node within what its CSI drivers can attach."""
+"""Keeps pods off nodes that lack a CSI driver, or on which it can attach no more volumes."""
 
 from collections.abc import Iterable
 from typing import Final
@@ -6,7 +6,15 @@ from typing import Final
 import numpy as np
 
 from scheduler.plugins.volumes.attached import FINGERPRINTS, Attached, Lookup
-from scheduler.plugins.volumes.csi import ATTACHMENTS, CSI_NODES, Attachment, CsiNode
+from scheduler.plugins.volumes.csi import (
+    ATTACHMENTS,
+    CSI_DRIVERS,
+    CSI_NODES,
+    Attachment,
+    CsiDriver,
+    CsiNode,
+)
+from scheduler.plugins.volumes.installed import Installed
 from scheduler.plugins.volumes.migration import in_tree_disk
 from scheduler.plugins.volumes.objects import CLAIMS, claim_not_found, claims_of, is_its_claim
 from scheduler.sdk import (
@@ -31,7 +39,7 @@ _TOO_MANY: Final = Rejected("node(s) exceed max volume count")
 
 class NodeVolumeLimits(Plugin):
     tallies = (FINGERPRINTS,)
-    watches = Attached.kinds
+    watches = (*Attached.kinds, CSI_DRIVERS)
     node_local = True
 
     def signature(self, cycle: Cycle) -> object:
@@ -50,11 +58,21 @@ class NodeVolumeLimits(Plugin):
             if ephemeral and (fault := claim.ownership_fault(pod)):
                 raise PluginError(fault)
         volumes = set(Lookup(view).volumes_of(pod))
-        return {_TOO_MANY: view.summary(Attached).would_exceed(volumes, view, nodes)}
+        rejections = {}
+        passed = np.ones(len(nodes), dtype=np.bool_)
+        for driver in sorted({volume.driver for volume in volumes}):
+            if _must_be_installed(view.get(CSI_DRIVERS, driver)):
+                lacking = view.summary(Installed).lacking(driver, nodes)
+                reason = f"{driver} CSI driver is not installed on the node"
+                rejections[Rejected(reason, Code.UNRESOLVABLE)] = lacking & passed
+                passed &= ~lacking
+        exceeded = view.summary(Attached).would_exceed(volumes, view, nodes)
+        return rejections | {_TOO_MANY: exceeded & passed}
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
-            WakeUp(CSI_NODES, Change.ADDED | Change.UPDATED, _limit_eased),
+            WakeUp(CSI_NODES, Change.ADDED | Change.UPDATED, _takes_more),
+            WakeUp(CSI_DRIVERS, Change.UPDATED | Change.DELETED, _may_now_be_missing),
             WakeUp(PODS, Change.DELETED, lambda _, event: _may_attach(event.latest)),
             WakeUp(CLAIMS, Change.ADDED, is_its_claim),
             WakeUp(ATTACHMENTS, Change.DELETED, _may_use_that_driver),
@@ -65,8 +83,16 @@ def _may_attach(pod: Pod) -> bool:
     return any(claims_of(pod)) or any(map(in_tree_disk, pod.volumes))
 
 
-def _limit_eased(pod: Pod, event: ClusterEvent[CsiNode]) -> bool:
-    if event.old is None:
+def _must_be_installed(driver: CsiDriver | None) -> bool:
+    return driver is not None and driver.spec.prevent_pod_scheduling_if_missing
+
+
+def _may_now_be_missing(pod: Pod, event: ClusterEvent[CsiDriver]) -> bool:
+    return _must_be_installed(event.old) and not _must_be_installed(event.new)
+
+
+def _takes_more(pod: Pod, event: ClusterEvent[CsiNode]) -> bool:
+    if event.old is None or event.latest.drivers - event.old.drivers:
         return True
     before, after = event.old.limits, event.latest.limits
     return before.keys() != after.keys() or any(after[each] > before[each] for each in after)

@@ -101,8 +101,12 @@ def csi_node(name, limit=None, driver=DRIVER, migrated=None):
     return manifest
 
 
-def csi_driver(tracks_capacity=True):
-    return _storage("CSIDriver", DRIVER, spec={"storageCapacity": tracks_capacity})
+def csi_driver(tracks_capacity=True, **spec):
+    return _storage("CSIDriver", DRIVER, spec={"storageCapacity": tracks_capacity, **spec})
+
+
+def required_driver():
+    return csi_driver(False, preventPodSchedulingIfMissing=True)
 
 
 def capacity(name, labels, size, class_name="dynamic", **fields):

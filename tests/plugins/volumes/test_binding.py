@@ -171,9 +171,7 @@ async def test_a_claim_that_is_mounted_twice_needs_one_volume():
     assert await verdicts(objects, ["x", "x"]) == {"c": NO_VOLUME}
 
 
-@pytest.mark.parametrize(
-    "args", [{"bindTimeoutSeconds": -1}, {"shape": [{"utilization": 0, "score": 0}]}], ids=str
-)
-def test_args_that_kube_scheduler_refuses_are_refused(args):
-    with pytest.raises(BerthError, match=f"args: {next(iter(args))} is"):
+def test_a_negative_timeout_is_refused():
+    args = {"bindTimeoutSeconds": -1}
+    with pytest.raises(BerthError, match="args: bindTimeoutSeconds is"):
         configuration(args={"VolumeBinding": args})

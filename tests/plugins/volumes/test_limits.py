@@ -1,11 +1,14 @@
 from scheduler.sandbox.manifests import node
 from tests.plugins.volumes.storage import (
+    DRIVER,
     attachment,
     bound,
     claim,
+    csi_driver,
     csi_node,
     dynamic_class,
     pod,
+    required_driver,
     storage_class,
     three_nodes,
     volume,
@@ -14,6 +17,7 @@ from tests.plugins.volumes.verdicts import case, table, verdicts, without
 from tests.support.harness import Harness, decode, feasible
 
 TOO_MANY = "node(s) exceed max volume count"
+MISSING = f"{DRIVER} CSI driver is not installed on the node"
 AWS = "ebs.csi.aws.com"
 CLAIMS = [*bound("x"), *bound("y"), *bound("z")]
 
@@ -29,6 +33,14 @@ def ebs(volume_id):
 @table(
     case("no CSINode, no count and another driver's count are no limit",
          [csi_node("a"), csi_node("b", 0, "other.example.com")], ["x"]),
+    case("a driver can ask to be installed first",
+         [required_driver(), csi_node("a"), csi_node("b", 9, "other.example.com")], ["x"],
+         bc=MISSING),
+    case("also for a volume that is yet to be made",
+         [required_driver(), csi_node("a", 0), csi_node("b"), dynamic_class(),
+          claim("new", "dynamic")], ["new"], a=TOO_MANY, c=MISSING),
+    case("a driver that does not ask need not be there", [csi_driver(False)], ["x"]),
+    case("a driver that the pod does not use need not be there", [required_driver()], [ebs("1")]),
     case("a limit can be reached but not passed",
          [csi_node("a", 0), csi_node("b", 1), csi_node("c", 2)], ["x", "y"], ab=TOO_MANY),
     case("the volumes of placed pods count",

@@ -14,6 +14,7 @@ from tests.plugins.volumes.storage import (
     only_in,
     pod,
     reference,
+    required_driver,
     storage_class,
     volume,
 )
@@ -28,6 +29,7 @@ NO_CLAIM = []
 CLAIM_IN_USE = [*bound("x", modes=["ReadWriteOncePod"]), HOLDER, *bound("y"), NEIGHBOUR]
 DISK_IN_USE = [*bound("x"), pod("holder", DISK, nodeName="a", namespace="other")]
 FULL = [*bound("x"), *bound("y"), csi_node("a", 1), NEIGHBOUR, attachment("pv-y", "a"), PLAIN]
+NO_DRIVER = [*bound("x"), required_driver(), csi_node("a", driver="other")]
 NO_VOLUME = [storage_class(), claim("x"), csi_node("a"), *bound("y"), NEIGHBOUR]
 NO_ROOM = [dynamic_class(), csi_driver(), claim("x", "dynamic"), capacity("1", {}, "2Mi")]
 WRONG_ZONE = bound("x", meta={"labels": {ZONE: "west"}})
@@ -52,6 +54,11 @@ def case(sentence, objects, wakes, put=None, delete=None):
     case("a pod with a volume goes", FULL, True, delete=NEIGHBOUR),
     case("not a pod without", FULL, False, delete=PLAIN),
     case("an attachment goes", FULL, True, delete=attachment("pv-y", "a")),
+    case("its driver is installed", NO_DRIVER, True, csi_node("a")),
+    case("its driver may now be missing", NO_DRIVER, True, csi_driver(False)),
+    case("its CSIDriver goes", NO_DRIVER, True, delete=required_driver()),
+    case("not another change of its CSIDriver", NO_DRIVER, False,
+         csi_driver(preventPodSchedulingIfMissing=True)),
     case("a free volume appears", NO_VOLUME, True, volume("1", "b")),
     case("a volume is reserved for it", NO_VOLUME, True, volume("1", "b", claimRef=reference("x"))),
     case("not another claim's volume", NO_VOLUME, False, volume("1", claimRef=reference("z"))),

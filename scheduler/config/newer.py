@@ -1,0 +1,48 @@
+"""What kube-scheduler 1.35 to 1.37 added to a profile. It loads, and what is idle gets a note."""
+
+from collections.abc import Container, Iterator, Mapping, Set
+from typing import Final
+
+from scheduler.config.schema import Plugins
+from scheduler.engine.settings import Point
+
+POINTS: Final[Mapping[str, Set[Point]]] = {
+    "NodeName": {Point.PRE_FILTER},
+    "NodeUnschedulable": {Point.PRE_FILTER},
+    "TaintToleration": {Point.PRE_FILTER},
+    "DynamicResources": {Point.SCORE},
+    "GangScheduling": {Point.PRE_ENQUEUE, Point.PERMIT},
+}
+"""Where Berth's plugin of that name has no hook, and a newer kube-scheduler's has one."""
+
+_NO_GROUPS: Final = "Berth does not read Kubernetes' own pod groups"
+
+_ABSENT_PLUGINS: Final = {
+    "DeferredPodScheduling": "Berth does not preempt for a deferred resize",
+    "TopologyPlacementGenerator": _NO_GROUPS,
+    "PodGroupPodsCount": _NO_GROUPS,
+}
+
+
+def why_idle(name: str, point: Point | None, registry: Container[str]) -> str:
+    """Why enabling the plugin there does nothing; empty if it does. None is `multiPoint`."""
+    if name not in registry:
+        return _ABSENT_PLUGINS.get(name, "")
+    return f"Berth's {name} has no {point} step" if point in POINTS.get(name, ()) else ""
+
+
+def is_absent_plugin(name: str) -> bool:
+    return name in _ABSENT_PLUGINS
+
+
+def notes_on_points(plugins: Plugins, where: str) -> Iterator[str]:
+    of_groups = {
+        "placementGenerate": plugins.placement_generate,
+        "placementScore": plugins.placement_score,
+        "podGroupPostFilter": plugins.pod_group_post_filter,
+    }
+    for point, own in of_groups.items():
+        if own.enabled or own.disabled:
+            yield f"{where}.{point}: ignored, since {_NO_GROUPS}"
+    if any(entry.name == "GangScheduling" for entry in plugins.multi_point.enabled):
+        yield f"{where}.multiPoint: GangScheduling only keeps members pending, since {_NO_GROUPS}"

@@ -1,0 +1,51 @@
+"""Stands in upstream's place for Kubernetes' own pod groups, and keeps their members pending.
+
+Placed one by one, some members of a gang would hold nodes while the others never come.
+"""
+
+from collections.abc import Iterable
+from typing import Final
+
+import msgspec
+
+from scheduler.sdk import SKIP, Code, Cycle, Frozen, Plugin, Pod, Rejected, Skip, WakeUp
+
+
+class _Spec(Frozen, frozen=True):
+    scheduling_group: object = None
+    workload_ref: object = None
+    """What Kubernetes 1.35 had in its place."""
+
+
+class _Pod(Frozen, frozen=True):
+    spec: _Spec = _Spec()
+
+
+_decode: Final = msgspec.json.Decoder(_Pod).decode
+
+
+class GangScheduling(Plugin):
+    def signature(self, cycle: Cycle) -> object:
+        return _group_field(cycle.pod)
+
+    def pre_filter(self, cycle: Cycle) -> Rejected | Skip:
+        if field := _group_field(cycle.pod):
+            return Rejected(
+                f"pod names a group in spec.{field}, which Berth does not read; use the label "
+                "scheduling.x-k8s.io/pod-group instead, or the default scheduler",
+                Code.UNRESOLVABLE,
+            )
+        return SKIP
+
+    def wake_ups(self) -> Iterable[WakeUp]:
+        return ()
+
+
+def _group_field(pod: Pod) -> str:
+    """The field in which the pod names its group; empty if it has none."""
+    if b"schedulingGroup" not in pod.json and b"workloadRef" not in pod.json:
+        return ""
+    spec = _decode(pod.json).spec
+    return (
+        "schedulingGroup" if spec.scheduling_group else "workloadRef" if spec.workload_ref else ""
+    )
