@@ -89,6 +89,10 @@ class BindingCycles:
         if (placement := self._placements.get(uid)) and placement.aborted:
             self._inbox.post(self._free, placement)  # plugins hear of the pod's change first
 
+    def stoppable(self) -> list[Placement]:
+        """The placements whose Binding has not been sent."""
+        return list(filter(_is_stoppable, self._placements.values()))
+
     def stoppable_on(self, node_name: str) -> list[Pod]:
         """The real pods that have not begun to be bound there, the latest first."""
         pods = reversed(self._cache.pods_on(node_name))

@@ -155,6 +155,8 @@ class Intake:
         if moved:
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))
         self._announce(PODS, None if was_assumed or moved else old, pod)
+        if (old is None or moved) and not pod.stand_in_of:
+            self._races.pod_appeared(pod)
         took_room = old is None or was_assumed or moved or old.requests != pod.requests
         if took_room and not pod.stand_in_of:
             self._races.pod_took_room(pod)

@@ -5,6 +5,7 @@ from collections.abc import Container
 
 from scheduler.cache.cache import Cache
 from scheduler.engine.binding import BindingCycles
+from scheduler.engine.clashes import clash
 from scheduler.engine.metrics import Metrics
 from scheduler.engine.room import RealRoom
 from scheduler.sdk import Pod
@@ -47,6 +48,14 @@ class Races:
             self._count(pod)
         else:
             self._suspects[pod.uid] = None
+
+    def pod_appeared(self, pod: Pod) -> None:
+        """For a pod that someone else has bound. Ours give way if they cannot run beside it."""
+        if not (node := self._cache.node(pod.node_name)):
+            return
+        for ours in self._bindings.stoppable():
+            if cause := clash(ours.cycle.pod, ours.node, pod, node):
+                self._bindings.withdraw(ours.cycle.pod.uid, f"pod {pod} {cause} meanwhile")
 
     def list_began(self) -> None:
         """A list shows the pods that came before those that left, so it is judged at its end."""

@@ -193,3 +193,44 @@ async def test_a_pod_that_waits_for_its_turn_to_be_bound_is_still_stopped(monkey
         harness.answer.set()
         await harness.settle()
         assert (harness.binds, list(harness.reports)) == (1, ["next"])
+
+
+def listening(port, **fields):
+    ports = [{"containerPort": 80, "hostPort": port, **fields}]
+    return {"containers": [{"name": "main", "image": "pause", "ports": ports}]}
+
+
+def shunning(app, key="zone", **fields):
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}, **fields}
+    rules = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    return {"affinity": {"podAntiAffinity": rules}}
+
+
+CLASHES = {
+    "the same host port": (listening(80), listening(80), "a", "took host port 80"),
+    "one address and all": (listening(80, hostIP="10.0.0.1"), listening(80), "a", "host port"),
+    "another protocol": (listening(80), listening(80, protocol="UDP"), "a", ""),
+    "the same port elsewhere": (listening(80), listening(80), "near", ""),
+    "our anti-affinity": (shunning("theirs"), {}, "near", "came to zone=1"),
+    "their anti-affinity": ({}, shunning("ours"), "near", "came to zone=1"),
+    "another domain": (shunning("theirs"), {}, "far", ""),
+    "another app": (shunning("third"), {}, "a", ""),
+    "another namespace": (shunning("theirs", namespaces=["other"]), {}, "a", ""),
+    "a key that no node has": (shunning("theirs", "rack"), {}, "a", ""),
+}
+
+
+@pytest.mark.parametrize(
+    ("our_spec", "their_spec", "place", "cause"), CLASHES.values(), ids=CLASHES
+)
+async def test_a_waiting_pod_gives_way_to_one_that_it_cannot_run_beside(
+    our_spec, their_spec, place, cause
+):
+    zones = {"a": "1", "near": "1", "far": "2"}
+    nodes = [node(name, labels={"zone": zone}) for name, zone in zones.items()]
+    ours = pod("ours", labels={"app": "ours"}, nodeSelector={"kubernetes.io/hostname": "a"})
+    other = merged(theirs(labels={"app": "theirs"}), spec={"nodeName": place, **their_spec})
+    async with Harness(*nodes, merged(ours, spec=our_spec), plugins=[Hold]) as harness:
+        await learn(harness, other)
+        assert waiting(harness) == ([] if cause else ["ours"])
+        assert not cause or cause in harness.reports["ours"].message
