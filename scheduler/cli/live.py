@@ -21,6 +21,7 @@ from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.offline.kinds import FOR_DEFAULTS, watched_by
 from scheduler.offline.store import Key, Manifest
 from scheduler.plugins import BUILT_IN
+from scheduler.plugins.reservation.admission import POLICIES
 
 _decode_manifest: Final = at_any_depth(msgspec.json.Decoder(Manifest).decode)
 _WIDEST_PROFILE: Final = {
@@ -52,7 +53,7 @@ async def read_cluster(client: Client, settings: Settings, *, all_data: bool = F
     named: set[Key] = set()
     for kind, part in zip(saved, parts, strict=True):
         is_forbidden = isinstance(part, ApiError) and part.status == HTTPStatus.FORBIDDEN
-        if is_forbidden and kind not in needed:
+        if is_forbidden and (kind not in needed or kind in POLICIES):  # few templates need these
             notes.append(f"The snapshot lacks {kind.plural}: listing them was forbidden.")
         elif isinstance(part, BaseException):
             raise part

@@ -10,6 +10,8 @@ import yaml
 from scheduler.plugins.reservation.objects import RESERVATIONS
 from scheduler.sandbox.manifests import node, pod
 from tests.plugins.reservation.bookings import (
+    DEFAULTS,
+    SANDBOXED,
     link,
     owner,
     reservation,
@@ -147,3 +149,15 @@ async def test_a_refused_binding_does_not_use_it_up(cluster, start_daemon):
         cluster.api.create(owner("second", cpu=1))
         status = await reaches(cluster, "Succeeded")
         assert [each["name"] for each in status["currentOwners"]] == ["second"]
+
+
+async def test_it_holds_what_the_api_server_makes_its_pod_request(cluster, start_daemon):
+    cluster.api.create(DEFINITION)
+    r = reservation(cpu=1, template={"runtimeClassName": "sandboxed"})
+    r["spec"]["template"]["metadata"] = {"namespace": "default"}
+    cluster.api.create_all([node("a", labels={"sandbox": "yes"}), SANDBOXED, DEFAULTS, r])
+    await start_daemon()
+    held = (await reaches(cluster, "Available"))["allocatable"]
+    assert held == {"cpu": "1250m", "memory": "1Gi"}
+    cluster.api.create(owner(cpu=1, runtimeClassName="sandboxed"))
+    assert (await reaches(cluster, "Succeeded"))["allocated"] == held

@@ -59,6 +59,16 @@ rules:
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/status]
     verbs: [patch]
+  # What admission would add to a Reservation's template.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
   # Gangs. Koordinator's PodGroup has no status subresource.
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]

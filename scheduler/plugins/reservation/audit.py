@@ -83,9 +83,9 @@ class Audit:
 
     def would_be_whole(self, entry: Entry, node: Node) -> bool:
         """For a Reservation whose second stand-in has just been assumed on the node."""
-        cluster, template = self._handle.cluster, entry.reservation.stand_in
+        cluster = self._handle.cluster
         return not (
-            why_unusable(node, template)
+            why_unusable(node, entry.template)
             or _on_its_ports(entry, self._pods_on(node.name))
             or any(cluster.free(node.name, name) < 0 for name in self._checked(entry, node))
         )
@@ -96,7 +96,8 @@ class Audit:
         pods = self._pods_on(node.name)
         ours = [each for each in ours if not each.is_used_up]  # its room is about to return
         ours.sort(key=lambda each: (-each.reservation.created_at, each.reservation.name))
-        unusable = {each: why_unusable(node, each.reservation.stand_in) for each in ours}
+        # Without its RuntimeClass, a template's tolerations are not known.
+        unusable = {e: "" if e.refusal else why_unusable(node, e.template) for e in ours}
         clashes = {each: _on_its_ports(each, pods) for each in ours}
         demands = {
             each: Demand(_rank(each, unusable[each] or clashes[each]), self._checked(each, node))
@@ -160,4 +161,4 @@ def _rank(entry: Entry, other_fault: object) -> tuple[int, ...]:
     reservation = entry.reservation
     is_ready = reservation.status.phase == Phase.AVAILABLE
     is_fixed = bool(entry.use.owners or reservation.pinned_node)
-    return not other_fault, is_ready, reservation.stand_in.priority, is_fixed
+    return not other_fault, is_ready, entry.template.priority, is_fixed

@@ -23,6 +23,10 @@ class Entry:
     """It lasts as long as the Reservation's UID."""
 
     reservation: ReservationObject
+    template: Pod
+    """The Reservation's stand-in, with what admission adds to it."""
+    refusal: str = ""
+    """Why admission would refuse the template. It then adds nothing."""
     stand_in: Pod | None = None
     """What was last queued or held."""
     use: Use = UNUSED
@@ -89,7 +93,7 @@ class Book:
                 self._refile(self.entries.pop(old.uid), entry.reservation, None)
         if new:
             known = self.entries.get(new.uid)
-            entry = self.entries[new.uid] = known or Entry(new)
+            entry = self.entries[new.uid] = known or Entry(new, new.stand_in)
             self._refile(entry, known.reservation if known else None, new)
             entry.reservation = new
             owners = () if new.marked_owner else new.status.current_owners

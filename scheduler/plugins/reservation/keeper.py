@@ -4,6 +4,9 @@ The cache holds what a stranger should see: every owner in full, and a stand-in 
 A displaced Reservation keeps that stand-in while a second one, its mover, looks for another node.
 """
 
+from typing import Any
+
+from scheduler.plugins.reservation.admission import admitted
 from scheduler.plugins.reservation.audit import Audit
 from scheduler.plugins.reservation.book import Book, Entry, Profile
 from scheduler.plugins.reservation.link import is_bound, linked_uid
@@ -31,7 +34,12 @@ class Keeper:
             self._drop(gone)
         if new:
             entry = self._kept[new.uid] = self._book.entries[new.uid]
-            self._settle(entry)
+            self._read_template(entry)
+
+    def policy_changed(self, event: ClusterEvent[Any]) -> None:
+        for entry in self._book.entries.values():
+            if entry.reservation.needs.include(event.kind, event.latest):
+                self._read_template(entry)
 
     def pod_changed(self, event: ClusterEvent[Pod]) -> None:
         if not self._book.on_node:
@@ -77,6 +85,14 @@ class Keeper:
         if entry.reservation.scheduler_name in self._book.profiles:
             self._handle.reconcile(self._lead, entry.reservation.uid)
 
+    def _read_template(self, entry: Entry) -> None:
+        stand_in, needs = entry.reservation.stand_in, entry.reservation.needs
+        try:
+            entry.template, entry.refusal = admitted(stand_in, needs, self._handle.cluster), ""
+        except ValueError as error:
+            entry.template, entry.refusal = stand_in, f"spec.template: {error}"
+        self._settle(entry)
+
     def _settle(self, entry: Entry) -> None:
         reservation = entry.reservation
         if reservation.held_node:
@@ -119,17 +135,17 @@ class Keeper:
             return  # the write of its new node may land, so the room there must stay
         if not (profile and is_waiting and entry.shortage and _can_move(entry)):
             self._drop_mover(entry)
-        elif (pod := _queued_by(profile, mover_of(reservation))) != entry.mover:
+        elif (pod := _queued_by(profile, mover_of(reservation, entry.template))) != entry.mover:
             self._drop_mover(entry)
             entry.mover = profile.plugin.handle.enqueue(profile.plugin, pod)
 
     def _queue(self, entry: Entry) -> None:
         reservation = entry.reservation
         profile = self._book.profiles.get(reservation.scheduler_name)
-        if profile is None or reservation.problem or reservation.terminating:
+        if profile is None or reservation.problem or entry.refusal or reservation.terminating:
             self._drop(entry)
             return
-        pod = _queued_by(profile, reservation.stand_in)
+        pod = _queued_by(profile, entry.template)
         if pod != entry.stand_in:
             self._drop(entry)  # with whatever was decided for the earlier template
             entry.failure = None
@@ -177,7 +193,7 @@ class Keeper:
 def _can_move(entry: Entry) -> bool:
     reservation = entry.reservation
     has_owner = entry.use.owners or reservation.status.current_owners or entry.allocation.under_way
-    is_closed = reservation.problem or reservation.terminating or entry.is_used_up
+    is_closed = reservation.problem or entry.refusal or reservation.terminating or entry.is_used_up
     return not (has_owner or is_closed or reservation.pinned_node == reservation.held_node)
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 import msgspec
 
 from scheduler.plugins.reservation import names
+from scheduler.plugins.reservation.admission import Needs
 from scheduler.plugins.reservation.owners import OwnerRule, Reference
 from scheduler.plugins.reservation.template import pod_from
 from scheduler.sdk import (
@@ -86,7 +87,8 @@ class ReservationObject(Object, frozen=True, kw_only=True):
     expires_at: float
     scheduler_name: str
     stand_in: Pod
-    """The template, as a pod that has yet to be placed."""
+    """The template, as a pod that has yet to be admitted and placed."""
+    needs: Needs
     reserved: Resources
     terms: Terms
     restricted: frozenset[str]
@@ -209,6 +211,7 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
         expires_at=expires_at,
         scheduler_name=_in_template(spec.get("template"), "schedulerName") or "default-scheduler",
         stand_in=pod.replace(uid=f"{names.PLUGIN}/{meta.uid}", stand_in_of=names.PLUGIN),
+        needs=Needs() if pod is bare else _needs(meta, spec["template"]),
         reserved=reserved,
         terms=terms,
         restricted=restricted & narrowed or restricted,
@@ -228,9 +231,8 @@ def uid_behind(stand_in: Pod) -> str:
     return stand_in.uid.removeprefix(f"{names.PLUGIN}/").removesuffix(_MOVING)
 
 
-def mover_of(reservation: ReservationObject) -> Pod:
+def mover_of(reservation: ReservationObject, stand_in: Pod) -> Pod:
     """A second stand-in, which looks for another node while the first holds what is left."""
-    stand_in = reservation.stand_in
     if stand_in.requests != reservation.reserved:  # the template was edited after it was placed
         stand_in = stand_in.replace(requests=reservation.reserved)
     return stand_in.replace(uid=stand_in.uid + _MOVING)
@@ -251,6 +253,17 @@ def _pod(meta: _Metadata, template: object, terms: Terms) -> Pod:
     own = {"name": meta.name, "uid": meta.uid, "labels": meta.labels, "annotations": annotations}
     priority = _integer(meta.labels.get(names.PRIORITY, ""), _HIGHEST_PRIORITY)
     return pod_from(template, own, _HIGHEST_PRIORITY if priority is None else priority)
+
+
+def _needs(meta: _Metadata, template: Mapping[str, Any]) -> Needs:
+    """A priority that is given as a number comes before a class."""
+    label = _integer(meta.labels.get(names.PRIORITY, ""), _HIGHEST_PRIORITY)
+    has_number = label is not None or (template.get("spec") or {}).get("priority") is not None
+    return Needs(
+        "" if has_number else _in_template(template, "priorityClassName"),
+        _in_template(template, "runtimeClassName"),
+        (template.get("metadata") or {}).get("namespace") or "",
+    )
 
 
 def _in_template(template: object, field: str) -> str:

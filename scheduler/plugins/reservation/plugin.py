@@ -9,7 +9,7 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.plugins.reservation import names, placing, restore, waking, writer
+from scheduler.plugins.reservation import admission, names, placing, restore, waking, writer
 from scheduler.plugins.reservation.args import ReservationArgs
 from scheduler.plugins.reservation.book import Book, Entry, Profile
 from scheduler.plugins.reservation.choice import Options
@@ -63,7 +63,7 @@ _CHOSEN: Final = Slot[Entry]("the pod's Reservation")
 class Reservation(Plugin):
     args: ReservationArgs
     tallies = (CLAIMS, LINKED, placing.POLICIES, restore.VICTIMS)
-    watches = (RESERVATIONS, PODS, NODES)
+    watches = (RESERVATIONS, PODS, NODES, *admission.POLICIES)
     node_local = True
     timeouts = MappingProxyType({"bind": math.inf})  # the room stays until the outcome is known
 
@@ -243,8 +243,10 @@ class Reservation(Plugin):
             self._keeper.reservation_changed(event.old, event.new)
         elif event.kind is PODS:
             self._keeper.pod_changed(event)
-        else:
+        elif event.kind is NODES:
             self._keeper.node_changed(event)
+        else:
+            self._keeper.policy_changed(event)
 
     @controller(RESERVATIONS)
     def take_over(self, uid: str, event: dict[str, Any], **_: object) -> None:

@@ -28,10 +28,8 @@ _SCHEDULED: Final = _Says("Scheduled", "True", "Scheduled")
 _AVAILABLE: Final = _Says("Ready", "True", "Available")
 
 
-def placed(reservation: ReservationObject, node_name: str, now: float) -> Patch:
-    """One that moves keeps its amounts."""
+def placed(reservation: ReservationObject, node_name: str, amounts: Resources, now: float) -> Patch:
     old = reservation.status.allocatable
-    amounts = reservation.reserved if reservation.held_node else reservation.stand_in.requests
     return {
         "phase": Phase.AVAILABLE,
         "nodeName": node_name,
@@ -95,7 +93,8 @@ def _held(entry: Entry, now: float) -> Patch:
     if reservation.problem:
         ready = _Says("Ready", "False", "Invalid", reservation.problem)
     elif shortage:
-        stays = "; it cannot move while it has owners" if entry.use.owners else ""
+        stays = f"; it cannot move: {entry.refusal}" if entry.refusal else ""
+        stays = "; it cannot move while it has owners" if entry.use.owners else stays
         ready = _Says("Ready", "False", shortage.reason, shortage.message + stays)
     patch = _owners(reservation, list(filter(is_bound, entry.use.owners)))
     if (phase := Phase.WAITING if shortage else Phase.AVAILABLE) != reservation.status.phase:
@@ -104,8 +103,8 @@ def _held(entry: Entry, now: float) -> Patch:
 
 
 def _why_pending(entry: Entry) -> tuple[str, str] | None:
-    if entry.reservation.problem:
-        return "Invalid", entry.reservation.problem
+    if problem := entry.reservation.problem or entry.refusal:
+        return "Invalid", problem
     if gates := entry.reservation.stand_in.scheduling_gates:
         return "SchedulingGated", f"waiting for scheduling gates: [{' '.join(gates)}]"
     if entry.failure and not entry.was_just_placed:

@@ -24,6 +24,7 @@ _WATCH_CATCHES_UP: Final = 1
 async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None:
     """Binds a stand-in or a mover, by making its Reservation Available on the node."""
     decided, move = entry.reservation, entry.move
+    amounts = decided.reserved if move else entry.template.requests
 
     def change(latest: ReservationObject) -> status.Patch | Rejected:
         if latest.held_node == node_name:
@@ -35,7 +36,7 @@ async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None
             return INACTIVE
         if latest.stand_in != decided.stand_in or latest.problem:
             return _EDITED
-        return status.placed(latest, node_name, handle.now())
+        return status.placed(latest, node_name, amounts, handle.now())
 
     if rejected := await _see_through(handle, decided, change):
         return rejected

@@ -9,6 +9,23 @@ AFFINITY = f"{GROUP}/reservation-affinity"
 ALLOCATED = f"{GROUP}/reservation-allocated"
 ORDER = f"{GROUP}/reservation-order"
 WEB = {"app": "web"}
+SANDBOXED = {
+    "apiVersion": "node.k8s.io/v1",
+    "kind": "RuntimeClass",
+    "metadata": {"name": "sandboxed"},
+    "handler": "sandboxed",
+    "overhead": {"podFixed": {"cpu": "250m"}},
+    "scheduling": {
+        "nodeSelector": {"sandbox": "yes"},
+        "tolerations": [{"key": "sandbox", "operator": "Exists"}],
+    },
+}
+DEFAULTS = {
+    "apiVersion": "v1",
+    "kind": "LimitRange",
+    "metadata": {"name": "defaults", "namespace": "default"},
+    "spec": {"limits": [{"type": "Container", "default": {"cpu": "2", "memory": "1Gi"}}]},
+}
 
 
 def reservation(name="r", *, template=None, labels=None, annotations=None, status=None, **spec):
