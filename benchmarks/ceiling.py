@@ -15,7 +15,7 @@ from typing import Final
 import msgspec
 import uvloop
 
-from scheduler.engine.binding import MOST_BINDINGS_SENT
+from scheduler.engine.binding.cycle import MOST_BINDINGS_SENT
 from scheduler.kube.client import Client, connect
 from scheduler.kube.events import EVENTS_IN_FLIGHT
 from scheduler.sandbox.api import Object

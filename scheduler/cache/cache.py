@@ -15,24 +15,24 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler.cache.incremental import Incremental
-from scheduler.cache.layer import Layer
-from scheduler.cache.ledger import EVICTABLE, REQUESTED, UNCOUNTED, Ledger
+from scheduler.cache.node_table import NodeTable
 from scheduler.cache.nominated import NominatedPods
+from scheduler.cache.placed_pods import EVICTABLE, REQUESTED, UNCOUNTED, PlacedPods
 from scheduler.cache.store import Stores
-from scheduler.cache.table import NodeTable
+from scheduler.cache.view import CacheView
 from scheduler.model.frozen import EMPTY
 from scheduler.model.pod import differ_only_in_version
 from scheduler.sdk import Claims, Kind, Node, Pod, Tally
 
 
-class Cache(Layer):
+class Cache(CacheView):
     """Only the task that runs cycles changes it. Changes return what they replaced."""
 
     def __init__(self, tallies: Iterable[Tally[Any]] = (), kinds: Iterable[Kind[Any]] = ()) -> None:
         table = NodeTable()
         own = REQUESTED, EVICTABLE, UNCOUNTED
         all_tallies = tuple[Tally[Any], ...](dict.fromkeys((*own, *tallies)))
-        super().__init__(table, Ledger(table.rows, all_tallies), Stores(kinds))
+        super().__init__(table, PlacedPods(table.rows, all_tallies), Stores(kinds))
         self.incremental: Incremental = Incremental(table.rows)
         self.nominated = NominatedPods(table.rows, all_tallies)
         self._free: dict[str, dict[str, int]] = {}
@@ -64,7 +64,7 @@ class Cache(Layer):
         return old
 
     def pod(self, uid: str) -> Pod | None:
-        placed = self._ledger.own.get(uid)
+        placed = self._placed_pods.own.get(uid)
         return placed.pod if placed else None
 
     def assume(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> Pod:
@@ -83,20 +83,20 @@ class Cache(Layer):
         old = self.pod(pod.uid)
         if old is None or pod.uid in self.assumed or not differ_only_in_version(pod, old):
             return False
-        self._ledger.refresh(pod)
+        self._placed_pods.refresh(pod)
         return True
 
     def remove_pod(self, uid: str) -> Pod | None:
         old = self.pod(uid)
         if old:
             self.assumed.pop(uid, None)
-            self._ledger.remove(uid)
+            self._placed_pods.remove(uid)
             self._changed(old.node_name)
         return old
 
     def _place(self, pod: Pod, claims: Claims) -> Pod | None:
         old = self.pod(pod.uid)
-        self._ledger.put(pod, claims)
+        self._placed_pods.put(pod, claims)
         self._changed(pod.node_name)
         if old and old.node_name != pod.node_name:
             self._changed(old.node_name)

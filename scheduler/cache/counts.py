@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Generic, TypeVar
 
 from scheduler.cache.index import Index
-from scheduler.cache.recent import Recent
+from scheduler.cache.lru import Lru
 from scheduler.cache.rows import Rows, read_only, saturated, saturated_sum
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import MAX_AMOUNT, Amounts
@@ -31,7 +31,7 @@ class Counts(Generic[K]):
         self._parent = parent
         self.own: dict[K, dict[str, int]] = {}
         self.own_index = Index[K]()
-        self._columns = Recent[K, tuple[Amounts, Amounts]]()  # each with its read-only window
+        self._columns = Lru[K, tuple[Amounts, Amounts]]()  # each with its read-only window
         self._layout = rows.layout
 
     def fork(self) -> "Counts[K]":

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from scheduler.cache.layer import Layer, OverlayLayer
+from scheduler.cache.view import CacheView, OverlayView
 
 
-class Deferred(OverlayLayer):
+class Deferred(OverlayView):
     """For hooks that seldom look at their view, such as `judge_victim`."""
 
-    def __init__(self, parent: Layer, absent: Iterable[str]) -> None:
+    def __init__(self, parent: CacheView, absent: Iterable[str]) -> None:
         """Pods are named by UID."""
         super().__init__(parent)
         self.incremental = None
@@ -21,12 +21,12 @@ class Deferred(OverlayLayer):
     def put_back(self, uid: str) -> None:
         if uid in self._to_remove:
             del self._to_remove[uid]
-        elif placed := self.parent.ledger.get(uid):
-            self._ledger.restore(placed)
+        elif placed := self.parent.placed_pods.get(uid):
+            self._placed_pods.restore(placed)
         self.version += 1
 
     def check_current(self) -> None:
         """Every read of the view comes through here."""
         super().check_current()
         while self._to_remove:
-            self._ledger.remove(self._to_remove.popitem()[0])
+            self._placed_pods.remove(self._to_remove.popitem()[0])

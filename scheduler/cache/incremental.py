@@ -9,7 +9,7 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.cache.recent import Recent
+from scheduler.cache.lru import Lru
 from scheduler.cache.rows import A, Rows, read_only
 from scheduler.sdk import Amounts
 
@@ -23,7 +23,7 @@ class Incremental:
         self._rows = rows
         self._layout = rows.layout
         self._journal: list[int] = []  # the row of each change
-        self._columns = Recent[Hashable, tuple[NDArray[Any], int]](_COLUMNS_KEPT)
+        self._columns = Lru[Hashable, tuple[NDArray[Any], int]](_COLUMNS_KEPT)
 
     def touch(self, node_name: str) -> None:
         if self._layout != self._rows.layout or len(self._journal) >= _LONGEST_JOURNAL:

@@ -4,24 +4,24 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from scheduler.cache.layer import Layer
-from scheduler.cache.ledger import Placed
+from scheduler.cache.nodes import NodeColumns
+from scheduler.cache.placed_pods import Placed
 from scheduler.cache.rows import A, saturated, saturated_sum
-from scheduler.cache.selection import Selection
+from scheduler.cache.view import CacheView
 from scheduler.sdk import MAX_AMOUNT, Amounts, Nodes, PodQuery, Tally
 from scheduler.sdk.tally import K
 
 
-class Lookahead(Selection):
+class Lookahead(NodeColumns):
     """`count_pods` and tallies show the copies, and with those `requested`, `free`, `evictable`."""
 
     imagined_pods: Amounts
 
-    def __init__(self, view: Layer, rows: Amounts, copies: Amounts, original: Placed) -> None:
+    def __init__(self, view: CacheView, rows: Amounts, copies: Amounts, original: Placed) -> None:
         super().__init__(view, view.select(rows).rows)
         self.imagined_pods = copies
         self._pod = original.pod
-        self._entries = view.ledger.by_tally(original)
+        self._entries = view.placed_pods.by_tally(original)
 
     def count_pods(self, query: PodQuery) -> Amounts:
         column = super().count_pods(query)

@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler.cache.counts import Counts
 from scheduler.cache.index import Index
-from scheduler.cache.recent import Recent
+from scheduler.cache.lru import Lru
 from scheduler.cache.rows import Rows, read_only
 from scheduler.sdk import Amounts, LabelSelector, Pod, PodQuery
 
@@ -38,7 +38,7 @@ class Matches:
         self._rows = rows
         self._parent = parent
         self._classes = Counts(rows, PodClass.headings)
-        self._columns = Recent[PodQuery, Amounts]()
+        self._columns = Lru[PodQuery, Amounts]()
         self._queries = Index[PodQuery]()
         self._layout = rows.layout
 

@@ -1,7 +1,7 @@
 """The pods that nodes are being kept for, as a view that has them all in place.
 
 An overlay would have to add every one of them again in each cycle. So they are counted as they come
-and go, in a ledger for each priority, and a view adds those columns to its own.
+and go, in a placed_pods for each priority, and a view adds those columns to its own.
 """
 
 from collections import ChainMap, Counter
@@ -10,10 +10,10 @@ from functools import reduce
 from typing import Any, cast
 
 from scheduler.cache.counts import Counts, K
-from scheduler.cache.layer import Layer
-from scheduler.cache.ledger import Ledger, Placed
 from scheduler.cache.matches import Matches
+from scheduler.cache.placed_pods import Placed, PlacedPods
 from scheduler.cache.rows import Rows, read_only, saturated_sum
+from scheduler.cache.view import CacheView
 from scheduler.sdk import Amounts, Pod, PodQuery, Tally
 
 
@@ -21,7 +21,7 @@ class NominatedPods:
     def __init__(self, rows: Rows, tallies: Sequence[Tally[Any]]) -> None:
         self._rows = rows
         self._tallies = tallies
-        self._by_priority: dict[int, Ledger] = {}
+        self._by_priority: dict[int, PlacedPods] = {}
 
     def update(self, old: Pod | None, new: Pod | None) -> None:
         """Each pod has its nominated node as its `node_name`."""
@@ -31,24 +31,30 @@ class NominatedPods:
                 del self._by_priority[old.priority]
         if new:
             if new.priority not in self._by_priority:
-                self._by_priority[new.priority] = Ledger(self._rows, self._tallies)
+                self._by_priority[new.priority] = PlacedPods(self._rows, self._tallies)
             self._by_priority[new.priority].put(new)
 
     def at_or_above(self, priority: int) -> "Crowd | None":
-        ledgers = [ledger for level, ledger in self._by_priority.items() if level >= priority]
+        ledgers = [
+            placed_pods for level, placed_pods in self._by_priority.items() if level >= priority
+        ]
         return Crowd(self._rows, self._tallies, ledgers) if ledgers else None
 
 
-class Crowd(Ledger):
+class Crowd(PlacedPods):
     """Several ledgers, read as one."""
 
-    def __init__(self, rows: Rows, tallies: Sequence[Tally[Any]], parts: Sequence[Ledger]) -> None:
+    def __init__(
+        self, rows: Rows, tallies: Sequence[Tally[Any]], parts: Sequence[PlacedPods]
+    ) -> None:
         super().__init__(rows, tallies, parts[0])
         self._parts = parts
         self.matches = _SumOfMatches(rows, [part.matches for part in parts])
 
-    def on_top_of(self, view: Layer) -> Layer:
-        return view.with_ledger(Crowd(self._rows, self._tallies, [view.ledger, *self._parts]))
+    def on_top_of(self, view: CacheView) -> CacheView:
+        return view.with_placed_pods(
+            Crowd(self._rows, self._tallies, [view.placed_pods, *self._parts])
+        )
 
     def get(self, uid: str) -> Placed | None:
         return next(filter(None, (part.get(uid) for part in self._parts)), None)

@@ -1,7 +1,7 @@
-"""A ledger less many of its pods.
+"""A placed_pods less many of its pods.
 
 Removing them from an overlay one by one would cost the same again in each cycle. So the group is
-counted in a ledger of its own, which the next cycle only amends, and its columns are subtracted.
+counted on its own, the next cycle only amends those counts, and their columns are subtracted.
 """
 
 from collections.abc import Collection, Hashable, Mapping
@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from scheduler.cache.counts import Counts, K
-from scheduler.cache.ledger import Ledger, Placed
 from scheduler.cache.matches import Matches
+from scheduler.cache.placed_pods import Placed, PlacedPods
 from scheduler.cache.rows import read_only
 from scheduler.sdk import MAX_AMOUNT, Amounts, Pod, PodQuery, Tally
 
 
-class Group(Ledger):
-    def __init__(self, like: Ledger) -> None:
+class Group(PlacedPods):
+    def __init__(self, like: PlacedPods) -> None:
         super().__init__(like._rows, like._tallies)
         self.version = 0
 
@@ -31,10 +31,10 @@ class Group(Ledger):
         self.version += bool(gone or changed)
 
 
-class Without(Ledger):
+class Without(PlacedPods):
     """It cannot be changed, only forked."""
 
-    def __init__(self, whole: Ledger, group: Group) -> None:
+    def __init__(self, whole: PlacedPods, group: Group) -> None:
         super().__init__(whole._rows, whole._tallies, whole)
         self._whole = whole
         self._group = group

@@ -8,7 +8,7 @@ from typing import Final
 
 from prometheus_client import CollectorRegistry
 
-from scheduler.engine.attachments import controllers
+from scheduler.engine.framework.attachments import controllers
 from scheduler.engine.scheduler import Scheduler
 from scheduler.kube import ApiWriter, CatchUp, Client, ControllerHost, Elector, Informer
 from scheduler.sdk import PODS

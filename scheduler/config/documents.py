@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import IO, Final
 
 from scheduler.config.errors import ConfigError
-from scheduler.model.documents import DocumentError, Rules, load_documents
+from scheduler.model.files.documents import DocumentError, Rules, load_documents
 
 _RULES: Final = Rules(most_bytes=1 << 20, most_values=100_000)  # what a ConfigMap holds
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from scheduler.config.errors import ConfigError, choices, show
-from scheduler.model.places import split_place
+from scheduler.model.error_paths import split_place
 
 T = TypeVar("T")
 

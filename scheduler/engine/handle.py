@@ -1,17 +1,18 @@
 """A profile's handle on the parts that all profiles share."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from scheduler.cache.layer import Layer
-from scheduler.engine.extenders.preempting import reviewer
-from scheduler.engine.filtering import Filtering
-from scheduler.engine.hooks import Hook
-from scheduler.engine.plan import Plan
+from scheduler.cache.view import CacheView
+from scheduler.engine.components import Components
+from scheduler.engine.framework.filtering import Filtering
+from scheduler.engine.framework.hooks import Hook
+from scheduler.engine.framework.uncounted import why_uncountable
 from scheduler.engine.ports import Event
+from scheduler.engine.preemption.extenders import reviewer
 from scheduler.engine.preemption.search import Search
+from scheduler.engine.scheduling.plan import Plan
 from scheduler.engine.settings import has_hook
-from scheduler.engine.uncounted import why_uncountable
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import (
     PODS,
@@ -33,14 +34,11 @@ from scheduler.sdk import (
 from scheduler.sdk.decision import Verdicts
 from scheduler.sdk.handle import M
 
-if TYPE_CHECKING:
-    from scheduler.engine.scheduler import Scheduler
-
 
 class ProfileHandle(Handle):
-    def __init__(self, profile_name: str, scheduler: "Scheduler") -> None:
+    def __init__(self, profile_name: str, engine: Components) -> None:
         self._profile_name = profile_name
-        self._scheduler = scheduler
+        self._engine = engine
         self._reconcile_hooks: dict[Plugin, Hook] = {}
 
     @property
@@ -50,28 +48,28 @@ class ProfileHandle(Handle):
     @property
     def cluster(self) -> View:
         self._require_loop("cluster")
-        return self._scheduler.cache
+        return self._engine.cache
 
     def now(self) -> float:
-        return self._scheduler.clock.wall()
+        return self._engine.clock.wall()
 
     def waiting_pods(self) -> Sequence[WaitingPod]:
         self._require_loop("waiting_pods")
-        waiting = self._scheduler.bindings.waiting_pods()
+        waiting = self._engine.bindings.waiting_pods()
         return [each for each in waiting if each.pod.scheduler_name == self._profile_name]
 
     def schedules(self, pod: Pod) -> bool:
-        return pod.scheduler_name in self._scheduler.profiles
+        return pod.scheduler_name in self._engine.profiles
 
     def activate(self, pods: Iterable[Pod], *, after: float = 0) -> None:
         for pod in pods:
-            self._scheduler.inbox.post(self._scheduler.queue.activate, pod.uid, after)
+            self._engine.inbox.post(self._engine.queue.activate, pod.uid, after)
 
     def wake(self, plugin: Plugin, hint: Callable[[Pod], bool] | None = None) -> None:
-        scheduler = self._scheduler
-        is_global = plugin in scheduler.transformers.values()
-        for profile in scheduler.profiles if is_global else [self._profile_name]:
-            scheduler.inbox.post(scheduler.queue.wake, profile, plugin.name, hint)
+        engine = self._engine
+        is_global = plugin in engine.transformers.values()
+        for profile in engine.profiles if is_global else [self._profile_name]:
+            engine.inbox.post(engine.queue.wake, profile, plugin.name, hint)
 
     def reconcile(self, plugin: Plugin, key: Hashable, *, after: float = 0) -> None:
         if not has_hook(type(plugin), "reconcile"):
@@ -80,21 +78,21 @@ class ProfileHandle(Handle):
         hook = self._reconcile_hooks.get(plugin)
         if hook is None:  # kopf's thread may get here too, and both must end up with the same one
             hook = self._reconcile_hooks.setdefault(plugin, Hook(plugin, "reconcile"))
-        self._scheduler.inbox.post(self._scheduler.reconciler.request, hook, key, after)
+        self._engine.inbox.post(self._engine.reconciler.request, hook, key, after)
 
     def metric(
         self, kind: type[M], name: str, meaning: str, labels: Sequence[str] = (), **options: Any
     ) -> M:
-        return self._scheduler.metrics.of_plugin(kind, name, meaning, labels, options)
+        return self._engine.metrics.of_plugin(kind, name, meaning, labels, options)
 
     async def decide(self, pod: Pod, view: View) -> Decision:
-        if not isinstance(view, Layer):
+        if not isinstance(view, CacheView):
             raise PluginError("`decide` needs `cycle.view`, or an overlay of it")
-        self._scheduler.require_owner("decide")
-        await self._scheduler.clock.breathe()
-        decision = await self._scheduler.deciders[self._profile_name].decide(pod, view)
-        if self._scheduler.cycles.plan:
-            self._scheduler.cycles.plan.note(decision)
+        self._engine.require_owner("decide")
+        await self._engine.clock.breathe()
+        decision = await self._engine.deciders[self._profile_name].decide(pod, view)
+        if self._engine.cycles.plan:
+            self._engine.cycles.plan.note(decision)
         return decision
 
     def take(self, pod: Pod) -> Pod | None:
@@ -102,15 +100,15 @@ class ProfileHandle(Handle):
 
     async def commit(self, decisions: Sequence[Decision]) -> Failure | None:
         failure = await self._plan("commit").commit(decisions)
-        self._scheduler.inbox.post(self._spare_the_permitted, [each.pod.uid for each in decisions])
+        self._engine.inbox.post(self._spare_the_permitted, [each.pod.uid for each in decisions])
         return failure
 
     def nominated_node(self, pod: Pod) -> str:
-        return self._scheduler.queue.nominations.node_of(pod)
+        return self._engine.queue.nominations.node_of(pod)
 
     def nominated_pods(self, node_name: str) -> Sequence[Pod]:
         self._require_loop("nominated_pods")
-        return self._scheduler.queue.nominations.on(node_name)
+        return self._engine.queue.nominations.on(node_name)
 
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
         return self._filtering(cycle).run(cycle, cycle.view.nodes.named(node_names))
@@ -123,49 +121,49 @@ class ProfileHandle(Handle):
         within_budgets: bool = False,
         besides: Sequence[Pod] = (),
     ) -> VictimSearch:
-        scheduler, cycle = self._scheduler, decision.cycle
-        scheduler.require_owner("find_victims")
+        engine, cycle = self._engine, decision.cycle
+        engine.require_owner("find_victims")
         if decision.verdicts is None or decision.node_name:
             raise PluginError("`find_victims` needs a decision in which the filters left no node")
-        profile = scheduler.profiles[self._profile_name]
+        profile = engine.profiles[self._profile_name]
         preempts = any(hook.plugin in profile.budget_watchers for hook in profile.post_filter)
-        if scheduler.cycles.plan and not preempts:
+        if engine.cycles.plan and not preempts:
             return VictimSearch((), "this profile does not preempt")
-        scheduler.metrics.preemption_attempts.inc()
+        engine.metrics.preemption_attempts.inc()
         search = Search(
             profile,
             self._filtering(cycle),
             cycle,
-            scheduler.clock,
+            engine.clock,
             within_budgets or profile.limits.within_budgets,
-            reviewer(profile.extenders, cycle, scheduler.writer),
+            reviewer(profile.extenders, cycle, engine.writer),
             besides,
-            scheduler.guard.leaving(),
+            engine.guard.leaving(),
         )
-        found = await search.run(decision.verdicts, enough or (lambda all_: all_), scheduler.chance)
+        found = await search.run(decision.verdicts, enough or (lambda all_: all_), engine.chance)
         if found.options:
             placed = decision.pod.replace(node_name=found.options[0].node_name)
             if why := why_uncountable(profile, placed):  # it would never be bound
                 return VictimSearch((), why)
-        scheduler.guard.note(cycle, found.options, search.gone.keys())
+        engine.guard.note(cycle, found.options, search.gone.keys())
         return found
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
-        scheduler = self._scheduler
+        engine = self._engine
         eviction = Eviction(preemption)
-        if scheduler.is_called_by_owner:
+        if engine.is_called_by_owner:
             self._admit(preemptor, eviction)
         else:
-            scheduler.inbox.post(self._admit, preemptor, eviction)
-        scheduler.inbox.post(self._start_eviction, preemptor, eviction)
+            engine.inbox.post(self._admit, preemptor, eviction)
+        engine.inbox.post(self._start_eviction, preemptor, eviction)
         return eviction
 
     def limit_evictions(
         self, *, within_budgets: bool = False, spare_other_schedulers: bool = False
     ) -> None:
-        if self._profile_name in self._scheduler.profiles:
+        if self._profile_name in self._engine.profiles:
             raise PluginError("`limit_evictions` works only in a plugin's `__init__`")
-        limits = self._scheduler.eviction_limits[self._profile_name]
+        limits = self._engine.eviction_limits[self._profile_name]
         limits.within_budgets |= within_budgets
         limits.spare_other_schedulers |= spare_other_schedulers
 
@@ -180,18 +178,18 @@ class ProfileHandle(Handle):
     def release(self, stand_in: Pod) -> None:
         if not stand_in.stand_in_of:
             raise PluginError(f"{stand_in} is a real pod: release what `hold` or `enqueue` gave")
-        self._scheduler.delete(PODS, stand_in)
+        self._engine.delete(PODS, stand_in)
 
     def record_event(
         self, kind: Kind[Any], about: Object, reason: str, note: str, *, warning: bool = False
     ) -> None:
         severity: Literal["Normal", "Warning"] = "Warning" if warning else "Normal"
         event = Event(self._profile_name, kind, about, severity, reason, "Scheduling", note)
-        self._scheduler.inbox.post(self._scheduler.writer.record, event)
+        self._engine.inbox.post(self._engine.writer.record, event)
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str] = EMPTY) -> None:
         self._require_loop("bind")
-        await self._scheduler.bindings.send_binding(pod, node_name, annotations)
+        await self._engine.bindings.send_binding(pod, node_name, annotations)
 
     async def request(
         self,
@@ -202,17 +200,17 @@ class ProfileHandle(Handle):
         content_type: str = "application/json",
     ) -> bytes:
         self._require_loop("request")
-        return await self._scheduler.writer.request(method, path, body, content_type=content_type)
+        return await self._engine.writer.request(method, path, body, content_type=content_type)
 
     def _admit(self, preemptor: Pod, eviction: Eviction) -> None:
-        profiles = self._scheduler.profiles
+        profiles = self._engine.profiles
         profile = profiles.get(preemptor.scheduler_name) or profiles[self._profile_name]
-        self._scheduler.guard.admit(profile, preemptor, eviction)
+        self._engine.guard.admit(profile, preemptor, eviction)
 
     def _start_eviction(self, preemptor: Pod, eviction: Eviction) -> None:
-        if self._scheduler.guard.confirm(preemptor, eviction):
-            self._scheduler.metrics.preemption_victims.observe(len(eviction.preemption.victims))
-            self._scheduler.evictor.start(preemptor, eviction)
+        if self._engine.guard.confirm(preemptor, eviction):
+            self._engine.metrics.preemption_victims.observe(len(eviction.preemption.victims))
+            self._engine.evictor.start(preemptor, eviction)
 
     def _spare_the_permitted(self, uids: Sequence[str]) -> None:
         """Pods that no longer wait on Permit stop listening for wake-ups.
@@ -220,22 +218,22 @@ class ProfileHandle(Handle):
         Otherwise the Binding of each pod of a plan would run the hints of all the others.
         """
         for uid in uids:
-            if not self._scheduler.bindings.waiting_pod(uid):
-                self._scheduler.queue.stop_listening(uid)
+            if not self._engine.bindings.waiting_pod(uid):
+                self._engine.queue.stop_listening(uid)
 
     def _require_loop(self, call: str) -> None:
-        if not self._scheduler.inbox.is_on_its_thread:
+        if not self._engine.inbox.is_on_its_thread:
             raise PluginError(f"`{call}` cannot be used from a controller: use it in `reconcile`")
 
     def _filtering(self, cycle: Cycle) -> Filtering:
-        profile = self._scheduler.profiles[self._profile_name]
-        return Filtering(profile, self._scheduler.cache.nominated, cycle)
+        profile = self._engine.profiles[self._profile_name]
+        return Filtering(profile, self._engine.cache.nominated, cycle)
 
     def _plan(self, call: str) -> Plan:
-        self._scheduler.require_owner(call)
-        if self._scheduler.cycles.plan is None:
+        self._engine.require_owner(call)
+        if self._engine.cycles.plan is None:
             raise PluginError(f"`{call}` works only inside the `plan` hook")
-        return self._scheduler.cycles.plan
+        return self._engine.cycles.plan
 
     def _put_stand_in(self, plugin: Plugin, pod: Pod, node_name: str) -> Pod:
         # A UID of its own, so that a copy of a real pod can hold room for that pod.
@@ -247,5 +245,5 @@ class ProfileHandle(Handle):
             node_name=node_name,
             nominated_node="",
         )
-        self._scheduler.put(PODS, stand_in)
+        self._engine.put(PODS, stand_in)
         return stand_in

@@ -1,44 +1,24 @@
-"""Builds the engine, and runs its owner: the one task that changes the cache and the queue."""
+"""Builds the profiles, and runs the owner: the one task that changes the cache and the queue."""
 
 import asyncio
 import random
-from typing import Any
 
 from prometheus_client import CollectorRegistry
 
-from scheduler.cache.cache import Cache
-from scheduler.engine.background import run_in_background
-from scheduler.engine.binding import BindingCycles
 from scheduler.engine.clock import Clock
-from scheduler.engine.commit import Committer
-from scheduler.engine.decide import Decider
-from scheduler.engine.extenders.extender import Extender
+from scheduler.engine.components import Components
+from scheduler.engine.framework.background import run_in_background
+from scheduler.engine.framework.extenders.extender import Extender
+from scheduler.engine.framework.hooks import hooks_of
+from scheduler.engine.framework.profile import Profile, Shared, build_plugin
 from scheduler.engine.handle import ProfileHandle
-from scheduler.engine.hooks import hooks_of
-from scheduler.engine.inbox import Inbox
-from scheduler.engine.intake import Intake
-from scheduler.engine.journal import Journal
-from scheduler.engine.metrics import Metrics
-from scheduler.engine.objects import ObjectTransformers
-from scheduler.engine.outcomes import Outcomes
-from scheduler.engine.ports import ExtenderTransport, Sink, Writer
-from scheduler.engine.preemption.evictor import Evictor
-from scheduler.engine.preemption.guard import Guard
-from scheduler.engine.preemption.limits import Limits
-from scheduler.engine.profile import Profile, Shared, build_plugin
-from scheduler.engine.queue_policy import PluginPolicy
-from scheduler.engine.races import Races
-from scheduler.engine.reconciler import Reconciler
-from scheduler.engine.room import RealRoom
-from scheduler.engine.scheduling import SchedulingCycles
+from scheduler.engine.ports import ExtenderTransport, Writer
+from scheduler.engine.scheduling.decide import Decider
 from scheduler.engine.settings import Settings
-from scheduler.engine.uncounted import TallyLog
-from scheduler.queue.nominations import Nominations
-from scheduler.queue.queue import Queue
-from scheduler.sdk import NODES, PODS, Decision, Kind, Object, Plugin, PluginError, Pod
+from scheduler.sdk import Decision, Plugin, Pod
 
 
-class Scheduler(Sink):
+class Scheduler(Components):
     """Feed it objects of its `kinds`, `run` it, and `open` it once it has seen them all."""
 
     def __init__(
@@ -51,62 +31,10 @@ class Scheduler(Sink):
         extender_transport: ExtenderTransport | None = None,
     ) -> None:
         """Without a transport, extenders are left out."""
-        self.kinds = settings.kinds
-        self.writer = writer
-        self.clock = clock
-        self.chance = chance
-        self.inbox = Inbox()
-        self.cache = Cache(
-            [tally for each in settings.plugins for tally in each.type.tallies],
-            [kind for kind in self.kinds if kind not in (NODES, PODS)],
-        )
-        self.profiles: dict[str, Profile] = {}
-        self.deciders: dict[str, Decider] = {}
-
-        # The outcomes need the queue, which needs the policy: hence the late lookup.
-        policy = PluginPolicy(self.profiles, lambda *args: self._outcomes.report(*args))
-        nominations = Nominations(self.cache.nominated.update)
-        self.queue = Queue(
-            policy, nominations, clock.monotonic, settings.initial_backoff, settings.max_backoff
-        )
-        names = [each.name for each in settings.profiles]
-        self.metrics = Metrics(registry, names, self.queue, self.inbox)
-        self.journal = Journal(settings.annotations, writer, clock)
-        self.reconciler = Reconciler(self.inbox, clock)
-        self._outcomes: Outcomes = Outcomes(self.queue, writer, self.metrics, clock)
-        self.bindings = BindingCycles(self.cache, self.queue, self.inbox, writer, self._outcomes)
-        self.evictor = Evictor(self.queue, self.bindings, self.inbox, writer, clock)
-        self.guard = Guard(self.cache, self.queue, self.bindings, self.inbox)
-        self.eviction_limits = {name: Limits() for name in names}
-        self.objects = ObjectTransformers()
-        room = RealRoom(self.cache, self.objects)
-        committer = Committer(self.cache, room, self.queue, self.bindings, self._outcomes)
-        self.cycles = SchedulingCycles(
-            self.cache,
-            self.queue,
-            self.profiles,
-            self.deciders,
-            committer,
-            self._outcomes,
-            self.guard,
-            clock,
-        )
-        self._races = Races(self.cache, room, self.bindings, self.profiles, self.metrics)
-        self._intake = Intake(
-            self.cache,
-            self.queue,
-            self.bindings,
-            self.profiles,
-            self.objects,
-            self._races,
-            self.metrics.timers(""),
-            TallyLog(self.cache, settings.plugins),
-        )
-        self._owner: asyncio.Task[Any] | None = None
+        super().__init__(settings, writer, registry, clock, chance)
         self._is_open = False
         self._grace: float | None = None
         """Set once it is to stop."""
-        self.transformers: dict[str, Plugin] = {}
         # Last, since a plugin may use its handle at once.
         self._build_plugins(settings, extender_transport)
 
@@ -115,7 +43,7 @@ class Scheduler(Sink):
         for transformer in settings.transformers:
             self.transformers[transformer.type.name] = build_plugin(transformer, first)
         extenders = [Extender(each, transport) for each in settings.extenders] if transport else []
-        shared = Shared(self.transformers, extenders, self.journal)
+        shared = Shared(self.transformers, extenders, self.recorder)
         self.objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod")
         self.objects.node_hooks = hooks_of(self.transformers.values(), "transform_node")
         for each in settings.profiles:
@@ -126,7 +54,7 @@ class Scheduler(Sink):
             self.deciders[each.name] = Decider(
                 profile, self.queue.nominations, self.cache.nominated, self.objects, self.chance
             )
-        self._intake.observers.add(self.plugins)
+        self.handlers.observers.add(self.plugins)
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -135,21 +63,6 @@ class Scheduler(Sink):
         return list({id(each): each for each in instances}.values())
 
     # From any task
-
-    def put(self, kind: Kind[Any], obj: Object) -> None:
-        self.inbox.post(self._intake.put, kind, obj)
-
-    def delete(self, kind: Kind[Any], obj: Object) -> None:
-        self.inbox.post(self._intake.delete, kind, obj)
-
-    def list_began(self, kind: Kind[Any]) -> None:
-        self.inbox.post(self._intake.list_began, kind)
-
-    def list_ended(self, kind: Kind[Any]) -> None:
-        self.inbox.post(self._intake.list_ended, kind)
-
-    async def wait_for_room(self) -> None:
-        await self.inbox.wait_for_room()
 
     def open(self) -> None:
         """Scheduling and reconciling start when all that was put so far has been taken in."""
@@ -161,7 +74,7 @@ class Scheduler(Sink):
 
     def stop(self, grace: float) -> None:
         """`run` returns after this cycle, and after up to `grace` seconds for binds to finish."""
-        self._outcomes.is_stopping = True
+        self.outcomes.is_stopping = True
         self.inbox.post(self._stop, grace)
 
     async def decide(self, pod: Pod) -> Decision:
@@ -173,22 +86,7 @@ class Scheduler(Sink):
             if not (self.queue.get(pod.uid) or self.cache.pod(pod.uid)):
                 self.objects.forget_pod(pod.uid)
 
-    @property
-    def is_called_by_owner(self) -> bool:
-        try:
-            return asyncio.current_task() is self._owner
-        except RuntimeError:  # no event loop runs in this thread
-            return False
-
-    def require_owner(self, call: str) -> None:
-        if not self.is_called_by_owner:
-            raise PluginError(f"`{call}` works only in a hook of the scheduling cycle")
-
     # The owner
-
-    def become_owner(self) -> None:
-        """Also for a task that never calls `run`, and drains the inbox and runs cycles itself."""
-        self._owner = asyncio.current_task()
 
     async def run(self) -> None:
         self.become_owner()
@@ -202,10 +100,10 @@ class Scheduler(Sink):
             parts = self.bindings.stop(grace), self.evictor.stop(grace), self.reconciler.stop()
             await asyncio.gather(*parts)
             self.inbox.drain()
-            await self.journal.stop(min(grace, 1))
+            await self.recorder.stop(min(grace, 1))
 
     def _open(self) -> None:
-        self._is_open = self._races.is_scheduling = True
+        self._is_open = self.races.is_scheduling = True
 
     def _stop(self, grace: float) -> None:
         self._grace = grace

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from prometheus_client import CollectorRegistry, Counter
 
-from scheduler.engine.attachments import Controller
+from scheduler.engine.framework.attachments import Controller
 from scheduler.kube.client import Client
 from scheduler.kube.retry import Backoff, one_line
 from scheduler.model.errors import ApiError

@@ -6,10 +6,10 @@ from typing import Final, TypeVar
 
 import msgspec
 
-from scheduler.model.documents import MAX_DEPTH, Rules, load_documents
 from scheduler.model.errors import BerthError
-from scheduler.model.text_files import DocumentError, as_text, read_bytes
-from scheduler.model.yaml_dialect import LenientLoader
+from scheduler.model.files.documents import MAX_DEPTH, Rules, load_documents
+from scheduler.model.files.text import DocumentError, as_text, read_bytes
+from scheduler.model.files.yaml_dialect import LenientLoader
 
 T = TypeVar("T")
 

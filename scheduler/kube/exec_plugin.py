@@ -12,7 +12,7 @@ import msgspec
 from scheduler.kube.credential_files import decode_document
 from scheduler.kube.kubeconfig import Cluster, Exec
 from scheduler.model.errors import BerthError
-from scheduler.model.text_files import DocumentError
+from scheduler.model.files.text import DocumentError
 
 
 class Issued(msgspec.Struct, frozen=True, rename="camel"):

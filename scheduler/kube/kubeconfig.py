@@ -12,8 +12,8 @@ import msgspec
 
 from scheduler.kube.credential_files import decode_document, read_again
 from scheduler.model.errors import BerthError
+from scheduler.model.files.text import DocumentError
 from scheduler.model.names import is_http_url
-from scheduler.model.text_files import DocumentError
 
 T = TypeVar("T")
 

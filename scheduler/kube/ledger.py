@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.engine.ports import Sink
 from scheduler.kube.retry import one_line
-from scheduler.model.glance import glance_at
+from scheduler.model.change_digest import glance_at
 from scheduler.model.kind import Json, Kind, Object
 from scheduler.model.nesting import at_any_depth, pruned
 

@@ -12,7 +12,7 @@ from typing import Any, Final, Self
 import kopf
 import uvloop
 
-from scheduler.engine.attachments import Controller, contained
+from scheduler.engine.framework.attachments import Controller, contained
 from scheduler.kube.client import Client
 from scheduler.model.errors import ApiError, BerthError
 

@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from scheduler.engine.annotations import why_invalid, why_too_large
+from scheduler.engine.framework.annotations import why_invalid, why_too_large
 from scheduler.kube.client import Client
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Json, Object

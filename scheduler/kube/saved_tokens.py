@@ -15,9 +15,9 @@ from typing import Any, Final
 import yaml
 
 from scheduler.kube.credential_files import RULES
-from scheduler.model.documents import load_documents
 from scheduler.model.errors import BerthError
-from scheduler.model.text_files import DocumentError, as_text
+from scheduler.model.files.documents import load_documents
+from scheduler.model.files.text import DocumentError, as_text
 
 LOCK_PATIENCE: Final = 2.0
 """kubectl holds its lock for milliseconds, so one that lasts this long was left by a crash."""

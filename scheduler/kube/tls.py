@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import dataclass, field
 
 from scheduler.model.errors import BerthError
-from scheduler.model.text_files import DocumentError, as_text
+from scheduler.model.files.text import DocumentError, as_text
 
 
 @dataclass(frozen=True)

@@ -7,23 +7,23 @@ from typing import Final, Protocol, TypeVar, cast
 
 import msgspec
 
-from scheduler.model import wire
+from scheduler.model import api_types
+from scheduler.model.container_summary import needs_of
 from scheduler.model.frozen import freeze
 from scheduler.model.kind import Json, Kind
-from scheduler.model.needs import needs_of
 from scheduler.model.node import Node
+from scheduler.model.partial_decode import salvage
 from scheduler.model.pod import Condition, Pod
 from scheduler.model.quantity import parse_resources
-from scheduler.model.salvage import salvage
 from scheduler.model.volume import affects_placement
 
 T = TypeVar("T")
 
 CONDITIONS_READ: Final = {"PodScheduled", "Initialized", "DisruptionTarget", "PodResizePending"}
 
-_POD = msgspec.json.Decoder(wire.Pod)
-_NODE = msgspec.json.Decoder(wire.Node)
-_SECTIONS = msgspec.json.Decoder(wire.Sections)
+_POD = msgspec.json.Decoder(api_types.Pod)
+_NODE = msgspec.json.Decoder(api_types.Node)
+_SECTIONS = msgspec.json.Decoder(api_types.Sections)
 
 
 def decode_pod(data: Json) -> Pod:
@@ -31,7 +31,7 @@ def decode_pod(data: Json) -> Pod:
     try:
         return build_pod(_POD.decode(data), data)
     except (ValueError, msgspec.ValidationError):
-        readable, problem = salvage(data, wire.Pod)
+        readable, problem = salvage(data, api_types.Pod)
         return build_pod(readable, data, problem)
 
 
@@ -40,7 +40,7 @@ def decode_node(data: Json) -> Node:
     try:
         return _node(_NODE.decode(data), data)
     except (ValueError, msgspec.ValidationError):
-        readable, problem = salvage(data, wire.Node)
+        readable, problem = salvage(data, api_types.Node)
         return _node(readable, data).replace(problem=problem, unschedulable=True, allocatable={})
 
 
@@ -50,7 +50,7 @@ PODS: Final = Kind(
 NODES: Final = Kind("v1", "Node", "nodes", decode_node)
 
 
-def build_pod(pod: wire.Pod, data: Json, problem: str = "") -> Pod:
+def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     conditions = {each.type: each for each in status.conditions if each.type in CONDITIONS_READ}
     disruption = conditions.get("DisruptionTarget")
@@ -110,7 +110,7 @@ def _seconds(time: str) -> float | None:
         return None
 
 
-def _node(node: wire.Node, data: Json) -> Node:
+def _node(node: api_types.Node, data: Json) -> Node:
     meta, status = node.metadata, node.status
     images: Mapping[str, int] = {
         _shared(name): image.size_bytes for image in status.images for name in image.names or ()

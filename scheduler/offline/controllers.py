@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from scheduler.engine.attachments import Controller, contained
+from scheduler.engine.framework.attachments import Controller, contained
 from scheduler.offline.store import Key, Manifest
 from scheduler.sdk import Kind
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from prometheus_client import CollectorRegistry
 
-from scheduler.engine.attachments import controllers
 from scheduler.engine.clock import Clock
+from scheduler.engine.framework.attachments import controllers
 from scheduler.engine.ports import ExtenderTransport
 from scheduler.engine.scheduler import Scheduler
 from scheduler.engine.settings import Settings

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from scheduler.engine.attachments import services
+from scheduler.engine.framework.attachments import services
 from scheduler.engine.scheduler import Scheduler
 from scheduler.server import web_page
 from scheduler.server.flags import add_flags
@@ -24,7 +24,7 @@ def debug_routes(scheduler: Scheduler) -> web.Application:
     app = web.Application(middlewares=[_refuse_strangers])
     app.router.add_get("/apis/v1/__services__", listing)
     add_state(app, scheduler)
-    add_flags(app, scheduler.journal)
+    add_flags(app, scheduler.recorder)
     add_services(app, services(scheduler.plugins))
     web_page.add_page(app, scheduler)
     return app

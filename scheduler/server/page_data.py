@@ -20,7 +20,7 @@ _FIRST_RESOURCES: Final = ("cpu", "memory")
 def overview(scheduler: Scheduler, find: str) -> dict[str, Any]:
     """Of the pods whose names contain `find`."""
     waiting = [each for each in scheduler.bindings.waiting_pods() if find in str(each.pod)]
-    bound = (each for each in reversed(scheduler.journal.ring) if not each.failure)
+    bound = (each for each in reversed(scheduler.recorder.ring) if not each.failure)
     latest = islice((each for each in bound if find in each.pod), MOST_ATTEMPTS)
     return {
         "profiles": list(scheduler.profiles),
@@ -72,7 +72,7 @@ def node(cache: Cache, name: str) -> dict[str, Any] | None:
 
 def pod(scheduler: Scheduler, name: str, node_name: str) -> dict[str, Any] | None:
     """`node_name` is where to look for a bound pod that has no record: pods are filed by UID."""
-    records = scheduler.journal.ring.of(name)[-MOST_ATTEMPTS:]
+    records = scheduler.recorder.ring.of(name)[-MOST_ATTEMPTS:]
     entry = next((each for each in scheduler.queue if str(each.pod) == name), None)
     if entry:
         found: Pod | None = scheduler.cache.pod(entry.pod.uid) or entry.pod

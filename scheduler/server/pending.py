@@ -20,7 +20,7 @@ _NO_NODE_FITS: Final = re.compile(
 
 async def pending_groups(scheduler: Scheduler, find: str) -> dict[str, Any]:
     """The largest groups of the pods whose names contain `find`. Scheduling goes on meanwhile."""
-    failures = {record.pod: record.failure for record in scheduler.journal.ring}
+    failures = {record.pod: record.failure for record in scheduler.recorder.ring}
     groups: dict[str, list[str]] = {}
     for number, entry in enumerate(list(scheduler.queue)):
         if number % _PODS_AT_A_TIME == 0:

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from aiohttp import web
 
-from scheduler.engine.attachments import Service
+from scheduler.engine.framework.attachments import Service
 from scheduler.sdk import Node, Pod
 
 log = logging.getLogger(__name__)

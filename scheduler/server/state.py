@@ -40,7 +40,7 @@ class _State:
 
     async def attempts(self, request: web.Request) -> web.Response:
         pod = "{namespace}/{name}".format_map(request.match_info)
-        if records := self._scheduler.journal.ring.of(pod):
+        if records := self._scheduler.recorder.ring.of(pod):
             return web.json_response({"items": [summary.as_json(each) for each in records[-100:]]})
         return web.json_response({"message": f"no recent attempt for pod {pod}"}, status=404)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from scheduler.cache.cache import Cache
-from scheduler.cache.ledger import UNCOUNTED
+from scheduler.cache.placed_pods import UNCOUNTED
 from scheduler.sdk import LabelSelector, Node, PluginError, Pod, PodQuery, Tally
 
 POD = Pod(name="p", uid="p", node_name="a").replace(requests={"cpu": 1})

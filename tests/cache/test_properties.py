@@ -6,7 +6,7 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.cache import recent
+from scheduler.cache import lru
 from scheduler.cache.cache import Cache
 from scheduler.sdk import (
     MAX_AMOUNT,
@@ -154,7 +154,7 @@ def replay(history, on_read=None):
 @settings(max_examples=200)
 @given(st.lists(events, min_size=10, max_size=40), st.sampled_from([2, 512]))
 def test_after_any_events_the_cache_equals_one_rebuilt_from_scratch(history, columns_kept):
-    with mock.patch.object(recent, "COLUMNS_KEPT", columns_kept):
+    with mock.patch.object(lru, "COLUMNS_KEPT", columns_kept):
         cache, all_nodes, all_pods = replay(history)
         final = [("put pod", pod) for pod in all_pods.values()]
         rebuilt, _, _ = replay(final + [("put node", node) for node in all_nodes.values()])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler.cache.cache import Cache
-from scheduler.cache.layer import SMALLEST_GROUP
+from scheduler.cache.view import SMALLEST_GROUP
 from scheduler.sdk import LabelSelector, Node, PluginError, Pod, PodQuery, Tally
 
 NODES = ["a", "b", "c"]

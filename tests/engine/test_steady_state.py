@@ -10,7 +10,7 @@ import pytest
 from benchmarks.scale import objects
 from benchmarks.scale.churn import tenant
 from scheduler import config
-from scheduler.cache import incremental, recent
+from scheduler.cache import incremental, lru
 from scheduler.explain import ring
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.store import Key
@@ -23,7 +23,7 @@ LATER = "2030-01-01T00:00:00Z"
 @pytest.fixture
 def run(monkeypatch):
     """Its bounded stores are small enough to fill at once."""
-    monkeypatch.setattr(recent, "COLUMNS_KEPT", 8)
+    monkeypatch.setattr(lru, "COLUMNS_KEPT", 8)
     monkeypatch.setattr(incremental, "_COLUMNS_KEPT", 8)
     monkeypatch.setattr(ring, "MOST_BYTES", 20_000)
     with closing(OfflineRun(config.parse({}, BUILT_IN).settings, epoch=0)) as run:

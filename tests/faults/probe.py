@@ -44,10 +44,10 @@ class Probe(Plugin):
 
     @service("state")
     def state(self):
-        scheduler = self.handle._scheduler
+        scheduler = self.handle._engine
         cache, entries = scheduler.cache, scheduler.queue._entries.values()
         nodes = list(cache.nodes)
-        placed = (each.pod for each in cache._ledger.own.values())
+        placed = (each.pod for each in cache._placed_pods.own.values())
         return {
             "profiles": list(scheduler.profiles),
             "assumed": [cache.pod(uid).name for uid in cache.assumed],

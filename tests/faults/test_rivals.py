@@ -2,7 +2,7 @@
 
 import math
 
-from scheduler.engine.binding import MOST_BINDINGS_SENT
+from scheduler.engine.binding.cycle import MOST_BINDINGS_SENT
 from scheduler.sandbox.manifests import pod, priority_class
 from tests.support.history import name_of
 from tests.support.kubectl import condition

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from scheduler.engine.extenders import wire
+from scheduler.engine.framework.extenders import payloads
 from scheduler.plugins.load_aware.sources import prometheus_http
 from scheduler.plugins.load_aware.sources.decoding import parse_amount
 from tests.plugins.load_aware.loads import Polling, big, node_metrics, p, placed, pod_metrics
@@ -17,19 +17,19 @@ from tests.support.fuzzing import spoilt_json, with_deep_field
 VICTIMS = {"a": {"Pods": [{"UID": "u"}], "NumPDBViolations": 1}}
 FILTERED = {"Nodes": {"items": [{"metadata": {"name": "a"}}]}, "failedNodes": {"b": "full"}}
 REPLIES = [
-    (wire.FilterReply, FILTERED),
-    (list[wire.HostScore], [{"Host": "a", "score": 1}]),
-    (wire.PreemptReply, {"NodeNameToMetaVictims": VICTIMS}),
-    (wire.BindReply, {"Error": ""}),
+    (payloads.FilterReply, FILTERED),
+    (list[payloads.HostScore], [{"Host": "a", "score": 1}]),
+    (payloads.PreemptReply, {"NodeNameToMetaVictims": VICTIMS}),
+    (payloads.BindReply, {"Error": ""}),
 ]
 
 
 @given(st.one_of(st.tuples(st.just(shape), spoilt_json(sound)) for shape, sound in REPLIES))
-@example((wire.FilterReply, with_deep_field(FILTERED)))
+@example((payloads.FilterReply, with_deep_field(FILTERED)))
 def test_an_extenders_reply_has_its_shape_or_is_refused(case):
     shape, text = case
     with suppress(ValueError):
-        assert isinstance(wire.read(text.encode(), shape), getattr(shape, "__origin__", shape))
+        assert isinstance(payloads.read(text.encode(), shape), getattr(shape, "__origin__", shape))
 
 
 NOW = time.time()

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from scheduler.cli import main
 from scheduler.model import names
-from scheduler.model.documents import DocumentError, load_documents
 from scheduler.model.errors import BerthError
+from scheduler.model.files.documents import DocumentError, load_documents
 from scheduler.model.formats import parse_duration
 from scheduler.model.quantity import to_nanos
 from scheduler.model.selectors import Requirement

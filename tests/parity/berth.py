@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry
 
 from scheduler.config import parse
 from scheduler.engine.clock import Clock
-from scheduler.engine.post_filter import post_filter
 from scheduler.engine.scheduler import Scheduler
+from scheduler.engine.scheduling.post_filter import post_filter
 from scheduler.sdk import PODS
 from tests.parity.recording import Answer
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from scheduler.model.documents import load_documents
 from scheduler.model.errors import ApiError, BerthError
+from scheduler.model.files.documents import load_documents
 from scheduler.model.formats import parse_duration
 from scheduler.model.quantity import NANO, to_nanos
 from scheduler.model.selectors import Requirement

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from scheduler import config, sdk
-from scheduler.engine.hooks import _CONTRACTS
+from scheduler.engine.framework.hooks import _CONTRACTS
 from scheduler.sdk.testing import Cluster
 
 ROOT = Path(__file__).parents[2]

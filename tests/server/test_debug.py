@@ -74,14 +74,14 @@ async def test_no_route_shows_an_environment_value(client, get, harness):
 
 
 async def test_the_switches_change_the_log_at_once(client, harness, caplog):
-    caplog.set_level("INFO", "scheduler.engine.journal")
+    caplog.set_level("INFO", "scheduler.engine.recorder")
 
     async def lines_after(name, **flags):
         caplog.clear()
         replies = [await client.put(f"/debug/flags/{k}", data=v) for k, v in flags.items()]
         harness.put(pod(name, cpu=1, memory="4Gi"))
         await harness.settle()
-        lines = [r.getMessage() for r in caplog.records if r.name == "scheduler.engine.journal"]
+        lines = [r.getMessage() for r in caplog.records if r.name == "scheduler.engine.recorder"]
         return [await each.text() for each in replies], lines
 
     replies, (title, head, rule, first) = await lines_after("p", s="1")
@@ -120,7 +120,7 @@ async def test_a_bad_value_is_refused(client, flag, value):
 async def test_a_foreign_host_or_origin_is_refused(client, harness, headers, status):
     assert (await client.get("/apis/v1/queue", headers=headers)).status == status
     assert (await client.put("/debug/flags/s", data="3", headers=headers)).status == status
-    assert harness.scheduler.journal.scores_to_log == (3 if status == 200 else 0)
+    assert harness.scheduler.recorder.scores_to_log == (3 if status == 200 else 0)
 
 
 async def test_the_manual_lists_the_routes(get):

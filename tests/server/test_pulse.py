@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 import pytest
 
-from scheduler.engine import hooks
+from scheduler.engine.framework import hooks
 from scheduler.engine.inbox import Inbox
 from scheduler.offline.virtual_time import VirtualTimeLoop
 from scheduler.server import pulse

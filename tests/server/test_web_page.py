@@ -61,7 +61,7 @@ async def test_a_pod_without_a_record_is_grouped_by_its_condition_or_its_plugins
     told = merged(pod("told", cpu=9), status={"conditions": [condition]})
     gated = pod("gated", schedulingGates=[{"name": "example.com/later"}])
     async with serving(node("a"), told, pod("untold", cpu=9), gated) as (harness, _, data):
-        harness.scheduler.journal.ring = Ring()
+        harness.scheduler.recorder.ring = Ring()
         groups = (await data("overview"))["pending"]["groups"]
     reasons = {each["pods"][0]: each["reason"] for each in groups}
     assert re.fullmatch("waiting for news from .*NodeResourcesFit.*", reasons.pop("default/untold"))

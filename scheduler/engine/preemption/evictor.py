@@ -5,11 +5,11 @@ import logging
 from http import HTTPStatus
 from typing import Final
 
-from scheduler.engine.binding import BindingCycles
+from scheduler.engine.binding.cycle import BindingCycles
 from scheduler.engine.clock import Clock
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.ports import Event, Writer
-from scheduler.engine.stopping import finish_or_cancel
+from scheduler.engine.tasks import finish_or_cancel
 from scheduler.explain import messages
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH, format_time
 from scheduler.queue.queue import Queue

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Final, NamedTuple
 
 from scheduler.cache.cache import Cache
-from scheduler.engine.binding import BindingCycles
+from scheduler.engine.binding.cycle import BindingCycles
+from scheduler.engine.framework.profile import Profile
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.preemption.budgets import Budgets
 from scheduler.engine.preemption.judge import Judge
-from scheduler.engine.profile import Profile
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Cycle, Eviction, Pod, Preemption
 

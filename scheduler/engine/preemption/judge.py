@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Final, NamedTuple
 
 from scheduler.cache.deferred import Deferred
-from scheduler.engine.filtering import layer
-from scheduler.engine.profile import Profile
+from scheduler.engine.framework.filtering import layer
+from scheduler.engine.framework.profile import Profile
 from scheduler.sdk import Cycle, Pod, Rejected
 
 _STAND_IN: Final = Rejected("it is a stand-in, which only its plugin can release")

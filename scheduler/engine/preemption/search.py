@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Final
 
 from scheduler.engine.clock import Clock
-from scheduler.engine.filtering import Filtering, layer, mask_of
+from scheduler.engine.framework.filtering import Filtering, layer, mask_of
+from scheduler.engine.framework.profile import Profile
 from scheduler.engine.preemption.budgets import Budgets
 from scheduler.engine.preemption.judge import Judge
 from scheduler.engine.preemption.shortlist import NO_VICTIMS, most_promising_first, shortlist
-from scheduler.engine.profile import Profile
 from scheduler.explain import messages
 from scheduler.sdk import Cycle, Overlay, Pod, Preemption, Rejected, VictimSearch
 from scheduler.sdk.decision import Verdicts

@@ -6,9 +6,9 @@ from typing import Final
 
 import numpy as np
 
-from scheduler.cache.ledger import EVICTABLE, charge
-from scheduler.engine.filtering import Filtering, checked_rejections, layer
-from scheduler.engine.profile import Profile
+from scheduler.cache.placed_pods import EVICTABLE, charge
+from scheduler.engine.framework.filtering import Filtering, checked_rejections, layer
+from scheduler.engine.framework.profile import Profile
 from scheduler.sdk import POD_SLOTS, Amounts, Cycle, Mask
 from scheduler.sdk.decision import FilterResult, Verdicts
 

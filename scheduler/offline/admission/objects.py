@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final
 
 import msgspec
 
-from scheduler.model.documents import MAX_DEPTH
+from scheduler.model.files.documents import MAX_DEPTH
 from scheduler.model.frozen import Frozen
 from scheduler.model.kind import Kind
 from scheduler.model.pod import Owner

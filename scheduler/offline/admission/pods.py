@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final
 import msgspec
 from msgspec import field
 
-from scheduler.model import wire
+from scheduler.model import api_types
 from scheduler.model.decode import PODS
 from scheduler.model.frozen import Frozen
 from scheduler.model.quantity import CPU, MEMORY, to_nanos
@@ -51,7 +51,7 @@ class _Pod(Frozen, frozen=True):
 def admitted(manifest: Manifest, policies: Policies) -> Manifest:
     """A copy of a tidied pod, with its defaults. Raises `ValueError` if it would be refused."""
     msgspec.convert(manifest, _Pod)
-    msgspec.convert(manifest, wire.Pod)
+    msgspec.convert(manifest, api_types.Pod)
     metadata, spec = manifest["metadata"], copy.deepcopy(manifest["spec"])
     pod = {**manifest, "spec": spec}
     containers = [*spec.get("initContainers", ()), *spec["containers"]]

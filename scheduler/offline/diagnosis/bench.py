@@ -9,10 +9,10 @@ from typing import Any, Final
 
 from prometheus_client import CollectorRegistry
 
-from scheduler.engine.attempt import Attempt
+from scheduler.engine.attempts.attempt import Attempt
 from scheduler.engine.clock import Clock
+from scheduler.engine.framework.queue_policy import PluginPolicy
 from scheduler.engine.ports import ExtenderTransport
-from scheduler.engine.queue_policy import PluginPolicy
 from scheduler.engine.scheduler import Scheduler
 from scheduler.engine.settings import Settings
 from scheduler.model.taints import CORDON

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from scheduler.engine.filtering import SKIPPED_FILTERS, checked_rejections
-from scheduler.engine.hooks import HookError
-from scheduler.engine.profile import Profile
+from scheduler.engine.framework.filtering import SKIPPED_FILTERS, checked_rejections
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.framework.profile import Profile
 from scheduler.offline.diagnosis.answer import Reason, Rejection
 from scheduler.sdk import SKIP, Cycle, Decision, Rejected
 from scheduler.sdk.decision import FilterResult

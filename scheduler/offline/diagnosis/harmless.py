@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, Final
 
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.commit import Committer
+from scheduler.engine.attempts.attempt import Attempt
 from scheduler.engine.ports import Event, FailureReport
 from scheduler.engine.preemption.evictor import Evictor
+from scheduler.engine.scheduling.commit import Committer
 from scheduler.model.formats import JSON
 from scheduler.sdk import ApiError, Decision, Eviction, Pod, Preemption
 

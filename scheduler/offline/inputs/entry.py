@@ -6,9 +6,9 @@ from typing import Final
 
 import msgspec
 
-from scheduler.model.documents import Document
+from scheduler.model.error_paths import Steps, split_place, steps_of
 from scheduler.model.errors import BerthError
-from scheduler.model.places import Steps, split_place, steps_of
+from scheduler.model.files.documents import Document
 from scheduler.offline.store import Manifest
 from scheduler.offline.text import printable
 

@@ -6,8 +6,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Final
 
-from scheduler.model.documents import MAX_DEPTH, Document, DocumentError, Rules, load_documents
-from scheduler.model.yaml_dialect import ManifestLoader
+from scheduler.model.files.documents import (
+    MAX_DEPTH,
+    Document,
+    DocumentError,
+    Rules,
+    load_documents,
+)
+from scheduler.model.files.yaml_dialect import ManifestLoader
 from scheduler.offline.inputs import snapshot
 from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin
 from scheduler.offline.store import Manifest

@@ -1,0 +1,218 @@
+"""The placed pods, and everything that is counted from them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+from itertools import compress
+from operator import attrgetter
+from typing import Any, Final
+
+from msgspec import Struct
+
+from scheduler.cache.counts import Counts, Raised
+from scheduler.cache.lru import Lru
+from scheduler.cache.matches import Matches, PodClass
+from scheduler.cache.rows import Rows
+from scheduler.model.frozen import EMPTY, freeze
+from scheduler.sdk import POD_SLOTS, Amounts, Claims, PluginError, Pod, Resources, Tally
+
+
+@lru_cache(maxsize=4096)
+def _with_slot(requests: Resources) -> Resources:
+    return freeze({**requests, POD_SLOTS: requests.get(POD_SLOTS, 1)})
+
+
+def charge(pod: Pod) -> Resources:
+    """What a node is charged for a pod. Only a stand-in can request another number of slots."""
+    return _with_slot(pod.requests)
+
+
+@lru_cache(maxsize=4096)
+def _at_priority(requests: Resources, priority: int) -> Mapping[tuple[str, int], int]:
+    charged = _with_slot(requests)
+    return freeze({(resource, priority): amount for resource, amount in charged.items()})
+
+
+REQUESTED: Final = Tally(charge)
+EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
+    lambda pod: None if pod.stand_in_of else _at_priority(pod.requests, pod.priority),
+    index=lambda key: key[:1],
+)
+"""Requests by resource and priority, filed under the resource."""
+UNCOUNTED: Final = Tally[Tally[Any]]()
+"""For each tally, how many pods it failed on. Its totals are too low on their nodes."""
+
+Entries = tuple[Mapping[Any, int], ...]
+_standing: Final = attrgetter("node_name", *PodClass._fields)
+
+
+class Placed(Struct, frozen=True, gc=False):
+    pod: Pod
+    entries: Entries
+    """What it added to each tally, so that exactly that is taken back."""
+
+
+class PlacedPods:
+    """With a parent, it holds only its differences from the parent."""
+
+    def __init__(
+        self, rows: Rows, tallies: Iterable[Tally[Any]], parent: "PlacedPods | None" = None
+    ) -> None:
+        self._rows = rows
+        self._parent = parent
+        self._tallies = tuple(tallies)
+        self._counts: dict[Tally[Any], Counts[Any]] = {}  # an overlay forks only those it changes
+        if parent is None:
+            self._counts = {tally: Counts(rows, tally.index) for tally in self._tallies}
+        self.matches: Matches = Matches(rows, parent.matches if parent else None)
+        self.own: dict[str, Placed | None] = {}
+        """By UID. None hides a pod of the parent."""
+        self._on_node: dict[str, dict[str, Pod]] = {}
+        self._latest: Entries = (EMPTY,) * len(self._tallies)
+        """The last pod's entries, which the next one is likely to share."""
+        self.changes = 0
+        """To its counts. A new version of a pod that counts the same is none."""
+
+    def fork(self) -> "PlacedPods":
+        return PlacedPods(self._rows, self._tallies, self)
+
+    def get(self, uid: str) -> Placed | None:
+        if self._parent is None or uid in self.own:
+            return self.own.get(uid)
+        return self._parent.get(uid)
+
+    def pods_on(self, node_name: str) -> Mapping[str, Pod]:
+        if self._parent is None or node_name in self._on_node:
+            return self._on_node.get(node_name, EMPTY)
+        return self._parent.pods_on(node_name)
+
+    def counts(self, tally: Tally[Any]) -> Counts[Any]:
+        if tally in self._counts:
+            return self._counts[tally]
+        if self._parent is None:
+            raise PluginError("a tally must be named in the plugin's `tallies` before it is used")
+        return self._parent.counts(tally)
+
+    def put(self, pod: Pod, claims: Claims = EMPTY) -> None:
+        """Adds a pod to `pod.node_name`, in place of an earlier version of it."""
+        old = self.get(pod.uid)
+        self._latest = self._entries(pod, claims, old.entries if old else self._latest)
+        self.restore(Placed(pod, self._latest))
+
+    def refresh(self, pod: Pod) -> None:
+        """For a later version that counts for exactly the same."""
+        if old := self.get(pod.uid):
+            self.own[pod.uid] = Placed(pod, old.entries)
+            self._own_pods_on(pod.node_name)[pod.uid] = pod
+
+    def by_tally(self, placed: Placed) -> Mapping[Tally[Any], Mapping[Any, int]]:
+        return dict(zip(self._tallies, placed.entries, strict=True))
+
+    def failed_tallies(self, uid: str) -> Collection[Tally[Any]]:
+        """The tallies that could not count this pod."""
+        placed = self.get(uid)
+        return placed.entries[self._tallies.index(UNCOUNTED)] if placed else ()
+
+    def withhold(self, resource: str, amounts: Amounts) -> None:
+        self.changes += 1
+        self._counts[REQUESTED] = Raised(self.counts(REQUESTED), resource, amounts).fork()
+
+    def restore(self, new: Placed) -> None:
+        pod = new.pod
+        old = self.get(pod.uid)
+        if old and old.entries == new.entries and _standing(old.pod) == _standing(pod):
+            self._own_pods_on(pod.node_name)[pod.uid] = pod
+        else:
+            if old:
+                self.remove(pod.uid)
+            self._own_pods_on(pod.node_name)[pod.uid] = pod
+            self._count(new, 1)
+        self.own[pod.uid] = new
+
+    def remove(self, uid: str) -> None:
+        old = self.get(uid)
+        if old is None:
+            return
+        self._count(old, -1)
+        neighbours = self._own_pods_on(old.pod.node_name)
+        del neighbours[uid]
+        if self._parent:
+            self.own[uid] = None
+            return
+        del self.own[uid]
+        if not neighbours:
+            del self._on_node[old.pod.node_name]
+
+    def _own_pods_on(self, node_name: str) -> dict[str, Pod]:
+        if node_name not in self._on_node:
+            self._on_node[node_name] = dict(self.pods_on(node_name))
+        return self._on_node[node_name]
+
+    def _count(self, placed: Placed, sign: int) -> None:
+        self.changes += 1
+        node_name, entries = placed.pod.node_name, placed.entries
+        for tally, amounts in compress(zip(self._tallies, entries, strict=True), entries):
+            if tally not in self._counts:
+                self._counts[tally] = self.counts(tally).fork()
+            self._counts[tally].add(node_name, amounts, sign)
+        self.matches.add(placed.pod, sign)
+
+    def _entries(self, pod: Pod, claims: Claims, likely: Entries) -> Entries:
+        """Whatever is wrong with a plugin's tally shows here, before any total has changed."""
+        entries, is_as_likely = [], True
+        failed: tuple[Tally[Any], ...] = ()
+        for tally, guess in zip(self._tallies, likely, strict=True):
+            try:
+                entry = (tally.count and tally.count(pod)) or EMPTY
+                if claims and tally in claims:
+                    entry = _with_claim(entry, claims[tally])
+                if entry is guess or entry == guess:
+                    entries.append(guess)
+                    continue
+                entries.append(_checked(tally, freeze(entry)))
+            except Exception:
+                failed += (tally,)
+                entries.append(EMPTY)
+            is_as_likely = False
+        if failed:
+            marks = freeze(dict.fromkeys(failed, 1))
+            entries[self._tallies.index(UNCOUNTED)] = _checked(UNCOUNTED, marks)
+        return likely if is_as_likely else _shared(tuple(entries))
+
+
+def fault_of(tally: Tally[Any], pod: Pod, claims: Claims = EMPTY) -> Exception | None:
+    """What goes wrong when the tally counts this pod, if anything."""
+    try:
+        entry = (tally.count and tally.count(pod)) or EMPTY
+        _checked(tally, freeze(_with_claim(entry, claims[tally]) if tally in claims else entry))
+    except Exception as error:
+        return error
+    return None
+
+
+def _with_claim(entry: Mapping[Any, int], claim: Mapping[Any, int]) -> Mapping[Any, int]:
+    total = Counter(entry)
+    total.update(claim)
+    return total
+
+
+_SHARED: Final = Lru[tuple[int, ...], Entries](4096)
+
+
+def _shared(entries: Entries) -> Entries:
+    """One for each pod would be most of what a full garbage collection visits."""
+    # `_checked` has made equal entries the same object, and the stored value keeps it alive.
+    key = tuple(map(id, entries))
+    if (known := _SHARED.recall(key)) is None:
+        _SHARED.keep(key, known := entries)
+    return known
+
+
+@lru_cache(maxsize=4096)  # which also lets the pods of one shape share their entries
+def _checked(tally: Tally[Any], entry: Mapping[Any, int]) -> Mapping[Any, int]:
+    for key, amount in entry.items():
+        if not isinstance(amount, int):
+            raise TypeError(f"the amount for {key!r} is {amount!r}, not an integer")
+        if tally.index:
+            frozenset(tally.index(key))
+    return entry

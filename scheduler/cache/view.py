@@ -1,0 +1,217 @@
+"""Views: the cache is the bottom layer, and each overlay is one more on top."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Final
+
+import numpy as np
+
+from scheduler.cache.incremental import Incremental
+from scheduler.cache.lru import Lru
+from scheduler.cache.node_table import NodeTable
+from scheduler.cache.nodes import NodeColumns
+from scheduler.cache.placed_pods import REQUESTED, PlacedPods
+from scheduler.cache.store import Store, Stores
+from scheduler.cache.without import Group, Without
+from scheduler.model.frozen import EMPTY
+from scheduler.model.kind import T
+from scheduler.sdk import Amounts, Claims, Kind, Node, Overlay, PluginError, Pod, Tally, View
+from scheduler.sdk.tally import K
+from scheduler.sdk.view import S
+
+SMALLEST_GROUP: Final = 16
+"""Fewer pods are quicker to remove one by one."""
+_GROUPS_KEPT: Final = 16
+
+
+class CacheView(View):
+    """The reading half of a view."""
+
+    def __init__(self, table: NodeTable, placed_pods: PlacedPods, stores: Stores) -> None:
+        self._table = table
+        self._placed_pods = placed_pods
+        self._stores = stores
+        self.incremental: Incremental | None = None
+        """None if this layer's changes are not known node by node."""
+        self.parent: CacheView | None = None
+        self._groups: Lru[Hashable, Group] | None = None
+        self.version = 0
+        """Moves on with every change to this layer's pods or nodes."""
+
+    @property
+    def table(self) -> NodeTable:
+        self.check_current()
+        return self._table
+
+    @property
+    def placed_pods(self) -> PlacedPods:
+        self.check_current()
+        return self._placed_pods
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        """How often its nodes, and the counts of its pods, have changed."""
+        self.check_current()
+        return self._table.changes, self._placed_pods.changes
+
+    def check_current(self) -> None:
+        """Raises if what this layer was laid over has changed."""
+
+    @property
+    def nodes(self) -> NodeColumns:
+        return NodeColumns(self)
+
+    def select(self, rows: Amounts) -> NodeColumns:
+        """`rows` are distinct and in order."""
+        return NodeColumns(self, None if len(rows) == len(self._table.nodes) else rows)
+
+    def node(self, name: str) -> Node | None:
+        return self.table.get(name)
+
+    def pods_on(self, node_name: str) -> Sequence[Pod]:
+        return tuple(self.placed_pods.pods_on(node_name).values())
+
+    def free(self, node_name: str, resource: str) -> int:
+        requested = self.placed_pods.counts(REQUESTED).at(resource, node_name)
+        return self._table.allocatable.at(resource, node_name) - requested
+
+    def tally(self, tally: Tally[K], key: K) -> Mapping[str, int]:
+        return self.placed_pods.counts(tally).by_node(key)
+
+    def keys(self, tally: Tally[K], heading: Hashable = ...) -> Collection[K]:
+        return self.placed_pods.counts(tally).keys(heading)
+
+    def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
+        return self.store(kind).get(namespace, name)
+
+    def find(self, kind: Kind[T], heading: Hashable = ...) -> Collection[T]:
+        return self.store(kind).find(heading)
+
+    def summary(self, summary: type[S]) -> S:
+        return self._stores.summary(summary)
+
+    def store(self, kind: Kind[T]) -> Store[T]:
+        return self._stores.of(kind)
+
+    def overlay(self) -> "OverlayView":
+        return OverlayView(self)
+
+    def without(self, pods: Iterable[Pod], key: Hashable) -> "OverlayView":
+        find = self.placed_pods.get
+        members = {pod.uid: placed for pod in pods if (placed := find(pod.uid))}
+        if len(members) >= SMALLEST_GROUP:
+            group = self._group(key)
+            group.become(members)
+            return _OverlayWithout(self, group)
+        overlay = self.overlay()
+        for placed in members.values():
+            overlay.remove_pod(placed.pod)
+        return overlay
+
+    def _group(self, key: Hashable) -> Group:
+        if self._groups is None:
+            self._groups = Lru(_GROUPS_KEPT)
+        if (group := self._groups.recall(key)) is None:
+            self._groups.keep(key, group := Group(self._placed_pods))
+        return group
+
+    def with_placed_pods(self, placed_pods: PlacedPods) -> "CacheView":
+        """The same nodes and objects, with other pods."""
+        return CacheView(self.table, placed_pods, self._stores)
+
+    def added_pods(self) -> Iterator[str]:
+        """The UIDs of the pods that overlays have placed."""
+        return iter(())
+
+
+class OverlayView(CacheView, Overlay):
+    def __init__(self, parent: CacheView) -> None:
+        super().__init__(parent.table, parent.placed_pods.fork(), parent._stores)
+        self.parent: CacheView = parent
+        self.incremental = parent.incremental and Incremental(parent.table.rows)
+        self._parent_version = parent.version
+        self._withheld: list[str] = []
+
+    def _group(self, key: Hashable) -> Group:
+        return self.parent._group(key)
+
+    def check_current(self) -> None:
+        if self.parent.version != self._parent_version:
+            raise PluginError("an overlay was used after the view under it had changed")
+        self.parent.check_current()
+
+    def add_pod(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> None:
+        self._touch(pod, node_name)
+        underneath = self.parent.placed_pods.get(pod.uid)
+        if underneath and underneath.pod is pod and pod.node_name == node_name and not claims:
+            self._placed_pods.restore(underneath)  # put back as it was, with its claims
+        else:
+            self.placed_pods.put(pod.replace(node_name=node_name), claims)
+        self.version += 1
+
+    def remove_pod(self, pod: Pod) -> None:
+        self._touch(pod, "")
+        self.placed_pods.remove(pod.uid)
+        self.version += 1
+
+    def _touch(self, pod: Pod, new_node: str) -> None:
+        if self.incremental:
+            self.incremental.touch(new_node)
+            if placed := self._placed_pods.get(pod.uid):
+                self.incremental.touch(placed.pod.node_name)
+
+    def replace_node(self, node: Node) -> None:
+        if self.node(node.name) is None:
+            raise PluginError(f"an overlay can change a node but not add one: {node.name!r}")
+        if self._table is self.parent.table:
+            self._table = NodeTable(self._table)
+        self._table.put(node)
+        self.incremental = None
+        self.version += 1
+
+    def withhold(self, resource: str, amounts: Amounts) -> None:
+        count = len(self.table.nodes)
+        is_column = isinstance(amounts, np.ndarray) and amounts.shape == (count,)
+        if not (is_column and amounts.dtype.kind == "i" and amounts.min(initial=0) >= 0):
+            raise PluginError(f"`withhold` takes an array of {count} integers, none below zero")
+        if nodes := np.count_nonzero(amounts):
+            self._placed_pods.withhold(resource, amounts.astype(np.int64))
+            self.incremental = None
+            self._withheld.append(f"withheld {resource} on {nodes} node(s)")
+            self.version += 1
+
+    def added_pods(self) -> Iterator[str]:
+        yield from self.parent.added_pods()
+        yield from (uid for uid, placed in self._placed_pods.own.items() if placed)
+
+    def changes(self) -> Iterator[str]:
+        """What this layer changes, in words."""
+        for uid, placed in self._placed_pods.own.items():
+            if placed:
+                yield f"put pod {placed.pod} on {placed.pod.node_name}"
+            elif before := self.parent.placed_pods.get(uid):
+                yield f"took pod {before.pod} off {before.pod.node_name}"
+        yield from self._withheld
+        if self._table is not self.parent.table:
+            yield from (f"changed node {name}" for name in sorted(self._table.replaced))
+
+
+class _OverlayWithout(OverlayView):
+    def __init__(self, parent: CacheView, group: Group) -> None:
+        super().__init__(parent)
+        self._placed_pods = Without(parent.placed_pods, group).fork()
+        self.incremental = None
+        self._absent = group
+        self._absent_version = group.version
+
+    def _group(self, key: Hashable) -> Group:
+        shared = super()._group(key)
+        return Group(self._placed_pods) if shared is self._absent else shared
+
+    def check_current(self) -> None:
+        if self._absent.version != self._absent_version:
+            raise PluginError("a view from `without` was used after its key had been used again")
+        super().check_current()
+
+    def changes(self) -> Iterator[str]:
+        yield f"took {len(self._absent.own)} pods off their nodes"
+        yield from super().changes()

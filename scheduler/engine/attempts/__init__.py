@@ -1,0 +1,1 @@
+"""One scheduling attempt, which spans both cycles: its state, its outcome and its record."""

@@ -1,0 +1,41 @@
+"""One attempt for one queued pod, from its pop to its outcome."""
+
+import asyncio
+from dataclasses import dataclass
+
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.framework.waiting_pods import Waiting
+from scheduler.explain.record import Record
+from scheduler.queue.entry import Entry
+from scheduler.sdk import Cycle, Decision, Failure, Node
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    entry: Entry
+    profile: Profile
+    started: float
+    record: Record | None = None
+
+    def note(self, decision: Decision) -> None:
+        self.record = self.profile.recorder.open(decision)
+
+
+@dataclass(slots=True, eq=False)
+class Placement:
+    """An attempt whose pod is assumed on a node."""
+
+    attempt: Attempt
+    cycle: Cycle
+    """With the real pod, as placed, and the committed cluster."""
+    node: Node
+    waiting: Waiting | None = None
+    wait_is_reported: bool = False
+    """Whether the pod was nominated to its node, for having waited long."""
+    task: asyncio.Task[Failure | None] | None = None
+    aborted: Failure | None = None
+    """Why the owner cancelled the task, if it did."""
+    is_undone: bool = False
+    past_return: bool = False
+    """Its Binding may have been sent, so only its result can say where the pod is."""
+    is_bound: bool = False

@@ -1,0 +1,85 @@
+"""Ending an attempt: the queue, the metrics, and what kubectl shows."""
+
+import logging
+from collections.abc import Mapping
+from typing import Literal
+
+from scheduler.engine.attempts.attempt import Attempt
+from scheduler.engine.clock import Clock
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.metrics.collectors import Metrics
+from scheduler.engine.ports import Event, FailureReport, Writer
+from scheduler.model.frozen import EMPTY
+from scheduler.queue.queue import Queue
+from scheduler.sdk import PODS, Failure, Pod
+
+log = logging.getLogger(__name__)
+
+
+class Outcomes:
+    def __init__(self, queue: Queue, writer: Writer, metrics: Metrics, clock: Clock) -> None:
+        self._queue = queue
+        self._writer = writer
+        self._metrics = metrics
+        self._clock = clock
+        self.is_stopping = False
+        """What a stop cuts short is no failure: the next leader takes it up."""
+
+    def bound(self, attempt: Attempt, node_name: str, annotations: Mapping[str, str]) -> None:
+        """Called by the binding cycle, so it leaves the queue alone."""
+        pod, now = attempt.entry.pod, self._clock.monotonic()
+        log.debug("bound pod %s to %s", pod, node_name)
+        self._metrics.attempt_ended(attempt.profile.name, "scheduled", now - attempt.started)
+        waited = now - (attempt.entry.first_active_at or attempt.started)
+        self._metrics.pod_bound(attempt.entry.attempts, waited)
+        if attempt.record:
+            attempt.profile.recorder.bound(pod, attempt.record, annotations)
+        note = f"Successfully assigned {pod} to {node_name}"
+        self._record(pod, "Normal", "Scheduled", "Binding", note)
+
+    def failed(self, attempt: Attempt, failure: Failure, nominated: str | None = "") -> None:
+        """`nominated` is the node to keep for the pod: empty for none, None for the one it has."""
+        if self.is_stopping and failure.is_error:
+            return
+        entry = attempt.entry
+        result = "error" if failure.is_error else "unschedulable"
+        took = self._clock.monotonic() - attempt.started
+        self._metrics.attempt_ended(attempt.profile.name, result, took)
+        if self._queue.get(entry.pod.uid) is not entry:
+            return  # it was deleted or bound in the meantime
+        if nominated is not None:
+            self._queue.nominate(entry.pod, nominated)
+        self._queue.fail(entry, failure)
+        annotations = attempt.profile.recorder.failed(entry.pod, attempt.record, failure.message)
+        self.report(attempt.profile, entry.pod, failure, annotations)
+
+    def report(
+        self, profile: Profile, pod: Pod, failure: Failure, annotations: Mapping[str, str] = EMPTY
+    ) -> None:
+        level = logging.WARNING if failure.is_error else logging.DEBUG
+        log.log(level, "could not schedule pod %s: %s", pod, failure.message)
+        taken_over = [hook.notify(pod, failure) for hook in profile.on_failure]
+        if any(taken_over):
+            return
+        self._record(pod, "Warning", "FailedScheduling", "Scheduling", failure.message)
+        if not pod.stand_in_of:
+            report = FailureReport(
+                reason="SchedulerError" if failure.is_error else "Unschedulable",
+                message=failure.message,
+                nominated_node=self._queue.nominations.node_of(pod),
+                annotations=annotations,
+            )
+            self._writer.report_failure(pod, report)
+
+    def dropped(self, pod: Pod) -> None:
+        """For a pod that is being deleted."""
+        self._queue.remove(pod.uid)
+        note = f"skip schedule deleting pod: {pod}"
+        self._record(pod, "Warning", "FailedScheduling", "Scheduling", note)
+
+    def _record(
+        self, pod: Pod, severity: Literal["Normal", "Warning"], reason: str, action: str, note: str
+    ) -> None:
+        if not pod.stand_in_of:
+            event = Event(pod.scheduler_name, PODS, pod, severity, reason, action, note)
+            self._writer.record(event)

@@ -1,0 +1,57 @@
+"""Leaving a pod's Binding to an extender."""
+
+import asyncio
+from http import HTTPStatus
+from typing import Final
+
+import msgspec
+
+from scheduler.engine.framework.extenders import payloads
+from scheduler.engine.framework.extenders.extender import Extender
+from scheduler.engine.ports import Writer
+from scheduler.model.errors import BerthError
+from scheduler.model.nesting import pruned
+from scheduler.sdk import PODS, ApiError, Cycle, Pod
+
+_FIRST_PAUSE: Final = 0.05
+_LONGEST_PAUSE: Final = 2
+
+
+async def bind_with(extender: Extender, cycle: Cycle, node_name: str, writer: Writer) -> None:
+    """Only the pod itself can say whether it was bound, whatever the extender answers."""
+    pod, refusal = cycle.pod, None
+    with extender.failing("bind", cycle):
+        try:
+            reply = await extender.post(
+                "bind", payloads.bind_request(pod, node_name), payloads.BindReply
+            )
+        except BerthError as error:
+            refusal, may_yet_bind = error, isinstance(error.__cause__, TimeoutError)
+        else:
+            extender.note("bind", cycle, "answered", lambda: msgspec.to_builtins(reply))
+            refusal, may_yet_bind = (
+                BerthError(reply.error) if reply.error else None,
+                not reply.error,
+            )
+        patience = extender.settings.timeout if may_yet_bind else 0
+        if await _node_of(pod, writer, patience) != node_name:
+            raise refusal or BerthError(f"it reported success, but the pod is not on {node_name}")
+
+
+async def _node_of(pod: Pod, writer: Writer, patience: float) -> str:
+    """Waits so long for a node to show, and for as long as the API server gives no answer."""
+    pause = _FIRST_PAUSE
+    while True:
+        try:
+            reply = await writer.request("GET", PODS.path(pod.namespace, pod.name))
+            stored = PODS.decode(pruned(reply))
+        except ApiError as error:
+            if HTTPStatus.FORBIDDEN <= error.status <= HTTPStatus.NOT_FOUND:
+                raise
+        else:
+            if stored.uid != pod.uid:
+                return ""
+            if stored.node_name or patience <= 0:
+                return stored.node_name
+        await asyncio.sleep(pause)
+        patience, pause = patience - pause, min(2 * pause, _LONGEST_PAUSE)

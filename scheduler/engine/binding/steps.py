@@ -1,0 +1,117 @@
+"""The steps of one pod's binding cycle. A plugin's or an extender's fault raises `HookError`."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Final
+
+from scheduler.engine.attempts.attempt import Placement
+from scheduler.engine.binding.extenders import bind_with
+from scheduler.engine.framework.extenders.extender import Extender, ExtenderError
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.ports import Writer
+from scheduler.model.frozen import EMPTY
+from scheduler.sdk import MERGE_PATCH, PODS, SKIP, ApiError, Failure
+
+log = logging.getLogger(__name__)
+
+LONG_WAIT: Final = 1
+"""Seconds on Permit and in PreBind after which a pod is nominated, for autoscalers to see."""
+
+
+class BindingSteps:
+    def __init__(self, placement: Placement, writer: Writer) -> None:
+        self._placement = placement
+        self._profile = placement.attempt.profile
+        self._cycle = placement.cycle
+        self._pod = placement.cycle.pod
+        self._writer = writer
+        self._has_annotated = False
+        self._extender: Extender | None = None
+        if self._profile.extenders and not self._pod.stand_in_of:
+            binders = (each for each in self._profile.extenders if each.wants("bind", self._pod))
+            self._extender = next(binders, None)
+
+    async def prepare(self) -> Failure | None:
+        """The wait on Permit, PreBind, and the one write of what PreBind changed."""
+        placement = self._placement
+        timer = asyncio.get_running_loop().call_later(LONG_WAIT, self._report_wait)
+        try:
+            if placement.waiting and (failure := await placement.waiting.outcome):
+                return failure
+            with self._profile.timed("PreBind") as timed:
+                for hook in self._profile.pre_bind:
+                    if rejected := await hook.awaited(self._cycle, placement.node):
+                        timed.status = rejected.code
+                        return Failure(rejected.reason, rejected_by={})
+        finally:
+            timer.cancel()
+        if placement.aborted or self._pod.stand_in_of:  # a plugin may swallow the cancellation
+            return placement.aborted
+        labels, annotations = self._cycle.labels, self._cycle.annotations
+        # Annotations go with the Binding, but an extender makes its own.
+        early = dict(annotations) if self._extender else EMPTY
+        annotations.update(
+            self._profile.recorder.summary(self._pod, placement.attempt.record, annotations)
+        )
+        if early or (labels and not labels.items() <= self._pod.labels.items()):
+            await self._patch(labels=labels, annotations=annotations if self._extender else EMPTY)
+        return None
+
+    async def bind(self) -> Failure | None:
+        if self._extender and await self._bound_by(self._extender):
+            return None
+        with self._profile.timed("Bind") as timed:
+            for hook in self._profile.bind:
+                if self._pod.stand_in_of in ("", hook.plugin):
+                    result = await hook.awaited(self._cycle, self._placement.node)
+                    if result is None:
+                        return None
+                    if result is not SKIP:
+                        timed.status = result.code
+                        return Failure(result.reason, rejected_by={})
+        return Failure(f"no Bind plugin took pod {self._pod}")
+
+    async def post_bind(self) -> None:
+        if not self._profile.post_bind:
+            return
+        with self._profile.timed("PostBind"):
+            for hook in self._profile.post_bind:
+                try:
+                    await hook.awaited(self._cycle, self._placement.node)
+                except HookError as error:
+                    log.error("pod %s is bound, but %s", self._pod, error)
+
+    def _report_wait(self) -> None:
+        placement = self._placement
+        if not (self._pod.stand_in_of or placement.aborted):
+            placement.wait_is_reported = True
+            self._writer.report_wait(placement.attempt.entry.pod, placement.node.name)
+
+    async def _bound_by(self, extender: Extender) -> bool:
+        try:
+            await bind_with(extender, self._cycle, self._placement.node.name, self._writer)
+        except ExtenderError as error:
+            if self._has_annotated:  # they speak of a placement that did not come about
+                with suppress(HookError):
+                    before = {
+                        key: self._pod.annotations.get(key) for key in self._cycle.annotations
+                    }
+                    await self._patch(annotations=before)
+            if not extender.settings.ignorable:
+                raise
+            extender.pass_over(error)
+            return False
+        return True
+
+    async def _patch(self, **metadata: Mapping[str, str | None]) -> None:
+        """Through the status, which takes metadata too: the right to patch pods is far wider."""
+        path = f"{PODS.path(self._pod.namespace, self._pod.name)}/status"
+        changes = {field: dict(values) for field, values in metadata.items() if values}
+        self._has_annotated = "annotations" in changes
+        try:
+            patch = {"metadata": {"uid": self._pod.uid, **changes}}
+            await self._writer.request("PATCH", path, patch, content_type=MERGE_PATCH)
+        except (ApiError, TypeError) as error:
+            raise HookError(f"writing what PreBind plugins changed: {error}") from error

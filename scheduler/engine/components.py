@@ -1,0 +1,130 @@
+"""The parts of the engine that all profiles share, and how they are wired together."""
+
+import asyncio
+import random
+from typing import Any
+
+from prometheus_client import CollectorRegistry
+
+from scheduler.cache.cache import Cache
+from scheduler.engine.attempts.outcomes import Outcomes
+from scheduler.engine.binding.cycle import BindingCycles
+from scheduler.engine.clock import Clock
+from scheduler.engine.event_handlers.handlers import EventHandlers
+from scheduler.engine.event_handlers.races import Races
+from scheduler.engine.framework.eviction_limits import Limits
+from scheduler.engine.framework.kubelet_fit import KubeletFit
+from scheduler.engine.framework.object_transformers import ObjectTransformers
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.framework.queue_policy import PluginPolicy
+from scheduler.engine.framework.reconciler import Reconciler
+from scheduler.engine.framework.uncounted import TallyLog
+from scheduler.engine.inbox import Inbox
+from scheduler.engine.metrics.collectors import Metrics
+from scheduler.engine.ports import Sink, Writer
+from scheduler.engine.preemption.evictor import Evictor
+from scheduler.engine.preemption.guard import Guard
+from scheduler.engine.recorder import Recorder
+from scheduler.engine.scheduling.commit import Committer
+from scheduler.engine.scheduling.cycle import SchedulingCycles
+from scheduler.engine.scheduling.decide import Decider
+from scheduler.engine.settings import Settings
+from scheduler.queue.nominations import Nominations
+from scheduler.queue.queue import Queue
+from scheduler.sdk import NODES, PODS, Kind, Object, Plugin, PluginError
+
+
+class Components(Sink):
+    """What a profile's handle can reach. `Scheduler` adds the plugins and the loop."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        writer: Writer,
+        registry: CollectorRegistry,
+        clock: Clock,
+        chance: random.Random,
+    ) -> None:
+        self.kinds = settings.kinds
+        self.writer = writer
+        self.clock = clock
+        self.chance = chance
+        self.inbox = Inbox()
+        self.cache = Cache(
+            [tally for each in settings.plugins for tally in each.type.tallies],
+            [kind for kind in self.kinds if kind not in (NODES, PODS)],
+        )
+        self.profiles: dict[str, Profile] = {}
+        self.deciders: dict[str, Decider] = {}
+
+        # The outcomes need the queue, which needs the policy: hence the late lookup.
+        policy = PluginPolicy(self.profiles, lambda *args: self.outcomes.report(*args))
+        nominations = Nominations(self.cache.nominated.update)
+        self.queue = Queue(
+            policy, nominations, clock.monotonic, settings.initial_backoff, settings.max_backoff
+        )
+        names = [each.name for each in settings.profiles]
+        self.metrics = Metrics(registry, names, self.queue, self.inbox)
+        self.recorder = Recorder(settings.annotations, writer, clock)
+        self.reconciler = Reconciler(self.inbox, clock)
+        self.outcomes: Outcomes = Outcomes(self.queue, writer, self.metrics, clock)
+        self.bindings = BindingCycles(self.cache, self.queue, self.inbox, writer, self.outcomes)
+        self.evictor = Evictor(self.queue, self.bindings, self.inbox, writer, clock)
+        self.guard = Guard(self.cache, self.queue, self.bindings, self.inbox)
+        self.eviction_limits = {name: Limits() for name in names}
+        self.objects = ObjectTransformers()
+        room = KubeletFit(self.cache, self.objects)
+        committer = Committer(self.cache, room, self.queue, self.bindings, self.outcomes)
+        self.cycles = SchedulingCycles(
+            self.cache,
+            self.queue,
+            self.profiles,
+            self.deciders,
+            committer,
+            self.outcomes,
+            self.guard,
+            clock,
+        )
+        self.races = Races(self.cache, room, self.bindings, self.profiles, self.metrics)
+        self.handlers = EventHandlers(
+            self.cache,
+            self.queue,
+            self.bindings,
+            self.profiles,
+            self.objects,
+            self.races,
+            self.metrics.timers(""),
+            TallyLog(self.cache, settings.plugins),
+        )
+        self._owner: asyncio.Task[Any] | None = None
+        self.transformers: dict[str, Plugin] = {}
+
+    def put(self, kind: Kind[Any], obj: Object) -> None:
+        self.inbox.post(self.handlers.put, kind, obj)
+
+    def delete(self, kind: Kind[Any], obj: Object) -> None:
+        self.inbox.post(self.handlers.delete, kind, obj)
+
+    def list_began(self, kind: Kind[Any]) -> None:
+        self.inbox.post(self.handlers.list_began, kind)
+
+    def list_ended(self, kind: Kind[Any]) -> None:
+        self.inbox.post(self.handlers.list_ended, kind)
+
+    async def wait_for_room(self) -> None:
+        await self.inbox.wait_for_room()
+
+    def become_owner(self) -> None:
+        """Also for a task that never calls `run`, and drains the inbox and runs cycles itself."""
+        self._owner = asyncio.current_task()
+
+    @property
+    def is_called_by_owner(self) -> bool:
+        try:
+            return asyncio.current_task() is self._owner
+        except RuntimeError:  # no event loop runs in this thread
+            return False
+
+    def require_owner(self, call: str) -> None:
+        if not self.is_called_by_owner:
+            raise PluginError(f"`{call}` works only in a hook of the scheduling cycle")

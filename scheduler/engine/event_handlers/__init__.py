@@ -1,0 +1,1 @@
+"""Applies the informers' events to the cache, the queue and the binding cycles."""

@@ -1,0 +1,190 @@
+"""Applying news of the cluster to the cache, the queue and the binding cycles."""
+
+import logging
+from collections.abc import Container
+from typing import Any, Final
+
+from msgspec.structs import replace
+
+from scheduler.cache.cache import Cache
+from scheduler.engine.binding.cycle import BindingCycles
+from scheduler.engine.event_handlers.changes import change_between
+from scheduler.engine.event_handlers.observers import Observers
+from scheduler.engine.event_handlers.races import Races
+from scheduler.engine.framework.object_transformers import ObjectTransformers
+from scheduler.engine.framework.uncounted import TallyLog
+from scheduler.engine.metrics.timing import Timed, Timers
+from scheduler.explain.keys import asks_for_all, without_results
+from scheduler.queue.queue import Queue
+from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Kind, Node, Object, Pod
+
+log = logging.getLogger(__name__)
+
+_MAY_SPOIL_A_NODE: Final = Change.ADDED | Change.LABELS | Change.TAINTS | Change.RESOURCES
+
+
+class EventHandlers:
+    """Only the owner calls it, between cycles."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        queue: Queue,
+        bindings: BindingCycles,
+        profiles: Container[str],
+        objects: ObjectTransformers,
+        races: Races,
+        timers: Timers,
+        tally_log: TallyLog,
+    ) -> None:
+        self.observers = Observers()
+        self._objects = objects
+        self._races = races
+        self._timers = timers
+        self._tally_log = tally_log
+        self._cache = cache
+        self._queue = queue
+        self._bindings = bindings
+        self._profiles = profiles
+        self._unconfirmed: list[str] = []
+        """The UIDs of the pods that were bound, unseen by the watch, when the last list began."""
+
+    def put(self, kind: Kind[Any], obj: Object) -> None:
+        if kind is PODS and isinstance(obj, Pod):
+            self._put_pod(obj)
+        elif kind is NODES and isinstance(obj, Node):
+            if self._objects.node_hooks:
+                with Timed(self._timers, "TransformNode"):
+                    obj = self._objects.transform_node(obj)
+            self._put_node(obj)
+        else:
+            old = self._cache.store(kind).put(obj)
+            self._queue.notify(ClusterEvent(kind, Change.OTHER if old else Change.ADDED, old, obj))
+            self.observers.tell(kind, old, obj)
+
+    def delete(self, kind: Kind[Any], obj: Object) -> None:
+        old: Object | None
+        if kind is PODS:
+            self._delete_pod(obj)
+            return
+        if kind is NODES:
+            self._objects.forget_node(obj.name)
+            self._bindings.abort_on(obj.name, f'node "{obj.name}" was deleted')
+            old = self._cache.remove_node(obj.name)
+            self._recheck_nominees(obj.name)
+        else:
+            old = self._cache.store(kind).remove(obj)
+        if old:
+            self._queue.notify(ClusterEvent(kind, Change.DELETED, old, None))
+            self.observers.tell(kind, old, None)
+
+    def list_began(self, kind: Kind[Any]) -> None:
+        if kind is PODS:
+            self._races.list_began()
+            self._unconfirmed = [uid for uid in self._cache.assumed if not self._queue.get(uid)]
+
+    def list_ended(self, kind: Kind[Any]) -> None:
+        """The list was taken after those binds. If it lacks one, etcd was restored."""
+        if kind is not PODS:
+            return
+        for uid in self._unconfirmed:
+            if uid in self._cache.assumed and (placed := self._cache.pod(uid)):
+                log.warning("the bind of pod %s was lost, so it is scheduled again", placed)
+                self._drop_pod(placed)
+                self._queue.add(pending := placed.replace(node_name=""))
+                self.observers.tell(PODS, placed, pending)
+        self._unconfirmed = []
+        self._races.list_ended()
+
+    def _delete_pod(self, obj: Object) -> None:
+        last = self._known(obj.uid) or Pod(name=obj.name, namespace=obj.namespace, uid=obj.uid)
+        self._objects.forget_pod(obj.uid)
+        self._drop_pod(last)
+        if not (last.stand_in_of or (isinstance(obj, Pod) and obj.stand_in_of)):
+            self.observers.tell(PODS, last, None)
+
+    def _drop_pod(self, pod: Pod) -> None:
+        self._queue.remove(pod.uid)
+        self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
+        if old := self._cache.remove_pod(pod.uid):
+            self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))
+
+    def _known(self, uid: str) -> Pod | None:
+        entry = self._queue.get(uid)
+        return entry.pod if entry else self._cache.pod(uid)
+
+    def _put_node(self, node: Node) -> None:
+        old = self._cache.put_node(node)
+        if node.problem and node.problem != (old and old.problem):
+            log.error("node %s takes no pods, as it cannot be understood: %s", node, node.problem)
+        self._announce(NODES, old, node)
+        if old and old.allocatable != node.allocatable:
+            self._races.node_shrank(node.name)
+        self.observers.tell(NODES, old, node)
+
+    def _put_pod(self, pod: Pod) -> None:
+        if pod.finished:
+            self._delete_pod(pod)
+            return
+        if pod.stand_in_of and pod.node_name:  # held room is what the plugin says it is
+            self._objects.forget_pod(pod.uid)
+        elif self._objects.pod_hooks:
+            with Timed(self._timers, "TransformPod"):
+                pod = self._objects.transform_pod(pod)
+        old = self._known(pod.uid)
+        if pod.node_name:
+            if (lean := without_results(pod.annotations)) is not pod.annotations:
+                pod = replace(pod, annotations=lean)
+            self._put_bound_pod(pod)
+        else:
+            self._put_pending_pod(pod)
+        if not pod.stand_in_of:
+            self.observers.tell(PODS, old, pod)
+
+    def _put_bound_pod(self, pod: Pod) -> None:
+        if not pod.stand_in_of and self._cache.refresh_pod(pod):
+            return
+        was_assumed = pod.uid in self._cache.assumed
+        old = self._cache.put_pod(pod)
+        self._tally_log.pod_placed(pod)
+        self._queue.remove(pod.uid)
+        self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")
+        if pod.problem and pod.problem != (old and old.problem):
+            log.error("pod %s counts for only what can be understood of it: %s", pod, pod.problem)
+        moved = old is not None and old.node_name != pod.node_name
+        if moved:
+            self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))
+        self._announce(PODS, None if was_assumed or moved else old, pod)
+        if (old is None or moved) and not pod.stand_in_of:
+            self._races.pod_appeared(pod)
+        took_room = old is None or was_assumed or moved or old.requests != pod.requests
+        if took_room and not pod.stand_in_of:
+            self._races.pod_took_room(pod)
+
+    def _put_pending_pod(self, pod: Pod) -> None:
+        placed = self._cache.pod(pod.uid)
+        if placed and pod.uid in self._cache.assumed:
+            self._cache.assume(pod, placed.node_name, self._cache.assumed[pod.uid])
+            if pod.terminating:
+                self._bindings.abort(pod.uid, f"pod {pod} is being deleted")
+        elif placed:  # only a restored etcd, or a stand-in that is queued again, unbinds a pod
+            self._drop_pod(placed)
+        if entry := self._queue.get(pod.uid):
+            change = change_between(entry.pod, pod)
+            asks_why = asks_for_all(pod.annotations) and not asks_for_all(entry.pod.annotations)
+            self._queue.update(entry, ClusterEvent(ITSELF, change, entry.pod, pod))
+            if asks_why:
+                self._queue.activate(pod.uid)
+        elif pod.scheduler_name in self._profiles and pod.uid not in self._cache.assumed:
+            self._queue.add(pod)
+
+    def _announce(self, kind: Kind[Any], old: Node | Pod | None, new: Node | Pod) -> None:
+        if change := change_between(old, new) if old else Change.ADDED:
+            self._queue.notify(ClusterEvent(kind, change, old, new))
+            if self._queue.nominations and change & _MAY_SPOIL_A_NODE:
+                self._recheck_nominees(new.node_name if isinstance(new, Pod) else new.name)
+
+    def _recheck_nominees(self, node_name: str) -> None:
+        """If they no longer fit there, the room must not stay set aside for them."""
+        for pod in self._queue.nominations.on(node_name):
+            self._queue.activate(pod.uid)

@@ -1,0 +1,34 @@
+"""Telling plugins' `on_change` hooks what the informers saw."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from scheduler.engine.event_handlers.changes import change_between
+from scheduler.engine.framework.hooks import Hook, hooks_of
+from scheduler.sdk import Change, ClusterEvent, Kind, Node, Object, Plugin, Pod
+
+
+class Observers:
+    def __init__(self) -> None:
+        self._hooks = defaultdict[Kind[Any], list[Hook]](list)
+
+    def add(self, plugins: Iterable[Plugin]) -> None:
+        for plugin in plugins:
+            hooks = hooks_of([plugin], "on_change")
+            for kind in plugin.kinds(plugin.args) if hooks else ():
+                self._hooks[kind] += hooks
+
+    def tell(self, kind: Kind[Any], old: Object | None, new: Object | None) -> None:
+        if hooks := self._hooks.get(kind):
+            event = ClusterEvent(kind, _change(old, new), old, new)
+            for hook in hooks:
+                hook.notify(event)
+
+
+def _change(old: Object | None, new: Object | None) -> Change:
+    if old is None or new is None:
+        return Change.DELETED if old else Change.ADDED
+    if isinstance(old, Pod | Node) and isinstance(new, Pod | Node):
+        return change_between(old, new)
+    return Change.OTHER

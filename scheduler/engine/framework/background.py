@@ -1,0 +1,35 @@
+"""Keeps plugins' `background` hooks running."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from typing import Final
+
+from scheduler.engine.clock import Clock
+from scheduler.engine.framework.hooks import Hook, HookError
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE: Final = 0.1
+LONGEST_PAUSE: Final = 30
+
+
+async def run_in_background(hooks: Iterable[Hook], clock: Clock) -> None:
+    """Returns when all of them have."""
+    await asyncio.gather(*(_supervise(hook, clock) for hook in hooks))
+
+
+async def _supervise(hook: Hook, clock: Clock) -> None:
+    pause = FIRST_PAUSE
+    while True:
+        started = clock.monotonic()
+        try:
+            await hook.awaited()
+        except HookError as error:
+            if clock.monotonic() - started > LONGEST_PAUSE:
+                pause = FIRST_PAUSE
+            log.error("%s; it starts again in %g s", error, pause)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+        else:
+            return

@@ -1,0 +1,78 @@
+"""One extender: whom it wants to hear of, and a call to it."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Literal, TypeVar
+
+from scheduler.engine.framework.extenders import payloads
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.ports import ExtenderTransport
+from scheduler.engine.settings import ExtenderSettings
+from scheduler.explain.record import CALLS, EXTENDER_CALLS, ExtenderCall
+from scheduler.model.errors import BerthError
+from scheduler.sdk import Cycle, Pod
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Verb = Literal["filter", "prioritize", "preempt", "bind"]
+
+
+class ExtenderError(HookError):
+    """Its text names the extender's URL and the cause."""
+
+
+class Extender:
+    def __init__(self, settings: ExtenderSettings, transport: ExtenderTransport) -> None:
+        self.settings = settings
+        self.name = settings.name
+        self._transport = transport
+        self._last_passed_over = ""
+
+    def wants(self, verb: Verb, pod: Pod) -> bool:
+        managed = self.settings.managed_resources
+        return verb in self.settings.verbs and (not managed or _names_any(pod, managed))
+
+    async def post(self, verb: Verb, body: bytes, shape: type[T]) -> T:
+        """Raises `BerthError` with the bare cause: call it while `failing`."""
+        reply = await self._transport.post(self.settings, verb, body)
+        try:
+            return payloads.read(reply, shape)
+        except ValueError as error:
+            raise BerthError(f"its reply {reply[:60]!r} cannot be read: {error}") from None
+
+    @contextmanager
+    def failing(self, verb: Verb, cycle: Cycle) -> Iterator[None]:
+        """Records what goes wrong in the block, and says whose fault it is."""
+        try:
+            yield
+        except BerthError as error:
+            cause = f"{error!s:.500}"
+            self.note(verb, cycle, f"failed: {cause}")
+            raise ExtenderError(f"{verb} with extender at URL {self.name}: {cause}") from error
+
+    def pass_over(self, error: ExtenderError) -> None:
+        """Logs a failure that costs no attempt, once in a row."""
+        if str(error) != self._last_passed_over:
+            self._last_passed_over = str(error)
+            log.warning("going on without it: %s", error)
+
+    def note(
+        self, verb: Verb, cycle: Cycle, outcome: str, reply: Callable[[], object] | None = None
+    ) -> None:
+        traced = reply() if reply and cycle.get(CALLS) is not None else None
+        cycle[EXTENDER_CALLS].append(ExtenderCall(self.name, verb, outcome, traced))
+
+
+def _names_any(pod: Pod, resources: frozenset[str]) -> bool:
+    if not resources.isdisjoint(pod.requests):
+        return True
+    if not any(name.encode() in pod.json for name in resources):
+        return False
+    spec = pod.manifest()["spec"]  # it may name one with an amount of zero
+    return any(
+        not resources.isdisjoint(container.get("resources", {}).get(side) or ())
+        for container in (*spec.get("containers", ()), *spec.get("initContainers", ()))
+        for side in ("requests", "limits")
+    )

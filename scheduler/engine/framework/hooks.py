@@ -1,0 +1,248 @@
+"""The one place through which plugins are called."""
+
+import asyncio
+import inspect
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping, Set
+from numbers import Integral, Real
+from types import CoroutineType, NoneType
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from scheduler.engine.framework.annotations import check_added
+from scheduler.engine.settings import has_hook
+from scheduler.explain.record import CALLS, Call
+from scheduler.model.errors import BerthError
+from scheduler.sdk import (
+    SKIP,
+    Code,
+    Cycle,
+    Node,
+    Nomination,
+    Plugin,
+    Pod,
+    Rejected,
+    Transformed,
+    Wait,
+)
+
+log = logging.getLogger(__name__)
+
+CYCLE_TIMEOUT: Final = 10
+"""Seconds for an awaited hook in the scheduling cycle, where it holds up every other pod."""
+
+
+class _Contract(NamedTuple):
+    point: str
+    """Its name in messages."""
+    returns: tuple[type, ...]
+    timeout: float = CYCLE_TIMEOUT
+
+
+_CONTRACTS: Final = {
+    "pre_enqueue": _Contract("PreEnqueue", (Rejected, NoneType)),
+    "queue_sort": _Contract("QueueSort", (tuple,)),
+    "wake_ups": _Contract("WakeUps", (Iterable,)),
+    "plan": _Contract("Plan", (Rejected, NoneType), timeout=120),
+    "signature": _Contract("Signature", (object,)),
+    "pre_filter": _Contract("PreFilter", (NoneType, Code, Rejected, Set)),
+    "filter": _Contract("Filter", (NoneType, Rejected)),
+    "filter_nodes": _Contract("Filter", (NoneType, dict, Mapping)),
+    "post_filter": _Contract("PostFilter", (NoneType, Nomination, Rejected)),
+    "beyond_eviction": _Contract("Filter", (NoneType, dict, Mapping)),
+    "judge_victim": _Contract("JudgeVictim", (NoneType, Rejected, int, Integral)),
+    "pre_score": _Contract("PreScore", (NoneType, Code)),
+    "score": _Contract("Score", (int, Integral)),
+    "score_nodes": _Contract("Score", (np.ndarray,)),
+    "normalize_scores": _Contract("NormalizeScore", (np.ndarray,)),
+    "claim": _Contract("Reserve", (NoneType, Mapping)),
+    "reserve": _Contract("Reserve", (NoneType, Rejected)),
+    "unreserve": _Contract("Unreserve", (object,)),
+    "permit": _Contract("Permit", (NoneType, Rejected, Wait)),
+    "pre_bind": _Contract("PreBind", (NoneType, Rejected), timeout=600),
+    "bind": _Contract("Bind", (NoneType, Rejected, Code), timeout=60),
+    "post_bind": _Contract("PostBind", (object,), timeout=60),
+    "on_failure": _Contract("OnFailure", (NoneType, bool)),
+    "on_change": _Contract("OnChange", (object,)),
+    "reconcile": _Contract("Reconcile", (NoneType, Real), timeout=60),
+    "background": _Contract("Background", (object,), timeout=math.inf),
+    "transform_pod": _Contract("TransformPod", (NoneType, Pod)),
+    "transform_node": _Contract("TransformNode", (NoneType, Node)),
+    "before_pre_filter": _Contract("BeforePreFilter", (NoneType, Transformed, Rejected)),
+    "after_pre_filter": _Contract("AfterPreFilter", (NoneType, Transformed, Rejected)),
+    "before_filter": _Contract("BeforeFilter", (NoneType, Transformed, Rejected)),
+    "after_post_filter": _Contract("AfterPostFilter", (object,)),
+    "before_score": _Contract("BeforeScore", (NoneType, Transformed)),
+}
+_TRACED: Final = {"pre_filter", "post_filter", "pre_score", "reserve", "permit", "pre_bind", "bind"}
+"""The hooks whose answers a whole record needs, and which the decision does not hold."""
+_BEFORE_THE_BINDING: Final = {
+    name
+    for name in _CONTRACTS.keys() - {"unreserve", "bind", "post_bind"}
+    if "cycle" in inspect.signature(getattr(Plugin, name)).parameters
+}
+"""The hooks that can add annotations for the Binding."""
+
+
+class HookError(BerthError):
+    """A plugin raised, or broke its hook's contract. The text names the plugin."""
+
+
+class Hook:
+    """One hook of one plugin. It returns what the contract allows, or raises `HookError`."""
+
+    def __init__(
+        self, plugin: Plugin, name: str, wrapped: Callable[..., Any] | None = None
+    ) -> None:
+        self.plugin = plugin.name
+        self._name = name
+        self._is_traced = name in _TRACED
+        self._may_annotate = name in _BEFORE_THE_BINDING
+        self.point, self._returns, timeout = _CONTRACTS[name]
+        self._timeout = plugin.timeouts.get(name, timeout)
+        self._function = wrapped or getattr(plugin, name)
+        self._passed: set[type] = set()
+        """The types of answer that were found to be allowed, and need no further check."""
+        self._logged: set[type[BaseException]] = set()
+        self._last_error = ""
+
+    def __call__(self, *args: Any) -> Any:
+        try:
+            result = self._function(*args)
+        except (Exception, SystemExit) as error:
+            raise self._raised(error, args) from error
+        if self._is_traced and (calls := args[0].get(CALLS)) is not None:
+            calls.append(Call(self._name, self.plugin, result))
+        if self._may_annotate and args[0].annotations:
+            self._check_annotations(args[0])
+        return result if type(result) in self._passed else self._checked(result)
+
+    def for_each(self, cycle: Cycle, nodes: Iterable[Node]) -> list[Any]:
+        """For the per-node hooks, where a check around each call would cost as much as the call."""
+        function = self._function
+        try:
+            results = [function(cycle, node) for node in nodes]
+        except (Exception, SystemExit) as error:
+            raise self._raised(error, ()) from error
+        if cycle.annotations:
+            self._check_annotations(cycle)
+        if not self._passed.issuperset(map(type, results)):
+            for unstarted in (each for each in results if isinstance(each, CoroutineType)):
+                unstarted.close()
+            for result in results:
+                self._checked(result)
+        return results
+
+    async def awaited(self, *args: Any) -> Any:
+        """For hooks that may be `async def`."""
+        try:
+            result = self._function(*args)
+            if result is not None and result is not SKIP and inspect.isawaitable(result):
+                result = await (self._in_time(result) if self._timeout < math.inf else result)
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            raise self._raised(error, args) from error  # it awaited something that was cancelled
+        except (Exception, SystemExit) as error:
+            raise self._raised(error, args) from error
+        if self._is_traced and (calls := args[0].get(CALLS)) is not None:
+            calls.append(Call(self._name, self.plugin, result))
+        if self._may_annotate and args[0].annotations:
+            self._check_annotations(args[0])
+        return result if type(result) in self._passed else self._checked(result)
+
+    def notify(self, *args: object) -> Any:
+        """For hooks whose failure changes nothing."""
+        try:
+            return self(*args)
+        except HookError as error:
+            self.log_once(error)
+            return None
+
+    @staticmethod
+    def unanimous(hooks: Iterable["Hook"], cycle: Cycle) -> list[object] | None:
+        """Every hook's answer, unless one gives None or fails. The answers are not checked."""
+        answers = []
+        for hook in hooks:
+            try:
+                answer = hook._function(cycle)
+            except (Exception, SystemExit) as error:
+                hook.log_once(hook._raised(error, ()))
+                return None
+            if answer is None:
+                return None
+            answers.append(answer)
+        return answers
+
+    def log_once(self, error: HookError, subject: object = None) -> None:
+        """Once in a row: a hook that fails for one object tends to fail for thousands."""
+        if str(error) != self._last_error:
+            self._last_error = str(error)
+            log.error("%s%s", f"for {subject}, " if subject else "", error)
+
+    def error(self, cause: str) -> HookError:
+        if self.point == "Filter":
+            return HookError(f'running "{self.plugin}" filter plugin: {cause}')
+        return HookError(f'running {self.point} plugin "{self.plugin}": {cause}')
+
+    async def _in_time(self, result: Any) -> Any:
+        deadline = asyncio.timeout(self._timeout)
+        try:
+            async with deadline:
+                return await result
+        except TimeoutError:
+            if deadline.expired():
+                raise BerthError(f"no answer within {self._timeout} s") from None
+            raise
+
+    def _check_annotations(self, cycle: Cycle) -> None:
+        if findings := check_added(cycle, self.plugin):
+            if findings.removed:
+                error = self.error(
+                    "; ".join(f"{why}, so it is left out" for why in findings.removed)
+                )
+                self.log_once(error, f"pod {cycle.pod}")
+            if findings.overflow:
+                raise self.error(findings.overflow)
+
+    def _checked(self, result: Any) -> Any:
+        if result is SKIP and Code in self._returns:
+            return result
+        if isinstance(result, CoroutineType):
+            result.close()
+            raise self.error("this hook must be a plain `def`, not an `async def`")
+        if not isinstance(result, self._returns) or (type(result) is Code and result is not SKIP):
+            allowed = " or ".join(dict.fromkeys(map(_describe, self._returns)))
+            raise self.error(f"it returned {result!r:.80}, not {allowed}")
+        if type(result) is not Code:  # of which only one value is allowed
+            self._passed.add(type(result))
+        return result
+
+    def _raised(self, error: BaseException, args: tuple[Any, ...]) -> HookError:
+        if self._is_traced and (calls := args[0].get(CALLS)) is not None:
+            bare = HookError(str(error))  # a traceback would keep its frames alive
+            calls.append(Call(self._name, self.plugin, bare))
+        if isinstance(error, BerthError):
+            return self.error(str(error))
+        if type(error) not in self._logged:  # a burst of pods would repeat it thousands of times
+            self._logged.add(type(error))
+            log.error("plugin %s raised in %s", self.plugin, self.point, exc_info=error)
+        return self.error(f"{type(error).__name__}: {error}")
+
+
+def hooks_of(plugins: Iterable[Plugin], name: str) -> tuple[Hook, ...]:
+    return tuple(Hook(plugin, name) for plugin in plugins if has_hook(type(plugin), name))
+
+
+def _describe(allowed: type) -> str:
+    words: Mapping[type, str] = {
+        NoneType: "None",
+        Code: "SKIP",
+        Integral: "int",
+        Real: "seconds",
+        Mapping: "dict",
+    }
+    return words.get(allowed, allowed.__name__)

@@ -1,0 +1,71 @@
+"""The room on a node as its kubelet counts it: with real figures, and without stand-ins."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from scheduler.cache.cache import Cache
+from scheduler.cache.placed_pods import REQUESTED, charge
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.framework.object_transformers import ObjectTransformers
+from scheduler.sdk import POD_SLOTS, Node, Pod, is_extended
+
+
+class KubeletFit:
+    """The kubelet repeats the fit check, and fails for good a pod that does not pass it."""
+
+    def __init__(self, cache: Cache, objects: ObjectTransformers) -> None:
+        self._cache = cache
+        self._objects = objects
+
+    def check_not_invented(self, pod: Pod, node: Node, meddlers: Iterable[str]) -> None:
+        """`meddlers` are the plugins that had the filters see something else than the cache."""
+        plugins = set(meddlers)
+        if self._objects.changed_any:
+            involved = (pod, node, *self._cache.pods_on(node.name))
+            plugins |= {
+                each.plugin for obj in involved for each in self._objects.transformations(obj)
+            }
+        if not plugins:
+            return
+        free = self._free(node, self._cache.pods_on(node.name))
+        for resource, wanted in self._demand(pod, node).items():
+            if wanted > free[resource]:
+                raise HookError(
+                    f"{', '.join(sorted(plugins))} invented room: node {node} really has "
+                    f"{max(free[resource], 0)} of {resource} free, and the pod requests {wanted}"
+                )
+
+    def bound_on(self, node_name: str) -> list[Pod]:
+        """The pods that the API server has shown on the node."""
+        pods = self._cache.pods_on(node_name)
+        return [pod for pod in pods if not (pod.stand_in_of or pod.uid in self._cache.assumed)]
+
+    def overcommitted_in(self, pod: Pod, among: Iterable[Pod] | None = None) -> list[str]:
+        """Of what a placed pod requests, what its node lacks for all its pods, or for these."""
+        node = self._cache.node(pod.node_name)
+        if node is None:
+            return []
+        if not (self._objects.changed_any or self._looks_full(node, charge(pod))):
+            return []
+        free = self._free(node, self._cache.pods_on(node.name) if among is None else among)
+        return [resource for resource in self._demand(pod, node) if free[resource] < 0]
+
+    def _looks_full(self, node: Node, resources: Iterable[str]) -> bool:
+        requested = self._cache.placed_pods.counts(REQUESTED).at
+        for resource in resources:
+            if requested(resource, node.name) > node.allocatable.get(resource, 0):
+                return True
+        return False
+
+    def _free(self, node: Node, pods: Iterable[Pod]) -> Counter[str]:
+        free = Counter(self._objects.real_amounts(node))
+        for pod in pods:
+            if not pod.stand_in_of:
+                free.subtract(self._demand(pod, node))
+        return free
+
+    def _demand(self, pod: Pod, node: Node) -> dict[str, int]:
+        """The kubelet leaves to extenders the extended resources that its node does not list."""
+        listed = self._objects.real_amounts(node)
+        requests = {**self._objects.real_amounts(pod), POD_SLOTS: 1}
+        return {name: n for name, n in requests.items() if name in listed or not is_extended(name)}

@@ -1,0 +1,90 @@
+"""Object transformers: rewriting pods and nodes on their way into the cache and the queue."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from scheduler.engine.framework.cycle_transformers import changes_between
+from scheduler.engine.framework.hooks import Hook, HookError
+from scheduler.model.base import PodOrNode
+from scheduler.sdk import Node, Pod, Resources
+from scheduler.sdk.decision import Transformation
+
+T = TypeVar("T", Pod, Node)
+
+
+class _Original(NamedTuple):
+    amounts: Resources
+    """A pod's requests or a node's allocatable amounts, as the kubelet knows them."""
+    transformations: tuple[Transformation, ...]
+
+
+class ObjectTransformers:
+    """It remembers only the objects that were changed."""
+
+    def __init__(self) -> None:
+        self.pod_hooks: Sequence[Hook] = ()
+        self.node_hooks: Sequence[Hook] = ()
+        self._pods: dict[str, _Original] = {}  # by UID
+        self._nodes: dict[str, _Original] = {}  # by name
+
+    @property
+    def changed_any(self) -> bool:
+        return bool(self._pods or self._nodes)
+
+    def transform_pod(self, pod: Pod) -> Pod:
+        """A pending pod on which a transformer fails is not scheduled, and is told why."""
+        result, transformations, problem = _apply(self.pod_hooks, pod)
+        _remember(self._pods, pod.uid, _Original(pod.requests, transformations))
+        if problem and not pod.node_name:
+            return result.replace(problem=pod.problem or problem)
+        return result
+
+    def transform_node(self, node: Node) -> Node:
+        """A node on which a transformer fails takes no pods, like one that cannot be read."""
+        result, transformations, problem = _apply(self.node_hooks, node)
+        _remember(self._nodes, node.name, _Original(node.allocatable, transformations))
+        if problem:
+            return result.replace(
+                problem=node.problem or problem, unschedulable=True, allocatable={}
+            )
+        return result
+
+    def forget_pod(self, uid: str) -> None:
+        self._pods.pop(uid, None)
+
+    def forget_node(self, name: str) -> None:
+        self._nodes.pop(name, None)
+
+    def real_amounts(self, obj: Pod | Node) -> Resources:
+        if original := self._original(obj):
+            return original.amounts
+        return obj.requests if isinstance(obj, Pod) else obj.allocatable
+
+    def transformations(self, obj: PodOrNode) -> tuple[Transformation, ...]:
+        original = self._original(obj)
+        return original.transformations if original else ()
+
+    def _original(self, obj: PodOrNode) -> _Original | None:
+        return self._pods.get(obj.uid) if isinstance(obj, Pod) else self._nodes.get(obj.name)
+
+
+def _apply(hooks: Sequence[Hook], obj: T) -> tuple[T, tuple[Transformation, ...], str]:
+    """A transformer that fails is left out, and the first failure is returned."""
+    transformations, problem = [], ""
+    for hook in hooks:
+        try:
+            result = hook(obj) or obj
+            if changes := changes_between(hook, obj, result):
+                transformations.append(Transformation(hook.plugin, hook.point, changes))
+            obj = result
+        except HookError as error:
+            hook.log_once(error, obj)
+            problem = problem or str(error)
+    return obj, tuple(transformations), problem
+
+
+def _remember(originals: dict[str, _Original], key: str, original: _Original) -> None:
+    if original.transformations:
+        originals[key] = original
+    else:
+        originals.pop(key, None)

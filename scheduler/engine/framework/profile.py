@@ -1,0 +1,167 @@
+"""A profile: its own plugin instances, and their hooks in the order in which they run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Final, NamedTuple
+
+from scheduler.engine.framework.eviction_limits import LOOSER_BUDGET, Limits
+from scheduler.engine.framework.extenders.extender import Extender
+from scheduler.engine.framework.hooks import Hook
+from scheduler.engine.framework.wrappers import Wrappers
+from scheduler.engine.metrics.timing import Timed, Timers
+from scheduler.engine.recorder import Recorder
+from scheduler.engine.settings import HOOKS_AT, PluginSettings, Point, ProfileSettings, has_hook
+from scheduler.model.errors import BerthError
+from scheduler.sdk import DISRUPTION_BUDGETS, ITSELF, NODES, PODS, Handle, Plugin, WakeUp
+
+ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
+
+_POINT_OF: Final = {hook: point for point, hooks in HOOKS_AT.items() for hook in hooks}
+_DECIDING: Final = (
+    *("before_pre_filter", "pre_filter", "after_pre_filter", "before_filter", "filter_nodes"),
+    *("before_score", "pre_score", "score_nodes", "normalize_scores"),
+)
+
+
+class Scorer(NamedTuple):
+    hook: Hook
+    per_node: bool
+    normalize: Hook | None
+    weight: int
+
+
+class Shared(NamedTuple):
+    """What all profiles have in common."""
+
+    transformers: Mapping[str, Plugin]
+    extenders: Sequence[Extender]
+    recorder: Recorder
+
+
+class Profile:
+    def __init__(
+        self,
+        settings: ProfileSettings,
+        handle: Handle,
+        shared: Shared,
+        timers: Timers,
+        limits: Limits,
+    ) -> None:
+        self._settings = settings
+        self._timers = timers
+        self.name = settings.name
+        self.handle = handle
+        self.limits = limits
+        self.percentage_of_nodes_to_score = settings.percentage_of_nodes_to_score
+        own = {name: build_plugin(each, handle) for name, each in settings.plugins.items()}
+        self.plugins = {**shared.transformers, **own}
+        self.extenders = shared.extenders
+        self.recorder = shared.recorder
+        self._wrappers = Wrappers(own.values())
+        # What a plugin says of its filter does not hold once a wrapper can override it.
+        unwrapped = {name for name in self.plugins if not self._wrappers.touch_filter_of(name)}
+        self.node_local = {name for name in unwrapped if self.plugins[name].node_local}
+        self.wake_ups = {name: _wake_ups(plugin) for name, plugin in self.plugins.items()}
+        self.budget_watchers = {
+            name
+            for name, each in self.plugins.items()
+            if DISRUPTION_BUDGETS in each.kinds(each.args)
+        }
+        """The plugins that can look for victims."""
+        for name in self.budget_watchers if limits.within_budgets else ():
+            self.wake_ups[name] = (*self.wake_ups[name], LOOSER_BUDGET)
+
+        self.pre_enqueue = self._hooks("pre_enqueue")
+        (self.queue_sort,) = self._hooks("queue_sort")
+        self.plan = self._hooks("plan")
+        self.before_pre_filter = self._hooks("before_pre_filter")
+        self.pre_filter = self._hooks("pre_filter")
+        self.after_pre_filter = self._hooks("after_pre_filter")
+        self.before_filter = self._hooks("before_filter")
+        self.array_filters = self._hooks("filter_nodes")
+        self.node_filters = self._hooks("filter")
+        self.post_filter = self._hooks("post_filter")
+        self.beyond_eviction = {
+            hook.plugin: hook for hook in self._hooks("beyond_eviction") if hook.plugin in unwrapped
+        }
+        self.judge_victim = self._hooks("judge_victim")
+        self.after_post_filter = self._hooks("after_post_filter")
+        self.before_score = self._hooks("before_score")
+        self.pre_score = self._hooks("pre_score")
+        self.scorers = tuple(self._scorers())
+        self.claim = self._hooks("claim")
+        self.reserve = self._hooks("reserve")
+        self.unreserve = self._hooks("unreserve")[::-1]
+        self.permit = self._hooks("permit")
+        # A planner goes last, so that its pods can wait there for each other's preparations.
+        planners = {hook.plugin for hook in self.plan}
+        self.pre_bind = sorted(self._hooks("pre_bind"), key=lambda hook: hook.plugin in planners)
+        self.bind = self._hooks("bind")
+        self.post_bind = self._hooks("post_bind")
+        self.on_failure = self._hooks("on_failure")
+        self.signatures = self._signatures()
+        """The hooks that tell like pods. None if anything that has a say in decisions has none."""
+
+    def timed(self, point: str) -> Timed:
+        return Timed(self._timers, point)
+
+    def _signatures(self) -> tuple[Hook, ...] | None:
+        deciding = {hook.plugin for name in _DECIDING for hook in self._hooks(name)}
+        sound = {name for name in deciding if _signs_for_itself(type(self.plugins[name]))}
+        signing = tuple(hook for hook in self._hooks("signature") if hook.plugin in sound)
+        is_per_node = self.node_filters or any(each.per_node for each in self.scorers)
+        if is_per_node or self.extenders or self._wrappers.touch(_DECIDING):
+            return None
+        return signing if len(signing) == len(deciding) else None
+
+    def _hooks(self, name: str) -> tuple[Hook, ...]:
+        point = _POINT_OF.get(name)
+        enabled = self._settings.points.get(point, ()) if point else self.plugins
+        return tuple(filter(None, (self._wrapped(plugin, name) for plugin in enabled)))
+
+    def _wrapped(self, plugin_name: str, name: str) -> Hook | None:
+        plugin = self.plugins[plugin_name]
+        own = getattr(plugin, name) if has_hook(type(plugin), name) else None
+        function = self._wrappers.wrap(plugin_name, name, own)
+        return Hook(plugin, name, function) if function else None
+
+    def _scorers(self) -> Iterable[Scorer]:
+        for name in self._settings.points.get(Point.SCORE, ()):
+            array_form = self._wrapped(name, "score_nodes")
+            if hook := array_form or self._wrapped(name, "score"):
+                weight = self._settings.plugins[name].weight
+                yield Scorer(
+                    hook, array_form is None, self._wrapped(name, "normalize_scores"), weight
+                )
+
+
+def _signs_for_itself(plugin: type[Plugin]) -> bool:
+    """A parent's signature cannot know what a subclass's hooks read."""
+    nearest = next(each for each in plugin.__mro__ if vars(each).keys() & {"signature", *_DECIDING})
+    return "signature" in vars(nearest)
+
+
+def build_plugin(settings: PluginSettings, handle: Handle) -> Plugin:
+    try:
+        return settings.type(settings.args, handle)
+    except Exception as error:
+        raise BerthError(
+            f"profile {handle.profile_name}: plugin {settings.type.name} could not start: {error!r}"
+        ) from error
+
+
+def _wake_ups(plugin: Plugin) -> Sequence[WakeUp]:
+    kinds = plugin.kinds(plugin.args)
+    if not has_hook(type(plugin), "wake_ups"):
+        return (*ANY_CHANGE, *map(WakeUp, kinds))
+    hook = Hook(plugin, "wake_ups")
+    listed = hook()
+    try:
+        wake_ups = tuple(listed)
+    except Exception as error:  # a generator's body runs only now
+        raise hook.error(repr(error)) from error
+    for wake_up in wake_ups:
+        if not isinstance(wake_up, WakeUp):
+            raise hook.error(f"it listed {wake_up!r:.80}, not a WakeUp")
+        if wake_up.kind not in (NODES, PODS, ITSELF, *kinds):
+            raise hook.error(f"{wake_up.kind.plural} are not watched: name the kind in `watches`")
+    return wake_ups

@@ -1,0 +1,60 @@
+"""The plugins' say in the queue."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Final
+
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.framework.profile import ANY_CHANGE, Profile
+from scheduler.queue.queue import Policy
+from scheduler.sdk import Failure, Pod, WakeUp
+
+log = logging.getLogger(__name__)
+
+_SORTABLE: Final = (int, float, str)
+_END: Final = -1
+"""The mark that closes a key. It is the lowest, so a key goes before a longer one like it."""
+_BROKEN: Final = 2
+"""The highest mark, for a pod that got no key."""
+
+
+class PluginPolicy(Policy):
+    def __init__(
+        self, profiles: Mapping[str, Profile], report: Callable[[Profile, Pod, Failure], None]
+    ) -> None:
+        self._profiles = profiles
+        self._report = report
+
+    def sort_key(self, pod: Pod, queued_at: float) -> tuple[object, ...]:
+        """Any two results can be compared, or one odd key would break the heap for every pod.
+
+        Each part follows a mark, which is True for text and False for a number, so that text is
+        never compared with a number. The key stays flat, since nested tuples compare slowly.
+        """
+        hook = self._profiles[pod.scheduler_name].queue_sort
+        try:
+            key = hook(pod, queued_at)
+            marked: list[object] = []
+            for part in key:
+                if not isinstance(part, _SORTABLE):
+                    raise hook.error(f"a sort key holds numbers and text, unlike {key!r:.80}")
+                marked += isinstance(part, str), part
+        except HookError as error:
+            log.error("pod %s goes to the back of the queue: %s", pod, error)
+            return _BROKEN, queued_at, _END
+        return *marked, _END
+
+    def gate(self, pod: Pod) -> Failure | None:
+        profile = self._profiles[pod.scheduler_name]
+        for hook in profile.pre_enqueue:
+            try:
+                if rejected := hook(pod):
+                    return Failure(rejected.reason, {hook.plugin: rejected.code})
+            except HookError as error:
+                failure = Failure(str(error))
+                self._report(profile, pod, failure)
+                return failure
+        return None
+
+    def wake_ups(self, profile: str, plugin: str) -> Sequence[WakeUp]:
+        return self._profiles[profile].wake_ups.get(plugin, ANY_CHANGE)

@@ -1,0 +1,117 @@
+"""Runs plugins' `reconcile` hooks: never twice at once for one key, and again after a failure."""
+
+import asyncio
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple
+
+from scheduler.engine.clock import Clock
+from scheduler.engine.framework.hooks import Hook, HookError
+from scheduler.engine.inbox import Inbox
+from scheduler.engine.tasks import cancel
+from scheduler.queue.heap import Heap
+
+log = logging.getLogger(__name__)
+
+MOST_AT_ONCE: Final = 8
+"""In each lane."""
+MOST_WHILE_STANDING_BY: Final = 100_000
+"""A standby works off nothing, so the oldest requests must go."""
+_FIRST_RETRY: Final = 0.1
+_LONGEST_RETRY: Final = 30
+
+
+class _Job(NamedTuple):
+    hook: Hook
+    key: Hashable
+
+
+@dataclass(slots=True)
+class _Lane:
+    """One plugin's keys of one type. A slow lane, such as of writes, holds up no other."""
+
+    ready: Heap[_Job] = field(default_factory=Heap)
+    """The jobs that were requested and are not running."""
+    running: int = 0
+
+    def first(self) -> tuple[_Job, float] | None:
+        """The next job and when it is due, unless the lane is full."""
+        return self.ready.first() if self.running < MOST_AT_ONCE else None
+
+
+class Reconciler:
+    """Only the owner calls it."""
+
+    def __init__(self, inbox: Inbox, clock: Clock) -> None:
+        self._inbox = inbox
+        self._clock = clock
+        self._due_at: dict[_Job, float] = {}
+        self._lanes = defaultdict[tuple[Hook, type], _Lane](_Lane)
+        self._lane_of: dict[_Job, _Lane] = {}  # equal keys may differ in type
+        self._running: dict[_Job, asyncio.Task[float | None]] = {}
+        self._failures: dict[_Job, int] = {}
+        self._has_started = False
+
+    def request(self, hook: Hook, key: Hashable, after: float) -> None:
+        """Of several requests for one key, the earliest counts."""
+        job = _Job(hook, key)
+        lane = self._lane_of.setdefault(job, self._lanes[hook, type(key)])
+        due_at = min(self._due_at.get(job, math.inf), self._clock.monotonic() + after)
+        self._due_at[job] = due_at
+        if job not in self._running:
+            lane.ready.push(job, due_at)
+        if not self._has_started and len(self._due_at) > MOST_WHILE_STANDING_BY:
+            oldest = next(iter(self._due_at))
+            del self._due_at[oldest]
+            self._lane_of.pop(oldest).ready.discard(oldest)
+
+    def next_deadline(self) -> float | None:
+        firsts = filter(None, map(_Lane.first, self._lanes.values()))
+        return min((due_at for _, due_at in firsts), default=None)
+
+    def start_due(self) -> None:
+        self._has_started = True
+        for lane in self._lanes.values():
+            while (first := lane.first()) and first[1] <= self._clock.monotonic():
+                job = first[0]
+                del self._due_at[job]
+                lane.ready.discard(job)
+                lane.running += 1
+                self._start(job)
+
+    async def stop(self) -> None:
+        """What was cut short, the next leader does."""
+        await cancel(self._running.values())
+
+    def _start(self, job: _Job) -> None:
+        task = self._running[job] = asyncio.create_task(self._run(job))
+        task.add_done_callback(lambda _: self._inbox.post(self._finish, job))
+
+    async def _run(self, job: _Job) -> float | None:
+        try:
+            again: float | None = await job.hook.awaited(job.key)
+            # False would count as no seconds, and so run for ever without a pause.
+            if again is not None and (isinstance(again, bool) or not again >= 0):
+                raise job.hook.error(f"it returned {again}, not None or seconds")
+        except HookError as error:
+            failures = self._failures[job] = self._failures.get(job, 0) + 1
+            is_power_of_two = failures.bit_count() == 1
+            level = logging.WARNING if is_power_of_two else logging.DEBUG
+            log.log(level, "%s will be tried again (failure %d): %s", job.key, failures, error)
+            return float(min(_FIRST_RETRY * 2 ** min(failures - 1, 16), _LONGEST_RETRY))
+        self._failures.pop(job, None)
+        return again
+
+    def _finish(self, job: _Job) -> None:
+        task, lane = self._running.pop(job), self._lane_of[job]
+        lane.running -= 1
+        if job in self._due_at:
+            lane.ready.push(job, self._due_at[job])
+        else:
+            del self._lane_of[job]
+        again = None if task.cancelled() else task.result()
+        if again is not None and again < math.inf:
+            self.request(job.hook, job.key, again)

@@ -1,0 +1,63 @@
+"""Scoring the feasible nodes, and choosing one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler.engine.framework.hooks import Hook
+from scheduler.engine.framework.profile import Profile, Scorer
+from scheduler.sdk import MAX_SCORE, SKIP, Amounts, Cycle, Mask, Nodes, Scores
+from scheduler.sdk.decision import ScoreResult
+
+
+def score(profile: Profile, cycle: Cycle, nodes: Nodes) -> list[ScoreResult]:
+    with profile.timed("PreScore"):
+        skipped = [hook.plugin for hook in profile.pre_score if hook(cycle, nodes) is SKIP]
+    with profile.timed("Score"):
+        scorers = [each for each in profile.scorers if each.hook.plugin not in skipped]
+        return [run(scorer, cycle, nodes) for scorer in scorers]
+
+
+def total(results: Sequence[ScoreResult], node_count: int) -> Scores:
+    totals = np.zeros(node_count, dtype=np.int64)
+    for result in results:
+        totals += result.normalized if result.weight == 1 else result.normalized * result.weight
+    return totals
+
+
+def best(totals: Scores) -> Amounts:
+    """The positions of the nodes with the highest total."""
+    is_best: Mask = totals == totals[totals.argmax()]  # `max` takes twice as long
+    return is_best.nonzero()[0]
+
+
+def run(scorer: Scorer, cycle: Cycle, nodes: Nodes) -> ScoreResult:
+    hook = scorer.hook
+    raw = np.array(hook.for_each(cycle, nodes)) if scorer.per_node else hook(cycle, nodes)
+    return normalize(scorer, cycle, nodes, raw)
+
+
+def normalize(scorer: Scorer, cycle: Cycle, nodes: Nodes, raw: Scores) -> ScoreResult:
+    hook = scorer.hook
+    normalized = raw = _owned(hook, raw, len(nodes))
+    if scorer.normalize:
+        normalized = _owned(scorer.normalize, scorer.normalize(cycle, raw), len(nodes))
+    extreme = normalized.view(np.uint64).argmax()  # unsigned, so one pass finds negatives too
+    if not 0 <= normalized.item(extreme) <= MAX_SCORE:
+        wrong = int(np.argmax((normalized < 0) | (normalized > MAX_SCORE)))
+        raise hook.error(
+            f"node {nodes[wrong].name} scored {normalized[wrong]}, but scores lie between 0 and "
+            f"{MAX_SCORE}; `normalize_scores` can bring them there"
+        )
+    return ScoreResult(hook.plugin, scorer.weight, raw, normalized)
+
+
+def _owned(hook: Hook, scores: Scores, length: int) -> Scores:
+    """Read-only scores that no later change to the cache or the plugin can reach."""
+    if scores.shape != (length,) or scores.dtype.kind not in "iub":
+        raise hook.error(
+            f"it gave {scores.dtype} values of shape {scores.shape}, not {length} integers"
+        )
+    owned = scores.astype(np.int64)
+    owned.setflags(write=False)
+    return owned

@@ -1,0 +1,148 @@
+"""The engine's metrics, under kube-scheduler's names, labels and buckets."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from functools import cache, partial
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
+
+from scheduler.engine.metrics.histogram import LoopHistogram, Series
+from scheduler.engine.metrics.timing import Timers
+from scheduler.queue.entry import State
+from scheduler.queue.queue import Queue
+from scheduler.sdk import Code, PluginError
+from scheduler.sdk.handle import M
+
+
+def _doubling(start: float, count: int) -> list[float]:
+    return [start * 2**step for step in range(count)]
+
+
+class Metrics:
+    def __init__(
+        self, registry: CollectorRegistry, profiles: Iterable[str], queue: Queue, inbox: Sized
+    ) -> None:
+        self._registry = registry
+        self._of_plugins: dict[str, object] = {}
+        attempts = Counter(
+            "scheduler_schedule_attempts_total",
+            "Attempts to schedule a pod, by result.",
+            ["profile", "result"],
+            registry=registry,
+        )
+        durations = LoopHistogram(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "The time from a pod's pop to the attempt's outcome, binding included.",
+            ["profile", "result"],
+            buckets=_doubling(0.001, 15),
+            registry=registry,
+        )
+        self._by_result = {
+            (profile, result): (attempts.labels(profile, result), durations.labels(profile, result))
+            for profile in profiles
+            for result in ("scheduled", "unschedulable", "error")
+        }
+        self._attempts_per_pod = LoopHistogram(
+            "scheduler_pod_scheduling_attempts",
+            "The attempts that it took to bind a pod.",
+            buckets=_doubling(1, 5),
+            registry=registry,
+        ).labels()
+        waits = LoopHistogram(
+            "scheduler_pod_scheduling_sli_duration_seconds",
+            "The time from a pod's first entry into the active queue until it is bound.",
+            ["attempts"],
+            buckets=_doubling(0.01, 20),
+            registry=registry,
+        )
+        self._waits = cache(lambda attempts: waits.labels(str(attempts)))
+        self.preemption_attempts = Counter(
+            "scheduler_preemption_attempts_total", "Searches for victims.", registry=registry
+        )
+        self.preemption_victims = Histogram(
+            "scheduler_preemption_victims",
+            "The victims of each preemption.",
+            buckets=_doubling(1, 7),
+            registry=registry,
+        )
+        pending = Gauge(
+            "scheduler_pending_pods",
+            "Pods in each part of the queue.",
+            ["queue"],
+            registry=registry,
+        )
+        for state in set(State) - {State.IN_FLIGHT}:
+            pending.labels(state).set_function(partial(queue.sizes.__getitem__, state))
+        registry.register(_Arrivals(queue))
+        self._points = LoopHistogram(
+            "scheduler_framework_extension_point_duration_seconds",
+            "The time that all plugins together take at an extension point.",
+            ["extension_point", "profile", "status"],
+            buckets=_doubling(0.0001, 12),
+            registry=registry,
+        )
+        self._transformers = LoopHistogram(
+            "berth_transformer_duration_seconds",
+            "The time that all transformers together take at a hook.",
+            ["hook"],
+            buckets=_doubling(0.00001, 14),
+            registry=registry,
+        )
+        self.overcommits = Counter(
+            "berth_overcommits_total",
+            "Binds that overcommitted a node with a pod of Berth's on it.",
+            registry=registry,
+        )
+        backlog = Gauge("berth_inbox_backlog", "News that is not taken in yet.", registry=registry)
+        backlog.set_function(inbox.__len__)
+
+    def of_plugin(
+        self,
+        kind: type[M],
+        name: str,
+        meaning: str,
+        labels: Sequence[str],
+        options: Mapping[str, Any],
+    ) -> M:
+        if name not in self._of_plugins:
+            self._of_plugins[name] = kind(name, meaning, labels, registry=self._registry, **options)
+        if not isinstance(metric := self._of_plugins[name], kind):
+            raise PluginError(f"the metric {name} exists already, and is no {kind.__name__}")
+        return metric
+
+    def timers(self, profile: str) -> Timers:
+        @cache
+        def series(point: str, status: Code) -> Series:
+            if point.startswith(("Before", "After", "Transform")):
+                return self._transformers.labels(point)
+            is_final = status is Code.UNRESOLVABLE
+            name = "UnschedulableAndUnresolvable" if is_final else status.name.title()
+            return self._points.labels(point, profile, name)
+
+        return series
+
+    def attempt_ended(self, profile: str, result: str, seconds: float) -> None:
+        count, duration = self._by_result[profile, result]
+        count.inc()
+        duration.observe(seconds)
+
+    def pod_bound(self, attempts: int, seconds: float) -> None:
+        self._attempts_per_pod.observe(attempts)
+        self._waits(attempts if attempts < 15 else "15+").observe(seconds)
+
+
+class _Arrivals(Collector):
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        family = CounterMetricFamily(
+            "scheduler_queue_incoming_pods",
+            "Pods that entered each part of the queue, by what moved them.",
+            labels=["event", "queue"],
+        )
+        for labels, count in list(self._queue.arrivals.items()):
+            family.add_metric(labels, count)
+        yield family

@@ -1,0 +1,32 @@
+"""How long a profile's extension points take."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Final
+
+from scheduler.engine.metrics.histogram import Series
+from scheduler.sdk import Code
+
+Timers = Callable[[str, Code], Series]
+"""By a point's name and its status."""
+
+_SUCCESS: Final = Code.SUCCESS
+
+
+class Timed:
+    """Around one extension point. Its status is an error if the block raises before setting one."""
+
+    __slots__ = ("_point", "_started", "_timers", "status")
+
+    def __init__(self, timers: Timers, point: str) -> None:
+        self._timers = timers
+        self._point = point
+        self.status: Code = _SUCCESS
+
+    def __enter__(self) -> "Timed":
+        self._started = perf_counter()
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, value: object, trace: object) -> None:
+        status = (self.status or Code.ERROR) if error else self.status
+        self._timers(self._point, status).observe(perf_counter() - self._started)

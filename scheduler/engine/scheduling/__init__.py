@@ -1,0 +1,1 @@
+"""The scheduling cycle: choosing a node for one pod or one plan, and reserving it."""

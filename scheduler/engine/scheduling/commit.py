@@ -1,0 +1,99 @@
+"""The second half of the scheduling cycle: assume, Reserve and Permit, for all or for none."""
+
+from collections.abc import Mapping, Sequence
+
+from scheduler.cache.cache import Cache
+from scheduler.engine.attempts.attempt import Attempt, Placement
+from scheduler.engine.attempts.outcomes import Outcomes
+from scheduler.engine.binding.cycle import BindingCycles
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.framework.kubelet_fit import KubeletFit
+from scheduler.engine.framework.uncounted import why_uncountable
+from scheduler.engine.framework.waiting_pods import Waiting, rejected_on_its_node
+from scheduler.queue.queue import Queue
+from scheduler.sdk import Code, Decision, Failure, Rejected, Wait
+
+
+class Committer:
+    def __init__(
+        self,
+        cache: Cache,
+        room: KubeletFit,
+        queue: Queue,
+        bindings: BindingCycles,
+        outcomes: Outcomes,
+    ) -> None:
+        self._cache = cache
+        self._room = room
+        self._queue = queue
+        self._bindings = bindings
+        self._outcomes = outcomes
+
+    async def commit(
+        self, attempts: Mapping[Attempt, Decision], planner: str = ""
+    ) -> Failure | None:
+        """Starts every attempt's binding cycle, or fails them all and leaves nothing behind."""
+        placements: list[Placement] = []
+        failure: Failure | None = Failure("the commit was interrupted")
+        try:
+            for attempt, decision in attempts.items():
+                placements.append(self._assume(attempt, decision, planner))
+            failure = await self._reserve(placements) or await self._permit(placements)
+        except HookError as error:
+            failure = Failure(str(error))
+        finally:
+            if failure:
+                for placement in reversed(placements):
+                    self._bindings.undo(placement)
+                for attempt in attempts:
+                    self._outcomes.failed(attempt, failure)
+            else:
+                for placement in placements:
+                    self._bindings.start(placement)
+        return failure
+
+    def _assume(self, attempt: Attempt, decision: Decision, planner: str) -> Placement:
+        attempt.note(decision)
+        pod, node = attempt.entry.pod, self._cache.node(decision.node_name or "")
+        if node is None:
+            raise HookError(f'plugin "{planner}" planned for {decision.node_name}, which is gone')
+        meddlers = [each.plugin for each in decision.transformations]
+        self._room.check_not_invented(pod, node, [planner, *meddlers] if planner else meddlers)
+        placed = self._cache.assume(pod, node.name, decision.claims)
+        is_uncounted = self._cache.placed_pods.failed_tallies(pod.uid)
+        if is_uncounted and (why := why_uncountable(attempt.profile, placed, decision.claims)):
+            self._cache.remove_pod(pod.uid)
+            raise HookError(why)
+        if self._queue.nominations.node_of(pod) == node.name:
+            self._queue.nominations.set(pod, "")  # no room comes free, so no one is woken
+        else:
+            self._queue.nominate(pod, "")
+        placement = Placement(attempt, decision.cycle.seeing(self._cache, placed), node)
+        attempt.entry.held_room = True
+        self._bindings.track(placement)
+        return placement
+
+    async def _reserve(self, placements: Sequence[Placement]) -> Failure | None:
+        for placement in placements:
+            with placement.attempt.profile.timed("Reserve") as timed:
+                for hook in placement.attempt.profile.reserve:
+                    if rejected := await hook.awaited(placement.cycle, placement.node):
+                        timed.status = rejected.code
+                        return rejected_on_its_node(hook.plugin, rejected)
+        return None
+
+    async def _permit(self, placements: Sequence[Placement]) -> Failure | None:
+        for placement in placements:
+            waits: dict[str, float] = {}
+            with placement.attempt.profile.timed("Permit") as timed:
+                for hook in placement.attempt.profile.permit:
+                    match await hook.awaited(placement.cycle, placement.node):
+                        case Wait(seconds):
+                            timed.status = Code.WAIT
+                            waits[hook.plugin] = seconds
+                        case Rejected() as rejected:
+                            timed.status = rejected.code
+                            return rejected_on_its_node(hook.plugin, rejected)
+            if waits:  # at once, so that the next member's Permit can allow this one
+                self._bindings.make_wait(placement, Waiting(placement.cycle.pod, waits))
+        return None

@@ -1,0 +1,84 @@
+"""The scheduling cycle of one queued pod: a plugin's plan, or else decide and then commit."""
+
+import logging
+from collections.abc import Mapping
+
+from scheduler.cache.cache import Cache
+from scheduler.engine.attempts.attempt import Attempt
+from scheduler.engine.attempts.outcomes import Outcomes
+from scheduler.engine.clock import Clock
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.preemption.guard import Guard
+from scheduler.engine.scheduling.commit import Committer
+from scheduler.engine.scheduling.decide import Decider
+from scheduler.engine.scheduling.plan import Plan
+from scheduler.engine.scheduling.post_filter import post_filter
+from scheduler.queue.entry import Entry, State
+from scheduler.queue.queue import Queue
+from scheduler.sdk import Cycle, Failure
+
+log = logging.getLogger(__name__)
+
+
+class SchedulingCycles:
+    """Only the owner calls it, for one pod at a time."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        queue: Queue,
+        profiles: Mapping[str, Profile],
+        deciders: Mapping[str, Decider],
+        committer: Committer,
+        outcomes: Outcomes,
+        guard: Guard,
+        clock: Clock,
+    ) -> None:
+        self._cache = cache
+        self._queue = queue
+        self._profiles = profiles
+        self._deciders = deciders
+        self._outcomes = outcomes
+        self._guard = guard
+        self._clock = clock
+        self.committer = committer
+        self.plan: Plan | None = None
+        """Set while a `plan` hook runs."""
+
+    async def run(self, entry: Entry) -> None:
+        """Afterwards the pod has a binding cycle, is back in the queue, or is dropped."""
+        pod = entry.pod
+        if pod.terminating:
+            self._outcomes.dropped(pod)
+            return
+        attempt = Attempt(entry, self._profiles[pod.scheduler_name], self._clock.monotonic())
+        try:
+            if not (attempt.profile.plan and await self._planned(attempt)):
+                await self.place_alone(attempt)
+        except Exception as error:  # a fault of our own, which must not cost the other pods
+            log.exception("the scheduling cycle of pod %s failed", pod)
+            if entry.state is State.IN_FLIGHT and pod.uid not in self._cache.assumed:
+                self._outcomes.failed(attempt, Failure(f"internal error: {error!r}"))
+
+    async def _planned(self, attempt: Attempt) -> bool:
+        """Whether some plugin's plan has ended the attempt."""
+        for hook in attempt.profile.plan:
+            self.plan = Plan(hook, attempt, self._queue, self.committer, self._outcomes)
+            try:
+                if await self.plan.run(Cycle(attempt.entry.pod, self._cache)):
+                    return True
+            finally:
+                self.plan = None
+        return False
+
+    async def place_alone(self, attempt: Attempt) -> None:
+        decision = await self._deciders[attempt.profile.name].decide(attempt.entry.pod, self._cache)
+        nominated: str | None = ""
+        if decision.failure and not decision.failure.is_error and decision.verdicts:
+            self._guard.note(decision.cycle)
+            nominated = await post_filter(attempt.profile, decision)
+        if decision.failure:
+            attempt.note(decision)
+            self._outcomes.failed(attempt, decision.failure, nominated)
+        else:
+            await self.committer.commit({attempt: decision})

@@ -1,0 +1,241 @@
+"""The first half of the scheduling cycle: from a pod and a view to a decision."""
+
+import random
+from collections.abc import Sequence, Set
+from typing import Final
+
+import numpy as np
+
+from scheduler.cache.nominated import NominatedPods
+from scheduler.cache.placed_pods import UNCOUNTED
+from scheduler.cache.view import CacheView
+from scheduler.engine.framework import scoring
+from scheduler.engine.framework.cycle_transformers import transform
+from scheduler.engine.framework.extenders.deciding import filter_with, prioritize_with
+from scheduler.engine.framework.filtering import SKIPPED_FILTERS, Filtering, layer
+from scheduler.engine.framework.hooks import Hook, HookError
+from scheduler.engine.framework.object_transformers import ObjectTransformers
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.framework.sampling import Sampler
+from scheduler.engine.framework.wrappers import OVERRIDES
+from scheduler.engine.scheduling.batching import Batch
+from scheduler.explain import messages
+from scheduler.explain.record import CALLS, EXTENDER_CALLS
+from scheduler.queue.nominations import Nominations
+from scheduler.sdk import SKIP, Amounts, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
+from scheduler.sdk.decision import FilterResult, Verdicts
+
+NO_PLUGIN: Final = ""
+"""Stands for the engine among the plugins that rejected a pod. It wakes pods on any change."""
+
+
+class _RejectedOutrightError(Exception):
+    def __init__(self, reason: Rejected, plugins: Sequence[str]) -> None:
+        self.reason = reason
+        self.plugins = plugins
+
+
+class Decider:
+    """It changes neither the view nor the queue, so plans and explanations can use it freely."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        nominations: Nominations,
+        nominated: NominatedPods,
+        objects: ObjectTransformers,
+        chance: random.Random,
+    ) -> None:
+        self._profile = profile
+        self._nominations = nominations
+        self._nominated = nominated
+        self._objects = objects
+        self._chance = chance
+        self._sampler = Sampler(profile.percentage_of_nodes_to_score)
+        self._scores_node_by_node = any(scorer.per_node for scorer in profile.scorers)
+        self._streak: Batch | None = None
+
+    async def decide(self, pod: Pod, view: CacheView) -> Decision:
+        cycle = Cycle(pod, view)
+        signature = self._signature(cycle)
+        decision = self._carry_on(signature, cycle) or await self._decide_afresh(signature, cycle)
+        if self._objects.changed_any:
+            involved = filter(None, (pod, view.node(decision.node_name or "")))
+            earlier = [each for obj in involved for each in self._objects.transformations(obj)]
+            decision.transformations[:0] = earlier
+        return decision
+
+    def _signature(self, cycle: Cycle) -> list[object] | None:
+        """Equal for pods to which the plugins would say the same. None if that is not known."""
+        pod, hooks = cycle.pod, self._profile.signatures
+        if hooks is None or pod.problem or self._profile.recorder.traces(pod):
+            return None
+        if self._nominated.at_or_above(pod.priority) or self._nominations.node_of(pod):
+            return None
+        if cycle.view.keys(UNCOUNTED):
+            return None
+        parts = Hook.unanimous(hooks, cycle)
+        return None if parts is None else [pod.requests, *parts]
+
+    def _carry_on(self, signature: object, cycle: Cycle) -> Decision | None:
+        streak, self._streak = self._streak, None
+        if not (streak and (decision := streak.carry_on(signature, cycle, self._chance))):
+            return None
+        try:
+            self._settle_on_chosen(decision)
+        except HookError as error:
+            decision.failure = Failure(str(error))
+        if not (decision.failure or decision.claims):
+            self._streak = streak
+        return decision
+
+    async def _decide_afresh(self, signature: object, cycle: Cycle) -> Decision:
+        pod, view = cycle.pod, layer(cycle)
+        decision = Decision(pod, cycle)
+        if self._profile.recorder.traces(pod):
+            decision.cycle[CALLS] = []
+        if self._profile.extenders:
+            decision.cycle[EXTENDER_CALLS] = []
+        if pod.problem:
+            decision.failure = Failure(f"pod {pod} cannot be understood: {pod.problem}")
+        elif not view.table.nodes:
+            decision.failure = Failure(messages.NO_NODES, {NO_PLUGIN: Code.UNRESOLVABLE})
+        else:
+            try:
+                await self._choose_node(decision, signature)
+            except HookError as error:
+                decision.failure = Failure(str(error))
+            except _RejectedOutrightError as rejection:
+                _reject_everywhere(decision, rejection)
+        decision.transformations.extend(decision.cycle.get(OVERRIDES) or ())
+        return decision
+
+    async def _choose_node(self, decision: Decision, signature: object) -> None:
+        profile = self._profile
+        self._transform(profile.before_pre_filter, decision)
+        with profile.timed("PreFilter") as timed:
+            try:
+                names, narrowed_by = await self._pre_filter(decision.cycle)
+            except _RejectedOutrightError as rejection:
+                timed.status = rejection.reason.code
+                raise
+        self._transform(profile.after_pre_filter, decision)
+        self._transform(profile.before_filter, decision)
+
+        with profile.timed("Filter"):
+            decision.verdicts = verdicts = await self._filter(decision.cycle, names, narrowed_by)
+        if not len(verdicts.feasible):
+            decision.failure = _no_node_fits(decision, verdicts, narrowed_by)
+            return
+        streak = None
+        if len(verdicts.feasible) > 1:
+            decision._chosen = await self._score(decision, verdicts.feasible)
+            if signature and not (decision.transformations or narrowed_by):
+                streak = Batch(profile, signature, decision)  # before `claim` writes to the cycle
+        self._settle_on_chosen(decision)
+        self._streak = None if decision.claims else streak
+
+    async def _pre_filter(self, cycle: Cycle) -> tuple[Set[str] | None, list[str]]:
+        """The only nodes worth a look, if plugins name some, and those plugins."""
+        cycle[SKIPPED_FILTERS] = skipped = set[str]()
+        names: Set[str] | None = None
+        narrowed_by: list[str] = []
+        rejection: _RejectedOutrightError | None = None
+        for hook in self._profile.pre_filter:
+            result = await hook.awaited(cycle)
+            if result is SKIP:
+                skipped.add(hook.plugin)
+            elif isinstance(result, Rejected):
+                if result.code is Code.PENDING:
+                    raise hook.error(f"PreFilter cannot answer PENDING: {result.reason}")
+                rejection = _RejectedOutrightError(result, [hook.plugin])
+                if result.code is Code.UNRESOLVABLE:
+                    break  # otherwise preemption may help, and it needs every plugin's state
+            elif result is not None:
+                names = result if names is None else names & result
+                narrowed_by.append(hook.plugin)
+                if not names:
+                    reason = Rejected(messages.nothing_in_common(narrowed_by), Code.UNRESOLVABLE)
+                    raise _RejectedOutrightError(reason, narrowed_by)
+        if rejection:
+            raise rejection
+        return names, narrowed_by
+
+    async def _filter(
+        self, cycle: Cycle, names: Set[str] | None, narrowed_by: list[str]
+    ) -> Verdicts:
+        nodes, extenders = cycle.view.nodes, self._profile.extenders
+        filtering = Filtering(self._profile, self._nominated, cycle)
+        candidates: Mask = np.ones(len(nodes), dtype=np.bool_)
+        earlier = []
+        if names is not None:
+            candidates = nodes.named(names)
+            reason = Rejected(messages.left_out_by(narrowed_by), Code.UNRESOLVABLE)
+            earlier.append(FilterResult(narrowed_by[0], {reason: ~candidates}))
+        if nominated := self._nominations.node_of(cycle.pod):
+            verdicts = filtering.run(cycle, candidates & nodes.named([nominated]))
+            verdicts = await filter_with(extenders, cycle, verdicts)
+            if len(verdicts.feasible):
+                return verdicts
+        asked = [
+            e for e in extenders if e.wants("filter", cycle.pod) or e.wants("prioritize", cycle.pod)
+        ]
+        sample = filtering.goes_node_by_node or self._scores_node_by_node or asked
+        verdicts = filtering.run(cycle, candidates, earlier, self._sampler if sample else None)
+        return await filter_with(asked, cycle, verdicts) if asked else verdicts
+
+    async def _score(self, decision: Decision, feasible: Amounts) -> int:
+        cycle = decision.cycle
+        if self._profile.before_score:
+            with self._profile.timed("BeforeScore"):
+                for hook in self._profile.before_score:
+                    result = hook(cycle, layer(cycle).select(feasible))
+                    cycle = transform(hook, cycle, result, decision)
+        decision.scores.extend(scoring.score(self._profile, cycle, layer(cycle).select(feasible)))
+        if self._profile.extenders:
+            decision.scores += await prioritize_with(self._profile.extenders, cycle, feasible)
+        decision.totals = scoring.total(decision.scores, len(feasible))
+        best = scoring.best(decision.totals)
+        return int(best[self._chance.randrange(len(best))])
+
+    def _settle_on_chosen(self, decision: Decision) -> None:
+        assert decision.verdicts
+        node = layer(decision.cycle).table.nodes[decision.verdicts.feasible.item(decision._chosen)]
+        for hook in self._profile.claim:
+            for tally, amounts in (hook(decision.cycle, node) or {}).items():
+                if tally not in self._profile.plugins[hook.plugin].tallies:
+                    raise hook.error("it claimed in a tally that is not among its `tallies`")
+                decision.claims[tally] = {**decision.claims.get(tally, {}), **amounts}
+        decision.node_name = node.name
+
+    def _transform(self, hooks: Sequence[Hook], decision: Decision) -> None:
+        if not hooks:
+            return
+        with self._profile.timed(hooks[0].point):
+            for hook in hooks:
+                result = hook(decision.cycle)
+                if isinstance(result, Rejected):
+                    raise _RejectedOutrightError(result, [hook.plugin])
+                decision.cycle = transform(hook, decision.cycle, result, decision)
+
+
+def _reject_everywhere(decision: Decision, rejection: _RejectedOutrightError) -> None:
+    names = layer(decision.cycle).table.rows.names
+    everywhere = {rejection.reason: np.ones(len(names), dtype=np.bool_)}
+    results = [FilterResult(rejection.plugins[0], everywhere)]
+    decision.pre_filter_rejection = rejection.reason
+    decision.verdicts = Verdicts(names, results, np.empty(0, dtype=np.int64))
+    decision.failure = _no_node_fits(decision, decision.verdicts, rejection.plugins)
+
+
+def _no_node_fits(decision: Decision, verdicts: Verdicts, also_by: Sequence[str]) -> Failure:
+    # A transformer had a hand in the result, so what wakes its pods may change it.
+    changes = (*decision.transformations, *(decision.cycle.get(OVERRIDES) or ()))
+    involved = [*also_by, *(each.plugin for each in changes)]
+    rejected_by = dict.fromkeys(involved, Code.UNSCHEDULABLE)
+    for plugin, rejections in verdicts.first_failures():
+        for reason in rejections:
+            rejected_by[plugin] = max(reason.code, rejected_by.get(plugin, reason.code))
+    outright = decision.pre_filter_rejection
+    reasons = outright.reason if outright else verdicts.reasons()
+    return Failure(messages.no_node_fits(len(verdicts.node_names), reasons), rejected_by)

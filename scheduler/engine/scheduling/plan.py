@@ -1,0 +1,116 @@
+"""Several queued pods in one attempt."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from scheduler.engine.attempts.attempt import Attempt
+from scheduler.engine.attempts.outcomes import Outcomes
+from scheduler.engine.framework.hooks import Hook, HookError
+from scheduler.engine.scheduling.commit import Committer
+from scheduler.engine.scheduling.post_filter import would_be_helpers
+from scheduler.explain.record import Record
+from scheduler.queue.entry import State
+from scheduler.queue.queue import Queue
+from scheduler.sdk import Code, Cycle, Decision, Failure, PluginError, Pod
+
+KEPT_WHOLE: Final = 64
+"""So many of a plan's decisions keep their arrays. The rest are cut down to their records."""
+
+
+class Plan:
+    """Whatever the plugin does, each pod that it took is committed, failed or put back."""
+
+    def __init__(
+        self, hook: Hook, head: Attempt, queue: Queue, committer: Committer, outcomes: Outcomes
+    ) -> None:
+        self._hook = hook
+        self._head = head
+        self._queue = queue
+        self._committer = committer
+        self._outcomes = outcomes
+        self._open = {head.entry.pod.uid: head}
+        """By UID, the pods that were taken and are not committed."""
+        self._rejected_by: dict[str, Code] = {}
+        self._has_committed = False
+        self._fitting = 0
+        self._latest: Decision | None = None
+        """The plugin may still read it, so it is cut down only when the next one comes."""
+        self._condensed: dict[str, tuple[Decision, Record | None]] = {}
+
+    async def run(self, cycle: Cycle) -> bool:
+        """Returns whether the attempt of the pod at the head is over."""
+        try:
+            rejected = await self._hook.awaited(cycle)
+            failure = rejected and Failure(rejected.reason, {self._hook.plugin: rejected.code})
+        except HookError as error:
+            failure = Failure(str(error))
+        # If the plan went ahead without its head, a gate may have closed on that pod meanwhile.
+        head_must_wait = bool(
+            self._has_committed
+            and cycle.pod.uid in self._open
+            and self._queue.is_gated(self._head.entry)
+        )
+        helpers = would_be_helpers(self._head.profile) if self._rejected_by else {}
+        for attempt in self._open.values():
+            if failure and failure.rejected_by:
+                rejected_by = {**helpers, **self._rejected_by, **failure.rejected_by}
+                self._outcomes.failed(attempt, Failure(failure.message, rejected_by), None)
+            elif failure:
+                self._outcomes.failed(attempt, failure)
+            elif attempt is not self._head or head_must_wait:
+                self._queue.put_back(attempt.entry)
+        return bool(failure) or head_must_wait or cycle.pod.uid not in self._open
+
+    def note(self, decision: Decision) -> None:
+        """Hears of each decision that the plugin asks for.
+
+        If the plan fails, all its pods wait on the filters that left any of them without a node:
+        room for one may free the place that another needs.
+        """
+        attempt = self._open.get(decision.pod.uid)
+        if attempt and decision.failure:
+            if attempt.record is None:
+                attempt.note(decision)
+            self._rejected_by.update(decision.failure.rejected_by or {})
+        elif attempt:
+            self._fitting += 1
+            if self._latest and self._fitting > KEPT_WHOLE + 1:
+                self._condense(self._latest)
+            self._latest = decision
+
+    def _condense(self, decision: Decision) -> None:
+        self._condensed[decision.pod.uid] = decision, self._head.profile.recorder.open(decision)
+        decision.verdicts, decision.totals, decision.scores = None, None, []
+
+    def take(self, pod: Pod) -> Pod | None:
+        if attempt := self._open.get(pod.uid):
+            return attempt.entry.pod
+        entry = self._queue.get(pod.uid)
+        if (
+            entry is None
+            or entry.state is State.IN_FLIGHT
+            or entry.pod.terminating
+            or entry.pod.scheduler_name != self._head.profile.name
+            or (entry.state is State.GATED and self._queue.is_gated(entry))
+        ):
+            return None
+        self._open[pod.uid] = Attempt(
+            self._queue.take(entry), self._head.profile, self._head.started
+        )
+        return entry.pod
+
+    async def commit(self, decisions: Sequence[Decision]) -> Failure | None:
+        by_uid = {decision.pod.uid: decision for decision in decisions}
+        for decision in decisions:
+            if decision.pod.uid not in self._open or by_uid[decision.pod.uid] is not decision:
+                raise PluginError(f"pod {decision.pod} must be taken, and committed only once")
+            if decision.node_name is None:
+                raise PluginError(f"pod {decision.pod} cannot be committed without a node")
+        attempts = {self._open.pop(uid): decision for uid, decision in by_uid.items()}
+        self._has_committed = True
+        failure = await self._committer.commit(attempts, planner=self._hook.plugin)
+        for attempt, decision in attempts.items():
+            condensed, record = self._condensed.get(decision.pod.uid, (None, None))
+            if condensed is decision:
+                attempt.record = record
+        return failure

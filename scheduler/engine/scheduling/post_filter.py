@@ -1,0 +1,58 @@
+"""What follows a cycle in which no node fitted."""
+
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.settings import has_hook
+from scheduler.sdk import Code, Decision, Failure, Nomination, Rejected
+
+
+async def post_filter(profile: Profile, decision: Decision) -> str | None:
+    """Runs PostFilter, and adds the plugins' words to the failure.
+
+    Returns the node to keep for the pod: empty for none, and None for the one that it has.
+    """
+    failure = decision.failure
+    assert failure is not None
+    with profile.timed("PostFilter") as timed:
+        nominated, words = await _run(profile, decision)
+        timed.status = Code.SUCCESS if nominated else Code.UNSCHEDULABLE
+    decision.failure = Failure(
+        f"{failure.message} {', '.join(words)}" if words else failure.message,
+        {**would_be_helpers(profile), **(failure.rejected_by or {})},
+    )
+    for hook in profile.after_post_filter:
+        hook.notify(decision.cycle, decision)
+    kept = profile.handle.nominated_node(decision.pod)
+    if nominated is None and decision.verdicts and kept:
+        return None if decision.verdicts.is_curable(kept) else ""
+    return nominated
+
+
+def would_be_helpers(profile: Profile) -> dict[str, Code]:
+    """A PostFilter plugin that could not help may be able to later, so its wake-ups count too."""
+    helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
+    held_back = profile.budget_watchers if profile.limits.within_budgets else set()
+    listening = (each for each in helpers if has_hook(each, "wake_ups") or each.name in held_back)
+    return {each.name: Code.UNSCHEDULABLE for each in listening}
+
+
+async def _run(profile: Profile, decision: Decision) -> tuple[str | None, list[str]]:
+    """A plugin that settles the matter speaks alone; otherwise all give their reasons."""
+    nominated = None
+    reasons: list[str] = []
+    for hook in profile.post_filter:
+        try:
+            result = await hook.awaited(decision.cycle, decision)
+        except HookError as error:
+            return None, [str(error)]  # the pod is unschedulable all the same
+        match result:
+            case Nomination(None, message):
+                nominated = ""
+                reasons.append(message)
+            case Nomination(node_name, message):
+                return node_name, [message] if message else []
+            case Rejected(reason, Code.UNRESOLVABLE):
+                return None, [reason]
+            case Rejected(reason):
+                reasons.append(reason)
+    return nominated, list(filter(None, reasons))

@@ -1,0 +1,1 @@
+"""Reads YAML and JSON files as Kubernetes does, within limits."""
