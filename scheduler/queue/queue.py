@@ -17,6 +17,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import count
 from typing import Any, Final, Protocol
 
+from scheduler.model.backoff import exponential_backoff
 from scheduler.model.nomination import node_kept_for
 from scheduler.queue.causes import cause_of
 from scheduler.queue.entry import Entry, State
@@ -154,8 +155,8 @@ class Queue:
             entry.errors_in_a_row = 0
         else:
             entry.errors_in_a_row += 1
-        doublings = min((entry.errors_in_a_row or entry.rejections) - 1, 32)
-        backoff = min(self._initial_backoff * 2**doublings, self._max_backoff)
+        retries = (entry.errors_in_a_row or entry.rejections) - 1
+        backoff = exponential_backoff(retries, self._initial_backoff, self._max_backoff)
         entry.backoff_until = 0 if is_nominated else self._clock() + backoff
         if entry.activated:
             entry.activated = False

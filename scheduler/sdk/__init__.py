@@ -9,6 +9,7 @@ from scheduler.model.affinity import (
     PreferredPodTerm,
     SpreadConstraint,
 )
+from scheduler.model.backoff import exponential_backoff
 from scheduler.model.budget import DISRUPTION_BUDGETS
 from scheduler.model.decode import NODES, PODS
 from scheduler.model.errors import ApiError
@@ -141,6 +142,7 @@ __all__ = [
     "check_qualified_name",
     "controller",
     "decoder_for",
+    "exponential_backoff",
     "format_time",
     "is_extended",
     "paced",

@@ -9,6 +9,7 @@ import msgspec
 from scheduler.engine.framework.extenders import payloads
 from scheduler.engine.framework.extenders.extender import Extender
 from scheduler.engine.ports import Writer
+from scheduler.model.backoff import exponential_backoff
 from scheduler.model.errors import BerthError
 from scheduler.model.nesting import pruned
 from scheduler.sdk import PODS, ApiError, Cycle, Pod
@@ -40,7 +41,7 @@ async def bind_with(extender: Extender, cycle: Cycle, node_name: str, writer: Wr
 
 async def _node_of(pod: Pod, writer: Writer, patience: float) -> str:
     """Waits so long for a node to show, and for as long as the API server gives no answer."""
-    pause = _FIRST_PAUSE
+    retries = 0
     while True:
         try:
             reply = await writer.request("GET", PODS.path(pod.namespace, pod.name))
@@ -53,5 +54,6 @@ async def _node_of(pod: Pod, writer: Writer, patience: float) -> str:
                 return ""
             if stored.node_name or patience <= 0:
                 return stored.node_name
+        pause = exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
         await asyncio.sleep(pause)
-        patience, pause = patience - pause, min(2 * pause, _LONGEST_PAUSE)
+        patience, retries = patience - pause, retries + 1

@@ -7,6 +7,7 @@ from typing import Final
 
 from scheduler.engine.clock import Clock
 from scheduler.engine.framework.hooks import Hook, HookError
+from scheduler.model.backoff import exponential_backoff
 
 log = logging.getLogger(__name__)
 
@@ -20,16 +21,17 @@ async def run_in_background(hooks: Iterable[Hook], clock: Clock) -> None:
 
 
 async def _supervise(hook: Hook, clock: Clock) -> None:
-    pause = FIRST_PAUSE
+    retries = 0
     while True:
         started = clock.monotonic()
         try:
             await hook.awaited()
         except HookError as error:
             if clock.monotonic() - started > LONGEST_PAUSE:
-                pause = FIRST_PAUSE
+                retries = 0
+            pause = exponential_backoff(retries, FIRST_PAUSE, LONGEST_PAUSE)
             log.error("%s; it starts again in %g s", error, pause)
             await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
+            retries += 1
         else:
             return

@@ -12,6 +12,7 @@ from scheduler.engine.clock import Clock
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.tasks import cancel
+from scheduler.model.backoff import exponential_backoff
 from scheduler.queue.heap import Heap
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,7 @@ class Reconciler:
             is_power_of_two = failures.bit_count() == 1
             level = logging.WARNING if is_power_of_two else logging.DEBUG
             log.log(level, "%s will be tried again (failure %d): %s", job.key, failures, error)
-            return float(min(_FIRST_RETRY * 2 ** min(failures - 1, 16), _LONGEST_RETRY))
+            return exponential_backoff(failures - 1, _FIRST_RETRY, _LONGEST_RETRY)
         self._failures.pop(job, None)
         return again
 

@@ -12,7 +12,7 @@ from scheduler.plugins.coscheduling.keeper import Keeper
 from scheduler.plugins.coscheduling.quorum import Part, Quorum
 from scheduler.plugins.coscheduling.relief import Draining, Evicting, leaving, overdue_at
 from scheduler.plugins.coscheduling.victims import MEMBERS
-from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, format_time
+from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff, format_time
 
 _PREEMPTIONS_BORNE: Final = 3
 _FIRST_PAUSE: Final = 60
@@ -122,7 +122,8 @@ class Attempt:
         elif self._departures(hold):
             return True
         elif wait.preemptions >= _PREEMPTIONS_BORNE:
-            pause = min(_FIRST_PAUSE << (wait.preemptions - _PREEMPTIONS_BORNE), _LONGEST_PAUSE)
+            retries = wait.preemptions - _PREEMPTIONS_BORNE
+            pause = exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
             wait.no_preemption_before = self._now + pause
             wait.why_no_preemption = (
                 f"Preemption is paused until {format_time(self._now + pause)}, as the room made "
@@ -189,8 +190,8 @@ class Attempt:
             return None
         if wait.hold_until <= self._now:
             # Each hold is longer than the last, so in the end one outlasts the pods in its way.
-            seconds = self._terms.timeout * 2 ** min(wait.holds_expired, 32)
-            wait.hold_until = self._now + min(seconds, self._args.max_hold_seconds)
+            first, longest = self._terms.timeout, self._args.max_hold_seconds
+            wait.hold_until = self._now + exponential_backoff(wait.holds_expired, first, longest)
         return self._new_hold(draft, Purpose.HEAD, wait.hold_until)
 
     def _new_hold(self, draft: Draft, purpose: Purpose, until: float) -> Hold:

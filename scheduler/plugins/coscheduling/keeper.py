@@ -13,7 +13,7 @@ from scheduler.plugins.coscheduling.holds import Hold, Holds, Purpose, Seat
 from scheduler.plugins.coscheduling.launch import Launch
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.quorum import Quorum, assess
-from scheduler.sdk import Plugin, Pod
+from scheduler.sdk import Plugin, Pod, exponential_backoff
 
 _SETTLING: Final = 1
 """Seconds without a new member before a gang's members are told what it lacks."""
@@ -205,7 +205,8 @@ class Keeper:
         for gang in self._end(launch):
             wait = gang.wait
             gang.stage = assess(gang, self.gangs).stage
-            wait.not_before = self._handle.now() + min(2**wait.false_starts, _LONGEST_PAUSE)
+            pause = exponential_backoff(wait.false_starts, 1, _LONGEST_PAUSE)
+            wait.not_before = self._handle.now() + pause
             wait.false_starts, wait.due_since = wait.false_starts + 1, 0
             self.retry(gang)
 

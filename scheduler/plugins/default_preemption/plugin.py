@@ -18,6 +18,7 @@ from scheduler.sdk import (
     Pod,
     Rejected,
     WakeUp,
+    exponential_backoff,
 )
 
 _ROBBERIES_BORNE: Final = 3
@@ -129,10 +130,11 @@ class DefaultPreemption(Plugin):
             past.paused_until = self.handle.now() + _PAUSE_AFTER_ERROR
             past.why_paused = eviction.error
         elif robbers and past.times_robbed >= _ROBBERIES_BORNE:
-            pause = min(_FIRST_PAUSE * 2 ** (past.times_robbed - _ROBBERIES_BORNE), _LONGEST_PAUSE)
+            retries = past.times_robbed - _ROBBERIES_BORNE
+            pause = exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
             past.paused_until = self.handle.now() + pause
             past.why_paused = (
-                f"paused for {pause} s, because the room made for this pod was taken "
+                f"paused for {pause:g} s, because the room made for this pod was taken "
                 f"{past.times_robbed} times by another scheduler, last by "
                 f"{', '.join(sorted(robbers))} on node {node_name}."
             )

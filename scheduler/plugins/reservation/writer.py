@@ -11,7 +11,7 @@ from scheduler.plugins.reservation.allocation import LOOK_AGAIN, Outcome
 from scheduler.plugins.reservation.args import ReservationArgs
 from scheduler.plugins.reservation.book import Entry
 from scheduler.plugins.reservation.objects import RESERVATIONS, Phase, ReservationObject
-from scheduler.sdk import MERGE_PATCH, ApiError, Handle, Pod, Rejected
+from scheduler.sdk import MERGE_PATCH, ApiError, Handle, Pod, Rejected, exponential_backoff
 
 INACTIVE: Final = Rejected("reservation is not active")
 _EDITED: Final = Rejected("the reservation was edited while it was being placed")
@@ -69,7 +69,7 @@ async def _see_through(
     change: Callable[[ReservationObject], status.Patch | Rejected],
 ) -> Rejected | None:
     """Applies `change` to the latest version, and keeps trying while the outcome is unknown."""
-    latest, pause = decided, _FIRST_PAUSE
+    latest, retries = decided, 0
     must_read = False
     while True:
         try:
@@ -87,8 +87,8 @@ async def _see_through(
             if not _may_pass(error):
                 raise
             if must_read or error.status != HTTPStatus.CONFLICT:
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                await asyncio.sleep(exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE))
+                retries += 1
             must_read = True
 
 
