@@ -1,4 +1,4 @@
-"""Finds at start what would make a plugin's hook never run, or fail on every pod."""
+"""Start-up checks for mistakes that would make a hook never run, or fail on every pod."""
 
 import difflib
 import inspect
@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Iterator, Mapping
 from typing import Final, get_args, get_origin
 
 from scheduler.config.errors import ConfigError
-from scheduler.engine.settings import PluginSettings, has_hook
+from scheduler.engine.settings import PluginSettings, has_hook, marks_as_hook
 from scheduler.sdk import NODES, PODS, Estimator, Kind, Plugin, Tally
-from scheduler.sdk.attachments import ControllerMark, marks_of
+from scheduler.sdk.attachments import ControllerMark, has_hook_mark, marks_of
 
 _HOOKS: Final = {
     name: inspect.signature(member)
@@ -34,7 +34,7 @@ def check_hooks(plugin: type[Plugin]) -> None:
 
 
 def check_kinds(settings: PluginSettings) -> None:
-    """What a plugin watches is known only once it has its args."""
+    """Checks the watched and controlled kinds. It runs late, since they may depend on the args."""
     for problem in _kind_problems(settings):
         raise ConfigError(f"plugin {settings.type.name}", problem)
 
@@ -46,6 +46,8 @@ def _estimator_problems(estimator: type[Estimator]) -> Iterator[str]:
         elif name in _HOOKS:
             if has_hook(estimator, name):
                 yield f"an estimator's `{name}` would never run: move it to a plugin of its own"
+        elif marks_as_hook(estimator, name):
+            yield _misplaced_mark(name, {each.replace("_", ""): each for each in _OF_ESTIMATORS})
         elif _could_be_meant_as_a_hook(name, getattr(estimator, name)):
             for near in difflib.get_close_matches(name, _OF_ESTIMATORS, n=1, cutoff=0.7):
                 yield f"`{name}` is never called; did you mean `{near}`? If not, name it `_{name}`"
@@ -54,16 +56,18 @@ def _estimator_problems(estimator: type[Estimator]) -> Iterator[str]:
 
 
 def _problems(plugin: type[Plugin]) -> Iterator[str]:
+    # A helper may have any name that is close to that of a hook which needs the mark.
+    by_name = {key: hook for key, hook in _SPELLINGS.items() if not has_hook_mark(Plugin, hook)}
     for name in dir(plugin):
         if name in _HOOKS:
             yield from _signature_problems(plugin, name) if has_hook(plugin, name) else ()
-        elif _could_be_meant_as_a_hook(name, getattr(plugin, name)):
-            plain = name.lower().replace("_", "")
-            for near in difflib.get_close_matches(plain, _SPELLINGS, n=1, cutoff=0.8):
-                yield (
-                    f"`{name}` is no hook; did you mean `{_SPELLINGS[near]}`? "
-                    f"If it is a helper, name it `_{name}`"
-                )
+        elif marks_as_hook(plugin, name):
+            yield _misplaced_mark(name, _SPELLINGS)
+        elif _could_be_meant_as_a_hook(name, getattr(plugin, name)) and (
+            near := _closest(name, by_name)
+        ):
+            advice = f"If it is a helper, name it `_{name}`"
+            yield f"`{name}` is no hook; did you mean `{near}`? {advice}"
     scorers = has_hook(plugin, "score") + has_hook(plugin, "score_nodes")
     if scorers == 2:
         yield "it has both `score` and `score_nodes`: keep one"
@@ -74,6 +78,18 @@ def _problems(plugin: type[Plugin]) -> Iterator[str]:
         if not (isinstance(value, tuple | list) and all(isinstance(v, kind) for v in value)):
             yield f"`{attribute}` must be a tuple of {kind.__name__}; one alone is written `(x,)`"
     yield from _timeout_problems(plugin.timeouts)
+
+
+def _closest(name: str, spellings: Mapping[str, str]) -> str | None:
+    matches = difflib.get_close_matches(name.lower().replace("_", ""), spellings, n=1, cutoff=0.8)
+    return spellings[matches[0]] if matches else None
+
+
+def _misplaced_mark(name: str, spellings: Mapping[str, str]) -> str:
+    if near := _closest(name, spellings):
+        return f"`{name}` has `@hook` but is no hook; did you mean `{near}`?"
+    hooks = ", ".join(sorted(set(spellings.values())))
+    return f"`{name}` has `@hook` but is no hook: remove the mark, or name it one of {hooks}"
 
 
 def _timeout_problems(timeouts: object) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from scheduler.explain.keys import PREFIXES
 from scheduler.sdk import NODES, PODS, Args, Kind, Plugin
+from scheduler.sdk.attachments import has_hook_mark
 
 
 class Point(enum.StrEnum):
@@ -44,7 +45,15 @@ HOOKS_AT: Final[Mapping[Point, tuple[str, ...]]] = {
 
 
 def has_hook(plugin: type[Plugin], hook: str) -> bool:
-    return getattr(plugin, hook) is not getattr(Plugin, hook)
+    """Whether the plugin implements the hook. Everything that looks for hooks asks here."""
+    if getattr(plugin, hook) is getattr(Plugin, hook):
+        return False
+    return not has_hook_mark(Plugin, hook) or marks_as_hook(plugin, hook)
+
+
+def marks_as_hook(plugin: type[Plugin], name: str) -> bool:
+    """Whether the plugin marks this method with `@hook`. An override inherits the mark."""
+    return any(has_hook_mark(each, name) for each in plugin.__mro__ if each is not Plugin)
 
 
 def implements(plugin: type[Plugin], point: Point) -> bool:
@@ -62,15 +71,15 @@ class PluginSettings:
 class ProfileSettings:
     name: str
     plugins: Mapping[str, PluginSettings]
-    """Every enabled plugin. Hooks of no point, such as transformers, run in this order."""
+    """Every enabled plugin. Hooks outside the extension points run in this order."""
     points: Mapping[Point, tuple[str, ...]]
-    """The plugins at each point, in order. One that has no hook there is passed over."""
+    """The plugins at each point, in order. A plugin with no hook there is skipped."""
     percentage_of_nodes_to_score: int = 0
 
 
 @dataclass(frozen=True)
 class ExtenderTls:
-    """Each is PEM text, or the file that has it."""
+    """The authority, certificate and key are each PEM text or the path of a PEM file."""
 
     authority: bytes | Path = b""
     certificate: bytes | Path = b""
@@ -85,7 +94,7 @@ class ExtenderSettings:
     name: str
     """The URL without a user and password, for messages and records."""
     verbs: Mapping[str, str]
-    """The last part of the URL, for those of `filter`, `prioritize`, `preempt`, `bind` it has."""
+    """The URL suffix of each supported call: `filter`, `prioritize`, `preempt` or `bind`."""
     weight: int
     timeout: float
     node_cache_capable: bool
@@ -101,7 +110,7 @@ class AnnotationSettings:
     """The profiles whose pods get the whole record without asking."""
     prefix: str = PREFIXES[0]
     records_all: bool = True
-    """Without it only traced attempts get a record, and the rest have no summary either."""
+    """If false, only traced attempts get a record or a summary."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +119,7 @@ class Settings:
     initial_backoff: float = 1
     max_backoff: float = 10
     transformers: tuple[PluginSettings, ...] = ()
-    """Global: made once, and run in every profile before its own."""
+    """Global transformers: one instance each, run in every profile before the profile's own."""
     extenders: tuple[ExtenderSettings, ...] = ()
     annotations: AnnotationSettings = AnnotationSettings()
 
@@ -122,6 +131,6 @@ class Settings:
 
     @property
     def kinds(self) -> tuple[Kind[Any], ...]:
-        """All that must be watched."""
+        """The kinds that need an informer."""
         watched = (kind for each in self.plugins for kind in each.type.kinds(each.args))
         return tuple(dict.fromkeys((NODES, PODS, *watched)))

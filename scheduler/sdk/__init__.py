@@ -48,7 +48,7 @@ from scheduler.sdk.arrays import (
     percent,
     scale_to_highest,
 )
-from scheduler.sdk.attachments import controller, service
+from scheduler.sdk.attachments import controller, hook, service
 from scheduler.sdk.cycle import Cycle, Slot, Transformed
 from scheduler.sdk.decision import Decision, Failure, Verdicts
 from scheduler.sdk.estimator import Estimator
@@ -144,6 +144,7 @@ __all__ = [
     "decoder_for",
     "exponential_backoff",
     "format_time",
+    "hook",
     "is_extended",
     "paced",
     "parse_duration",

@@ -1,4 +1,4 @@
-"""Marks for the methods that a plugin offers beside its hooks: services, controllers, wraps."""
+"""Decorators that mark a plugin's methods as hooks, services, controllers or wraps."""
 
 import inspect
 import re
@@ -12,6 +12,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _SEGMENT: Final = r"(\w[\w.-]*|\{[A-Za-z_]\w*\})"
 _ROUTE: Final = re.compile(f"{_SEGMENT}(/{_SEGMENT})*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class HookMark:
+    pass
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,18 @@ class WrapMark:
     hook: str
 
 
-Mark = ServiceMark | ControllerMark | WrapMark
+Mark = HookMark | ServiceMark | ControllerMark | WrapMark
+
+
+def hook(method: F) -> F:
+    """Marks a method as the hook of its name.
+
+    A hook that `Plugin` itself declares with this mark runs only if the plugin marks it too, so a
+    new hook never captures a helper of the same name. The other hooks run with or without it.
+    """
+    if not inspect.isroutine(method):
+        raise TypeError("write `@hook` with no arguments, above a method that has the hook's name")
+    return marked(method, HookMark())
 
 
 def service(route: str) -> Callable[[F], F]:
@@ -72,6 +88,13 @@ def controller(kind: Kind[Any]) -> Callable[[F], F]:
         return marked(method, ControllerMark(kind))
 
     return mark
+
+
+def has_hook_mark(cls: type, name: str) -> bool:
+    """Whether the class itself, not a base, defines this method with `@hook`."""
+    member = vars(cls).get(name)
+    function = getattr(member, "__func__", None)  # of a static or class method
+    return HookMark() in (*marks_of(member), *marks_of(function))
 
 
 def marks_of(member: object) -> tuple[Mark, ...]:

@@ -1,4 +1,7 @@
-"""The base class of plugins, with every hook that one can have."""
+"""The base class of plugins, with every hook that one can have.
+
+Declare each new hook here with `@hook`, so that it runs only in plugins that mark it too.
+"""
 
 from collections.abc import Awaitable, Iterable, Mapping, Set
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -20,7 +23,7 @@ from scheduler.sdk.wakeups import ClusterEvent, WakeUp
 
 T = TypeVar("T")
 MayAwait: TypeAlias = T | Awaitable[T]
-"""Such a hook can be a `def` or an `async def`."""
+"""The return type of a hook that can be a `def` or an `async def`."""
 
 
 class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -38,11 +41,11 @@ class Plugin:
     """The class name, unless set."""
     tallies: ClassVar[tuple[Tally[Any], ...]] = ()
     watches: ClassVar[tuple[Kind[Any], ...]] = ()
-    """Further kinds, for `View.get`, `View.find`, wake-ups and `on_change`."""
+    """Kinds to cache besides pods and nodes, for `View.get`, `View.find` and events."""
     node_local: ClassVar[bool] = False
-    """Set it if pods on one node never sway this filter about another: dry runs are then faster."""
+    """Set it if a node's filter result never depends on other nodes' pods. Dry runs get faster."""
     timeouts: Mapping[str, float] = EMPTY
-    """Seconds for awaited hooks, by name, in place of the defaults."""
+    """Timeouts in seconds by hook name, which replace the defaults of awaited hooks."""
 
     args: Args
 
@@ -55,7 +58,7 @@ class Plugin:
 
     @classmethod
     def kinds(cls, args: Any) -> tuple[Kind[Any], ...]:
-        """What to watch, for a plugin whose args decide that. By default, `watches`."""
+        """Returns the kinds to watch. Override it if they depend on the args."""
         return cls.watches
 
     # The queue
@@ -65,41 +68,41 @@ class Plugin:
         raise NotImplementedError
 
     def queue_sort(self, pod: Pod, queued_at: float) -> tuple[Any, ...]:
-        """A sort key: the lowest goes first."""
+        """Returns the pod's sort key. The pod with the lowest key is scheduled first."""
         raise NotImplementedError
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        """When to retry a pod that this plugin rejected. By default, on any change."""
+        """Returns the events that requeue a pod which this plugin rejected. By default, any."""
         raise NotImplementedError
 
     def plan(self, cycle: Cycle) -> MayAwait[Rejected | None]:
         """Places the next pod together with others, by the handle's `take`, `decide` and `commit`.
 
-        A rejection is for every pod of the plan that was not committed. Without one, pods that were
-        taken go back to the queue, and the next pod gets an ordinary cycle unless it was committed.
+        `Rejected` fails every pod of the plan that was not committed. After None, taken pods return
+        to the queue, and `cycle.pod` gets an ordinary cycle unless it was committed.
         """
         raise NotImplementedError
 
     def signature(self, cycle: Cycle) -> object:
-        """All that this plugin's verdicts and scores depend on, apart from nodes and placed pods.
+        """Returns all that the plugin's results depend on, apart from nodes and placed pods.
 
-        With it, the engine need not ask again for a pod whose signature is equal. Give None if
-        placing the pod could change the answer for another node, or other than through tallies.
+        The engine reuses filter results and scores for pods with equal signatures. Return None if
+        placing the pod could change another node's result, or any result except through tallies.
         """
         raise NotImplementedError
 
     # Filtering
 
     def pre_filter(self, cycle: Cycle) -> MayAwait[Rejected | Skip | Set[str] | None]:
-        """Rejects the pod outright, or names the only nodes that are worth a look."""
+        """Rejects the pod outright, or returns the names of the only nodes to filter."""
         raise NotImplementedError
 
     def filter(self, cycle: Cycle, node: Node) -> Rejected | None:
-        """The easy form: one node at a time, after the array filters, on a sample of nodes."""
+        """Filters one node. It runs after every `filter_nodes`, on a sample of the nodes."""
         raise NotImplementedError
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
-        """The fast form: all nodes at once."""
+        """Filters all nodes at once, which is faster than `filter`."""
         raise NotImplementedError
 
     def post_filter(
@@ -109,16 +112,16 @@ class Plugin:
         raise NotImplementedError
 
     def beyond_eviction(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
-        """This filter's rejections that would stand if a node lost all its lower-priority pods.
+        """Returns this filter's rejections that evicting all lower-priority pods would not lift.
 
-        It is only a shortcut: preemption spares itself the dry runs on those nodes.
+        It is only an optimization: preemption skips the dry runs on those nodes.
         """
         raise NotImplementedError
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | int | None:
-        """Forbids evicting `victim` for this pod, or gives a cost that outweighs priorities.
+        """Forbids evicting `victim` for this pod, or returns a cost that outweighs priorities.
 
-        `cycle.view` lacks the victims chosen before it, but for those it shows as terminating.
+        Victims that were chosen earlier are absent from `cycle.view`, or shown as terminating.
         """
         raise NotImplementedError
 
@@ -128,20 +131,20 @@ class Plugin:
         raise NotImplementedError
 
     def score(self, cycle: Cycle, node: Node) -> int:
-        """The easy form. After `normalize_scores`, a score lies between 0 and 100."""
+        """Scores one node. After `normalize_scores`, a score must lie between 0 and 100."""
         raise NotImplementedError
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
-        """The fast form: all feasible nodes at once."""
+        """Scores all feasible nodes at once, which is faster than `score`."""
         raise NotImplementedError
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
         raise NotImplementedError
 
     def claim(self, cycle: Cycle, node: Node) -> Claims | None:
-        """Chooses what the pod gets on its node. Claims count until the pod is seen to be bound.
+        """Returns what the pod adds to tallies on this node, until the watch shows it bound.
 
-        It has no side effect, so the pods of one plan see each other's claims before any commits.
+        It must have no side effect: it also runs for the pods of a plan that is never committed.
         """
         raise NotImplementedError
 
@@ -158,7 +161,7 @@ class Plugin:
         raise NotImplementedError
 
     def pre_bind(self, cycle: Cycle, node: Node) -> MayAwait[Rejected | None]:
-        """Runs beside later cycles, and is cancelled if the pod or its node goes."""
+        """Runs concurrently with later cycles. It is cancelled if the pod or node is deleted."""
         raise NotImplementedError
 
     def bind(self, cycle: Cycle, node: Node) -> MayAwait[Rejected | Skip | None]:
@@ -168,24 +171,24 @@ class Plugin:
         raise NotImplementedError
 
     def on_failure(self, pod: Pod, failure: Failure) -> bool | None:
-        """Hears of every failed attempt. For a stand-in, nothing else reports it.
+        """Runs after every failed attempt. Nothing else reports a stand-in's failure.
 
-        True takes the report over: the pod gets no condition and no Event, and is retried as usual.
+        Return True to suppress the pod's condition and Event. The pod is retried as usual.
         """
         raise NotImplementedError
 
-    # Beside the cycles
+    # Outside the scheduling and binding cycles
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
-        """Hears of each change to a kind in `watches`, between cycles and on every replica.
+        """Runs for each change to a kind in `watches`, between cycles and on every replica.
 
-        `PODS` there means every unfinished pod, pending or placed. What it asks of the handle is
-        done before the next cycle.
+        `PODS` there means every unfinished pod, pending or placed. The hook's calls to the handle
+        take effect before the next cycle.
         """
         raise NotImplementedError
 
     def reconcile(self, key: Any) -> MayAwait[float | None]:
-        """Does the work asked for with `Handle.reconcile`, on the leader, beside the cycles.
+        """Runs for a key given to `Handle.reconcile`, on the leader, concurrently with cycles.
 
         It may return the seconds after which to run again. If it raises, it is retried.
         """
@@ -212,7 +215,7 @@ class Plugin:
     def before_score(self, cycle: Cycle, nodes: Nodes) -> Transformed | None:
         raise NotImplementedError
 
-    # Object transformers: what they change, every profile sees, and the API server never does
+    # Object transformers: every profile sees their changes, which never reach the API server
 
     def transform_pod(self, pod: Pod) -> Pod | None:
         """Runs on each version of every pod, pending or placed, whatever its scheduler."""

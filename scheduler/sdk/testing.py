@@ -26,7 +26,7 @@ _EPOCH: Final = datetime(2030, 1, 7, 8, tzinfo=UTC).timestamp()
 
 
 class Cluster:
-    """Berth's default profile with your plugins added. Each call returns when all is at rest."""
+    """Berth's default profile with your plugins added. Each call runs the engine until idle."""
 
     def __init__(
         self,
@@ -69,13 +69,13 @@ class Cluster:
     # Acting
 
     def add(self, *manifests: Manifest) -> None:
-        """Creates the objects, or replaces their namesakes."""
+        """Creates the objects, or replaces those of the same kind and name."""
         for manifest in manifests:
             self._run.store.put(manifest)
         self.advance(0)
 
     def patch(self, manifest: Manifest, changes: Mapping[str, Any]) -> None:
-        """Applies a JSON merge patch to the stored namesake."""
+        """Applies a JSON merge patch to the stored object of this kind and name."""
         self._run.store.patch(Key.of(manifest), changes)
         self.advance(0)
 
@@ -89,21 +89,21 @@ class Cluster:
         self._run.run_for(seconds)
 
     def restart(self) -> None:
-        """As after a crash: new plugin instances, which find only the stored objects."""
+        """Restarts as after a crash: new plugin instances see only the stored objects."""
         self._run.start()
         self.advance(0)  # the cluster is read before `background` hooks start
         self._background = self._run.loop.create_task(self._run.scheduler.run_background())
         self.advance(0)
 
     def decide(self, manifest: Manifest) -> Decision:
-        """The record of a scheduling cycle for a pod that is not created. Nothing changes."""
+        """Filters and scores a pod without creating it, and returns the decision."""
         metadata = {"uid": "undecided", **manifest["metadata"]}
         pending = PODS.decode(msgspec.json.encode({**manifest, "metadata": metadata}))
         if pending.scheduler_name not in self._run.scheduler.profiles:
             raise LookupError(f"pod {pending} asks for {pending.scheduler_name}, not for berth")
         return self._run.loop.run_until_complete(self._run.scheduler.decide(pending))
 
-    # Looking
+    # Inspecting
 
     @property
     def now(self) -> float:
@@ -121,7 +121,7 @@ class Cluster:
         raise LookupError(f"{plugin.name} is not enabled: pass it in `plugins`")
 
     def get(self, manifest: Manifest) -> Manifest | None:
-        """The stored namesake, with all that was written to it."""
+        """Returns the stored object of this kind and name, or None."""
         return self._run.store.objects.get(Key.of(manifest))
 
     def node_of(self, name: str, namespace: str = "default") -> str | None:

@@ -4,9 +4,12 @@ import sys
 
 from scheduler.sandbox import Sandbox
 from tests.surface.areas import AREAS, present
-from tests.surface.listing import PINNED, extend
+from tests.surface.documented import promised
+from tests.surface.listing import PINNED, extend, read
 
+broken = []
 with Sandbox() as sandbox:
-    listings = {area: present(area, lambda: sandbox) for area in AREAS}
-broken = [line for area, now in listings.items() for line in extend(PINNED / f"{area}.txt", now)]
+    for area in AREAS:
+        path = PINNED / f"{area}.txt"
+        broken += extend(path, promised(area, present(area, lambda: sandbox), read(path)))
 sys.exit("\n".join(["This would break what is released:", *broken]) if broken else 0)

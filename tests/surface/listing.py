@@ -7,7 +7,7 @@
 | `(a, b=1)`, `async (a)` | gain parameters and defaults, if every old call means the same |
 | any other, and a default after ` = ` | not change |
 
-A new item is harmless too, unless it is a hook: some plugin may have a helper of that name.
+A new item is harmless too, except a hook without `@hook`: a plugin may have a helper of that name.
 """
 
 import ast
@@ -16,9 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 PINNED = Path(__file__).with_name("pinned")
-_HEADER = (
-    "# Released, and so never to be removed or changed. `python -m tests.surface` adds to it.\n"
-)
+_HEADER = "# Promised to users: see CONTRIBUTING.md. `python -m tests.surface` adds to it.\n"
 
 
 def members(names):
@@ -46,7 +44,7 @@ def extend(path, present):
 
 def breaks(pinned, present):
     new_hooks = [i for i, form in present.items() if form.startswith("hook ") and i not in pinned]
-    return [f"{item} is a new hook: let a decorator mark it" for item in new_hooks if pinned] + [
+    return [f"{item} is a new hook: declare it with `@hook`" for item in new_hooks if pinned] + [
         f"{item} was `{form}`, and is " + (f"`{present[item]}`" if item in present else "gone")
         for item, form in pinned.items()
         if item not in present or not _still_serves(form, present[item])

@@ -12,6 +12,7 @@ import msgspec
 
 from scheduler import sdk
 from scheduler.sdk import testing
+from scheduler.sdk.attachments import has_hook_mark
 from tests.surface.listing import members
 
 _OPERATORS = {"__len__", "__iter__", "__getitem__", "__setitem__", "__enter__", "__str__"}
@@ -110,7 +111,8 @@ def _method(cls, value):
     if cls not in _CALLED_BY_THE_ENGINE:
         return signature
     may_await = "Awaitable" in str(function.__annotations__["return"])
-    return f"hook {signature}" + (", may be async" if may_await else "")
+    is_marked = cls is sdk.Plugin and has_hook_mark(cls, function.__name__)
+    return "marked " * is_marked + f"hook {signature}" + (", may be async" if may_await else "")
 
 
 def _signature(function, but=()):

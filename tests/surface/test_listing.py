@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from scheduler import sdk
+from tests.surface.documented import promised
 from tests.surface.listing import PINNED, additions, breaks, extend, listing_of, read
 from tests.surface.python_api import described, plugin_api
 
@@ -54,12 +55,42 @@ def test_a_hook_that_is_found_by_a_new_name_is_a_break():
     assert broken.startswith("Plugin.new is a new hook")
 
 
+def test_a_new_hook_with_the_mark_is_an_addition(monkeypatch):
+    def later(self, cycle) -> None: ...
+
+    monkeypatch.setattr(sdk.Plugin, "later", sdk.hook(later), raising=False)
+    pinned, present = read(PINNED / "plugin-api.txt"), listing_of(plugin_api())
+    assert breaks(pinned, present) == []
+    assert "Plugin.later: marked hook (cycle)" in additions(pinned, present)
+
+
+@pytest.mark.parametrize(
+    ("area", "item", "form", "is_promised"),
+    [
+        ("plugin-api", "View.shown", "()", True),
+        ("plugin-api", "View.hidden", "()", False),
+        ("plugin-api", "View.once_shown", "()", True),
+        ("plugin-api", "Plugin.hidden", "hook ()", True),
+        ("routes", "GET /gangs/{name}", "on --listen", True),
+        ("routes", "GET /gangs/{name} $.<key>.stage", "string", True),
+        ("routes", "GET /gangs/{name} $.shown", "string", False),
+        ("routes", "GET /hidden", "on --listen", False),
+        ("commands", "$HIDDEN", "variable", False),
+        ("commands", "berth run --in-the-help", "flag", True),
+        ("stored", "snapshot $.hidden", "string", True),
+    ],
+)
+def test_what_the_docs_show_or_users_store_is_promised(area, item, form, is_promised):
+    pages = ["A `View` has `shown`.", "`/gangs/<gang>` gives the stage."]
+    assert bool(promised(area, {item: form}, {"View.once_shown": "()"}, pages)) == is_promised
+
+
 def test_a_renamed_method_is_found_in_the_code(monkeypatch):
     monkeypatch.setattr(sdk.View, "pods_of", sdk.View.pods_on, raising=False)
     monkeypatch.delattr(sdk.View, "pods_on")
     pinned, present = read(PINNED / "plugin-api.txt"), listing_of(plugin_api())
     assert breaks(pinned, present) == ["View.pods_on was `(node_name)`, and is gone"]
-    assert additions(pinned, present) == ["View.pods_of: (node_name)"]
+    assert "View.pods_of: (node_name)" in additions(pinned, present)
 
 
 @dataclass

@@ -3,17 +3,18 @@
 import pytest
 
 from tests.surface.areas import AREAS, present
+from tests.surface.documented import promised
 from tests.surface.listing import PINNED, additions, breaks, read
 
 
 @pytest.mark.parametrize("area", AREAS)
 def test_the_surface_is_the_pinned_one(area, request):
     pinned = read(PINNED / f"{area}.txt")
-    now = present(area, lambda: request.getfixturevalue("sandbox"))
+    now = promised(area, present(area, lambda: request.getfixturevalue("sandbox")), pinned)
     if broken := breaks(pinned, now):
         pytest.fail("\n".join(["This breaks what is released:", *broken]), pytrace=False)
     if added := additions(pinned, now):
-        advice = "Make this private, or promise it for good with `python -m tests.surface`:"
+        advice = "The docs show this, or users store it. Pin it with `python -m tests.surface`:"
         pytest.fail("\n".join([advice, *added]), pytrace=False)
 
 

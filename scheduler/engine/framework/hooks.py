@@ -36,7 +36,7 @@ CYCLE_TIMEOUT: Final = 10
 
 class _Contract(NamedTuple):
     point: str
-    """Its name in messages."""
+    """The extension point's name in error messages."""
     returns: tuple[type, ...]
     timeout: float = CYCLE_TIMEOUT
 
@@ -77,7 +77,7 @@ _CONTRACTS: Final = {
     "before_score": _Contract("BeforeScore", (NoneType, Transformed)),
 }
 _TRACED: Final = {"pre_filter", "post_filter", "pre_score", "reserve", "permit", "pre_bind", "bind"}
-"""The hooks whose answers a whole record needs, and which the decision does not hold."""
+"""The hooks whose results are traced for a full record, since the Decision does not hold them."""
 _BEFORE_THE_BINDING: Final = {
     name
     for name in _CONTRACTS.keys() - {"unreserve", "bind", "post_bind"}
@@ -104,7 +104,7 @@ class Hook:
         self._timeout = plugin.timeouts.get(name, timeout)
         self._function = wrapped or getattr(plugin, name)
         self._passed: set[type] = set()
-        """The types of answer that were found to be allowed, and need no further check."""
+        """The result types that have passed the contract's check, which is not repeated."""
         self._logged: set[type[BaseException]] = set()
         self._last_error = ""
 
@@ -120,7 +120,7 @@ class Hook:
         return result if type(result) in self._passed else self._checked(result)
 
     def for_each(self, cycle: Cycle, nodes: Iterable[Node]) -> list[Any]:
-        """For the per-node hooks, where a check around each call would cost as much as the call."""
+        """Calls a per-node hook for each node. Results are checked in bulk, which is faster."""
         function = self._function
         try:
             results = [function(cycle, node) for node in nodes]
@@ -136,7 +136,7 @@ class Hook:
         return results
 
     async def awaited(self, *args: Any) -> Any:
-        """For hooks that may be `async def`."""
+        """Calls a hook that may be `async def`, within its timeout."""
         try:
             result = self._function(*args)
             if result is not None and result is not SKIP and inspect.isawaitable(result):
@@ -155,7 +155,7 @@ class Hook:
         return result if type(result) in self._passed else self._checked(result)
 
     def notify(self, *args: object) -> Any:
-        """For hooks whose failure changes nothing."""
+        """Calls the hook. If it fails, logs the error and returns None."""
         try:
             return self(*args)
         except HookError as error:
@@ -164,7 +164,7 @@ class Hook:
 
     @staticmethod
     def unanimous(hooks: Iterable["Hook"], cycle: Cycle) -> list[object] | None:
-        """Every hook's answer, unless one gives None or fails. The answers are not checked."""
+        """Returns every hook's unchecked result, or None if any hook returns None or fails."""
         answers = []
         for hook in hooks:
             try:
@@ -178,7 +178,7 @@ class Hook:
         return answers
 
     def log_once(self, error: HookError, subject: object = None) -> None:
-        """Once in a row: a hook that fails for one object tends to fail for thousands."""
+        """Logs the error unless it repeats the last one, as it may for thousands of objects."""
         if str(error) != self._last_error:
             self._last_error = str(error)
             log.error("%s%s", f"for {subject}, " if subject else "", error)
@@ -217,7 +217,7 @@ class Hook:
         if not isinstance(result, self._returns) or (type(result) is Code and result is not SKIP):
             allowed = " or ".join(dict.fromkeys(map(_describe, self._returns)))
             raise self.error(f"it returned {result!r:.80}, not {allowed}")
-        if type(result) is not Code:  # of which only one value is allowed
+        if type(result) is not Code:  # SKIP is the only Code allowed, so check each one
             self._passed.add(type(result))
         return result
 

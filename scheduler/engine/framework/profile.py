@@ -57,7 +57,7 @@ class Profile:
         self.extenders = shared.extenders
         self.recorder = shared.recorder
         self._wrappers = Wrappers(own.values())
-        # What a plugin says of its filter does not hold once a wrapper can override it.
+        # `node_local` and `beyond_eviction` do not hold for a filter that a wrapper can override.
         unwrapped = {name for name in self.plugins if not self._wrappers.touch_filter_of(name)}
         self.node_local = {name for name in unwrapped if self.plugins[name].node_local}
         self.wake_ups = {name: _wake_ups(plugin) for name, plugin in self.plugins.items()}
@@ -92,21 +92,21 @@ class Profile:
         self.reserve = self._hooks("reserve")
         self.unreserve = self._hooks("unreserve")[::-1]
         self.permit = self._hooks("permit")
-        # A planner goes last, so that its pods can wait there for each other's preparations.
+        # Plugins with a `plan` hook go last, so that a plan's pods can wait for each other there.
         planners = {hook.plugin for hook in self.plan}
         self.pre_bind = sorted(self._hooks("pre_bind"), key=lambda hook: hook.plugin in planners)
         self.bind = self._hooks("bind")
         self.post_bind = self._hooks("post_bind")
         self.on_failure = self._hooks("on_failure")
         self.signatures = self._signatures()
-        """The hooks that tell like pods. None if anything that has a say in decisions has none."""
+        """The `signature` hooks, or None if this profile cannot batch pods."""
 
     def timed(self, point: str) -> Timed:
         return Timed(self._timers, point)
 
     def _signatures(self) -> tuple[Hook, ...] | None:
         deciding = {hook.plugin for name in _DECIDING for hook in self._hooks(name)}
-        sound = {name for name in deciding if _signs_for_itself(type(self.plugins[name]))}
+        sound = {name for name in deciding if _has_own_signature(type(self.plugins[name]))}
         signing = tuple(hook for hook in self._hooks("signature") if hook.plugin in sound)
         is_per_node = self.node_filters or any(each.per_node for each in self.scorers)
         if is_per_node or self.extenders or self._wrappers.touch(_DECIDING):
@@ -134,8 +134,8 @@ class Profile:
                 )
 
 
-def _signs_for_itself(plugin: type[Plugin]) -> bool:
-    """A parent's signature cannot know what a subclass's hooks read."""
+def _has_own_signature(plugin: type[Plugin]) -> bool:
+    """False if a subclass overrides a deciding hook but inherits `signature`, which may miss it."""
     nearest = next(each for each in plugin.__mro__ if vars(each).keys() & {"signature", *_DECIDING})
     return "signature" in vars(nearest)
 
