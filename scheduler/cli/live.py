@@ -21,7 +21,7 @@ from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.offline.kinds import FOR_DEFAULTS, watched_by
 from scheduler.offline.store import Key, Manifest
 from scheduler.plugins import BUILT_IN
-from scheduler.plugins.reservation.admission import POLICIES
+from scheduler.plugins.reservation.model.admission import POLICIES
 
 _decode_manifest: Final = at_any_depth(msgspec.json.Decoder(Manifest).decode)
 _WIDEST_PROFILE: Final = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from scheduler.plugins.reservation.objects import RESERVATIONS
+from scheduler.plugins.reservation.model.objects import RESERVATIONS
 from scheduler.sandbox.manifests import node, pod
 from tests.plugins.reservation.bookings import (
     DEFAULTS,

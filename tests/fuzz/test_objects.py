@@ -13,8 +13,8 @@ from scheduler.explain import keys
 from scheduler.explain.annotations import history_key
 from scheduler.offline.diagnosis.ranking import recorded
 from scheduler.plugins.load_aware import annotations as load
-from scheduler.plugins.reservation import names
-from scheduler.plugins.reservation.objects import RESERVATIONS
+from scheduler.plugins.reservation.model import annotations as names
+from scheduler.plugins.reservation.model.objects import RESERVATIONS
 from scheduler.sdk.testing import node, pod
 from tests.plugins.load_aware.loads import koordinated, node_metric, placed
 from tests.plugins.reservation.bookings import WEB, reservation

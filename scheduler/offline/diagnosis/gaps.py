@@ -12,7 +12,7 @@ from scheduler.offline.diagnosis.amounts import rounded_up, step_of
 from scheduler.offline.diagnosis.answer import Miss, Reason
 from scheduler.offline.diagnosis.edits import Edit
 from scheduler.offline.diagnosis.failures import Failures
-from scheduler.plugins.reservation import names as reservation
+from scheduler.plugins.reservation.model import annotations as reservation
 from scheduler.sdk import POD_SLOTS, Decision, Node, Pod
 
 # Kubernetes sets these on a node that is unwell. To tolerate them is no advice.

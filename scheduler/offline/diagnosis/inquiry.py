@@ -18,9 +18,9 @@ from scheduler.offline.diagnosis.remedies import MOST_SUGGESTIONS, Remedy, Searc
 from scheduler.offline.store import Manifest, merged
 from scheduler.plugins.coscheduling import Coscheduling
 from scheduler.plugins.coscheduling.objects import gang_of
-from scheduler.plugins.reservation.names import ALLOCATED
-from scheduler.plugins.reservation.objects import RESERVATIONS
-from scheduler.plugins.reservation.use import CLAIMS
+from scheduler.plugins.reservation.model.annotations import ALLOCATED
+from scheduler.plugins.reservation.model.objects import RESERVATIONS
+from scheduler.plugins.reservation.use import ASSIGNMENTS
 from scheduler.sdk import Decision, Pod
 
 _MOST_MISSES: Final = 3
@@ -122,9 +122,9 @@ class Inquiry:
         if decision := outcome.decisions.get(pod.uid):
             answer.state, answer.node = "fits", decision.node_name
             answer.nearest, answer.suggestions = [], []
-            claimed = {claim.reservation_uid for claim in decision.claims.get(CLAIMS, ())}
-            reservations = bench.engine.cache.find(RESERVATIONS) if claimed else ()
-            answer.reservation = next((e.name for e in reservations if e.uid in claimed), None)
+            used = {each.reservation_uid for each in decision.claims.get(ASSIGNMENTS, ())}
+            reservations = bench.engine.cache.find(RESERVATIONS) if used else ()
+            answer.reservation = next((e.name for e in reservations if e.uid in used), None)
             await self._describe(answer, bench, decision)
 
     async def _describe(

@@ -8,7 +8,7 @@ import msgspec
 from scheduler.explain import keys
 from scheduler.explain.record import RUNNERS_UP, ranking
 from scheduler.offline.diagnosis.answer import Answer, Contender
-from scheduler.plugins.reservation.names import ALLOCATED
+from scheduler.plugins.reservation.model.annotations import ALLOCATED
 from scheduler.sdk import Decision, Pod
 
 _FINAL_SCORES: Final = "finalscore-result"

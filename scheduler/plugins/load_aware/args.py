@@ -90,7 +90,7 @@ class LoadAwareArgs(Args, frozen=True):
         return self.usage_thresholds or _THRESHOLDS
 
     @property
-    def rules_on_expired_reports(self) -> bool:
+    def has_expiry_policy(self) -> bool:
         """Whether an arg says what becomes of an expired report. That holds in an outage too."""
         is_set = self.enable_schedule_when_node_metrics_expired is not None
         return is_set or not self.filter_expired_node_metrics

@@ -81,7 +81,7 @@ class Estimates:
             return False
         return not self._has_deadlines or self._deadline(pod, scheduled) <= report.time
 
-    def teach(self, node_name: str, pods: Sequence[Pod], report: Report) -> None:
+    def learn(self, node_name: str, pods: Sequence[Pod], report: Report) -> None:
         if not self.learns:
             return
         measured = [

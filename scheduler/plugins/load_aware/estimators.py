@@ -23,7 +23,7 @@ class LearningEstimator(Estimator):
     def __init__(self, args: Args, handle: Handle) -> None:
         super().__init__(args, handle)
         self._totals: dict[Hashable, _Totals] = {}
-        self._heard: dict[str, tuple[tuple[Hashable, ...], tuple[Resources, ...]]] = {}
+        self._samples: dict[str, tuple[tuple[Hashable, ...], tuple[Resources, ...]]] = {}
 
     def estimate_pod(self, pod: Pod) -> Resources | None:
         totals = self._totals.get(_controller(pod))
@@ -33,11 +33,11 @@ class LearningEstimator(Estimator):
         return {name: min(mean, pod.limits.get(name, mean)) for name, mean in means.items()}
 
     def learn(self, node_name: str, measured: Sequence[tuple[Pod, Resources]]) -> None:
-        self._count(*self._heard.pop(node_name, ((), ())), sign=-1)
+        self._count(*self._samples.pop(node_name, ((), ())), sign=-1)
         if measured:
-            heard = tuple(_controller(pod) for pod, _ in measured), tuple(u for _, u in measured)
-            self._heard[node_name] = heard
-            self._count(*heard, sign=1)
+            samples = tuple(_controller(pod) for pod, _ in measured), tuple(u for _, u in measured)
+            self._samples[node_name] = samples
+            self._count(*samples, sign=1)
 
     def _count(self, keys: Sequence[Hashable], usages: Sequence[Resources], *, sign: int) -> None:
         for key, usage in zip(keys, usages, strict=True):

@@ -13,7 +13,7 @@ from scheduler.sdk import Pod, Resources
 class Load(NamedTuple):
     measured: Vector
     estimated: Vector
-    lasting: Vector
+    if_emptied: Vector
     """What would still count if the pods went, until the next report."""
 
     @property

@@ -65,7 +65,7 @@ class Monitor:
             self.health.log_changes()
         async for _ in paced(range(len(self._outdated))):
             if self._outdated:  # a cycle and a poll may both be at this
-                self.table.renew(self._handle.cluster, self._outdated.pop())
+                self.table.recompute(self._handle.cluster, self._outdated.pop())
 
     async def refresh(self) -> None:
         """If the source fails, or leaves a node out, the last report stands until it expires."""
@@ -76,11 +76,11 @@ class Monitor:
         names = [] if is_current else [node.name for node in self._handle.cluster.nodes]
         async for name in paced(() if failure else names):
             if self._handle.cluster.node(name) and (report := self.source.report(name)):
-                self.take(name, report)
+                self.set_report(name, report)
         self.outage.as_of = self._handle.now()
         # Apart, so that the estimator has heard of every node.
         async for name in paced(names or self.outage.estimated_nodes()):
-            self.table.renew(self._handle.cluster, name)
+            self.table.recompute(self._handle.cluster, name)
         self.health.read_ended(failure)
         self._has_read.set()
         await self.review()
@@ -93,14 +93,14 @@ class Monitor:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_read.wait(), FIRST_READ_WAIT)
 
-    def take(self, node_name: str, report: Report | None) -> None:
+    def set_report(self, node_name: str, report: Report | None) -> None:
         old = self.reports.pop(node_name, None)
         if report:
             self.reports[node_name] = report
         self._relist(old.listed() if old else set(), report.listed() if report else set())
         self.outage.note(node_name)
         self.table.end_epoch()
-        self.estimates.teach(node_name, self._handle.cluster.pods_on(node_name), report or Report())
+        self.estimates.learn(node_name, self._handle.cluster.pods_on(node_name), report or Report())
 
     def describe_node(self, name: str) -> dict[str, object] | None:
         cluster, estimates = self._handle.cluster, self.estimates

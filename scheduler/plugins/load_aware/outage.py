@@ -43,7 +43,7 @@ class Outage:
             self._count(node_name, self._handle.now())
 
     def needs_review(self, now: float) -> bool:
-        return now >= self._next_expiry or self._is_old(now) or self._judge() != self.affected
+        return now >= self._next_expiry or self._is_old(now) or self._classify() != self.affected
 
     def review(self) -> set[str]:
         """Decides whether there is an outage. Returns the nodes whose figures that outdates."""
@@ -52,7 +52,7 @@ class Outage:
         for node in self._handle.cluster.nodes:
             self._count(node.name, now)
         is_restarted = self._is_old(now) or not self.affected
-        self.affected = self._judge()
+        self.affected = self._classify()
         if is_restarted:
             self.as_of = now
             return before | self.estimated_nodes()
@@ -62,7 +62,7 @@ class Outage:
         if not self.affected or self._args.enable_schedule_when_node_metrics_expired:
             return False
         freshness = self._freshness.get(node_name, Freshness.UNREPORTED)
-        if freshness is Freshness.EXPIRED and self._args.rules_on_expired_reports:
+        if freshness is Freshness.EXPIRED and self._args.has_expiry_policy:
             return False
         return freshness in self.affected
 
@@ -81,7 +81,7 @@ class Outage:
         self._freshness[node_name] = freshness
         self._counts[freshness] += 1
 
-    def _judge(self) -> frozenset[Freshness]:
+    def _classify(self) -> frozenset[Freshness]:
         fresh = self._counts[Freshness.FRESH]
         if not self.expects_reports or 2 * fresh >= len(self._freshness):
             return frozenset()

@@ -12,11 +12,11 @@ import numpy as np
 from scheduler.plugins.load_aware import annotations
 from scheduler.plugins.load_aware.args import LoadAwareArgs
 from scheduler.plugins.load_aware.estimates import Demand
+from scheduler.plugins.load_aware.hints import Hints
 from scheduler.plugins.load_aware.monitor import FIRST_READ_WAIT, Monitor
 from scheduler.plugins.load_aware.rules import Figures, Stale
 from scheduler.plugins.load_aware.sources.node_metric import NODE_METRICS
-from scheduler.plugins.load_aware.table import POD_STAMPS, positions_of
-from scheduler.plugins.load_aware.waking import Hints
+from scheduler.plugins.load_aware.table import POD_DIGESTS, positions_of
 from scheduler.sdk import (
     ITSELF,
     NODES,
@@ -44,11 +44,11 @@ log = logging.getLogger(__name__)
 STALE: Final = "scheduler.berth/load-metrics"
 """The key in the decision record."""
 
-_TAKEN_IN_A_CYCLE: Final = 20
-_RESHAPED: Final = Change.RESOURCES | Change.LABELS | Change.ANNOTATIONS
+_REPORTS_PER_CYCLE: Final = 20
+_UPDATED: Final = Change.RESOURCES | Change.LABELS | Change.ANNOTATIONS
 
 
-class _Seen(NamedTuple):
+class _State(NamedTuple):
     """What Filter found, so that Score need not look again."""
 
     figures: Figures
@@ -58,7 +58,7 @@ class _Seen(NamedTuple):
     view: View
     version: int
 
-    def holds_for(self, cycle: Cycle, version: int, nodes: int) -> bool:
+    def is_valid_for(self, cycle: Cycle, version: int, nodes: int) -> bool:
         is_same_cycle = self.pod is cycle.pod and self.view is cycle.view
         return is_same_cycle and self.version == version and self.figures.shape[1] == nodes
 
@@ -68,7 +68,7 @@ class _Problem(NamedTuple):
     text: str
 
 
-_SEEN: Final = Slot[_Seen]("the load on the nodes")
+_STATE: Final = Slot[_State]("the load on the nodes")
 
 
 def _is_daemon(pod: Pod) -> bool:
@@ -79,7 +79,7 @@ class LoadAwareScheduling(Plugin):
     """Keeps pods off nodes that are busy, and prefers those that are idle."""
 
     args: LoadAwareArgs
-    tallies = (POD_STAMPS,)
+    tallies = (POD_DIGESTS,)
     node_local = True
     timeouts = MappingProxyType({"pre_filter": FIRST_READ_WAIT + 25})
 
@@ -123,8 +123,8 @@ class LoadAwareScheduling(Plugin):
         if self._is_first_cycle:
             self._is_first_cycle = False
             return self._await_first_reports()
-        for _ in range(min(len(self._changed), _TAKEN_IN_A_CYCLE)):
-            self._take_changed()
+        for _ in range(min(len(self._changed), _REPORTS_PER_CYCLE)):
+            self._apply_changed()
         return self._review() if self._monitor.needs_review(self.handle.now()) else None
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
@@ -135,13 +135,13 @@ class LoadAwareScheduling(Plugin):
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
         if not isinstance(nodes.imagined_pods, int):  # a look ahead, for a run of like pods
-            ahead, pods = self._look(cycle, nodes), 1 + nodes.imagined_pods
+            ahead, pods = self._read_state(cycle, nodes), 1 + nodes.imagined_pods
             return self._rules.scores(ahead.figures, ahead.demand, ahead.stale, pods)
         # For all nodes: that is quicker than to pick the figures of most of them.
-        everyone, seen = cycle.view.nodes, cycle.get(_SEEN)
-        if not (seen and seen.holds_for(cycle, self._table.version, len(everyone))):
-            seen = self._look(cycle, everyone)
-        scores = self._rules.scores(seen.figures, seen.demand, seen.stale)
+        all_nodes, state = cycle.view.nodes, cycle.get(_STATE)
+        if not (state and state.is_valid_for(cycle, self._table.version, len(all_nodes))):
+            state = self._read_state(cycle, all_nodes)
+        scores = self._rules.scores(state.figures, state.demand, state.stale)
         return scores if len(nodes) == len(scores) else scores[positions_of(nodes)]
 
     def reserve(self, cycle: Cycle, node: Node) -> None:
@@ -156,17 +156,17 @@ class LoadAwareScheduling(Plugin):
     def _filter(self, cycle: Cycle, nodes: Nodes, *, emptied: bool) -> Rejections | None:
         if _is_daemon(cycle.pod):
             return None
-        seen, spare = self._look(cycle, nodes), self._monitor.spares_unreported
+        state, spare = self._read_state(cycle, nodes), self._monitor.spares_unreported
         return self._rules.rejections(
-            seen.figures,
-            seen.demand,
-            seen.stale,
+            state.figures,
+            state.demand,
+            state.stale,
             spare_unreported=spare,
             emptied=emptied,
             pods=1 + nodes.imagined_pods,
         )
 
-    def _look(self, cycle: Cycle, nodes: Nodes) -> _Seen:
+    def _read_state(self, cycle: Cycle, nodes: Nodes) -> _State:
         figures, health = self._table.figures(cycle.view, nodes), self._monitor.health
         stale = Stale.among(figures, self.handle.now())
         if (stale or health.failure) and STALE not in cycle.results:
@@ -174,9 +174,9 @@ class LoadAwareScheduling(Plugin):
             counts = (int(np.count_nonzero(mask)) for mask in masks)
             cycle.results[STALE] = health.describe(*counts)
         demand = self._demand(cycle.pod)
-        seen = _Seen(figures, demand, stale, cycle.pod, cycle.view, self._table.version)
-        cycle[_SEEN] = seen
-        return seen
+        state = _State(figures, demand, stale, cycle.pod, cycle.view, self._table.version)
+        cycle[_STATE] = state
+        return state
 
     # Reports, and the pods that wait for one
 
@@ -187,7 +187,7 @@ class LoadAwareScheduling(Plugin):
 
     async def refresh(self) -> None:
         """Reads the source once."""
-        await self._take_all_changed()  # `reconcile` does not run on a standby
+        await self._apply_all_changed()  # `reconcile` does not run on a standby
         await self._monitor.refresh()
         self.handle.wake(self, self._hints.fits_a_node_it_wants())
 
@@ -204,7 +204,7 @@ class LoadAwareScheduling(Plugin):
         if event.new is None:
             self._table.forget(name)
             if self.args.source != "NodeMetric":  # there, the report goes with its object
-                self._monitor.take(name, None)
+                self._monitor.set_report(name, None)
 
     async def reconcile(self, key: str | _Problem) -> None:
         if isinstance(key, _Problem):
@@ -212,7 +212,7 @@ class LoadAwareScheduling(Plugin):
                 log.warning("node %s: %r", node.name, key.text)
                 self.handle.record_event(NODES, node, "IgnoredAnnotation", key.text, warning=True)
             return
-        await self._take_all_changed()
+        await self._apply_all_changed()
         if self._monitor.needs_review(self.handle.now()):
             await self._review()
 
@@ -226,30 +226,30 @@ class LoadAwareScheduling(Plugin):
         await self._monitor.review()
         self.handle.wake(self, self._hints.fits_a_node_it_wants())
 
-    async def _take_all_changed(self) -> None:
+    async def _apply_all_changed(self) -> None:
         async for _ in paced(range(len(self._changed))):
             if self._changed:
-                self._take_changed()
+                self._apply_changed()
 
     async def _await_first_reports(self) -> None:
         """The pods that piled up while no scheduler ran are just the burst to be careful with."""
         await self._monitor.wait_for_first_read()
         await self.reconcile(NODE_METRICS.plural)
 
-    def _take_changed(self) -> None:
+    def _apply_changed(self) -> None:
         name, _ = self._changed.popitem(last=False)
         cluster = self.handle.cluster
-        before = self._table.renew(cluster, name)
-        self._monitor.take(name, self._monitor.source.report(name))
-        after = self._table.renew(cluster, name)
+        before = self._table.recompute(cluster, name)
+        self._monitor.set_report(name, self._monitor.source.report(name))
+        after = self._table.recompute(cluster, name)
         if before is not None and after is not None:
             self.handle.wake(self, self._hints.newly_fits(before, after))
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return (
             WakeUp(PODS, Change.DELETED | Change.RESOURCES),
-            WakeUp(NODES, Change.ADDED | _RESHAPED),
-            WakeUp(ITSELF, _RESHAPED),
+            WakeUp(NODES, Change.ADDED | _UPDATED),
+            WakeUp(ITSELF, _UPDATED),
         )
 
     # The debug port

@@ -50,10 +50,10 @@ def next_expiry(figures: Figures, after: float) -> float:
     return float(expires.min(where=expires > after, initial=math.inf))
 
 
-class _Lines(NamedTuple):
+class _Rows(NamedTuple):
     """The numbers of the lines for one class of pods. A slice has a line for each resource."""
 
-    minds_expiry: int
+    checks_expiry: int
     """1 for the nodes on which an expired report matters to Filter."""
     is_aggregated: int
     """1 for those whose thresholds are of a statistic, which changes the message."""
@@ -64,9 +64,9 @@ class _Lines(NamedTuple):
     """In hundredths, so that one division gives a percentage."""
 
     @classmethod
-    def starting_at(cls, line: int, resources: int) -> "_Lines":
-        starts = (line + 2 + each * resources for each in range(3))
-        return cls(line, line + 1, *(slice(start, start + resources) for start in starts))
+    def starting_at(cls, row: int, resources: int) -> "_Rows":
+        starts = (row + 2 + each * resources for each in range(3))
+        return cls(row, row + 1, *(slice(start, start + resources) for start in starts))
 
 
 class Rules:
@@ -86,11 +86,11 @@ class Rules:
         ]
         count = len(self._resources)
         self._capacity = slice(2, 2 + count)
-        self._ordinary = _Lines.starting_at(self._capacity.stop, count)
-        self._prod = _Lines.starting_at(self._ordinary.free.stop, count)
+        self._ordinary = _Rows.starting_at(self._capacity.stop, count)
+        self._prod = _Rows.starting_at(self._ordinary.free.stop, count)
         self._has_aggregated = False
         self.taken_by = lru_cache(1024)(self._taken_by)
-        self.lines: int = self._prod.free.stop
+        self.rows: int = self._prod.free.stop
 
     # One node
 
@@ -161,10 +161,10 @@ class Rules:
 
     def _taken_by(self, estimate: Vector) -> Figures:
         """How a node's figures fall when it gets a prod pod that its report does not list."""
-        taken = np.zeros(self.lines)
-        for lines in (self._ordinary, self._prod):
-            taken[lines.room] = estimate
-            taken[lines.free] = [MAX_SCORE * amount for amount in estimate]
+        taken = np.zeros(self.rows)
+        for rows in (self._ordinary, self._prod):
+            taken[rows.room] = estimate
+            taken[rows.free] = [MAX_SCORE * amount for amount in estimate]
         return taken
 
     def _limits(
@@ -180,9 +180,9 @@ class Rules:
         most = list(map(most_that_passes, capacity, percentages))
         if is_empty:
             most = [math.inf] * len(most)
-        minds_expiry = self._args.filter_expired_node_metrics and any(percentages)
-        rooms = *_left(most, load.total), *_left(most, load.lasting)
-        return [minds_expiry, is_aggregated, *rooms]
+        checks_expiry = self._args.filter_expired_node_metrics and any(percentages)
+        rooms = *_left(most, load.total), *_left(most, load.if_emptied)
+        return [checks_expiry, is_aggregated, *rooms]
 
     # Many nodes, each of which would get so many `pods` of this demand
 
@@ -197,17 +197,17 @@ class Rules:
         pods: Amounts | int = 1,
     ) -> dict[Rejected, Mask]:
         """A node has one reason at most."""
-        lines = self._prod if demand.is_prod else self._ordinary
+        rows = self._prod if demand.is_prod else self._ordinary
         found: dict[Rejected, Mask] = {}
         decided: list[Mask] = []
         if stale:
-            expired = stale.expired & stale.measured & (figures[lines.minds_expiry] > 0)
+            expired = stale.expired & stale.measured & (figures[rows.checks_expiry] > 0)
             decided = (
                 [expired, stale.unreported & stale.measured] if spare_unreported else [expired]
             )
             if not self._args.enable_schedule_when_node_metrics_expired:
                 found[EXPIRED] = expired
-        first = (lines.room_if_emptied if emptied else lines.room).start
+        first = (rows.room_if_emptied if emptied else rows.room).start
         for index, amount in enumerate(demand.estimate):
             over = figures[first + index] < float(amount) * pods
             if not np.count_nonzero(over):
@@ -216,7 +216,7 @@ class Rules:
                 over &= ~mask
             decided.append(over)
             if self._has_aggregated:
-                aggregated = over & (figures[lines.is_aggregated] > 0)
+                aggregated = over & (figures[rows.is_aggregated] > 0)
                 found[self._reasons[True][index]], over = aggregated, over ^ aggregated
             found[self._reasons[False][index]] = over
         return found

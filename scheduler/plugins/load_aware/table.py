@@ -17,23 +17,23 @@ from scheduler.plugins.load_aware.report import Report
 from scheduler.plugins.load_aware.rules import Figures, Rules, next_expiry
 from scheduler.sdk import Amounts, Node, Nodes, Pod, Tally, View
 
-_STAMP_BITS: Final = 2**44 - 1  # half a million of them still add up within an int64
+_DIGEST_BITS: Final = 2**44 - 1  # half a million of them still add up within an int64
 _UNKNOWN: Final = -1
 _MOST_ADDITIONS: Final = 256
 
 
-def _stamp_of(pod: Pod) -> int:
+def _pod_digest(pod: Pod) -> int:
     """Of what could change its estimate before the next report."""
     read = pod.uid, pod.requests, pod.limits, pod.labels, pod.annotations, pod.initialized_time
-    return hash(read) & _STAMP_BITS
+    return hash(read) & _DIGEST_BITS
 
 
-def _node_stamp(node: Node) -> int:
-    return hash((node.name, node.allocatable, node.labels, node.annotations)) & _STAMP_BITS
+def _node_digest(node: Node) -> int:
+    return hash((node.name, node.allocatable, node.labels, node.annotations)) & _DIGEST_BITS
 
 
-def _node_stamps(nodes: Nodes) -> Amounts:
-    groups = nodes.group_by(_node_stamp)
+def _node_digests(nodes: Nodes) -> Amounts:
+    groups = nodes.group_by(_node_digest)
     return np.array([0, *groups.values[1:]], np.int64)[groups.codes]
 
 
@@ -46,7 +46,7 @@ def positions_of(nodes: Nodes) -> Amounts:
     return nodes.cached(_positions, _positions)
 
 
-POD_STAMPS: Final = Tally(lambda pod: None if pod.stand_in_of else {None: _stamp_of(pod)})
+POD_DIGESTS: Final = Tally(lambda pod: None if pod.stand_in_of else {None: _pod_digest(pod)})
 
 
 class Table:
@@ -54,8 +54,8 @@ class Table:
         self._rules = rules
         self._reports = reports
         self._outage = outage
-        self._figures: Figures = np.zeros((rules.lines, 0))
-        self._stamps: Amounts = np.zeros(0, np.int64)
+        self._figures: Figures = np.zeros((rules.rows, 0))
+        self._digests: Amounts = np.zeros(0, np.int64)
         """For each position, the sum of the stamps that its figures were made from."""
         self._position_of: dict[str, int] = {}
         self._additions: list[tuple[int, int, Vector]] = []
@@ -67,28 +67,29 @@ class Table:
 
     def figures(self, view: View, nodes: Nodes) -> Figures:
         """Of some or all of the view's nodes. They are good until the next call."""
-        everyone = view.nodes
-        self._resize(len(everyone))
-        stamps = everyone.cached(_node_stamps, _node_stamps) + everyone.tally(POD_STAMPS, None)
-        outdated = stamps != self._stamps
-        positions = None if len(nodes) == len(stamps) else positions_of(nodes)
+        all_nodes = view.nodes
+        self._resize(len(all_nodes))
+        of_nodes = all_nodes.cached(_node_digests, _node_digests)
+        digests = of_nodes + all_nodes.tally(POD_DIGESTS, None)
+        outdated = digests != self._digests
+        positions = None if len(nodes) == len(digests) else positions_of(nodes)
         due = outdated.nonzero()[0] if positions is None else positions[outdated[positions]]
         for position in due.tolist():
-            self._work_out(view, everyone[position], position, stamps[position])
+            self._compute(view, all_nodes[position], position, digests[position])
         return self._figures if positions is None else self._figures.take(positions, axis=1)
 
-    def renew(self, view: View, node_name: str) -> Figures | None:
+    def recompute(self, view: View, node_name: str) -> Figures | None:
         """Works out one node, ahead of the cycle that would have to. Gives its figures."""
-        node, everyone = view.node(node_name), view.nodes
+        node, all_nodes = view.node(node_name), view.nodes
         if node is None:
             return None
         self.end_epoch()
-        self._resize(len(everyone))
+        self._resize(len(all_nodes))
         position = self._position_of.get(node_name, 0)
-        if position >= len(everyone) or everyone[position] is not node:
-            position = int(everyone.named([node_name]).argmax())
-        stamp = _node_stamp(node) + view.tally(POD_STAMPS, None).get(node_name, 0)
-        self._work_out(view, node, position, stamp)
+        if position >= len(all_nodes) or all_nodes[position] is not node:
+            position = int(all_nodes.named([node_name]).argmax())
+        digest = _node_digest(node) + view.tally(POD_DIGESTS, None).get(node_name, 0)
+        self._compute(view, node, position, digest)
         return self._figures[:, position : position + 1].copy()
 
     def add(self, pod: Pod, demand: Demand) -> None:
@@ -103,7 +104,7 @@ class Table:
         if position is None or pod.stand_in_of or not demand.is_prod:
             return
         if not (report and report.pods and report.lists(str(pod))):
-            self._additions.append((position, _stamp_of(pod), demand.estimate))
+            self._additions.append((position, _pod_digest(pod), demand.estimate))
             self.version += 1
         if len(self._additions) >= _MOST_ADDITIONS:
             self._apply_additions()
@@ -121,21 +122,21 @@ class Table:
 
     def forget(self, node_name: str) -> None:
         self._apply_additions()
-        position = self._position_of.pop(node_name, len(self._stamps))
-        self._stamps[position : position + 1] = _UNKNOWN
+        position = self._position_of.pop(node_name, len(self._digests))
+        self._digests[position : position + 1] = _UNKNOWN
 
     def _apply_additions(self) -> None:
         """Must come before figures or stamps are read or moved.
 
         A run of like pods reads none, so its additions pile up, and cost less in one batch.
         """
-        for position, stamp, estimate in self._additions:
-            if position < len(self._stamps) and self._stamps.item(position) != _UNKNOWN:
+        for position, digest, estimate in self._additions:
+            if position < len(self._digests) and self._digests.item(position) != _UNKNOWN:
                 self._figures[:, position] -= self._rules.taken_by(estimate)
-                self._stamps[position] += stamp
+                self._digests[position] += digest
         self._additions.clear()
 
-    def _work_out(self, view: View, node: Node, position: int, stamp: int) -> None:
+    def _compute(self, view: View, node: Node, position: int, digest: int) -> None:
         report, pods = self._reports.get(node.name), view.pods_on(node.name)
         if self._outage.goes_by_estimates(node.name):
             figures = self._rules.figures_by_estimates(node, report, pods, self._outage.as_of)
@@ -145,14 +146,14 @@ class Table:
         if self._position_of.get(node.name) != position:
             self.end_epoch()
             self.forget(node.name)  # or it could move back, to figures from an older report
-        self._stamps[position] = stamp
+        self._digests[position] = digest
         self._position_of[node.name] = position
         self.version += 1
 
     def _resize(self, size: int) -> None:
         """A node that has moved to another position shows by its stamp."""
         self._apply_additions()
-        if size != len(self._stamps):
-            more = max(size - len(self._stamps), 0)
-            self._stamps = np.pad(self._stamps[:size], (0, more), constant_values=_UNKNOWN)
+        if size != len(self._digests):
+            more = max(size - len(self._digests), 0)
+            self._digests = np.pad(self._digests[:size], (0, more), constant_values=_UNKNOWN)
             self._figures = np.pad(self._figures[:, :size], ((0, 0), (0, more)))

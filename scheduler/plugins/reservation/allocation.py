@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Final
 
-from scheduler.plugins.reservation.link import linked_uid
-from scheduler.plugins.reservation.objects import ReservationObject
+from scheduler.plugins.reservation.model.annotations import linked_uid
+from scheduler.plugins.reservation.model.objects import ReservationObject
 from scheduler.sdk import PODS, ApiError, Handle
 
-LOOK_AGAIN: Final = 5
+RECHECK_SECONDS: Final = 5
 """The seconds between two looks at a mark that stands."""
 _LANDING_TIME: Final = 40
 """The API server abandons a write after 34 s, so by then an earlier leader's Binding is void."""
@@ -29,33 +29,33 @@ class Outcome(enum.Enum):
 class Allocation:
     """What this process knows of the binds into one Reservation. Pods are given by UID."""
 
-    under_way: str = ""
+    in_flight: str = ""
     failed: set[str] = field(default_factory=set)
     attempts: int = 0
     inherited_at: float | None = None
     """When it first looked at a mark that an earlier leader had left."""
 
     def begin(self, pod_uid: str) -> None:
-        self.under_way = pod_uid
+        self.in_flight = pod_uid
         self.failed.discard(pod_uid)
         self.attempts += 1
 
     def fail(self, pod_uid: str) -> None:
-        if self.under_way == pod_uid:
-            self.under_way = ""
+        if self.in_flight == pod_uid:
+            self.in_flight = ""
             self.failed.add(pod_uid)
 
     def is_open_to(self, pod_uid: str, reservation: ReservationObject) -> bool:
         """False while another pod is being bound into the Reservation, or may have been."""
         marked = reservation.marked_owner
         is_free = marked is None or marked.uid == pod_uid or marked.uid in self.failed
-        return is_free and self.under_way in ("", pod_uid)
+        return is_free and self.in_flight in ("", pod_uid)
 
     async def outcome(self, reservation: ReservationObject, handle: Handle) -> Outcome:
         """What became of the bind that the Reservation's status marks."""
         marked = reservation.marked_owner
         assert marked is not None
-        if self.under_way:
+        if self.in_flight:
             return Outcome.OPEN
         if marked.uid in self.failed:
             return Outcome.FAILED

@@ -9,16 +9,19 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.plugins.reservation import admission, names, placing, restore, waking, writer
 from scheduler.plugins.reservation.args import ReservationArgs
-from scheduler.plugins.reservation.book import Book, Entry, Profile
-from scheduler.plugins.reservation.choice import Options
-from scheduler.plugins.reservation.describe import describe
-from scheduler.plugins.reservation.keeper import Keeper
-from scheduler.plugins.reservation.link import LINKED, link_to, linked_uid
-from scheduler.plugins.reservation.objects import RESERVATIONS, is_mover, uid_behind
-from scheduler.plugins.reservation.use import CLAIMS, Claim, Use
-from scheduler.plugins.reservation.wishes import Wishes, ports_clash
+from scheduler.plugins.reservation.cache import Entry, Profile, ReservationCache
+from scheduler.plugins.reservation.controller import writer
+from scheduler.plugins.reservation.controller.describe import describe
+from scheduler.plugins.reservation.controller.sync import Sync
+from scheduler.plugins.reservation.model import admission, annotations
+from scheduler.plugins.reservation.model.annotations import AFFINITY, ALLOCATED, PLUGIN
+from scheduler.plugins.reservation.model.objects import RESERVATIONS, is_mover, reservation_uid_of
+from scheduler.plugins.reservation.model.resources import ports_clash
+from scheduler.plugins.reservation.scheduling import hints, placement, restore
+from scheduler.plugins.reservation.scheduling.affinity import Constraints
+from scheduler.plugins.reservation.scheduling.choice import Options
+from scheduler.plugins.reservation.use import ASSIGNMENTS, Assignment, Use
 from scheduler.sdk import (
     NODES,
     PODS,
@@ -62,41 +65,41 @@ _CHOSEN: Final = Slot[Entry]("the pod's Reservation")
 
 class Reservation(Plugin):
     args: ReservationArgs
-    tallies = (CLAIMS, LINKED, placing.POLICIES, restore.VICTIMS)
+    tallies = (ASSIGNMENTS, annotations.LINKED, placement.POLICIES, restore.VICTIMS)
     watches = (RESERVATIONS, PODS, NODES, *admission.POLICIES)
     node_local = True
     timeouts = MappingProxyType({"bind": math.inf})  # the room stays until the outcome is known
 
     def __init__(self, args: ReservationArgs, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._cache = handle.cluster
-        self._book = self._cache.summary(Book)
-        self._book.profiles[handle.profile_name] = Profile(self, args)
-        lead = next(iter(self._book.profiles.values())).plugin
-        assert isinstance(lead, Reservation)
-        self._is_lead = lead is self
-        self._keeper: Keeper = Keeper(self._book, self) if self._is_lead else lead._keeper
+        self._cluster = handle.cluster
+        self._cache = self._cluster.summary(ReservationCache)
+        self._cache.profiles[handle.profile_name] = Profile(self, args)
+        primary = next(iter(self._cache.profiles.values())).plugin
+        assert isinstance(primary, Reservation)
+        self._is_primary = primary is self
+        self._sync: Sync = Sync(self._cache, self) if self._is_primary else primary._sync
 
     # Owners
 
     def signature(self, cycle: Cycle) -> object:
         """Only for a stranger, whom no Reservation concerns, while no plan has touched one."""
-        pod, book = cycle.pod, self._book
-        if pod.stand_in_of or names.AFFINITY in pod.annotations or book.by_owner.find(pod):
+        pod, cache = cycle.pod, self._cache
+        if pod.stand_in_of or AFFINITY in pod.annotations or cache.by_owner.find(pod):
             return None
-        if cycle.view is not self._cache and restore.planned_uses(book, cycle.view, self._cache):
+        if restore.planned_uses(cache, cycle.view, self._cluster):
             return None
-        return bool(book.homes)
+        return bool(cache.by_pod)
 
     def before_pre_filter(self, cycle: Cycle) -> Transformed | None:
-        pod, view, book = cycle.pod, cycle.view, self._book
-        owned = {} if pod.stand_in_of else book.by_owner.find(pod)
-        planned = {} if view is self._cache else restore.planned_uses(book, view, self._cache)
+        pod, view, cache = cycle.pod, cycle.view, self._cache
+        owned = {} if pod.stand_in_of else cache.by_owner.find(pod)
+        planned = restore.planned_uses(cache, view, self._cluster)
         own: dict[Entry, Use] = {}
-        if owned or (names.AFFINITY in pod.annotations and not pod.stand_in_of):
-            wishes = Wishes.of(pod)
-            own, objections = restore.usable(owned, planned, wishes, view)
-            cycle[_OPTIONS] = options = Options(book, self.args, wishes.affinity)
+        if owned or (AFFINITY in pod.annotations and not pod.stand_in_of):
+            constraints = Constraints.of(pod)
+            own, objections = restore.usable(owned, planned, constraints, view)
+            cycle[_OPTIONS] = options = Options(cache, self.args, constraints.affinity)
             options.nominees = self.handle.nominated_pods
             options.offer(pod, own)
             counts = [*objections.items(), ("matched owner total", len(owned))]
@@ -105,33 +108,33 @@ class Reservation(Plugin):
             return Transformed(view=restore.restored(view, {leaving: leaving.use}, planned))
         if not (own or planned):
             return None
-        homes = [entry.reservation.status.node_name for entry in own]
+        own_nodes = [entry.reservation.status.node_name for entry in own]
         restored = restore.restored(view, own, planned)
         if own:
-            restore.overlook_victims(restored, pod, cycle[_OPTIONS], self._cache)
-        if own and book.displaced:
-            restore.overlook_shortages(restored, book, own, planned)
-        return Transformed(view=restored, try_first=homes)
+            restore.discount_victims(restored, pod, cycle[_OPTIONS], self._cluster)
+        if own and cache.displaced:
+            restore.discount_shortages(restored, cache, own, planned)
+        return Transformed(view=restored, try_first=own_nodes)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
         options = cycle.get(_OPTIONS)
         if options and options.affinity and not options.entries:
             return _NONE_MATCHES
         # With owners about, even a stranger's dry runs may need the filter.
-        return None if options or self._book.homes or _is_ours(cycle.pod) else SKIP
+        return None if options or self._cache.by_pod or _is_ours(cycle.pod) else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
-        rejections = dict(placing.rejections(cycle.pod, nodes)) if _is_ours(cycle.pod) else {}
+        rejections = dict(placement.rejections(cycle.pod, nodes)) if _is_ours(cycle.pod) else {}
         if leaving := self._moved_by(cycle.pod):
             rejections[_BEING_LEFT] = nodes.named([leaving.reservation.held_node])
         options = cycle.get(_OPTIONS)
         if options is None:
             return rejections
         if options.affinity:
-            rejections[_NONE_MATCHES] = ~nodes.named([*options.plain, *options.doubtful])
+            rejections[_NONE_MATCHES] = ~nodes.named([*options.simple, *options.ambiguous])
         rejected = defaultdict[str, list[str]](list)
-        for _, node_name in _among(nodes, options.doubtful):
-            for reason in options.work_out(cycle, node_name).reasons:
+        for _, node_name in _among(nodes, options.ambiguous):
+            for reason in options.compute(cycle, node_name).reasons:
                 rejected[reason].append(node_name)
         return rejections | {Rejected(why): nodes.named(where) for why, where in rejected.items()}
 
@@ -141,17 +144,17 @@ class Reservation(Plugin):
         return Rejected(cycle[_OBJECTIONS]) if options and options.affinity else None
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | None:
-        home = self._book.homes.get(victim.uid)
-        options = cycle.get(_OPTIONS) or Options(self._book, self.args)
-        if home is None or home in options.entries:
+        entry = self._cache.by_pod.get(victim.uid)
+        options = cycle.get(_OPTIONS) or Options(self._cache, self.args)
+        if entry is None or entry in options.entries:
             return None
-        reservation = home.reservation
-        amounts = zip(reservation.reserved.items(), home.use.allocated, strict=True)
+        reservation = entry.reservation
+        amounts = zip(reservation.reserved.items(), entry.use.allocated, strict=True)
         within = {name for (name, reserved), used in amounts if used <= reserved}
         if within >= victim.requests.keys() or ports_clash(cycle.pod, reservation.stand_in):
             return _WOULD_RETURN
-        if not options.affinity or victim.node_name in options.plain:
-            options.doubtful.add(victim.node_name)  # only part of its room would come free
+        if not options.affinity or victim.node_name in options.simple:
+            options.ambiguous.add(victim.node_name)  # only part of its room would come free
         cycle[_OPTIONS] = options
         return None
 
@@ -161,9 +164,9 @@ class Reservation(Plugin):
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
         scores = np.zeros(len(nodes), dtype=np.int64)
-        options = cycle.get(_OPTIONS) or Options(self._book, self.args)
+        options = cycle.get(_OPTIONS) or Options(self._cache, self.args)
         first, lowest = None, math.inf
-        for position, node_name in _among(nodes, [*options.plain, *options.doubtful]):
+        for position, node_name in _among(nodes, [*options.simple, *options.ambiguous]):
             entry, scores[position], _ = options.on(cycle, node_name)
             if entry and entry.reservation.order < lowest:
                 first, lowest = position, entry.reservation.order
@@ -178,33 +181,33 @@ class Reservation(Plugin):
         options = cycle.get(_OPTIONS)
         if options and (entry := options.on(cycle, node.name).entry):
             cycle[_CHOSEN] = entry
-            return {CLAIMS: {Claim(entry.reservation.uid, cycle.pod.uid): 1}}
+            return {ASSIGNMENTS: {Assignment(entry.reservation.uid, cycle.pod.uid): 1}}
         return None
 
     def reserve(self, cycle: Cycle, node: Node) -> Rejected | None:
         if leaving := self._moved_by(cycle.pod):
-            return None if self._keeper.begin_move(leaving, cycle, node) else _SHORT_THERE_TOO
+            return None if self._sync.begin_move(leaving, cycle, node) else _SHORT_THERE_TOO
         if entry := cycle.get(_CHOSEN):
-            cycle.annotations[names.ALLOCATED] = link_to(entry.reservation)
-            self._keeper.admit(entry, cycle.pod)
-        elif linked_uid(cycle.pod) in self._book.entries:
-            cycle.annotations[names.ALLOCATED] = ""  # a copy: a Binding can blank it, not remove it
+            cycle.annotations[ALLOCATED] = annotations.link_to(entry.reservation)
+            self._sync.assume_owner(entry, cycle.pod)
+        elif annotations.linked_uid(cycle.pod) in self._cache.entries:
+            cycle.annotations[ALLOCATED] = ""  # a copy: a Binding can blank it, not remove it
         return None
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
         if entry := cycle.get(_CHOSEN):
             entry.allocation.fail(cycle.pod.uid)
-            self._keeper.report(entry)
+            self._sync.reconcile(entry)
         elif (leaving := self._moved_by(cycle.pod)) and leaving.move is cycle:
-            self._keeper.call_off_move(leaving)
-        self._keeper.dismiss(cycle.pod)
+            self._sync.cancel_move(leaving)
+        self._sync.forget_owner(cycle.pod)
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
         """Not `async`, so that the pods which need no mark pay for no coroutine and no timer."""
         entry = cycle.get(_CHOSEN)
         if entry is None or not entry.reservation.terms.allocate_once:
             return None
-        is_ours = entry.reservation.scheduler_name in self._book.profiles
+        is_ours = entry.reservation.scheduler_name in self._cache.profiles
         return writer.mark(self.handle, entry, cycle.pod) if is_ours else None
 
     def post_bind(self, cycle: Cycle, node: Node) -> None:
@@ -212,41 +215,41 @@ class Reservation(Plugin):
         if entry := cycle.get(_CHOSEN):
             if entry.reservation.terms.allocate_once and not entry.used_up_by:
                 entry.used_up_by = (cycle.pod,)
-                self._keeper.report(entry)
-            entry.allocation.under_way = ""
+                self._sync.reconcile(entry)
+            entry.allocation.in_flight = ""
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        return waking.wake_ups(self._book)
+        return hints.wake_ups(self._cache)
 
     # The Reservations themselves
 
     async def bind(self, cycle: Cycle, node: Node) -> Rejected | Skip | None:
         if not _is_ours(cycle.pod):
             return SKIP
-        entry = self._book.entries.get(uid_behind(cycle.pod))
+        entry = self._cache.entries.get(reservation_uid_of(cycle.pod))
         if entry is None or (is_mover(cycle.pod) and entry.move is not cycle):
             return writer.INACTIVE
         return await writer.place(self.handle, entry, node.name)
 
     def on_failure(self, pod: Pod, failure: Failure) -> None:
-        if _is_ours(pod) and (entry := self._book.entries.get(uid_behind(pod))):
+        if _is_ours(pod) and (entry := self._cache.entries.get(reservation_uid_of(pod))):
             entry.failure = failure
-            self._keeper.report(entry)
+            self._sync.reconcile(entry)
             self.handle.record_event(
                 RESERVATIONS, entry.reservation, "FailedScheduling", failure.message, warning=True
             )
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
-        if not self._is_lead:
+        if not self._is_primary:
             return
         if event.kind is RESERVATIONS:
-            self._keeper.reservation_changed(event.old, event.new)
+            self._sync.reservation_changed(event.old, event.new)
         elif event.kind is PODS:
-            self._keeper.pod_changed(event)
+            self._sync.pod_changed(event)
         elif event.kind is NODES:
-            self._keeper.node_changed(event)
+            self._sync.node_changed(event)
         else:
-            self._keeper.policy_changed(event)
+            self._sync.policy_changed(event)
 
     @controller(RESERVATIONS)
     def take_over(self, uid: str, event: dict[str, Any], **_: object) -> None:
@@ -255,28 +258,28 @@ class Reservation(Plugin):
             self.handle.reconcile(self, uid)
 
     async def reconcile(self, key: str) -> float | None:
-        entry = self._book.entries.get(key)
-        profile = self._book.profiles.get(entry.reservation.scheduler_name) if entry else None
+        entry = self._cache.entries.get(key)
+        profile = self._cache.profiles.get(entry.reservation.scheduler_name) if entry else None
         if entry is None or profile is None:
             return None
-        return await writer.tend(profile.plugin.handle, entry, profile.args)
+        return await writer.reconcile(profile.plugin.handle, entry, profile.args)
 
     @service("reservations")
     async def reservations(self) -> dict[str, object]:
-        entries = list(self._book.entries.values())
+        entries = list(self._cache.entries.values())
         return {"items": [describe(entry) async for entry in paced(entries)]}
 
     @service("nodeReservations/{node_name}")
     def node_reservations(self, node_name: str) -> dict[str, object]:
-        return {"items": list(map(describe, self._book.holding_on(node_name)))}
+        return {"items": list(map(describe, self._cache.holding_on(node_name)))}
 
     def _moved_by(self, pod: Pod) -> Entry | None:
         """The displaced Reservation for which this pod seeks another node, if it is a mover."""
-        return self._book.entries.get(uid_behind(pod)) if is_mover(pod) else None
+        return self._cache.entries.get(reservation_uid_of(pod)) if is_mover(pod) else None
 
 
 def _is_ours(pod: Pod) -> bool:
-    return pod.stand_in_of == names.PLUGIN
+    return pod.stand_in_of == PLUGIN
 
 
 def _among(nodes: Nodes, wanted: Collection[str]) -> Iterable[tuple[int, str]]:

@@ -5,16 +5,17 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from scheduler.plugins.reservation.objects import ReservationObject
+from scheduler.plugins.reservation.model.objects import ReservationObject
+from scheduler.plugins.reservation.model.resources import requested
 from scheduler.sdk import POD_SLOTS, Pod, Resources, Tally
 
 
-class Claim(NamedTuple):
+class Assignment(NamedTuple):
     reservation_uid: str
     pod_uid: str
 
 
-CLAIMS: Final = Tally[Claim](index=lambda claim: (claim.reservation_uid,))
+ASSIGNMENTS: Final = Tally[Assignment](index=lambda each: (each.reservation_uid,))
 """The owners that are planned or assumed, and not yet seen to be bound."""
 
 
@@ -29,17 +30,13 @@ class Use(NamedTuple):
     def of(cls, reservation: ReservationObject, pods: Iterable[Pod]) -> "Use":
         owners = tuple(pods)
         reserved = {**reservation.reserved, POD_SLOTS: reservation.reserved.get(POD_SLOTS, 1)}
-        used = {name: sum(wanted(pod.requests, name) for pod in owners) for name in reserved}
+        used = {name: sum(requested(pod.requests, name) for pod in owners) for name in reserved}
         left = {name: max(amount - used[name], 0) for name, amount in reserved.items()}
         return cls(owners, tuple(used[name] for name in reservation.reserved), left)
 
 
 UNUSED: Final = Use((), (), {})
 """Of a Reservation that holds no room."""
-
-
-def wanted(requests: Resources, resource: str) -> int:
-    return requests.get(resource, 1 if resource == POD_SLOTS else 0)
 
 
 def holder_of(reservation: ReservationObject, use: Use) -> Pod:

@@ -106,7 +106,7 @@ class Attached:
         self._columns = Columns()
         self._limits: dict[str, dict[str, int]] = {}
         self._users = _NodesBy()
-        self._readers = _NodesBy()
+        self._dependents = _NodesBy()
 
     def update(self, old: Object | None, new: Object | None) -> None:
         for obj in filter(None, (old, new)):
@@ -115,7 +115,7 @@ class Attached:
             elif isinstance(obj, Attachment):
                 self._mark_stale([obj.spec.node_name])
             else:
-                self._mark_stale(self._readers[obj.namespace, obj.name])
+                self._mark_stale(self._dependents[obj.namespace, obj.name])
 
     def would_exceed(self, volumes: Collection[CsiVolume], view: View, nodes: Nodes) -> Mask:
         read = self._columns.read
@@ -149,13 +149,13 @@ class Attached:
         self._columns.set(node_name, "fingerprint", fingerprint)
         self._columns.set(node_name, "counted", 1)
         self._users.file(node_name, mounted)
-        self._readers.file(node_name, lookup.asked_for)
+        self._dependents.file(node_name, lookup.asked_for)
 
     def _set_limits(self, node_name: str, limits: dict[str, int]) -> None:
         self._columns.forget(node_name)
         self._limits.pop(node_name, None)
         self._users.file(node_name, ())
-        self._readers.file(node_name, ())
+        self._dependents.file(node_name, ())
         for driver in limits:
             self._limits[node_name] = limits
             self._columns.set(node_name, ("limited", driver), 1)

@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from scheduler.plugins.volumes.binder import VolumeBinder
 from scheduler.plugins.volumes.csi import (
     CAPACITIES,
     CSI_DRIVERS,
@@ -15,8 +16,7 @@ from scheduler.plugins.volumes.csi import (
     CsiDriver,
     CsiNode,
 )
-from scheduler.plugins.volumes.handover import Handover
-from scheduler.plugins.volumes.matching import PROMISES, Choice, Matching
+from scheduler.plugins.volumes.matching import ASSUMED, Choice, Matching
 from scheduler.plugins.volumes.objects import (
     CLAIMS,
     CLASSES,
@@ -88,7 +88,7 @@ class VolumeBindingArgs(Args, frozen=True):
 class VolumeBinding(Plugin):
     args: VolumeBindingArgs
     timeouts = MappingProxyType({"pre_bind": math.inf})  # its args say how long it waits
-    tallies = (PROMISES,)
+    tallies = (ASSUMED,)
     watches = (CLAIMS, VOLUMES, CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES)
 
     def signature(self, cycle: Cycle) -> object:
@@ -142,12 +142,12 @@ class VolumeBinding(Plugin):
         nodes = cycle.view.nodes
         position = int(nodes.named([node.name]).argmax())
         cycle[_CHOICES] = choices = Matching(claims.delayed, cycle.view, nodes).choices(position)
-        return {PROMISES: {choice.promise: 1 for choice in choices}}
+        return {ASSUMED: {choice.assumed: 1 for choice in choices}}
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[None] | None:
         if choices := cycle.get(_CHOICES):
-            handover = Handover(self.handle, cycle.view, node)
-            return handover.run(choices, self.args.bind_timeout_seconds)
+            binder = VolumeBinder(self.handle, cycle.view, node)
+            return binder.run(choices, self.args.bind_timeout_seconds)
         return None
 
     def wake_ups(self) -> Iterable[WakeUp]:

@@ -6,14 +6,14 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from scheduler.plugins.volumes.available import AvailableByClass, CapacityByClass
 from scheduler.plugins.volumes.csi import CSI_DRIVERS
 from scheduler.plugins.volumes.objects import CLASSES, VOLUMES, Claim, PersistentVolume
 from scheduler.plugins.volumes.reach import within
-from scheduler.plugins.volumes.stock import Room, Shelves
 from scheduler.sdk import Amounts, Mask, Nodes, NodeSelector, PluginError, Tally, View
 
 
-class Promise(NamedTuple):
+class Assumed(NamedTuple):
     """What was chosen for a claim, before the API server shows it."""
 
     claim: tuple[str, str]
@@ -22,11 +22,11 @@ class Promise(NamedTuple):
     """Empty if the volume is to be provisioned, on the node where the promise counts."""
 
 
-def _headings(promise: Promise) -> list[Hashable]:
-    return [promise.claim, promise.class_name] if promise.volume_name else [promise.claim]
+def _index_keys(assumed: Assumed) -> list[Hashable]:
+    return [assumed.claim, assumed.class_name] if assumed.volume_name else [assumed.claim]
 
 
-PROMISES: Final = Tally[Promise](index=_headings)
+ASSUMED: Final = Tally[Assumed](index=_index_keys)
 
 
 class Choice(NamedTuple):
@@ -35,9 +35,9 @@ class Choice(NamedTuple):
     """None if it is to be provisioned."""
 
     @property
-    def promise(self) -> Promise:
+    def assumed(self) -> Assumed:
         volume_name = self.volume.name if self.volume else ""
-        return Promise(_key(self.claim), self.claim.class_name, volume_name)
+        return Assumed(_key(self.claim), self.claim.class_name, volume_name)
 
 
 class _Offer(NamedTuple):
@@ -61,7 +61,7 @@ class Matching:
         self._view = view
         self._nodes = nodes
         self._offers: list[_Offer] = []
-        self._from_shelf = defaultdict[str, list[Amounts]](list)
+        self._picked = defaultdict[str, list[Amounts]](list)
         self.no_volume = np.zeros(len(nodes), dtype=np.bool_)
         self.no_room = np.zeros(len(nodes), dtype=np.bool_)
 
@@ -81,10 +81,10 @@ class Matching:
         """Pods that share a claim must agree on its volume, or on where it is provisioned."""
         selected = claim.annotations.selected_node
         node_names = [] if selected is None else [selected]
-        for promise in self._view.keys(PROMISES, _key(claim)):
-            if not promise.volume_name:
-                node_names = list(self._view.tally(PROMISES, promise))
-            elif volume := self._view.get(VOLUMES, promise.volume_name):
+        for assumed in self._view.keys(ASSUMED, _key(claim)):
+            if not assumed.volume_name:
+                node_names = list(self._view.tally(ASSUMED, assumed))
+            elif volume := self._view.get(VOLUMES, assumed.volume_name):
                 self._offers.append(self._offer_only(claim, volume))
                 self.no_volume |= self._offers[-1].unmet
                 return True
@@ -97,11 +97,11 @@ class Matching:
         for volume in self._view.find(VOLUMES, _key(claim)):
             if volume.is_reserved_for(claim) and _can_serve(volume, claim):
                 return self._offer_only(claim, volume)
-        shelf = self._view.summary(Shelves).of(claim.class_name)
-        taken = [each.volume_name for each in self._view.keys(PROMISES, claim.class_name)]
-        earlier = self._from_shelf[claim.class_name]
-        earlier.append(shelf.atlas.first(self._nodes, shelf.suitable(claim, taken), earlier))
-        return _Offer(claim, shelf.volumes, earlier[-1])
+        free = self._view.summary(AvailableByClass).of(claim.class_name)
+        taken = [each.volume_name for each in self._view.keys(ASSUMED, claim.class_name)]
+        earlier = self._picked[claim.class_name]
+        earlier.append(free.index.first(self._nodes, free.suitable(claim, taken), earlier))
+        return _Offer(claim, free.volumes, earlier[-1])
 
     def _offer_only(self, claim: Claim, volume: PersistentVolume) -> _Offer:
         reached = within(volume.spec.node_affinity.required, self._nodes)
@@ -121,7 +121,7 @@ class Matching:
             self.no_volume |= where & ~self._nodes.matching(NodeSelector(terms))
         driver = self._view.get(CSI_DRIVERS, storage_class.provisioner)
         if driver and driver.spec.storage_capacity:
-            enough = self._view.summary(Room).is_enough(claim, self._nodes)
+            enough = self._view.summary(CapacityByClass).is_enough(claim, self._nodes)
             self.no_room |= where & ~self.no_volume & ~enough
 
 

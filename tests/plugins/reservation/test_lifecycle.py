@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.plugins.reservation.objects import RESERVATIONS
+from scheduler.plugins.reservation.model.objects import RESERVATIONS
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Plugin, Wait
 from scheduler.sdk.testing import Cluster

@@ -56,7 +56,7 @@ class PrometheusSource(PolledSource):
         self._resources = args.resources
         self._windows = args.windows
         self._gauge = unmatched
-        self._complaints: set[str] = set()
+        self._warnings: set[str] = set()
         self._logged: set[str] = set()
         # aiohttp is slow to import, and only this source needs it.
         from scheduler.plugins.load_aware.sources.prometheus_http import connect
@@ -66,7 +66,7 @@ class PrometheusSource(PolledSource):
         """The series of the last read that name no node."""
 
     async def read(self) -> None:
-        self._complaints = set()
+        self._warnings = set()
         unmatched: set[str] = set()
         async with self._connect(self._args, self._timeout) as query:
             # Pods first: one that is listed is then surely in its node's figure.
@@ -79,12 +79,12 @@ class PrometheusSource(PolledSource):
         self._gauge.set(len(unmatched))
         if unmatched:
             some = ", ".join(self.unmatched[:3])
-            self._complaints.add(f"{len(unmatched)} series match no node's name or address: {some}")
+            self._warnings.add(f"{len(unmatched)} series match no node's name or address: {some}")
         empty = [resource for resource, amounts in pods.items() if nodes and not amounts]
-        self._complaints.update(f"the query for pods' {name} gives no series" for name in empty)
-        for complaint in sorted(self._complaints - self._logged):
-            log.warning("Prometheus: %s", complaint)
-        self._logged = self._complaints
+        self._warnings.update(f"the query for pods' {name} gives no series" for name in empty)
+        for warning in sorted(self._warnings - self._logged):
+            log.warning("Prometheus: %s", warning)
+        self._logged = self._warnings
 
     async def _read_pods(self, query: _Query) -> PodUsage:
         pods: PodUsage = {}
@@ -95,7 +95,7 @@ class PrometheusSource(PolledSource):
         return pods
 
     async def _read_nodes(self, query: _Query, unmatched: set[str]) -> dict[str, Report]:
-        directory = await self._directory()
+        node_names = await self._node_names()
         found = defaultdict[Window | None, defaultdict[str, dict[str, int]]](
             lambda: defaultdict(dict)
         )
@@ -105,7 +105,7 @@ class PrometheusSource(PolledSource):
                 text = _over(window, self._args.for_nodes[resource])
                 async for samples in self._ask(query, text, resource):
                     for labels, time, amount in samples:
-                        if name := _node_of(labels, directory):
+                        if name := _node_of(labels, node_names):
                             usage = found[window][name]  # two jobs may scrape one exporter
                             usage[resource] = max(amount, usage.get(resource, 0))
                             times.setdefault(name, time)
@@ -133,15 +133,15 @@ class PrometheusSource(PolledSource):
         unit = 1000 if resource == CPU else 1
         async for document in paced(slices(await query(text), "result", b"]}}")):
             reply = msgspec.json.decode(document, type=_Reply)
-            doubts = reply.warnings or (("isPartial",) if reply.is_partial else ())
-            self._complaints.update(f"a reply may be partial: {each!r:.200}" for each in doubts)
+            warnings = reply.warnings or (("isPartial",) if reply.is_partial else ())
+            self._warnings.update(f"a reply may be partial: {each!r:.200}" for each in warnings)
             yield [
                 (sample.metric, sample.value[0], round(amount))
                 for sample in reply.data.result or ()
                 if 0 <= (amount := float(sample.value[1]) * unit) < math.inf
             ]
 
-    async def _directory(self) -> Mapping[str, str]:
+    async def _node_names(self) -> Mapping[str, str]:
         """Node names, by name and by address. An address that nodes share tells nothing."""
         nodes = list(self._handle.cluster.nodes)
         names: dict[str, str] = {}
@@ -151,10 +151,10 @@ class PrometheusSource(PolledSource):
         return names | {node.name: node.name for node in nodes}
 
 
-def _node_of(labels: _Labels, directory: Mapping[str, str]) -> str | None:
+def _node_of(labels: _Labels, node_names: Mapping[str, str]) -> str | None:
     instance = labels.instance.lower()
     host = instance.rpartition(":")[0] if instance.count(":") == 1 or "]:" in instance else instance
-    return directory.get(labels.node) or directory.get(host.strip("[]"))
+    return node_names.get(labels.node) or node_names.get(host.strip("[]"))
 
 
 def _over(window: Window | None, query: str) -> str:

@@ -50,14 +50,14 @@ def _credentials(args: PrometheusArgs) -> tuple[str, ssl.SSLContext | bool]:
                 f"bearerTokenFile {path} must be UTF-8 with one token, without spaces"
             )
     try:
-        return token, _trusting(args.ca_file) if args.ca_file else True
+        return token, _tls_context(args.ca_file) if args.ca_file else True
     except ssl.SSLError:
         raise SourceError(f"caFile {args.ca_file} must be UTF-8 with PEM certificates") from None
     except OSError as error:
         raise SourceError(f"cannot read caFile {args.ca_file}: {error.strerror}") from None
 
 
-def _trusting(ca_file: str) -> ssl.SSLContext:
+def _tls_context(ca_file: str) -> ssl.SSLContext:
     """As Go does: the file need not hold a root, nor its certificates key identifiers."""
     context = ssl.create_default_context(cafile=ca_file)
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

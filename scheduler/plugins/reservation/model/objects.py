@@ -10,10 +10,10 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 
 import msgspec
 
-from scheduler.plugins.reservation import names
-from scheduler.plugins.reservation.admission import Needs
-from scheduler.plugins.reservation.owners import OwnerRule, Reference
-from scheduler.plugins.reservation.template import pod_from
+from scheduler.plugins.reservation.model import annotations
+from scheduler.plugins.reservation.model.admission import Needs
+from scheduler.plugins.reservation.model.owners import OwnerRule, Reference
+from scheduler.plugins.reservation.model.template import pod_from
 from scheduler.sdk import (
     Frozen,
     Kind,
@@ -31,6 +31,7 @@ T = TypeVar("T")
 _HIGHEST_PRIORITY: Final = 2**31 - 1
 _LAST_APPLIED: Final = "kubectl.kubernetes.io/last-applied-configuration"
 _MOVING: Final = "/moving"
+CORDON: Final = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 # Reasons of the `Ready` condition that Koordinator does not have.
 ROOM_TAKEN: Final = "RoomTaken"
@@ -135,7 +136,7 @@ class ReservationObject(Object, frozen=True, kw_only=True):
     @property
     def pinned_node(self) -> str:
         """The template's `nodeName`."""
-        return self.stand_in.annotations.get(names.NODE, "")
+        return self.stand_in.annotations.get(annotations.NODE, "")
 
     def is_owned_by(self, pod: Pod) -> bool:
         return any(rule.matches(pod) for rule in self.terms.owners)
@@ -193,9 +194,9 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
     reserved = pod.requests
     if status.node_name:  # from then on, an edit of the template cannot take more of the node
         reserved = read("status.allocatable", lambda: parse_resources(status.allocatable), reserved)
-    options = meta.annotations.get(names.RESTRICTED_OPTIONS) or "{}"
+    options = meta.annotations.get(annotations.RESTRICTED_OPTIONS) or "{}"
     narrowed = read(
-        f"annotation {names.RESTRICTED_OPTIONS}",
+        f"annotation {annotations.RESTRICTED_OPTIONS}",
         lambda: msgspec.json.decode(options, type=_RestrictedOptions).resources,
         frozenset[str](),
     )
@@ -210,25 +211,27 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
         created_at=created_at,
         expires_at=expires_at,
         scheduler_name=_in_template(spec.get("template"), "schedulerName") or "default-scheduler",
-        stand_in=pod.replace(uid=f"{names.PLUGIN}/{meta.uid}", stand_in_of=names.PLUGIN),
+        stand_in=pod.replace(
+            uid=f"{annotations.PLUGIN}/{meta.uid}", stand_in_of=annotations.PLUGIN
+        ),
         needs=Needs() if pod is bare else _needs(meta, spec["template"]),
         reserved=reserved,
         terms=terms,
         restricted=restricted & narrowed or restricted,
-        order=_integer(meta.labels.get(names.ORDER, ""), 2**63 - 1) or math.inf,
+        order=_integer(meta.labels.get(annotations.ORDER, ""), 2**63 - 1) or math.inf,
         status=status,
         problem="; ".join(problems),
     )
 
 
 RESERVATIONS: Final = Kind(
-    f"{names.GROUP}/v1alpha1", "Reservation", "reservations", decode, optional=True
+    f"{annotations.GROUP}/v1alpha1", "Reservation", "reservations", decode, optional=True
 )
 
 
-def uid_behind(stand_in: Pod) -> str:
+def reservation_uid_of(stand_in: Pod) -> str:
     """The UID of a stand-in's Reservation."""
-    return stand_in.uid.removeprefix(f"{names.PLUGIN}/").removesuffix(_MOVING)
+    return stand_in.uid.removeprefix(f"{annotations.PLUGIN}/").removesuffix(_MOVING)
 
 
 def mover_of(reservation: ReservationObject, stand_in: Pod) -> Pod:
@@ -239,25 +242,25 @@ def mover_of(reservation: ReservationObject, stand_in: Pod) -> Pod:
 
 
 def is_mover(pod: Pod) -> bool:
-    return pod.stand_in_of == names.PLUGIN and pod.uid.endswith(_MOVING)
+    return pod.stand_in_of == annotations.PLUGIN and pod.uid.endswith(_MOVING)
 
 
 def _pod(meta: _Metadata, template: object, terms: Terms) -> Pod:
-    annotations = {
+    merged = {
         **{key: value for key, value in meta.annotations.items() if key != _LAST_APPLIED},
-        names.IS_STAND_IN: "true",
-        names.NAME: meta.name,
-        names.NODE: _in_template(template, "nodeName"),
-        names.POLICY: terms.allocate_policy,
+        annotations.IS_STAND_IN: "true",
+        annotations.NAME: meta.name,
+        annotations.NODE: _in_template(template, "nodeName"),
+        annotations.POLICY: terms.allocate_policy,
     }
-    own = {"name": meta.name, "uid": meta.uid, "labels": meta.labels, "annotations": annotations}
-    priority = _integer(meta.labels.get(names.PRIORITY, ""), _HIGHEST_PRIORITY)
+    own = {"name": meta.name, "uid": meta.uid, "labels": meta.labels, "annotations": merged}
+    priority = _integer(meta.labels.get(annotations.PRIORITY, ""), _HIGHEST_PRIORITY)
     return pod_from(template, own, _HIGHEST_PRIORITY if priority is None else priority)
 
 
 def _needs(meta: _Metadata, template: Mapping[str, Any]) -> Needs:
     """A priority that is given as a number comes before a class."""
-    label = _integer(meta.labels.get(names.PRIORITY, ""), _HIGHEST_PRIORITY)
+    label = _integer(meta.labels.get(annotations.PRIORITY, ""), _HIGHEST_PRIORITY)
     has_number = label is not None or (template.get("spec") or {}).get("priority") is not None
     return Needs(
         "" if has_number else _in_template(template, "priorityClassName"),

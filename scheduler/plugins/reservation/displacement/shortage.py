@@ -3,20 +3,11 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from scheduler.plugins.reservation.use import wanted
-from scheduler.plugins.reservation.wishes import CORDON
+from scheduler.plugins.reservation.model.objects import CORDON
+from scheduler.plugins.reservation.model.resources import requested
 from scheduler.sdk import Node, Pod, Resources
 
 K = TypeVar("K", bound=Hashable)
-
-
-class Shortage(NamedTuple):
-    """Why a placed Reservation is not ready, in the words of its `Ready` condition."""
-
-    reason: str
-    message: str
-    lacking: Resources
-    """The part of its unused room that the node no longer has."""
 
 
 class Demand(NamedTuple):
@@ -27,7 +18,7 @@ class Demand(NamedTuple):
     amounts: Resources
 
 
-def share_out(free: Resources, demands: Mapping[K, Demand]) -> dict[K, Resources]:
+def find_displaced(free: Resources, demands: Mapping[K, Demand]) -> dict[K, Resources]:
     """Returns the demands that must give way, each with what it lacks. None could be put back.
 
     Within a rank, the one that frees most of what is missing goes first, then the smallest, and
@@ -74,7 +65,7 @@ def free_beside(pods: Iterable[Pod], node: Node, resources: Sequence[str]) -> di
     """What the node has left of these resources. It can be less than nothing."""
     requests = [pod.requests for pod in pods]
     return {
-        name: node.allocatable.get(name, 0) - sum([wanted(each, name) for each in requests])
+        name: node.allocatable.get(name, 0) - sum([requested(each, name) for each in requests])
         for name in resources
     }
 

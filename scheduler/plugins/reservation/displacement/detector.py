@@ -7,24 +7,22 @@ the same one.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from scheduler.plugins.reservation.blame import History
-from scheduler.plugins.reservation.book import Book, Entry
-from scheduler.plugins.reservation.link import is_bound
-from scheduler.plugins.reservation.objects import NODE_UNUSABLE, ROOM_TAKEN, Phase
-from scheduler.plugins.reservation.shortage import (
+from scheduler.plugins.reservation.cache import Entry, ReservationCache, Shortage
+from scheduler.plugins.reservation.displacement.causes import History
+from scheduler.plugins.reservation.displacement.shortage import (
     Demand,
-    Shortage,
+    find_displaced,
     free_beside,
-    share_out,
     why_unusable,
 )
-from scheduler.plugins.reservation.use import wanted
-from scheduler.plugins.reservation.wishes import ports_clash
+from scheduler.plugins.reservation.model.annotations import is_bound
+from scheduler.plugins.reservation.model.objects import NODE_UNUSABLE, ROOM_TAKEN, Phase
+from scheduler.plugins.reservation.model.resources import ports_clash, requested
 from scheduler.sdk import Change, ClusterEvent, Handle, Node, Pod, Resources, is_extended
 
 
 @dataclass(slots=True)
-class _Room:
+class _NodeState:
     """Of a node on which one of this scheduler's Reservations holds room."""
 
     spare: dict[str, int] | None = None
@@ -32,82 +30,82 @@ class _Room:
     history: History = field(default_factory=History)
 
 
-class Audit:
-    def __init__(self, book: Book, handle: Handle) -> None:
-        self._book = book
+class Detector:
+    def __init__(self, cache: ReservationCache, handle: Handle) -> None:
+        self._cache = cache
         self._handle = handle
-        self._rooms: dict[str, _Room] = {}
+        self._nodes: dict[str, _NodeState] = {}
 
     def note_pod(self, event: ClusterEvent[Pod]) -> str:
         """Returns the node to `check`, or nothing. Its cost does not grow with the node's pods."""
         node_name = event.latest.node_name or (event.old.node_name if event.old else "")
-        room = self._rooms.get(node_name)
-        if room is None:
+        state = self._nodes.get(node_name)
+        if state is None:
             return ""
         old, new = (pod if pod and is_bound(pod) else None for pod in (event.old, event.new))
         if old and new and old.requests == new.requests:
             return ""
         if old:
-            room.history.note_pod(old, new, self._handle.now())
-        if room.spare is None or (new and new.host_ports):
+            state.history.note_pod(old, new, self._handle.now())
+        if state.spare is None or (new and new.host_ports):
             return node_name
         if new:
-            for name in room.spare:
-                room.spare[name] -= wanted(new.requests, name)
-        return node_name if min(room.spare.values(), default=0) < 0 else ""
+            for name in state.spare:
+                state.spare[name] -= requested(new.requests, name)
+        return node_name if min(state.spare.values(), default=0) < 0 else ""
 
     def note_node(self, event: ClusterEvent[Node]) -> str:
         """Returns the node to `check`, or nothing."""
-        room = self._rooms.get(event.latest.name)
-        if room and event.old and event.new:
-            room.history.note_node(event.old, event.new, self._handle.now())
+        state = self._nodes.get(event.latest.name)
+        if state and event.old and event.new:
+            state.history.note_node(event.old, event.new, self._handle.now())
         matters = event.change & (Change.ADDED | Change.RESOURCES | Change.TAINTS | Change.LABELS)
-        return event.latest.name if room and matters else ""
+        return event.latest.name if state and matters else ""
 
     def check(self, node_name: str) -> list[Entry]:
         """Sets the shortage of each Reservation on the node. Returns those whose has changed."""
-        holding = self._book.holding_on(node_name)
-        ours = [each for each in holding if each.reservation.scheduler_name in self._book.profiles]
+        holding = self._cache.holding_on(node_name)
+        ours = [each for each in holding if each.reservation.scheduler_name in self._cache.profiles]
         shortages: dict[Entry, Shortage] = {}
         if not ours:
-            self._rooms.pop(node_name, None)
+            self._nodes.pop(node_name, None)
         else:
-            room = self._rooms.setdefault(node_name, _Room())
-            room.spare = {}
+            state = self._nodes.setdefault(node_name, _NodeState())
+            state.spare = {}
             if node := self._handle.cluster.node(node_name):
-                shortages = self._shortages(node, room, holding, ours)
+                shortages = self._shortages(node, state, holding, ours)
         changed = [each for each in holding if each.shortage != shortages.get(each)]
         for entry in changed:
-            self._book.set_shortage(entry, shortages.get(entry))
+            self._cache.set_shortage(entry, shortages.get(entry))
         return changed
 
-    def would_be_whole(self, entry: Entry, node: Node) -> bool:
+    def fits_on(self, entry: Entry, node: Node) -> bool:
         """For a Reservation whose second stand-in has just been assumed on the node."""
         cluster = self._handle.cluster
         return not (
             why_unusable(node, entry.template)
-            or _on_its_ports(entry, self._pods_on(node.name))
+            or _port_conflicts(entry, self._pods_on(node.name))
             or any(cluster.free(node.name, name) < 0 for name in self._checked(entry, node))
         )
 
     def _shortages(
-        self, node: Node, room: _Room, holding: Sequence[Entry], ours: Sequence[Entry]
+        self, node: Node, state: _NodeState, holding: Sequence[Entry], ours: Sequence[Entry]
     ) -> dict[Entry, Shortage]:
         pods = self._pods_on(node.name)
         ours = [each for each in ours if not each.is_used_up]  # its room is about to return
         ours.sort(key=lambda each: (-each.reservation.created_at, each.reservation.name))
         # Without its RuntimeClass, a template's tolerations are not known.
         unusable = {e: "" if e.refusal else why_unusable(node, e.template) for e in ours}
-        clashes = {each: _on_its_ports(each, pods) for each in ours}
+        clashes = {each: _port_conflicts(each, pods) for each in ours}
         demands = {
             each: Demand(_rank(each, unusable[each] or clashes[each]), self._checked(each, node))
             for each in ours
         }
         free = free_beside(pods, node, [*{name for d in demands.values() for name in d.amounts}])
         for entry in holding:
-            if entry.reservation.scheduler_name not in self._book.profiles:  # it never gives way
+            if entry.reservation.scheduler_name not in self._cache.profiles:  # it never gives way
                 free = {name: n - entry.use.left.get(name, 0) for name, n in free.items()}
-        lacks = share_out(free, demands)
+        lacks = find_displaced(free, demands)
 
         shortages = {}
         for entry in ours:
@@ -115,30 +113,30 @@ class Audit:
             if unusable[entry]:
                 shortages[entry] = Shortage(NODE_UNUSABLE, unusable[entry], lacking)
             elif lacking or clashes[entry]:
-                message = room.history.explain(
-                    entry.reservation, lacking, clashes[entry], pods, self._book.homes
+                message = state.history.explain(
+                    entry.reservation, lacking, clashes[entry], pods, self._cache.by_pod
                 )
                 shortages[entry] = Shortage(ROOM_TAKEN, message, lacking)
         held = [demand.amounts for demand in demands.values()]
         spare = {name: n - sum(each.get(name, 0) for each in held) for name, n in free.items()}
-        room.spare = None if shortages else spare
+        state.spare = None if shortages else spare
         return shortages
 
     def _pods_on(self, node_name: str) -> list[Pod]:
         """An assumed pod counts once it is bound, unless its Reservation has made way for it."""
-        pods, homes = self._handle.cluster.pods_on(node_name), self._book.homes
-        return [pod for pod in pods if not pod.stand_in_of and (is_bound(pod) or pod.uid in homes)]
+        pods, by_pod = self._handle.cluster.pods_on(node_name), self._cache.by_pod
+        return [pod for pod in pods if not pod.stand_in_of and (is_bound(pod) or pod.uid in by_pod)]
 
     def _checked(self, entry: Entry, node: Node) -> Resources:
         """Its unused room, without the resources that an extender or an ignoring profile counts."""
         reservation = entry.reservation
-        args = self._book.profiles[reservation.scheduler_name].args
-        room = self._rooms.get(node.name)
+        args = self._cache.profiles[reservation.scheduler_name].args
+        state = self._nodes.get(node.name)
 
         def is_counted_by_the_node(name: str) -> bool:
             if name in node.allocatable or not is_extended(name):
                 return True
-            was_removed = room is not None and name in room.history.shrank
+            was_removed = state is not None and name in state.history.shrank
             return was_removed or name in reservation.ready.message
 
         return {
@@ -148,7 +146,7 @@ class Audit:
         }
 
 
-def _on_its_ports(entry: Entry, pods: Sequence[Pod]) -> list[Pod]:
+def _port_conflicts(entry: Entry, pods: Sequence[Pod]) -> list[Pod]:
     template = entry.reservation.stand_in
     if not template.host_ports:
         return []

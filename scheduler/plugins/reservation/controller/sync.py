@@ -6,84 +6,84 @@ A displaced Reservation keeps that stand-in while a second one, its mover, looks
 
 from typing import Any
 
-from scheduler.plugins.reservation.admission import admitted
-from scheduler.plugins.reservation.audit import Audit
-from scheduler.plugins.reservation.book import Book, Entry, Profile
-from scheduler.plugins.reservation.link import is_bound, linked_uid
-from scheduler.plugins.reservation.metrics import Metrics
-from scheduler.plugins.reservation.objects import Phase, ReservationObject, mover_of
+from scheduler.plugins.reservation.cache import Entry, Profile, ReservationCache
+from scheduler.plugins.reservation.controller.metrics import Metrics
+from scheduler.plugins.reservation.displacement.detector import Detector
+from scheduler.plugins.reservation.model.admission import admitted
+from scheduler.plugins.reservation.model.annotations import is_bound, linked_uid
+from scheduler.plugins.reservation.model.objects import Phase, ReservationObject, mover_of
 from scheduler.plugins.reservation.use import UNUSED, Use, holder_of
 from scheduler.sdk import ClusterEvent, Cycle, Node, Plugin, Pod
 
 
-class Keeper:
+class Sync:
     """It runs between cycles or in a commit, and what it asks for is done before the next cycle."""
 
-    def __init__(self, book: Book, lead: Plugin) -> None:
-        self._book = book
-        self._lead = lead
-        self._handle = lead.handle
-        self._metrics = Metrics(lead.handle, book)
-        self._audit = Audit(book, lead.handle)
-        self._kept: dict[str, Entry] = {}  # the book has forgotten one before its deletion is heard
+    def __init__(self, cache: ReservationCache, primary: Plugin) -> None:
+        self._cache = cache
+        self._primary = primary
+        self._handle = primary.handle
+        self._metrics = Metrics(primary.handle, cache)
+        self._detector = Detector(cache, primary.handle)
+        self._known: dict[str, Entry] = {}  # the cache drops an entry before `on_change` runs
 
     def reservation_changed(
         self, old: ReservationObject | None, new: ReservationObject | None
     ) -> None:
-        if old and old.uid not in self._book.entries and (gone := self._kept.pop(old.uid, None)):
+        if old and old.uid not in self._cache.entries and (gone := self._known.pop(old.uid, None)):
             self._drop(gone)
         if new:
-            entry = self._kept[new.uid] = self._book.entries[new.uid]
+            entry = self._known[new.uid] = self._cache.entries[new.uid]
             self._read_template(entry)
 
     def policy_changed(self, event: ClusterEvent[Any]) -> None:
-        for entry in self._book.entries.values():
+        for entry in self._cache.entries.values():
             if entry.reservation.needs.include(event.kind, event.latest):
                 self._read_template(entry)
 
     def pod_changed(self, event: ClusterEvent[Pod]) -> None:
-        if not self._book.on_node:
+        if not self._cache.on_node:
             return
-        pod, to_check = event.latest, self._audit.note_pod(event)
-        if home := self._book.homes.get(pod.uid):
-            self._settle(home)
-        elif pod.node_name in self._book.on_node:
-            for entry in self._book.holding_on(pod.node_name):
+        pod, to_check = event.latest, self._detector.note_pod(event)
+        if entry := self._cache.by_pod.get(pod.uid):
+            self._sync_entry(entry)
+        elif pod.node_name in self._cache.on_node:
+            for entry in self._cache.holding_on(pod.node_name):
                 if self._is_inside(entry, pod):
-                    self._settle(entry)
+                    self._sync_entry(entry)
         self._check(to_check)
 
     def node_changed(self, event: ClusterEvent[Node]) -> None:
-        self._check(self._audit.note_node(event))
+        self._check(self._detector.note_node(event))
         if event.new is None:
-            for entry in self._book.on_node.get(event.latest.name, ()):
-                self.report(entry)
+            for entry in self._cache.on_node.get(event.latest.name, ()):
+                self.reconcile(entry)
 
     def begin_move(self, entry: Entry, cycle: Cycle, node: Node) -> bool:
         """Closes the Reservation to owners. False if it would be short on that node too."""
-        if self._audit.would_be_whole(entry, node):
+        if self._detector.fits_on(entry, node):
             entry.move = cycle
         return entry.move is cycle
 
-    def call_off_move(self, entry: Entry) -> None:
+    def cancel_move(self, entry: Entry) -> None:
         entry.move = None
-        self._steer_mover(entry)
-        for profile in self._book.profiles.values():
+        self._sync_mover(entry)
+        for profile in self._cache.profiles.values():
             profile.plugin.handle.wake(profile.plugin, entry.reservation.is_owned_by)
 
-    def admit(self, entry: Entry, pod: Pod) -> None:
-        self._book.homes[pod.uid] = entry
-        self._settle(entry)
+    def assume_owner(self, entry: Entry, pod: Pod) -> None:
+        self._cache.by_pod[pod.uid] = entry
+        self._sync_entry(entry)
 
-    def dismiss(self, pod: Pod) -> None:
+    def forget_owner(self, pod: Pod) -> None:
         """For an owner whose bind has failed. It may still be in the cache."""
-        if home := self._book.homes.pop(pod.uid, None):
-            self._settle(home)
+        if entry := self._cache.by_pod.pop(pod.uid, None):
+            self._sync_entry(entry)
 
-    def report(self, entry: Entry) -> None:
+    def reconcile(self, entry: Entry) -> None:
         """Has the status brought up to date."""
-        if entry.reservation.scheduler_name in self._book.profiles:
-            self._handle.reconcile(self._lead, entry.reservation.uid)
+        if entry.reservation.scheduler_name in self._cache.profiles:
+            self._handle.reconcile(self._primary, entry.reservation.uid)
 
     def _read_template(self, entry: Entry) -> None:
         stand_in, needs = entry.reservation.stand_in, entry.reservation.needs
@@ -91,9 +91,9 @@ class Keeper:
             entry.template, entry.refusal = admitted(stand_in, needs, self._handle.cluster), ""
         except ValueError as error:
             entry.template, entry.refusal = stand_in, f"spec.template: {error}"
-        self._settle(entry)
+        self._sync_entry(entry)
 
-    def _settle(self, entry: Entry) -> None:
+    def _sync_entry(self, entry: Entry) -> None:
         reservation = entry.reservation
         if reservation.held_node:
             self._hold(entry)
@@ -101,12 +101,12 @@ class Keeper:
             self._drop(entry)
         elif not entry.was_just_placed:  # or this version is older than what was written
             self._queue(entry)
-        self.report(entry)
+        self.reconcile(entry)
 
     def _check(self, node_name: str) -> None:
-        for entry in self._audit.check(node_name) if node_name else ():
-            self._steer_mover(entry)
-            self.report(entry)
+        for entry in self._detector.check(node_name) if node_name else ():
+            self._sync_mover(entry)
+            self.reconcile(entry)
 
     def _drop(self, entry: Entry) -> None:
         self._set_use(entry, UNUSED)
@@ -117,7 +117,7 @@ class Keeper:
             self._leave(entry, stand_in.node_name)
 
     def _leave(self, entry: Entry, node_name: str) -> None:
-        self._book.set_shortage(entry, None)
+        self._cache.set_shortage(entry, None)
         self._drop_mover(entry)
         self._check(node_name)
 
@@ -126,10 +126,10 @@ class Keeper:
             self._handle.release(entry.mover)
         entry.mover = entry.move = None
 
-    def _steer_mover(self, entry: Entry) -> None:
+    def _sync_mover(self, entry: Entry) -> None:
         """It moves only once its stored status says Waiting, which every replica then sees."""
         reservation = entry.reservation
-        profile = self._book.profiles.get(reservation.scheduler_name)
+        profile = self._cache.profiles.get(reservation.scheduler_name)
         is_waiting = reservation.status.phase == Phase.WAITING
         if is_waiting and entry.move:
             return  # the write of its new node may land, so the room there must stay
@@ -141,7 +141,7 @@ class Keeper:
 
     def _queue(self, entry: Entry) -> None:
         reservation = entry.reservation
-        profile = self._book.profiles.get(reservation.scheduler_name)
+        profile = self._cache.profiles.get(reservation.scheduler_name)
         if profile is None or reservation.problem or entry.refusal or reservation.terminating:
             self._drop(entry)
             return
@@ -163,16 +163,16 @@ class Keeper:
         holder = holder.replace(node_name=node_name, scheduler_name=self._handle.profile_name)
         earlier = entry.stand_in
         if holder != earlier:
-            entry.stand_in = self._handle.hold(self._lead, holder, node_name)
+            entry.stand_in = self._handle.hold(self._primary, holder, node_name)
         if earlier and earlier.node_name != node_name:
             self._leave(entry, earlier.node_name)
         self._check(node_name)
-        self._steer_mover(entry)
+        self._sync_mover(entry)
 
     def _is_inside(self, entry: Entry, pod: Pod) -> bool:
         """The annotation alone proves nothing. An owner that is in stays, if its labels change."""
-        if home := self._book.homes.get(pod.uid):
-            return home is entry
+        if current := self._cache.by_pod.get(pod.uid):
+            return current is entry
         reservation = entry.reservation
         if pod.uid in entry.listed:
             return True
@@ -182,17 +182,17 @@ class Keeper:
         return reservation.is_owned_by(pod) or (marked is not None and marked.uid == pod.uid)
 
     def _set_use(self, entry: Entry, use: Use) -> None:
-        homes = self._book.homes
+        by_pod = self._cache.by_pod
         for pod in entry.use.owners:
-            homes.pop(pod.uid, None)
-        homes.update((pod.uid, entry) for pod in use.owners)
+            by_pod.pop(pod.uid, None)
+        by_pod.update((pod.uid, entry) for pod in use.owners)
         self._metrics.use_changed(entry.use, use)
         entry.use = use
 
 
 def _can_move(entry: Entry) -> bool:
     reservation = entry.reservation
-    has_owner = entry.use.owners or reservation.status.current_owners or entry.allocation.under_way
+    has_owner = entry.use.owners or reservation.status.current_owners or entry.allocation.in_flight
     is_closed = reservation.problem or entry.refusal or reservation.terminating or entry.is_used_up
     return not (has_owner or is_closed or reservation.pinned_node == reservation.held_node)
 

@@ -6,10 +6,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
-from scheduler.plugins.reservation.objects import ReservationObject
-from scheduler.plugins.reservation.status import quantities
-from scheduler.plugins.reservation.use import wanted
-from scheduler.plugins.reservation.wishes import ports_clash
+from scheduler.plugins.reservation.model.objects import ReservationObject
+from scheduler.plugins.reservation.model.resources import ports_clash, quantities, requested
 from scheduler.sdk import Node, Pod, Resources
 
 _MOST_NAMED: Final = 3
@@ -52,7 +50,7 @@ class History:
         self,
         reservation: ReservationObject,
         lacking: Resources,
-        on_its_ports: Sequence[Pod],
+        port_conflicts: Sequence[Pod],
         pods: Sequence[Pod],
         owners: Container[str],
     ) -> str:
@@ -61,12 +59,12 @@ class History:
         What the stored message blames comes first, so that a restart does not change the story.
         `owners` has the UIDs of the pods in any Reservation, which took no room unless they grew.
         """
-        told = set(re.split("[ ,:;]+", reservation.ready.message))
-        blamed: dict[str, None] = dict.fromkeys(map(str, on_its_ports))
+        reported = set(re.split("[ ,:;]+", reservation.ready.message))
+        blamed: dict[str, None] = dict.fromkeys(map(str, port_conflicts))
         has_shrunk = False
         for name, amount in lacking.items():
             unexplained: float = amount
-            for loss in self._losses(name, pods, owners, told):
+            for loss in self._losses(name, pods, owners, reported):
                 if loss.pod:
                     blamed[str(loss.pod)] = None
                 has_shrunk |= loss.pod is None
@@ -82,23 +80,23 @@ class History:
             for port in reservation.stand_in.host_ports
             if any(
                 ports_clash(pod, reservation.stand_in.replace(host_ports=(port,)))
-                for pod in on_its_ports
+                for pod in port_conflicts
             )
         ]
         return f"{', and '.join(causes)}: it lacks {', '.join(missing)}"
 
     def _losses(
-        self, resource: str, pods: Sequence[Pod], owners: Container[str], told: Container[str]
+        self, resource: str, pods: Sequence[Pod], owners: Container[str], reported: Container[str]
     ) -> list[_Loss]:
         when, amount = self.shrank.get(resource, (0, math.inf))
-        losses = [_Loss((_SHRANK in told, bool(when), when, math.inf), amount)]
+        losses = [_Loss((_SHRANK in reported, bool(when), when, math.inf), amount)]
         for position, pod in enumerate(pods):
-            if request := wanted(pod.requests, resource):
+            if request := requested(pod.requests, resource):
                 grew_at = self.grew_at.get(pod.uid, 0)
                 is_suspect = bool(grew_at) or pod.uid not in owners
                 since = grew_at or pod.scheduled_time or 0
                 order = len(pods) if grew_at else position  # stored times are whole seconds
-                losses.append(_Loss((str(pod) in told, is_suspect, since, order), request, pod))
+                losses.append(_Loss((str(pod) in reported, is_suspect, since, order), request, pod))
         return sorted(losses, key=lambda loss: loss.suspicion, reverse=True)
 
 

@@ -24,7 +24,7 @@ _PAUSE_GROWTH: Final = 1.1
 _LONGEST_PAUSE: Final = 0.5
 
 
-class Handover:
+class VolumeBinder:
     """Writes are never rolled back: a later attempt finds them, and follows them."""
 
     def __init__(self, handle: Handle, view: View, node: Node) -> None:

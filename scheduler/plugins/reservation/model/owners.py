@@ -64,7 +64,7 @@ class OwnerRule(Frozen, frozen=True, omit_defaults=True):
             and (self.controller is None or self.controller.owns(pod))
         )
 
-    def headings(self) -> Sequence[Hashable]:
+    def index_keys(self) -> Sequence[Hashable]:
         """A pod that matches has one of these among its own."""
         for reference in (self.object, self.controller):
             if reference and (identity := reference.uid or reference.name):
@@ -76,33 +76,33 @@ class OwnerIndex(Generic[T]):
     """Equal rules are tested once, and the replicas of a workload share the answer."""
 
     def __init__(self) -> None:
-        self._filed: dict[OwnerRule, dict[T, None]] = {}
+        self._values: dict[OwnerRule, dict[T, None]] = {}
         self._rules: dict[Hashable, dict[OwnerRule, None]] = {}
         self._answers: dict[Hashable, Sequence[dict[T, None]]] = {}
 
     def add(self, value: T, rules: Iterable[OwnerRule]) -> None:
         for rule in rules:
-            if rule not in self._filed:
+            if rule not in self._values:
                 self._answers.clear()
-                for heading in rule.headings():
-                    self._rules.setdefault(heading, {})[rule] = None
-            self._filed.setdefault(rule, {})[value] = None
+                for key in rule.index_keys():
+                    self._rules.setdefault(key, {})[rule] = None
+            self._values.setdefault(rule, {})[value] = None
 
     def remove(self, value: T, rules: Iterable[OwnerRule]) -> None:
         for rule in set(rules):
-            del self._filed[rule][value]
-            if not self._filed[rule]:
-                del self._filed[rule]
+            del self._values[rule][value]
+            if not self._values[rule]:
+                del self._values[rule]
                 self._answers.clear()
-                for heading in rule.headings():
-                    del self._rules[heading][rule]
-                    if not self._rules[heading]:
-                        del self._rules[heading]
+                for key in rule.index_keys():
+                    del self._rules[key][rule]
+                    if not self._rules[key]:
+                        del self._rules[key]
 
     def find(self, pod: Pod) -> dict[T, None]:
         """The values with a rule that the pod matches."""
         found: dict[T, None] = {}
-        if not self._filed:
+        if not self._values:
             return found
         is_named = pod.uid in self._rules or pod.name in self._rules
         shape = pod.namespace, pod.labels, pod.owners, is_named and (pod.uid, pod.name)
@@ -117,6 +117,6 @@ class OwnerIndex(Generic[T]):
 
     def _search(self, pod: Pod) -> Sequence[dict[T, None]]:
         of_owners = (part for each in pod.owners for part in (each.uid, each.name))
-        headings = (pod.uid, pod.name, *of_owners, *LabelSelector.anchors_of(pod.labels))
-        rules = (rule for heading in headings for rule in self._rules.get(heading, ()))
-        return [self._filed[rule] for rule in rules if rule.matches(pod)]
+        index_keys = (pod.uid, pod.name, *of_owners, *LabelSelector.anchors_of(pod.labels))
+        rules = (rule for key in index_keys for rule in self._rules.get(key, ()))
+        return [self._values[rule] for rule in rules if rule.matches(pod)]

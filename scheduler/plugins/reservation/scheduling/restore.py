@@ -4,27 +4,27 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Final
 
-from scheduler.plugins.reservation.book import Book, Entry
-from scheduler.plugins.reservation.choice import Options
-from scheduler.plugins.reservation.link import LINKED
-from scheduler.plugins.reservation.use import CLAIMS, Use, holder_of
-from scheduler.plugins.reservation.wishes import Wishes
+from scheduler.plugins.reservation.cache import Entry, ReservationCache
+from scheduler.plugins.reservation.model.annotations import LINKED
+from scheduler.plugins.reservation.scheduling.affinity import Constraints
+from scheduler.plugins.reservation.scheduling.choice import Options
+from scheduler.plugins.reservation.use import ASSIGNMENTS, Use, holder_of
 from scheduler.sdk import Overlay, Pod, Tally, View
 
 VICTIMS: Final = Tally(lambda pod: {None: 1} if pod.preempted and pod.terminating else None)
 
 
-def planned_uses(book: Book, view: View, cache: View) -> dict[Entry, Use]:
+def planned_uses(cache: ReservationCache, view: View, cluster: View) -> dict[Entry, Use]:
     """The Reservations to which a plan has added owners, or from which it has taken some."""
-    if view is cache or not book.on_node:
+    if view is cluster or not cache.on_node:
         return {}
-    claims = set(view.keys(CLAIMS)).symmetric_difference(cache.keys(CLAIMS))
-    touched = set(filter(None, (book.entries.get(claim.reservation_uid) for claim in claims)))
-    if book.homes:
+    assigned = set(view.keys(ASSIGNMENTS)).symmetric_difference(cluster.keys(ASSIGNMENTS))
+    touched = set(filter(None, (cache.entries.get(each.reservation_uid) for each in assigned)))
+    if cache.by_pod:
         nodes = view.nodes
-        has_fewer = nodes.tally(LINKED, None) < cache.nodes.tally(LINKED, None)
+        has_fewer = nodes.tally(LINKED, None) < cluster.nodes.tally(LINKED, None)
         for row in has_fewer.nonzero()[0].tolist():
-            touched.update(book.holding_on(nodes[row].name))
+            touched.update(cache.holding_on(nodes[row].name))
     uses = {}
     for entry in touched:
         if node_name := entry.reservation.held_node:
@@ -33,7 +33,7 @@ def planned_uses(book: Book, view: View, cache: View) -> dict[Entry, Use]:
 
 
 def usable(
-    owned: Mapping[Entry, None], planned: Mapping[Entry, Use], wishes: Wishes, view: View
+    owned: Mapping[Entry, None], planned: Mapping[Entry, Use], constraints: Constraints, view: View
 ) -> tuple[dict[Entry, Use], Counter[str]]:
     """Those of a pod's Reservations that it may use, and why it may not use the others."""
     uses = {}
@@ -43,12 +43,12 @@ def usable(
         if reservation.terms.allocate_once and (
             use.owners
             or entry.is_used_up
-            or not entry.allocation.is_open_to(wishes.pod.uid, reservation)
+            or not entry.allocation.is_open_to(constraints.pod.uid, reservation)
         ):
             objections["is already allocated"] += 1
         elif entry.move:
             objections["is moving to another node"] += 1
-        elif objection := wishes.objection(reservation, view):
+        elif objection := constraints.objection(reservation, view):
             objections[objection] += 1
         else:
             uses[entry] = use
@@ -57,36 +57,39 @@ def usable(
 
 def restored(view: View, own: Mapping[Entry, Use], planned: Mapping[Entry, Use]) -> Overlay:
     """Without the stand-ins of `own`, and with the others fitted to their planned use."""
-    kin = next((entry.reservation.terms.owners for entry in own), None)
-    overlay = view.without([entry.reservation.stand_in for entry in own], key=kin)
+    rules = next((entry.reservation.terms.owners for entry in own), None)
+    overlay = view.without([entry.reservation.stand_in for entry in own], key=rules)
     for entry, use in planned.items():
         if entry not in own:
             overlay.add_pod(holder_of(entry.reservation, use), entry.reservation.held_node)
     return overlay
 
 
-def overlook_shortages(
-    overlay: Overlay, book: Book, own: Mapping[Entry, Use], planned: Mapping[Entry, Use]
+def discount_shortages(
+    overlay: Overlay,
+    cache: ReservationCache,
+    own: Mapping[Entry, Use],
+    planned: Mapping[Entry, Use],
 ) -> None:
     """A displaced Reservation is held in full against strangers, but not against its neighbours."""
-    homes = {entry.reservation.held_node for entry in own}
-    for entry in book.displaced:
-        if entry not in own and (node_name := entry.reservation.held_node) in homes:
+    own_nodes = {entry.reservation.held_node for entry in own}
+    for entry in cache.displaced:
+        if entry not in own and (node_name := entry.reservation.held_node) in own_nodes:
             remains = entry.remains_of(planned.get(entry) or entry.use)
             overlay.add_pod(holder_of(entry.reservation, remains), node_name)
 
 
-def overlook_victims(overlay: Overlay, pod: Pod, options: Options, cache: View) -> None:
+def discount_victims(overlay: Overlay, pod: Pod, options: Options, cluster: View) -> None:
     """Victims and their preemptor count at once, which would shut an owner out of its own room."""
-    for node_name in cache.tally(VICTIMS, None):
-        choice = options.plain.get(node_name)
+    for node_name in cluster.tally(VICTIMS, None):
+        choice = options.simple.get(node_name)
         if choice is None or choice.entry is None:
             continue
         left = options.entries[choice.entry].left
         safe = {
             name
             for name, amount in pod.requests.items()
-            if amount <= left.get(name, 0) and cache.free(node_name, name) >= 0
+            if amount <= left.get(name, 0) and cluster.free(node_name, name) >= 0
         }
         for other in overlay.pods_on(node_name):
             if other.preempted and other.terminating:

@@ -12,7 +12,7 @@ _Entry = tuple[int, str | None]
 """A thing's position, and a value of the lane's label at which it is found."""
 
 
-class Atlas:
+class TopologyIndex:
     """Things are known by their position in the list that it was made from.
 
     Selectors that differ only in the value of one label share a lane, which is read with a few
@@ -20,27 +20,27 @@ class Atlas:
     """
 
     def __init__(self, reaches: Sequence[Reach]) -> None:
-        self.nothing = len(reaches)
+        self.not_found = len(reaches)
         """The position that stands for no thing."""
         entries = defaultdict[tuple[str, tuple[Requirement, ...]], list[_Entry]](list)
         for position, reach in enumerate(reaches):
             for selector in reach:
                 key, values, rest = _split(selector)
                 entries[key, rest] += [(position, value) for value in values]
-        self._lanes = [_Lane(key, rest, each) for (key, rest), each in entries.items()]
+        self._groups = [_SelectorGroup(key, rest, each) for (key, rest), each in entries.items()]
 
     def first(self, nodes: Nodes, eligible: Mask, used: Sequence[Amounts] = ()) -> Amounts:
         """For each node, the first eligible thing within reach that `used` does not name there."""
-        first = np.full(len(nodes), self.nothing)
-        for lane in self._lanes:
-            for found in lane.leading(nodes, eligible, len(used) + 1):
+        first = np.full(len(nodes), self.not_found)
+        for group in self._groups:
+            for found in group.leading(nodes, eligible, len(used) + 1):
                 for earlier in used:
-                    found[found == earlier] = self.nothing
+                    found[found == earlier] = self.not_found
                 np.minimum(first, found, out=first)
         return first
 
 
-class _Lane:
+class _SelectorGroup:
     def __init__(self, key: str, rest: tuple[Requirement, ...], entries: list[_Entry]) -> None:
         self._key = key
         self._rest = LabelSelector(match_expressions=rest)

@@ -6,16 +6,24 @@ from typing import Any, ClassVar, NamedTuple
 
 from scheduler.plugins.reservation.allocation import Allocation
 from scheduler.plugins.reservation.args import ReservationArgs
-from scheduler.plugins.reservation.objects import RESERVATIONS, ReservationObject
-from scheduler.plugins.reservation.owners import OwnerIndex, OwnerRule
-from scheduler.plugins.reservation.shortage import Shortage
-from scheduler.plugins.reservation.use import CLAIMS, UNUSED, Use
-from scheduler.sdk import Cycle, Failure, Kind, Plugin, Pod, View
+from scheduler.plugins.reservation.model.objects import RESERVATIONS, ReservationObject
+from scheduler.plugins.reservation.model.owners import OwnerIndex, OwnerRule
+from scheduler.plugins.reservation.use import ASSIGNMENTS, UNUSED, Use
+from scheduler.sdk import Cycle, Failure, Kind, Plugin, Pod, Resources, View
 
 
 class Profile(NamedTuple):
     plugin: Plugin
     args: ReservationArgs
+
+
+class Shortage(NamedTuple):
+    """Why a placed Reservation is not ready, in the words of its `Ready` condition."""
+
+    reason: str
+    message: str
+    lacking: Resources
+    """The part of its unused room that the node no longer has."""
 
 
 @dataclass(eq=False, slots=True)
@@ -59,15 +67,15 @@ class Entry:
 
     def use_in(self, view: View, pods: Mapping[str, Pod]) -> Use:
         """As a view has it, where owners may be planned or evicted. `pods` are the node's."""
-        claims = view.keys(CLAIMS, self.reservation.uid)
+        assigned = view.keys(ASSIGNMENTS, self.reservation.uid)
         known = [pod.uid for pod in self.use.owners]
-        there = dict.fromkeys(filter(pods.__contains__, known + [c.pod_uid for c in claims]))
+        there = dict.fromkeys(filter(pods.__contains__, known + [c.pod_uid for c in assigned]))
         if list(there) == known:
             return self.use
         return Use.of(self.reservation, map(pods.__getitem__, there))
 
 
-class Book:
+class ReservationCache:
     """A `Summary`, so all profiles share one: a pod of one may own a Reservation of another."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (RESERVATIONS,)
@@ -82,7 +90,7 @@ class Book:
         """Only those that take owners."""
         self.displaced: dict[Entry, None] = {}
         """Those that have a shortage."""
-        self.homes: dict[str, Entry] = {}
+        self.by_pod: dict[str, Entry] = {}
         """The Reservation that each bound or assumed owner is in, by the pod's UID."""
 
     def update(self, old: ReservationObject | None, new: ReservationObject | None) -> None:
@@ -90,11 +98,11 @@ class Book:
         if old and not (new and new.uid == old.uid):
             entry = self.entries.get(old.uid)
             if entry and entry.reservation.name == old.name:  # a copied manifest shares its UID
-                self._refile(self.entries.pop(old.uid), entry.reservation, None)
+                self._reindex(self.entries.pop(old.uid), entry.reservation, None)
         if new:
             known = self.entries.get(new.uid)
             entry = self.entries[new.uid] = known or Entry(new, new.stand_in)
-            self._refile(entry, known.reservation if known else None, new)
+            self._reindex(entry, known.reservation if known else None, new)
             entry.reservation = new
             owners = () if new.marked_owner else new.status.current_owners
             entry.listed = frozenset(each.uid for each in owners)
@@ -109,7 +117,7 @@ class Book:
     def holding_on(self, node_name: str) -> list[Entry]:
         return [each for each in self.on_node.get(node_name, ()) if each.reservation.held_node]
 
-    def _refile(
+    def _reindex(
         self, entry: Entry, old: ReservationObject | None, new: ReservationObject | None
     ) -> None:
         if (before := _rules(old)) != (after := _rules(new)):

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Final
 
-from scheduler.plugins.reservation import status
-from scheduler.plugins.reservation.allocation import LOOK_AGAIN, Outcome
+from scheduler.plugins.reservation.allocation import RECHECK_SECONDS, Outcome
 from scheduler.plugins.reservation.args import ReservationArgs
-from scheduler.plugins.reservation.book import Entry
-from scheduler.plugins.reservation.objects import RESERVATIONS, Phase, ReservationObject
+from scheduler.plugins.reservation.cache import Entry
+from scheduler.plugins.reservation.controller import status
+from scheduler.plugins.reservation.model.objects import RESERVATIONS, Phase, ReservationObject
 from scheduler.sdk import MERGE_PATCH, ApiError, Handle, Pod, Rejected, exponential_backoff
 
 INACTIVE: Final = Rejected("reservation is not active")
@@ -18,7 +18,7 @@ _EDITED: Final = Rejected("the reservation was edited while it was being placed"
 _ALLOCATED: Final = Rejected("the reservation is already allocated")
 _FIRST_PAUSE: Final = 0.1
 _LONGEST_PAUSE: Final = 5
-_WATCH_CATCHES_UP: Final = 1
+_WATCH_LAG: Final = 1
 
 
 async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None:
@@ -38,7 +38,7 @@ async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None
             return _EDITED
         return status.placed(latest, node_name, amounts, handle.now())
 
-    if rejected := await _see_through(handle, decided, change):
+    if rejected := await _patch_with_retry(handle, decided, change):
         return rejected
     entry.was_just_placed = entry.reservation.is_pending
     note = f"Successfully assigned {decided} to {node_name}"
@@ -60,10 +60,10 @@ async def mark(handle: Handle, entry: Entry, owner: Pod) -> Rejected | None:
             return _ALLOCATED
         return status.marked(latest, owner, allocation.attempts, handle.now())
 
-    return await _see_through(handle, entry.reservation, change)
+    return await _patch_with_retry(handle, entry.reservation, change)
 
 
-async def _see_through(
+async def _patch_with_retry(
     handle: Handle,
     decided: ReservationObject,
     change: Callable[[ReservationObject], status.Patch | Rejected],
@@ -84,7 +84,7 @@ async def _see_through(
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return INACTIVE
-            if not _may_pass(error):
+            if not _is_retryable(error):
                 raise
             if must_read or error.status != HTTPStatus.CONFLICT:
                 await asyncio.sleep(exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE))
@@ -92,7 +92,7 @@ async def _see_through(
             must_read = True
 
 
-async def tend(handle: Handle, entry: Entry, args: ReservationArgs) -> float:
+async def reconcile(handle: Handle, entry: Entry, args: ReservationArgs) -> float:
     """Updates, expires or deletes it. Returns the seconds until time alone calls for more."""
     reservation, now = entry.reservation, handle.now()
     node_name = reservation.status.node_name
@@ -112,19 +112,19 @@ async def tend(handle: Handle, entry: Entry, args: ReservationArgs) -> float:
             outcome = await entry.allocation.outcome(reservation, handle)
             if entry.reservation is not reservation:
                 return 0
-        if patch := status.overdue(entry, now, outcome, node_is_gone=node_is_gone):
+        if patch := status.needed_patch(entry, now, outcome, node_is_gone=node_is_gone):
             await _patch(handle, reservation, patch)
-            _announce(handle, reservation, patch)
+            _record_phase_change(handle, reservation, patch)
         if outcome is Outcome.OPEN:
-            return LOOK_AGAIN
+            return RECHECK_SECONDS
     except ApiError as error:
         if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
             raise
-        return _WATCH_CATCHES_UP
+        return _WATCH_LAG
     return reservation.expires_at - now if now < reservation.expires_at else math.inf
 
 
-def _announce(handle: Handle, old: ReservationObject, patch: status.Patch) -> None:
+def _record_phase_change(handle: Handle, old: ReservationObject, patch: status.Patch) -> None:
     """Records an Event if the patch changed the phase of a placed or expired Reservation."""
     ready: dict[str, str] = next(
         (c for c in patch.get("conditions", ()) if c["type"] == "Ready"), {}
@@ -152,6 +152,6 @@ def _identity(reservation: ReservationObject) -> dict[str, str]:
     return {"uid": reservation.uid, "resourceVersion": reservation.resource_version}
 
 
-def _may_pass(error: ApiError) -> bool:
+def _is_retryable(error: ApiError) -> bool:
     again = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
     return error.status in again or not 400 <= error.status < 500

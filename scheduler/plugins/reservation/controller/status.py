@@ -6,26 +6,25 @@ from typing import Any, Final, NamedTuple
 import msgspec
 
 from scheduler.plugins.reservation.allocation import Outcome
-from scheduler.plugins.reservation.book import Entry
-from scheduler.plugins.reservation.link import is_bound
-from scheduler.plugins.reservation.objects import ALLOCATING, Phase, ReservationObject
+from scheduler.plugins.reservation.cache import Entry
+from scheduler.plugins.reservation.model.annotations import is_bound
+from scheduler.plugins.reservation.model.objects import ALLOCATING, Phase, ReservationObject
+from scheduler.plugins.reservation.model.resources import quantities
 from scheduler.plugins.reservation.use import Use
-from scheduler.sdk import CPU, Pod, Resources, format_time
+from scheduler.sdk import Pod, Resources, format_time
 
 Patch = dict[str, Any]
 
-_BINARY: Final = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
-
-class _Says(NamedTuple):
+class _Condition(NamedTuple):
     type: str
     status: str
     reason: str
     message: str = ""
 
 
-_SCHEDULED: Final = _Says("Scheduled", "True", "Scheduled")
-_AVAILABLE: Final = _Says("Ready", "True", "Available")
+_SCHEDULED: Final = _Condition("Scheduled", "True", "Scheduled")
+_AVAILABLE: Final = _Condition("Ready", "True", "Available")
 
 
 def placed(reservation: ReservationObject, node_name: str, amounts: Resources, now: float) -> Patch:
@@ -40,11 +39,12 @@ def placed(reservation: ReservationObject, node_name: str, amounts: Resources, n
 
 def marked(reservation: ReservationObject, owner: Pod, attempt: int, now: float) -> Patch:
     """`attempt` makes each mark a new version, so that an older retraction cannot undo it."""
-    says = _Says("Ready", "False", ALLOCATING, f"pod {owner} is being bound (attempt {attempt})")
-    return _owners(reservation, [owner]) | _conditions(reservation, now, says)
+    message = f"pod {owner} is being bound (attempt {attempt})"
+    ready = _Condition("Ready", "False", ALLOCATING, message)
+    return _owners(reservation, [owner]) | _conditions(reservation, now, ready)
 
 
-def overdue(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone: bool) -> Patch:
+def needed_patch(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone: bool) -> Patch:
     """What must change in the status of one that has not ended. Often nothing.
 
     `mark` is the outcome of the bind that the status marks, if it marks one.
@@ -61,7 +61,7 @@ def overdue(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone: boo
         return {} if mark is Outcome.OPEN else _held(entry, now)
     waiting = _why_pending(entry)
     changed = (
-        _conditions(reservation, now, _Says("Scheduled", "False", *waiting)) if waiting else {}
+        _conditions(reservation, now, _Condition("Scheduled", "False", *waiting)) if waiting else {}
     )
     return changed and {"phase": Phase.PENDING, **changed}
 
@@ -73,29 +73,15 @@ def ended_at(reservation: ReservationObject) -> float:
     return max((time.timestamp() for time in times if time), default=reservation.created_at)
 
 
-def quantities(amounts: Resources) -> dict[str, str]:
-    return {name: _quantity(name, amount) for name, amount in amounts.items()}
-
-
-def _quantity(resource: str, amount: int) -> str:
-    if resource == CPU:
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    is_bytes = resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")
-    for suffix, unit in _BINARY if is_bytes and amount else ():
-        if amount % unit == 0:
-            return f"{amount // unit}{suffix}"
-    return str(amount)
-
-
 def _held(entry: Entry, now: float) -> Patch:
     reservation, shortage = entry.reservation, entry.shortage
     ready = _AVAILABLE
     if reservation.problem:
-        ready = _Says("Ready", "False", "Invalid", reservation.problem)
+        ready = _Condition("Ready", "False", "Invalid", reservation.problem)
     elif shortage:
         stays = f"; it cannot move: {entry.refusal}" if entry.refusal else ""
         stays = "; it cannot move while it has owners" if entry.use.owners else stays
-        ready = _Says("Ready", "False", shortage.reason, shortage.message + stays)
+        ready = _Condition("Ready", "False", shortage.reason, shortage.message + stays)
     patch = _owners(reservation, list(filter(is_bound, entry.use.owners)))
     if (phase := Phase.WAITING if shortage else Phase.AVAILABLE) != reservation.status.phase:
         patch["phase"] = phase
@@ -116,7 +102,7 @@ def _why_pending(entry: Entry) -> tuple[str, str] | None:
 def _phase(
     reservation: ReservationObject, now: float, phase: Phase, reason: str, message: str = ""
 ) -> Patch:
-    ended = _Says("Ready", "False", reason, message)
+    ended = _Condition("Ready", "False", reason, message)
     return {"phase": phase, **_conditions(reservation, now, ended)}
 
 
@@ -135,17 +121,17 @@ def _owners(reservation: ReservationObject, pods: Sequence[Pod]) -> Patch:
     }
 
 
-def _conditions(reservation: ReservationObject, now: float, *wanted: _Says) -> Patch:
+def _conditions(reservation: ReservationObject, now: float, *wanted: _Condition) -> Patch:
     """Empty if they say so already. Conditions of other types stay."""
     conditions = {each.type: each for each in reservation.status.conditions}
     changed = {}
-    for says in wanted:
-        old = conditions.get(says.type)
-        if old is None or (old.type, old.status, old.reason, old.message) != says:
-            since = old.last_transition_time if old and old.status == says.status else None
+    for condition in wanted:
+        old = conditions.get(condition.type)
+        if old is None or (old.type, old.status, old.reason, old.message) != condition:
+            since = old.last_transition_time if old and old.status == condition.status else None
             time = format_time(now)
             times = {"lastProbeTime": time, "lastTransitionTime": since or time}
-            changed[says.type] = says._asdict() | times
+            changed[condition.type] = condition._asdict() | times
     if not changed:
         return {}
     merged = msgspec.to_builtins(conditions | changed).values()

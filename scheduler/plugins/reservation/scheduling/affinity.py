@@ -1,17 +1,16 @@
 """What a pod's annotations ask of a Reservation, beyond being its owner."""
 
 from collections.abc import Mapping
-from typing import Final, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from scheduler.plugins.reservation import names
-from scheduler.plugins.reservation.objects import ReservationObject
-from scheduler.sdk import Frozen, NodeSelectorTerm, PluginError, Pod, Taint, Toleration, View
+from scheduler.plugins.reservation.model.annotations import AFFINITY, EXACT_MATCH
+from scheduler.plugins.reservation.model.objects import CORDON, ReservationObject
+from scheduler.plugins.reservation.model.resources import ports_clash
+from scheduler.sdk import Frozen, NodeSelectorTerm, PluginError, Pod, Toleration, View
 
 T = TypeVar("T")
-
-CORDON: Final = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class _Required(Frozen, frozen=True):
@@ -37,16 +36,16 @@ class _ExactMatch(Frozen, frozen=True):
     resource_names: tuple[str, ...] = ()
 
 
-class Wishes(NamedTuple):
+class Constraints(NamedTuple):
     pod: Pod
     affinity: Affinity | None
     """With one, even an empty one, the pod runs in a Reservation or not at all."""
     exact: tuple[str, ...]
 
     @classmethod
-    def of(cls, pod: Pod) -> "Wishes":
-        exact = _read(pod, names.EXACT_MATCH, _ExactMatch)
-        return cls(pod, _read(pod, names.AFFINITY, Affinity), exact.resource_names if exact else ())
+    def of(cls, pod: Pod) -> "Constraints":
+        exact = _read(pod, EXACT_MATCH, _ExactMatch)
+        return cls(pod, _read(pod, AFFINITY, Affinity), exact.resource_names if exact else ())
 
     def objection(self, reservation: ReservationObject, view: View) -> str:
         """Why the pod will not use this Reservation. It follows `3 Reservation(s)` in a message."""
@@ -56,7 +55,7 @@ class Wishes(NamedTuple):
         is_closed = reservation.terms.unschedulable or reservation.terminating
         affinity = self.affinity
         if affinity is None:
-            return "is unschedulable" if is_closed else self._uselessness(reservation)
+            return "is unschedulable" if is_closed else self._why_irrelevant(reservation)
         if affinity.name:
             is_named = affinity.name == reservation.name
             return "" if is_named else "didn't match the requested reservation name"
@@ -69,20 +68,11 @@ class Wishes(NamedTuple):
         labels = {**(node.labels if node else {}), **reservation.labels}
         return "" if affinity.selects(reservation.name, labels) else "didn't match affinity rules"
 
-    def _uselessness(self, reservation: ReservationObject) -> str:
+    def _why_irrelevant(self, reservation: ReservationObject) -> str:
         reserved, pod = reservation.reserved, self.pod
         if not reserved or not reserved.keys().isdisjoint(pod.requests):
             return ""
         return "" if ports_clash(pod, reservation.stand_in) else "has nothing that the pod needs"
-
-
-def ports_clash(one: Pod, other: Pod) -> bool:
-    return any(
-        (ours.port, ours.protocol) == (theirs.port, theirs.protocol)
-        and (ours.ip == theirs.ip or "0.0.0.0" in (ours.ip, theirs.ip))
-        for ours in one.host_ports
-        for theirs in other.host_ports
-    )
 
 
 def _read(pod: Pod, key: str, shape: type[T]) -> T | None:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler.cache.cache import Cache
-from scheduler.plugins.volumes.atlas import Atlas
+from scheduler.plugins.volumes.topology_index import TopologyIndex
 from scheduler.sdk import LabelSelector, Node, Requirement
 
 keys = st.sampled_from(["hostname", "zone"])
@@ -26,10 +26,10 @@ def test_it_chooses_as_a_walk_over_every_node_and_thing_would(node_labels, reach
     cache = Cache()
     for number, labels in enumerate(node_labels):
         cache.put_node(Node(name=str(number), labels=labels))
-    atlas, used = Atlas(reaches), []
+    index, used = TopologyIndex(reaches), []
     for refused in refusals:
         eligible = np.array([thing not in refused for thing in range(len(reaches))], dtype=bool)
-        found = atlas.first(cache.nodes, eligible, used)
+        found = index.first(cache.nodes, eligible, used)
         for row, labels in enumerate(node_labels):
             candidates = [
                 thing
@@ -38,5 +38,5 @@ def test_it_chooses_as_a_walk_over_every_node_and_thing_would(node_labels, reach
                 and any(selector.matches(labels) for selector in reach)
                 and thing not in [earlier[row] for earlier in used]
             ]
-            assert found[row] == min(candidates, default=atlas.nothing)
+            assert found[row] == min(candidates, default=index.not_found)
         used.append(found)

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Final, NamedTuple
 
 import numpy as np
 
-from scheduler.plugins.volumes.atlas import Atlas
 from scheduler.plugins.volumes.csi import CAPACITIES, Capacity
 from scheduler.plugins.volumes.objects import VOLUMES, Claim, PersistentVolume
 from scheduler.plugins.volumes.reach import reach_of
+from scheduler.plugins.volumes.topology_index import TopologyIndex
 from scheduler.sdk import MAX_AMOUNT, Kind, LabelSelector, Mask, Nodes
 
 _NEEDS_KEPT: Final = 64
@@ -34,12 +34,12 @@ class _Needs(NamedTuple):
         )
 
 
-class Shelf:
+class Available:
     """The available volumes of one class, smallest first."""
 
     def __init__(self, volumes: Iterable[PersistentVolume]) -> None:
         self.volumes = ordered = sorted(volumes, key=lambda each: (each.size, each.name))
-        self.atlas = Atlas([reach_of(each.spec.node_affinity.required) for each in ordered])
+        self.index = TopologyIndex([reach_of(each.spec.node_affinity.required) for each in ordered])
         self._position_of = {each.name: position for position, each in enumerate(ordered)}
         self._present = np.ones(len(ordered), dtype=np.bool_)
 
@@ -61,45 +61,46 @@ class Shelf:
         return suitable
 
 
-class Shelves:
+class AvailableByClass:
     """A volume that gets claimed is only struck off; a new one has its shelf laid out again."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (VOLUMES,)
 
     def __init__(self) -> None:
         self._available = defaultdict[str, dict[str, PersistentVolume]](dict)
-        self._shelves: dict[str, Shelf] = {}
+        self._indexed: dict[str, Available] = {}
 
     def update(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         if old and old.is_available:
             del self._available[old.class_name][old.name]
-            if shelf := self._shelves.get(old.class_name):
-                shelf.remove(old.name)
+            if indexed := self._indexed.get(old.class_name):
+                indexed.remove(old.name)
         if new and new.is_available:
             self._available[new.class_name][new.name] = new
-            self._shelves.pop(new.class_name, None)
+            self._indexed.pop(new.class_name, None)
 
-    def of(self, class_name: str) -> Shelf:
-        if class_name not in self._shelves:
-            self._shelves[class_name] = Shelf(self._available[class_name].values())
-        return self._shelves[class_name]
+    def of(self, class_name: str) -> Available:
+        if class_name not in self._indexed:
+            self._indexed[class_name] = Available(self._available[class_name].values())
+        return self._indexed[class_name]
 
 
 class _Pools:
     """The capacities of one class."""
 
     def __init__(self, pools: list[Capacity]) -> None:
-        self.atlas = Atlas([(each.node_topology,) if each.node_topology else () for each in pools])
+        reaches = [(each.node_topology,) if each.node_topology else () for each in pools]
+        self.index = TopologyIndex(reaches)
         self.largest = np.zeros(len(pools), dtype=np.int64)
         self._position_of = {str(each): position for position, each in enumerate(pools)}
         for each in pools:
-            self.refill(each)
+            self.resize(each)
 
-    def refill(self, pool: Capacity) -> None:
+    def resize(self, pool: Capacity) -> None:
         self.largest[self._position_of[str(pool)]] = min(pool.largest_volume, MAX_AMOUNT)
 
 
-class Room:
+class CapacityByClass:
     kinds: ClassVar[tuple[Kind[Any], ...]] = (CAPACITIES,)
 
     def __init__(self) -> None:
@@ -113,7 +114,7 @@ class Room:
             self._capacities[new.storage_class_name][str(new)] = new
         if old and new and _place(old) == _place(new):  # as after every provisioning
             if pools := self._pools.get(new.storage_class_name):
-                pools.refill(new)
+                pools.resize(new)
         else:
             for each in filter(None, (old, new)):
                 self._pools.pop(each.storage_class_name, None)
@@ -124,7 +125,7 @@ class Room:
             self._pools[name] = _Pools(list(self._capacities[name].values()))
         pools = self._pools[name]
         large_enough = pools.largest >= min(claim.size, MAX_AMOUNT)
-        return pools.atlas.first(nodes, large_enough) < pools.atlas.nothing
+        return pools.index.first(nodes, large_enough) < pools.index.not_found
 
 
 def _place(pool: Capacity) -> tuple[str, LabelSelector | None]:

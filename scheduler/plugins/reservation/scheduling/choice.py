@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 
 from scheduler.plugins.reservation.args import ReservationArgs
-from scheduler.plugins.reservation.book import Book, Entry
-from scheduler.plugins.reservation.use import Use, wanted
-from scheduler.plugins.reservation.wishes import Affinity, ports_clash
+from scheduler.plugins.reservation.cache import Entry, ReservationCache
+from scheduler.plugins.reservation.model.resources import ports_clash, requested
+from scheduler.plugins.reservation.scheduling.affinity import Affinity
+from scheduler.plugins.reservation.use import Use
 from scheduler.sdk import MAX_SCORE, POD_SLOTS, Cycle, Pod, Resources, View
 
 _PORTS_TAKEN: Final = "node(s) didn't have free ports for the requested pod ports"
@@ -26,44 +27,44 @@ class Choice(NamedTuple):
 class Options:
     """One cycle's Reservations: those whose stand-ins were taken out of its view."""
 
-    book: Book
+    cache: ReservationCache
     args: ReservationArgs
     affinity: Affinity | None = None
-    plain: dict[str, Choice] = field(default_factory=dict)
+    simple: dict[str, Choice] = field(default_factory=dict)
     """Nodes with one Reservation that will do. There the other filters' word is enough."""
-    doubtful: set[str] = field(default_factory=set)
+    ambiguous: set[str] = field(default_factory=set)
     """Nodes on which the other filters see more room than the pod may use."""
     entries: Mapping[Entry, Use] = field(default_factory=dict)
     nominees: Callable[[str], Sequence[Pod]] = lambda node_name: ()
     _view: View | None = None
-    _worked_out: dict[str, Choice] = field(default_factory=dict)
+    _computed: dict[str, Choice] = field(default_factory=dict)
 
     def offer(self, pod: Pod, entries: Mapping[Entry, Use]) -> None:
         self.entries = entries
-        plain, doubtful = self.plain, self.doubtful
+        simple, ambiguous = self.simple, self.ambiguous
         for entry, use in entries.items():
             reservation = entry.reservation
             node_name = reservation.status.node_name
             is_short = reservation.restricted and any(self._shortfalls(pod, entry, use))
-            if is_short or node_name in plain or node_name in doubtful:
-                plain.pop(node_name, None)
-                doubtful.add(node_name)
+            if is_short or node_name in simple or node_name in ambiguous:
+                simple.pop(node_name, None)
+                ambiguous.add(node_name)
             else:
                 score = _score(reservation.reserved, use.allocated, pod.requests)
-                plain[node_name] = Choice(entry, score)
+                simple[node_name] = Choice(entry, score)
 
     def on(self, cycle: Cycle, node_name: str) -> Choice:
-        if node_name not in self.doubtful:
-            return self.plain.get(node_name) or Choice()
-        if cycle.view is not self._view or node_name not in self._worked_out:
-            return self.work_out(cycle, node_name)
-        return self._worked_out[node_name]
+        if node_name not in self.ambiguous:
+            return self.simple.get(node_name) or Choice()
+        if cycle.view is not self._view or node_name not in self._computed:
+            return self.compute(cycle, node_name)
+        return self._computed[node_name]
 
-    def work_out(self, cycle: Cycle, node_name: str) -> Choice:
+    def compute(self, cycle: Cycle, node_name: str) -> Choice:
         """From the view as it is now, since a dry run changes it between passes."""
         if cycle.view is not self._view:
-            self._view, self._worked_out = cycle.view, {}
-        choice = self._worked_out[node_name] = self._choose(cycle.pod, cycle.view, node_name)
+            self._view, self._computed = cycle.view, {}
+        choice = self._computed[node_name] = self._choose(cycle.pod, cycle.view, node_name)
         return choice
 
     def _choose(self, pod: Pod, view: View, node_name: str) -> Choice:
@@ -91,16 +92,18 @@ class Options:
     def _room(self, pod: Pod, view: View, node_name: str) -> tuple[dict[Entry, Use], Resources]:
         """The node's Reservations, and what the pod lacks without them, whatever stand-ins say."""
         pods = {each.uid: each for each in view.pods_on(node_name)}
-        uses = {entry: entry.use_in(view, pods) for entry in self.book.holding_on(node_name)}
-        if self.book.displaced and not uses.keys().isdisjoint(self.entries):
+        uses = {entry: entry.use_in(view, pods) for entry in self.cache.holding_on(node_name)}
+        if self.cache.displaced and not uses.keys().isdisjoint(self.entries):
             uses = {entry: entry.remains_of(use) for entry, use in uses.items()}
         holders = [held for entry in uses if (held := pods.get(entry.reservation.stand_in.uid))]
         lacking = {}
         for name in dict.fromkeys((*pod.requests, POD_SLOTS)):
             left = [use.left[name] for use in uses.values() if name in use.left]
             if left and not self.args.ignores(name):
-                free = view.free(node_name, name) + sum(wanted(h.requests, name) for h in holders)
-                if (short := wanted(pod.requests, name) + sum(left) - free) > 0:
+                free = view.free(node_name, name) + sum(
+                    requested(h.requests, name) for h in holders
+                )
+                if (short := requested(pod.requests, name) + sum(left) - free) > 0:
                     lacking[name] = short
         return uses, lacking
 
@@ -108,13 +111,13 @@ class Options:
         reservation = entry.reservation
         if not reservation.restricted:
             return
-        for rival in self.nominees(reservation.held_node):  # it has evicted owners to get in
-            is_ahead = rival.priority >= pod.priority and rival.uid != pod.uid
-            if is_ahead and not rival.stand_in_of and reservation.is_owned_by(rival):
-                owners = {each.uid: each for each in (*use.owners, rival)}
+        for nominee in self.nominees(reservation.held_node):  # it has evicted owners to get in
+            is_ahead = nominee.priority >= pod.priority and nominee.uid != pod.uid
+            if is_ahead and not nominee.stand_in_of and reservation.is_owned_by(nominee):
+                owners = {each.uid: each for each in (*use.owners, nominee)}
                 use = Use.of(reservation, owners.values())
         for (name, reserved), used in zip(reservation.reserved.items(), use.allocated, strict=True):
-            amount = wanted(pod.requests, name)
+            amount = requested(pod.requests, name)
             is_limited = name in reservation.restricted and not self.args.ignores(name)
             if is_limited and amount > use.left[name]:
                 figures = f", requested: {amount}, used: {used}, capacity: {reserved}"
@@ -126,7 +129,7 @@ class Options:
 def _score(reserved: Resources, allocated: tuple[int, ...], requests: Resources) -> int:
     """How full the Reservation would be: the tightest fit wins."""
     scores = [
-        MAX_SCORE * total // amount if (total := used + wanted(requests, name)) <= amount else 0
+        MAX_SCORE * total // amount if (total := used + requested(requests, name)) <= amount else 0
         for (name, amount), used in zip(reserved.items(), allocated, strict=True)
         if amount > 0
     ]

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from scheduler.plugins.reservation.book import Entry
-from scheduler.plugins.reservation.objects import Phase
-from scheduler.plugins.reservation.status import quantities
+from scheduler.plugins.reservation.cache import Entry
+from scheduler.plugins.reservation.model.objects import Phase
+from scheduler.plugins.reservation.model.resources import quantities
 
 
 def describe(entry: Entry) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from scheduler.plugins.reservation import names
+from scheduler.plugins.reservation.model.annotations import NODE, PLUGIN, POLICY
 from scheduler.sdk import Code, Nodes, Pod, Rejected, Rejections, Tally
 
 _OTHER_NODE: Final = Rejected(
@@ -12,18 +12,16 @@ _OTHER_POLICY: Final = Rejected("node(s) reservation allocate policy conflict", 
 
 
 def _has_policy(stand_in: Pod) -> bool:
-    return bool(stand_in.annotations.get(names.POLICY))
+    return bool(stand_in.annotations.get(POLICY))
 
 
-POLICIES: Final = Tally(
-    lambda pod: {_has_policy(pod): 1} if pod.stand_in_of == names.PLUGIN else None
-)
+POLICIES: Final = Tally(lambda pod: {_has_policy(pod): 1} if pod.stand_in_of == PLUGIN else None)
 """Reservations, by whether they have an allocate policy. The two sorts never share a node."""
 
 
 def rejections(stand_in: Pod, nodes: Nodes) -> Rejections:
     conflicts = nodes.tally(POLICIES, not _has_policy(stand_in)) > 0
-    if node_name := stand_in.annotations.get(names.NODE):
+    if node_name := stand_in.annotations.get(NODE):
         named = nodes.named([node_name])
         return {_OTHER_NODE: ~named, _OTHER_POLICY: conflicts & named}
     return {_OTHER_POLICY: conflicts}

@@ -1,0 +1,1 @@
+"""Keeps stand-ins, statuses and metrics in step with the cluster."""

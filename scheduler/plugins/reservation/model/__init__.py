@@ -1,0 +1,1 @@
+"""The Reservation resource, and the pod that its template describes."""

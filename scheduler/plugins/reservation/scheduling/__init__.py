@@ -1,0 +1,1 @@
+"""The scheduling cycle of an owner, and of a Reservation's own stand-in."""
