@@ -26,7 +26,7 @@ from scheduler.sdk import Claims, Kind, Node, Pod, Tally
 
 
 class Cache(CacheView):
-    """Only the task that runs cycles changes it. Changes return what they replaced."""
+    """The root view. Only the owner changes it, and each change returns the previous object."""
 
     def __init__(self, tallies: Iterable[Tally[Any]] = (), kinds: Iterable[Kind[Any]] = ()) -> None:
         table = NodeTable()
@@ -37,10 +37,10 @@ class Cache(CacheView):
         self.nominated = NominatedPods(table.rows, all_tallies)
         self._free: dict[str, dict[str, int]] = {}
         self.assumed: dict[str, Claims] = {}
-        """By UID."""
+        """The claims of each assumed pod, by UID."""
 
     def free(self, node_name: str, resource: str) -> int:
-        """Remembered until the node changes: a per-node plugin asks hundreds of times a cycle."""
+        """Cached until the node changes: a per-node plugin asks hundreds of times a cycle."""
         try:
             return self._free[node_name][resource]
         except KeyError:
@@ -56,7 +56,7 @@ class Cache(CacheView):
         return old
 
     def remove_node(self, name: str) -> Node | None:
-        """Its pods stay, and count again if it comes back."""
+        """Removes the node but keeps its pods, which count again if the node comes back."""
         old = self.node(name)
         if old:
             self._table.remove(name)
@@ -79,7 +79,7 @@ class Cache(CacheView):
         return self._place(pod, EMPTY)
 
     def refresh_pod(self, pod: Pod) -> bool:
-        """Takes in a bound pod if only its version is new, which leaves every column as it is."""
+        """Stores a bound pod if only its resourceVersion changed. Returns whether it did."""
         old = self.pod(pod.uid)
         if old is None or pod.uid in self.assumed or not differ_only_in_version(pod, old):
             return False

@@ -14,9 +14,9 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Counts(Generic[K]):
-    """With a parent, it holds only its differences from the parent.
+    """One tally's totals. With a parent, it holds only its differences from the parent.
 
-    Amounts are kept by node name, so they outlast a node that goes and comes back. A column stops
+    Amounts are kept by node name, so they survive a node's deletion and return. A column saturates
     at the largest int64, and is exact again when the huge amount has gone.
     """
 
@@ -31,7 +31,7 @@ class Counts(Generic[K]):
         self._parent = parent
         self.own: dict[K, dict[str, int]] = {}
         self.own_index = Index[K]()
-        self._columns = Lru[K, tuple[Amounts, Amounts]]()  # each with its read-only window
+        self._columns = Lru[K, tuple[Amounts, Amounts]]()  # writable, and read-only
         self._layout = rows.layout
 
     def fork(self) -> "Counts[K]":
@@ -108,8 +108,8 @@ class Counts(Generic[K]):
             self.own_index.remove(key, self._headings(key))
 
 
-class Raised(Counts[K]):
-    """Other counts, with a whole column added to one key. It cannot be changed, only forked."""
+class WithheldCounts(Counts[K]):
+    """The parent's counts plus a column of withheld amounts. Fork it to change it."""
 
     def __init__(self, parent: Counts[K], key: K, amounts: Amounts) -> None:
         super().__init__(parent._rows, parent._headings, parent)

@@ -15,7 +15,7 @@ V = TypeVar("V", bound=Hashable)
 
 @dataclass(frozen=True, slots=True)
 class LabelOf:
-    """A feature that equals every other one for the same key, unlike a lambda."""
+    """Reads one label. Unlike lambdas, two for the same label are equal and share a cache entry."""
 
     key: str
 
@@ -36,7 +36,7 @@ class Grouping(Generic[V]):
 
     @property
     def is_bloated(self) -> bool:
-        """Codes are never reused, so a grouping that churn has filled with dead ones is rebuilt."""
+        """Whether so many codes are unused that a rebuild pays. Codes are never reused."""
         return len(self._values) > 2 * len(self._codes) + 16
 
     def put(self, row: int, node: Node) -> None:
@@ -50,11 +50,11 @@ class Grouping(Generic[V]):
         self._codes = self._codes[:-1]
 
     def copy(self) -> "Grouping[V]":
-        twin = copy.copy(self)
-        twin._values = self._values.copy()
-        twin._code_of = self._code_of.copy()
-        twin._codes = self._codes.copy()
-        return twin
+        clone = copy.copy(self)
+        clone._values = self._values.copy()
+        clone._code_of = self._code_of.copy()
+        clone._codes = self._codes.copy()
+        return clone
 
     def _code(self, node: Node) -> int:
         value = self._feature(node)

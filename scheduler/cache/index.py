@@ -1,4 +1,4 @@
-"""Values filed under headings."""
+"""A secondary index, from each heading to the values that have it."""
 
 from collections.abc import Collection, Hashable, Iterable
 from typing import Generic, TypeVar
@@ -7,7 +7,7 @@ V = TypeVar("V", bound=Hashable)
 
 
 class Index(Generic[V]):
-    """It keeps the order of filing, so that results do not depend on hashing."""
+    """Keeps values in insertion order, so that results do not depend on hashing."""
 
     def __init__(self) -> None:
         self._filed: dict[Hashable, dict[V, None]] = {}

@@ -13,7 +13,7 @@ from scheduler.sdk.tally import K
 
 
 class Lookahead(NodeColumns):
-    """`count_pods` and tallies show the copies, and with those `requested`, `free`, `evictable`."""
+    """The copies count in `count_pods` and in tallies, so in `requested` and `free` too."""
 
     imagined_pods: Amounts
 

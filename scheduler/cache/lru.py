@@ -12,7 +12,7 @@ COLUMNS_KEPT: Final = 512
 
 
 class Lru(OrderedDict[K, V]):
-    """Forgets the entry that has gone unused the longest."""
+    """Drops the least recently used entry when it is full."""
 
     def __init__(self, size: int | None = None) -> None:
         super().__init__()
@@ -25,6 +25,6 @@ class Lru(OrderedDict[K, V]):
         return value
 
     def keep(self, key: K, value: V) -> K | None:
-        """Returns the key that made way, if one did."""
+        """Stores the value. Returns the key that was dropped for it, if any."""
         self[key] = value
         return self.popitem(last=False)[0] if len(self) > self._size else None

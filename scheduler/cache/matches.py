@@ -32,7 +32,7 @@ _ONE_BY_ONE: Final = 32  # below this many nodes, a loop beats building an array
 
 
 class Matches:
-    """With a parent, it holds only its differences from the parent."""
+    """A column for each `PodQuery`. With a parent, it counts only the pods that differ."""
 
     def __init__(self, rows: Rows, parent: "Matches | None" = None) -> None:
         self._rows = rows
@@ -85,7 +85,7 @@ class Matches:
         return column
 
     def _candidates(self, query: PodQuery) -> Iterator[PodClass]:
-        """The fewest classes that are sure to include every match."""
+        """Returns the classes that may match, from the query's most selective index."""
         index = self._classes.own_index
         choices: list[set[Hashable]] = [
             {(each.key, value) for value in each.values}

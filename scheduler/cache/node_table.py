@@ -18,7 +18,7 @@ _NO_NODE = Node(name="")
 
 
 class NodeTable:
-    """With a parent, it has the parent's rows, some of them holding changed nodes."""
+    """An overlay's table has its parent's rows, with some nodes replaced."""
 
     def __init__(self, parent: "NodeTable | None" = None) -> None:
         self._parent = parent
@@ -27,7 +27,7 @@ class NodeTable:
         self.allocatable: Counts[str] = parent.allocatable.fork() if parent else Counts(self.rows)
         self.images: Counts[str] = parent.images.fork() if parent else Counts(self.rows)
         self.derived = Lru[Hashable, NDArray[Any]]()
-        """What plugins computed from these nodes."""
+        """The columns of `Nodes.cached`, which are dropped when any node changes."""
         self.replaced: set[str] = set()
         self.changes: int = parent.changes if parent else 0
         """How many times a node has come, gone or changed. Heartbeats are not counted."""

@@ -52,7 +52,7 @@ class NodeColumns(Nodes):
     def __init__(self, view: ColumnSource, rows: Amounts | None = None) -> None:
         self._view = view
         self.rows = rows
-        """None for all of them."""
+        """The selected rows, or None for all."""
 
     def __len__(self) -> int:
         return len(self._view.table.nodes if self.rows is None else self.rows)

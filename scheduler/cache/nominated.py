@@ -1,7 +1,7 @@
-"""The pods that nodes are being kept for, as a view that has them all in place.
+"""Nominated pods, and a view in which they are on their nominated nodes.
 
 An overlay would have to add every one of them again in each cycle. So they are counted as they come
-and go, in a placed_pods for each priority, and a view adds those columns to its own.
+and go, in one `PlacedPods` for each priority, and a view adds those columns to its own.
 """
 
 from collections import ChainMap, Counter
@@ -34,15 +34,13 @@ class NominatedPods:
                 self._by_priority[new.priority] = PlacedPods(self._rows, self._tallies)
             self._by_priority[new.priority].put(new)
 
-    def at_or_above(self, priority: int) -> "Crowd | None":
-        ledgers = [
-            placed_pods for level, placed_pods in self._by_priority.items() if level >= priority
-        ]
-        return Crowd(self._rows, self._tallies, ledgers) if ledgers else None
+    def at_or_above(self, priority: int) -> "PlacedPodsSum | None":
+        parts = [pods for level, pods in self._by_priority.items() if level >= priority]
+        return PlacedPodsSum(self._rows, self._tallies, parts) if parts else None
 
 
-class Crowd(PlacedPods):
-    """Several ledgers, read as one."""
+class PlacedPodsSum(PlacedPods):
+    """Several `PlacedPods`, read as one. It must not be changed."""
 
     def __init__(
         self, rows: Rows, tallies: Sequence[Tally[Any]], parts: Sequence[PlacedPods]
@@ -53,7 +51,7 @@ class Crowd(PlacedPods):
 
     def on_top_of(self, view: CacheView) -> CacheView:
         return view.with_placed_pods(
-            Crowd(self._rows, self._tallies, [view.placed_pods, *self._parts])
+            PlacedPodsSum(self._rows, self._tallies, [view.placed_pods, *self._parts])
         )
 
     def get(self, uid: str) -> Placed | None:

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from scheduler.cache.counts import Counts, Raised
+from scheduler.cache.counts import Counts, WithheldCounts
 from scheduler.cache.lru import Lru
 from scheduler.cache.matches import Matches, PodClass
 from scheduler.cache.rows import Rows
@@ -23,7 +23,7 @@ def _with_slot(requests: Resources) -> Resources:
 
 
 def charge(pod: Pod) -> Resources:
-    """What a node is charged for a pod. Only a stand-in can request another number of slots."""
+    """Returns the pod's requests plus one pod slot. Only a stand-in can request another number."""
     return _with_slot(pod.requests)
 
 
@@ -38,22 +38,22 @@ EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
     lambda pod: None if pod.stand_in_of else _at_priority(pod.requests, pod.priority),
     index=lambda key: key[:1],
 )
-"""Requests by resource and priority, filed under the resource."""
+"""Requests by resource and priority, indexed by resource."""
 UNCOUNTED: Final = Tally[Tally[Any]]()
 """For each tally, how many pods it failed on. Its totals are too low on their nodes."""
 
 Entries = tuple[Mapping[Any, int], ...]
-_standing: Final = attrgetter("node_name", *PodClass._fields)
+_node_and_class: Final = attrgetter("node_name", *PodClass._fields)
 
 
 class Placed(Struct, frozen=True, gc=False):
     pod: Pod
     entries: Entries
-    """What it added to each tally, so that exactly that is taken back."""
+    """What the pod added to each tally, so that its removal subtracts exactly that."""
 
 
 class PlacedPods:
-    """With a parent, it holds only its differences from the parent."""
+    """Pods on nodes, and their tallies. With a parent, it holds only its differences from that."""
 
     def __init__(
         self, rows: Rows, tallies: Iterable[Tally[Any]], parent: "PlacedPods | None" = None
@@ -66,12 +66,12 @@ class PlacedPods:
             self._counts = {tally: Counts(rows, tally.index) for tally in self._tallies}
         self.matches: Matches = Matches(rows, parent.matches if parent else None)
         self.own: dict[str, Placed | None] = {}
-        """By UID. None hides a pod of the parent."""
+        """The pods by UID. None hides a pod of the parent."""
         self._on_node: dict[str, dict[str, Pod]] = {}
         self._latest: Entries = (EMPTY,) * len(self._tallies)
         """The last pod's entries, which the next one is likely to share."""
         self.changes = 0
-        """To its counts. A new version of a pod that counts the same is none."""
+        """How many times the counts have changed. Updates that leave them equal are not counted."""
 
     def fork(self) -> "PlacedPods":
         return PlacedPods(self._rows, self._tallies, self)
@@ -100,7 +100,7 @@ class PlacedPods:
         self.restore(Placed(pod, self._latest))
 
     def refresh(self, pod: Pod) -> None:
-        """For a later version that counts for exactly the same."""
+        """Stores a newer version of a pod whose counts are known to be the same."""
         if old := self.get(pod.uid):
             self.own[pod.uid] = Placed(pod, old.entries)
             self._own_pods_on(pod.node_name)[pod.uid] = pod
@@ -115,12 +115,12 @@ class PlacedPods:
 
     def withhold(self, resource: str, amounts: Amounts) -> None:
         self.changes += 1
-        self._counts[REQUESTED] = Raised(self.counts(REQUESTED), resource, amounts).fork()
+        self._counts[REQUESTED] = WithheldCounts(self.counts(REQUESTED), resource, amounts).fork()
 
     def restore(self, new: Placed) -> None:
         pod = new.pod
         old = self.get(pod.uid)
-        if old and old.entries == new.entries and _standing(old.pod) == _standing(pod):
+        if old and old.entries == new.entries and _node_and_class(old.pod) == _node_and_class(pod):
             self._own_pods_on(pod.node_name)[pod.uid] = pod
         else:
             if old:
@@ -158,7 +158,7 @@ class PlacedPods:
         self.matches.add(placed.pod, sign)
 
     def _entries(self, pod: Pod, claims: Claims, likely: Entries) -> Entries:
-        """Whatever is wrong with a plugin's tally shows here, before any total has changed."""
+        """Returns what the pod adds to each tally. A tally that fails is marked in `UNCOUNTED`."""
         entries, is_as_likely = [], True
         failed: tuple[Tally[Any], ...] = ()
         for tally, guess in zip(self._tallies, likely, strict=True):
@@ -181,7 +181,7 @@ class PlacedPods:
 
 
 def fault_of(tally: Tally[Any], pod: Pod, claims: Claims = EMPTY) -> Exception | None:
-    """What goes wrong when the tally counts this pod, if anything."""
+    """Returns the exception that the tally raises for this pod, or None."""
     try:
         entry = (tally.count and tally.count(pod)) or EMPTY
         _checked(tally, freeze(_with_claim(entry, claims[tally]) if tally in claims else entry))
@@ -200,7 +200,7 @@ _SHARED: Final = Lru[tuple[int, ...], Entries](4096)
 
 
 def _shared(entries: Entries) -> Entries:
-    """One for each pod would be most of what a full garbage collection visits."""
+    """Interns the tuple: one per pod would be most of what a full garbage collection visits."""
     # `_checked` has made equal entries the same object, and the stored value keeps it alive.
     key = tuple(map(id, entries))
     if (known := _SHARED.recall(key)) is None:

@@ -14,10 +14,10 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 def read_only(array: A) -> A:
-    """A window on the array that follows its changes and allows none."""
-    window = array.view()
-    window.flags.writeable = False
-    return window
+    """Returns a read-only numpy view of the array, which shows later changes to it."""
+    readable = array.view()
+    readable.flags.writeable = False
+    return readable
 
 
 class Rows:
@@ -27,14 +27,14 @@ class Rows:
         self.row_of: dict[str, int] = {}
         self._names: list[str] = []
         self.layout = 0
-        """Changes when a node comes or goes. A column made for another layout is of no use."""
+        """Incremented when a node is added or removed, which invalidates every column."""
 
     def __len__(self) -> int:
         return len(self._names)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """Never changed in place, so decisions can share it."""
+        """The node names by row. It is a tuple so that decisions can share it."""
         return tuple(self._names)
 
     def append(self, name: str) -> int:

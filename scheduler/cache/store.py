@@ -1,11 +1,10 @@
-"""The objects of the further kinds that plugins watch."""
+"""The objects of the kinds that plugins watch besides pods and nodes, and summaries of them."""
 
 import logging
 from collections.abc import Collection, Hashable, Iterable
 from typing import Any, Generic
 
 from scheduler.cache.index import Index
-from scheduler.cache.summaries import Subscription
 from scheduler.model.kind import Kind, Object, T
 from scheduler.sdk import ITSELF, NODES, PODS, PluginError
 from scheduler.sdk.view import S, Summary
@@ -13,6 +12,35 @@ from scheduler.sdk.view import S, Summary
 log = logging.getLogger(__name__)
 
 _Key = tuple[str, str]
+
+
+class Subscription(Generic[S]):
+    """Passes changes to one instance of a summary, and goes on doing so after it raises."""
+
+    def __init__(self, instance: S) -> None:
+        self.instance = instance
+        self.has_failed = False
+        """Whether `update` has ever raised, which may have left the instance half updated."""
+        self._last_taken: dict[tuple[type, str, str], Object | None] = {}
+        """For each object whose latest version made `update` raise, the version before."""
+
+    def update(self, old: Object | None, new: Object | None) -> None:
+        obj = new or old
+        assert obj is not None
+        key = type(obj), obj.namespace, obj.name
+        is_repeat = key in self._last_taken
+        old = self._last_taken.pop(key, old)
+        try:
+            if old or new:
+                self.instance.update(old, new)
+        except Exception as error:
+            if new:
+                self._last_taken[key] = old
+            if not is_repeat:
+                trace = None if self.has_failed else error
+                name = type(self.instance).__name__
+                log.error("summary %s missed a change to %s: %r", name, obj, error, exc_info=trace)
+            self.has_failed = True
 
 
 class Store(Generic[T]):
@@ -32,7 +60,7 @@ class Store(Generic[T]):
         return [self._objects[key] for key in keys]
 
     def put(self, obj: T) -> T | None:
-        """Returns what it replaced."""
+        """Stores the object, and returns its previous version."""
         old = self._drop(obj)
         key = obj.namespace, obj.name
         self._objects[key] = obj
@@ -69,7 +97,7 @@ class Stores:
     def __init__(self, kinds: Iterable[Kind[Any]]) -> None:
         self._stores = {kind: Store(kind) for kind in kinds}
         self._first: dict[type[Summary], Subscription[Any]] = {}
-        """Plugins may hold on to these, so they stay subscribed whatever happens."""
+        """Each summary's first instance. A plugin may keep it, so it is never unsubscribed."""
         self._current: dict[type[Summary], Subscription[Any]] = {}
 
     def of(self, kind: Kind[T]) -> Store[T]:
@@ -83,7 +111,7 @@ class Stores:
         raise PluginError(f"{kind.plural} are not watched: name the kind in `watches`")
 
     def summary(self, summary: type[S]) -> S:
-        """Makes a new instance in place of one that has failed."""
+        """Returns the summary's instance, building one if there is none or if it has failed."""
         current = self._current.get(summary)
         if current is None or current.has_failed:
             stores = [self.of(kind) for kind in dict.fromkeys(summary.kinds)]

@@ -1,4 +1,4 @@
-"""Views: the cache is the bottom layer, and each overlay is one more on top."""
+"""The implementations of `View` and `Overlay`. Overlays stack on top of the cache."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Final
@@ -11,7 +11,7 @@ from scheduler.cache.node_table import NodeTable
 from scheduler.cache.nodes import NodeColumns
 from scheduler.cache.placed_pods import REQUESTED, PlacedPods
 from scheduler.cache.store import Store, Stores
-from scheduler.cache.without import Group, Without
+from scheduler.cache.without import RemainingPods, RemovedPods
 from scheduler.model.frozen import EMPTY
 from scheduler.model.kind import T
 from scheduler.sdk import Amounts, Claims, Kind, Node, Overlay, PluginError, Pod, Tally, View
@@ -19,23 +19,23 @@ from scheduler.sdk.tally import K
 from scheduler.sdk.view import S
 
 SMALLEST_GROUP: Final = 16
-"""Fewer pods are quicker to remove one by one."""
+"""Below this many pods, `without` is faster if it removes them one by one."""
 _GROUPS_KEPT: Final = 16
 
 
 class CacheView(View):
-    """The reading half of a view."""
+    """The read-only methods that the cache and overlays share."""
 
     def __init__(self, table: NodeTable, placed_pods: PlacedPods, stores: Stores) -> None:
         self._table = table
         self._placed_pods = placed_pods
         self._stores = stores
         self.incremental: Incremental | None = None
-        """None if this layer's changes are not known node by node."""
+        """None if this view's changes are not known node by node."""
         self.parent: CacheView | None = None
-        self._groups: Lru[Hashable, Group] | None = None
+        self._groups: Lru[Hashable, RemovedPods] | None = None
         self.version = 0
-        """Moves on with every change to this layer's pods or nodes."""
+        """Incremented by every change to this view's pods or nodes."""
 
     @property
     def table(self) -> NodeTable:
@@ -54,14 +54,14 @@ class CacheView(View):
         return self._table.changes, self._placed_pods.changes
 
     def check_current(self) -> None:
-        """Raises if what this layer was laid over has changed."""
+        """Raises `PluginError` if a view under this one has changed."""
 
     @property
     def nodes(self) -> NodeColumns:
         return NodeColumns(self)
 
     def select(self, rows: Amounts) -> NodeColumns:
-        """`rows` are distinct and in order."""
+        """Returns the nodes in these rows, which must be distinct and sorted."""
         return NodeColumns(self, None if len(rows) == len(self._table.nodes) else rows)
 
     def node(self, name: str) -> Node | None:
@@ -107,11 +107,11 @@ class CacheView(View):
             overlay.remove_pod(placed.pod)
         return overlay
 
-    def _group(self, key: Hashable) -> Group:
+    def _group(self, key: Hashable) -> RemovedPods:
         if self._groups is None:
             self._groups = Lru(_GROUPS_KEPT)
         if (group := self._groups.recall(key)) is None:
-            self._groups.keep(key, group := Group(self._placed_pods))
+            self._groups.keep(key, group := RemovedPods(self._placed_pods))
         return group
 
     def with_placed_pods(self, placed_pods: PlacedPods) -> "CacheView":
@@ -131,7 +131,7 @@ class OverlayView(CacheView, Overlay):
         self._parent_version = parent.version
         self._withheld: list[str] = []
 
-    def _group(self, key: Hashable) -> Group:
+    def _group(self, key: Hashable) -> RemovedPods:
         return self.parent._group(key)
 
     def check_current(self) -> None:
@@ -184,7 +184,7 @@ class OverlayView(CacheView, Overlay):
         yield from (uid for uid, placed in self._placed_pods.own.items() if placed)
 
     def changes(self) -> Iterator[str]:
-        """What this layer changes, in words."""
+        """Describes this overlay's changes, for the decision record."""
         for uid, placed in self._placed_pods.own.items():
             if placed:
                 yield f"put pod {placed.pod} on {placed.pod.node_name}"
@@ -195,17 +195,44 @@ class OverlayView(CacheView, Overlay):
             yield from (f"changed node {name}" for name in sorted(self._table.replaced))
 
 
-class _OverlayWithout(OverlayView):
-    def __init__(self, parent: CacheView, group: Group) -> None:
+class DeferredOverlay(OverlayView):
+    """Removes pods only when it is read, which hooks such as `judge_victim` seldom do."""
+
+    def __init__(self, parent: CacheView, absent: Iterable[str]) -> None:
+        """`absent` has the UIDs of the pods to remove."""
         super().__init__(parent)
-        self._placed_pods = Without(parent.placed_pods, group).fork()
+        self.incremental = None
+        self._to_remove = dict.fromkeys(absent)
+
+    def take_off(self, uid: str) -> None:
+        self._to_remove[uid] = None
+        self.version += 1
+
+    def put_back(self, uid: str) -> None:
+        if uid in self._to_remove:
+            del self._to_remove[uid]
+        elif placed := self.parent.placed_pods.get(uid):
+            self._placed_pods.restore(placed)
+        self.version += 1
+
+    def check_current(self) -> None:
+        """Applies the pending removals. Every read of the view calls this first."""
+        super().check_current()
+        while self._to_remove:
+            self._placed_pods.remove(self._to_remove.popitem()[0])
+
+
+class _OverlayWithout(OverlayView):
+    def __init__(self, parent: CacheView, group: RemovedPods) -> None:
+        super().__init__(parent)
+        self._placed_pods = RemainingPods(parent.placed_pods, group).fork()
         self.incremental = None
         self._absent = group
         self._absent_version = group.version
 
-    def _group(self, key: Hashable) -> Group:
+    def _group(self, key: Hashable) -> RemovedPods:
         shared = super()._group(key)
-        return Group(self._placed_pods) if shared is self._absent else shared
+        return RemovedPods(self._placed_pods) if shared is self._absent else shared
 
     def check_current(self) -> None:
         if self._absent.version != self._absent_version:

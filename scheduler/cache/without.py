@@ -1,6 +1,6 @@
-"""A placed_pods less many of its pods.
+"""The placed pods minus a large set of them, for `View.without`.
 
-Removing them from an overlay one by one would cost the same again in each cycle. So the group is
+Removing them from an overlay one by one would cost the same again in each cycle. So the set is
 counted on its own, the next cycle only amends those counts, and their columns are subtracted.
 """
 
@@ -16,7 +16,7 @@ from scheduler.cache.rows import read_only
 from scheduler.sdk import MAX_AMOUNT, Amounts, Pod, PodQuery, Tally
 
 
-class Group(PlacedPods):
+class RemovedPods(PlacedPods):
     def __init__(self, like: PlacedPods) -> None:
         super().__init__(like._rows, like._tallies)
         self.version = 0
@@ -31,10 +31,10 @@ class Group(PlacedPods):
         self.version += bool(gone or changed)
 
 
-class Without(PlacedPods):
-    """It cannot be changed, only forked."""
+class RemainingPods(PlacedPods):
+    """The pods of `whole` that are not in `group`. Fork it to change it."""
 
-    def __init__(self, whole: PlacedPods, group: Group) -> None:
+    def __init__(self, whole: PlacedPods, group: RemovedPods) -> None:
         super().__init__(whole._rows, whole._tallies, whole)
         self._whole = whole
         self._group = group

@@ -16,8 +16,8 @@ class Clock:
     wall: Callable[[], float] = time.time
     _yield_at: float = 0
 
-    async def breathe(self) -> None:
-        """Lets watches, binds and probes run, if they have not for a while."""
+    async def yield_if_due(self) -> None:
+        """Lets watches, binds and probes run, if the caller has held the event loop for 15 ms."""
         if self.monotonic() >= self._yield_at:
             await asyncio.sleep(0)
             self._yield_at = self.monotonic() + _LONGEST_RUN

@@ -73,8 +73,8 @@ class Components(Sink):
         self.guard = Guard(self.cache, self.queue, self.bindings, self.inbox)
         self.eviction_limits = {name: Limits() for name in names}
         self.objects = ObjectTransformers()
-        room = KubeletFit(self.cache, self.objects)
-        committer = Committer(self.cache, room, self.queue, self.bindings, self.outcomes)
+        fit = KubeletFit(self.cache, self.objects)
+        committer = Committer(self.cache, fit, self.queue, self.bindings, self.outcomes)
         self.cycles = SchedulingCycles(
             self.cache,
             self.queue,
@@ -85,7 +85,7 @@ class Components(Sink):
             self.guard,
             clock,
         )
-        self.races = Races(self.cache, room, self.bindings, self.profiles, self.metrics)
+        self.races = Races(self.cache, fit, self.bindings, self.profiles, self.metrics)
         self.handlers = EventHandlers(
             self.cache,
             self.queue,
@@ -115,7 +115,7 @@ class Components(Sink):
         await self.inbox.wait_for_room()
 
     def become_owner(self) -> None:
-        """Also for a task that never calls `run`, and drains the inbox and runs cycles itself."""
+        """Makes the current task the owner. `run` calls it, as do callers that drive cycles."""
         self._owner = asyncio.current_task()
 
     @property

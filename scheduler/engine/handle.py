@@ -89,7 +89,7 @@ class ProfileHandle(Handle):
         if not isinstance(view, CacheView):
             raise PluginError("`decide` needs `cycle.view`, or an overlay of it")
         self._engine.require_owner("decide")
-        await self._engine.clock.breathe()
+        await self._engine.clock.yield_if_due()
         decision = await self._engine.deciders[self._profile_name].decide(pod, view)
         if self._engine.cycles.plan:
             self._engine.cycles.plan.note(decision)
@@ -100,7 +100,7 @@ class ProfileHandle(Handle):
 
     async def commit(self, decisions: Sequence[Decision]) -> Failure | None:
         failure = await self._plan("commit").commit(decisions)
-        self._engine.inbox.post(self._spare_the_permitted, [each.pod.uid for each in decisions])
+        self._engine.inbox.post(self._stop_listening, [each.pod.uid for each in decisions])
         return failure
 
     def nominated_node(self, pod: Pod) -> str:
@@ -212,7 +212,7 @@ class ProfileHandle(Handle):
             self._engine.metrics.preemption_victims.observe(len(eviction.preemption.victims))
             self._engine.evictor.start(preemptor, eviction)
 
-    def _spare_the_permitted(self, uids: Sequence[str]) -> None:
+    def _stop_listening(self, uids: Sequence[str]) -> None:
         """Pods that no longer wait on Permit stop listening for wake-ups.
 
         Otherwise the Binding of each pod of a plan would run the hints of all the others.

@@ -16,7 +16,7 @@ _FULL: Final = 1000
 
 
 class Inbox:
-    """Posting never waits. Only informers wait for room, and they do it of their own accord."""
+    """A queue of calls for the owner. `post` never blocks; informers call `wait_for_room` first."""
 
     def __init__(self) -> None:
         self._messages = deque[tuple[Callable[..., object], tuple[Any, ...]]]()
@@ -61,9 +61,9 @@ class Inbox:
     async def wait(self, timeout: float | None) -> None:
         """Returns when there is something to drain, or after the timeout."""
         loop = self._loop = asyncio.get_running_loop()
-        alarm = None if timeout is None else loop.call_later(timeout, self._posted.set)
+        timer = None if timeout is None else loop.call_later(timeout, self._posted.set)
         try:
             await self._posted.wait()
         finally:
-            if alarm:
-                alarm.cancel()
+            if timer:
+                timer.cancel()

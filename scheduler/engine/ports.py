@@ -1,4 +1,4 @@
-"""How the engine meets the outside. `scheduler.kube` is the other side for the daemon."""
+"""The interfaces between the engine and the cluster. `scheduler.kube` implements or calls them."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Protocol
@@ -12,10 +12,10 @@ from scheduler.model.pod import Pod
 
 
 class Sink(Protocol):
-    """Takes what informers see."""
+    """Receives the informers' events."""
 
     def put(self, kind: Kind[Any], obj: Object) -> None:
-        """An object was added or changed. A namesake with another UID must be deleted first."""
+        """An object was added or changed. One of the same name but another UID is deleted first."""
 
     def delete(self, kind: Kind[Any], obj: Object) -> None:
         """An object is gone. Only its namespace, name and UID are read."""
@@ -25,10 +25,10 @@ class Sink(Protocol):
 
 
 class ListObserver(Protocol):
-    """Told where a list begins and ends among what its sink is given."""
+    """Receives the start and the end of each list, in order with the sink's events."""
 
     def list_began(self, kind: Kind[Any]) -> None:
-        """The list is about to be asked for. One that fails begins again."""
+        """The list is about to be requested. It is called again if the list is retried."""
 
     def list_ended(self, kind: Kind[Any]) -> None:
         """The sink now holds exactly what was listed."""
@@ -50,7 +50,7 @@ class Event(msgspec.Struct, frozen=True, gc=False):
 
 
 class FailureReport(msgspec.Struct, frozen=True, gc=False):
-    """What a failed attempt leaves on its pod."""
+    """What a failed attempt writes to its pod."""
 
     reason: Literal["Unschedulable", "SchedulerError"]
     message: str

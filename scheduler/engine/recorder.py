@@ -1,4 +1,4 @@
-"""Where the records of attempts go: the ring, the pod's annotations and the log."""
+"""Sends the records of attempts to the in-memory ring, the pod's annotations and the log."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from scheduler.sdk import MERGE_PATCH, PODS, ApiError, Decision, Pod
 log = logging.getLogger(__name__)
 
 MOST_UNWRITTEN: Final = 256
-"""Whole records of bound pods. Past this they are dropped, since they must not slow binds."""
+"""How many bound pods' full records may await writing. More are dropped, not to slow binds."""
 _WRITERS: Final = 4
 _REMEMBERED: Final = 64
 
@@ -57,7 +57,7 @@ class Recorder:
         return Record.of(decision, self._clock.wall())
 
     def summary(self, pod: Pod, record: Record | None, others: Mapping[str, str]) -> dict[str, str]:
-        """The annotation for the Binding, unless it leaves no room for the `others` there."""
+        """Returns the summary annotation for the Binding, if it fits beside `others`."""
         if not (record and self._settings.summary):
             return {}
         added = {keys.SUMMARY: summary.as_annotation(record)}
@@ -78,7 +78,7 @@ class Recorder:
         return rendered
 
     def bound(self, pod: Pod, record: Record, with_binding: Mapping[str, str]) -> None:
-        """The whole record follows the Binding, so it can neither fail nor delay it."""
+        """Keeps the record. A full one is written after the Binding, which it thus cannot delay."""
         self.ring.add(record)
         if record.calls is None:
             return

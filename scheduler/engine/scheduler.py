@@ -19,7 +19,7 @@ from scheduler.sdk import Decision, Plugin, Pod
 
 
 class Scheduler(Components):
-    """Feed it objects of its `kinds`, `run` it, and `open` it once it has seen them all."""
+    """The engine. `put` objects of its `kinds`, `run` it, and `open` it after the first lists."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Scheduler(Components):
         super().__init__(settings, writer, registry, clock, chance)
         self._is_open = False
         self._grace: float | None = None
-        """Set once it is to stop."""
+        """The seconds that binds get to finish. None until `stop` is called."""
         # Last, since a plugin may use its handle at once.
         self._build_plugins(settings, extender_transport)
 
@@ -65,7 +65,7 @@ class Scheduler(Components):
     # From any task
 
     def open(self) -> None:
-        """Scheduling and reconciling start when all that was put so far has been taken in."""
+        """Starts scheduling and reconciling, once all earlier events have been applied."""
         self.inbox.post(self._open)
 
     async def run_background(self) -> None:
@@ -78,7 +78,7 @@ class Scheduler(Components):
         self.inbox.post(self._stop, grace)
 
     async def decide(self, pod: Pod) -> Decision:
-        """What a cycle would make of a pod that is not queued, while the owner rests."""
+        """Returns the decision for a pod that is not queued. Call it only while no cycle runs."""
         try:
             pod = self.objects.transform_pod(pod)
             return await self.deciders[pod.scheduler_name].decide(pod, self.cache)
@@ -114,15 +114,15 @@ class Scheduler(Components):
             return
         self.reconciler.start_due()
         if self.bindings.is_saturated:
-            await self._rest(self.reconciler.next_deadline())
+            await self._sleep(self.reconciler.next_deadline())
         elif entry := self.queue.pop():
             await self.cycles.run(entry)
-            await self.clock.breathe()
+            await self.clock.yield_if_due()
         else:
-            await self._rest(self.queue.next_deadline(), self.reconciler.next_deadline())
+            await self._sleep(self.queue.next_deadline(), self.reconciler.next_deadline())
 
-    async def _rest(self, *deadlines: float | None) -> None:
+    async def _sleep(self, *deadlines: float | None) -> None:
         deadline = min((each for each in deadlines if each is not None), default=None)
-        # A timer may ring a little early, and is not worth spinning for.
+        # A timer may fire a little early: sleep at least 1 ms so as not to spin.
         seconds = None if deadline is None else max(deadline - self.clock.monotonic(), 0.001)
         await self.inbox.wait(seconds)

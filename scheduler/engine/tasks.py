@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, Final
 
 _TIME_TO_UNWIND: Final = 1
-"""Seconds for a cancelled task to end. A plugin that swallows the cancellation is left behind."""
+"""Seconds to wait for a cancelled task. One that ignores the cancellation is abandoned."""
 
 
 async def finish_or_cancel(tasks: Collection[asyncio.Task[Any]], grace: float) -> None:

@@ -21,24 +21,24 @@ class State(enum.StrEnum):
 @dataclass(slots=True, eq=False)
 class Entry:
     pod: Pod
-    """The newest copy."""
+    """The newest version of the pod."""
     queued_at: float
-    """When it came, or last failed."""
+    """When the pod was added, or last failed."""
     turn: int = 0
-    """Orders pods that were queued at the same instant, however long a gate then kept them."""
+    """Breaks ties between equal sort keys, in the order of queueing."""
     state: State = State.IN_FLIGHT
     first_active_at: float | None = None
     attempts: int = 0
     rejections: int = 0
     errors_in_a_row: int = 0
     backoff_until: float = 0
-    alarm: float = math.inf
-    """When a plugin wants it retried, wherever it is by then."""
+    activate_at: float = math.inf
+    """When the pod is to be activated, as a plugin asked with `activate(after=...)`."""
     listens_to: Mapping[str, Code] = field(default_factory=dict)
     """The plugins whose wake-ups count, each with the code that it rejected the pod with."""
     woken_by: set[str] = field(default_factory=set)
-    """Those whose wake-ups came while the pod was in flight."""
+    """The plugins whose wake-ups came while the pod was in flight."""
     held_room: bool = False
     """Whether the pod was assumed on a node in its latest attempt."""
     activated: bool = False
-    """A plugin asked for a retry while the pod was in flight."""
+    """Whether a plugin activated the pod while it was in flight."""

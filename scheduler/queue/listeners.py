@@ -11,11 +11,11 @@ from scheduler.sdk import ClusterEvent, Code, Pod, WakeUp
 log = logging.getLogger(__name__)
 
 WakeUpsOf = Callable[[str, str], Sequence[WakeUp]]
-"""By the names of a profile and a plugin."""
+"""Returns the wake-ups of a plugin, given the names of its profile and of the plugin."""
 
 
 class Listeners:
-    """Pods are filed by the plugins they wait on, so an event that none of them names is free."""
+    """Indexes pods by the plugins that rejected them, so an event visits only relevant pods."""
 
     def __init__(self, wake_ups_of: WakeUpsOf) -> None:
         self._wake_ups_of = wake_ups_of
@@ -24,7 +24,7 @@ class Listeners:
         )
         self._entries: dict[tuple[str, str], dict[Entry, None]] = {}
         self._concerned: dict[tuple[str, WakeUp], dict[Entry, None]] = {}
-        """By profile and wake-up, for those with an `only_for`: the pods that it accepts."""
+        """For each profile and wake-up with an `only_for`, the pods that it accepts."""
         self._broken_hints: set[str] = set()
 
     def __bool__(self) -> bool:
@@ -59,7 +59,7 @@ class Listeners:
     def helped_by(
         self, event: ClusterEvent[Any], only: Entry | None = None
     ) -> dict[Entry, set[str]]:
-        """Each pod that the event could help, with the plugins that say so."""
+        """Returns each pod that the event could help, with the plugins whose wake-ups match."""
         helped: dict[Entry, set[str]] = {}
         for (profile, plugin), entries in self._entries.items():
             if only and only not in entries:

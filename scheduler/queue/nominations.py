@@ -1,4 +1,4 @@
-"""The nodes that are being kept for pending pods."""
+"""Which pending pod is nominated to which node: kube-scheduler's nominator."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from scheduler.sdk import Pod
 
 
 class Nominations:
-    """Each pod is kept with its nominated node as its `node_name`."""
+    """Stores each pod with its nominated node as its `node_name`."""
 
     def __init__(self, on_change: Callable[[Pod | None, Pod | None], None]) -> None:
         self._on_change = on_change
@@ -24,7 +24,7 @@ class Nominations:
         return list(self._by_node.get(node_name, {}).values())
 
     def set(self, pod: Pod, node_name: str) -> Pod | None:
-        """An empty name ends the nomination. If the pod gives up a node, returns it as it was."""
+        """Nominates the pod; "" clears that. If it leaves a node, returns the old nominee."""
         old = self._pods.pop(pod.uid, None)
         if not (old or node_name):
             return None

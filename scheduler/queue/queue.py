@@ -34,7 +34,7 @@ _FORCED: Final = "ForceActivate"
 
 
 class Policy(Protocol):
-    """What the plugins say about queued pods. None of it raises."""
+    """The plugins' QueueSort, PreEnqueue and wake-ups. No method raises."""
 
     def sort_key(self, pod: Pod, queued_at: float) -> tuple[object, ...]: ...
 
@@ -59,9 +59,9 @@ class Queue:
         self._entries: dict[str, Entry] = {}
         self._turns = count()
         self._active = Heap[Entry]()
-        self._resting = Heap[Entry]()  # woken and in backoff: taken when nothing is active
+        self._backoff = Heap[Entry]()  # woken and in backoff: taken when nothing is active
         self._deadlines = Heap[Entry]()  # by the end of a backoff, or of LONGEST_PARKING
-        self._alarms = Heap[Entry]()  # by the time that a plugin gave to `activate`
+        self._activations = Heap[Entry]()  # by the time that a plugin gave to `activate`
         self._listeners = Listeners(policy.wake_ups)
         self.nominations = nominations
         self.sizes = Counter[State]()
@@ -81,9 +81,9 @@ class Queue:
         self._admit(entry, "UnschedulablePodAdd")
 
     def update(self, entry: Entry, event: ClusterEvent[Pod]) -> None:
-        """Takes a newer copy of the pod, which may wake it or change its place in the order."""
+        """Stores a newer version of the pod, which may wake it or change its place in the order."""
         old, entry.pod = entry.pod, event.latest
-        # Late news of a nomination must not set room aside for a pod that has its room by now.
+        # A nomination that the watch shows late must not count for a pod that is already assumed.
         is_assumed = entry.held_room and entry.state is State.IN_FLIGHT
         stored = node_kept_for(entry.pod)
         renominated = stored != node_kept_for(old) and not is_assumed
@@ -97,25 +97,25 @@ class Queue:
         if entry := self._entries.pop(uid, None):
             self._move(entry, State.IN_FLIGHT)
             self.sizes[entry.state] -= 1
-            self._alarms.discard(entry)
+            self._activations.discard(entry)
             self.nominate(entry.pod, "")
 
     def pop(self) -> Entry | None:
-        """The next active pod. Without one, a woken pod need not wait out its backoff."""
+        """Takes the next active pod or, if there is none, a woken pod that is still in backoff."""
         now = self._clock()
         while (due := self._deadlines.first()) and due[1] <= now:
-            was_resting = due[0].state is State.BACKOFF
-            self._admit(due[0], "BackoffComplete" if was_resting else "UnschedulableTimeout")
-        while (due := self._alarms.first()) and due[1] <= now:
-            self._alarms.discard(due[0])
-            due[0].alarm = math.inf
+            was_in_backoff = due[0].state is State.BACKOFF
+            self._admit(due[0], "BackoffComplete" if was_in_backoff else "UnschedulableTimeout")
+        while (due := self._activations.first()) and due[1] <= now:
+            self._activations.discard(due[0])
+            due[0].activate_at = math.inf
             self.activate(due[0].pod.uid)
-        first = self._active.first() or self._resting.first()
+        first = self._active.first() or self._backoff.first()
         return self.take(first[0]) if first else None
 
     def next_deadline(self) -> float | None:
-        """When `pop` may have a pod although nothing else has happened."""
-        firsts = self._deadlines.first(), self._alarms.first()
+        """Returns when the next backoff, parking or delayed activation ends."""
+        firsts = self._deadlines.first(), self._activations.first()
         return min((first[1] for first in firsts if first), default=None)
 
     def take(self, entry: Entry) -> Entry:
@@ -127,7 +127,7 @@ class Queue:
         return entry
 
     def is_gated(self, entry: Entry) -> bool:
-        """Asks again, since a gate can open or close without a wake-up."""
+        """Runs PreEnqueue again, since its answer can change without a wake-up."""
         return self._policy.gate(entry.pod) is not None
 
     def put_back(self, entry: Entry) -> None:
@@ -136,7 +136,7 @@ class Queue:
         self._admit(entry, _FORCED)
 
     def listen(self, entry: Entry, plugins: Collection[str]) -> None:
-        """Notes these plugins' wake-ups for a pod in flight, in case they go on to reject it."""
+        """Records these plugins' wake-ups for a pod in flight, in case one of them rejects it."""
         self._listeners.add(entry, dict.fromkeys(plugins, Code.WAIT))
 
     def stop_listening(self, uid: str) -> None:
@@ -146,7 +146,7 @@ class Queue:
     def fail(self, entry: Entry, failure: Failure) -> None:
         """Ends an attempt that did not bind the pod."""
         rejected_by = failure.rejected_by
-        # A pod for which room is being made keeps its turn: until it is bound the room lies idle.
+        # A nominated pod keeps its place in the order: its node's room is idle until it is bound.
         is_nominated = bool(rejected_by and self.nominations.node_of(entry.pod))
         if not is_nominated:
             entry.queued_at, entry.turn = self._clock(), next(self._turns)
@@ -170,30 +170,30 @@ class Queue:
                 self._wake(entry, missed, _FAILED)
 
     def activate(self, uid: str, after: float = 0) -> None:
-        """Retries the pod without backoff, in at most so many seconds."""
+        """Retries the pod without backoff, within `after` seconds."""
         entry = self._entries.get(uid)
         if entry and after > 0:
-            entry.alarm = min(entry.alarm, self._clock() + after)
-            self._alarms.push(entry, entry.alarm)
+            entry.activate_at = min(entry.activate_at, self._clock() + after)
+            self._activations.push(entry, entry.activate_at)
         elif entry and entry.state is State.IN_FLIGHT:
             entry.activated = True
         elif entry:
             self._admit(entry, _FORCED)
 
     def wake(self, profile: str, plugin: str, hint: Callable[[Pod], bool] | None) -> None:
-        """As if one of the plugin's wake-ups had come."""
+        """Wakes the pods that the plugin rejected and that `hint` accepts."""
         waiting = self._listeners.waiting_on(profile, plugin, hint)
         self._wake_all({entry: {plugin} for entry in waiting}, plugin)
 
     def notify(self, event: ClusterEvent[Any], *, but_not: str = "") -> None:
-        """Wakes the pods that the event could help, except the one with this UID."""
+        """Wakes the pods that the event could help, except the one whose UID is `but_not`."""
         if self._listeners:
             helped = self._listeners.helped_by(event)
             if others := {e: why for e, why in helped.items() if e.pod.uid != but_not}:
                 self._wake_all(others, cause_of(event))
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        """An empty name ends the nomination. The room that a pod gives up may suit others."""
+        """Nominates the pod; "" clears that. Leaving a node wakes the pods that could use it."""
         if left := self.nominations.set(pod, node_name):
             self.notify(ClusterEvent(PODS, Change.DELETED, left, None), but_not=pod.uid)
 
@@ -206,10 +206,10 @@ class Queue:
 
     def _wake(self, entry: Entry, plugins: Collection[str], cause: str) -> None:
         was_pending = any(entry.listens_to[plugin] is Code.PENDING for plugin in plugins)
-        self._admit(entry, cause, resting=not was_pending and entry.backoff_until > self._clock())
+        self._admit(entry, cause, backoff=not was_pending and entry.backoff_until > self._clock())
 
-    def _admit(self, entry: Entry, cause: str, *, resting: bool = False) -> None:
-        """The only way to be popped, so no pod gets past its gates."""
+    def _admit(self, entry: Entry, cause: str, *, backoff: bool = False) -> None:
+        """Runs PreEnqueue and, if it passes, makes the pod poppable. Nothing else does so."""
         if failure := self._policy.gate(entry.pod):
             if failure.is_error:
                 self.fail(entry, failure)
@@ -218,16 +218,16 @@ class Queue:
             return
         if entry.first_active_at is None:
             entry.first_active_at = self._clock()
-        self._move(entry, State.BACKOFF if resting else State.ACTIVE, cause)
+        self._move(entry, State.BACKOFF if backoff else State.ACTIVE, cause)
         key = *self._policy.sort_key(entry.pod, entry.queued_at), entry.turn
-        if not resting:
+        if not backoff:
             self._active.push(entry, key)
             return
         self._deadlines.push(entry, entry.backoff_until)
         # A pod that gives up a node wakes others. Two such pods would wake each other without
         # pause, so they always serve their backoff.
         if not entry.held_room:
-            self._resting.push(entry, key)
+            self._backoff.push(entry, key)
 
     def _park(self, entry: Entry, state: State, failure: Failure, cause: str) -> None:
         self._move(entry, state, cause)
@@ -240,7 +240,7 @@ class Queue:
         if entry.state is State.ACTIVE:
             self._active.discard(entry)
         elif entry.state is not State.IN_FLIGHT:
-            self._resting.discard(entry)
+            self._backoff.discard(entry)
             self._deadlines.discard(entry)
         if entry.listens_to:
             self._listeners.remove(entry)

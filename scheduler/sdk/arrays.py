@@ -12,11 +12,11 @@ Mask = NDArray[np.bool_]
 Amounts = NDArray[np.int64]
 Scores = NDArray[np.int64]
 Rejections = Mapping[Rejected, Mask]
-"""Each reason, with the nodes that it rules out. A node may have several."""
+"""A filter's result: each reason, with the nodes that it rejects. A node may have several."""
 
 MAX_SCORE: Final = 100
 MAX_AMOUNT: Final = 2**63 - 1
-"""Columns stop here instead of wrapping."""
+"""The largest amount in an array. A sum that would exceed it saturates and does not wrap."""
 
 
 def percent(part: Amounts, whole: Amounts) -> Scores:

@@ -1,4 +1,4 @@
-"""One attempt to place one pod."""
+"""What the hooks of one scheduling attempt share."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,22 +15,25 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Slot(Generic[T]):
-    """A typed place in a cycle, where one hook leaves something for a later one."""
+    """A typed key under which a hook stores state in the `Cycle` for later hooks: CycleState."""
 
     name: str
 
 
 class Cycle(Struct, frozen=True, eq=False):
-    """Until scoring ends, `pod` and `view` are as transformers left them; then the real ones."""
+    """The state of one attempt to place one pod, which every hook of that attempt is given.
+
+    Until scoring ends, `pod` and `view` include transformers' changes. From Reserve on they do not.
+    """
 
     pod: Pod
     view: View
     annotations: dict[str, str] = field(default_factory=dict)
-    """Put on the pod with its Binding, at no extra write."""
+    """Annotations to set on the pod. They are sent with its Binding, so they cost no write."""
     labels: dict[str, str] = field(default_factory=dict)
-    """Put on the pod after PreBind, in one write for all plugins."""
+    """Labels to set on the pod after PreBind, in one write for all plugins."""
     results: dict[str, str] = field(default_factory=dict)
-    """Text for the attempt's record. With full annotations, each becomes one under its key."""
+    """Text for the attempt's record. With full annotations on, each item becomes an annotation."""
     _slots: dict[Slot[Any], Any] = field(default_factory=dict)
 
     def __getitem__(self, slot: Slot[T]) -> T:
@@ -46,25 +49,25 @@ class Cycle(Struct, frozen=True, eq=False):
         return self._slots.get(slot)
 
     def seeing(self, view: View, pod: Pod | None = None) -> "Cycle":
-        """The same attempt, on another view."""
+        """Returns a cycle with another view, or pod, that shares this one's slots and outputs."""
         return Cycle(
             pod or self.pod, view, self.annotations, self.labels, self.results, self._slots
         )
 
 
 def copy_for(pod: Pod, cycle: Cycle) -> Cycle:
-    """Another pod's attempt, which starts with all that hooks have left in this one."""
+    """Returns a cycle for another pod, with copies of this cycle's slots and outputs."""
     parts = cycle.annotations.copy(), cycle.labels.copy(), cycle.results.copy()
     return Cycle(pod, cycle.view, *parts, cycle._slots.copy())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Transformed:
-    """From a transformer: what the rest of this cycle sees."""
+    """A transformer's result: the pod or the view that later hooks of this cycle see."""
 
     pod: Pod | None = None
-    """From `cycle.pod.replace(...)`."""
+    """A changed copy of the pod, made with `cycle.pod.replace(...)`."""
     view: View | None = None
-    """From `cycle.view.overlay()`."""
+    """A changed view, made with `cycle.view.overlay()`."""
     try_first: Collection[str] = ()
-    """The names of nodes that a search which stops at a sample must not pass over."""
+    """The names of nodes to filter first, so that they are in the sample if nodes are sampled."""

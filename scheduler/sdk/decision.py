@@ -1,4 +1,4 @@
-"""The record of a scheduling cycle. Conditions, Events and explanations are renderings of it."""
+"""The result of a scheduling cycle, from which conditions, Events and explanations are made."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ class Failure:
 
     message: str
     rejected_by: Mapping[str, Code] | None = None
-    """Whose wake-ups bring the pod back; with no one, it returns after backoff. None: an error."""
+    """The plugins whose wake-ups retry the pod. Empty: retry after backoff. None: an error."""
 
     @property
     def is_error(self) -> bool:
@@ -35,7 +35,7 @@ class FilterResult(NamedTuple):
 
 
 class ScoreResult(NamedTuple):
-    """One entry for each feasible node."""
+    """One plugin's scores. Each array has an entry for each feasible node."""
 
     plugin: str
     weight: int
@@ -47,7 +47,7 @@ class Ranked(Struct, frozen=True, gc=False):
     node: str
     total: int
     scores: Sequence[int]
-    """Weighted, one for each of the decision's scorers."""
+    """The node's weighted scores, in the order of `Decision.scores`."""
 
 
 class Transformation(NamedTuple):
@@ -57,16 +57,16 @@ class Transformation(NamedTuple):
 
 
 class Verdicts(Struct, frozen=True, eq=False):
-    """What the filters said. Masks have one entry for each name in `node_names`."""
+    """The results of all filters. Masks have one entry for each name in `node_names`."""
 
     node_names: Sequence[str]
     results: Sequence[FilterResult]
-    """In order. Array filters look at every node, also at one that is already ruled out."""
+    """In the order of the filters. `filter_nodes` also reports nodes that are already rejected."""
     feasible: Amounts
-    """The positions of the nodes that passed."""
+    """The positions in `node_names` of the nodes that passed every filter."""
 
     def first_failures(self) -> Iterator[FilterResult]:
-        """For each node only the first plugin that rejected it, as kube-scheduler reports."""
+        """Yields the results with only each node's first failing filter, as kube-scheduler does."""
         undecided = np.ones(len(self.node_names), dtype=np.bool_)
         for plugin, rejections in self.results:
             first = {reason: mask & undecided for reason, mask in rejections.items()}
@@ -75,7 +75,7 @@ class Verdicts(Struct, frozen=True, eq=False):
             yield FilterResult(plugin, {key: mask for key, mask in first.items() if mask.any()})
 
     def reasons(self) -> Counter[str]:
-        """How many nodes each reason is reported for."""
+        """Returns the number of nodes for each reason, counting a node's first failing filter."""
         counts = Counter[str]()
         for _, rejections in self.first_failures():
             nodes_by_text: dict[str, Mask] = {}
@@ -85,7 +85,7 @@ class Verdicts(Struct, frozen=True, eq=False):
         return counts
 
     def rejected(self) -> Mask:
-        """Not the opposite of `feasible`: a search may stop before it has seen every node."""
+        """Returns the rejected nodes. With sampling, some are neither rejected nor feasible."""
         rejected = np.zeros(len(self.node_names), dtype=np.bool_)
         for _, rejections in self.results:
             for mask in rejections.values():
@@ -93,7 +93,7 @@ class Verdicts(Struct, frozen=True, eq=False):
         return rejected
 
     def curable(self) -> Mask:
-        """The rejected nodes on which evictions might help."""
+        """Returns the rejected nodes on which preemption might help: none is `UNRESOLVABLE`."""
         curable = self.rejected()
         for _, rejections in self.first_failures():
             for reason, mask in rejections.items():
@@ -108,12 +108,15 @@ class Verdicts(Struct, frozen=True, eq=False):
 
 @dataclass(slots=True)
 class Decision:
-    """Either `node_name` or `failure` is set. The record owns its arrays and names."""
+    """The outcome of filtering and scoring one pod. Either `node_name` or `failure` is set.
+
+    Its arrays are its own, and stay valid when the cluster changes.
+    """
 
     pod: Pod
-    """The real pod, which is what the node is charged."""
+    """The pod without cycle transformers' changes. Its requests are what the node is charged."""
     cycle: Cycle
-    """As the filters saw it. Its view is good only until the cluster changes."""
+    """The cycle that the filters saw. Its view is valid only until the cluster changes."""
     node_name: str | None = None
     failure: Failure | None = None
     pre_filter_rejection: Rejected | None = None
@@ -147,7 +150,7 @@ class Decision:
         return {name: ", ".join(sorted(reasons)) for name, reasons in found.items()}
 
     def scores_of(self, plugin: str) -> dict[str, int] | None:
-        """Its normalized score for each feasible node; None if it gave none."""
+        """Returns the plugin's normalized score for each feasible node, or None if it gave none."""
         for result in self.scores:
             if result.plugin == plugin:
                 return dict(zip(self.feasible_nodes(), result.normalized.tolist(), strict=True))

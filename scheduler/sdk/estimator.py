@@ -1,4 +1,4 @@
-"""The base class of estimators, which tell LoadAwareScheduling what to expect."""
+"""The base class of estimators, which predict usage for LoadAwareScheduling."""
 
 from collections.abc import Sequence
 
@@ -9,19 +9,19 @@ from scheduler.sdk.plugin import Plugin
 
 
 class Estimator(Plugin):
-    """It is loaded like any plugin, and chosen by name in the arg `estimator`.
+    """Predicts what pods use. Load it like any plugin, and name it in the arg `estimator`.
 
     Amounts are in millicores for `cpu`, and otherwise whole units. The default estimator supplies
-    those that an answer leaves out, and all of them if a method raises.
+    the resources that a result leaves out, and all of them if a method raises.
     """
 
     def estimate_pod(self, pod: Pod) -> Resources | None:
-        """What the pod will use. It is asked often, of pending and of placed pods."""
+        """Returns the pod's expected usage. It is called often, for pending and placed pods."""
         return None
 
     def estimate_node(self, node: Node) -> Resources | None:
-        """What the node offers: the amounts that thresholds are percentages of."""
+        """Returns the node's capacity: the amounts that thresholds are percentages of."""
         return None
 
     def learn(self, node_name: str, measured: Sequence[tuple[Pod, Resources]]) -> None:
-        """Hears what a node's settled pods use, at each report. It is empty once the node goes."""
+        """Receives each report of what a node's settled pods use; an empty one if the node goes."""

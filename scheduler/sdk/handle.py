@@ -20,26 +20,28 @@ M = TypeVar("M", bound="MetricWrapperBase")
 
 
 class WaitingPod(Protocol):
-    """A pod that holds its room while Permit plugins make up their minds."""
+    """A pod that is assumed on a node and waits for Permit plugins to allow or reject it."""
 
     @property
     def pod(self) -> Pod:
-        """Its `node_name` is the node that it holds."""
+        """The pod, with the node that it is assumed on as its `node_name`."""
 
     @property
     def waiting_for(self) -> Collection[str]:
         """The names of the plugins that have yet to allow it."""
 
     def allow(self, plugin: "Plugin") -> None:
-        """The pod goes on to be bound once every plugin that asked to wait has allowed it."""
+        """Ends this plugin's wait. The pod is bound once no plugin makes it wait."""
 
-    def reject(self, plugin: "Plugin", reason: str) -> None: ...
+    def reject(self, plugin: "Plugin", reason: str) -> None:
+        """Fails the attempt with this reason: the pod is unreserved and returns to the queue."""
 
 
 class Handle(Protocol):
-    """One for each profile. Calls that change the queue or the cache act between cycles.
+    """A profile's access to the scheduler.
 
-    Those calls, `record_event` and `metric` are all that a controller's thread may use.
+    Calls that change the queue or the cache take effect between cycles. A controller, which runs
+    in another thread, may use only those calls, `record_event` and `metric`.
     """
 
     @property
@@ -47,56 +49,62 @@ class Handle(Protocol):
 
     @property
     def cluster(self) -> View:
-        """The committed state, for use outside a cycle. Inside one, read `cycle.view`."""
+        """The live cache, assumed pods included. Inside a cycle, read `cycle.view` instead."""
 
     def now(self) -> float:
-        """Seconds since the epoch."""
+        """Returns seconds since the epoch, by a clock that tests and simulations control."""
 
     def waiting_pods(self) -> Sequence[WaitingPod]:
-        """This profile's pods that wait on Permit."""
+        """Returns this profile's pods that wait on Permit."""
 
     def schedules(self, pod: Pod) -> bool:
         """Whether the pod names one of this process's profiles."""
 
     def activate(self, pods: Iterable[Pod], *, after: float = 0) -> None:
-        """Retries these queued pods without backoff, now or in so many seconds."""
+        """Retries these queued pods without backoff: now, or within `after` seconds."""
 
     def wake(self, plugin: "Plugin", hint: Callable[[Pod], bool] | None = None) -> None:
-        """Retries the pods that the plugin rejected, on news from outside the cluster."""
+        """Retries the pods that the plugin rejected, or those of them that `hint` accepts.
+
+        Use it for changes that no `WakeUp` can name, such as in a system outside the cluster.
+        """
 
     def reconcile(self, plugin: "Plugin", key: Hashable, *, after: float = 0) -> None:
-        """Has the plugin's `reconcile` run for this key. Requests that wait are merged."""
+        """Schedules the plugin's `reconcile` for this key. Requests that wait are merged."""
 
     def metric(
         self, kind: type[M], name: str, meaning: str, labels: Sequence[str] = (), **options: Any
     ) -> M:
-        """A prometheus_client metric on `/metrics`. Profiles that ask for one name share it."""
+        """Returns a prometheus_client metric, served on `/metrics`. Profiles share it by name."""
 
     # Plans
 
     async def decide(self, pod: Pod, view: View) -> Decision:
         """Filters and scores a pod on a view, with this profile's plugins. It changes nothing.
 
-        In a plan that is rejected, a pod that found no node also wakes as its filters say. Of a
-        plan's decisions with a node, the first 64 and the latest keep their verdicts and scores.
+        If a plan is rejected, its pods also get the wake-ups of the filters that left any of them
+        no node. Of its successful decisions, the first 64 and the latest keep verdicts and scores.
         """
 
     def take(self, pod: Pod) -> Pod | None:
-        """In `Plugin.plan`: takes a queued pod of this profile into the plan, if it is there."""
+        """In `Plugin.plan`: adds a queued pod of this profile to the plan, and returns it.
+
+        Returns None if the pod is not queued, is gated or terminating, or is being bound.
+        """
 
     async def commit(self, decisions: Sequence[Decision]) -> Failure | None:
-        """In `Plugin.plan`: assumes, reserves and permits these placements, all or none."""
+        """In `Plugin.plan`: assumes, reserves and permits all these pods, or none and says why."""
 
     # Preemption
 
     def nominated_node(self, pod: Pod) -> str:
-        """The node that is being kept for a queued pod, or "". Its status may not say so yet."""
+        """Returns a queued pod's nominated node, or "". The pod's status may not show it yet."""
 
     def nominated_pods(self, node_name: str) -> Sequence[Pod]:
-        """The pods for which this node is being kept."""
+        """Returns the queued pods that are nominated to this node."""
 
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
-        """Runs the filters again on some nodes, as in `cycle.seeing(overlay)`, after PreFilter."""
+        """Runs the filters on these nodes. Give it a cycle past PreFilter, or its `seeing(...)`."""
 
     async def find_victims(
         self,
@@ -106,16 +114,18 @@ class Handle(Protocol):
         within_budgets: bool = False,
         besides: Sequence[Pod] = (),
     ) -> VictimSearch:
-        """The ways to make room for a pod that fitted nowhere, ranked by kube-scheduler's rules.
+        """Returns the preemptions that would make a rejected pod fit, ranked as by kube-scheduler.
 
-        `enough` says how many are enough, given the number of nodes on which evictions might help;
-        without it all are tried. `besides` are the victims chosen for other pods of a plan, which
-        draw on the same budgets. The plugin must watch `DISRUPTION_BUDGETS`. A plan finds no way
-        unless a PostFilter plugin does so too: to disable DefaultPreemption ends all preemption.
+        `enough` is given the number of nodes on which evictions might help, and returns how many
+        options to look for; without it all nodes are tried. `besides` are the victims chosen for
+        other pods of a plan, which use up the same budgets.
+
+        The plugin must watch `DISRUPTION_BUDGETS`. In a plan, nothing is found unless one of the
+        profile's PostFilter plugins watches them too: disabling DefaultPreemption ends preemption.
         """
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
-        """Evicts the victims in the background, and ends lesser pods' nominations to the node.
+        """Evicts the victims in the background, and ends lower-priority nominations to the node.
 
         If the preemptor is not queued, or a `judge_victim` hook or the profile's limits protect any
         victim, none is evicted and `Eviction.error` says why.
@@ -124,24 +134,24 @@ class Handle(Protocol):
     def limit_evictions(
         self, *, within_budgets: bool = False, spare_other_schedulers: bool = False
     ) -> None:
-        """In a plugin's `__init__`: binds every eviction in the profile, whoever asks for it.
+        """In a plugin's `__init__`: restricts every eviction in the profile, by any plugin.
 
-        No call lifts another's limit. For `within_budgets`, watch `DISRUPTION_BUDGETS`.
+        A limit cannot be lifted again. For `within_budgets`, watch `DISRUPTION_BUDGETS`.
         """
 
     # Stand-ins
 
     def enqueue(self, plugin: "Plugin", pod: Pod) -> Pod:
-        """Queues a stand-in, which has no Pod object, and returns it.
+        """Queues and returns a stand-in: a copy of `pod` that exists only in the scheduler.
 
         It is scheduled like any pod, but only `plugin` binds it. Then it holds room until released.
         """
 
     def hold(self, plugin: "Plugin", pod: Pod, node_name: str) -> Pod:
-        """Puts a stand-in straight on a node, whether or not it fits, and returns it."""
+        """Places a stand-in directly on a node, even if it does not fit, and returns it."""
 
     def release(self, stand_in: Pod) -> None:
-        """Removes a stand-in, queued or placed, and wakes the pods that wanted its room."""
+        """Removes a stand-in, queued or placed, and wakes the pods that could use its room."""
 
     # The API server
 

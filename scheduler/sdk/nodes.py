@@ -19,35 +19,37 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 class Groups(Struct, Generic[V], frozen=True, eq=False):
-    """Nodes grouped by a value, such as their zone. Code 0 is for nodes without one."""
+    """Nodes grouped by a value, such as their zone: topology domains. Code 0 is for no value."""
 
     codes: Amounts
-    """Each node's group. Codes mean the same for every `Nodes` of one view."""
+    """Each node's group, as an index into `values`. All `Nodes` of a view use the same codes."""
     values: Sequence[V | None]
     """Each group's value. Some groups may be empty."""
     code_of: Mapping[V | None, int]
 
     @property
     def present(self) -> Mask:
+        """The nodes that have a value."""
         return self.codes > 0
 
     def isin(self, values: Iterable[V]) -> Mask:
+        """Returns the nodes whose value is one of these."""
         wanted = np.zeros(len(self.values), dtype=np.bool_)
         wanted[[self.code_of[value] for value in values if value in self.code_of]] = True
         return wanted[self.codes]
 
     def map(self, function: Callable[[V | None], int]) -> Amounts:
-        """`function` of each node's value. It is called once for each group."""
+        """Returns `function` of each node's value, calling it once for each group."""
         return np.array([function(value) for value in self.values], dtype=np.int64)[self.codes]
 
     def occupied(self, among: Mask) -> Mask:
-        """Which groups have one of these nodes."""
+        """Returns a mask over groups: those that contain one of these nodes."""
         occupied = np.zeros(len(self.values), dtype=np.bool_)
         occupied[self.codes[among]] = True
         return occupied
 
     def totals(self, amounts: Amounts | Mask) -> Amounts:
-        """The sum over each group's nodes. Index it with `codes` to get back to nodes."""
+        """Returns each group's sum of `amounts`. Index it with `codes` for one entry per node."""
         sums = np.zeros(len(self.values), dtype=np.int64)
         rows = np.flatnonzero(amounts != 0)
         np.add.at(sums, self.codes[rows], amounts[rows].astype(np.int64, copy=False))
@@ -57,12 +59,12 @@ class Groups(Struct, Generic[V], frozen=True, eq=False):
 class Nodes(Protocol):
     """Some or all of a view's nodes. Every array has one entry for each, in the same order.
 
-    Arrays are read-only, and follow the cluster: do not keep one after the hook returns.
+    Arrays are read-only and change with the cluster: do not keep one after the hook returns.
     """
 
     imagined_pods: Amounts | int
-    """0, unless the engine looks ahead for a plugin with a `signature`: then so many more of the
-    cycle's pod are on each node. `count_pods`, `tally`, `requested` and `free` include them."""
+    """How many copies of the cycle's pod to assume on each node: 0, except while the engine looks
+    ahead for like pods. `count_pods`, `tally`, `requested` and `free` already include them."""
 
     def __len__(self) -> int: ...
 
@@ -74,17 +76,19 @@ class Nodes(Protocol):
         """In millicores for `cpu`, and otherwise whole units. `pods` is a resource too."""
 
     def requested(self, resource: str) -> Amounts:
-        """The sum over the node's pods, whichever scheduler placed them."""
+        """The total requests of each node's pods, whichever scheduler placed them."""
 
     def evictable(self, resource: str, below_priority: int) -> Amounts:
-        """The part of `requested` that a pod of this priority could preempt."""
+        """The part of `requested` that comes from real pods with a priority below this one."""
 
     def free(self, resource: str) -> Amounts:
         """Allocatable less requested; below zero on an overcommitted node."""
 
-    def tally(self, tally: Tally[K], key: K) -> Amounts: ...
+    def tally(self, tally: Tally[K], key: K) -> Amounts:
+        """Each node's total for this key of the tally."""
 
-    def count_pods(self, query: PodQuery) -> Amounts: ...
+    def count_pods(self, query: PodQuery) -> Amounts:
+        """How many of each node's pods match the query."""
 
     def image_size(self, name: str) -> Amounts:
         """In bytes; 0 where the node does not have the image."""
@@ -92,7 +96,7 @@ class Nodes(Protocol):
     def label(self, key: str) -> Groups[str]: ...
 
     def group_by(self, feature: Callable[[Node], V | None]) -> Groups[V]:
-        """`feature` runs when a node changes, not per cycle: pass the same function each time."""
+        """Groups nodes by `feature`. Results are cached per function, so pass the same one."""
 
     def named(self, names: Iterable[str]) -> Mask: ...
 
@@ -102,17 +106,17 @@ class Nodes(Protocol):
         """The nodes that meet the pod's node selector and required node affinity."""
 
     def untolerated_taints(self, tolerations: tuple[Toleration, ...], *, hard: bool) -> Amounts:
-        """How many `NoSchedule` and `NoExecute` taints there are, or else `PreferNoSchedule`."""
+        """Counts untolerated `NoSchedule` and `NoExecute` taints, or `PreferNoSchedule` ones."""
 
     def cached(self, key: Hashable, compute: Callable[["Nodes"], A]) -> A:
-        """`compute` of all the view's nodes, kept under `key` until a node changes.
+        """Returns `compute(nodes)`, computed for all nodes and cached until any node changes.
 
-        It must depend on nothing but nodes and what is in the key: not on placed pods.
+        The result must depend only on the nodes and on what is in `key`: not on placed pods.
         """
 
     def incremental(self, key: Hashable, compute: Callable[["Nodes"], A]) -> A:
-        """`compute` of these nodes, redone only for those that changed since `key` was last used.
+        """Returns `compute(nodes)`, recomputed only for nodes that changed since `key` was used.
 
-        A node's value must depend on nothing but that node, its pods and what is in the key.
-        `compute` may be given another view's nodes, so it must read through its argument alone.
+        A node's value must depend only on that node, its pods and what is in `key`. `compute` may
+        be given another view's nodes, so it must read the cluster only through its argument.
         """

@@ -11,9 +11,9 @@ _LONGEST_RUN: Final = 0.003
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
-    """The items, with a turn for other tasks every few milliseconds.
+    """Yields the items, and lets other tasks run every few milliseconds.
 
-    For long work beside the cycles. The cluster may change between any two items.
+    Use it for long loops outside a cycle. The cluster may change between any two items.
     """
     pause_at = 0.0
     for item in items:

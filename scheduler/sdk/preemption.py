@@ -8,22 +8,22 @@ from scheduler.model.pod import Pod
 
 @dataclass(frozen=True, slots=True)
 class Preemption:
-    """With these pods gone, the pod would fit this node."""
+    """A node, and the victims whose eviction would make the preemptor fit there."""
 
     node_name: str
     victims: Sequence[Pod]
     broken_budgets: int = 0
-    """How many of the victims a disruption budget would rather keep."""
+    """How many of the victims would be evicted in violation of a PodDisruptionBudget."""
     cost: int = 0
-    """What plugins added in `judge_victim`."""
+    """The sum of the costs that `judge_victim` hooks gave the victims."""
     within_budgets: bool = False
-    """Evict through the Eviction API, which refuses to break a budget."""
+    """Whether to evict through the Eviction API, which refuses to violate a budget."""
 
 
 @dataclass(frozen=True, slots=True)
 class VictimSearch:
     options: Sequence[Preemption]
-    """The least harmful first."""
+    """The possible preemptions, the least harmful first. If there are none, `why_none` says why."""
     why_none: str = ""
 
 
@@ -33,4 +33,4 @@ class Eviction:
 
     preemption: Preemption
     error: str = ""
-    """Set if it was refused, or a victim could not be evicted. The preemptor is then retried."""
+    """Why it was refused, or a victim could not be evicted. The preemptor is then retried."""

@@ -19,17 +19,17 @@ class Code(enum.IntEnum):
     WAIT = 4
     SKIP = 5
     PENDING = 6
-    """Rejected until something outside happens; then retried without backoff."""
+    """Rejected until an external change. The wake-up then retries the pod without backoff."""
 
 
 SKIP: Final = Code.SKIP
-"""From `pre_filter` or `pre_score`: leave out my filter or score. From `bind`: ask the next."""
+"""From `pre_filter` or `pre_score`: skip this plugin's filter or score. From `bind`: decline."""
 Skip = Literal[Code.SKIP]
 
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
-    """The pod cannot go there, or cannot go anywhere yet."""
+    """Rejects one node for the pod or, from a hook that is given no node, the pod itself."""
 
     reason: str
     code: Code = Code.UNSCHEDULABLE
@@ -54,7 +54,7 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Nomination:
-    """From `post_filter`: keep this node for the pod. With no node, give up the one it has."""
+    """From `post_filter`: nominate the pod to this node. None clears its nomination."""
 
     node_name: str | None
     message: str = ""

@@ -1,4 +1,4 @@
-"""What a plugin knows about placed pods."""
+"""Per-node totals that a plugin keeps over placed pods."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,15 +13,15 @@ K = TypeVar("K", bound=Hashable)
 class Tally(Generic[K]):
     """Running totals per node and key, which the cache and every overlay keep up to date.
 
-    Make one at module level and name it in `Plugin.tallies`. What a pod added is remembered and
-    taken back when the pod goes, so there is no undo to write.
+    Make one at module level and name it in `Plugin.tallies`. What a pod added is subtracted when
+    it leaves, so a plugin needs nothing like kube-scheduler's AddPod and RemovePod.
     """
 
     count: Callable[[Pod], Mapping[K, int] | None] | None = None
-    """What a placed pod adds to its node. Without it, only `Plugin.claim` adds."""
+    """Returns what a placed pod adds to its node. Without it, only `Plugin.claim` adds."""
     index: Callable[[K], Iterable[Hashable]] | None = None
-    """The headings under which `View.keys` lists a key."""
+    """Returns the headings of a key: the index values by which `View.keys` can look it up."""
 
 
 Claims = Mapping[Tally[Any], Mapping[Any, int]]
-"""What a pod adds to tallies by a choice made for it, such as the volume that it will get."""
+"""Amounts added to tallies for a choice made in scheduling, such as the volume a pod will get."""

@@ -1,4 +1,4 @@
-"""The cluster as a plugin reads it, and "what if" on top of it."""
+"""The cluster as a plugin reads it, and overlays for trying out changes to it."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -13,14 +13,14 @@ from scheduler.sdk.tally import Claims, K, Tally
 
 
 class Summary(Protocol):
-    """What a plugin works out from watched objects, and would not work out again in each cycle."""
+    """State that a plugin derives from watched objects and keeps from one cycle to the next."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]]
 
     def update(self, old: Any, new: Any) -> None:
-        """Hears of each change to an object of `kinds`. None stands for its absence.
+        """Receives each change to an object of `kinds`. None means that it did or does not exist.
 
-        If it raises, its next news of that object has the last version that it took as `old`.
+        If it raises on a new version, the next call's `old` is the last version that it accepted.
         """
 
 
@@ -36,40 +36,41 @@ class View(Protocol):
     def node(self, name: str) -> Node | None: ...
 
     def pods_on(self, node_name: str) -> Sequence[Pod]:
-        """Bound pods, pods on their way to being bound, and stand-ins that hold room."""
+        """Returns the node's bound pods, assumed pods and stand-ins."""
 
-    def free(self, node_name: str, resource: str) -> int: ...
+    def free(self, node_name: str, resource: str) -> int:
+        """Returns the node's allocatable amount less its pods' requests. It may be negative."""
 
     def tally(self, tally: Tally[K], key: K) -> Mapping[str, int]:
-        """The totals that are not zero, by node name. A pod can outlast its node."""
+        """Returns the key's non-zero totals by node name. A deleted node's pods still count."""
 
     def keys(self, tally: Tally[K], heading: Hashable = ...) -> Collection[K]:
-        """The keys in use: all, or those that `Tally.index` filed under a heading."""
+        """Returns the tally's keys in use: all, or those with this `Tally.index` heading."""
 
     def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
-        """An object of a kind that is named in `Plugin.watches`."""
+        """Returns the named object, or None. Its kind must be in `Plugin.watches`."""
 
     def find(self, kind: Kind[T], heading: Hashable = ...) -> Collection[T]:
-        """The objects of a watched kind: all, or those that `Kind.index` filed under a heading."""
+        """Returns a watched kind's objects: all, or those with this `Kind.index` heading."""
 
     def summary(self, summary: type[S]) -> S:
-        """The one instance that all views share. It is made on first use and kept up to date.
+        """Returns the class's one instance, which is made on first use and shared by all views.
 
-        After a fault in `update` it is made anew, and that raises while the object is still there.
+        If `update` has raised, a new one is built. That raises too while the bad object exists.
         """
 
     def overlay(self) -> "Overlay":
-        """A changeable copy that costs only what is changed. It lasts until this view changes."""
+        """Returns a copy-on-write copy of this view, which is valid until this view changes."""
 
     def without(self, pods: Iterable[Pod], key: Hashable) -> "Overlay":
-        """An overlay that lacks these pods. For many, it beats `remove_pod` on each.
+        """Returns an overlay without these pods. For many pods it is faster than `remove_pod`.
 
-        It costs only how they differ from the last ones under `key`, and ends that earlier overlay.
+        Only the difference from the last call with `key` is computed, which invalidates its result.
         """
 
 
 class Overlay(View, Protocol):
-    """A view whose changes no one else sees."""
+    """A view that can be changed. The view that it was made from stays as it is."""
 
     def add_pod(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> None:
         """Places a pod, or moves it if it is already placed."""
@@ -80,4 +81,4 @@ class Overlay(View, Protocol):
         """Swaps a node for a changed copy of it."""
 
     def withhold(self, resource: str, amounts: Amounts) -> None:
-        """Makes so much of each of the view's nodes unavailable, as if a pod requested it."""
+        """Takes an amount from each node's free resource, as if a pod there requested it."""

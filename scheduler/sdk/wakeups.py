@@ -12,7 +12,7 @@ from scheduler.model.kind import Kind, T
 from scheduler.model.pod import Pod
 
 ITSELF: Final = Kind("v1", "Pod", "pods", decode_pod)
-"""In a `WakeUp`, the rejected pod. `PODS` there means placed pods."""
+"""The kind with which a `WakeUp` names changes to the rejected pod. `PODS` means placed pods."""
 
 
 class Change(enum.IntFlag):
@@ -28,8 +28,8 @@ class Change(enum.IntFlag):
     """The status of a node's condition; not its heartbeat."""
     TOLERATIONS = enum.auto()
     OTHER = enum.auto()
-    """Any other field of a node or of a pending pod, but for that pod's status; a placed pod's
-    termination or images; any update of another kind."""
+    """Any other field of a node or a pending pod, except the pod's status; a placed pod's
+    termination or images; any update to an object of another kind."""
 
     UPDATED = LABELS | ANNOTATIONS | TAINTS | RESOURCES | CONDITIONS | TOLERATIONS | OTHER
     ANY = ADDED | DELETED | UPDATED
@@ -43,7 +43,7 @@ class ClusterEvent(Struct, Generic[T], frozen=True):
 
     @property
     def latest(self) -> T:
-        """The object as it is, or as it last was."""
+        """The new version of the object, or its last one if it was deleted."""
         latest = self.new or self.old
         assert latest is not None
         return latest
@@ -51,11 +51,11 @@ class ClusterEvent(Struct, Generic[T], frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class WakeUp:
-    """Retry a pod that this plugin rejected when such a change happens."""
+    """A change that retries the pods this plugin rejected: a cluster event with a QueueingHint."""
 
     kind: Kind[Any]
     change: Change = Change.ANY
     hint: Callable[[Pod, ClusterEvent[Any]], bool] | None = None
     """Whether this event could help this pod. Without a hint, every such event does."""
     only_for: Callable[[Pod], bool] | None = None
-    """The pods that such events can ever help. It is asked once, when a pod is rejected."""
+    """Whether such events can ever help this pod. It is called once, when the pod is rejected."""

@@ -1,4 +1,4 @@
-"""Python around another plugin's hooks."""
+"""Plugins that observe or override another plugin's hooks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from scheduler.sdk.plugin import Plugin
 
 
 class Wrapper(Plugin):
-    """Its `@before` and `@after` methods watch the hooks of another plugin, or override them.
+    """A plugin whose `@before` and `@after` methods observe or override another plugin's hooks.
 
     It is loaded, enabled and given args like any plugin. Of several, the first is the outermost.
     """
 
     wraps: ClassVar[str]
-    """The name of a plugin in the same profile."""
+    """The name of the wrapped plugin, which must be in the same profile."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +32,12 @@ class Wrap(NamedTuple):
 
 
 def before(hook: str) -> Callable[[F], F]:
-    """The method gets the hook's arguments. With an `Override`, the hook does not run."""
+    """Runs the method before a hook, with its arguments. Returning `Override` skips the hook."""
     return _mark("before", hook)
 
 
 def after(hook: str) -> Callable[[F], F]:
-    """The method gets the hook's arguments, and last its result."""
+    """Runs the method after a hook, with the hook's arguments followed by its result."""
     return _mark("after", hook)
 
 

@@ -181,14 +181,14 @@ def test_nested_overlays_show_their_changes_and_hide_them_from_below(history, ch
             all_pods.pop(obj.uid, None)
         elif edit == "read":
             assert observe(view) == expected(all_nodes, all_pods)
-            for layer in (view, cache):
-                kept = layer.nodes.incremental("free", lambda nodes: nodes.free("cpu"))
-                assert kept.tolist() == layer.nodes.free("cpu").tolist()
+            for each_view in (view, cache):
+                kept = each_view.nodes.incremental("free", lambda nodes: nodes.free("cpu"))
+                assert kept.tolist() == each_view.nodes.free("cpu").tolist()
         elif edit == "nest":
             below.append((view, expected(all_nodes, all_pods)))
             view = view.overlay()
-    for layer, answers in [*below, (view, expected(all_nodes, all_pods))]:
-        assert observe(layer) == answers
+    for each_view, answers in [*below, (view, expected(all_nodes, all_pods))]:
+        assert observe(each_view) == answers
 
 
 @given(st.lists(events, min_size=10, max_size=25), st.lists(pods, max_size=6), st.integers(0, 1))

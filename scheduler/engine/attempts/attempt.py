@@ -27,15 +27,15 @@ class Placement:
 
     attempt: Attempt
     cycle: Cycle
-    """With the real pod, as placed, and the committed cluster."""
+    """The cycle with the untransformed pod, as assumed, and the cache as its view."""
     node: Node
     waiting: Waiting | None = None
     wait_is_reported: bool = False
-    """Whether the pod was nominated to its node, for having waited long."""
+    """Whether the pod's status was given a nominated node because of a long wait."""
     task: asyncio.Task[Failure | None] | None = None
     aborted: Failure | None = None
     """Why the owner cancelled the task, if it did."""
     is_undone: bool = False
-    past_return: bool = False
-    """Its Binding may have been sent, so only its result can say where the pod is."""
+    may_be_bound: bool = False
+    """Whether the Binding may have been sent. From then on the task must not be aborted."""
     is_bound: bool = False

@@ -1,4 +1,4 @@
-"""Ending an attempt: the queue, the metrics, and what kubectl shows."""
+"""Ends an attempt: updates the queue and the metrics, and writes the condition and the Event."""
 
 import logging
 from collections.abc import Mapping
@@ -23,10 +23,10 @@ class Outcomes:
         self._metrics = metrics
         self._clock = clock
         self.is_stopping = False
-        """What a stop cuts short is no failure: the next leader takes it up."""
+        """While set, errors are not reported: the next leader retries the interrupted pods."""
 
     def bound(self, attempt: Attempt, node_name: str, annotations: Mapping[str, str]) -> None:
-        """Called by the binding cycle, so it leaves the queue alone."""
+        """Reports a bind. It runs in the pod's own task, so it must not change the queue."""
         pod, now = attempt.entry.pod, self._clock.monotonic()
         log.debug("bound pod %s to %s", pod, node_name)
         self._metrics.attempt_ended(attempt.profile.name, "scheduled", now - attempt.started)
@@ -38,7 +38,7 @@ class Outcomes:
         self._record(pod, "Normal", "Scheduled", "Binding", note)
 
     def failed(self, attempt: Attempt, failure: Failure, nominated: str | None = "") -> None:
-        """`nominated` is the node to keep for the pod: empty for none, None for the one it has."""
+        """Requeues the pod and reports why. `nominated`: a node, "" to clear, or None to keep."""
         if self.is_stopping and failure.is_error:
             return
         entry = attempt.entry
@@ -72,7 +72,7 @@ class Outcomes:
             self._writer.report_failure(pod, report)
 
     def dropped(self, pod: Pod) -> None:
-        """For a pod that is being deleted."""
+        """Removes a terminating pod from the queue, with an Event."""
         self._queue.remove(pod.uid)
         note = f"skip schedule deleting pod: {pod}"
         self._record(pod, "Warning", "FailedScheduling", "Scheduling", note)

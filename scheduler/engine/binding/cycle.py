@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 # an urgent pod, and decide on ever older knowledge.
 MOST_BINDS_AHEAD: Final = 256
 MOST_BINDINGS_SENT: Final = 32
-"""At once. The others wait for their turn."""
+"""How many Binding requests may be in flight at once."""
 
 
 class BindingCycles:
@@ -39,7 +39,7 @@ class BindingCycles:
         self._waiting: dict[str, Waiting] = {}
         self._binds = 0
         """How many pods are past PreBind, and not bound yet."""
-        self._turns = asyncio.Semaphore(MOST_BINDINGS_SENT)
+        self._sending = asyncio.Semaphore(MOST_BINDINGS_SENT)
 
     def __len__(self) -> int:
         return len(self._placements)
@@ -49,7 +49,7 @@ class BindingCycles:
         return self._binds >= MOST_BINDS_AHEAD
 
     def waiting_pods(self) -> Iterable[Waiting]:
-        """It forgets those that have their answer, so that the next call need not pass them."""
+        """Returns the pods that wait on Permit, and prunes those whose wait has ended."""
         self._waiting = {uid: w for uid, w in self._waiting.items() if not w.outcome.done()}
         return self._waiting.values()
 
@@ -57,7 +57,7 @@ class BindingCycles:
         waiting = self._waiting.get(uid)
         return waiting if waiting and not waiting.outcome.done() else None
 
-    # On the owner
+    # Called by the owner
 
     def track(self, placement: Placement) -> None:
         self._placements[placement.cycle.pod.uid] = placement
@@ -84,17 +84,17 @@ class BindingCycles:
             self._free(placement)
 
     def abandon(self, uid: str, reason: str) -> None:
-        """Aborts for a pod that has left its room. Unreserve runs before another can take that."""
+        """Aborts for a pod that is deleted or bound elsewhere. Unreserve runs before any cycle."""
         self.abort(uid, reason)
         if (placement := self._placements.get(uid)) and placement.aborted:
-            self._inbox.post(self._free, placement)  # plugins hear of the pod's change first
+            self._inbox.post(self._free, placement)  # after the `on_change` hooks
 
     def stoppable(self) -> list[Placement]:
         """The placements whose Binding has not been sent."""
         return list(filter(_is_stoppable, self._placements.values()))
 
     def stoppable_on(self, node_name: str) -> list[Pod]:
-        """The real pods that have not begun to be bound there, the latest first."""
+        """Returns the node's assumed pods whose Binding is unsent, latest first; no stand-ins."""
         pods = reversed(self._cache.pods_on(node_name))
         placements = filter(None, (self._placements.get(pod.uid) for pod in pods))
         return [p.cycle.pod for p in placements if _is_stoppable(p) and not p.cycle.pod.stand_in_of]
@@ -105,7 +105,7 @@ class BindingCycles:
                 self.abort(uid, reason)
 
     async def stop(self, grace: float) -> None:
-        """Lets the binds that were sent finish, and gives up the rest."""
+        """Waits up to `grace` seconds for the Bindings that were sent, and aborts the rest."""
         for uid in self._placements:
             self.abort(uid, "the scheduler stopped before the pod was bound")
         await finish_or_cancel(
@@ -167,13 +167,13 @@ class BindingCycles:
     # In the pod's own task
 
     async def send_binding(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
-        """While it waits for its turn, the pod can still give way or lose its node."""
+        """Sends the Binding. The pod can still be aborted while it waits for the semaphore."""
         placement = self._placements.get(pod.uid)
         if placement and placement.task is asyncio.current_task():
-            placement.past_return = False
-        async with self._turns:
+            placement.may_be_bound = False
+        async with self._sending:
             if placement:
-                placement.past_return = True
+                placement.may_be_bound = True
             await self._writer.bind(pod, node_name, annotations)
 
     async def _run(self, placement: Placement) -> Failure | None:
@@ -181,7 +181,7 @@ class BindingCycles:
         try:
             if failure := await steps.prepare():
                 return failure
-            placement.past_return = True
+            placement.may_be_bound = True
             self._binds += 1
             try:
                 if failure := await steps.bind():
@@ -200,4 +200,4 @@ class BindingCycles:
 
 
 def _is_stoppable(placement: Placement) -> bool:
-    return not (placement.past_return or placement.aborted)
+    return not (placement.may_be_bound or placement.aborted)

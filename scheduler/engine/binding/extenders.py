@@ -1,4 +1,4 @@
-"""Leaving a pod's Binding to an extender."""
+"""Binds a pod through an extender."""
 
 import asyncio
 from http import HTTPStatus
@@ -19,7 +19,7 @@ _LONGEST_PAUSE: Final = 2
 
 
 async def bind_with(extender: Extender, cycle: Cycle, node_name: str, writer: Writer) -> None:
-    """Only the pod itself can say whether it was bound, whatever the extender answers."""
+    """Calls the extender, then reads the pod: only that shows whether it was bound."""
     pod, refusal = cycle.pod, None
     with extender.failing("bind", cycle):
         try:
@@ -30,17 +30,15 @@ async def bind_with(extender: Extender, cycle: Cycle, node_name: str, writer: Wr
             refusal, may_yet_bind = error, isinstance(error.__cause__, TimeoutError)
         else:
             extender.note("bind", cycle, "answered", lambda: msgspec.to_builtins(reply))
-            refusal, may_yet_bind = (
-                BerthError(reply.error) if reply.error else None,
-                not reply.error,
-            )
+            refusal = BerthError(reply.error) if reply.error else None
+            may_yet_bind = refusal is None
         patience = extender.settings.timeout if may_yet_bind else 0
         if await _node_of(pod, writer, patience) != node_name:
             raise refusal or BerthError(f"it reported success, but the pod is not on {node_name}")
 
 
 async def _node_of(pod: Pod, writer: Writer, patience: float) -> str:
-    """Waits so long for a node to show, and for as long as the API server gives no answer."""
+    """Returns the pod's node or "". Polls for `patience` seconds, and throughout an outage."""
     retries = 0
     while True:
         try:

@@ -34,7 +34,7 @@ class BindingSteps:
             self._extender = next(binders, None)
 
     async def prepare(self) -> Failure | None:
-        """The wait on Permit, PreBind, and the one write of what PreBind changed."""
+        """Waits on Permit, runs PreBind, and writes the plugins' labels in one request."""
         placement = self._placement
         timer = asyncio.get_running_loop().call_later(LONG_WAIT, self._report_wait)
         try:
@@ -93,20 +93,18 @@ class BindingSteps:
         try:
             await bind_with(extender, self._cycle, self._placement.node.name, self._writer)
         except ExtenderError as error:
-            if self._has_annotated:  # they speak of a placement that did not come about
+            if self._has_annotated:  # restore the annotations, as the bind did not happen
                 with suppress(HookError):
                     before = {
                         key: self._pod.annotations.get(key) for key in self._cycle.annotations
                     }
                     await self._patch(annotations=before)
-            if not extender.settings.ignorable:
-                raise
-            extender.pass_over(error)
+            extender.raise_unless_ignorable(error)
             return False
         return True
 
     async def _patch(self, **metadata: Mapping[str, str | None]) -> None:
-        """Through the status, which takes metadata too: the right to patch pods is far wider."""
+        """Patches metadata through `pods/status`, since the right to patch pods is far wider."""
         path = f"{PODS.path(self._pod.namespace, self._pod.name)}/status"
         changes = {field: dict(values) for field, values in metadata.items() if values}
         self._has_annotated = "annotations" in changes

@@ -1,4 +1,4 @@
-"""What an update changed that could matter to a waiting pod. Heartbeats change nothing."""
+"""Classifies an update to a pod or a node as a `Change`. Heartbeats are no change."""
 
 from collections.abc import Callable, Mapping
 from itertools import chain
@@ -45,7 +45,7 @@ class _NodeManifest(msgspec.Struct):
 
 
 class _PodManifest(msgspec.Struct):
-    """Without the status, which the scheduler itself writes after each failed attempt."""
+    """A pod's manifest without its status, which the scheduler writes after each failure."""
 
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     spec: msgspec.Raw = msgspec.Raw(b"{}")
@@ -59,7 +59,7 @@ _decode_spec: Final = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def _readers(fields: Mapping[Change, tuple[str, ...]]) -> dict[Change, Callable[[Any], object]]:
-    """Berth's own annotations are left out, or each explanation would wake its pod."""
+    """Returns a getter per change. They omit Berth's annotations, whose writes would wake pods."""
     readers = {change: attrgetter(*names) for change, names in fields.items()}
     return {**readers, Change.ANNOTATIONS: lambda obj: keys.without_results(obj.annotations)}
 
@@ -70,7 +70,7 @@ _all_of_a_pod: Final = attrgetter(*chain(*_POD_FIELDS.values()))
 
 
 def change_between(old: Node | Pod, new: Node | Pod) -> Change:
-    """Plugins can read every field of a manifest, so those that the model lacks count too."""
+    """Returns what changed. Fields that the model lacks count too, as plugins can read them."""
     if isinstance(old, Node) and isinstance(new, Node):
         if is_heartbeat(old, new):
             return _NOTHING
@@ -104,7 +104,7 @@ def _rest_of_node_differs(old: bytes, new: bytes) -> bool:
 
 
 def _rest_of_pod_differs(old: bytes, new: bytes) -> bool:
-    """The same for a pending pod."""
+    """Whether two manifests of a pending pod differ in their metadata, or spec but tolerations."""
     one, other = _decode_pod(old), _decode_pod(new)
     if one.metadata != other.metadata or one.spec == other.spec:
         return one.metadata != other.metadata

@@ -1,4 +1,4 @@
-"""Applying news of the cluster to the cache, the queue and the binding cycles."""
+"""Applies each added, updated or deleted object to the cache, the queue and the binding cycles."""
 
 import logging
 from collections.abc import Container
@@ -20,7 +20,7 @@ from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Kind, Node,
 
 log = logging.getLogger(__name__)
 
-_MAY_SPOIL_A_NODE: Final = Change.ADDED | Change.LABELS | Change.TAINTS | Change.RESOURCES
+_MAY_BREAK_A_NOMINATION: Final = Change.ADDED | Change.LABELS | Change.TAINTS | Change.RESOURCES
 
 
 class EventHandlers:
@@ -47,7 +47,7 @@ class EventHandlers:
         self._bindings = bindings
         self._profiles = profiles
         self._unconfirmed: list[str] = []
-        """The UIDs of the pods that were bound, unseen by the watch, when the last list began."""
+        """The UIDs of the pods that were bound but still assumed when the last list began."""
 
     def put(self, kind: Kind[Any], obj: Object) -> None:
         if kind is PODS and isinstance(obj, Pod):
@@ -84,7 +84,7 @@ class EventHandlers:
             self._unconfirmed = [uid for uid in self._cache.assumed if not self._queue.get(uid)]
 
     def list_ended(self, kind: Kind[Any]) -> None:
-        """The list was taken after those binds. If it lacks one, etcd was restored."""
+        """Requeues pods bound before the list that it shows as unbound: etcd was restored."""
         if kind is not PODS:
             return
         for uid in self._unconfirmed:
@@ -126,7 +126,7 @@ class EventHandlers:
         if pod.finished:
             self._delete_pod(pod)
             return
-        if pod.stand_in_of and pod.node_name:  # held room is what the plugin says it is
+        if pod.stand_in_of and pod.node_name:  # a placed stand-in is not transformed
             self._objects.forget_pod(pod.uid)
         elif self._objects.pod_hooks:
             with Timed(self._timers, "TransformPod"):
@@ -181,10 +181,10 @@ class EventHandlers:
     def _announce(self, kind: Kind[Any], old: Node | Pod | None, new: Node | Pod) -> None:
         if change := change_between(old, new) if old else Change.ADDED:
             self._queue.notify(ClusterEvent(kind, change, old, new))
-            if self._queue.nominations and change & _MAY_SPOIL_A_NODE:
+            if self._queue.nominations and change & _MAY_BREAK_A_NOMINATION:
                 self._recheck_nominees(new.node_name if isinstance(new, Pod) else new.name)
 
     def _recheck_nominees(self, node_name: str) -> None:
-        """If they no longer fit there, the room must not stay set aside for them."""
+        """Retries the pods nominated to a changed node, so that a useless nomination ends."""
         for pod in self._queue.nominations.on(node_name):
             self._queue.activate(pod.uid)

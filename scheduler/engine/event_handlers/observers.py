@@ -1,4 +1,4 @@
-"""Telling plugins' `on_change` hooks what the informers saw."""
+"""Calls plugins' `on_change` hooks with the informers' events."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,56 +1,55 @@
-"""Sharing nodes with other schedulers, which see no pod of ours before it is bound."""
+"""Handles races with other schedulers, which do not see the pods that Berth has assumed."""
 
 import logging
 from collections.abc import Container
 
 from scheduler.cache.cache import Cache
 from scheduler.engine.binding.cycle import BindingCycles
-from scheduler.engine.event_handlers.clashes import clash
 from scheduler.engine.framework.kubelet_fit import KubeletFit
 from scheduler.engine.metrics.collectors import Metrics
-from scheduler.sdk import Pod
+from scheduler.sdk import HostPort, Node, Pod
 
 log = logging.getLogger(__name__)
 
 
 class Races:
-    """Only the owner calls it, once the cache has the news."""
+    """Aborts binds that lost a race, and counts overcommits. Called after the cache is updated."""
 
     def __init__(
         self,
         cache: Cache,
-        room: KubeletFit,
+        fit: KubeletFit,
         bindings: BindingCycles,
         profiles: Container[str],
         metrics: Metrics,
     ) -> None:
         self._cache = cache
-        self._room = room
+        self._fit = fit
         self._bindings = bindings
         self._profiles = profiles
         self._metrics = metrics
-        self._suspects: dict[str, None] | None = None
-        """While pods are being listed: by UID, those that seemed to overcommit their node."""
+        self._deferred: dict[str, None] | None = None
+        """During a list of pods, the UIDs of those that seemed to overcommit their node."""
         self.is_scheduling = False
-        """Before that, news of bound pods is history and no race of ours."""
+        """False until scheduling starts: the pods of the first list are no races."""
 
     def node_shrank(self, node_name: str) -> None:
         for pod in self._bindings.stoppable_on(node_name):
             self._give_way(pod)
 
     def pod_took_room(self, pod: Pod) -> None:
-        """For a pod that the API server shows as newly bound, or as grown."""
-        if not (self.is_scheduling and self._room.overcommitted_in(pod)):
+        """Handles a pod that is newly bound or has grown: aborts binds that no longer fit."""
+        if not (self.is_scheduling and self._fit.overcommitted_in(pod)):
             return
         for ours in self._bindings.stoppable_on(pod.node_name):
             self._give_way(ours)
-        if self._suspects is None:
+        if self._deferred is None:
             self._count(pod)
         else:
-            self._suspects[pod.uid] = None
+            self._deferred[pod.uid] = None
 
     def pod_appeared(self, pod: Pod) -> None:
-        """For a pod that someone else has bound. Ours give way if they cannot run beside it."""
+        """Aborts the binds whose host ports or anti-affinity conflict with a newly bound pod."""
         if not (node := self._cache.node(pod.node_name)):
             return
         for ours in self._bindings.stoppable():
@@ -58,22 +57,22 @@ class Races:
                 self._bindings.withdraw(ours.cycle.pod.uid, f"pod {pod} {cause} meanwhile")
 
     def list_began(self) -> None:
-        """A list shows the pods that came before those that left, so it is judged at its end."""
-        self._suspects = self._suspects or {}
+        """Defers counting overcommits: a list delivers new pods before it reveals deleted ones."""
+        self._deferred = self._deferred or {}
 
     def list_ended(self) -> None:
-        """The order of the binds in a gap is not known, so each node counts once."""
-        suspects, self._suspects = self._suspects or {}, None
+        """Counts the deferred overcommits, one for each node, as the order of binds is unknown."""
+        deferred, self._deferred = self._deferred or {}, None
         counted: set[str] = set()
-        for pod in filter(None, map(self._cache.pod, suspects)):
+        for pod in filter(None, map(self._cache.pod, deferred)):
             if pod.node_name not in counted and self._count(pod):
                 counted.add(pod.node_name)
 
     def _count(self, pod: Pod) -> bool:
-        """Only bound pods count: a bind that is on its way may fail, and is judged if it lands."""
-        bound = self._room.bound_on(pod.node_name)
+        """Counts and logs an overcommit by bound pods. Returns whether there was one."""
+        bound = self._fit.bound_on(pod.node_name)
         is_shared = any(each.scheduler_name in self._profiles for each in bound)
-        resources = self._room.overcommitted_in(pod, among=bound) if is_shared else []
+        resources = self._fit.overcommitted_in(pod, among=bound) if is_shared else []
         if resources:
             self._metrics.overcommits.inc()
             log.warning(
@@ -86,6 +85,30 @@ class Races:
         return bool(resources)
 
     def _give_way(self, pod: Pod) -> None:
-        if resources := self._room.overcommitted_in(pod):
+        if resources := self._fit.overcommitted_in(pod):
             short = " and ".join(resources)
             self._bindings.withdraw(pod.uid, f'node "{pod.node_name}" ran out of {short} meanwhile')
+
+
+def clash(pod: Pod, node: Node, other: Pod, others_node: Node) -> str:
+    """Returns the cause in words, or an empty string if the two pods can both stay."""
+    if node.name == others_node.name:
+        for port in pod.host_ports:
+            if any(_overlap(port, each) for each in other.host_ports):
+                return f"took host port {port.port}"
+    for owner, target in (pod, other), (other, pod):
+        for term in owner.affinity.pod_anti_affinity.required:
+            domain = node.labels.get(term.topology_key)
+            if domain is None or domain != others_node.labels.get(term.topology_key):
+                continue
+            # A namespace selector counts as a match: the pod's next attempt evaluates it in full.
+            namespaces = term.namespaces or (owner.namespace,)
+            is_in_scope = term.namespace_selector or target.namespace in namespaces
+            if is_in_scope and term.label_selector and term.label_selector.matches(target.labels):
+                return f"came to {term.topology_key}={domain}, against a required anti-affinity"
+    return ""
+
+
+def _overlap(port: HostPort, other: HostPort) -> bool:
+    is_same_port = (port.protocol, port.port) == (other.protocol, other.port)
+    return is_same_port and (port.ip == other.ip or "0.0.0.0" in (port.ip, other.ip))

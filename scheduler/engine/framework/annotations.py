@@ -23,9 +23,9 @@ class _Checked(NamedTuple):
 
 class Findings(NamedTuple):
     removed: list[str]
-    """Why each annotation that no pod could carry was taken out of the cycle."""
+    """The reason for each invalid annotation that was removed from the cycle."""
     overflow: str
-    """Set if the others do not fit this pod. Binding it without one would lose a plugin's state."""
+    """Why the valid annotations do not fit, or "". Dropping one would lose a plugin's state."""
 
 
 _CHECKED: Final = Slot[_Checked]("the annotations that were checked")
@@ -33,7 +33,7 @@ _NONE: Final = _Checked(EMPTY, EMPTY)
 
 
 def check_added(cycle: Cycle, plugin: str) -> Findings | None:
-    """Looks at what the plugin's hook has just added. None if it has added nothing."""
+    """Checks the annotations that the plugin's hook has just set. None if nothing changed."""
     checked, annotations = cycle.get(_CHECKED) or _NONE, cycle.annotations
     if annotations == checked.annotations:
         return None

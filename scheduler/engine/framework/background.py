@@ -16,7 +16,7 @@ LONGEST_PAUSE: Final = 30
 
 
 async def run_in_background(hooks: Iterable[Hook], clock: Clock) -> None:
-    """Returns when all of them have."""
+    """Runs the hooks, restarting any that raises, until all of them have returned."""
     await asyncio.gather(*(_supervise(hook, clock) for hook in hooks))
 
 

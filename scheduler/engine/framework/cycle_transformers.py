@@ -1,4 +1,4 @@
-"""Running transformers: each sees the last one's result, and the record says who changed what."""
+"""Applies the results of cycle transformers, and records which plugin changed what."""
 
 from collections.abc import Collection, Iterator
 from typing import Final
@@ -14,7 +14,7 @@ _IDENTITY: Final = ("uid", "name", "namespace", "node_name", "scheduler_name", "
 
 
 def transform(hook: Hook, cycle: Cycle, result: Transformed | None, decision: Decision) -> Cycle:
-    """The cycle that the next plugin sees."""
+    """Returns the cycle that the next plugin sees, and adds the changes to the decision."""
     if result is None:
         return cycle
     pod, view = result.pod or cycle.pod, result.view or cycle.view

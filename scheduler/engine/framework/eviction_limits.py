@@ -1,4 +1,4 @@
-"""What no eviction in a profile may do, whichever plugin asks for it."""
+"""A profile's limits on evictions, which hold for every plugin."""
 
 from dataclasses import dataclass
 from typing import Any, Final
@@ -22,4 +22,4 @@ def _allows_more(pod: Pod, event: ClusterEvent[Any]) -> bool:
 
 
 LOOSER_BUDGET: Final = WakeUp(DISRUPTION_BUDGETS, Change.UPDATED | Change.DELETED, _allows_more)
-"""Retries a preemptor that a binding budget may have held back."""
+"""Retries a preemptor when a disruption budget that may have blocked it allows more."""

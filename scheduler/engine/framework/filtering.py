@@ -22,8 +22,8 @@ from scheduler.sdk.decision import FilterResult, Verdicts
 SKIPPED_FILTERS: Final = Slot[Collection[str]]("the result of PreFilter")
 
 
-def layer(cycle: Cycle) -> CacheView:
-    """Every view is a layer: transformers' results and the handle's arguments are checked."""
+def view_of(cycle: Cycle) -> CacheView:
+    """Returns the cycle's view. The cast is safe: every view from a plugin is checked on entry."""
     return cast(CacheView, cycle.view)
 
 
@@ -34,7 +34,7 @@ class Filtering:
         skipped = cycle.get(SKIPPED_FILTERS) or ()
         self._profile = profile
         self._skipped = skipped
-        self._rivals = nominated.at_or_above(cycle.pod.priority)
+        self._nominated = nominated.at_or_above(cycle.pod.priority)
         self._array_filters = [hook for hook in profile.array_filters if hook.plugin not in skipped]
         self._node_filters = [hook for hook in profile.node_filters if hook.plugin not in skipped]
 
@@ -58,44 +58,44 @@ class Filtering:
         earlier: Sequence[FilterResult] = (),
         sampler: Sampler | None = None,
     ) -> Verdicts:
-        """A node must pass both with and without the pods nominated to it, which may never come."""
+        """Filters the candidates. A node must pass both with and without its nominated pods."""
         results = list(earlier)
         passing = candidates.copy()
-        for avoided in nodes_to_avoid(self._profile, layer(cycle), self._skipped):
+        for avoided in nodes_to_avoid(self._profile, view_of(cycle), self._skipped):
             results.append(avoided)
             for mask in avoided.rejections.values():
                 passing &= ~mask
-        for crowded, among in self._with_nominated_pods(cycle, candidates):
-            passing &= ~among | self._apply(crowded, among, results, None)
+        for with_nominated, among in self._with_nominated_pods(cycle, candidates):
+            passing &= ~among | self._apply(with_nominated, among, results, None)
         passing = self._apply(cycle, passing, results, sampler)
-        return Verdicts(layer(cycle).table.rows.names, results, passing.nonzero()[0])
+        return Verdicts(view_of(cycle).table.rows.names, results, passing.nonzero()[0])
 
-    def contested(self, view: CacheView) -> Mask:
-        """The nodes that are kept for a pod of this priority or higher."""
-        if self._rivals is None:
+    def nominated_nodes(self, view: CacheView) -> Mask:
+        """Returns the nodes that have a nominated pod of this pod's priority or higher."""
+        if self._nominated is None:
             return np.zeros(len(view.table.nodes), dtype=np.bool_)
-        return self._rivals.counts(REQUESTED).column(POD_SLOTS) > 0
+        return self._nominated.counts(REQUESTED).column(POD_SLOTS) > 0
 
-    def with_rivals(self, view: CacheView) -> CacheView:
-        """The view with all those pods in place, the cycle's own included."""
-        return self._rivals.on_top_of(view) if self._rivals else view
+    def with_nominated(self, view: CacheView) -> CacheView:
+        """Returns the view with those nominated pods placed, the cycle's own pod included."""
+        return self._nominated.on_top_of(view) if self._nominated else view
 
     def _with_nominated_pods(self, cycle: Cycle, candidates: Mask) -> Iterator[tuple[Cycle, Mask]]:
-        """Views in which some nodes have the pods nominated to them, and those nodes."""
-        if self._rivals is None:
+        """Yields cycles whose views include nominated pods, each with the nodes to filter in it."""
+        if self._nominated is None:
             return
-        view = layer(cycle)
-        one_by_one = candidates & self.contested(view)
+        view = view_of(cycle)
+        one_by_one = candidates & self.nominated_nodes(view)
         present = {cycle.pod.uid, *view.added_pods()}  # these must not count a second time
         if self.is_node_local:
-            doubled = [each.pod.node_name for each in map(self._rivals.get, present) if each]
+            doubled = [each.pod.node_name for each in map(self._nominated.get, present) if each]
             together = one_by_one & ~view.nodes.named(doubled)
             one_by_one &= ~together
             if np.count_nonzero(together):
-                yield cycle.seeing(self.with_rivals(view)), together
+                yield cycle.seeing(self.with_nominated(view)), together
         for row in one_by_one.nonzero()[0].tolist():
-            rivals = self._rivals.pods_on(view.table.nodes[row].name).values()
-            if absent := [pod for pod in rivals if pod.uid not in present]:
+            nominated = self._nominated.pods_on(view.table.nodes[row].name).values()
+            if absent := [pod for pod in nominated if pod.uid not in present]:
                 overlay = view.overlay()
                 for pod in absent:
                     overlay.add_pod(pod, pod.node_name)
@@ -106,7 +106,9 @@ class Filtering:
     ) -> Mask:
         passing = candidates.copy()
         everywhere = np.count_nonzero(candidates) == len(candidates)
-        nodes = layer(cycle).nodes if everywhere else layer(cycle).select(candidates.nonzero()[0])
+        nodes = (
+            view_of(cycle).nodes if everywhere else view_of(cycle).select(candidates.nonzero()[0])
+        )
         for hook in self._array_filters:
             rejections = {}
             for reason, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):
@@ -122,7 +124,7 @@ class Filtering:
     def _node_by_node(
         self, cycle: Cycle, candidates: Mask, results: list[FilterResult], sampler: Sampler | None
     ) -> Mask:
-        nodes = layer(cycle).table.nodes
+        nodes = view_of(cycle).table.nodes
         order = sampler.order(candidates) if sampler else candidates.nonzero()[0]
         if sampler and (names := cycle.get(TRY_FIRST)):
             is_first = cycle.view.nodes.named(names)[order]
@@ -157,7 +159,7 @@ def mask_of(rows: Sequence[int] | Amounts, length: int) -> Mask:
 def checked_rejections(
     hook: Hook, rejections: Rejections, length: int
 ) -> Iterator[tuple[Rejected, Mask]]:
-    """The reasons that rule out some node."""
+    """Validates a filter's result, and yields the reasons that reject at least one node."""
     for reason, mask in rejections.items():
         if not isinstance(reason, Rejected):
             raise hook.error(f"a key of its result is {reason!r:.80}, not Rejected")

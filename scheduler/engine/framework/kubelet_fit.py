@@ -1,4 +1,4 @@
-"""The room on a node as its kubelet counts it: with real figures, and without stand-ins."""
+"""Fit as the kubelet checks it: with untransformed amounts, and without stand-ins."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,15 +11,15 @@ from scheduler.sdk import POD_SLOTS, Node, Pod, is_extended
 
 
 class KubeletFit:
-    """The kubelet repeats the fit check, and fails for good a pod that does not pass it."""
+    """Guards against binds that the kubelet would refuse, which fails the pod for good."""
 
     def __init__(self, cache: Cache, objects: ObjectTransformers) -> None:
         self._cache = cache
         self._objects = objects
 
-    def check_not_invented(self, pod: Pod, node: Node, meddlers: Iterable[str]) -> None:
-        """`meddlers` are the plugins that had the filters see something else than the cache."""
-        plugins = set(meddlers)
+    def check_fits(self, pod: Pod, node: Node, altered_by: Iterable[str]) -> None:
+        """Raises if the pod fits only as plugins altered the cluster. `altered_by` names them."""
+        plugins = set(altered_by)
         if self._objects.changed_any:
             involved = (pod, node, *self._cache.pods_on(node.name))
             plugins |= {
@@ -41,7 +41,7 @@ class KubeletFit:
         return [pod for pod in pods if not (pod.stand_in_of or pod.uid in self._cache.assumed)]
 
     def overcommitted_in(self, pod: Pod, among: Iterable[Pod] | None = None) -> list[str]:
-        """Of what a placed pod requests, what its node lacks for all its pods, or for these."""
+        """Returns the pod's resources that its node's pods, or those `among`, overcommit."""
         node = self._cache.node(pod.node_name)
         if node is None:
             return []
@@ -65,7 +65,7 @@ class KubeletFit:
         return free
 
     def _demand(self, pod: Pod, node: Node) -> dict[str, int]:
-        """The kubelet leaves to extenders the extended resources that its node does not list."""
+        """Returns the pod's real requests, less extended resources that the node does not list."""
         listed = self._objects.real_amounts(node)
         requests = {**self._objects.real_amounts(pod), POD_SLOTS: 1}
         return {name: n for name, n in requests.items() if name in listed or not is_extended(name)}

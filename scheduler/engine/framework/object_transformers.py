@@ -19,7 +19,7 @@ class _Original(NamedTuple):
 
 
 class ObjectTransformers:
-    """It remembers only the objects that were changed."""
+    """Runs the object transformers, and keeps the original amounts of the objects they change."""
 
     def __init__(self) -> None:
         self.pod_hooks: Sequence[Hook] = ()
@@ -32,7 +32,7 @@ class ObjectTransformers:
         return bool(self._pods or self._nodes)
 
     def transform_pod(self, pod: Pod) -> Pod:
-        """A pending pod on which a transformer fails is not scheduled, and is told why."""
+        """Returns the transformed pod. A failure becomes a pending pod's `problem`."""
         result, transformations, problem = _apply(self.pod_hooks, pod)
         _remember(self._pods, pod.uid, _Original(pod.requests, transformations))
         if problem and not pod.node_name:
@@ -40,7 +40,7 @@ class ObjectTransformers:
         return result
 
     def transform_node(self, node: Node) -> Node:
-        """A node on which a transformer fails takes no pods, like one that cannot be read."""
+        """Returns the transformed node. After a failure the node takes no pods."""
         result, transformations, problem = _apply(self.node_hooks, node)
         _remember(self._nodes, node.name, _Original(node.allocatable, transformations))
         if problem:
@@ -69,7 +69,7 @@ class ObjectTransformers:
 
 
 def _apply(hooks: Sequence[Hook], obj: T) -> tuple[T, tuple[Transformation, ...], str]:
-    """A transformer that fails is left out, and the first failure is returned."""
+    """Returns the object, its changes and the first error. A failing transformer is skipped."""
     transformations, problem = [], ""
     for hook in hooks:
         try:

@@ -1,4 +1,4 @@
-"""The plugins' say in the queue."""
+"""Runs the QueueSort and PreEnqueue plugins for the queue."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ class PluginPolicy(Policy):
         self._report = report
 
     def sort_key(self, pod: Pod, queued_at: float) -> tuple[object, ...]:
-        """Any two results can be compared, or one odd key would break the heap for every pod.
+        """Returns a key that compares with every other, so one odd key cannot break the heap.
 
         Each part follows a mark, which is True for text and False for a number, so that text is
         never compared with a number. The key stays flat, since nested tuples compare slowly.

@@ -18,9 +18,9 @@ from scheduler.queue.heap import Heap
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE: Final = 8
-"""In each lane."""
+"""How many jobs of one lane may run at once."""
 MOST_WHILE_STANDING_BY: Final = 100_000
-"""A standby works off nothing, so the oldest requests must go."""
+"""A standby runs no jobs, so beyond this many it drops the oldest requests."""
 _FIRST_RETRY: Final = 0.1
 _LONGEST_RETRY: Final = 30
 
@@ -32,7 +32,7 @@ class _Job(NamedTuple):
 
 @dataclass(slots=True)
 class _Lane:
-    """One plugin's keys of one type. A slow lane, such as of writes, holds up no other."""
+    """The work queue for one plugin's keys of one type. A slow lane delays no other."""
 
     ready: Heap[_Job] = field(default_factory=Heap)
     """The jobs that were requested and are not running."""
@@ -57,7 +57,7 @@ class Reconciler:
         self._has_started = False
 
     def request(self, hook: Hook, key: Hashable, after: float) -> None:
-        """Of several requests for one key, the earliest counts."""
+        """Schedules the hook for the key. Of several requests for one key, the earliest counts."""
         job = _Job(hook, key)
         lane = self._lane_of.setdefault(job, self._lanes[hook, type(key)])
         due_at = min(self._due_at.get(job, math.inf), self._clock.monotonic() + after)
@@ -84,7 +84,7 @@ class Reconciler:
                 self._start(job)
 
     async def stop(self) -> None:
-        """What was cut short, the next leader does."""
+        """Cancels the running jobs, which the next leader will repeat."""
         await cancel(self._running.values())
 
     def _start(self, job: _Job) -> None:

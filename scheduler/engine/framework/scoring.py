@@ -53,7 +53,7 @@ def normalize(scorer: Scorer, cycle: Cycle, nodes: Nodes, raw: Scores) -> ScoreR
 
 
 def _owned(hook: Hook, scores: Scores, length: int) -> Scores:
-    """Read-only scores that no later change to the cache or the plugin can reach."""
+    """Validates the scores and returns a read-only copy, which later changes cannot affect."""
     if scores.shape != (length,) or scores.dtype.kind not in "iub":
         raise hook.error(
             f"it gave {scores.dtype} values of shape {scores.shape}, not {length} integers"

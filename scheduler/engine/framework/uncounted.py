@@ -1,4 +1,4 @@
-"""Pods on which a plugin's tally fails. The plugin would take their share of a node for free."""
+"""Handles pods on which a plugin's tally raises, since the plugin would overcommit their node."""
 
 import logging
 from collections.abc import Container, Iterable, Iterator
@@ -15,7 +15,7 @@ from scheduler.sdk.decision import FilterResult
 log = logging.getLogger(__name__)
 
 _FILTER_NAME: Final = "Tallies"
-"""It is no plugin's name, so any change to a node or a placed pod wakes the pods it rejects."""
+"""The filter's name. No plugin has it, so any change to a node or placed pod wakes its pods."""
 
 
 def why_uncountable(profile: Profile, pod: Pod, claims: Claims = EMPTY) -> str:
@@ -30,7 +30,7 @@ def why_uncountable(profile: Profile, pod: Pod, claims: Claims = EMPTY) -> str:
 def nodes_to_avoid(
     profile: Profile, view: CacheView, skipped: Container[str]
 ) -> list[FilterResult]:
-    """Rejects the nodes that have an uncounted pod, unless its plugin has skipped this cycle."""
+    """Rejects the nodes with a pod that a plugin cannot count, unless the plugin is `skipped`."""
     if not (failing := view.keys(UNCOUNTED)):
         return []
     rejections = {
@@ -57,7 +57,7 @@ def _uncounted_pods(view: CacheView, tally: Tally[Any]) -> Iterator[Pod]:
 
 
 class TallyLog:
-    """Logs the first placed pod that a tally fails on, and no more until it counts all again."""
+    """Logs the first placed pod that a tally fails on, and no other while such pods remain."""
 
     def __init__(self, cache: CacheView, plugins: Iterable[PluginSettings]) -> None:
         self._cache = cache

@@ -11,12 +11,12 @@ LONGEST_WAIT: Final = 15 * 60
 
 
 def rejected_on_its_node(plugin: str, rejected: Rejected) -> Failure:
-    """kube-scheduler speaks of one node here, however many there are."""
+    """Returns the failure for Reserve or Permit, whose message counts one node, as upstream's."""
     return Failure(messages.no_node_fits(1, {rejected.reason: 1}), {plugin: rejected.code})
 
 
 class Waiting(WaitingPod):
-    """An answer settles a future that the binding cycle awaits, so it need not reach the owner."""
+    """A pod's wait on Permit. The binding cycle awaits `outcome`, without the owner's help."""
 
     def __init__(self, pod: Pod, seconds_by_plugin: dict[str, float]) -> None:
         loop = asyncio.get_running_loop()
@@ -49,7 +49,7 @@ class Waiting(WaitingPod):
         self.settle(rejected_on_its_node(plugin, Rejected(reason, Code.UNSCHEDULABLE)))
 
     def settle(self, failure: Failure | None) -> None:
-        """The first answer stands."""
+        """Ends the wait: None allows the pod. Only the first call counts."""
         while self._timers:
             self._timers.popitem()[1].cancel()
         if not self.outcome.done():

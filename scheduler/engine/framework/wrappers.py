@@ -17,20 +17,20 @@ Function = Callable[..., Any]
 
 
 class Wrappers:
-    """Those of one profile."""
+    """The `Wrapper` plugins of one profile."""
 
     def __init__(self, plugins: Iterable[Plugin]) -> None:
         self._by_hook: dict[tuple[str, str], dict[Wrapper, list[Wrap]]] = {}
         for wrapper in (each for each in plugins if isinstance(each, Wrapper)):
             for wrap in wraps_of(type(wrapper)):
-                layers = self._by_hook.setdefault((wrapper.wraps, wrap.hook), {})
-                layers.setdefault(wrapper, []).append(wrap)
+                by_wrapper = self._by_hook.setdefault((wrapper.wraps, wrap.hook), {})
+                by_wrapper.setdefault(wrapper, []).append(wrap)
 
     def wrap(self, plugin: str, hook: str, function: Function | None) -> Function | None:
-        """A hook that the plugin lacks counts as one that returns None."""
-        layers = self._by_hook.get((plugin, hook), {})
-        for wrapper, wraps in reversed(layers.items()):
-            function = _Layer(wrapper, wraps, function or (lambda *_: None))
+        """Returns the hook inside its wrappers. A missing hook counts as one that returns None."""
+        by_wrapper = self._by_hook.get((plugin, hook), {})
+        for wrapper, wraps in reversed(by_wrapper.items()):
+            function = _WrappedHook(wrapper, wraps, function or (lambda *_: None))
         return function
 
     def touch(self, hooks: Collection[str]) -> bool:
@@ -40,7 +40,7 @@ class Wrappers:
         return any((plugin, hook) in self._by_hook for hook in ("filter", "filter_nodes"))
 
 
-class _Layer:
+class _WrappedHook:
     def __init__(self, wrapper: Wrapper, wraps: list[Wrap], inner: Function) -> None:
         self._wrapper = wrapper
         self._before = [wrap for wrap in wraps if wrap.when == "before"]

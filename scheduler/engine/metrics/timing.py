@@ -8,13 +8,13 @@ from scheduler.engine.metrics.histogram import Series
 from scheduler.sdk import Code
 
 Timers = Callable[[str, Code], Series]
-"""By a point's name and its status."""
+"""Returns the histogram series for an extension point and a status."""
 
 _SUCCESS: Final = Code.SUCCESS
 
 
 class Timed:
-    """Around one extension point. Its status is an error if the block raises before setting one."""
+    """Times one extension point. If the block raises before it sets a status, that is an error."""
 
     __slots__ = ("_point", "_started", "_timers", "status")
 

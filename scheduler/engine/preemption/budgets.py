@@ -7,7 +7,7 @@ from scheduler.sdk import DISRUPTION_BUDGETS, LabelSelector, Pod, View
 
 
 class Budgets:
-    """Upstream overlooks unlabelled pods and empty selectors, unlike the API and `strict`."""
+    """With `strict`, budgets cover unlabelled pods and empty selectors, as in the Eviction API."""
 
     def __init__(self, view: View, *, strict: bool, evicted: Collection[Pod]) -> None:
         self._view = view
@@ -15,8 +15,8 @@ class Budgets:
         self._evicted = {pod.uid for pod in evicted}
         self._drawn = Counter(name for pod in evicted for name, _ in self._covering(pod))
 
-    def overdrawn_by(self, pods: Iterable[Pod]) -> set[str]:
-        """The UIDs of the pods that, evicted in this order, would overdraw a budget."""
+    def violated_by(self, pods: Iterable[Pod]) -> set[str]:
+        """Returns the UIDs of the pods whose eviction, in this order, would violate a budget."""
         drawn = Counter[str]()
         protected = set()
         for pod in (pod for pod in pods if pod.uid not in self._evicted):
@@ -30,7 +30,7 @@ class Budgets:
         return protected
 
     def _covering(self, pod: Pod) -> Iterator[tuple[str, int]]:
-        """Each budget that the pod draws on, and how many disruptions that allows."""
+        """Yields each budget that covers the pod, with the disruptions that it allows."""
         for anchor in LabelSelector.anchors_of(pod.labels) if pod.labels or self._strict else ():
             for budget in self._view.find(DISRUPTION_BUDGETS, (pod.namespace, anchor)):
                 selector, status = budget.spec.selector, budget.status

@@ -32,7 +32,7 @@ class Evictor:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self, preemptor: Pod, eviction: Eviction) -> None:
-        """On the owner, after the news that came during the attempt."""
+        """Starts the evictions. The owner calls it once it has applied the pending events."""
         for outranked in self._queue.nominations.on(eviction.preemption.node_name):
             if outranked.priority < preemptor.priority:
                 self._queue.nominate(outranked, "")
@@ -47,7 +47,7 @@ class Evictor:
                 task.add_done_callback(self._tasks.discard)
 
     async def stop(self, grace: float) -> None:
-        """A victim that was marked should also be deleted."""
+        """Waits for running evictions, so that no victim is marked as disrupted but not deleted."""
         await finish_or_cancel(self._tasks, grace)
 
     async def _evict(self, preemptor: Pod, victim: Pod, eviction: Eviction) -> None:
@@ -95,7 +95,7 @@ class Evictor:
 
 
 def _is_gone(error: ApiError) -> bool:
-    """The victim no longer exists, or a namesake has its place."""
+    """Whether the error says that the victim is deleted, or replaced by a pod of the same name."""
     if error.status in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
         return "UID in " in str(error) or "metadata.uid: " in str(error)
     return error.status == HTTPStatus.NOT_FOUND

@@ -1,4 +1,4 @@
-"""Extenders' say in which victims to evict."""
+"""Lets extenders review the preemption options."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,7 +12,7 @@ import msgspec
 from scheduler.engine.framework.extenders import payloads
 from scheduler.engine.framework.extenders.deciding import filter_with
 from scheduler.engine.framework.extenders.extender import Extender, ExtenderError
-from scheduler.engine.framework.filtering import layer
+from scheduler.engine.framework.filtering import view_of
 from scheduler.engine.ports import Writer
 from scheduler.model.errors import BerthError
 from scheduler.sdk import PODS, ApiError, Cycle, Pod, Preemption, Verdicts
@@ -23,7 +23,7 @@ _READS_AT_ONCE: Final = 16
 def reviewer(
     extenders: Sequence[Extender], cycle: Cycle, writer: Writer
 ) -> Callable[[Sequence[Preemption]], Awaitable[Sequence[Preemption]]] | None:
-    """None if no extender has a say about this pod."""
+    """Returns the function that reviews options, or None if no extender handles this pod."""
     if any(
         each.wants("preempt", cycle.pod) or each.wants("filter", cycle.pod) for each in extenders
     ):
@@ -40,9 +40,7 @@ async def _review(
             try:
                 options = await _preempt(extender, cycle, options, writer)
             except ExtenderError as error:
-                if not extender.settings.ignorable:
-                    raise
-                extender.pass_over(error)
+                extender.raise_unless_ignorable(error)
         elif options and extender.wants("filter", cycle.pod):
             options = await _passing_its_filter(extender, cycle, options)
     return options
@@ -51,9 +49,9 @@ async def _review(
 async def _passing_its_filter(
     extender: Extender, cycle: Cycle, options: Sequence[Preemption]
 ) -> list[Preemption]:
-    """It cannot be asked about evictions, and a node that it refuses would be emptied in vain."""
+    """For an extender without `preempt`: drops the options on nodes that its filter rejects."""
     rows = cycle.view.nodes.named(each.node_name for each in options).nonzero()[0]
-    names = layer(cycle).table.rows.names
+    names = view_of(cycle).table.rows.names
     verdicts = await filter_with([extender], cycle, Verdicts(names, (), rows))
     passed = {names[row] for row in verdicts.feasible.tolist()}
     return [each for each in options if each.node_name in passed]
@@ -99,7 +97,7 @@ def _as_answered(option: Preemption, answer: payloads.MetaVictims, cycle: Cycle)
 
 
 async def _read(pods: Sequence[Pod], writer: Writer) -> dict[str, object]:
-    """The cache keeps only a little of a bound pod. One that has gone is left out."""
+    """Fetches manifests by UID, as the cache has none of bound pods. Deleted pods are left out."""
     slots, whole = asyncio.Semaphore(_READS_AT_ONCE), dict[str, object]()
 
     async def read(pod: Pod) -> None:

@@ -27,7 +27,7 @@ class _Admitted(NamedTuple):
 
 
 class Guard:
-    """Only the owner calls it."""
+    """Checks evictions against vetoes and limits, counting victims that are already leaving."""
 
     def __init__(self, cache: Cache, queue: Queue, bindings: BindingCycles, inbox: Inbox) -> None:
         self._cache = cache
@@ -36,12 +36,12 @@ class Guard:
         self._inbox = inbox
         self._admitted: dict[str, _Admitted] = {}
         self._cycles: dict[str, Cycle] = {}
-        """By UID, those that found no node in this attempt. `judge_victim` may read their slots."""
+        """This attempt's failed cycles by pod UID. `judge_victim` may read their slots."""
         self._judged: dict[int, tuple[Preemption, Set[str]]] = {}
-        """By `id`, the options of this attempt's searches, and the victims taken to be gone."""
+        """This attempt's search results by `id`, each with the victims that it assumed gone."""
 
     def leaving(self) -> dict[str, Pod]:
-        """By UID, the victims whose eviction has begun, and which the cache does not show yet."""
+        """Returns, by UID, the admitted victims that the cache does not show as terminating yet."""
         self._admitted = {uid: a for uid, a in self._admitted.items() if self._is_unseen(a)}
         return {uid: each.victim for uid, each in self._admitted.items()}
 
@@ -62,7 +62,7 @@ class Guard:
         if gone is None or not leaving.keys() <= gone:
             try:
                 eviction.error = self._objection(profile, preemptor, placed, leaving)
-            except Exception as error:  # nothing is evicted unjudged
+            except Exception as error:  # a failing hook must not let the eviction through
                 eviction.error = f"could not judge the victims: {error}"
         if profile.limits.within_budgets and not preemption.within_budgets:
             eviction.preemption = replace(preemption, within_budgets=True)
@@ -72,7 +72,7 @@ class Guard:
                 self._admitted[uid] = _Admitted(placed[uid], eviction, is_waiting)
 
     def confirm(self, preemptor: Pod, eviction: Eviction) -> bool:
-        """After the attempt: whether the eviction may start. If not, the pod keeps no room."""
+        """Returns whether the eviction may start. If not, clears the preemptor's nomination."""
         entry = self._queue.get(preemptor.uid)
         if entry is None:
             eviction.error = f"pod {preemptor} is not queued, and only a queued pod can preempt"
@@ -96,7 +96,7 @@ class Guard:
             return f"must not evict pod {victims[uid]}: {veto.reason}"
         if profile.limits.within_budgets:
             budgets = Budgets(self._cache, strict=True, evicted=leaving.values())
-            if over := budgets.overdrawn_by(victims.values()):
+            if over := budgets.violated_by(victims.values()):
                 return f"must not evict pod {victims[min(over)]}: a disruption budget forbids it"
         return ""
 

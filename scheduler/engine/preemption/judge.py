@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Final, NamedTuple
 
-from scheduler.cache.deferred import Deferred
-from scheduler.engine.framework.filtering import layer
+from scheduler.cache.view import DeferredOverlay
+from scheduler.engine.framework.filtering import view_of
 from scheduler.engine.framework.profile import Profile
 from scheduler.sdk import Cycle, Pod, Rejected
 
@@ -15,17 +15,17 @@ _FOREIGN: Final = Rejected("it belongs to another scheduler")
 class Ruling(NamedTuple):
     cost: int
     vetoes: Mapping[str, Rejected]
-    """By the victim's UID."""
+    """The reason for each victim that must not be evicted, by UID."""
 
 
 class Judge:
     """Judges victims for one preemptor, on a view that lacks the victims chosen earlier."""
 
     def __init__(self, profile: Profile, cycle: Cycle, gone: Collection[str]) -> None:
-        """`gone` has the UIDs of those victims."""
+        """`gone` has the UIDs of the earlier victims."""
         self._profile = profile
         self._gone = gone
-        self._view = Deferred(layer(cycle), gone)
+        self._view = DeferredOverlay(view_of(cycle), gone)
         self._before, self._after = cycle, cycle.seeing(self._view)
 
     def alone(self, victim: Pod) -> int | Rejected:
@@ -45,7 +45,7 @@ class Judge:
         return cost
 
     def together(self, victims: Iterable[Pod]) -> Ruling:
-        """Judges each with those before it gone: a team may spare one pod but not two."""
+        """Judges each victim with the earlier ones removed: a plugin may allow one but not two."""
         cost, vetoes, taken_off = 0, {}, []
         for victim in victims:
             verdict = self.alone(victim)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Final
 
 from scheduler.engine.clock import Clock
-from scheduler.engine.framework.filtering import Filtering, layer, mask_of
+from scheduler.engine.framework.filtering import Filtering, mask_of, view_of
 from scheduler.engine.framework.profile import Profile
 from scheduler.engine.preemption.budgets import Budgets
 from scheduler.engine.preemption.judge import Judge
@@ -29,11 +29,11 @@ class _Trial:
 
     row: int
     node_name: str
-    suspects: list[Pod]
-    """In the order in which they are offered a reprieve."""
+    removable: list[Pod]
+    """The potential victims, in the order in which the dry run tries to put them back."""
     protected: set[str]
     costs: dict[str, int]
-    """What each suspect would cost as the only victim."""
+    """What each potential victim would cost as the only victim, by UID."""
     victims: list[Pod] = field(default_factory=list)
 
 
@@ -62,7 +62,7 @@ class Search:
         self._clock = clock
         self._now = clock.wall()
         self._within_budgets = within_budgets
-        self._names = layer(cycle).table.rows.names
+        self._names = view_of(cycle).table.rows.names
         self._reasons = Counter[str]()
 
     async def run(
@@ -70,14 +70,14 @@ class Search:
     ) -> VictimSearch:
         narrowed = shortlist(self._profile, self._filtering, self._cycle, verdicts)
         self._reasons += narrowed.reasons
-        rows = narrowed.worth_a_try.nonzero()[0]
+        rows = narrowed.candidates.nonzero()[0]
         wanted = enough(narrowed.curable)
         # Where upstream would try a random sample, arrays pick out the nodes to try first.
         floor = None
         if len(rows) > wanted:
             start = chance.randrange(len(rows))
             rows, floor = most_promising_first(
-                self._cycle, self._filtering, narrowed.worth_a_try, start
+                self._cycle, self._filtering, narrowed.candidates, start
             )
         options: list[Preemption] = []
         size = _FIRST_BATCH
@@ -85,9 +85,9 @@ class Search:
             options.extend(self._try(rows[:size].tolist()))
             rows, size = rows[size:], min(2 * size, _LARGEST_BATCH)
             options.sort(key=self._harm)
-            if floor is not None and options and self._settles_it(options, wanted, floor):
+            if floor is not None and options and self._can_stop(options, wanted, floor):
                 break
-            await self._clock.breathe()
+            await self._clock.yield_if_due()
         if options and self._review:
             reviewed = await self._review(options[:wanted])
             options = sorted(filter(None, map(self._judged_again, reviewed)), key=self._harm)
@@ -96,20 +96,20 @@ class Search:
         return VictimSearch(options, why_none)
 
     def _judged_again(self, option: Preemption) -> Preemption | None:
-        """An extender may name other victims, but none that a plugin or a budget protects."""
+        """Returns an extender's option with its new cost, or None if a victim is protected."""
         cost, vetoes = self._judge.together(option.victims)
-        if vetoes or (self._within_budgets and self._budgets.overdrawn_by(option.victims)):
+        if vetoes or (self._within_budgets and self._budgets.violated_by(option.victims)):
             return None
         return replace(option, cost=cost)
 
-    def _settles_it(self, options: Sequence[Preemption], wanted: int, floor: int) -> bool:
+    def _can_stop(self, options: Sequence[Preemption], wanted: int, floor: int) -> bool:
         broken_budgets, cost, top_priority, *_ = self._harm(options[0])
         return not broken_budgets and (
             len(options) >= wanted or (not cost and top_priority <= floor and not self._review)
         )
 
     def _harm(self, option: Preemption) -> tuple[int, int, int, int, int, float]:
-        """Each rule breaks the ties of the one before."""
+        """Returns the option's sort key: the lowest is best, and each part breaks earlier ties."""
         negated_priority, started = min(map(self._importance, option.victims))
         # The offset makes every victim count, also one of negative priority.
         total = sum(victim.priority + 2**31 for victim in option.victims)
@@ -117,11 +117,11 @@ class Search:
         return option.broken_budgets, option.cost, -negated_priority, total, count, -started
 
     def _importance(self, pod: Pod) -> tuple[int, float]:
-        """The most important sorts first."""
+        """Returns a sort key that puts higher priorities first, and then older pods."""
         return -pod.priority, pod.start_time or self._now
 
     def _try(self, rows: Sequence[int]) -> Iterator[Preemption]:
-        """A node whose victims cannot all go gets a second try, with suspects that can."""
+        """Yields these nodes' options. After a veto, a node is tried again without vetoed pods."""
         vetoed: list[_Trial] = []
         yield from self._options([t for row in rows if (t := self._prepare(row))], vetoed)
         if vetoed:
@@ -131,7 +131,7 @@ class Search:
             yield from options
 
     def _options(self, trials: Sequence[_Trial], vetoed: list[_Trial]) -> Iterator[Preemption]:
-        # Nodes that cannot sway each other share one overlay and each pass of the filters.
+        # With node-local filters, all nodes share one overlay and each pass of the filters.
         groups = [trials] if self._filtering.is_node_local else [[trial] for trial in trials]
         for trial in (trial for group in groups if group for trial in self._dry_run(group)):
             broken = sum(victim.uid in trial.protected for victim in trial.victims)
@@ -152,42 +152,42 @@ class Search:
         lower = [pod for pod in view.pods_on(name) if pod.priority < self._cycle.pod.priority]
         verdicts = {pod.uid: self._judge.alone(pod) for pod in lower}
         costs = {uid: cost for uid, cost in verdicts.items() if not isinstance(cost, Rejected)}
-        suspects = sorted((pod for pod in lower if pod.uid in costs), key=self._importance)
-        if not suspects:
+        removable = sorted((pod for pod in lower if pod.uid in costs), key=self._importance)
+        if not removable:
             self._reasons[NO_VICTIMS] += 1
             return None
-        protected = self._budgets.overdrawn_by(suspects)
-        suspects.sort(key=lambda pod: (pod.uid not in protected, -costs[pod.uid]))
-        return _Trial(row, name, suspects, protected, costs)
+        protected = self._budgets.violated_by(removable)
+        removable.sort(key=lambda pod: (pod.uid not in protected, -costs[pod.uid]))
+        return _Trial(row, name, removable, protected, costs)
 
     def _narrowed(self, trial: _Trial) -> _Trial:
-        """The trial with only suspects that can all go: its victims first, the cheapest first."""
+        """Returns the trial with only pods that may all go, preferring its cheapest victims."""
         needed = {victim.uid for victim in trial.victims}
-        victims_last = sorted(trial.suspects, key=lambda pod: pod.uid in needed)
+        victims_last = sorted(trial.removable, key=lambda pod: pod.uid in needed)
         vetoes = self._judge.together(reversed(victims_last)).vetoes
-        suspects = [pod for pod in trial.suspects if pod.uid not in vetoes]
-        protected = self._budgets.overdrawn_by(sorted(suspects, key=self._importance))
-        return replace(trial, suspects=suspects, protected=protected, victims=[])
+        removable = [pod for pod in trial.removable if pod.uid not in vetoes]
+        protected = self._budgets.violated_by(sorted(removable, key=self._importance))
+        return replace(trial, removable=removable, protected=protected, victims=[])
 
     def _dry_run(self, trials: Sequence[_Trial]) -> Sequence[_Trial]:
-        """Takes all suspects off, then puts back each one with which the pod still fits."""
+        """Removes all potential victims, then puts back each one with which the pod still fits."""
         overlay = self._cycle.view.overlay()
-        for pod in (pod for trial in trials for pod in trial.suspects):
+        for pod in (pod for trial in trials for pod in trial.removable):
             overlay.remove_pod(pod)
         verdicts = self._filter(overlay, trials)
         if len(verdicts.feasible) < len(trials):
             self._reasons += verdicts.reasons()
             trials = [trial for trial in trials if trial.row in verdicts.feasible]
-        for turn in range(max((len(trial.suspects) for trial in trials), default=0)):
-            going = [trial for trial in trials if turn < len(trial.suspects)]
+        for turn in range(max((len(trial.removable) for trial in trials), default=0)):
+            going = [trial for trial in trials if turn < len(trial.removable)]
             for trial in going:
-                overlay.add_pod(trial.suspects[turn], trial.node_name)
+                overlay.add_pod(trial.removable[turn], trial.node_name)
             fitting = set(self._filter(overlay, going).feasible.tolist())
             for trial in going:
                 if trial.row not in fitting:
-                    trial.victims.append(trial.suspects[turn])
-                    if turn + 1 < len(trial.suspects):  # or nobody looks at this node again
-                        overlay.remove_pod(trial.suspects[turn])
+                    trial.victims.append(trial.removable[turn])
+                    if turn + 1 < len(trial.removable):  # no need after the node's last pod
+                        overlay.remove_pod(trial.removable[turn])
         return trials
 
     def _filter(self, overlay: Overlay, trials: Sequence[_Trial]) -> Verdicts:

@@ -1,4 +1,4 @@
-"""Array operations that spare most dry runs: which nodes are hopeless, and which look best."""
+"""Avoids most of preemption's dry runs, by excluding and ordering nodes with array operations."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 
 from scheduler.cache.placed_pods import EVICTABLE, charge
-from scheduler.engine.framework.filtering import Filtering, checked_rejections, layer
+from scheduler.engine.framework.filtering import Filtering, checked_rejections, view_of
 from scheduler.engine.framework.profile import Profile
 from scheduler.sdk import POD_SLOTS, Amounts, Cycle, Mask
 from scheduler.sdk.decision import FilterResult, Verdicts
@@ -20,9 +20,9 @@ NO_VICTIMS: Final = "No preemption victims found for incoming pod"
 class Shortlist:
     curable: int
     """How many nodes upstream would consider."""
-    worth_a_try: Mask
+    candidates: Mask
     reasons: Counter[str]
-    """Why the other nodes are not."""
+    """How many nodes were excluded, by reason."""
 
 
 def shortlist(
@@ -40,7 +40,7 @@ def shortlist(
     )
     if open_nodes.any():
         # Nominated pods and filters without the hook might give the first reason: ask a dry run.
-        certain = open_nodes & ~filtering.contested(layer(cycle))
+        certain = open_nodes & ~filtering.nominated_nodes(view_of(cycle))
         standing = []
         # Each filter's last result: the earlier ones are about nodes with nominated pods.
         for plugin, rejections in dict(verdicts.results).items():
@@ -59,13 +59,13 @@ def shortlist(
 def most_promising_first(
     cycle: Cycle, filtering: Filtering, candidates: Mask, start: int
 ) -> tuple[Amounts, int]:
-    """Orders rows by a guess at the harm, from requests alone; ties go round from `start`.
+    """Returns the rows by estimated harm, from requests alone; ties rotate from `start`.
 
-    Also returns the lowest that the top priority among any node's victims can be.
+    Also returns a lower bound for the highest priority among any node's victims.
     """
-    view, nodes = layer(cycle), cycle.view.nodes
-    crowded = filtering.with_rivals(view).nodes
-    lacking = {name: float(n) - crowded.free(name) for name, n in charge(cycle.pod).items()}
+    view, nodes = view_of(cycle), cycle.view.nodes
+    with_nominated = filtering.with_nominated(view).nodes
+    lacking = {name: float(n) - with_nominated.free(name) for name, n in charge(cycle.pod).items()}
     priorities = sorted(p for _, p in view.keys(EVICTABLE, POD_SLOTS) if p < cycle.pod.priority)
     level = np.full(len(nodes), len(priorities))
     victims = np.zeros(len(nodes))

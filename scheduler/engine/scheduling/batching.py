@@ -1,8 +1,8 @@
-"""Deciding for a run of like pods without asking the plugins about each one.
+"""Decides for a batch of like pods without calling the plugins for each one.
 
-Placing such a pod changes the answer for its own node alone. So the plugins are asked once what
-they would say of every node with one more of these pods, with two more, and so on: a step each.
-The next decision is then the last one, with the chosen node moved on by a step.
+Placing such a pod changes the results for its own node alone. So the plugins are asked once about
+every node with one more of these pods, once with two more, and so on: each answer is a step.
+The next decision is then the last one, with the chosen node's results taken from its next step.
 """
 
 import random
@@ -19,7 +19,7 @@ from scheduler.cache.lookahead import Lookahead
 from scheduler.cache.placed_pods import Placed
 from scheduler.cache.rows import A
 from scheduler.engine.framework import scoring
-from scheduler.engine.framework.filtering import checked_rejections, layer
+from scheduler.engine.framework.filtering import checked_rejections, mask_of, view_of
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.profile import Profile, Scorer
 from scheduler.explain.record import RUNNERS_UP, rank
@@ -31,16 +31,16 @@ _MOST_STEPS: Final = 256
 
 
 class _Step(NamedTuple):
-    """Its arrays have a cell for each node of the view."""
+    """The plugins' results with some number of extra pods on each node, by row of the view."""
 
     rejections: Sequence[FilterResult]
     is_rejected: Mask
     raw: Sequence[NDArray[np.signedinteger]]
-    """For each scorer."""
+    """The raw scores of each scorer."""
 
 
 class Batch:
-    """It begins with an ordinary decision that scored several nodes of an untransformed view."""
+    """Consecutive like pods. `first` is a full decision that scored an untransformed view."""
 
     def __init__(self, profile: Profile, signature: object, first: Decision) -> None:
         assert first.verdicts
@@ -48,15 +48,15 @@ class Batch:
         self._profile = profile
         self._signature = signature
         self._cycle = copy_for(first.pod, first.cycle)
-        self._view = layer(first.cycle)
+        self._view = view_of(first.cycle)
         self._verdicts, self._scores, self._totals = first.verdicts, [*first.scores], first.totals
         self._best: list[int] = []
         """The positions of the highest totals, in order. Empty if they have to be found again."""
         self._tied: Mapping[int, Ranked] = {}
-        """The first of those, which record after record names as its runners-up."""
+        """The first few of `_best`, ranked once for all records that list them as runners-up."""
         self._steps: list[_Step] = []
         self._copies: dict[int, int] = {}
-        """By row: how many pods of the streak the node got."""
+        """How many pods of the batch each row got."""
         self._note(first)
 
     def _note(self, decision: Decision) -> None:
@@ -64,9 +64,11 @@ class Batch:
         self._revision = self._view.revision
         self._was_placed = self._view.placed_pods.get(decision.pod.uid) is not None
 
-    def carry_on(self, signature: object, cycle: Cycle, chance: random.Random) -> Decision | None:
-        """The decision as far as the choice of a node, or None if the streak is over."""
-        pod, view = cycle.pod, layer(cycle)
+    def decide_next(
+        self, signature: object, cycle: Cycle, chance: random.Random
+    ) -> Decision | None:
+        """Returns a decision with a chosen node but no claims, or None if the batch has ended."""
+        pod, view = cycle.pod, view_of(cycle)
         if view is not self._view or not _is_equal(signature, self._signature):
             return None
         of_nodes, of_pods = self._revision
@@ -91,7 +93,7 @@ class Batch:
         return decision
 
     def _advance(self) -> bool:
-        """Takes in that the last pod went where it was sent, if that is what has happened."""
+        """Applies the last pod's placement. Returns False if the batch cannot continue."""
         row = self._verdicts.feasible.item(self._position)
         placed = self._view.placed_pods.get(self._pod.uid)
         if self._was_placed or not (
@@ -109,7 +111,7 @@ class Batch:
                 return self._rule_out(row, step)
             self._rescore(row, step)
         except HookError:
-            return False  # if it fails on the cluster as it is, too, an ordinary cycle will say so
+            return False  # a full decision will report the error, if it recurs
         return True
 
     def _look_ahead(self, placed: Placed, depth: int) -> _Step:
@@ -124,7 +126,7 @@ class Batch:
         for hook in self._profile.array_filters:
             answer = hook(cycle, nodes) if hook.plugin in took_part else None
             for reason, mask in checked_rejections(hook, answer or {}, len(nodes)):
-                everywhere = _spread_out(mask, rows, len(copies))
+                everywhere = _scatter(mask, rows, len(copies))
                 rejections.append(FilterResult(hook.plugin, {reason: everywhere}))
                 is_rejected |= everywhere
 
@@ -133,12 +135,12 @@ class Batch:
         for scorer in self._scorers if len(rows) else ():
             scores = scoring.run(scorer, cycle, nodes).raw
             compact = scores if scorer.normalize else scores.astype(np.int8)
-            raw.append(_spread_out(compact, rows, len(copies)))
+            raw.append(_scatter(compact, rows, len(copies)))
         return _Step(rejections, is_rejected, raw)
 
     def _rescore(self, row: int, step: _Step) -> None:
-        """Arrays are replaced and never changed, since earlier decisions own them."""
-        position, gain, sways_others = self._position, 0, False
+        """Updates one node's scores. Arrays are copied first, since earlier decisions own them."""
+        position, gain, affects_others = self._position, 0, False
         if position in self._tied:
             self._tied = {}
         for index, old in enumerate(self._scores):
@@ -149,8 +151,8 @@ class Batch:
                     gain += change * old.weight
                 else:
                     self._scores[index] = self._normalized(self._scorers[index], raw)
-                    sways_others = True
-        if sways_others:
+                    affects_others = True
+        if affects_others:
             self._add_up()
         elif gain:
             self._totals = _with_more(self._totals, position, gain)
@@ -160,13 +162,11 @@ class Batch:
                 del self._best[bisect_left(self._best, position)]
 
     def _rule_out(self, row: int, step: _Step) -> bool:
-        """False if no choice is left: then nothing is scored, which is an ordinary cycle's job."""
+        """Rejects a node that has filled up. Returns False if under two nodes are left to score."""
         names, results = self._verdicts.node_names, dict(self._verdicts.results)
         for plugin, rejections in step.rejections:
             for reason in (reason for reason, mask in rejections.items() if mask[row]):
-                mask = np.zeros(len(names), dtype=np.bool_)
-                mask[row] = True
-                mask |= results[plugin].get(reason, False)
+                mask = mask_of([row], len(names)) | results[plugin].get(reason, False)
                 results[plugin] = {**results[plugin], reason: mask}
         feasible = np.delete(self._verdicts.feasible, self._position)
         if len(feasible) < 2:
@@ -196,7 +196,7 @@ class Batch:
 def _is_equal(signature: object, other: object) -> bool:
     try:
         return bool(signature == other)
-    except Exception:  # a plugin signs with an array, say
+    except Exception:  # such as when a signature holds an array
         return False
 
 
@@ -207,8 +207,8 @@ def _with_more(scores: Scores, position: int, change: int) -> Scores:
     return changed
 
 
-def _spread_out(values: A, rows: Amounts, length: int) -> A:
-    """The values in their rows of a whole column."""
+def _scatter(values: A, rows: Amounts, length: int) -> A:
+    """Returns a column of this length with the values in these rows, and zero elsewhere."""
     column = np.zeros_like(values, shape=length)
     column[rows] = values
     return cast(A, column)

@@ -18,13 +18,13 @@ class Committer:
     def __init__(
         self,
         cache: Cache,
-        room: KubeletFit,
+        fit: KubeletFit,
         queue: Queue,
         bindings: BindingCycles,
         outcomes: Outcomes,
     ) -> None:
         self._cache = cache
-        self._room = room
+        self._fit = fit
         self._queue = queue
         self._bindings = bindings
         self._outcomes = outcomes
@@ -57,8 +57,8 @@ class Committer:
         pod, node = attempt.entry.pod, self._cache.node(decision.node_name or "")
         if node is None:
             raise HookError(f'plugin "{planner}" planned for {decision.node_name}, which is gone')
-        meddlers = [each.plugin for each in decision.transformations]
-        self._room.check_not_invented(pod, node, [planner, *meddlers] if planner else meddlers)
+        altered_by = [each.plugin for each in decision.transformations]
+        self._fit.check_fits(pod, node, [planner, *altered_by] if planner else altered_by)
         placed = self._cache.assume(pod, node.name, decision.claims)
         is_uncounted = self._cache.placed_pods.failed_tallies(pod.uid)
         if is_uncounted and (why := why_uncountable(attempt.profile, placed, decision.claims)):

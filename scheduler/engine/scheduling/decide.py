@@ -12,7 +12,7 @@ from scheduler.cache.view import CacheView
 from scheduler.engine.framework import scoring
 from scheduler.engine.framework.cycle_transformers import transform
 from scheduler.engine.framework.extenders.deciding import filter_with, prioritize_with
-from scheduler.engine.framework.filtering import SKIPPED_FILTERS, Filtering, layer
+from scheduler.engine.framework.filtering import SKIPPED_FILTERS, Filtering, view_of
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.framework.object_transformers import ObjectTransformers
 from scheduler.engine.framework.profile import Profile
@@ -26,7 +26,7 @@ from scheduler.sdk import SKIP, Amounts, Code, Cycle, Decision, Failure, Mask, P
 from scheduler.sdk.decision import FilterResult, Verdicts
 
 NO_PLUGIN: Final = ""
-"""Stands for the engine among the plugins that rejected a pod. It wakes pods on any change."""
+"""The name in `rejected_by` when the engine rejects a pod. Any change then wakes the pod."""
 
 
 class _RejectedOutrightError(Exception):
@@ -36,7 +36,7 @@ class _RejectedOutrightError(Exception):
 
 
 class Decider:
-    """It changes neither the view nor the queue, so plans and explanations can use it freely."""
+    """Makes one profile's decisions, changing neither view nor queue, so plans can use it too."""
 
     def __init__(
         self,
@@ -53,12 +53,14 @@ class Decider:
         self._chance = chance
         self._sampler = Sampler(profile.percentage_of_nodes_to_score)
         self._scores_node_by_node = any(scorer.per_node for scorer in profile.scorers)
-        self._streak: Batch | None = None
+        self._batch: Batch | None = None
 
     async def decide(self, pod: Pod, view: CacheView) -> Decision:
         cycle = Cycle(pod, view)
         signature = self._signature(cycle)
-        decision = self._carry_on(signature, cycle) or await self._decide_afresh(signature, cycle)
+        decision = self._decide_in_batch(signature, cycle) or await self._decide_in_full(
+            signature, cycle
+        )
         if self._objects.changed_any:
             involved = filter(None, (pod, view.node(decision.node_name or "")))
             earlier = [each for obj in involved for each in self._objects.transformations(obj)]
@@ -66,7 +68,7 @@ class Decider:
         return decision
 
     def _signature(self, cycle: Cycle) -> list[object] | None:
-        """Equal for pods to which the plugins would say the same. None if that is not known."""
+        """Returns a value that is equal for like pods, or None if this pod cannot be batched."""
         pod, hooks = cycle.pod, self._profile.signatures
         if hooks is None or pod.problem or self._profile.recorder.traces(pod):
             return None
@@ -77,20 +79,20 @@ class Decider:
         parts = Hook.unanimous(hooks, cycle)
         return None if parts is None else [pod.requests, *parts]
 
-    def _carry_on(self, signature: object, cycle: Cycle) -> Decision | None:
-        streak, self._streak = self._streak, None
-        if not (streak and (decision := streak.carry_on(signature, cycle, self._chance))):
+    def _decide_in_batch(self, signature: object, cycle: Cycle) -> Decision | None:
+        batch, self._batch = self._batch, None
+        if not (batch and (decision := batch.decide_next(signature, cycle, self._chance))):
             return None
         try:
-            self._settle_on_chosen(decision)
+            self._claim_chosen(decision)
         except HookError as error:
             decision.failure = Failure(str(error))
         if not (decision.failure or decision.claims):
-            self._streak = streak
+            self._batch = batch
         return decision
 
-    async def _decide_afresh(self, signature: object, cycle: Cycle) -> Decision:
-        pod, view = cycle.pod, layer(cycle)
+    async def _decide_in_full(self, signature: object, cycle: Cycle) -> Decision:
+        pod, view = cycle.pod, view_of(cycle)
         decision = Decision(pod, cycle)
         if self._profile.recorder.traces(pod):
             decision.cycle[CALLS] = []
@@ -127,16 +129,16 @@ class Decider:
         if not len(verdicts.feasible):
             decision.failure = _no_node_fits(decision, verdicts, narrowed_by)
             return
-        streak = None
+        batch = None
         if len(verdicts.feasible) > 1:
             decision._chosen = await self._score(decision, verdicts.feasible)
             if signature and not (decision.transformations or narrowed_by):
-                streak = Batch(profile, signature, decision)  # before `claim` writes to the cycle
-        self._settle_on_chosen(decision)
-        self._streak = None if decision.claims else streak
+                batch = Batch(profile, signature, decision)  # before `claim` writes to the cycle
+        self._claim_chosen(decision)
+        self._batch = None if decision.claims else batch
 
     async def _pre_filter(self, cycle: Cycle) -> tuple[Set[str] | None, list[str]]:
-        """The only nodes worth a look, if plugins name some, and those plugins."""
+        """Runs PreFilter. Returns the nodes to which plugins limit the pod, and those plugins."""
         cycle[SKIPPED_FILTERS] = skipped = set[str]()
         names: Set[str] | None = None
         narrowed_by: list[str] = []
@@ -189,18 +191,20 @@ class Decider:
         if self._profile.before_score:
             with self._profile.timed("BeforeScore"):
                 for hook in self._profile.before_score:
-                    result = hook(cycle, layer(cycle).select(feasible))
+                    result = hook(cycle, view_of(cycle).select(feasible))
                     cycle = transform(hook, cycle, result, decision)
-        decision.scores.extend(scoring.score(self._profile, cycle, layer(cycle).select(feasible)))
+        decision.scores.extend(scoring.score(self._profile, cycle, view_of(cycle).select(feasible)))
         if self._profile.extenders:
             decision.scores += await prioritize_with(self._profile.extenders, cycle, feasible)
         decision.totals = scoring.total(decision.scores, len(feasible))
         best = scoring.best(decision.totals)
         return int(best[self._chance.randrange(len(best))])
 
-    def _settle_on_chosen(self, decision: Decision) -> None:
+    def _claim_chosen(self, decision: Decision) -> None:
         assert decision.verdicts
-        node = layer(decision.cycle).table.nodes[decision.verdicts.feasible.item(decision._chosen)]
+        node = view_of(decision.cycle).table.nodes[
+            decision.verdicts.feasible.item(decision._chosen)
+        ]
         for hook in self._profile.claim:
             for tally, amounts in (hook(decision.cycle, node) or {}).items():
                 if tally not in self._profile.plugins[hook.plugin].tallies:
@@ -220,7 +224,7 @@ class Decider:
 
 
 def _reject_everywhere(decision: Decision, rejection: _RejectedOutrightError) -> None:
-    names = layer(decision.cycle).table.rows.names
+    names = view_of(decision.cycle).table.rows.names
     everywhere = {rejection.reason: np.ones(len(names), dtype=np.bool_)}
     results = [FilterResult(rejection.plugins[0], everywhere)]
     decision.pre_filter_rejection = rejection.reason
@@ -229,7 +233,7 @@ def _reject_everywhere(decision: Decision, rejection: _RejectedOutrightError) ->
 
 
 def _no_node_fits(decision: Decision, verdicts: Verdicts, also_by: Sequence[str]) -> Failure:
-    # A transformer had a hand in the result, so what wakes its pods may change it.
+    # Transformers and wrappers affected the result, so their wake-ups count too.
     changes = (*decision.transformations, *(decision.cycle.get(OVERRIDES) or ()))
     involved = [*also_by, *(each.plugin for each in changes)]
     rejected_by = dict.fromkeys(involved, Code.UNSCHEDULABLE)

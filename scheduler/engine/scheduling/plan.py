@@ -1,4 +1,4 @@
-"""Several queued pods in one attempt."""
+"""Runs a `plan` hook, which places several queued pods in one attempt."""
 
 from collections.abc import Sequence
 from typing import Final
@@ -7,18 +7,18 @@ from scheduler.engine.attempts.attempt import Attempt
 from scheduler.engine.attempts.outcomes import Outcomes
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.scheduling.commit import Committer
-from scheduler.engine.scheduling.post_filter import would_be_helpers
+from scheduler.engine.scheduling.post_filter import post_filter_plugins
 from scheduler.explain.record import Record
 from scheduler.queue.entry import State
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Code, Cycle, Decision, Failure, PluginError, Pod
 
 KEPT_WHOLE: Final = 64
-"""So many of a plan's decisions keep their arrays. The rest are cut down to their records."""
+"""How many of a plan's decisions keep their arrays. The rest are reduced to their records."""
 
 
 class Plan:
-    """Whatever the plugin does, each pod that it took is committed, failed or put back."""
+    """One call of a `plan` hook. Each pod that it takes ends up committed, failed or put back."""
 
     def __init__(
         self, hook: Hook, head: Attempt, queue: Queue, committer: Committer, outcomes: Outcomes
@@ -34,11 +34,11 @@ class Plan:
         self._has_committed = False
         self._fitting = 0
         self._latest: Decision | None = None
-        """The plugin may still read it, so it is cut down only when the next one comes."""
+        """The last successful decision. The plugin may still read it, so it is not reduced yet."""
         self._condensed: dict[str, tuple[Decision, Record | None]] = {}
 
     async def run(self, cycle: Cycle) -> bool:
-        """Returns whether the attempt of the pod at the head is over."""
+        """Runs the hook. Returns whether that ended the attempt of the pod that was popped."""
         try:
             rejected = await self._hook.awaited(cycle)
             failure = rejected and Failure(rejected.reason, {self._hook.plugin: rejected.code})
@@ -50,7 +50,7 @@ class Plan:
             and cycle.pod.uid in self._open
             and self._queue.is_gated(self._head.entry)
         )
-        helpers = would_be_helpers(self._head.profile) if self._rejected_by else {}
+        helpers = post_filter_plugins(self._head.profile) if self._rejected_by else {}
         for attempt in self._open.values():
             if failure and failure.rejected_by:
                 rejected_by = {**helpers, **self._rejected_by, **failure.rejected_by}
@@ -62,10 +62,10 @@ class Plan:
         return bool(failure) or head_must_wait or cycle.pod.uid not in self._open
 
     def note(self, decision: Decision) -> None:
-        """Hears of each decision that the plugin asks for.
+        """Records a decision that the plugin asked for.
 
-        If the plan fails, all its pods wait on the filters that left any of them without a node:
-        room for one may free the place that another needs.
+        If the plan fails, all its pods get the wake-ups of the filters that left any of them
+        without a node: room for one may free the place that another needs.
         """
         attempt = self._open.get(decision.pod.uid)
         if attempt and decision.failure:

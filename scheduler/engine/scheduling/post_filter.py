@@ -1,4 +1,4 @@
-"""What follows a cycle in which no node fitted."""
+"""Runs the PostFilter plugins after a decision in which no node fitted."""
 
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.profile import Profile
@@ -7,9 +7,9 @@ from scheduler.sdk import Code, Decision, Failure, Nomination, Rejected
 
 
 async def post_filter(profile: Profile, decision: Decision) -> str | None:
-    """Runs PostFilter, and adds the plugins' words to the failure.
+    """Runs PostFilter, and adds the plugins' messages to the failure.
 
-    Returns the node to keep for the pod: empty for none, and None for the one that it has.
+    Returns the node to nominate, "" to clear the pod's nomination, or None to keep it.
     """
     failure = decision.failure
     assert failure is not None
@@ -18,7 +18,7 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
         timed.status = Code.SUCCESS if nominated else Code.UNSCHEDULABLE
     decision.failure = Failure(
         f"{failure.message} {', '.join(words)}" if words else failure.message,
-        {**would_be_helpers(profile), **(failure.rejected_by or {})},
+        {**post_filter_plugins(profile), **(failure.rejected_by or {})},
     )
     for hook in profile.after_post_filter:
         hook.notify(decision.cycle, decision)
@@ -28,8 +28,8 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
     return nominated
 
 
-def would_be_helpers(profile: Profile) -> dict[str, Code]:
-    """A PostFilter plugin that could not help may be able to later, so its wake-ups count too."""
+def post_filter_plugins(profile: Profile) -> dict[str, Code]:
+    """Returns the PostFilter plugins whose wake-ups count too, since they may help later."""
     helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
     held_back = profile.budget_watchers if profile.limits.within_budgets else set()
     listening = (each for each in helpers if has_hook(each, "wake_ups") or each.name in held_back)
@@ -37,7 +37,7 @@ def would_be_helpers(profile: Profile) -> dict[str, Code]:
 
 
 async def _run(profile: Profile, decision: Decision) -> tuple[str | None, list[str]]:
-    """A plugin that settles the matter speaks alone; otherwise all give their reasons."""
+    """Returns the nomination and the messages: a decisive plugin's alone, or else everyone's."""
     nominated = None
     reasons: list[str] = []
     for hook in profile.post_filter:

@@ -68,7 +68,7 @@ def _adapted(settings: Settings) -> Settings:
 class _TurnTakingClock(Clock):
     cycles = 0
 
-    async def breathe(self) -> None:
+    async def yield_if_due(self) -> None:
         """Cycles take no virtual time, so otherwise no pod would be bound until all were tried."""
         self.cycles += 1
         if self.cycles % _CYCLES_IN_A_ROW == 0:

@@ -120,7 +120,7 @@ async def test_an_assumed_pod_is_not_queued_again_and_goes_when_it_is_deleted():
 async def test_deciding_does_not_run_far_ahead_of_slow_binds(monkeypatch):
     monkeypatch.setattr(cycle, "MOST_BINDS_AHEAD", 3)
     harness = Harness(A)
-    harness.clock.breathe = lambda: asyncio.sleep(0)
+    harness.clock.yield_if_due = lambda: asyncio.sleep(0)
     api_is_back, bind = asyncio.Event(), harness.bind
 
     async def slow_bind(*args):

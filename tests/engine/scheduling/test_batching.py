@@ -1,4 +1,4 @@
-"""A streak must decide just as ordinary cycles would, and ask the plugins far less."""
+"""A batch must decide just as ordinary cycles would, and ask the plugins far less."""
 
 import numpy as np
 import pytest
@@ -187,7 +187,7 @@ STRATEGIES = st.sampled_from(["LeastAllocated", "MostAllocated"])
 
 @settings(max_examples=40, deadline=None)
 @given(stories(), STRATEGIES, st.booleans())
-def test_a_streak_decides_as_ordinary_cycles_do(story, strategy, minds_load):
+def test_a_batch_decides_as_ordinary_cycles_do(story, strategy, minds_load):
     plugins, args = [Teams], {"NodeResourcesFit": {"scoringStrategy": {"type": strategy}}}
     if minds_load:
         plugins.append(LoadAwareScheduling)
@@ -245,7 +245,7 @@ DIFFERENCES = {
 
 
 @pytest.mark.parametrize("difference", DIFFERENCES)
-def test_a_streak_does_not_outlast(difference):
+def test_a_batch_does_not_outlast(difference):
     def begin(cluster):
         cluster.add(*(report(f"n{index}", 100, cluster, ["listed"]) for index in range(5)))
         cluster.add(*replicas(5, **PLAIN))
@@ -273,7 +273,7 @@ ZONED = [
 
 
 @pytest.mark.parametrize("terms", TERMS)
-def test_a_streak_of_pods_with_terms_decides_as_ordinary_cycles_do(terms):
+def test_a_batch_of_pods_with_terms_decides_as_ordinary_cycles_do(terms):
     def run(name, team):
         fields = TERMS[terms] | {"cpu": 1, "labels": {"team": team}}
         return [pod(f"{name}{index}", **fields) for index in range(5)]
@@ -300,7 +300,7 @@ def test_plugins_are_asked_once_for_each_pod_that_a_node_gets(plugins):
         assert cluster.plugin(Teams).asked == 1 + 1 + 3
 
 
-def test_one_plugin_without_a_signature_turns_streaks_off():
+def test_one_plugin_without_a_signature_turns_batching_off():
     with Cluster(*NODES, plugins=[Teams, Unsigned]) as cluster:
         cluster.add(*replicas(10, cpu=1))
         assert cluster.plugin(Teams).asked == 10

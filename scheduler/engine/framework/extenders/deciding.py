@@ -10,28 +10,26 @@ import numpy as np
 
 from scheduler.engine.framework.extenders import payloads
 from scheduler.engine.framework.extenders.extender import Extender, ExtenderError
-from scheduler.engine.framework.filtering import layer, mask_of
+from scheduler.engine.framework.filtering import mask_of, view_of
 from scheduler.model.errors import BerthError
 from scheduler.sdk import Amounts, Code, Cycle, Node, Rejected, Rejections, Verdicts
 from scheduler.sdk.decision import FilterResult, ScoreResult
 
 _SCALE: Final = 10
-"""From an extender's 0 to 10, to the plugins' 0 to 100."""
+"""Scales an extender's scores, 0 to 10, to the plugins' 0 to 100."""
 _LARGEST_TOTAL: Final = 2**56
 """A score out of range is used, as upstream, but the sum must not wrap."""
 
 
 async def filter_with(extenders: Iterable[Extender], cycle: Cycle, verdicts: Verdicts) -> Verdicts:
-    """Each gets the nodes that the one before left."""
+    """Calls the extenders' filters in turn, each with the nodes that are still feasible."""
     results, feasible = list(verdicts.results), verdicts.feasible
     for extender in extenders:
         if len(feasible) and extender.wants("filter", cycle.pod):
             try:
                 feasible, rejections = await _filter(extender, cycle, feasible)
             except ExtenderError as error:
-                if not extender.settings.ignorable:
-                    raise
-                extender.pass_over(error)
+                extender.raise_unless_ignorable(error)
             else:
                 results.append(FilterResult(extender.name, rejections))
     return Verdicts(verdicts.node_names, results, feasible)
@@ -40,9 +38,9 @@ async def filter_with(extenders: Iterable[Extender], cycle: Cycle, verdicts: Ver
 async def prioritize_with(
     extenders: Iterable[Extender], cycle: Cycle, feasible: Amounts
 ) -> list[ScoreResult]:
-    """Side by side. One that fails is left out, whether or not it is ignorable."""
+    """Calls the extenders concurrently. One that fails is left out, even if it is not ignorable."""
     wanted = [each for each in extenders if each.wants("prioritize", cycle.pod)]
-    nodes = list(layer(cycle).select(feasible)) if wanted else []
+    nodes = list(view_of(cycle).select(feasible)) if wanted else []
     calls = [_prioritize(each, cycle, nodes) for each in wanted]
     # A task costs two more rounds of the loop, each behind whatever else is ready.
     results = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
@@ -50,7 +48,7 @@ async def prioritize_with(
 
 
 async def _filter(extender: Extender, cycle: Cycle, rows: Amounts) -> tuple[Amounts, Rejections]:
-    nodes, by_name = list(layer(cycle).select(rows)), extender.settings.node_cache_capable
+    nodes, by_name = list(view_of(cycle).select(rows)), extender.settings.node_cache_capable
     row_of = dict(zip([node.name for node in nodes], rows.tolist(), strict=True))
     with extender.failing("filter", cycle):
         request = payloads.nodes_request(cycle.pod, nodes, by_name=by_name)
@@ -69,7 +67,7 @@ async def _filter(extender: Extender, cycle: Cycle, rows: Amounts) -> tuple[Amou
     for name in row_of.keys() - passed:
         code = Code.UNSCHEDULABLE if name in for_now and name not in for_good else Code.UNRESOLVABLE
         rejected[for_good.get(name) or for_now.get(name) or dropped, code].append(row_of.pop(name))
-    count = len(layer(cycle).table.nodes)
+    count = len(view_of(cycle).table.nodes)
     rejections = {Rejected(*why): mask_of(among, count) for why, among in rejected.items()}
     return np.fromiter(row_of.values(), np.int64, len(row_of)), rejections
 
@@ -83,7 +81,7 @@ async def _prioritize(
             request = payloads.nodes_request(cycle.pod, nodes, by_name=settings.node_cache_capable)
             reply = await extender.post("prioritize", request, list[payloads.HostScore])
     except ExtenderError as error:
-        extender.pass_over(error)
+        extender.log_ignored(error)
         return None
     factor = settings.weight * _SCALE
     extender.note(

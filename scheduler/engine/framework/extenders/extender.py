@@ -1,4 +1,4 @@
-"""One extender: whom it wants to hear of, and a call to it."""
+"""One extender: which pods it handles, and how it is called."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ Verb = Literal["filter", "prioritize", "preempt", "bind"]
 
 
 class ExtenderError(HookError):
-    """Its text names the extender's URL and the cause."""
+    """A failed call to an extender. The message names its URL and the cause."""
 
 
 class Extender:
@@ -28,14 +28,14 @@ class Extender:
         self.settings = settings
         self.name = settings.name
         self._transport = transport
-        self._last_passed_over = ""
+        self._last_ignored = ""
 
     def wants(self, verb: Verb, pod: Pod) -> bool:
         managed = self.settings.managed_resources
         return verb in self.settings.verbs and (not managed or _names_any(pod, managed))
 
     async def post(self, verb: Verb, body: bytes, shape: type[T]) -> T:
-        """Raises `BerthError` with the bare cause: call it while `failing`."""
+        """Returns the decoded reply. Call it inside `failing`, which adds the URL to errors."""
         reply = await self._transport.post(self.settings, verb, body)
         try:
             return payloads.read(reply, shape)
@@ -44,7 +44,7 @@ class Extender:
 
     @contextmanager
     def failing(self, verb: Verb, cycle: Cycle) -> Iterator[None]:
-        """Records what goes wrong in the block, and says whose fault it is."""
+        """Records a `BerthError` from the block, and raises it as an `ExtenderError`."""
         try:
             yield
         except BerthError as error:
@@ -52,10 +52,15 @@ class Extender:
             self.note(verb, cycle, f"failed: {cause}")
             raise ExtenderError(f"{verb} with extender at URL {self.name}: {cause}") from error
 
-    def pass_over(self, error: ExtenderError) -> None:
-        """Logs a failure that costs no attempt, once in a row."""
-        if str(error) != self._last_passed_over:
-            self._last_passed_over = str(error)
+    def raise_unless_ignorable(self, error: ExtenderError) -> None:
+        if not self.settings.ignorable:
+            raise error
+        self.log_ignored(error)
+
+    def log_ignored(self, error: ExtenderError) -> None:
+        """Logs a failure that does not fail the attempt, unless it repeats the last one."""
+        if str(error) != self._last_ignored:
+            self._last_ignored = str(error)
             log.warning("going on without it: %s", error)
 
     def note(

@@ -1,4 +1,4 @@
-"""The bodies of extenders' requests and replies. A reply that is none raises `ValueError`."""
+"""The bodies of extenders' requests and replies. A malformed reply raises `ValueError`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 def nodes_request(pod: Pod, nodes: Sequence[Node], *, by_name: bool) -> bytes:
-    """For `filter` and `prioritize`."""
+    """Returns the body of a `filter` or `prioritize` request."""
     names = [node.name for node in nodes] if by_name else None
     whole = None if by_name else {"metadata": {}, "items": [_whole(node) for node in nodes]}
     return msgspec.json.encode({"Pod": _whole(pod), "Nodes": whole, "NodeNames": names})
@@ -39,7 +39,7 @@ def bind_request(pod: Pod, node_name: str) -> bytes:
 
 
 def _whole(obj: Pod | Node) -> object:
-    """A stand-in may have been made from no manifest."""
+    """Returns the object's manifest, or only metadata for a stand-in that has none."""
     metadata = {"name": obj.name, "namespace": obj.namespace, "uid": obj.uid, "labels": obj.labels}
     return Raw(obj.json) if obj.json else {"metadata": metadata}
 
@@ -86,7 +86,7 @@ _EXACT: Final[Mapping[object, msgspec.json.Decoder[Any]]] = {
     list[HostScore]: msgspec.json.Decoder(list[_ExactHostScore]),
     FilterReply: msgspec.json.Decoder(_ExactFilterReply),
 }
-"""For replies with hundreds of names, if each field is spelt as Go spells it."""
+"""Fast decoders for large replies, which succeed if every field name has Go's exact case."""
 
 
 class _MetaPod(Struct):
@@ -125,7 +125,7 @@ _respelling: Callable[[Any], Callable[[Any], Any]] = cache(
 
 
 def _respeller(shape: inspect.Type) -> Callable[[Any], Any]:
-    """Go reads field names in any case, and extenders have come to rely on that."""
+    """Returns a function that corrects the case of field names, which Go's decoder ignores."""
     match shape:
         case inspect.UnionType(types=(present, _)):
             return _respeller(present)
@@ -140,7 +140,7 @@ def _respeller(shape: inspect.Type) -> Callable[[Any], Any]:
         case inspect.StructType(fields=fields):
             known = {f.encode_name.lower(): (f.encode_name, _respeller(f.type)) for f in fields}
             return partial(_respelt_fields, known)
-    return _as_it_is
+    return lambda tree: tree
 
 
 def _respelt_fields(known: Mapping[str, tuple[str, Callable[[Any], Any]]], tree: Any) -> Any:
@@ -148,7 +148,3 @@ def _respelt_fields(known: Mapping[str, tuple[str, Callable[[Any], Any]]], tree:
         return tree
     found = ((known.get(key.lower()), value) for key, value in tree.items() if value is not None)
     return {field[0]: field[1](value) for field, value in found if field}
-
-
-def _as_it_is(tree: Any) -> Any:
-    return tree
