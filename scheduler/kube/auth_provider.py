@@ -7,14 +7,15 @@ import time
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 from urllib.parse import quote_plus
 
-import aiohttp
 import msgspec
+from aiohttp import encode_basic_auth
 
 from scheduler.kube.credential_files import read_pem
 from scheduler.kube.endpoint import Endpoint
+from scheduler.kube.http import NO_ANSWER, deadline, new_session, read_all, why_unanswered
 from scheduler.kube.kubeconfig import Cluster, Target
 from scheduler.kube.saved_tokens import save_tokens
 from scheduler.kube.tls import Tls
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _CLOCK_SKEW: Final = 10
+_TIMEOUT: Final = 25.0
+_LONGEST_REPLY: Final = 2**20
 
 
 class _Config(msgspec.Struct, rename="kebab"):
@@ -101,40 +104,35 @@ async def _renew(config: _Config) -> _Renewed:
     if not (config.refresh_token and config.idp_issuer_url and config.client_id):
         raise BerthError(f"{problem} a new one needs refresh-token, idp-issuer-url and client-id")
     try:
-        connector = aiohttp.TCPConnector(ssl=Tls(_authority(config)).context())
-        async with aiohttp.ClientSession(connector=connector) as session:
-            return await _ask_issuer(session, config)
-    except (aiohttp.ClientError, OSError, ValueError, BerthError) as error:
-        # The text of a ClientResponseError may hold a proxy's password.
-        cause = error.message if isinstance(error, aiohttp.ClientResponseError) else error
+        return await _ask_issuer(config)
+    except (*NO_ANSWER, ValueError, BerthError) as error:
+        cause = why_unanswered(error, _TIMEOUT, "idp-certificate-authority")
         raise BerthError(f"{problem} {config.idp_issuer_url} gave no new one: {cause}") from None
 
 
-async def _ask_issuer(session: aiohttp.ClientSession, config: _Config) -> _Renewed:
+async def _ask_issuer(config: _Config) -> _Renewed:
+    context = Tls(_authority(config)).context()
+
+    async def ask(method: str, url: str, shape: type[T], **options: Any) -> T:
+        async with new_session(Endpoint.of(Cluster(server=url)).proxy) as session:
+            reply = await session.request(
+                method, url, ssl=context, timeout=deadline(_TIMEOUT), **options
+            )
+            if reply.status != HTTPStatus.OK:
+                raise BerthError(f"{reply.url.path} answered {reply.status}; log in again")
+            return msgspec.json.decode(await read_all(reply, _LONGEST_REPLY), type=shape)
+
     url = f"{config.idp_issuer_url.rstrip('/')}/.well-known/openid-configuration"
-    reply = await session.get(url, proxy=Endpoint.of(Cluster(server=url)).proxy)
-    url = (await _decode(reply, _Discovery)).token_endpoint
+    url = (await ask("GET", url, _Discovery)).token_endpoint
     form = {"grant_type": "refresh_token", "refresh_token": config.refresh_token}
-    post = partial(
-        session.post, url, proxy=Endpoint.of(Cluster(server=url)).proxy, allow_redirects=False
-    )
     # OAuth wants these two escaped before they go into the Basic header.
-    basic = aiohttp.encode_basic_auth(
-        quote_plus(config.client_id), quote_plus(config.client_secret)
-    )
-    reply = await post(data=form, headers={"Authorization": basic})
-    if not reply.ok:  # some issuers want the client named in the form, which kubectl tries next
-        reply.release()
+    basic = encode_basic_auth(quote_plus(config.client_id), quote_plus(config.client_secret))
+    post = partial(ask, "POST", url, _Renewed, allow_redirects=False)
+    try:
+        return await post(data=form, headers={"Authorization": basic})
+    except BerthError:  # some issuers want the client named in the form, which kubectl tries next
         client = {"client_id": config.client_id, "client_secret": config.client_secret}
-        reply = await post(data=form | {key: value for key, value in client.items() if value})
-    return await _decode(reply, _Renewed)
-
-
-async def _decode(reply: aiohttp.ClientResponse, shape: type[T]) -> T:
-    body = await reply.read()
-    if reply.status != HTTPStatus.OK:
-        raise BerthError(f"{reply.url.path} answered {reply.status}; log in again")
-    return msgspec.json.decode(body, type=shape)
+        return await post(data=form | {key: value for key, value in client.items() if value})
 
 
 def _authority(config: _Config) -> bytes:

@@ -28,7 +28,7 @@ _FROM_WEBHOOK = re.compile("failed calling webhook|admission webhook")
 
 class Binder:
     def __init__(self, client: Client, first_tries: Fence) -> None:
-        """A bind that `first_tries` stops was never sent. One that was is still seen through."""
+        """`first_tries` stops only binds that were never sent. Retries of a sent one go on."""
         self._client = client
         self._first_client = client.behind(first_tries)
         self._outage = Outage(log, "binding")
@@ -90,7 +90,7 @@ def _send(client: Client, pod: Pod, binding: bytes, timeout: float) -> Awaitable
 
 
 def _may_yet_land(error: ApiError) -> bool:
-    """Whether the failure came from a hop that stopped waiting, and not from one that said no."""
+    """Whether the bind may still take effect: something timed out, and nothing refused it."""
     # The API server reports whatever etcd does to a Binding as a conflict, even a timeout.
     if error.status in (HTTPStatus.CONFLICT, HTTPStatus.INTERNAL_SERVER_ERROR):
         is_final = is_too_large(error) or _FROM_WEBHOOK.search(str(error))

@@ -25,11 +25,11 @@ log = logging.getLogger(__name__)
 
 CHECK_PERIOD: Final = 0.05
 PATIENCE: Final = 10.0
-"""For one watch to deliver what the list has shown. Then both are made again."""
+"""The seconds that a watch has to deliver what the list showed, before both are restarted."""
 
 
 class CatchUp:
-    """Stands between the informers and their sink, to know which pods the sink thinks unbound."""
+    """Passes informers' objects on to their sink, and tracks which pods it holds as unbound."""
 
     def __init__(self, client: Client, sink: Sink, profiles: Collection[str]) -> None:
         self._client = client

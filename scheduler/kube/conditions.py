@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 PATCHES_IN_FLIGHT = 16
 REMEMBERED = 2048
-"""Patches whose result is kept. They only have to outlast the lag of the watch."""
+"""How many patched pods are remembered, to cover the time until the watch delivers them."""
 
 
 class _Job(msgspec.Struct, frozen=True, gc=False):
@@ -144,7 +144,7 @@ class ConditionWriter:
         return state
 
     def _best_known(self, job: _Job) -> PodState:
-        """The reported pod may predate our last patch, and so only seem to need no change."""
+        """Returns the state to patch from: our last patch's result, if the pod may predate it."""
         state = PodState.of(job.pod)
         written = self._written.get(state.uid)
         if written is None or state.node_name:
@@ -183,7 +183,7 @@ def _status_patch(state: PodState, job: _Job) -> dict[str, Any] | None:
 
 
 def _new_condition(old: Scheduled, report: FailureReport, generation: int) -> dict[str, Any] | None:
-    """None if the old one says the same."""
+    """Returns the condition to write, or None if the old one says the same."""
     message = report.message.encode(errors="replace").decode()
     # A server before 1.34 drops observedGeneration, so its absence is no change.
     is_current = old.observed_generation in (0, generation)

@@ -1,4 +1,4 @@
-"""Reading the files that hold credentials, which happens again and again, since they rotate."""
+"""Reads the files that hold credentials. They rotate, so each is read many times."""
 
 import io
 from pathlib import Path
@@ -35,7 +35,7 @@ def _is_pipe(path: Path) -> bool:
 
 
 def read_text(field: str, path: Path, errors: str = "strict") -> str:
-    """Never empty: a file that is half written must not stand for no credentials."""
+    """Refuses an empty file, which may be half written and must not mean "no credentials"."""
     try:
         text = as_text(read_again(path), errors).strip()
     except DocumentError as error:
@@ -53,11 +53,11 @@ def read_token(field: str, path: Path) -> str:
 
 
 def read_pem(field: str, path: Path) -> bytes:
-    return read_text(field, path, "replace").encode()  # a bundle's comments may be in any encoding
+    return read_text(field, path, "replace").encode() + b"\n"  # comments may be in any encoding
 
 
 def decode_document(content: bytes, shape: type[T]) -> T:
-    """The first document, as client-go reads it. Its errors quote no value, which may be secret."""
+    """Decodes the first document as client-go does. No error quotes a value: it may be secret."""
     documents = load_documents(io.BytesIO(content), RULES)
     try:
         return msgspec.convert(_without_nulls(documents[0].value if documents else {}), shape)

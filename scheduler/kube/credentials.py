@@ -4,11 +4,13 @@ import asyncio
 import logging
 import ssl
 import time
-from dataclasses import dataclass, field
+from typing import Final
 
 from multidict import CIMultiDict
 
 from scheduler.kube.endpoint import Endpoint, without_password
+from scheduler.kube.exec_plugin import is_at_terminal
+from scheduler.kube.http import is_socks
 from scheduler.kube.retry import Backoff, Outage, one_line
 from scheduler.kube.sources import Login, Source
 from scheduler.model.errors import BerthError
@@ -17,45 +19,31 @@ log = logging.getLogger(__name__)
 
 RELOAD_PERIOD = 60.0
 RELOAD_TIMEOUT = 30.0
+"""It does not apply at a terminal, where a person may be logging in."""
 RELOAD_PAUSE = 1.0
-"""Between reloads that bring nothing new, so that a storm of 401s starts no storm of plugins."""
+"""The wait after a reload that brought nothing new, so that many 401s run a plugin only once."""
+
+_COMMON_HEADERS: Final = (
+    ("Accept", "application/json"),
+    ("Accept-Encoding", "identity"),  # inflating a list costs more CPU than reading it
+    ("User-Agent", "berth"),
+)
 
 
-@dataclass(frozen=True)
 class Identity:
     """A login in the form that a request needs. It is replaced whole, and only when it changes."""
 
-    login: Login
-    context: ssl.SSLContext
-    _headers: dict[str, CIMultiDict[str]] = field(default_factory=dict, repr=False)
-    _lines: dict[str, str] = field(default_factory=dict, repr=False)
-
-    def headers(self, content_type: str) -> CIMultiDict[str]:
-        if content_type not in self._headers:
-            self._headers[content_type] = CIMultiDict(
-                [
-                    *self.login.headers,
-                    ("Accept", "application/json"),
-                    # Inflating a list costs more CPU than reading it.
-                    ("Accept-Encoding", "identity"),
-                    ("Content-Type", content_type),
-                    ("User-Agent", "berth"),
-                ]
-            )
-        return self._headers[content_type]
-
-    def header_lines(self, content_type: str) -> str:
-        if content_type not in self._lines:
-            headers = self.headers(content_type).items()
-            self._lines[content_type] = "".join(f"{name}: {value}\r\n" for name, value in headers)
-        return self._lines[content_type]
+    def __init__(self, login: Login, context: ssl.SSLContext) -> None:
+        self.login = login
+        self.context = context
+        self.headers = CIMultiDict([*login.headers, *_COMMON_HEADERS])
 
 
 class Credentials:
     def __init__(self, source: Source, login: Login) -> None:
         self.source = source
         self.endpoint = Endpoint.of(login.cluster)
-        self.current = Identity(login, login.tls.context())
+        self.current = Identity(login, self._context(login))
         self._renew_at = login.renew_at
         self._reloading = asyncio.Lock()
         self._quiet_until = 0.0
@@ -65,14 +53,14 @@ class Credentials:
     async def load(cls, source: Source) -> "Credentials":
         try:
             return cls(source, await _read(source, rejected=False))
-        except Exception as error:  # auth providers raise whatever their parsers and clients do
+        except Exception as error:  # the library's loader raises whatever reading a file does
             raise BerthError(_explain(source, error)) from error
 
     async def keep_fresh(self) -> None:
         backoff = Backoff(first=RELOAD_PAUSE, longest=RELOAD_PERIOD)
         due = time.time() + RELOAD_PERIOD
         while True:
-            # Short naps, since a 401 can bring a login that expires sooner than this one.
+            # It wakes often, since a 401 can bring a login that expires sooner than this one.
             await asyncio.sleep(RELOAD_PAUSE)
             if time.time() < min(due, self._renew_at):
                 continue
@@ -85,13 +73,18 @@ class Credentials:
                 await backoff.wait()
 
     async def replace(self, rejected: Identity) -> bool:
-        """Answers a 401. Returns whether there is now another identity to try."""
+        """Reloads after a 401. Returns whether there is now another identity to try."""
         async with self._reloading:
             if self.current is rejected and time.monotonic() >= self._quiet_until:
                 await self._reload(rejected=True)
                 if self.current is rejected:
                     self._quiet_until = time.monotonic() + RELOAD_PAUSE
         return self.current is not rejected
+
+    def _context(self, login: Login) -> ssl.SSLContext:
+        """aiohttp-socks ignores a request's `server_hostname`, so there the context supplies it."""
+        endpoint = self.endpoint
+        return login.tls.context(endpoint.tls_server_name if is_socks(endpoint.proxy) else None)
 
     async def _reload(self, *, rejected: bool) -> bool:
         old = self.current
@@ -102,7 +95,7 @@ class Credentials:
                 raise BerthError(f"the server is now {server}; restart to use it")
             if login != old.login:
                 # Connections are pooled by context, so a new certificate gets new connections.
-                context = old.context if login.tls == old.login.tls else login.tls.context()
+                context = old.context if login.tls == old.login.tls else self._context(login)
                 self.current = Identity(login, context)
         except Exception as error:
             self._outage.failed(f"{_explain(self.source, error)}; the old ones stay in use")
@@ -114,7 +107,7 @@ class Credentials:
 
 async def _read(source: Source, *, rejected: bool) -> Login:
     try:
-        async with asyncio.timeout(RELOAD_TIMEOUT):
+        async with asyncio.timeout(None if is_at_terminal() else RELOAD_TIMEOUT):
             login = await source.read(rejected=rejected)
     except TimeoutError:
         raise BerthError(f"no credentials came within {RELOAD_TIMEOUT:g} s") from None

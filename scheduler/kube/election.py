@@ -71,7 +71,7 @@ class Elector:
             )
             for terms in leases
         ]
-        """To be run with the others. Should a watch go silent, `win` still polls."""
+        """The caller runs these. If one of their watches goes silent, `win` still polls."""
 
     async def win(self) -> None:
         """Waits out any outage. Raises a BerthError if a Lease is refused for good."""
@@ -107,7 +107,7 @@ class Elector:
         raise LeaseLostError(lease.terms, f"it was not renewed within {limit}: {cause}")
 
     async def resign(self) -> None:
-        """Spares the next leader the wait. `keep` must have ended."""
+        """Releases the Leases, so that the next leader need not wait. `keep` must have ended."""
         await asyncio.gather(*map(_give_up, self._leases))
 
     @property

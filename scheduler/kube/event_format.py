@@ -104,7 +104,7 @@ class Series(msgspec.Struct, gc=False):
 
 
 def cut(text: str, limit: int) -> str:
-    """The server counts bytes."""
+    """Shortens the text to `limit` bytes of UTF-8, which is how the server counts."""
     if text.isascii() and len(text) <= limit:
         return text
     encoded = text.encode(errors="replace")

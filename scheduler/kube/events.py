@@ -42,7 +42,7 @@ class EventWriter:
         self._binding = binding
         self._queue: deque[Series] = deque()
         self._series: OrderedDict[Occurrence, Series] = OrderedDict()
-        """Those that may repeat, the one seen longest ago first."""
+        """The series that may still repeat, least recently seen first."""
         self._last_stamp = 0
         self._flushing = False
         self._workers = Workers(EVENTS_IN_FLIGHT, self._take, self._write)
@@ -177,7 +177,7 @@ class EventWriter:
 
 
 def _went_with_its_namespace(error: ApiError) -> bool:
-    """That is no loss to report: the namespace's Events are deleted along with their objects."""
+    """Whether the Event's namespace is gone or being deleted, so that its loss needs no report."""
     if error.status == HTTPStatus.FORBIDDEN:
         return "because it is being terminated" in str(error)
     return error.status == HTTPStatus.NOT_FOUND and 'namespaces "' in str(error)

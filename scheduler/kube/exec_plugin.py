@@ -1,11 +1,13 @@
-"""Runs a kubeconfig's credential plugin. kubernetes_asyncio's runner cannot end one that hangs."""
+"""Runs a kubeconfig's credential plugin."""
 
 import asyncio
+import base64
 import contextlib
 import datetime
 import os
 import signal
 from subprocess import DEVNULL, PIPE
+from typing import Final
 
 import msgspec
 
@@ -13,6 +15,8 @@ from scheduler.kube.credential_files import decode_document
 from scheduler.kube.kubeconfig import Cluster, Exec
 from scheduler.model.errors import BerthError
 from scheduler.model.files.text import DocumentError
+
+_EXTENSION: Final = "client.authentication.k8s.io/exec"
 
 
 class Issued(msgspec.Struct, frozen=True, rename="camel"):
@@ -26,30 +30,41 @@ class _ExecCredential(msgspec.Struct):
     status: Issued
 
 
-async def run_plugin(plugin: Exec, cluster: Cluster) -> Issued:
-    name = f"exec plugin {plugin.command}"
+def is_at_terminal() -> bool:
+    return os.isatty(0)
+
+
+async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> Issued:
+    """As under kubectl, the plugin writes to our standard error and may read from our terminal."""
+    name, at_terminal = f"exec plugin {plugin.command}", is_at_terminal()
+    if plugin.interactive_mode == "Always" and not at_terminal:
+        raise BerthError(f"{name} has interactiveMode Always, but standard input is no terminal")
+    interactive = at_terminal and plugin.interactive_mode != "Never"
+    spec: dict[str, object] = {"interactive": interactive}
+    if plugin.provide_cluster_info:
+        spec["cluster"] = _cluster_info(cluster, authority)
     try:
         process = await asyncio.create_subprocess_exec(
             plugin.command,
             *plugin.args,
-            env=_environment(plugin, cluster),
-            stdin=DEVNULL,
+            env=_environment(plugin, spec),
+            stdin=None if interactive else DEVNULL,
             stdout=PIPE,
-            stderr=PIPE,
-            start_new_session=True,
+            # A session of its own lets us end its children too, but would take away the terminal.
+            start_new_session=not at_terminal,
         )
     except OSError as error:
         raise BerthError(f"{name} cannot start: {error.strerror}. {plugin.install_hint}") from None
     try:
-        output, complaint = await process.communicate()
+        output, _ = await process.communicate()
     except asyncio.CancelledError:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
+            (os.kill if at_terminal else os.killpg)(process.pid, signal.SIGKILL)
+        if not at_terminal:  # at one, a child that outlives the plugin could make this wait
+            await process.wait()
         raise
     if process.returncode:
-        last_words = complaint[-500:].decode(errors="replace")
-        raise BerthError(f"{name} exited with {process.returncode}: {last_words}")
+        raise BerthError(f"{name} exited with {process.returncode}")
     try:
         issued = decode_document(output, _ExecCredential).status
     except DocumentError as error:
@@ -59,10 +74,20 @@ async def run_plugin(plugin: Exec, cluster: Cluster) -> Issued:
     return issued
 
 
-def _environment(plugin: Exec, cluster: Cluster) -> dict[str, str]:
-    spec: dict[str, object] = {"interactive": False}
-    if plugin.provide_cluster_info:
-        spec["cluster"] = cluster
+def _cluster_info(cluster: Cluster, authority: bytes) -> dict[str, object]:
+    fields = {
+        "server": cluster.server,
+        "tls-server-name": cluster.tls_server_name,
+        "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+        "certificate-authority-data": base64.b64encode(authority).decode(),
+        "proxy-url": cluster.proxy_url,
+        "disable-compression": cluster.disable_compression,
+    }
+    config = next((each.extension for each in cluster.extensions if each.name == _EXTENSION), None)
+    return {key: value for key, value in fields.items() if value} | {"config": config}
+
+
+def _environment(plugin: Exec, spec: dict[str, object]) -> dict[str, str]:
     request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     return {
         **os.environ,

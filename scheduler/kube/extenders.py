@@ -8,15 +8,23 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Final
 
-from aiohttp import encode_basic_auth
+import aiohttp
+from yarl import URL
 
 from scheduler.engine.settings import ExtenderSettings, ExtenderTls
 from scheduler.kube.credential_files import read_pem
-from scheduler.kube.endpoint import Endpoint
-from scheduler.kube.failures import why_unanswered
-from scheduler.kube.pool import Pool
+from scheduler.kube.endpoint import login_in
+from scheduler.kube.http import (
+    NO_ANSWER,
+    Body,
+    deadline,
+    escaped,
+    is_cut,
+    new_session,
+    read_all,
+    why_unanswered,
+)
 from scheduler.kube.tls import Tls
-from scheduler.kube.wire import CutError, Refusal, Request, base_url
 from scheduler.model.errors import BerthError
 from scheduler.model.formats import JSON
 
@@ -28,53 +36,49 @@ class ExtenderClient:
     """Implements `scheduler.engine.ports.ExtenderTransport`."""
 
     def __init__(self, before_bind: Callable[[], None]) -> None:
-        self._pools: dict[tuple[str, ExtenderTls], Pool] = {}
+        self._session = new_session()
         self._before_bind = before_bind
         self._contexts: dict[ExtenderTls, tuple[object, ssl.SSLContext]] = {}
 
     async def post(self, extender: ExtenderSettings, verb: str, body: bytes) -> bytes:
-        if verb == "bind":
-            self._before_bind()
-        limit = MOST_EXTRA_BYTES + 4 * len(body)
         try:
+            if verb == "bind":
+                self._before_bind()
+                return await self._send(extender, verb, Body(body, JSON, self._before_bind))
             try:
-                reply = await self._send(extender, verb, body, limit)
-            except CutError:
-                if verb == "bind":
+                return await self._send(extender, verb, Body(body, JSON, None))
+            except aiohttp.ClientError as error:
+                if not is_cut(error):  # the extender may just have closed an idle connection
                     raise
-                reply = await self._send(extender, verb, body, limit)  # it closed an idle one
-        except OSError as error:
+                return await self._send(extender, verb, Body(body, JSON, None))
+        except NO_ANSWER as error:
+            if isinstance(error.__cause__, BerthError):  # from `before_bind`
+                raise error.__cause__ from None
             cause = why_unanswered(error, extender.timeout, "caFile and serverName in tlsConfig")
             raise BerthError(cause) from error
-        if isinstance(reply, Refusal):
-            raise BerthError(f"it answered with code {reply.status}")
-        return reply
 
     async def aclose(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
+        await self._session.close()
 
-    async def _send(
-        self, extender: ExtenderSettings, verb: str, body: bytes, limit: int
-    ) -> bytes | Refusal:
-        server, tls = extender.url.rstrip("/"), extender.tls
-        if (pool := self._pools.get((server, tls))) is None:
-            pool = self._pools[server, tls] = Pool(Endpoint(server, tls.server_name, proxy=None))
-        request = Request(
-            "POST",
-            server,
-            f"/{extender.verbs[verb]}",
-            extender.timeout,
-            body,
-            JSON,
-            reply_limit=limit,
-            lowest_refusal=HTTPStatus.OK + 1,
+    async def _send(self, extender: ExtenderSettings, verb: str, body: Body) -> bytes:
+        url, headers = _route(extender.url, extender.verbs[verb])
+        is_secure = url.scheme == "https"
+        response = await self._session.post(
+            url,
+            data=body,
+            headers=headers,
+            ssl=self.context(extender.tls) if is_secure else True,
+            server_hostname=(is_secure and extender.tls.server_name) or None,
+            timeout=deadline(extender.timeout),
+            allow_redirects=False,
         )
-        context = self.context(tls) if base_url(server).scheme == "https" else None
-        return await pool.send(request, context, _headers(server))
+        reply = await read_all(response, MOST_EXTRA_BYTES + 4 * body.size)
+        if response.status != HTTPStatus.OK:
+            raise BerthError(f"it answered with code {response.status}")
+        return reply
 
     def context(self, tls: ExtenderTls) -> ssl.SSLContext:
-        """Made anew when one of the files changes, as it does when a certificate is renewed."""
+        """Returns the TLS context, which is rebuilt when one of its files has changed."""
         sources = tls.authority, tls.certificate, tls.key
         try:
             stamp = [each.stat().st_mtime_ns for each in sources if isinstance(each, Path)]
@@ -103,16 +107,10 @@ async def extender_client(
 
 
 @functools.lru_cache(maxsize=64)
-def _headers(server: str) -> str:
-    lines = [
-        "Accept: */*",
-        "Accept-Encoding: identity",
-        f"Content-Type: {JSON}",
-        "User-Agent: berth",
-    ]
-    url = base_url(server)
-    if url.user or url.password:
-        # Split as the server will split it: aiohttp refuses a colon in the name, and Go sends it.
-        user, password = f"{url.user or ''}:{url.password or ''}".split(":", 1)
-        lines.append(f"Authorization: {encode_basic_auth(user, password)}")
-    return "".join(f"{line}\r\n" for line in lines)
+def _route(prefix: str, path: str) -> tuple[URL, dict[str, str]]:
+    """Returns a verb's URL and headers. A login in the URL becomes a header."""
+    url = URL(f"{prefix.rstrip('/')}/{escaped(path)}")
+    headers = {"Accept-Encoding": "identity", "User-Agent": "berth"}
+    if login := login_in(url):
+        headers["Authorization"] = login
+    return url.with_user(None), headers

@@ -1,4 +1,4 @@
-"""What a write must pass at the moment that it is sent. The API server has no fencing itself."""
+"""The leadership check that a write passes as it is sent. The API server has none itself."""
 
 import asyncio
 import math
@@ -17,7 +17,7 @@ class FencedError(ApiError):
 
 
 class Fence:
-    """It closes by the clock, so a process that wakes from a freeze finds it closed."""
+    """Allows writes until a deadline, so a process that wakes from a freeze finds it closed."""
 
     def __init__(self, until: float = math.inf, *, may_reopen: bool = False) -> None:
         """With `may_reopen`, a write past the deadline fails as in an outage, and is retried."""
@@ -36,7 +36,7 @@ class Fence:
             self._until = deadline
 
     def shut(self, reason: str) -> None:
-        """For good."""
+        """Closes the fence permanently."""
         self._until, self._reason = -math.inf, reason
         self._shut.set()
 
@@ -47,7 +47,7 @@ class Fence:
             raise ApiError("not sent, since the Lease of the scheduler name is not renewed yet")
 
     async def pause(self, seconds: float) -> None:
-        """Sleeps before a write, but not for one that can no longer be sent."""
+        """Sleeps before a write. Raises as soon as that write can no longer be sent."""
         self.check()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -24,17 +24,17 @@ from scheduler.model.nesting import at_any_depth
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = (60, 120)
-"""The server is asked to end each watch within this range. Bookmarks are no heartbeat."""
+"""The server is asked to end each watch within this range, since bookmarks are not regular."""
 WATCH_GRACE = 15.0
 """A watch that outlives its end by this much is on a dead connection."""
 STEADY_AFTER = 1.0
-"""A watch's errors come inside a 200, so only one that lasts this long ends an outage."""
+"""A watch counts as working after this long. Its status cannot tell: errors come in a 200."""
 START_PATIENCE = 3.0
 ABSENCE_PERIOD = 3.0
 """How often to look for a custom resource that is not installed."""
 
 _AT_ONCE = 50
-"""Objects of a list that are taken in before the rest of the loop has a turn."""
+"""How many objects of a list are delivered before yielding to the event loop."""
 _UNREACHABLE = (
     0,
     HTTPStatus.BAD_GATEWAY,
@@ -62,7 +62,7 @@ class Informer:
         patient: bool = False,
         lists: ListObserver | None = None,
     ) -> None:
-        """A `patient` one waits out an outage even before its first sync."""
+        """With `patient`, the informer retries through an outage even before its first sync."""
         self.kind = kind
         self.synced = asyncio.Event()
         """Set once the sink has a whole list and the watch is open, or the kind is found absent."""
@@ -74,7 +74,7 @@ class Informer:
         self._lists = lists
         self._ledger = Ledger(kind, sink)
         self._version = ""
-        """Where the next watch starts; empty when only a list will do."""
+        """The resource version at which the next watch starts. Empty if a list is needed."""
         self._listed: set[str] | None = None
         """During a list, the UIDs that its pages or the watch beside it have delivered."""
         self._is_list_slow = False
@@ -89,16 +89,16 @@ class Informer:
 
     @property
     def age(self) -> float:
-        """The seconds since a list ended, a watch proved steady, or news came."""
+        """The seconds since a list ended, a watch was found to work, or an event arrived."""
         return time.monotonic() - self._worked_at
 
     @property
     def version(self) -> int | None:
-        """The sink has been given everything up to this. None while a list is due."""
+        """The resource version up to which the sink is current, or None until a list ends."""
         return as_number(self._version) if self._version and self._listed is None else None
 
     async def watch_anew(self) -> None:
-        """Returns when a watch on a new connection has taken over from where this one got to."""
+        """Closes the watch, and returns once it has resumed on a new connection."""
         self._opened.clear()
         if self._cut and not self._cut.expired():
             self._cut.reschedule(0)
@@ -123,7 +123,7 @@ class Informer:
             await self._backoff.wait()
 
     async def _wait_until_served(self) -> None:
-        """Discovery needs no rights, so it tells an absent kind from a forbidden one."""
+        """Returns once the kind is installed. Until then the sink is kept empty, and synced."""
         kind = self.kind
         while kind.optional and not await self._is_discovered():
             if self.is_served:
@@ -144,7 +144,7 @@ class Informer:
         return bool(self._ledger) and await self._can_be_listed()
 
     async def _can_be_listed(self) -> bool:
-        """A server that has just started is slower to fill its discovery than to serve."""
+        """Whether a list works. A server that is starting may serve a kind not yet in discovery."""
         try:
             await self._client.list_page(f"{self.kind.path()}?limit=1")
         except ApiError as error:
@@ -181,9 +181,9 @@ class Informer:
             raise error
 
     def _was_out_of_touch(self, error: ApiError) -> bool:
-        """Whether etcd may have been restored meanwhile. Its versions can pass ours unnoticed.
+        """Whether the server was unreachable for long enough that etcd may have been restored.
 
-        A watch that was cut and can be resumed at once leaves no time for that.
+        Only a list can tell, since a restored etcd's versions may already have passed ours.
         """
         was_cut = self._was_watching and not isinstance(error.__cause__, TimeoutError)
         return error.status in _UNREACHABLE and not was_cut
@@ -303,7 +303,7 @@ class Informer:
         await self._sink.wait_for_room()
 
     async def _server_went_back(self) -> bool:
-        """After etcd is restored our version is in the future, and a watch from it stays empty."""
+        """Whether etcd was restored to before our version. A watch from it would stay empty."""
         # A selector would make the server search, but a role may allow just the one name.
         by_name = self.kind.field_selector.startswith("metadata.name=")
         path = self._path({"limit": 1}) if by_name else f"{self.kind.path(self._namespace)}?limit=1"

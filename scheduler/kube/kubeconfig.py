@@ -1,12 +1,9 @@
-"""Reads kubeconfig files and picks one context from them, by kubectl's rules.
-
-kubernetes_asyncio's own reader merges files in another order and quotes tokens in its errors.
-"""
+"""Reads kubeconfig files and picks one context from them, by kubectl's rules."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -18,6 +15,11 @@ from scheduler.model.names import is_http_url
 T = TypeVar("T")
 
 
+class Extension(msgspec.Struct):
+    name: str = ""
+    extension: Any = None
+
+
 class Cluster(msgspec.Struct, rename="kebab"):
     server: str = ""
     certificate_authority: str = ""
@@ -25,6 +27,8 @@ class Cluster(msgspec.Struct, rename="kebab"):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
+    disable_compression: bool = False
+    extensions: list[Extension] = []
 
 
 class Variable(msgspec.Struct):
@@ -39,6 +43,7 @@ class Exec(msgspec.Struct, rename="camel"):
     env: list[Variable] = []
     install_hint: str = ""
     provide_cluster_info: bool = False
+    interactive_mode: Literal["Never", "IfAvailable", "Always", ""] = ""
 
 
 class User(msgspec.Struct, rename="kebab", omit_defaults=True):

@@ -1,4 +1,4 @@
-"""What an informer has told its sink, so that after a gap it can tell it only what changed."""
+"""The objects that an informer has delivered, so that a relist delivers only the changes."""
 
 import logging
 from collections.abc import Iterator, Set
@@ -39,7 +39,7 @@ def identify(raw: Json) -> Object:
 
 
 def _known(obj: Object, digest: int | None) -> _Known:
-    """Shares the object's strings, so that it adds little to what the sink keeps."""
+    """Returns the object's identity. It shares the object's strings, to save memory."""
     return _Known(
         name=obj.name,
         namespace=obj.namespace,
@@ -60,12 +60,12 @@ class Ledger:
         return bool(self._namespaces)
 
     def has(self, identity: Object) -> bool:
-        """Whether this very version has been put."""
+        """Whether this version of the object has been delivered."""
         known = self._find(identity)
         return known is not None and known == _known(identity, known.digest)
 
     def put(self, raw: Json) -> Object:
-        """Delivers an object, unless it is a routine report. Returns its identity in any case."""
+        """Delivers an object unless only ignored fields changed. Returns its identity."""
         try:
             glance = glance_at(self._kind, raw)
             digest = glance.digest if glance else None
@@ -99,7 +99,7 @@ class Ledger:
         self._sink.delete(self._kind, known)
 
     def missing_from(self, listed: Set[str]) -> Iterator[list[Object]]:
-        """What the sink holds beyond the UIDs of a complete list, a part at a time."""
+        """Yields, in batches, the delivered objects whose UIDs a complete list lacks."""
         self._unreadable &= listed
         held = list(chain.from_iterable(names.values() for names in self._namespaces.values()))
         for start in range(0, len(held), _SEARCHED_AT_ONCE):

@@ -75,7 +75,7 @@ async def pages(
 
 
 async def is_installed(client: Client, kind: Kind[Any]) -> bool:
-    """Discovery needs no rights, so it tells an absent kind from a forbidden one."""
+    """Whether the server serves the kind. It asks discovery, which needs no rights."""
     try:
         reply = await client.request("GET", kind.path().rpartition("/")[0])
     except ApiError as error:
@@ -87,5 +87,5 @@ async def is_installed(client: Client, kind: Kind[Any]) -> bool:
 
 
 def as_number(resource_version: str) -> int:
-    """For telling which of two versions of one kind is the later."""
+    """Returns a number by which two versions of one kind can be ordered, or 0 if there is none."""
     return int(resource_version) if resource_version.isdecimal() else 0

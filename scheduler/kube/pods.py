@@ -28,7 +28,7 @@ class Scheduled(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 
 
 class PodState(msgspec.Struct, frozen=True, gc=False):
-    """The little that a write depends on. It can be read from any pod, however odd."""
+    """The fields that a write depends on. They can be decoded even from a malformed pod."""
 
     uid: str
     resource_version: str
@@ -103,7 +103,7 @@ def pod_path(pod: Object) -> str:
 
 
 async def read_pod(client: Client, pod: Object) -> PodState | None:
-    """The pod as the server has it now; None if it is gone, or a namesake has taken its place."""
+    """Returns the pod's current state, or None if it is gone or its name has a new UID."""
     try:
         state = PodState.decode(await client.request("GET", pod_path(pod)))
     except ApiError as error:

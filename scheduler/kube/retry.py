@@ -1,4 +1,4 @@
-"""What everything that tries again shares: when to, how long to wait, and how little to log."""
+"""Retries: which errors are worth one, how long to wait, and how to log an outage."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import random
 import time
 from http import HTTPStatus
 
+from scheduler.model.backoff import exponential_backoff
 from scheduler.model.errors import ApiError
 
 STARTUP_TIME = 30.0
@@ -30,20 +31,21 @@ def one_line(text: str) -> str:
 
 
 class Backoff:
-    """Waits that double, with jitter so that clients do not return in step."""
+    """Exponential backoff, with jitter so that clients do not retry at the same time."""
 
     def __init__(self, first: float = 0.1, longest: float = 5.0) -> None:
-        self._first = self._next = first
-        self._longest = longest
+        self._first, self._longest = first, longest
+        self._retries = 0
 
     async def wait(self) -> None:
-        delay = self._next
+        retries = self._retries
+        delay = exponential_backoff(retries, self._first, self._longest)
         await asyncio.sleep(random.uniform(delay / 2, delay))
-        # Only now, so that many requests that fail together count as one failure.
-        self._next = min(2 * delay, self._longest)
+        # Counted only now, so that many requests that fail together count as one failure.
+        self._retries = retries + 1
 
     def reset(self) -> None:
-        self._next = self._first
+        self._retries = 0
 
 
 class Outage:

@@ -3,9 +3,21 @@
 import ssl
 import tempfile
 from dataclasses import dataclass, field
+from typing import Any
 
 from scheduler.model.errors import BerthError
 from scheduler.model.files.text import DocumentError, as_text
+
+
+class _Context(ssl.SSLContext):
+    """A context that can override the server name of every connection."""
+
+    server_name: str | None = None
+
+    def wrap_bio(self, *args: Any, **options: Any) -> ssl.SSLObject:
+        if self.server_name:
+            options["server_hostname"] = self.server_name
+        return super().wrap_bio(*args, **options)
 
 
 @dataclass(frozen=True)
@@ -17,14 +29,18 @@ class Tls:
     key: bytes = field(default=b"", repr=False)
     verify: bool = True
 
-    def context(self) -> ssl.SSLContext:
+    def context(self, server_name: str | None = None) -> ssl.SSLContext:
+        """With `server_name`, certificates are checked against it, whatever host is dialled."""
+        # Python 3.13's default context asks for key identifiers, which many clusters' lack.
+        context = _Context(ssl.PROTOCOL_TLS_CLIENT)
+        context.server_name = server_name
         try:
-            authority = _ascii(self.authority).decode() if self.authority else None
-            context = ssl.create_default_context(cadata=authority)
+            if self.authority:
+                context.load_verify_locations(cadata=_ascii(self.authority).decode())
+            else:
+                context.load_default_certs()
         except (ssl.SSLError, ValueError, DocumentError):
             raise BerthError("certificate-authority is not a PEM certificate") from None
-        # Python 3.13 asks for key identifiers, which many clusters' certificates lack.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         # The authority in a kubeconfig may be an intermediate one.
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         if not self.verify:
@@ -48,5 +64,5 @@ class Tls:
 
 
 def _ascii(pem: bytes) -> bytes:
-    """PEM is ASCII, but neither the file that held it nor the comments in a bundle need be."""
+    """Returns the PEM as ASCII, whatever the encoding of its file or of a bundle's comments."""
     return as_text(pem, "replace").encode("ascii", "replace") + b"\n"

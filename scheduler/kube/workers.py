@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Workers(Generic[T]):
-    """Handles what `take` offers. A task lives only while it has work, so none wakes in vain."""
+    """Runs a bounded number of tasks on what `take` returns. Each ends when there is no more."""
 
     def __init__(
         self, limit: int, take: Callable[[], T | None], handle: Callable[[T], Awaitable[None]]

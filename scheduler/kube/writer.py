@@ -31,7 +31,7 @@ class ApiWriter:
         self._client = client.behind(self._fence)
         self._binds = 0
         self._left: set[str] = set()
-        """Pods whose binds are left to the next leader. That is no failure to tell their owners."""
+        """UIDs of pods whose binds are left to the next leader. No failure is reported for them."""
         self._binder = Binder(self._client, self._bind_fence)
         self._conditions = ConditionWriter(self._client)
         self._events = EventWriter(
@@ -50,7 +50,7 @@ class ApiWriter:
         self._bind_fence.shut("this replica is handing over to the next leader")
 
     def give_up_lease(self) -> None:
-        """Events only tell of the past, so a leader that leaves in good standing may write them."""
+        """Stops all writes but Events, which are harmless if the Lease was held to the end."""
         if self.may_write:
             self._event_fence.open_until(math.inf)
         for fence in self._bind_fence, self._fence:
@@ -58,7 +58,7 @@ class ApiWriter:
         self._conditions.drop_all()
 
     def check_may_bind(self) -> None:
-        """For a bind that an extender is about to make in our name."""
+        """Raises if this replica may not bind. It is called before an extender is asked to."""
         self._bind_fence.check()
 
     @property

@@ -10,6 +10,7 @@ import subprocess
 import time
 from types import SimpleNamespace
 
+import kubernetes_asyncio
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -236,3 +237,14 @@ async def test_tokens_from_a_pipe_are_kept_in_memory_with_a_warning(issuer, warn
     os.close(reading)
     assert issuer.asked == ["first", "second"]
     assert "refresh token of user 'me' cannot be saved" in warnings()[0]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+async def test_the_librarys_loader_would_trust_any_issuer(issuer):
+    """See test_library_loader.py."""
+    issuer.replies.append({"id_token": "new", "refresh_token": "second"})
+    provider = oidc(issuer.config | {"client-secret": "secret"})
+    del provider["config"]["id-token"]
+    loaded = kubernetes_asyncio.client.Configuration()
+    await kubernetes_asyncio.config.load_kube_config_from_dict(kubeconfig(provider), None, loaded)
+    assert issuer.asked == ["first"]

@@ -4,8 +4,7 @@ import math
 import pytest
 
 from scheduler.kube import connect
-from scheduler.kube.client import MAX_RETRIES
-from scheduler.kube.throttle import TokenBucket
+from scheduler.kube.client import MAX_RETRIES, TokenBucket
 from scheduler.model.errors import ApiError
 from tests.support.proxy import Answer, Hold
 

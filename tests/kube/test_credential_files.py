@@ -12,7 +12,7 @@ from hypothesis import given
 
 from scheduler.engine.settings import ExtenderTls
 from scheduler.kube.credential_files import read_token
-from scheduler.kube.extenders import ExtenderClient
+from scheduler.kube.extenders import extender_client
 from scheduler.kube.kubeconfig import read_kubeconfig
 from scheduler.kube.sources import find_source
 from scheduler.model.errors import BerthError
@@ -94,11 +94,12 @@ def test_a_bad_token_file_is_named(tmp_path, content, cause):
     assert "SECRET" not in str(caught.value)
 
 
-def test_an_extenders_empty_authority_does_not_stand_for_the_systems(tmp_path):
+async def test_an_extenders_empty_authority_does_not_stand_for_the_systems(tmp_path):
     (tmp_path / "ca").touch()
     tls = ExtenderTls(tmp_path / "ca", b"", b"", server_name="", verify=True)
-    with pytest.raises(BerthError, match="ca is empty"):
-        ExtenderClient(lambda: None).context(tls)
+    async with extender_client(()) as client:
+        with pytest.raises(BerthError, match="ca is empty"):
+            client.context(tls)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import asyncio
 import base64
 import datetime
 import json
+import os
 import ssl
 import tempfile
 
@@ -186,6 +187,18 @@ async def test_client_certificates_rotate_and_leave_no_file(
         assert list(scratch.iterdir()) == []
 
 
+async def test_kopfs_session_follows_a_certificates_rotation(kubeconfig, cluster, quick_reloads):
+    async def is_refused_as(name):
+        async with session.get(f"{client.server}/api/v1/pods") as reply:
+            return f'User "{name}"' in (await reply.json())["message"]
+
+    path = kubeconfig(embedded(cluster.client_certificate("first")))
+    async with connect(path) as client, client.read_only_session() as session:
+        assert await is_refused_as("first")
+        kubeconfig(embedded(cluster.client_certificate("second")))
+        await eventually(lambda: is_refused_as("second"), "the new certificate")
+
+
 async def test_many_401s_run_the_plugin_once(kubeconfig, cluster, tmp_path):
     plugin = Plugin(tmp_path)
     plugin.issues(token="revoked")
@@ -208,6 +221,7 @@ async def test_a_plugin_runs_again_before_its_token_expires(kubeconfig, cluster,
 
 async def test_a_plugin_that_hangs_is_ended(kubeconfig, monkeypatch):
     monkeypatch.setattr(credentials, "RELOAD_TIMEOUT", 0.2)
+    monkeypatch.setattr(os, "isatty", lambda _: False)
     path = kubeconfig({"exec": {"apiVersion": "v1", "command": "sleep", "args": ["600"]}})
     with pytest.raises(BerthError, match=r"no credentials came within 0\.2 s"):
         async with connect(path):
@@ -255,8 +269,8 @@ async def test_a_bind_goes_through_the_proxy_with_the_tls_server_name(
 ):
     fields = {"server": "https://api.invalid:6443", "tls_server_name": "kubernetes.default.svc"}
     with Tunnel(cluster) as tunnel:
-        monkeypatch.setenv("no_proxy", "")
-        monkeypatch.setenv("https_proxy", tunnel.url if setting == "HTTPS_PROXY" else "")
+        monkeypatch.setenv("NO_PROXY", "other.invalid")
+        monkeypatch.setenv("HTTPS_PROXY", tunnel.url if setting == "HTTPS_PROXY" else "")
         path = kubeconfig(proxy_url=tunnel.url if setting == "proxy-url" else "", **fields)
         async with connect(path) as client, asyncio.timeout(20):
             await ApiWriter(client).bind(new_pod(), "node-a", {})

@@ -55,12 +55,12 @@ BAD = {
     "a missing authority": (with_cluster("certificate-authority: gone"), "gone: cannot be read"),
     "data that is not base64": (with_cluster("certificate-authority-data: '!'"), "not base64"),
     "an authority that is not PEM": (with_cluster("certificate-authority-data: ////"), "not a PEM"),
-    "a SOCKS proxy": (with_cluster("proxy-url: 'socks5://u:SECRET@h'"), "must be http://"),
+    "a SOCKS4 proxy": (with_cluster("proxy-url: 'socks4://u:SECRET@h'"), "must be http://"),
     "a missing plugin": (
         with_user("exec: {apiVersion: v1, command: ./gone, installHint: Install it.}"),
         "cannot start: No such file or directory. Install it.",
     ),
-    "a failing plugin": (with_plugin("echo log >&2; echo in >&2; exit 3"), "with 3: log in"),
+    "a failing plugin": (with_plugin("exit 3"), "exited with 3"),
     "a plugin that prints no JSON": (with_plugin("echo SECRET"), "not print an ExecCredential"),
 }
 
@@ -119,8 +119,9 @@ def test_the_first_file_wins_and_paths_start_at_the_file_that_holds_them(tmp_pat
     ],
 )
 def test_proxy_variables(monkeypatch, host, no_proxy, proxied):
-    monkeypatch.setenv("https_proxy", "user:SECRET@proxy.test:3128")
-    monkeypatch.setenv("no_proxy", no_proxy)
+    monkeypatch.setenv("HTTPS_PROXY", "user:SECRET@proxy.test:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    monkeypatch.delenv("no_proxy", raising=False)
     endpoint = Endpoint.of(Cluster(server=f"https://{host}:6443"))
     assert (endpoint.proxy is not None) == proxied
     assert "SECRET" not in str(endpoint)

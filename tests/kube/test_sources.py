@@ -7,6 +7,7 @@ import pytest
 
 from scheduler.kube import sources
 from scheduler.model.errors import BerthError
+from scheduler.sandbox import manifests
 
 CLAIMS = base64.urlsafe_b64encode(b'{"exp": 9999999999}').decode().rstrip("=")
 OIDC = {"name": "oidc", "config": {"id-token": f"head.{CLAIMS}.signature"}}
@@ -52,13 +53,13 @@ async def test_a_service_account_reaches_an_ipv6_server(account):
 @pytest.mark.parametrize("name", ["token", "ca.crt"])
 async def test_a_half_written_file_of_a_service_account_is_named(account, name):
     (account / name).write_text("")
-    with pytest.raises(BerthError, match=f"{name} is empty"):
+    with pytest.raises(BerthError, match=f"exists but empty.*{account}"):
         await sources.ServiceAccountSource().read(rejected=False)
 
 
 async def test_a_missing_port_is_named(account, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_PORT")
-    with pytest.raises(BerthError, match="KUBERNETES_SERVICE_PORT is not"):
+    with pytest.raises(BerthError, match=r"is not set.*KUBERNETES_SERVICE_PORT"):
         await sources.ServiceAccountSource().read(rejected=False)
 
 
@@ -66,3 +67,16 @@ def test_the_daemon_starts_without_its_largest_libraries():
     code = "import sys, scheduler.cli.daemon; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"kubernetes_asyncio", "kopf"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "words", [["--help"], ["check", "CONFIG"], ["simulate", "NODE"]], ids=" ".join
+)
+def test_a_command_that_needs_no_cluster_does_not_load_the_api_client(words, tmp_path):
+    (tmp_path / "NODE").write_text(json.dumps(manifests.node("a")))
+    header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+    (tmp_path / "CONFIG").write_text(header)
+    argv = [sys.executable, "-X", "importtime", "-m", "scheduler", *words]
+    ran = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "click" in ran.stderr
+    assert "kubernetes_asyncio" not in ran.stderr

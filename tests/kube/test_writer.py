@@ -32,7 +32,7 @@ async def test_other_writes_get_past_binds_that_hang(cluster, proxy, new_pod, mo
         running = group.create_task(writer.run())
         await eventually(lambda: len(proxy.seen("/binding")) == (2 if qps else STUCK), "the binds")
 
-        await asyncio.wait_for(Elector(lease_client, TERMS, lambda _: None).win(), 30)
+        await asyncio.wait_for(Elector(lease_client, [TERMS], lambda _: None).win(), 30)
         writer.record(Event("berth", PODS, pending, "Warning", "Failed", "Scheduling", "no room"))
         await eventually(lambda: all_events(cluster), "the Event")
         if not qps:  # conditions share the binds' rate, as in kube-scheduler

@@ -258,6 +258,29 @@ class Tunnel(_Threaded):
             await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
 
 
+class SocksTunnel(Tunnel):
+    """The same over SOCKS5. It asks for a password, and notes each login."""
+
+    async def _start(self):
+        await super()._start()
+        self.url, self.logins = self.url.replace("http://", "socks5://me:p%40ss@"), []
+
+    async def _handle(self, reader, writer):
+        async def counted(after):
+            return await reader.readexactly((await reader.readexactly(after + 1))[-1])
+
+        with suppress(asyncio.CancelledError, asyncio.IncompleteReadError):
+            await counted(after=1)
+            writer.write(b"\5\2")
+            self.logins.append((await counted(after=1), await counted(after=0)))
+            writer.write(b"\1\0")
+            name, port = await counted(after=4), int.from_bytes(await reader.readexactly(2))
+            self.targets.append(f"{name.decode()}:{port}")
+            far_reader, far_writer = await asyncio.open_connection(HOST, self._upstream.port)
+            writer.write(b"\5\0\0\1" + bytes(6))
+            await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
+
+
 async def _pipe(reader, writer):
     try:
         with suppress(OSError):

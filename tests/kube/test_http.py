@@ -4,17 +4,23 @@ import asyncio
 import functools
 import gc
 import json
+import os
 import re
 import socket
 import ssl
+import struct
 from contextlib import asynccontextmanager, suppress
 
+import psutil
 import pytest
 import uvloop
 from hypothesis import given
 from hypothesis import strategies as st
+from yarl import URL
 
-from scheduler.kube import connect, pool, wire
+from scheduler.kube import client as client_module
+from scheduler.kube import connect, http
+from scheduler.kube.fence import Fence, FencedError
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.sandbox.certificates import Authority
 from tests.support.waiting import eventually
@@ -53,6 +59,10 @@ class Peer:
     async def is_left(self):
         await eventually(lambda: not self.open, "every connection to close")
 
+    def client_sockets(self):
+        port = self.server.sockets[0].getsockname()[1]
+        return [each for each in psutil.Process().net_connections() if each.raddr[1:] == (port,)]
+
     def kubeconfig(self, server, token="t"):
         cluster = {
             "server": f"{self.scheme}://{server}",
@@ -75,7 +85,8 @@ class Peer:
         with suppress(OSError, asyncio.IncompleteReadError):
             while not reply.endswith(CLOSE):
                 head = (await reader.readuntil(b"\r\n\r\n")).decode()
-                await reader.readexactly(int(re.search(r"Content-Length: (\d+)", head)[1]))
+                length = re.search(r"Content-Length: (\d+)", head)
+                await reader.readexactly(int(length[1]) if length else 0)
                 self.heads.append(head)
                 reply = self.script.pop(0) if self.script else PLAIN
                 writer.write(reply.removesuffix(CLOSE))
@@ -97,6 +108,13 @@ def _own_garbage_only():
     gc.freeze()
     yield
     gc.unfreeze()
+
+
+@pytest.fixture(autouse=True)
+def _timeouts_are_made_anew():
+    http.deadline.cache_clear()
+    yield
+    http.deadline.cache_clear()
 
 
 def on_both_loops(test):
@@ -121,7 +139,7 @@ def on_both_loops(test):
         pytest.param(PLAIN.replace(OK, OK + b"Connection: close\r\n"), 2, id="close is obeyed"),
         pytest.param(OK + b"\r\nok" + CLOSE, 2, id="a reply may end with its connection"),
         pytest.param(PLAIN + PLAIN[:-2] + b"no", 2, id="a second reply answers nothing"),
-        pytest.param(PLAIN + b"HTT", 2, id="nor does the start of one"),
+        pytest.param(PLAIN + b"HTT", 1, id="nor does the start of one"),
     ],
 )
 @on_both_loops
@@ -138,8 +156,8 @@ async def test_a_reply_is_read_to_its_end(peer, caplog, reply, connections):
         pytest.param(PLAIN[:-1] + CLOSE, "the connection was cut", id="a short body"),
         pytest.param(CHUNKED + CLOSE, "the connection was cut", id="no last chunk"),
         pytest.param(b"SSH-2.0\r\n", "the reply is not valid HTTP/1.1: .+", id="another protocol"),
-        pytest.param(OK + b"\r\n" + b"x" * 2**20, "the reply is over 1 MiB.+", id="a huge body"),
-        pytest.param(OK + b"A: " + b"x" * 2**20, "the reply is over 1 MiB.+", id="a huge header"),
+        pytest.param(OK + b"\r\n" + b"x" * 2**21, "the reply is over 1 MiB.+", id="a huge body"),
+        pytest.param(OK + b"A: " + b"x" * 2**20, "the reply is not valid .+", id="a huge header"),
         pytest.param(PLAIN[:-1], r"no answer within 0\.3 s", id="a body that stalls"),
     ],
 )
@@ -147,13 +165,57 @@ async def test_a_reply_is_read_to_its_end(peer, caplog, reply, connections):
 async def test_a_write_with_a_broken_reply_has_no_answer_and_is_not_sent_again(
     peer, caplog, monkeypatch, reply, cause
 ):
-    monkeypatch.setattr(wire, "MAX_REPLY", 2**20)
+    monkeypatch.setattr(client_module, "MAX_REPLY", 2**20)
     async with peer.client(PLAIN, reply) as client:
         await client.request("GET", "/")
         with pytest.raises(ApiError, match=rf"{peer.authority}: {cause}\Z") as caught:
             await client.request("POST", "/", {}, timeout=0.3 if "within" in cause else 30)
         assert (caught.value.status, len(peer.heads)) == (0, 2)
         assert await client.request("POST", "/", {}) == b"ok"
+
+
+@pytest.mark.parametrize("method", ["PUT", "DELETE", "PATCH"])
+@on_both_loops
+async def test_no_kind_of_write_is_sent_twice(peer, caplog, method):
+    async with peer.client(PLAIN, CLOSE) as client:
+        await client.request("GET", "/")
+        with pytest.raises(ApiError, match="the connection was cut"):
+            await client.request(method, "/")
+    assert len(peer.heads) == 2
+
+
+@pytest.mark.parametrize("path", ["/api/v1/x", "/api/v1/x/binding"])
+@pytest.mark.parametrize("status", [302, 307])
+async def test_a_redirect_is_not_followed(peer, path, status):
+    moved = b"HTTP/1.1 %d Moved\r\nLocation: /there\r\nContent-Length: 0\r\n\r\n" % status
+    async with peer.client(moved) as client:
+        with pytest.raises(ApiError, match=f"POST {path} got {status}"):
+            await client.request("POST", path, {})
+    assert len(peer.heads) == 1
+
+
+@pytest.mark.parametrize("path", ["/api/v1/x", "/api/v1/x/binding"])
+@pytest.mark.parametrize("turns", range(4))
+@on_both_loops
+async def test_no_byte_is_written_once_the_fence_has_closed(peer, caplog, path, turns):
+    """However many turns of the loop lie between the call and the socket."""
+
+    def bytes_written():
+        info = ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 256)
+        return struct.unpack_from("Q", info, 200)[0]  # tcpi_bytes_sent
+
+    async with peer.client() as client:
+        await client.request("GET", "/")
+        with socket.socket(fileno=os.dup(peer.client_sockets()[0].fd)) as ours:
+            fence, before = Fence(), bytes_written()
+            write = asyncio.create_task(client.behind(fence).request("DELETE", path))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            fence.shut("the test says so")
+            was_sent = bytes_written() > before
+        [outcome] = await asyncio.gather(write, return_exceptions=True)
+    assert outcome == b"ok" if was_sent else isinstance(outcome, FencedError)
+    assert len(peer.heads) == 1 + was_sent
 
 
 @pytest.mark.parametrize("peer", ["http"], indirect=True)
@@ -182,10 +244,10 @@ async def test_the_reply_to_head_has_a_length_and_no_body(peer, caplog):
 @on_both_loops
 async def test_an_idle_connection_that_was_closed_is_replaced(peer, caplog, monkeypatch, closer):
     if closer == "age":
-        monkeypatch.setattr(pool, "IDLE_TIMEOUT", 0.05)
+        monkeypatch.setattr(http, "IDLE_TIMEOUT", 0.05)
     async with peer.client(PLAIN if closer == "age" else PLAIN + CLOSE) as client:
         await client.request("POST", "/")
-        await eventually(lambda: not client._pool._live, "the client to let its socket go")
+        await eventually(lambda: not peer.client_sockets(), "the client to let its socket go")
         assert await client.request("POST", "/") == b"ok"
 
 
@@ -210,46 +272,48 @@ async def test_closing_the_client_ends_the_requests_in_flight(peer, caplog):
     assert peer.accepted == 1
 
 
+@pytest.mark.parametrize("path", ["/api?limit=1", "/api/v1/events"])
 @on_both_loops
-async def test_a_server_may_have_an_ipv6_address_and_a_path(peer, caplog):
+async def test_a_server_may_have_an_ipv6_address_and_a_path(peer, caplog, path):
     async with peer.client(listen="::1", host="[::1]", prefix="/k8s/c-1/") as client:
-        await client.request("GET", "/api?limit=1")
-    assert peer.heads[0].startswith(
-        f"GET /k8s/c-1/api?limit=1 HTTP/1.1\r\nHost: {peer.authority}\r\n"
-    )
+        await client.request("GET", path)
+    assert peer.heads[0].startswith(f"GET /k8s/c-1{path} HTTP/1.1\r\nHost: {peer.authority}\r\n")
+
+
+async def both_loopbacks(_loop, host, port, **_):
+    found = [
+        (socket.AF_INET6, socket.SOCK_STREAM, 0, "", ("::1", port, 0, 0)),
+        (socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", port)),
+    ]
+    return [each for each in found if host in ("api.invalid", each[-1][0])]
 
 
 @on_both_loops
 async def test_each_address_of_a_name_is_tried(peer, caplog, monkeypatch):
-    async def resolve(_loop, _host, port, **_):
-        return [(0, 0, 0, "", (address, port)) for address in ("::1", "127.0.0.1")]
-
     async with peer.client(host="api.invalid") as client:
         with monkeypatch.context() as patch, socket.socket(socket.AF_INET6) as refusing:
             refusing.bind(("::1", peer.server.sockets[0].getsockname()[1]))
-            patch.setattr(type(asyncio.get_running_loop()), "getaddrinfo", resolve)
+            patch.setattr(type(asyncio.get_running_loop()), "getaddrinfo", both_loopbacks)
             assert await client.request("GET", "/") == b"ok"
 
 
 @pytest.mark.parametrize("peer", ["https"], indirect=True)
 @on_both_loops
 async def test_a_silent_address_leaves_time_for_the_next(peer, caplog, monkeypatch):
-    async def resolve(_loop, _host, port, **_):
-        return [(0, 0, 0, "", (address, port)) for address in ("::1", "127.0.0.1")]
-
-    monkeypatch.setattr(pool, "CONNECT_TIMEOUT", 600)
-    async with peer.client() as client:
+    monkeypatch.setattr(http, "CONNECT_TIMEOUT", 600)
+    async with peer.client(host="api.invalid") as client:
         with monkeypatch.context() as patch, socket.socket(socket.AF_INET6) as silent:
-            silent.bind(("::1", peer.server.sockets[0].getsockname()[1]))
-            silent.listen()
-            patch.setattr(type(asyncio.get_running_loop()), "getaddrinfo", resolve)
-            assert await client.request("GET", "/", timeout=3) == b"ok"
+            silent.bind(address := ("::1", peer.server.sockets[0].getsockname()[1]))
+            silent.listen(0)
+            with socket.create_connection(address):  # with its queue full, it answers no other
+                patch.setattr(type(asyncio.get_running_loop()), "getaddrinfo", both_loopbacks)
+                assert await client.request("GET", "/") == b"ok"
 
 
 @pytest.mark.parametrize("peer", ["https"], indirect=True)
 @on_both_loops
 async def test_a_server_that_is_down_or_mute_is_named(peer, caplog, monkeypatch):
-    monkeypatch.setattr(pool, "CONNECT_TIMEOUT", 0.1)
+    monkeypatch.setattr(http, "CONNECT_TIMEOUT", 0.1)
     Authority(peer.folder / "ca")
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
@@ -283,12 +347,6 @@ async def test_no_text_adds_a_header_or_a_request(peer, caplog):
 
 @given(st.text(st.characters() | st.sampled_from("\r\n\t\0 %?#/@\ud800")))
 def test_any_path_is_one_word_of_ascii_on_the_same_server(text):
-    url = wire.Request.of("https://server:1", "GET", f"/{text}", 1, None, "").url
+    url = URL("https://server:1" + http.escaped(f"/{text}"))
     assert re.fullmatch(r"/[!-~]*", url.raw_path_qs)
     assert url.raw_authority == "server:1"
-
-
-@given(st.sampled_from(["", "/base"]), st.text("aZ0-./%? \n"))
-def test_the_short_way_to_a_target_agrees_with_the_url(prefix, text):
-    request = wire.Request.of(f"https://server:1{prefix}", "GET", f"/{text}", 1, None, "")
-    assert request.target == request.url.raw_path_qs
