@@ -140,7 +140,7 @@ class Bench:
         def silent_for(seconds: float) -> bool:
             if self._cluster.blocked:  # the store is never silent, but the timed pods' Events are
                 return time.monotonic() - grew_at > seconds
-            upkeep = seconds // 5  # the API server renews a Lease of its own
+            upkeep = seconds // 5 + seconds // 2  # the API server and Berth renew their Leases
             return time.monotonic() - began > seconds and timeline.writes_in_last(seconds) <= upkeep
 
         while not silent_for(_STUCK) and time.monotonic() - began < 2 * _STUCK + count + len(
