@@ -8,6 +8,6 @@ from scheduler.sdk import Args, Handle, Plugin
 class NoRecords(Plugin):
     def __init__(self, args: Args, handle: Handle) -> None:
         super().__init__(args, handle)
-        recorder = cast(Any, handle)._scheduler.recorder
+        recorder = cast(Any, handle)._engine.recorder
         assert callable(recorder.open)
         recorder.open = lambda decision: None
