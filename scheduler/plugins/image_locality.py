@@ -7,8 +7,8 @@ import numpy as np
 from scheduler.sdk import Amounts, Cycle, Nodes, Plugin, Scores, percent
 
 _MIB: Final = 2**20
-_NEGLIGIBLE: Final = 23 * _MIB
-_AMPLE_PER_CONTAINER: Final = 1000 * _MIB
+_MIN_SIZE: Final = 23 * _MIB
+_MAX_PER_CONTAINER: Final = 1000 * _MIB
 
 
 class ImageLocality(Plugin):
@@ -21,15 +21,15 @@ class ImageLocality(Plugin):
 
 
 def _score(images: tuple[str, ...], nodes: Nodes) -> Scores:
-    ample = _AMPLE_PER_CONTAINER * max(len(images), 1)
+    most = _MAX_PER_CONTAINER * max(len(images), 1)
     total = np.zeros(len(nodes), dtype=np.int64)
     for image in images:
         tagged = image if ":" in image.rpartition("/")[2] else f"{image}:latest"
-        total += _credit(nodes.image_size(tagged), ample)
-    return percent(total.clip(_NEGLIGIBLE, ample) - _NEGLIGIBLE, np.array([ample - _NEGLIGIBLE]))
+        total += _scaled_size(nodes.image_size(tagged), most)
+    return percent(total.clip(_MIN_SIZE, most) - _MIN_SIZE, np.array([most - _MIN_SIZE]))
 
 
-def _credit(sizes: Amounts, most: int) -> Amounts:
+def _scaled_size(sizes: Amounts, most: int) -> Amounts:
     """An image counts by the share of nodes that have it, so a rare one draws no crowd."""
     present = sizes > 0
     share = np.count_nonzero(present) / len(sizes)

@@ -93,8 +93,8 @@ class NodeAffinity(Plugin):
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
         own = cycle.pod.affinity.node_affinity.preferred
-        if own and (faults := _faults(own)):
-            raise PluginError(faults)
+        if own and (errors := _parse_errors(own)):
+            raise PluginError(errors)
         return None if self._preferences(cycle.pod) else SKIP
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
@@ -130,9 +130,9 @@ def _only_names(term: NodeSelectorTerm) -> set[str] | None:
 
 
 @lru_cache(maxsize=1024)
-def _faults(preferred: tuple[PreferredNodeTerm, ...]) -> str:
+def _parse_errors(preferred: tuple[PreferredNodeTerm, ...]) -> str:
     """A required term that cannot be parsed matches nothing, but a preferred one is an error."""
-    faults = [
+    errors = [
         f'[{i}].matchExpressions[{j}].values[0]: Invalid value: "{each.values[0]}": '
         "for 'Gt', 'Lt' operators, the value must be an integer"
         if each.operator in ("Gt", "Lt")
@@ -141,4 +141,4 @@ def _faults(preferred: tuple[PreferredNodeTerm, ...]) -> str:
         for j, each in enumerate(term.preference.match_expressions)
         if not each.is_valid
     ]
-    return f"[{', '.join(faults)}]" if len(faults) > 1 else "".join(faults)
+    return f"[{', '.join(errors)}]" if len(errors) > 1 else "".join(errors)

@@ -38,7 +38,7 @@ class NodeUnschedulable(Plugin):
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
-            WakeUp(NODES, Change.ADDED | Change.TAINTS, _opened),
+            WakeUp(NODES, Change.ADDED | Change.TAINTS, _became_schedulable),
             WakeUp(
                 ITSELF, Change.TOLERATIONS, lambda pod, _: _CORDON.is_tolerated(pod.tolerations)
             ),
@@ -53,5 +53,5 @@ def _cordoned(nodes: Nodes) -> Mask:
     return nodes.group_by(_is_cordoned).isin([True])
 
 
-def _opened(pod: Pod, event: ClusterEvent[Node]) -> bool:
+def _became_schedulable(pod: Pod, event: ClusterEvent[Node]) -> bool:
     return not event.latest.unschedulable and (event.old is None or event.old.unschedulable)

@@ -295,10 +295,10 @@ async def test_the_array_shortcuts_never_change_the_outcome(placed, cpu, rule):
 
 def test_only_recent_preemptors_are_remembered(monkeypatch):
     monkeypatch.setattr(history, "_MOST_KEPT", 2)
-    known = history.History()
+    known = history.PreemptorHistory()
     assert known.of("evicted nothing", 0) is not known.of("evicted nothing", 0)
     for uid in "abc":
-        known.keep(uid, history.Past(0, times_robbed=1), 0)
-    assert [known.of(uid, 0).times_robbed for uid in "abc"] == [0, 1, 1]
+        known.keep(uid, history.PreemptorState(0, times_room_taken=1), 0)
+    assert [known.of(uid, 0).times_room_taken for uid in "abc"] == [0, 1, 1]
     known.of("c", 3601)
-    assert [known.of(uid, 3601).times_robbed for uid in "bc"] == [0, 1]
+    assert [known.of(uid, 3601).times_room_taken for uid in "bc"] == [0, 1]

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from scheduler.plugins.coscheduling.launch import Launch
-from scheduler.plugins.coscheduling.objects import RUN, Finished, controller_of
-from scheduler.plugins.coscheduling.terms import Declaration, Terms
+from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.objects import RUN, FinishedPod, controller_of
+from scheduler.plugins.coscheduling.spec import Declaration, GangSpec
 from scheduler.sdk import Pod
 
 K = TypeVar("K", bound=Hashable)
@@ -25,7 +25,7 @@ class Stage(enum.StrEnum):
 
 
 @dataclass(slots=True)
-class Waiting:
+class WaitState:
     """What is remembered of a gang while it waits. Times are seconds since the epoch."""
 
     since: tuple[float, int] = (math.inf, 0)
@@ -33,7 +33,7 @@ class Waiting:
     not_before: float = 0
     due_since: float = 0
     """When a retry was asked for that has not been made yet."""
-    alarm: float = math.inf
+    retry_time: float = math.inf
     hold_until: float = 0
     holds_expired: int = 0
     no_hold_before: float = 0
@@ -42,7 +42,7 @@ class Waiting:
     preemptions: int = 0
     no_preemption_before: float = 0
     why_no_preemption: str = ""
-    false_starts: int = 0
+    failed_starts: int = 0
     repair_until: float = 0
 
 
@@ -59,15 +59,15 @@ class Gang:
 
     def __init__(self, gang_id: str) -> None:
         self.id = gang_id
-        self.terms: Terms | None = None
+        self.spec: GangSpec | None = None
         self.problem = ""
         """Why it has no terms."""
         self.stage = Stage.BLOCKED
         self.message = ""
-        self.told: dict[str, str] = {}
+        self.reported: dict[str, str] = {}
         """What each pending member's condition was last set to."""
-        self.wait = Waiting()
-        self.launch: Launch | None = None
+        self.wait = WaitState()
+        self.barrier: Barrier | None = None
 
         self.members: dict[str, _Member] = {}
         self.pending: dict[str, Pod] = {}
@@ -75,12 +75,12 @@ class Gang:
         self.placed: dict[str, str] = {}
         self.bound = 0
         self.declarations = Counter[Declaration]()
-        self.finished: dict[str, Finished] = {}
+        self.finished: dict[str, FinishedPod] = {}
         self._controllers = Counter[str]()
         self._runs = Counter[str]()
         self._last_run: str | None = None
-        self._endings = Counter[tuple[str, bool]]()
-        self._ended_under = Counter[tuple[str, str]]()
+        self._outcomes = Counter[tuple[str, bool]]()
+        self._ended_controllers = Counter[tuple[str, str]]()
         self._peak = 0
 
     @property
@@ -92,24 +92,24 @@ class Gang:
         """The start that its members belong to. None if they are to make a new one."""
         if self._runs:
             return next(iter(self._runs))
-        return next((run for run in self._earlier_runs() if self._endings[run, True]), None)
+        return next((run for run in self._earlier_runs() if self._outcomes[run, True]), None)
 
     @property
-    def credit(self) -> int:
+    def counted(self) -> int:
         """How many members count towards the minimum already."""
         run = self.run
-        return 0 if run is None else len(self.placed) + self._endings[run, True]
+        return 0 if run is None else len(self.placed) + self._outcomes[run, True]
 
     @property
     def succeeded(self) -> int:
-        return self.credit - len(self.placed)
+        return self.counted - len(self.placed)
 
-    def was_whole(self, minimum: int) -> bool:
+    def reached(self, minimum: int) -> bool:
         return max(self._peak, self._size_of_run()) >= minimum
 
-    def is_of_this_group(self, run: str) -> bool:
+    def is_current_run(self, run: str) -> bool:
         """Pods that another scheduler bound have no run."""
-        return not (run and self.terms) or run.startswith(f"{self.terms.group_uid}/")
+        return not (run and self.spec) or run.startswith(f"{self.spec.pod_group_uid}/")
 
     def put(self, pod: Pod) -> None:
         old = self._drop(pod.uid)
@@ -123,18 +123,18 @@ class Gang:
 
     def remove(self, uid: str) -> None:
         self._drop(uid)
-        self.told.pop(uid, None)
+        self.reported.pop(uid, None)
         if not self.members:
-            self._last_run, self.wait = None, Waiting()
+            self._last_run, self.wait = None, WaitState()
 
     def reserve(self, uid: str, node_name: str) -> str:
         """Returns the run that the member joins."""
         run = self.run
         if run is None:
-            run = f"{self.terms.group_uid if self.terms else ''}/{uid}"
+            run = f"{self.spec.pod_group_uid if self.spec else ''}/{uid}"
         if old := self._drop(uid):
             self._add(_Member(old.pod, old.declaration, node_name, run))
-        self.told.pop(uid, None)
+        self.reported.pop(uid, None)
         return run
 
     def unreserve(self, uid: str) -> None:
@@ -142,7 +142,7 @@ class Gang:
             self._drop(uid)
             self._add(_Member(old.pod, old.declaration, "", ""))
 
-    def put_finished(self, pod: Finished) -> None:
+    def put_finished(self, pod: FinishedPod) -> None:
         self.remove_finished(pod.uid)
         self.remove(pod.uid)  # the watch of unfinished pods may lag
         self.finished[pod.uid] = pod
@@ -154,17 +154,17 @@ class Gang:
 
     def _earlier_runs(self) -> Iterator[str]:
         """Runs of which no member has a node any more, but which the pending ones continue."""
-        if self._last_run is not None and self.is_of_this_group(self._last_run):
+        if self._last_run is not None and self.is_current_run(self._last_run):
             yield self._last_run
-        minimum = self.terms.minimum if self.terms else 0
-        for run, controller in self._ended_under:
-            is_tied = controller or self._endings[run, True] < minimum  # or it is over
-            if is_tied and controller in self._controllers and self.is_of_this_group(run):
+        minimum = self.spec.minimum if self.spec else 0
+        for run, controller in self._ended_controllers:
+            may_continue = controller or self._outcomes[run, True] < minimum  # or it is over
+            if may_continue and controller in self._controllers and self.is_current_run(run):
                 yield run
 
     def _size_of_run(self) -> int:
         run = self.run
-        ended = 0 if run is None else self._endings[run, True] + self._endings[run, False]
+        ended = 0 if run is None else self._outcomes[run, True] + self._outcomes[run, False]
         return self.bound + ended
 
     def _add(self, member: _Member) -> None:
@@ -194,9 +194,9 @@ class Gang:
             _bump(self._runs, member.run, sign)
         self.bound += sign * bool(member.pod.node_name)
 
-    def _count_finished(self, pod: Finished, sign: int) -> None:
-        _bump(self._endings, (pod.run, pod.succeeded), sign)
-        _bump(self._ended_under, (pod.run, pod.controller), sign)
+    def _count_finished(self, pod: FinishedPod, sign: int) -> None:
+        _bump(self._outcomes, (pod.run, pod.succeeded), sign)
+        _bump(self._ended_controllers, (pod.run, pod.controller), sign)
 
 
 def _bump(counter: Counter[K], key: K, sign: int) -> None:

@@ -11,7 +11,7 @@ RUN: Final = "scheduler.berth/gang-run"
 """Written with each member's Binding. It tells a gang's members from those of a namesake."""
 
 
-class Spec(Frozen, frozen=True):
+class PodGroupSpec(Frozen, frozen=True):
     min_member: int = 0
     min_resources: Mapping[str, Quantity] = {}
     schedule_timeout_seconds: Annotated[int, msgspec.Meta(lt=2**31)] = 0
@@ -19,7 +19,7 @@ class Spec(Frozen, frozen=True):
 
 class PodGroup(Object, frozen=True, kw_only=True):
     annotations: Mapping[str, str] = {}
-    spec: Spec = Spec()
+    spec: PodGroupSpec = PodGroupSpec()
     status: Mapping[str, Any] = {}
 
 
@@ -67,7 +67,7 @@ def controller_of(owners: tuple[Owner, ...]) -> str:
     return next((owner.uid for owner in owners if owner.controller), "")
 
 
-class Finished(Object, frozen=True, kw_only=True):
+class FinishedPod(Object, frozen=True, kw_only=True):
     """A pod that has ended. A cluster may keep very many, so those outside gangs are bare names."""
 
     gang: str = ""
@@ -81,18 +81,18 @@ class _Status(Frozen, frozen=True):
     phase: str = ""
 
 
-class _FinishedPod(Frozen, frozen=True):
+class _Manifest(Frozen, frozen=True):
     metadata: _Metadata
     status: _Status = _Status()
 
 
-_DECODER: Final = msgspec.json.Decoder(_FinishedPod)
+_DECODER: Final = msgspec.json.Decoder(_Manifest)
 
 
-def _decode_finished(data: bytes | msgspec.Raw) -> Finished:
+def _decode_finished(data: bytes | msgspec.Raw) -> FinishedPod:
     pod = _DECODER.decode(data)
     meta = pod.metadata
-    bare = Finished(
+    bare = FinishedPod(
         name=meta.name,
         namespace=meta.namespace,
         uid=meta.uid,

@@ -7,11 +7,13 @@ from typing import Any, ClassVar, Final
 
 from scheduler.plugins.coscheduling import status, victims
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
-from scheduler.plugins.coscheduling.fence import Fence
+from scheduler.plugins.coscheduling.barrier import Barrier
 from scheduler.plugins.coscheduling.gang import Gang, Stage
-from scheduler.plugins.coscheduling.keeper import Keeper, Timer
-from scheduler.plugins.coscheduling.launch import Launch
-from scheduler.plugins.coscheduling.loans import STAND_INS, loans_among
+from scheduler.plugins.coscheduling.holds.filter import FilterState
+from scheduler.plugins.coscheduling.holds.reserved_room import STAND_INS, reserved_among
+from scheduler.plugins.coscheduling.manager import GangManager, TimerKey
+from scheduler.plugins.coscheduling.membership import Membership
+from scheduler.plugins.coscheduling.metrics import GangMetrics, describe
 from scheduler.plugins.coscheduling.objects import (
     FINISHED_PODS,
     KOORDINATOR_GROUPS,
@@ -19,12 +21,10 @@ from scheduler.plugins.coscheduling.objects import (
     RUN,
     gang_of,
 )
-from scheduler.plugins.coscheduling.planner import Planner
+from scheduler.plugins.coscheduling.planning.make_room import TERMINATING, is_overdue
+from scheduler.plugins.coscheduling.planning.planner import Planner
+from scheduler.plugins.coscheduling.planning.topology import fixed_domain
 from scheduler.plugins.coscheduling.quorum import assess
-from scheduler.plugins.coscheduling.relief import TERMINATING, is_overdue
-from scheduler.plugins.coscheduling.report import Metrics, describe
-from scheduler.plugins.coscheduling.roster import Roster
-from scheduler.plugins.coscheduling.topology import settled_domain
 from scheduler.sdk import (
     DISRUPTION_BUDGETS,
     ITSELF,
@@ -52,9 +52,9 @@ from scheduler.sdk import (
 )
 
 _EXPLAIN: Final = "scheduler.berth/explain"
-_FENCE: Final = Slot[Fence]("Coscheduling's PreFilter state")
-_LAUNCH: Final = Slot[Launch]("the pod's gang")
-_RESTING: Final = Rejected("its gang is not due to be tried", Code.UNRESOLVABLE)
+_STATE: Final = Slot[FilterState]("Coscheduling's PreFilter state")
+_BARRIER: Final = Slot[Barrier]("the pod's gang")
+_DEFERRED: Final = Rejected("its gang is not due to be tried", Code.UNRESOLVABLE)
 _OVERDUE: Final = Rejected("it has not left after its grace period")
 
 
@@ -64,7 +64,7 @@ class _Shared:
     kinds: ClassVar[tuple[Kind[Any], ...]] = (PLUGINS_GROUPS,)
 
     def __init__(self) -> None:
-        self.parts: tuple[Keeper, Roster, status.Recounts] | None = None
+        self.parts: tuple[GangManager, Membership, status.StatusUpdater] | None = None
         self.planners: dict[str, Planner] = {}
 
     def update(self, old: object, new: object) -> None:
@@ -87,25 +87,31 @@ class Coscheduling(Plugin):
         shared = handle.cluster.summary(_Shared)
         self._is_first = shared.parts is None
         if shared.parts is None:
-            keeper, recounts = Keeper(self), status.Recounts(self)
-            shared.parts = keeper, Roster(keeper, handle, recounts.ask), recounts
-        self._keeper, self._roster, self._recounts = shared.parts
-        self._keeper.plugins[handle.profile_name] = self
-        self._keeper.args[handle.profile_name] = args
-        self._planner = Planner(self, self._keeper, Metrics(handle, self._keeper), shared.planners)
+            manager, updater = GangManager(self), status.StatusUpdater(self)
+            shared.parts = manager, Membership(manager, handle, updater.request), updater
+        self._manager, self._membership, self._updater = shared.parts
+        self._manager.plugins[handle.profile_name] = self
+        self._manager.args[handle.profile_name] = args
+        self._planner = Planner(
+            self, self._manager, GangMetrics(handle, self._manager), shared.planners
+        )
         shared.planners[handle.profile_name] = self._planner
 
     # The queue
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
         if self._is_first and event.kind is not DISRUPTION_BUDGETS:
-            self._roster.hear(event)
+            self._membership.on_change(event)
 
     def pre_enqueue(self, pod: Pod) -> Rejected | None:
         gang_id = gang_of(pod)
         if not gang_id or pod.stand_in_of or pod.terminating:
             return None
-        return _RESTING if self._keeper.is_resting(self._roster.enrol(gang_id, pod)) else None
+        return (
+            _DEFERRED
+            if self._manager.defer_if_busy(self._membership.put_member(gang_id, pod))
+            else None
+        )
 
     def wake_ups(self) -> Iterable[WakeUp]:
         """A member for which no node was found also wakes as the filters that it failed say."""
@@ -113,81 +119,81 @@ class Coscheduling(Plugin):
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
         gang = self._gang(cycle.pod)
-        return self._planner.plan(cycle.pod, gang) if gang or self._keeper.half_bound else None
+        return self._planner.plan(cycle.pod, gang) if gang or self._manager.half_bound else None
 
     def on_failure(self, pod: Pod, failure: Failure) -> bool:
         """A thousand members need not hear the same again."""
         gang = self._gang(pod)
         if gang is None:
             return False
-        told, gang.told[pod.uid] = gang.told.get(pod.uid), failure.message
+        reported, gang.reported[pod.uid] = gang.reported.get(pod.uid), failure.message
         wants_each_attempt = gang.stage is Stage.STARTED or _EXPLAIN in pod.annotations
-        return told == failure.message and not wants_each_attempt
+        return reported == failure.message and not wants_each_attempt
 
     # Filtering and preemption
 
     def signature(self, cycle: Cycle) -> object:
-        pod, holds = cycle.pod, self._keeper.holds
-        fence = self._planner.fences.get(pod.uid)
-        if fence is None and self._gang(pod):
+        pod, holds = cycle.pod, self._manager.holds
+        state = self._planner.states.get(pod.uid)
+        if state is None and self._gang(pod):
             return None
-        if fence is None and not holds.all:
+        if state is None and not holds.all:
             return ()
-        fence = fence or Fence({}, holds.against(pod.priority, ""))
-        held = [(hold.version, hold.repulsion.rules_for(pod)) for hold in fence.holds]
-        return fence, held, pod.host_ports
+        state = state or FilterState({}, holds.against(pod.priority, ""))
+        held = [(hold.version, hold.anti_affinity.rules_for(pod)) for hold in state.holds]
+        return state, held, pod.host_ports
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
-        pod, keeper = cycle.pod, self._keeper
-        fence = self._planner.fences.get(pod.uid)
-        if fence is None:
+        pod, manager = cycle.pod, self._manager
+        state = self._planner.states.get(pod.uid)
+        if state is None:
             gang = self._gang(pod)
-            if not (gang or keeper.holds.all):
+            if not (gang or manager.holds.all):
                 return SKIP
-            if gang and (obstacle := assess(gang, keeper.gangs).obstacle):  # for `berth explain`
+            if gang and (obstacle := assess(gang, manager.gangs).obstacle):  # for `berth explain`
                 return Rejected(obstacle, Code.UNRESOLVABLE)
-            required = [gang.terms.required] if gang and gang.terms else []
-            domain = settled_domain(gang, required, cycle.view) if gang else {}
-            holds = keeper.holds.against(pod.priority, gang.id if gang else "")
-            fence = Fence(domain, holds)
-        if not any(fence):
+            required = [gang.spec.required] if gang and gang.spec else []
+            domain = fixed_domain(gang, required, cycle.view) if gang else {}
+            holds = manager.holds.against(pod.priority, gang.id if gang else "")
+            state = FilterState(domain, holds)
+        if not any(state):
             return SKIP
-        if fence.holds and cycle.view is not (cluster := self.handle.cluster):
-            held_nodes = ChainMap(*(hold.amounts for hold in fence.holds))
-            fence = fence._replace(loans=loans_among(held_nodes, cycle, cluster))
-        cycle[_FENCE] = fence
-        return {fence.node_name} if fence.node_name else None
+        if state.holds and cycle.view is not (cluster := self.handle.cluster):
+            held_nodes = ChainMap(*(hold.amounts for hold in state.holds))
+            state = state._replace(reserved=reserved_among(held_nodes, cycle, cluster))
+        cycle[_STATE] = state
+        return {state.node_name} if state.node_name else None
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
-        return cycle[_FENCE].rejections(cycle.pod, nodes)
+        return cycle[_STATE].rejections(cycle.pod, nodes)
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | int | None:
         if is_overdue(victim, self.handle.now()) and self._gang(cycle.pod):
             return _OVERDUE
-        return victims.judge(cycle, victim, self._keeper.gangs)
+        return victims.judge(cycle, victim, self._manager.gangs)
 
     # From Reserve to Bind
 
     def reserve(self, cycle: Cycle, node: Node) -> None:
         if gang := self._gang(cycle.pod):
-            if run := self._keeper.reserve(gang, cycle.pod, node.name):
+            if run := self._manager.reserve(gang, cycle.pod, node.name):
                 cycle.annotations[RUN] = run
-            if gang.launch:
-                cycle[_LAUNCH] = gang.launch
+            if gang.barrier:
+                cycle[_BARRIER] = gang.barrier
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
         if gang := self._gang(cycle.pod):
-            self._keeper.unreserve(gang, cycle.pod, node.name)
+            self._manager.unreserve(gang, cycle.pod, node.name)
 
     def permit(self, cycle: Cycle, node: Node) -> Wait | None:
-        launch = cycle.get(_LAUNCH)
+        barrier = cycle.get(_BARRIER)
         # The gang's timer rings first, and gives the better reason.
-        return Wait(max(launch.deadline - self.handle.now(), 0) + 1) if launch else None
+        return Wait(max(barrier.deadline - self.handle.now(), 0) + 1) if barrier else None
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
-        if launch := cycle.get(_LAUNCH):
-            self._keeper.arrive(launch, cycle.pod.uid)
-            return launch.outcome()
+        if barrier := cycle.get(_BARRIER):
+            self._manager.arrive(barrier, cycle.pod.uid)
+            return barrier.outcome()
         return None
 
     # Beside the cycles
@@ -195,23 +201,23 @@ class Coscheduling(Plugin):
     @controller(PLUGINS_GROUPS)
     @controller(KOORDINATOR_GROUPS)
     def group_changed(self, namespace: str, name: str, **_: object) -> None:
-        self.handle.reconcile(self, status.Recount(f"{namespace}/{name}"), after=status.DELAY)
+        self.handle.reconcile(self, status.StatusKey(f"{namespace}/{name}"), after=status.DELAY)
 
-    def reconcile(self, key: Timer | status.Recount) -> Awaitable[None] | float | None:
-        gang = self._keeper.gangs.get(key.gang_id)
-        if isinstance(key, Timer):
-            return self._keeper.tick(gang) if gang else None
-        return self._recounts.write(gang or Gang(key.gang_id))
+    def reconcile(self, key: TimerKey | status.StatusKey) -> Awaitable[None] | float | None:
+        gang = self._manager.gangs.get(key.gang_id)
+        if isinstance(key, TimerKey):
+            return self._manager.on_timer(gang) if gang else None
+        return self._updater.write(gang or Gang(key.gang_id))
 
     @service("gangs")
     def gangs(self) -> list[dict[str, Any]]:
-        return [describe(gang, self._keeper) for _, gang in sorted(self._keeper.gangs.items())]
+        return [describe(gang, self._manager) for _, gang in sorted(self._manager.gangs.items())]
 
     @service("gang/{namespace}/{name}")
     def gang(self, namespace: str, name: str) -> dict[str, Any] | None:
-        gang = self._keeper.gangs.get(f"{namespace}/{name}")
-        return describe(gang, self._keeper) if gang else None
+        gang = self._manager.gangs.get(f"{namespace}/{name}")
+        return describe(gang, self._manager) if gang else None
 
     def _gang(self, pod: Pod) -> Gang | None:
-        gang = self._keeper.gangs.get(gang_of(pod))
+        gang = self._manager.gangs.get(gang_of(pod))
         return gang if gang and pod.uid in gang.members else None

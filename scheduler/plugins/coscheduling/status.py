@@ -14,13 +14,13 @@ DELAY: Final = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Recount:
+class StatusKey:
     """A key of `reconcile`."""
 
     gang_id: str
 
 
-class Census(NamedTuple):
+class MemberCounts(NamedTuple):
     unfinished: int
     bound: int
     running: int
@@ -28,28 +28,28 @@ class Census(NamedTuple):
     failed: int
 
 
-class Recounts:
+class StatusUpdater:
     """Asks once for the many changes of a large gang."""
 
     def __init__(self, plugin: Plugin) -> None:
         self._plugin = plugin
-        self._asked: set[str] = set()
+        self._requested: set[str] = set()
 
-    def ask(self, gang_id: str) -> None:
-        if gang_id not in self._asked and any(_groups(self._plugin.handle, gang_id)):
-            self._asked.add(gang_id)
-            self._plugin.handle.reconcile(self._plugin, Recount(gang_id), after=DELAY)
+    def request(self, gang_id: str) -> None:
+        if gang_id not in self._requested and any(_groups(self._plugin.handle, gang_id)):
+            self._requested.add(gang_id)
+            self._plugin.handle.reconcile(self._plugin, StatusKey(gang_id), after=DELAY)
 
     async def write(self, gang: Gang) -> None:
-        self._asked.discard(gang.id)
+        self._requested.discard(gang.id)
         handle = self._plugin.handle
         for kind, group in _groups(handle, gang.id):
             if changes := _changes(handle, kind, group, gang):
                 await _patch(handle, kind, group, changes)
 
 
-def phase_of(kind: Kind[PodGroup], minimum: int, census: Census) -> str:
-    unfinished, bound, running, succeeded, failed = census
+def phase_of(kind: Kind[PodGroup], minimum: int, counts: MemberCounts) -> str:
+    unfinished, bound, running, succeeded, failed = counts
     minimum = max(minimum, 1)
     if succeeded >= minimum:
         return "Finished"
@@ -100,12 +100,12 @@ def _changes(handle: Handle, kind: Kind[PodGroup], group: PodGroup, gang: Gang) 
     succeeded = sum(each.succeeded for each in ended)
     bound = sum(bool(pod.node_name) for pod in members)
     running = sum(pod.phase == "Running" for pod in members)
-    census = Census(len(members), bound, running, succeeded, len(ended) - succeeded)
+    counts = MemberCounts(len(members), bound, running, succeeded, len(ended) - succeeded)
     new: dict[str, Any] = {
-        "phase": phase_of(kind, group.spec.min_member, census),
+        "phase": phase_of(kind, group.spec.min_member, counts),
         "running": running,
         "succeeded": succeeded,
-        "failed": census.failed,
+        "failed": counts.failed,
     }
     if kind is KOORDINATOR_GROUPS:
         new["scheduled"] = bound + len(ended)

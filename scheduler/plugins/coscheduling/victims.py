@@ -21,15 +21,15 @@ MEMBERS: Final = Tally(_membership)
 def judge(cycle: Cycle, victim: Pod, gangs: Mapping[str, Gang]) -> Rejected | int | None:
     """The victim that takes a gang below its minimum bears the cost of its whole gang group."""
     gang = gangs.get(gang_of(victim))
-    if gang is None or gang.terms is None or victim.terminating:
+    if gang is None or gang.spec is None or victim.terminating:
         return None
-    if gang_of(cycle.pod) in gang.terms.partners:
+    if gang_of(cycle.pod) in gang.spec.gang_group:
         return _OWN
     nodes = cycle.view.nodes
     lost = 0
-    for other in filter(None, map(gangs.get, gang.terms.partners)):
+    for other in filter(None, map(gangs.get, gang.spec.gang_group)):
         placed = int(nodes.tally(MEMBERS, other.id).sum())
-        spare = placed + other.succeeded - (other.terms.minimum if other.terms else 0)
+        spare = placed + other.succeeded - (other.spec.minimum if other.spec else 0)
         if spare < 0 or (spare > 0 and other is gang):
             return 0  # the group is broken already, or can do without this member
         lost += placed

@@ -10,36 +10,36 @@ _MOST_KEPT: Final = 10_000
 
 
 @dataclass
-class Past:
+class PreemptorState:
     last_seen: float
     eviction: Eviction | None = None
     """The latest, until it is known how it turned out."""
     neighbours: frozenset[str] = frozenset()
     """The UIDs of the pods that were on the node then."""
-    times_robbed: int = 0
+    times_room_taken: int = 0
     paused_until: float = 0
     why_paused: str = ""
 
 
-class History:
+class PreemptorHistory:
     """Nothing says when a pod is bound or deleted elsewhere, so entries simply age out."""
 
     def __init__(self) -> None:
-        self._by_uid: dict[str, Past] = {}  # the least recently seen first
+        self._by_uid: dict[str, PreemptorState] = {}  # the least recently seen first
 
-    def of(self, uid: str, now: float) -> Past:
+    def of(self, uid: str, now: float) -> PreemptorState:
         """A blank one, which is not kept, for a pod that has evicted nothing."""
-        if (past := self._by_uid.get(uid)) is None:
-            return Past(now)
-        self.keep(uid, past, now)
-        return past
+        if (state := self._by_uid.get(uid)) is None:
+            return PreemptorState(now)
+        self.keep(uid, state, now)
+        return state
 
-    def keep(self, uid: str, past: Past, now: float) -> None:
-        past.last_seen = now
+    def keep(self, uid: str, state: PreemptorState, now: float) -> None:
+        state.last_seen = now
         self._by_uid.pop(uid, None)
-        self._by_uid[uid] = past
+        self._by_uid[uid] = state
         while True:
-            oldest, its_past = next(iter(self._by_uid.items()))
-            if len(self._by_uid) <= _MOST_KEPT and now - its_past.last_seen <= _FORGET_AFTER:
+            oldest, oldest_state = next(iter(self._by_uid.items()))
+            if len(self._by_uid) <= _MOST_KEPT and now - oldest_state.last_seen <= _FORGET_AFTER:
                 return
             del self._by_uid[oldest]

@@ -5,7 +5,7 @@ from typing import Annotated, Final
 
 from msgspec import Meta
 
-from scheduler.plugins.default_preemption.history import History, Past
+from scheduler.plugins.default_preemption.history import PreemptorHistory, PreemptorState
 from scheduler.sdk import (
     DISRUPTION_BUDGETS,
     Args,
@@ -21,7 +21,7 @@ from scheduler.sdk import (
     exponential_backoff,
 )
 
-_ROBBERIES_BORNE: Final = 3
+_LOSSES_BEFORE_PAUSE: Final = 3
 _FIRST_PAUSE: Final = 60
 _LONGEST_PAUSE: Final = 15 * 60
 _PAUSE_AFTER_ERROR: Final = 10
@@ -49,7 +49,7 @@ class DefaultPreemption(Plugin):
 
     def __init__(self, args: DefaultPreemptionArgs, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._history = History()
+        self._history = PreemptorHistory()
         handle.limit_evictions(
             within_budgets=args.never_break_budgets,
             spare_other_schedulers=args.spare_other_schedulers_pods,
@@ -58,41 +58,43 @@ class DefaultPreemption(Plugin):
     async def post_filter(self, cycle: Cycle, decision: Decision) -> Nomination | Rejected:
         if cycle.pod.preemption_policy == "Never":
             return _NEVER
-        past = self._history.of(cycle.pod.uid, self.handle.now())
-        if leaving := self._still_leaving(cycle, decision, past):
-            return Rejected(_TERMINATING + self._name_overdue(cycle.pod, leaving))
-        if past.eviction:
-            self._review(cycle, past.eviction, past)
-        if self.handle.now() < past.paused_until:
-            self._look_again(cycle.pod, past.paused_until)
-            return Nomination(None, f"preemption: {past.why_paused}")
-        return await self._preempt(cycle, decision, past)
+        state = self._history.of(cycle.pod.uid, self.handle.now())
+        if leaving := self._still_leaving(cycle, decision, state):
+            return Rejected(_TERMINATING + self._report_overdue(cycle.pod, leaving))
+        if state.eviction:
+            self._pause_if_futile(cycle, state.eviction, state)
+        if self.handle.now() < state.paused_until:
+            self._retry_at(cycle.pod, state.paused_until)
+            return Nomination(None, f"preemption: {state.why_paused}")
+        return await self._preempt(cycle, decision, state)
 
     def wake_ups(self) -> Iterable[WakeUp]:
         """None of its own. Where budgets bind, the engine adds their changes."""
         return ()
 
-    async def _preempt(self, cycle: Cycle, decision: Decision, past: Past) -> Nomination:
+    async def _preempt(self, cycle: Cycle, decision: Decision, state: PreemptorState) -> Nomination:
         search = await self.handle.find_victims(decision, enough=self._enough_candidates)
         if not search.options:
             return Nomination(None, f"preemption: {search.why_none}")
         best = search.options[0]
-        past.eviction = self.handle.evict(decision.pod, best)
-        past.neighbours = frozenset(pod.uid for pod in cycle.view.pods_on(best.node_name))
-        self._history.keep(cycle.pod.uid, past, self.handle.now())
-        self._look_again(cycle.pod, self.handle.now() + _OVERDUE_AFTER)
+        state.eviction = self.handle.evict(decision.pod, best)
+        state.neighbours = frozenset(pod.uid for pod in cycle.view.pods_on(best.node_name))
+        self._history.keep(cycle.pod.uid, state, self.handle.now())
+        self._retry_at(cycle.pod, self.handle.now() + _OVERDUE_AFTER)
         return Nomination(best.node_name)
 
     def _enough_candidates(self, nodes: int) -> int:
         share = nodes * self.args.min_candidate_nodes_percentage // 100
         return max(share, self.args.min_candidate_nodes_absolute, 1)
 
-    def _still_leaving(self, cycle: Cycle, decision: Decision, past: Past) -> Sequence[Pod]:
+    def _still_leaving(
+        self, cycle: Cycle, decision: Decision, state: PreemptorState
+    ) -> Sequence[Pod]:
         """The victims that the pod is right to wait for."""
         node_name = self.handle.nominated_node(decision.pod)
         if not (decision.verdicts and decision.verdicts.is_curable(node_name)):
             return ()
-        ours = past.eviction and not past.eviction.error and past.eviction.preemption
+        ours = state.eviction and not state.eviction.error and state.eviction.preemption
         victims = {victim.uid for victim in ours.victims} if ours else ()
         leaving = [
             pod
@@ -108,37 +110,37 @@ class DefaultPreemption(Plugin):
                 return ()
         return leaving
 
-    def _name_overdue(self, pod: Pod, leaving: Sequence[Pod]) -> str:
+    def _report_overdue(self, pod: Pod, leaving: Sequence[Pod]) -> str:
         now = self.handle.now()
         due = {str(each): (each.deletion_time or now) + _OVERDUE_AFTER for each in leaving}
         if later := [time for time in due.values() if time > now]:
-            self._look_again(pod, min(later))
+            self._retry_at(pod, min(later))
         overdue = ", ".join(sorted(name for name, time in due.items() if time <= now))
         return overdue and f" Still there after the grace period: {overdue}."
 
-    def _review(self, cycle: Cycle, eviction: Eviction, past: Past) -> None:
+    def _pause_if_futile(self, cycle: Cycle, eviction: Eviction, state: PreemptorState) -> None:
         """The last eviction did not get the pod its node: find out why."""
-        past.eviction = None
+        state.eviction = None
         node_name = eviction.preemption.node_name
-        robbers = {
+        other_schedulers = {
             pod.scheduler_name
             for pod in cycle.view.pods_on(node_name)
-            if pod.uid not in past.neighbours and not self.handle.schedules(pod)
+            if pod.uid not in state.neighbours and not self.handle.schedules(pod)
         }
-        past.times_robbed += bool(robbers)
+        state.times_room_taken += bool(other_schedulers)
         if eviction.error:
-            past.paused_until = self.handle.now() + _PAUSE_AFTER_ERROR
-            past.why_paused = eviction.error
-        elif robbers and past.times_robbed >= _ROBBERIES_BORNE:
-            retries = past.times_robbed - _ROBBERIES_BORNE
+            state.paused_until = self.handle.now() + _PAUSE_AFTER_ERROR
+            state.why_paused = eviction.error
+        elif other_schedulers and state.times_room_taken >= _LOSSES_BEFORE_PAUSE:
+            retries = state.times_room_taken - _LOSSES_BEFORE_PAUSE
             pause = exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
-            past.paused_until = self.handle.now() + pause
-            past.why_paused = (
+            state.paused_until = self.handle.now() + pause
+            state.why_paused = (
                 f"paused for {pause:g} s, because the room made for this pod was taken "
-                f"{past.times_robbed} times by another scheduler, last by "
-                f"{', '.join(sorted(robbers))} on node {node_name}."
+                f"{state.times_room_taken} times by another scheduler, last by "
+                f"{', '.join(sorted(other_schedulers))} on node {node_name}."
             )
 
-    def _look_again(self, pod: Pod, at: float) -> None:
+    def _retry_at(self, pod: Pod, at: float) -> None:
         """No event marks the passing of time."""
         self.handle.activate([pod], after=at - self.handle.now() + 0.1)

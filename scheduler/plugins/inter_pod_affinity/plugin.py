@@ -9,16 +9,16 @@ from msgspec import Meta
 
 from scheduler.plugins.inter_pod_affinity.domains import Count, in_domain, is_per_node
 from scheduler.plugins.inter_pod_affinity.terms import (
-    HELD_TERMS,
+    EXISTING_TERMS,
     NAMESPACES,
-    HeldTerm,
+    ExistingTerm,
     Namespace,
-    Role,
+    TermType,
     has_terms,
-    means,
-    pods_meant_by,
     preferences,
-    terms_that_mean,
+    query_for,
+    term_matches,
+    terms_matching,
 )
 from scheduler.sdk import (
     ITSELF,
@@ -47,7 +47,7 @@ from scheduler.sdk import (
 )
 
 
-class _Pull(NamedTuple):
+class _ScoreTerm(NamedTuple):
     """So many pods on each node draw the pod to their domain, each with this weight."""
 
     topology_key: str
@@ -55,12 +55,12 @@ class _Pull(NamedTuple):
     pods: Count
 
 
-_PULLS: Final = Slot[list[_Pull]]("InterPodAffinity's PreScore state")
-_ROLES: Final = tuple(Role)
+_SCORE_TERMS: Final = Slot[list[_ScoreTerm]]("InterPodAffinity's PreScore state")
+_ALL_TYPES: Final = tuple(TermType)
 
-_LONELY: Final = Rejected("node(s) didn't match pod affinity rules", Code.UNRESOLVABLE)
-_AVOIDED: Final = Rejected("node(s) didn't match pod anti-affinity rules")
-_REPELLED: Final = Rejected("node(s) didn't satisfy existing pods anti-affinity rules")
+_AFFINITY: Final = Rejected("node(s) didn't match pod affinity rules", Code.UNRESOLVABLE)
+_ANTI_AFFINITY: Final = Rejected("node(s) didn't match pod anti-affinity rules")
+_BY_EXISTING: Final = Rejected("node(s) didn't satisfy existing pods anti-affinity rules")
 
 
 class InterPodAffinityArgs(Args, frozen=True):
@@ -70,44 +70,48 @@ class InterPodAffinityArgs(Args, frozen=True):
 
 class InterPodAffinity(Plugin):
     args: InterPodAffinityArgs
-    tallies = (HELD_TERMS,)
+    tallies = (EXISTING_TERMS,)
     watches = (NAMESPACES,)
 
     def signature(self, cycle: Cycle) -> object:
         """For a pod whose placement changes the answer for its own node alone."""
         pod, view = cycle.pod, cycle.view
         if not has_terms(pod.affinity):
-            return terms_that_mean(pod, view, *_ROLES)
+            return terms_matching(pod, view, *_ALL_TYPES)
         preferred = [term for term, _ in preferences(pod.affinity)]
         terms = [*pod.affinity.pod_anti_affinity.required, *preferred]
-        if _seeks_company(pod) or not all(is_per_node(view, each.topology_key) for each in terms):
+        if _requires_affinity(pod) or not all(
+            is_per_node(view, each.topology_key) for each in terms
+        ):
             return None
-        if preferred and not _is_any_felt(self._pulls(cycle), view.nodes):
+        if preferred and not _any_pod_counts(self._score_terms(cycle), view.nodes):
             return None  # the score is skipped for this pod, but perhaps not for the next
-        queries = [pods_meant_by([term], pod.namespace, view) for term in terms]
+        queries = [query_for([term], pod.namespace, view) for term in terms]
         own = pod.affinity, pod.namespace, pod.priority, [(q, q.matches(pod)) for q in queries]
-        return own, terms_that_mean(pod, view, *_ROLES)
+        return own, terms_matching(pod, view, *_ALL_TYPES)
 
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         affinity = cycle.pod.affinity
         own = affinity.pod_affinity.required or affinity.pod_anti_affinity.required
-        return None if own or terms_that_mean(cycle.pod, cycle.view, Role.REPELS) else SKIP
+        return (
+            None if own or terms_matching(cycle.pod, cycle.view, TermType.ANTI_AFFINITY) else SKIP
+        )
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
-        return _Rules(cycle, nodes, evicting=False).rejections()
+        return _RequiredTerms(cycle, nodes, evicting=False).rejections()
 
     def beyond_eviction(self, cycle: Cycle, nodes: Nodes) -> Rejections:
-        return _Rules(cycle, nodes, evicting=True).rejections()
+        return _RequiredTerms(cycle, nodes, evicting=True).rejections()
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
-        cycle[_PULLS] = pulls = list(self._pulls(cycle))
-        return None if _is_any_felt(pulls, cycle.view.nodes) else SKIP
+        cycle[_SCORE_TERMS] = terms = list(self._score_terms(cycle))
+        return None if _any_pod_counts(terms, cycle.view.nodes) else SKIP
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
         scores = np.zeros(len(nodes), dtype=np.int64)
-        for key in {pull.topology_key for pull in cycle[_PULLS]}:
-            pulls = [pull for pull in cycle[_PULLS] if pull.topology_key == key]
-            scores += in_domain(cycle.view, nodes, key, partial(_credit, pulls))
+        for key in {term.topology_key for term in cycle[_SCORE_TERMS]}:
+            terms = [term for term in cycle[_SCORE_TERMS] if term.topology_key == key]
+            scores += in_domain(cycle.view, nodes, key, partial(_weighted_sum, terms))
         return scores
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
@@ -118,46 +122,50 @@ class InterPodAffinity(Plugin):
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
-            WakeUp(PODS, Change.ADDED, self._bears_on, only_for=_seeks_company),
-            WakeUp(PODS, Change.DELETED | Change.LABELS, self._bears_on),
+            WakeUp(PODS, Change.ADDED, self._is_relevant, only_for=_requires_affinity),
+            WakeUp(PODS, Change.DELETED | Change.LABELS, self._is_relevant),
             WakeUp(NODES, Change.ADDED | Change.DELETED | Change.LABELS),
             WakeUp(NAMESPACES, Change.ANY, _was_relabelled),
             WakeUp(ITSELF, Change.LABELS),
         ]
 
-    def _pulls(self, cycle: Cycle) -> Iterator[_Pull]:
+    def _score_terms(self, cycle: Cycle) -> Iterator[_ScoreTerm]:
         pod, view = cycle.pod, cycle.view
         own = list(preferences(pod.affinity))
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return
         for term, weight in own:
-            query = pods_meant_by([term], pod.namespace, view)
-            yield _Pull(term.topology_key, weight, _pods_like(query))
-        for held in terms_that_mean(pod, view, Role.PREFERS, Role.ATTRACTS):
+            query = query_for([term], pod.namespace, view)
+            yield _ScoreTerm(term.topology_key, weight, _pods_matching(query))
+        for existing in terms_matching(pod, view, TermType.PREFERRED, TermType.AFFINITY):
             weight = (
-                self.args.hard_pod_affinity_weight if held.role is Role.ATTRACTS else held.weight
+                self.args.hard_pod_affinity_weight
+                if existing.term_type is TermType.AFFINITY
+                else existing.weight
             )
             if weight:
-                yield _Pull(held.term.topology_key, weight, _holders_of(held))
+                yield _ScoreTerm(existing.term.topology_key, weight, _pods_with(existing))
 
-    def _bears_on(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
+    def _is_relevant(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
         view, old, new = self.handle.cluster, event.old, event.new
 
-        def meant(terms: Iterable[PodAffinityTerm], other: Pod | None) -> bool:
-            queries = (pods_meant_by([term], pod.namespace, view) for term in terms)
+        def selects(terms: Iterable[PodAffinityTerm], other: Pod | None) -> bool:
+            queries = (query_for([term], pod.namespace, view) for term in terms)
             return other is not None and any(query.matches(other) for query in queries)
 
         wanted = pod.affinity.pod_affinity.required
-        repelling = old.affinity.pod_anti_affinity.required if old else ()
+        its_anti_affinity = old.affinity.pod_anti_affinity.required if old else ()
         return (
-            meant(wanted, new)
-            or meant(wanted, old)  # it may now be the first of its group
-            or meant(pod.affinity.pod_anti_affinity.required, old)
-            or any(means(term, event.latest.namespace, pod, view) for term in repelling)
+            selects(wanted, new)
+            or selects(wanted, old)  # it may now be the first of its group
+            or selects(pod.affinity.pod_anti_affinity.required, old)
+            or any(
+                term_matches(term, event.latest.namespace, pod, view) for term in its_anti_affinity
+            )
         )
 
 
-def _seeks_company(pod: Pod) -> bool:
+def _requires_affinity(pod: Pod) -> bool:
     return bool(pod.affinity.pod_affinity.required)
 
 
@@ -165,29 +173,29 @@ def _was_relabelled(pod: Pod, event: ClusterEvent[Namespace]) -> bool:
     return not (event.old and event.new and event.old.labels == event.new.labels)
 
 
-def _holders_of(held: HeldTerm) -> Count:
-    return lambda nodes: nodes.tally(HELD_TERMS, held)
+def _pods_with(existing: ExistingTerm) -> Count:
+    return lambda nodes: nodes.tally(EXISTING_TERMS, existing)
 
 
-def _pods_like(query: PodQuery) -> Count:
+def _pods_matching(query: PodQuery) -> Count:
     return lambda nodes: nodes.count_pods(query)
 
 
-def _is_any_felt(pulls: Iterable[_Pull], nodes: Nodes) -> bool:
+def _any_pod_counts(terms: Iterable[_ScoreTerm], nodes: Nodes) -> bool:
     return any(
-        np.count_nonzero((pull.pods(nodes) > 0) & nodes.label(pull.topology_key).present)
-        for pull in pulls
+        np.count_nonzero((term.pods(nodes) > 0) & nodes.label(term.topology_key).present)
+        for term in terms
     )
 
 
-def _credit(pulls: Sequence[_Pull], nodes: Nodes) -> Amounts:
-    credit = np.zeros(len(nodes), dtype=np.int64)
-    for pull in pulls:
-        credit += pull.weight * pull.pods(nodes)
-    return credit
+def _weighted_sum(terms: Sequence[_ScoreTerm], nodes: Nodes) -> Amounts:
+    total = np.zeros(len(nodes), dtype=np.int64)
+    for term in terms:
+        total += term.weight * term.pods(nodes)
+    return total
 
 
-class _Rules:
+class _RequiredTerms:
     """The required terms. When `evicting`, each node is judged without its lower-priority pods."""
 
     def __init__(self, cycle: Cycle, nodes: Nodes, *, evicting: bool) -> None:
@@ -197,49 +205,57 @@ class _Rules:
         self._evicting = evicting
 
     def rejections(self) -> Rejections:
-        lonely, avoided, repelled = self._lonely(), self._avoided(), self._repelled()
+        affinity, anti_affinity, by_existing = (
+            self._fails_affinity(),
+            self._fails_anti_affinity(),
+            self._fails_existing(),
+        )
         if self._evicting:
-            lonely &= avoided | repelled  # alone it proves nothing: the companion may be spared
+            affinity &= (
+                anti_affinity | by_existing
+            )  # alone it proves nothing: the companion may be spared
         return {
-            _LONELY: lonely,
-            _AVOIDED: avoided & ~lonely,
-            _REPELLED: repelled & ~lonely & ~avoided,
+            _AFFINITY: affinity,
+            _ANTI_AFFINITY: anti_affinity & ~affinity,
+            _BY_EXISTING: by_existing & ~affinity & ~anti_affinity,
         }
 
-    def _lonely(self) -> Mask:
+    def _fails_affinity(self) -> Mask:
         terms = self._pod.affinity.pod_affinity.required
         unlabelled = np.zeros(len(self._nodes), dtype=np.bool_)
         if not terms:
             return unlabelled
-        query = pods_meant_by(terms, self._pod.namespace, self._view)
+        query = query_for(terms, self._pod.namespace, self._view)
         alone = unlabelled.copy()
         has_members = False
         for term in terms:
             unlabelled |= ~self._nodes.label(term.topology_key).present
-            alone |= self._nearby(term.topology_key, query) <= 0
+            alone |= self._count_in_domain(term.topology_key, query) <= 0
             in_a_domain = self._view.nodes.label(term.topology_key).present
             has_members |= bool(((self._view.nodes.count_pods(query) > 0) & in_a_domain).any())
         starts_its_group = not has_members and query.matches(self._pod)
         return unlabelled if starts_its_group else unlabelled | alone
 
-    def _avoided(self) -> Mask:
-        avoided = np.zeros(len(self._nodes), dtype=np.bool_)
+    def _fails_anti_affinity(self) -> Mask:
+        anti_affinity = np.zeros(len(self._nodes), dtype=np.bool_)
         for term in self._pod.affinity.pod_anti_affinity.required:
-            query = pods_meant_by([term], self._pod.namespace, self._view)
-            avoided |= self._nearby(term.topology_key, query) > 0
-        return avoided
+            query = query_for([term], self._pod.namespace, self._view)
+            anti_affinity |= self._count_in_domain(term.topology_key, query) > 0
+        return anti_affinity
 
-    def _repelled(self) -> Mask:
-        repelled = np.zeros(len(self._nodes), dtype=np.bool_)
-        for held in terms_that_mean(self._pod, self._view, Role.REPELS):
-            nearby = in_domain(self._view, self._nodes, held.term.topology_key, _holders_of(held))
-            if self._evicting and held.priority < self._pod.priority:
-                nearby = nearby - self._nodes.tally(HELD_TERMS, held)
-            repelled |= nearby > 0
-        return repelled
+    def _fails_existing(self) -> Mask:
+        by_existing = np.zeros(len(self._nodes), dtype=np.bool_)
+        for existing in terms_matching(self._pod, self._view, TermType.ANTI_AFFINITY):
+            nearby = in_domain(
+                self._view, self._nodes, existing.term.topology_key, _pods_with(existing)
+            )
+            if self._evicting and existing.priority < self._pod.priority:
+                nearby = nearby - self._nodes.tally(EXISTING_TERMS, existing)
+            by_existing |= nearby > 0
+        return by_existing
 
-    def _nearby(self, key: str, query: PodQuery) -> Amounts:
-        nearby = in_domain(self._view, self._nodes, key, _pods_like(query))
+    def _count_in_domain(self, key: str, query: PodQuery) -> Amounts:
+        nearby = in_domain(self._view, self._nodes, key, _pods_matching(query))
         if self._evicting:
             nearby = nearby - self._nodes.count_pods(query.below(self._pod.priority))
         return nearby

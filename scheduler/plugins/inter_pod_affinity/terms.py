@@ -35,7 +35,7 @@ NAMESPACES: Final = Kind(
 )
 
 
-def pods_meant_by(terms: Sequence[PodAffinityTerm], namespace: str, view: View) -> PodQuery:
+def query_for(terms: Sequence[PodAffinityTerm], namespace: str, view: View) -> PodQuery:
     """The pods that match all of these terms of a pod in that namespace."""
     selectors = [term.label_selector for term in terms if term.label_selector]
     if len(selectors) < len(terms):
@@ -55,31 +55,31 @@ def _scope(term: PodAffinityTerm, own: str, view: View) -> frozenset[str] | None
     return frozenset([*term.namespaces, *(n.name for n in likely if selector.matches(n.labels))])
 
 
-def means(term: PodAffinityTerm, namespace: str, pod: Pod, view: View) -> bool:
+def term_matches(term: PodAffinityTerm, namespace: str, pod: Pod, view: View) -> bool:
     """Whether this term of a placed pod in that namespace matches `pod`."""
     if not (term.label_selector and term.label_selector.matches(pod.labels)):
         return False
     if term.namespace_selector is None:
         return pod.namespace in (term.namespaces or [namespace])
-    home = view.get(NAMESPACES, pod.namespace)
+    own_namespace = view.get(NAMESPACES, pod.namespace)
     return pod.namespace in term.namespaces or term.namespace_selector.matches(
-        home.labels if home else {}
+        own_namespace.labels if own_namespace else {}
     )
 
 
-class Role(enum.Enum):
-    REPELS = enum.auto()
+class TermType(enum.Enum):
+    ANTI_AFFINITY = enum.auto()
     """Required anti-affinity."""
-    ATTRACTS = enum.auto()
+    AFFINITY = enum.auto()
     """Required affinity, which draws the pods that it names with `hardPodAffinityWeight`."""
-    PREFERS = enum.auto()
+    PREFERRED = enum.auto()
     """A preferred term, with a negative weight for anti-affinity."""
 
 
-class HeldTerm(NamedTuple):
+class ExistingTerm(NamedTuple):
     """A term of a placed pod. All replicas of a workload hold the same ones."""
 
-    role: Role
+    term_type: TermType
     term: PodAffinityTerm
     weight: int
     namespace: str
@@ -97,33 +97,41 @@ def has_terms(affinity: Affinity) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _held(affinity: Affinity, namespace: str, priority: int) -> Mapping[HeldTerm, int]:
+def _existing_terms(
+    affinity: Affinity, namespace: str, priority: int
+) -> Mapping[ExistingTerm, int]:
     terms = [
-        *((Role.REPELS, term, 0) for term in affinity.pod_anti_affinity.required),
-        *((Role.ATTRACTS, term, 0) for term in affinity.pod_affinity.required),
-        *((Role.PREFERS, term, weight) for term, weight in preferences(affinity)),
+        *((TermType.ANTI_AFFINITY, term, 0) for term in affinity.pod_anti_affinity.required),
+        *((TermType.AFFINITY, term, 0) for term in affinity.pod_affinity.required),
+        *((TermType.PREFERRED, term, weight) for term, weight in preferences(affinity)),
     ]
     return Counter(
-        HeldTerm(role, term, weight, namespace, priority) for role, term, weight in terms
+        ExistingTerm(term_type, term, weight, namespace, priority)
+        for term_type, term, weight in terms
     )
 
 
-def _anchors(held: HeldTerm) -> Iterable[Hashable]:
-    return held.term.label_selector.anchors() if held.term.label_selector else ()
+def _anchors(existing: ExistingTerm) -> Iterable[Hashable]:
+    return existing.term.label_selector.anchors() if existing.term.label_selector else ()
 
 
-def _held_by(pod: Pod) -> Mapping[HeldTerm, int] | None:
-    return _held(pod.affinity, pod.namespace, pod.priority) if has_terms(pod.affinity) else None
+def _terms_of(pod: Pod) -> Mapping[ExistingTerm, int] | None:
+    return (
+        _existing_terms(pod.affinity, pod.namespace, pod.priority)
+        if has_terms(pod.affinity)
+        else None
+    )
 
 
-HELD_TERMS: Final = Tally(_held_by, _anchors)
+EXISTING_TERMS: Final = Tally(_terms_of, _anchors)
 
 
-def terms_that_mean(pod: Pod, view: View, *roles: Role) -> list[HeldTerm]:
+def terms_matching(pod: Pod, view: View, *types: TermType) -> list[ExistingTerm]:
     """The placed pods' terms that match this pod."""
     return [
-        held
+        existing
         for anchor in LabelSelector.anchors_of(pod.labels)
-        for held in view.keys(HELD_TERMS, anchor)
-        if held.role in roles and means(held.term, held.namespace, pod, view)
+        for existing in view.keys(EXISTING_TERMS, anchor)
+        if existing.term_type in types
+        and term_matches(existing.term, existing.namespace, pod, view)
     ]

@@ -59,9 +59,9 @@ class NodeResourcesFit(Plugin):
         for resource, wanted in self._checked_requests(cycle.pod):
             short = nodes.free(resource) < wanted
             if np.count_nonzero(short):
-                for_now, for_good = _insufficient(resource)
-                rejections[for_now] = short
-                rejections[for_good] = nodes.allocatable(resource) < wanted
+                too_full, too_small = _insufficient(resource)
+                rejections[too_full] = short
+                rejections[too_small] = nodes.allocatable(resource) < wanted
         return rejections
 
     def beyond_eviction(self, cycle: Cycle, nodes: Nodes) -> Rejections:

@@ -14,17 +14,17 @@ class RoomHints:
         self._checked = checked
         self._event: ClusterEvent[Any] | None = None
         self._node: Node | None = None
-        self._holds: dict[Hashable, bool] = {}
+        self._large_enough: dict[Hashable, bool] = {}
         self._helps: dict[Hashable, bool] = {}
 
     def node_is_large_enough(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
         if event is not self._event:
             subject, cluster = event.latest, self._handle.cluster
             self._node = cluster.node(subject.node_name) if event.kind is PODS else subject
-            self._event, self._holds, self._helps = event, {}, {}
-        if (holds := self._holds.get(pod.requests)) is None:
-            holds = self._holds[pod.requests] = self._fits_beside((), pod)
-        return holds
+            self._event, self._large_enough, self._helps = event, {}, {}
+        if (fits := self._large_enough.get(pod.requests)) is None:
+            fits = self._large_enough[pod.requests] = self._fits_beside((), pod)
+        return fits
 
     def room_was_freed(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
         if not self.node_is_large_enough(pod, event):

@@ -5,7 +5,7 @@ from typing import Annotated, Final, Literal, NamedTuple
 
 import msgspec
 
-from scheduler.plugins.pod_topology_spread.workloads import siblings_of
+from scheduler.plugins.pod_topology_spread.workloads import default_selector
 from scheduler.sdk import (
     Args,
     LabelSelector,
@@ -64,8 +64,8 @@ def spreads_of(pod: Pod, view: View, args: PodTopologySpreadArgs, mode: str) -> 
     chosen = [each for each in constraints if each.when_unsatisfiable == mode]
     if pod.spread_constraints:
         return [_spread(pod, each, _own_selector(pod, each)) for each in chosen]
-    siblings = siblings_of(pod, view) if chosen else None
-    return [_spread(pod, each, siblings) for each in chosen] if siblings else []
+    selector = default_selector(pod, view) if chosen else None
+    return [_spread(pod, each, selector) for each in chosen] if selector else []
 
 
 def _own_selector(pod: Pod, constraint: SpreadConstraint) -> LabelSelector | None:

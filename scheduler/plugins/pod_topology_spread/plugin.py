@@ -39,7 +39,7 @@ from scheduler.sdk import (
 
 _HARD: Final = Slot[list[Spread]]("PodTopologySpread's PreFilter state")
 _SOFT: Final = Slot[list[Spread]]("PodTopologySpread's PreScore state")
-_RATED: Final = Slot[Mask]("the nodes that PodTopologySpread scored")
+_SCORED: Final = Slot[Mask]("the nodes that PodTopologySpread scored")
 
 _SKEWED: Final = Rejected("node(s) didn't match pod topology spread constraints")
 _UNLABELLED: Final = Rejected(f"{_SKEWED.reason} (missing required label)", Code.UNRESOLVABLE)
@@ -52,7 +52,7 @@ class PodTopologySpread(Plugin):
     def signature(self, cycle: Cycle) -> object:
         pod = cycle.pod
         if pod.spread_constraints or (
-            self.args.defaults and workloads.siblings_of(pod, cycle.view)
+            self.args.defaults and workloads.default_selector(pod, cycle.view)
         ):
             return None
         return ()
@@ -77,26 +77,26 @@ class PodTopologySpread(Plugin):
         # The system defaults must not shut out the nodes of a cluster without zones.
         lenient = self.args.defaulting_type != "List" and not cycle.pod.spread_constraints
         required = [] if lenient else spreads
-        cycle[_RATED] = rated = _labelled(nodes, required)
+        cycle[_SCORED] = scored = _labelled(nodes, required)
         total = np.zeros(len(nodes))
         for spread in spreads:
             domains = nodes.label(spread.constraint.topology_key)
             if spread.constraint.topology_key == HOSTNAME:
-                size, count = int(np.count_nonzero(rated)), _count(spread, nodes)
+                size, count = int(np.count_nonzero(scored)), _count(spread, nodes)
             else:
-                size, count = _crowding(cycle, spread, required, domains, rated)
+                size, count = _domain_counts(cycle, spread, required, domains, scored)
             cost = count * math.log(size + 2) + (spread.constraint.max_skew - 1)
             total += cost * domains.present
-        scores: Scores = (total + 0.5).astype(np.int64) * rated
+        scores: Scores = (total + 0.5).astype(np.int64) * scored
         return scores
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
-        rated = cycle[_RATED]
+        scored = cycle[_SCORED]
         highest = int(scores.max())
         if not highest:
-            return MAX_SCORE * rated
-        lowest = int((scores if rated.all() else scores[rated]).min())
-        return MAX_SCORE * (highest + lowest - scores) // highest * rated
+            return MAX_SCORE * scored
+        lowest = int((scores if scored.all() else scores[scored]).min())
+        return MAX_SCORE * (highest + lowest - scores) // highest * scored
 
     def wake_ups(self) -> Iterable[WakeUp]:
         yield WakeUp(NODES, Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS)
@@ -130,8 +130,8 @@ def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
         eligible = _eligible(cycle.pod, spread, cycle[_HARD], everywhere)
         all_domains = everywhere.label(constraint.topology_key)
         counts = all_domains.totals(_count(spread, everywhere) * eligible)
-        in_play = counts[all_domains.occupied(eligible)]
-        fewest = in_play.min() if len(in_play) >= max(constraint.min_domains, 1) else 0
+        compared = counts[all_domains.occupied(eligible)]
+        fewest = compared.min() if len(compared) >= max(constraint.min_domains, 1) else 0
         domains = nodes.label(constraint.topology_key)
         count = counts[domains.codes]
         if evicting and spread.counted:
@@ -144,15 +144,15 @@ def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
     return {_UNLABELLED: unlabelled, _SKEWED: skewed}
 
 
-def _crowding(
-    cycle: Cycle, spread: Spread, required: Sequence[Spread], domains: Groups[str], rated: Mask
+def _domain_counts(
+    cycle: Cycle, spread: Spread, required: Sequence[Spread], domains: Groups[str], scored: Mask
 ) -> tuple[int, Amounts]:
     """How many domains the rated nodes span, and the pods in each node's domain."""
     everywhere = cycle.view.nodes
     all_domains = everywhere.label(spread.constraint.topology_key)
     eligible = _eligible(cycle.pod, spread, required, everywhere)
     counts = all_domains.totals(_count(spread, everywhere) * eligible)
-    spanned = domains.occupied(rated)
+    spanned = domains.occupied(scored)
     if blank := domains.code_of.get(""):  # upstream takes a missing label for an empty one
         counts[blank] += counts[0]
         spanned[blank] |= spanned[0]
@@ -176,8 +176,8 @@ def _labelled(nodes: Nodes, spreads: Sequence[Spread]) -> Mask:
 def _eligible(pod: Pod, spread: Spread, required: Sequence[Spread], nodes: Nodes) -> Mask:
     """The nodes whose pods count, and whose domains are in play."""
     eligible = _labelled(nodes, required)
-    is_picky = pod.node_selector or pod.affinity.node_affinity.required
-    if is_picky and spread.constraint.node_affinity_policy == "Honor":
+    selects_nodes = pod.node_selector or pod.affinity.node_affinity.required
+    if selects_nodes and spread.constraint.node_affinity_policy == "Honor":
         eligible &= nodes.wanted_by(pod)
     if spread.constraint.node_taints_policy == "Honor":
         eligible &= nodes.untolerated_taints(pod.tolerations, hard=True) == 0

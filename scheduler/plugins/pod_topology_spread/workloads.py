@@ -37,10 +37,10 @@ _SETS: Final = (
     Kind("apps/v1", "StatefulSet", "statefulsets", decoder_for(_BySelector)),
 )
 KINDS: Final = (_SERVICES, _REPLICATION_CONTROLLERS, *_SETS)
-_ANSWERS_KEPT: Final = 1024
+_CACHE_SIZE: Final = 1024
 
 
-class _Answers:
+class _SelectorCache:
     """Replicas all ask the same, so the answers are kept until one of the objects changes."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = KINDS
@@ -52,17 +52,17 @@ class _Answers:
         self.by_pod.clear()
 
 
-def siblings_of(pod: Pod, view: View) -> LabelSelector | None:
+def default_selector(pod: Pod, view: View) -> LabelSelector | None:
     """What all the Services that select the pod, and its controller, have in common."""
-    answers, question = view.summary(_Answers).by_pod, (pod.namespace, pod.labels, pod.owners)
-    if question not in answers:
-        if len(answers) >= _ANSWERS_KEPT:
-            answers.clear()
-        answers[question] = _find_siblings(pod, view)
-    return answers[question]
+    cache, key = view.summary(_SelectorCache).by_pod, (pod.namespace, pod.labels, pod.owners)
+    if key not in cache:
+        if len(cache) >= _CACHE_SIZE:
+            cache.clear()
+        cache[key] = _build_selector(pod, view)
+    return cache[key]
 
 
-def _find_siblings(pod: Pod, view: View) -> LabelSelector | None:
+def _build_selector(pod: Pod, view: View) -> LabelSelector | None:
     labels: dict[str, str] = {}
     for label in pod.labels.items():
         for service in view.find(_SERVICES, (pod.namespace, label)):
@@ -82,5 +82,5 @@ def _find_siblings(pod: Pod, view: View) -> LabelSelector | None:
                 selectors.append(found.spec.selector)
     if not (labels or selectors):
         return None
-    siblings = LabelSelector.all_of([LabelSelector(labels), *selectors])
-    return None if siblings.is_empty else siblings
+    selector = LabelSelector.all_of([LabelSelector(labels), *selectors])
+    return None if selector.is_empty else selector

@@ -70,28 +70,28 @@ class Declaration(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class GangSpec:
     scheduler_name: str
-    group_uid: str
+    pod_group_uid: str
     """Its PodGroup's, if it has one."""
     minimum: int
     min_resources: Resources
     timeout: float
     policy: str
     """One of Koordinator's match policies, or empty."""
-    partners: frozenset[str]
+    gang_group: frozenset[str]
     """The ids of its gang group, its own included."""
     required: str
     preferred: str
     """Keys of node labels, or empty."""
 
 
-def read_terms(
+def read_spec(
     gang_id: str,
     members: Collection[Declaration],
     find_group: Callable[[Kind[PodGroup]], PodGroup | None],
     args_of: Mapping[str, CoschedulingArgs],
-) -> Terms:
+) -> GangSpec:
     """Raises `ValueError` with words for the members' condition."""
     names = sorted({each.scheduler_name for each in members})
     if len(names) > 1:
@@ -121,15 +121,15 @@ def read_terms(
     else:
         timeout = timeout or parse_duration(args.default_timeout) or 600
         policy = policy or args.default_match_policy
-    partners = _agreed(_GROUPS, (_partners(each.groups, gang_id) for each in sources))
-    return Terms(
+    gang_group = _agreed(_GROUPS, (_gang_group(each.groups, gang_id) for each in sources))
+    return GangSpec(
         scheduler_name=names[0],
-        group_uid=group.uid if group else "",
+        pod_group_uid=group.uid if group else "",
         minimum=minimum,
         min_resources=_min_resources(group),
         timeout=timeout,
         policy=policy or "",
-        partners=frozenset(partners or [gang_id]),
+        gang_group=frozenset(gang_group or [gang_id]),
         required=_label(_REQUIRED, (each.required for each in everyone)),
         preferred=_label(_PREFERRED, (each.preferred for each in everyone)),
     )
@@ -171,7 +171,7 @@ def _policy(text: str) -> str:
     return text
 
 
-def _partners(text: str, gang_id: str) -> tuple[str, ...]:
+def _gang_group(text: str, gang_id: str) -> tuple[str, ...]:
     with suppress(msgspec.DecodeError):
         listed = msgspec.json.decode(text or "[]", type=list[str] | None) or []
         if all("/" in each for each in listed):

@@ -9,25 +9,25 @@ _Rule = tuple[PodAffinityTerm, str]
 """A term, and the namespace of the pod that has it."""
 
 
-class Repulsion:
+class AntiAffinity:
     """For members on given nodes. Each rule costs one pass over them."""
 
-    def __init__(self, seats: Collection[tuple[Pod, str]]) -> None:
-        self._seats = seats
-        self._rules = list(dict.fromkeys(rule for pod, _ in seats for rule in _rules_of(pod)))
+    def __init__(self, members: Collection[tuple[Pod, str]]) -> None:
+        self._members = members
+        self._rules = list(dict.fromkeys(rule for pod, _ in members for rule in _rules_of(pod)))
 
     def rules_for(self, pod: Pod) -> tuple[Sequence[_Rule], Sequence[_Rule]]:
         """The members' rules that mean the pod, and its own."""
-        return [rule for rule in self._rules if _means(rule, pod)], _rules_of(pod)
+        return [rule for rule in self._rules if _matches(rule, pod)], _rules_of(pod)
 
-    def barred(self, pod: Pod, nodes: Nodes) -> Iterator[Mask]:
-        for rules, concerns in zip(self.rules_for(pod), (_is_held_by, _means), strict=True):
+    def conflicts(self, pod: Pod, nodes: Nodes) -> Iterator[Mask]:
+        for rules, concerns in zip(self.rules_for(pod), (_is_declared_by, _matches), strict=True):
             for rule in rules:
                 yield nodes.cached((self, rule, concerns), partial(self._near, rule, concerns))
 
     def _near(self, rule: _Rule, concerns: Callable[[_Rule, Pod], bool], nodes: Nodes) -> Mask:
         domains = nodes.label(rule[0].topology_key)
-        hosts = nodes.named(name for member, name in self._seats if concerns(rule, member))
+        hosts = nodes.named(name for member, name in self._members if concerns(rule, member))
         return domains.occupied(hosts)[domains.codes] & domains.present
 
 
@@ -35,11 +35,11 @@ def _rules_of(pod: Pod) -> list[_Rule]:
     return [(term, pod.namespace) for term in pod.affinity.pod_anti_affinity.required]
 
 
-def _is_held_by(rule: _Rule, pod: Pod) -> bool:
+def _is_declared_by(rule: _Rule, pod: Pod) -> bool:
     return rule in _rules_of(pod)
 
 
-def _means(rule: _Rule, pod: Pod) -> bool:
+def _matches(rule: _Rule, pod: Pod) -> bool:
     """A selector of namespaces is taken to match them all, which errs towards the gang."""
     term, namespace = rule
     is_in_scope = term.namespace_selector or pod.namespace in (term.namespaces or [namespace])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.fence import Domain
 from scheduler.plugins.coscheduling.gang import Gang
+from scheduler.plugins.coscheduling.holds.filter import Domain
+from scheduler.plugins.coscheduling.planning.shapes import Shape
 from scheduler.plugins.coscheduling.quorum import Part
-from scheduler.plugins.coscheduling.shapes import Shape
 from scheduler.sdk import Amounts, Nodes, View
 
 
@@ -17,7 +17,7 @@ class Candidate(NamedTuple):
     may_fit: bool
 
 
-def settled_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str | None]:
+def fixed_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str | None]:
     """The values that members with a node have chosen for the rest."""
     domain: dict[str, str | None] = {}
     for key in filter(None, keys):
@@ -28,7 +28,7 @@ def settled_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str
 
 
 def candidates(
-    part: Part, shapes: Sequence[Shape], view: View, aversion: Amounts | None
+    part: Part, shapes: Sequence[Shape], view: View, penalty: Amounts | None
 ) -> Iterator[Candidate]:
     """The one with most reserved for the gang first, and otherwise the tightest.
 
@@ -36,33 +36,33 @@ def candidates(
     With an `aversion` for each node, room has to be made: then the emptiest domain is the best,
     and a mere preference is not worth it.
     """
-    required = [part.terms.required] if part.terms.required else []
+    required = [part.spec.required] if part.spec.required else []
     levels = [required]
-    if part.terms.preferred and aversion is None:
-        levels.insert(0, [*required, part.terms.preferred])
+    if part.spec.preferred and penalty is None:
+        levels.insert(0, [*required, part.spec.preferred])
     for keys in levels:
-        settled = settled_domain(part.gang, keys, view)
-        for candidate in _ranked(keys, settled, part.need, shapes, view.nodes, aversion):
+        fixed = fixed_domain(part.gang, keys, view)
+        for candidate in _ranked(keys, fixed, part.need, shapes, view.nodes, penalty):
             if candidate.may_fit or keys is required:
                 yield candidate
 
 
 def _ranked(
     keys: Sequence[str],
-    settled: Domain,
+    fixed: Domain,
     need: int,
     shapes: Sequence[Shape],
     nodes: Nodes,
-    aversion: Amounts | None,
+    penalty: Amounts | None,
 ) -> Iterator[Candidate]:
     codes, eligible = np.zeros(len(nodes), dtype=np.int64), np.ones(len(nodes), dtype=np.bool_)
     for key in keys:
         label = nodes.label(key)
         codes = codes * len(label.values) + label.codes
-        eligible &= label.isin([settled[key] or ""]) if key in settled else label.present
+        eligible &= label.isin([fixed[key] or ""]) if key in fixed else label.present
     rows = eligible.nonzero()[0]
     if not len(rows):
-        yield Candidate({key: settled.get(key) for key in keys}, may_fit=False)
+        yield Candidate({key: fixed.get(key) for key in keys}, may_fit=False)
         return
     _, examples, domain_of = np.unique(codes[rows], return_index=True, return_inverse=True)
 
@@ -72,13 +72,15 @@ def _ranked(
     def labels_of(index: int) -> Domain:
         return {key: nodes[rows[examples[index]]].labels[key] for key in keys}
 
-    seats = np.sum([totals(each.potential).clip(max=len(each.pods)) for each in shapes], axis=0)
+    capacity = np.sum([totals(each.potential).clip(max=len(each.pods)) for each in shapes], axis=0)
     reserved = np.sum([totals(each.reserved).clip(max=len(each.pods)) for each in shapes], axis=0)
     room = totals(shapes[0].copies)
     # Members beyond the minimum come later, and must get into the same domain.
-    order = (room, -reserved, -seats) if aversion is None else (-room, totals(aversion))
+    order = (room, -reserved, -capacity) if penalty is None else (-room, totals(penalty))
     for index in np.lexsort(order).tolist():
-        if seats[index] >= need or reserved[index]:  # each member may have Reservations of its own
+        if (
+            capacity[index] >= need or reserved[index]
+        ):  # each member may have Reservations of its own
             yield Candidate(labels_of(index), may_fit=True)
-    if seats.max() < need:
-        yield Candidate(labels_of(int(seats.argmax())), may_fit=False)
+    if capacity.max() < need:
+        yield Candidate(labels_of(int(capacity.argmax())), may_fit=False)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.loans import Loan
-from scheduler.plugins.coscheduling.repulsion import Repulsion
+from scheduler.plugins.coscheduling.holds.anti_affinity import AntiAffinity
+from scheduler.plugins.coscheduling.holds.reserved_room import ReservedRoom
 from scheduler.sdk import (
     MAX_AMOUNT,
     POD_SLOTS,
@@ -37,22 +37,22 @@ def demand(pod: Pod) -> dict[str, int]:
     return {**{r: min(n, MAX_AMOUNT) for r, n in pod.requests.items()}, POD_SLOTS: 1}
 
 
-class Seat(NamedTuple):
+class Assignment(NamedTuple):
     pod: Pod
     node_name: str
-    loan: Loan | None = None
+    reserved: ReservedRoom | None = None
 
     @property
-    def claims(self) -> Counter[str]:
+    def amounts(self) -> Counter[str]:
         """Less what is lent, as its lender holds that already."""
-        lent = self.loan.left if self.loan else Counter[str]()
-        return Counter(self.pod.requests) - lent + Counter([POD_SLOTS, *_ports(self.pod)])
+        covered = self.reserved.left if self.reserved else Counter[str]()
+        return Counter(self.pod.requests) - covered + Counter([POD_SLOTS, *_ports(self.pod)])
 
 
 @dataclass(eq=False)
 class Hold:
     gang_id: str
-    partners: frozenset[str]
+    gang_group: frozenset[str]
     """The gangs that may use it."""
     purpose: Purpose
     priority: int
@@ -63,43 +63,49 @@ class Hold:
     evictions: Sequence[Eviction] = ()
     is_stale: bool = False
     """Its members or its nodes have changed since it was planned."""
-    seats: dict[str, Seat] = field(default_factory=dict)
+    assigned: dict[str, Assignment] = field(default_factory=dict)
     """By the member's UID."""
     amounts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """By node and resource."""
-    borrowed: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    in_reserved: defaultdict[str, Counter[str]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
     """What the members that a stand-in lends room to request, by its UID and resource."""
     version: object = field(default_factory=object)
     """A key for columns, which changes with the seats."""
-    _repulsion: Repulsion | None = None
+    _anti_affinity: AntiAffinity | None = None
 
-    def seat(self, seat: Seat) -> None:
-        self.unseat(seat.pod.uid)
-        self.seats[seat.pod.uid] = seat
-        self.amounts[seat.node_name] += seat.claims
-        for lender in seat.loan.lenders if seat.loan else ():
-            self.borrowed[lender].update(seat.pod.requests)
-        self.version, self._repulsion = object(), None
+    def assign(self, assignment: Assignment) -> None:
+        self.unassign(assignment.pod.uid)
+        self.assigned[assignment.pod.uid] = assignment
+        self.amounts[assignment.node_name] += assignment.amounts
+        for stand_in in assignment.reserved.stand_ins if assignment.reserved else ():
+            self.in_reserved[stand_in].update(assignment.pod.requests)
+        self.version, self._anti_affinity = object(), None
 
-    def unseat(self, uid: str) -> None:
-        if seat := self.seats.pop(uid, None):
-            self.amounts[seat.node_name] -= seat.claims
-            if not self.amounts[seat.node_name]:
-                del self.amounts[seat.node_name]
-            for lender in seat.loan.lenders if seat.loan else ():
-                self.borrowed[lender].subtract(seat.pod.requests)
-            self.version, self._repulsion = object(), None
+    def unassign(self, uid: str) -> None:
+        if assignment := self.assigned.pop(uid, None):
+            self.amounts[assignment.node_name] -= assignment.amounts
+            if not self.amounts[assignment.node_name]:
+                del self.amounts[assignment.node_name]
+            for stand_in in assignment.reserved.stand_ins if assignment.reserved else ():
+                self.in_reserved[stand_in].subtract(assignment.pod.requests)
+            self.version, self._anti_affinity = object(), None
 
     @property
-    def repulsion(self) -> Repulsion:
-        if self._repulsion is None:
-            self._repulsion = Repulsion([(s.pod, s.node_name) for s in self.seats.values()])
-        return self._repulsion
+    def anti_affinity(self) -> AntiAffinity:
+        if self._anti_affinity is None:
+            self._anti_affinity = AntiAffinity(
+                [(s.pod, s.node_name) for s in self.assigned.values()]
+            )
+        return self._anti_affinity
 
-    def needs_of(self, loan: Loan, resource: str) -> int:
+    def needs_of(self, reserved: ReservedRoom, resource: str) -> int:
         """How much of what another pod is lent the members count on too."""
-        shared = self.borrowed.keys() & loan.lenders.keys() if resource in loan.left else ()
-        return max((self.borrowed[lender][resource] for lender in shared), default=0)
+        shared = (
+            self.in_reserved.keys() & reserved.stand_ins.keys() if resource in reserved.left else ()
+        )
+        return max((self.in_reserved[stand_in][resource] for stand_in in shared), default=0)
 
     def column(self, nodes: Nodes, resource: str) -> Amounts:
         def build(everywhere: Nodes) -> Amounts:
@@ -108,10 +114,10 @@ class Hold:
 
         return nodes.cached((self.version, resource), build)
 
-    def clashes(self, nodes: Nodes, pod: Pod) -> Iterator[Mask]:
+    def conflicts(self, nodes: Nodes, pod: Pod) -> Iterator[Mask]:
         """Where the pod would keep a member out whatever room there is."""
         yield from (self.column(nodes, port) > 0 for port in _ports(pod))
-        yield from self.repulsion.barred(pod, nodes)
+        yield from self.anti_affinity.conflicts(pod, nodes)
 
     def nodes_without_room(self, view: View) -> Iterator[str]:
         for name, amounts in self.amounts.items():
@@ -141,17 +147,17 @@ class Holds:
         return next((each for each in self.all if each.purpose is Purpose.HEAD), None)
 
     def of(self, gang_id: str) -> Hold | None:
-        return next((each for each in self.all if gang_id in each.partners), None)
+        return next((each for each in self.all if gang_id in each.gang_group), None)
 
     def against(self, priority: int, gang_id: str) -> list[Hold]:
         """Those that a pod must leave alone."""
-        heeded, is_older = [], True
+        binding, is_older = [], True
         for hold in self.all:
-            if gang_id in hold.partners:
+            if gang_id in hold.gang_group:
                 is_older = False
             elif hold.priority > priority or (hold.priority == priority and is_older):
-                heeded.append(hold)
-        return heeded
+                binding.append(hold)
+        return binding
 
     def add(self, hold: Hold) -> None:
         self.release(self.of(hold.gang_id))

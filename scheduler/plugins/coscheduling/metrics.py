@@ -6,13 +6,13 @@ from typing import Any
 from prometheus_client import Counter, Gauge, Histogram
 
 from scheduler.plugins.coscheduling.gang import Gang, Stage
-from scheduler.plugins.coscheduling.keeper import Keeper
+from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.quorum import assess
 from scheduler.sdk import Handle, format_time
 
 
-class Metrics:
-    def __init__(self, handle: Handle, keeper: Keeper) -> None:
+class GangMetrics:
+    def __init__(self, handle: Handle, manager: GangManager) -> None:
         self.attempts = handle.metric(
             Counter, "berth_gang_attempts_total", "Attempts to place a whole gang.", ["result"]
         )
@@ -24,28 +24,28 @@ class Metrics:
         )
         stages = handle.metric(Gauge, "berth_gangs", "Gangs with unfinished members.", ["stage"])
         for stage in Stage:
-            stages.labels(stage).set_function(partial(_count, keeper, stage))
+            stages.labels(stage).set_function(partial(_count, manager, stage))
         held = handle.metric(Gauge, "berth_gang_held_nodes", "Nodes with room held for a gang.")
-        held.set_function(lambda: len({name for h in keeper.holds.all for name in h.amounts}))
+        held.set_function(lambda: len({name for h in manager.holds.all for name in h.amounts}))
 
 
-def _count(keeper: Keeper, stage: Stage) -> int:
+def _count(manager: GangManager, stage: Stage) -> int:
     return sum(
-        gang.stage is stage and any(d.scheduler_name in keeper.args for d in gang.declarations)
-        for gang in keeper.gangs.values()
+        gang.stage is stage and any(d.scheduler_name in manager.args for d in gang.declarations)
+        for gang in manager.gangs.values()
     )
 
 
-def describe(gang: Gang, keeper: Keeper) -> dict[str, Any]:
-    quorum, hold = assess(gang, keeper.gangs), keeper.holds.of(gang.id)
-    terms = gang.terms
+def describe(gang: Gang, manager: GangManager) -> dict[str, Any]:
+    quorum, hold = assess(gang, manager.gangs), manager.holds.of(gang.id)
+    spec = gang.spec
     return {
         "gang": gang.id,
-        "stage": "starting" if gang.launch else str(quorum.stage) if gang.members else "ended",
+        "stage": "starting" if gang.barrier else str(quorum.stage) if gang.members else "ended",
         "message": gang.message if quorum.stage is Stage.WAITING else quorum.obstacle,
-        "minMember": terms and terms.minimum,
-        "timeoutSeconds": terms and terms.timeout,
-        "group": terms and sorted(terms.partners),
+        "minMember": spec and spec.minimum,
+        "timeoutSeconds": spec and spec.timeout,
+        "group": spec and sorted(spec.gang_group),
         "members": {
             "pending": len(gang.pending),
             "gated": gang.gated,
@@ -57,7 +57,9 @@ def describe(gang: Gang, keeper: Keeper) -> dict[str, Any]:
         and {
             "purpose": str(hold.purpose),
             "until": format_time(hold.until),
-            "nodes": {seat.pod.name: seat.node_name for seat in hold.seats.values()},
+            "nodes": {
+                assignment.pod.name: assignment.node_name for assignment in hold.assigned.values()
+            },
             "waitsFor": [str(pod) for pod in hold.leaving],
         },
     }

@@ -5,98 +5,107 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
-from scheduler.plugins.coscheduling.draft import Draft, Drafter, Shortfall
-from scheduler.plugins.coscheduling.fence import Fence
-from scheduler.plugins.coscheduling.holds import Hold, Purpose, Seat, demand
-from scheduler.plugins.coscheduling.keeper import Keeper
+from scheduler.plugins.coscheduling.holds.filter import FilterState
+from scheduler.plugins.coscheduling.holds.hold import Assignment, Hold, Purpose, demand
+from scheduler.plugins.coscheduling.manager import GangManager
+from scheduler.plugins.coscheduling.planning.make_room import (
+    Draining,
+    Evicting,
+    leaving,
+    overdue_at,
+)
+from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
 from scheduler.plugins.coscheduling.quorum import Part, Quorum
-from scheduler.plugins.coscheduling.relief import Draining, Evicting, leaving, overdue_at
 from scheduler.plugins.coscheduling.victims import MEMBERS
 from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff, format_time
 
-_PREEMPTIONS_BORNE: Final = 3
+_PREEMPTIONS_BEFORE_PAUSE: Final = 3
 _FIRST_PAUSE: Final = 60
 _LONGEST_PAUSE: Final = 15 * 60
 _PAUSE_AFTER_ERROR: Final = 10
 
 
-class Attempt:
+class GangAttempt:
     def __init__(
         self,
         handle: Handle,
-        keeper: Keeper,
-        fences: dict[str, Fence],
+        manager: GangManager,
+        states: dict[str, FilterState],
         quorum: Quorum,
         members: Mapping[str, Sequence[Pod]],
     ) -> None:
         self._handle = handle
-        self._keeper = keeper
-        self._holds = keeper.holds
+        self._manager = manager
+        self._holds = manager.holds
         self._quorum = quorum
         self._members = members
         self._view = handle.cluster
         self._now = handle.now()
-        self._lead, self._terms, _ = quorum.parts[0]
-        self._args: CoschedulingArgs = keeper.args[handle.profile_name]
+        self._lead, self._spec, _ = quorum.parts[0]
+        self._args: CoschedulingArgs = manager.args[handle.profile_name]
         self._pods = [pod for pods in members.values() for pod in pods]
         self._priority = min(pod.priority for pod in self._pods)
-        self.drafter = Drafter(handle, fences, self._holds.against(self._priority, self._lead.id))
+        self.placer = Placer(handle, states, self._holds.against(self._priority, self._lead.id))
 
     @property
     def hold(self) -> Hold | None:
         return self._holds.of(self._lead.id)
 
-    async def place(self) -> Draft | Shortfall | str:
+    async def place(self) -> Layout | Shortfall | str:
         """Text is about minResources."""
-        result = await self.drafter.draft(self._quorum.parts, self._members, self._view)
+        result = await self.placer.place(self._quorum.parts, self._members, self._view)
         if isinstance(result, Shortfall):
             result = await self._on_held_room() or result
-        return result if isinstance(result, Shortfall) else self._gap(self._view, result) or result
+        return (
+            result
+            if isinstance(result, Shortfall)
+            else self._check_min_resources(self._view, result) or result
+        )
 
     async def make_room(self) -> str:
         """Returns words for the members' condition."""
         wait = self._lead.wait
-        wait.since = min(wait.since, (self._now, next(self._keeper.tickets)))
+        wait.since = min(wait.since, (self._now, next(self._manager.sequence)))
         if not (self._is_still_preempting() or await self._preempt()):
             await self._hold_at_the_head()
-        words = []
+        sentences = []
         if self._now < wait.no_preemption_before:
-            self._keeper.retry_at(self._lead, wait.no_preemption_before)
-            words.append(wait.why_no_preemption)
+            self._manager.retry_at(self._lead, wait.no_preemption_before)
+            sentences.append(wait.why_no_preemption)
         if hold := self.hold:
-            self._keeper.set_timer(self._lead, hold.until)
-            if due := self._departures(hold):
-                self._keeper.retry_at(self._lead, min(due))
-                words.append(f"It waits for {len(hold.leaving)} pod(s) to leave.")
-            words.append(str(hold))
-        return " ".join(words)
+            self._manager.set_timer(self._lead, hold.until)
+            if due := self._overdue_times(hold):
+                self._manager.retry_at(self._lead, min(due))
+                sentences.append(f"It waits for {len(hold.leaving)} pod(s) to leave.")
+            sentences.append(str(hold))
+        return " ".join(sentences)
 
-    async def _on_held_room(self) -> Draft | None:
+    async def _on_held_room(self) -> Layout | None:
         """The layout that room was made for, which a fresh draft may fail to find again."""
         hold = self.hold
         if not hold or hold.is_stale or any(hold.nodes_without_room(self._view)):
             return None
-        draft = self.drafter.blank(self._view)
+        layout = self.placer.new_layout(self._view)
         for part in self._quorum.parts:
-            if sum(pod.uid in hold.seats for pod in self._members[part.gang.id]) < part.need:
+            if sum(pod.uid in hold.assigned for pod in self._members[part.gang.id]) < part.need:
                 return None
         current = {pod.uid: pod for pod in self._pods}
-        for uid, seat in hold.seats.items():
+        for uid, assignment in hold.assigned.items():
             if pod := current.get(uid):
-                fence = Fence({}, self.drafter.holds, seat.node_name)
-                decision = await self.drafter.decide(pod, draft.view, fence)
+                state = FilterState({}, self.placer.holds, assignment.node_name)
+                decision = await self.placer.decide(pod, layout.view, state)
                 if decision.failure:
                     return None
-                draft.seat(decision)
-        return draft
+                layout.assign(decision)
+        return layout
 
-    def _gap(self, view: View, draft: Draft | None) -> str:
+    def _check_min_resources(self, view: View, layout: Layout | None) -> str:
         """What the cluster lacks of minResources. Without a draft, it is taken to be empty."""
         for part in self._quorum.parts:
             lacking = [
                 f"{short / 1000:g} {resource}" if resource == CPU else f"{short} {resource}"
                 for resource, wanted in _min_resources(part).items()
-                if (short := wanted - _total_room(part, view, resource, draft)) > 0
+                if (short := wanted - _total_room(part, view, resource, layout)) > 0
             ]
             if lacking:
                 amounts = ", ".join(lacking)
@@ -105,7 +114,7 @@ class Attempt:
 
     # Preemption
 
-    def _departures(self, hold: Hold) -> list[float]:
+    def _overdue_times(self, hold: Hold) -> list[float]:
         """When each pod that it still waits for will be overdue."""
         awaited = {pod.uid for pod in hold.leaving}
         pods = (pod for name in hold.amounts for pod in self._view.pods_on(name) if awaited)
@@ -119,10 +128,10 @@ class Attempt:
         if error := next((each.error for each in hold.evictions if each.error), ""):
             wait.no_preemption_before = self._now + _PAUSE_AFTER_ERROR
             wait.why_no_preemption = f"Preemption failed: {error}."
-        elif self._departures(hold):
+        elif self._overdue_times(hold):
             return True
-        elif wait.preemptions >= _PREEMPTIONS_BORNE:
-            retries = wait.preemptions - _PREEMPTIONS_BORNE
+        elif wait.preemptions >= _PREEMPTIONS_BEFORE_PAUSE:
+            retries = wait.preemptions - _PREEMPTIONS_BEFORE_PAUSE
             pause = exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
             wait.no_preemption_before = self._now + pause
             wait.why_no_preemption = (
@@ -141,23 +150,23 @@ class Attempt:
             or not view.nodes.evictable(POD_SLOTS, self._priority).any()
         ):
             return False
-        going, afterwards = list(leaving(view, self._now)), view.overlay()
-        for pod in going:
+        terminating, afterwards = list(leaving(view, self._now)), view.overlay()
+        for pod in terminating:
             afterwards.remove_pod(pod)
         members = {  # no victim may outrank any member
             gang_id: [pod.replace(priority=self._priority) for pod in pods]
             for gang_id, pods in self._members.items()
         }
-        evicting = Evicting(handle, self.drafter, self._priority)
-        draft = await self.drafter.draft(self._quorum.parts, members, afterwards, evicting)
-        if isinstance(draft, Shortfall) or self._gap(draft.view, draft):
+        evicting = Evicting(handle, self.placer, self._priority)
+        layout = await self.placer.place(self._quorum.parts, members, afterwards, evicting)
+        if isinstance(layout, Shortfall) or self._check_min_resources(layout.view, layout):
             return False
-        hold = self._new_hold(draft, Purpose.PREEMPTION, self._now + self._terms.timeout)
-        victims = [victim for _, option in draft.evictions for victim in option.victims]
-        hold.leaving = [*victims, *(pod for pod in going if pod.node_name in hold.amounts)]
+        hold = self._new_hold(layout, Purpose.PREEMPTION, self._now + self._spec.timeout)
+        victims = [victim for _, option in layout.evictions for victim in option.victims]
+        hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in hold.amounts)]
         if not hold.leaving:
             return False
-        hold.evictions = [handle.evict(pod, option) for pod, option in draft.evictions]
+        hold.evictions = [handle.evict(pod, option) for pod, option in layout.evictions]
         wait.preemptions += bool(victims)
         self._holds.add(hold)
         return True
@@ -171,7 +180,7 @@ class Attempt:
         rank = (-self._priority, not self._quorum.is_half_bound, *wait.since)
         is_outranked = head and head is not mine and head.rank <= rank
         if self._now < wait.no_hold_before:
-            self._keeper.retry_at(self._lead, wait.no_hold_before)
+            self._manager.retry_at(self._lead, wait.no_hold_before)
         elif not is_outranked and (hold := await self._plan_hold(head)):
             hold.rank = rank
             self._holds.release(head)
@@ -180,48 +189,48 @@ class Attempt:
         self._holds.release(mine)
 
     async def _plan_hold(self, head: Hold | None) -> Hold | None:
-        if not self._args.max_hold_seconds or self._gap(self._view, None):
+        if not self._args.max_hold_seconds or self._check_min_resources(self._view, None):
             return None
-        wait, drafter = self._lead.wait, self.drafter
-        drafter.holds = [each for each in drafter.holds if each is not head]
-        draining = Draining(drafter, self._terms.partners, wait.stuck_nodes)
-        draft = await drafter.draft(self._quorum.parts, self._members, self._view, draining)
-        if isinstance(draft, Shortfall):
+        wait, placer = self._lead.wait, self.placer
+        placer.holds = [each for each in placer.holds if each is not head]
+        draining = Draining(placer, self._spec.gang_group, wait.stuck_nodes)
+        layout = await placer.place(self._quorum.parts, self._members, self._view, draining)
+        if isinstance(layout, Shortfall):
             return None
         if wait.hold_until <= self._now:
             # Each hold is longer than the last, so in the end one outlasts the pods in its way.
-            first, longest = self._terms.timeout, self._args.max_hold_seconds
+            first, longest = self._spec.timeout, self._args.max_hold_seconds
             wait.hold_until = self._now + exponential_backoff(wait.holds_expired, first, longest)
-        return self._new_hold(draft, Purpose.HEAD, wait.hold_until)
+        return self._new_hold(layout, Purpose.HEAD, wait.hold_until)
 
-    def _new_hold(self, draft: Draft, purpose: Purpose, until: float) -> Hold:
-        hold = Hold(self._lead.id, self._terms.partners, purpose, self._priority, until)
-        for seat in draft.seats:
-            hold.seat(seat)
+    def _new_hold(self, layout: Layout, purpose: Purpose, until: float) -> Hold:
+        hold = Hold(self._lead.id, self._spec.gang_group, purpose, self._priority, until)
+        for assignment in layout.assigned:
+            hold.assign(assignment)
         return hold
 
 
 def _min_resources(part: Part) -> Mapping[str, int]:
-    wanted = part.terms.min_resources
-    return {**wanted, POD_SLOTS: part.terms.minimum - part.gang.succeeded} if wanted else {}
+    wanted = part.spec.min_resources
+    return {**wanted, POD_SLOTS: part.spec.minimum - part.gang.succeeded} if wanted else {}
 
 
-def _total_room(part: Part, view: View, resource: str, draft: Draft | None) -> int:
+def _total_room(part: Part, view: View, resource: str, layout: Layout | None) -> int:
     """What the gang's own members have, or are lent, counts as free."""
-    if draft is None:
+    if layout is None:
         return sum(view.nodes.allocatable(resource).tolist())
     own = Counter[str]()
-    for pod in _own_pods(part, view, draft.seats):
+    for pod in _own_pods(part, view, layout.assigned):
         own[pod.node_name] += demand(pod).get(resource, 0)
     free: int = sum(view.nodes.free(resource).clip(min=0).tolist())
     overdrawn = (min(view.free(name, resource), 0) for name in own)
     return free + sum(max(n + debt, 0) for n, debt in zip(own.values(), overdrawn, strict=True))
 
 
-def _own_pods(part: Part, view: View, seats: Sequence[Seat]) -> Collection[Pod]:
+def _own_pods(part: Part, view: View, assigned: Sequence[Assignment]) -> Collection[Pod]:
     hosted = (pod for name in view.tally(MEMBERS, part.gang.id) for pod in view.pods_on(name))
     own = {pod.uid: pod for pod in hosted if pod.uid in part.gang.members}
-    for seat in seats:
-        if seat.loan and seat.pod.uid in part.gang.members:
-            own.update(seat.loan.lenders)
+    for assignment in assigned:
+        if assignment.reserved and assignment.pod.uid in part.gang.members:
+            own.update(assignment.reserved.stand_ins)
     return own.values()

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.holds import Hold, demand
-from scheduler.plugins.coscheduling.loans import Loan
+from scheduler.plugins.coscheduling.holds.hold import Hold, demand
+from scheduler.plugins.coscheduling.holds.reserved_room import ReservedRoom
 from scheduler.sdk import MAX_AMOUNT, Amounts, Code, Mask, Nodes, Pod, Rejected, Rejections
 
 Domain = Mapping[str, str | None]
 """Node labels and their values. None stands for a value that no node has."""
 
 
-class Fence(NamedTuple):
+class FilterState(NamedTuple):
     domain: Domain
     holds: Sequence[Hold]
     node_name: str = ""
     """The only node to look at."""
-    loans: Sequence[Loan] = ()
+    reserved: Sequence[ReservedRoom] = ()
     """What the pod is lent on nodes with held room."""
 
     def inside(self, nodes: Nodes) -> Mask:
@@ -40,7 +40,7 @@ class Fence(NamedTuple):
             rejections[Rejected(self._outside(), Code.UNRESOLVABLE)] = ~self.inside(nodes)
         for hold in self.holds:
             taken = ~self._leaves_enough(hold, pod, nodes)
-            for mask in hold.clashes(nodes, pod):
+            for mask in hold.conflicts(nodes, pod):
                 taken |= mask
             rejections[Rejected(f"node(s) had room held for gang {hold.gang_id}")] = taken
         return rejections
@@ -52,11 +52,11 @@ class Fence(NamedTuple):
         for resource, wanted in demand(pod).items():
             ceiling = nodes.cached((versions, resource), partial(self._ceiling, hold, resource))
             fits = nodes.requested(resource) <= ceiling - wanted
-            if self.loans:
-                needs = [(loan, hold.needs_of(loan, resource)) for loan in self.loans]
-                fits &= ~nodes.named(loan.node_name for loan, need in needs if need)
+            if self.reserved:
+                needs = [(room, hold.needs_of(room, resource)) for room in self.reserved]
+                fits &= ~nodes.named(room.node_name for room, need in needs if need)
                 fits |= nodes.named(
-                    loan.node_name for loan, need in needs if loan.left[resource] - need >= wanted
+                    room.node_name for room, need in needs if room.left[resource] - need >= wanted
                 )
             enough &= fits
         return enough

@@ -8,13 +8,13 @@ from typing import Final
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.holds import demand
+from scheduler.plugins.coscheduling.holds.hold import demand
 from scheduler.sdk import Amounts, Nodes, Pod, is_extended
 
 Room = Callable[[Nodes, str], Amounts]
 """How much of a resource each node is taken to offer."""
 
-_PLENTY: Final = 10**6
+_UNLIMITED: Final = 10**6
 _shape = attrgetter(
     "requests",
     "node_selector",
@@ -39,7 +39,7 @@ class Shape:
     """The hardest sorts first."""
 
 
-def alike(members: Iterable[Pod]) -> list[list[Pod]]:
+def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
     """Each list is in the order of names, with `w-2` before `w-10`."""
     by_shape = defaultdict[object, list[Pod]](list)
     for pod in sorted(members, key=lambda pod: (len(pod.name), pod.name)):
@@ -50,7 +50,7 @@ def alike(members: Iterable[Pod]) -> list[list[Pod]]:
 def copies(pod: Pod, nodes: Nodes, room: Room) -> Amounts:
     """An upper bound, from requests, node selectors and taints."""
     suitable = nodes.wanted_by(pod) & (nodes.untolerated_taints(pod.tolerations, hard=True) == 0)
-    most: Amounts = suitable * np.int64(_PLENTY)
+    most: Amounts = suitable * np.int64(_UNLIMITED)
     for resource, wanted in demand(pod).items():
         # One that no node lists may be an extender's.
         if not is_extended(resource) or nodes.allocatable(resource).any():

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from scheduler.sdk import Plugin, Rejected, WaitingPod
 
 
-class Launch:
+class Barrier:
     """They meet twice: at Permit, and again after the PreBind plugins, such as VolumeBinding."""
 
     def __init__(
@@ -20,9 +20,9 @@ class Launch:
         self.at_permit: Sequence[WaitingPod] = ()
         self._plugin = plugin
         self._unready = set(uids)
-        self._settled = asyncio.Event()
+        self._done = asyncio.Event()
 
-    def permit_if_all_may(self) -> None:
+    def allow_if_ready(self) -> None:
         """Other Permit plugins do not say when they have allowed a pod, so this is polled."""
         name = self._plugin.name
         if all(tuple(each.waiting_for) == (name,) for each in self.at_permit):
@@ -33,20 +33,20 @@ class Launch:
     def arrive(self, uid: str) -> bool:
         """Returns whether it was the last member, and so has released them all."""
         self._unready.discard(uid)
-        if self._unready or self._settled.is_set():
+        if self._unready or self._done.is_set():
             return False
-        self._settled.set()
+        self._done.set()
         return True
 
     async def outcome(self) -> Rejected | None:
-        await self._settled.wait()
+        await self._done.wait()
         return Rejected(self.failure) if self.failure else None
 
-    def call_off(self, reason: str) -> None:
-        if self._settled.is_set():
+    def abort(self, reason: str) -> None:
+        if self._done.is_set():
             return
         self.failure = reason
-        self._settled.set()
+        self._done.set()
         for each in self.at_permit:
             each.reject(self._plugin, reason)
         self.at_permit = ()

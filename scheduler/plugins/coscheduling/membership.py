@@ -1,0 +1,143 @@
+"""Sorting the news of pods, PodGroups and nodes into gangs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
+from scheduler.plugins.coscheduling.manager import GangManager
+from scheduler.plugins.coscheduling.objects import FINISHED_PODS, FinishedPod, PodGroup, gang_of
+from scheduler.plugins.coscheduling.spec import GangSpec, read_spec
+from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Kind, Node, Pod
+
+_AFFECTS_GANGS = Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS | Change.RESOURCES
+
+
+class Membership:
+    def __init__(
+        self, manager: GangManager, handle: Handle, update_status: Callable[[str], None]
+    ) -> None:
+        """`on_recount` hears of each gang whose PodGroup may need a new status."""
+        self._manager = manager
+        self._gangs = manager.gangs
+        self._gang_by_uid: dict[str, Gang] = {}
+        """News of the end of another scheduler's pending pod comes without its labels."""
+        self._handle = handle
+        self._update_status = update_status
+
+    def on_change(self, event: ClusterEvent[Any]) -> None:
+        if event.kind is PODS:
+            self._pod_changed(event)
+        elif event.kind is NODES:
+            self._node_changed(event)
+        elif event.kind is FINISHED_PODS:
+            self._finished_changed(event.old, event.new)
+        elif (gang := self._gangs.get(str(event.latest))) and self._refresh_spec(gang):
+            self._manager.reassess(gang)
+            self._update_status(gang.id)
+
+    def put_member(self, gang_id: str, pod: Pod) -> Gang:
+        """The queue asks about a pod before `on_change` is told of it, so both come here."""
+        if (former := self._gang_by_uid.get(pod.uid)) and former.id != gang_id:
+            self._remove_member(pod)
+        gang = self._gang(gang_id)
+        old = gang.members.get(pod.uid)
+        if (old and old.pod is pod) or pod.uid in gang.finished:
+            return gang
+        counts = len(gang.pending), len(gang.placed)
+        declarations = set(gang.declarations)
+        gang.put(pod)
+        self._gang_by_uid[pod.uid] = gang
+        has_new_spec = declarations != gang.declarations.keys() and self._refresh_spec(gang)
+        if has_new_spec or not old or counts != (len(gang.pending), len(gang.placed)):
+            self._manager.reassess(gang)
+        if pod.node_name:
+            self._manager.bound(gang, pod)
+        self._update_status(gang_id)
+        return gang
+
+    def _pod_changed(self, event: ClusterEvent[Pod]) -> None:
+        new = event.new
+        if new and not new.terminating and (gang_id := gang_of(new)):
+            self.put_member(gang_id, new)
+        else:
+            self._remove_member(event.latest)
+        if self._manager.short_of_resources and event.change & (Change.DELETED | Change.RESOURCES):
+            for gang in self._manager.short_of_resources:
+                self._manager.retry(gang)
+
+    def _remove_member(self, pod: Pod) -> None:
+        if (gang := self._gang_by_uid.pop(pod.uid, None)) and pod.uid in gang.members:
+            gang.remove(pod.uid)
+            self._member_left(gang, pod.uid, pod.name)
+
+    def _finished_changed(self, old: FinishedPod | None, new: FinishedPod | None) -> None:
+        if new and new.gang:
+            gang = self._gang(new.gang)
+            gang.put_finished(new)
+            self._member_left(gang, new.uid, new.name)
+        is_gone = old and not (new and (new.uid, new.gang) == (old.uid, old.gang))
+        if old and is_gone and (former := self._gangs.get(old.gang)):
+            former.remove_finished(old.uid)
+            self._member_left(former, old.uid, old.name)
+
+    def _member_left(self, gang: Gang, uid: str, name: str) -> None:
+        manager = self._manager
+        manager.leave_barrier(gang, uid, f"its member {name} has gone")
+        if (hold := manager.holds.of(gang.id)) and uid in hold.assigned:
+            hold.unassign(uid)
+            hold.is_stale = True
+        self._refresh_spec(gang)
+        manager.reassess(gang)
+        self._update_status(gang.id)
+        if not gang.pending:
+            manager.half_bound.pop(gang, None)
+            manager.short_of_resources.discard(gang)
+        if not (gang.members or gang.finished):
+            del self._gangs[gang.id]
+
+    def _node_changed(self, event: ClusterEvent[Node]) -> None:
+        """The filters' own wake-ups know nothing of domains, holds and minResources."""
+        if not event.change & _AFFECTS_GANGS:
+            return
+        for hold in self._manager.holds.all:
+            hold.is_stale |= event.latest.name in hold.amounts
+        for gang in self._gangs.values():
+            if gang.stage is Stage.WAITING or (gang.spec and gang.spec.required):
+                self._manager.retry(gang)
+
+    def _gang(self, gang_id: str) -> Gang:
+        return self._gangs.get(gang_id) or self._gangs.setdefault(gang_id, Gang(gang_id))
+
+    def _refresh_spec(self, gang: Gang) -> bool:
+        """Returns whether they have changed. Nothing that was held on the old ones is kept."""
+        namespace, _, name = gang.id.partition("/")
+
+        def find_group(kind: Kind[PodGroup]) -> PodGroup | None:
+            return self._handle.cluster.get(kind, name, namespace)
+
+        spec: GangSpec | None = None
+        problem = "no member exists"
+        try:
+            if gang.declarations:
+                spec = read_spec(gang.id, gang.declarations, find_group, self._manager.args)
+                problem = ""
+        except ValueError as error:
+            problem = str(error)
+        if (spec, problem) == (gang.spec, gang.problem):
+            return False
+        self._index_gang_group(gang, spec)
+        gang.spec, gang.problem = spec, problem
+        gang.stage, gang.wait = Stage.BLOCKED, WaitState()
+        self._manager.holds.release(self._manager.holds.of(gang.id))
+        if gang.barrier:
+            gang.barrier.abort(f"gang {gang.id} gave up its nodes, as its terms have changed")
+        return True
+
+    def _index_gang_group(self, gang: Gang, spec: GangSpec | None) -> None:
+        listed_by = self._manager.listed_by
+        for other_id in gang.spec.gang_group - {gang.id} if gang.spec else ():
+            listed_by[other_id].discard(gang)
+            if not listed_by[other_id]:
+                del listed_by[other_id]
+        for other_id in spec.gang_group - {gang.id} if spec else ():
+            listed_by[other_id].add(gang)

@@ -1,0 +1,1 @@
+"""Finding nodes for a whole gang, and making room when there are none."""

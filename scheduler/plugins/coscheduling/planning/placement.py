@@ -1,0 +1,284 @@
+"""Placing members on a view. Nothing here changes the cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final, Protocol
+
+import numpy as np
+
+from scheduler.plugins.coscheduling.holds.filter import Domain, FilterState
+from scheduler.plugins.coscheduling.holds.hold import Assignment, Hold, demand
+from scheduler.plugins.coscheduling.holds.reserved_room import copies_reserved, reserved_on
+from scheduler.plugins.coscheduling.planning.shapes import (
+    Shape,
+    competes_for_resources_alone,
+    copies,
+    group_by_shape,
+)
+from scheduler.plugins.coscheduling.planning.topology import candidates
+from scheduler.plugins.coscheduling.quorum import Part
+from scheduler.sdk import (
+    Amounts,
+    Decision,
+    Failure,
+    Handle,
+    Nodes,
+    Overlay,
+    Pod,
+    Preemption,
+    View,
+)
+
+_FEW: Final = 16
+"""So many members are placed one by one without a thought for the time that takes."""
+
+
+@dataclass(slots=True)
+class Layout:
+    cluster: View
+    view: Overlay
+    decisions: list[Decision] = field(default_factory=list)
+    assigned: list[Assignment] = field(default_factory=list)
+    evictions: list[tuple[Pod, Preemption]] = field(default_factory=list)
+    emptied: set[str] = field(default_factory=set)
+    """The nodes whose pods are taken to have left."""
+
+    def fork(self) -> "Layout":
+        so_far = [*self.decisions], [*self.assigned], [*self.evictions], {*self.emptied}
+        return Layout(self.cluster, self.view.overlay(), *so_far)
+
+    def assign(self, decision: Decision) -> None:
+        cycle, node_name = decision.cycle, decision.node_name or ""
+        reserved = None if cycle.view is self.view else reserved_on(node_name, cycle, self.cluster)
+        self.view.add_pod(decision.pod, node_name, decision.claims)
+        self.decisions.append(decision)
+        self.assigned.append(Assignment(decision.pod, node_name, reserved))
+
+    @property
+    def disruption(self) -> tuple[int, ...]:
+        options = [option for _, option in self.evictions]
+        priorities = [victim.priority for option in options for victim in option.victims]
+        broken, cost = sum(o.broken_budgets for o in options), sum(o.cost for o in options)
+        return (broken, cost, max(priorities), len(priorities)) if priorities else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    part: Part
+    placed: int
+    failure: Failure
+    """That of the next member."""
+
+    def __str__(self) -> str:
+        gang, spec, need = self.part
+        room = spec.minimum - need + self.placed
+        return f"gang {gang.id}: room for {room} of {spec.minimum}: {self.failure.message}"
+
+
+class RoomStrategy(Protocol):
+    """A way to make room for a member that fits nowhere."""
+
+    domains_compared: int
+
+    def room(self, nodes: Nodes, resource: str) -> Amounts: ...
+
+    def penalty(self, nodes: Nodes) -> Amounts: ...
+
+    async def make_room(
+        self, layout: Layout, failed: Decision, state: FilterState
+    ) -> Decision | None: ...
+
+
+class Placer:
+    """For one attempt. `fences` is where the plugin's filter looks for its orders."""
+
+    def __init__(
+        self, handle: Handle, states: dict[str, FilterState], holds: Sequence[Hold]
+    ) -> None:
+        self._handle = handle
+        self._states = states
+        self.holds = holds
+        self.effort = 0.0
+        """In scheduling cycles."""
+
+    def new_layout(self, view: View) -> Layout:
+        return Layout(self._handle.cluster, view.overlay())
+
+    async def decide(self, pod: Pod, view: View, state: FilterState) -> Decision:
+        self.effort += 1
+        self._states[pod.uid] = state
+        try:
+            return await self._handle.decide(pod, view)
+        finally:
+            del self._states[pod.uid]
+
+    async def place(
+        self,
+        parts: Sequence[Part],
+        members: Mapping[str, Sequence[Pod]],
+        view: View,
+        strategy: RoomStrategy | None = None,
+    ) -> Layout | Shortfall:
+        """If the scores' choice of nodes leaves no room for the last members, it packs instead."""
+        by_shape = {part.gang.id: group_by_shape(members[part.gang.id]) for part in parts}
+        is_mixed = sum(map(len, by_shape.values())) > 1
+        first = parts[0]
+        has_topology = first.spec.required or first.spec.preferred
+        if first.need <= _FEW and not (is_mixed or strategy or has_topology):
+            return await self._place_each(first, by_shape[first.gang.id], self.new_layout(view), {})
+        shapes = {key: await self._shapes(lists, view, strategy) for key, lists in by_shape.items()}
+        parts = sorted(parts, key=lambda part: shapes[part.gang.id][0].hardness)
+        result = await self._place_gangs(parts, shapes, view, strategy, packed=False)
+        if isinstance(result, Shortfall) and is_mixed:
+            packed = await self._place_gangs(parts, shapes, view, strategy, packed=True)
+            return packed if isinstance(packed, Layout) else result
+        return result
+
+    async def _shapes(
+        self, by_shape: Sequence[list[Pod]], view: View, strategy: RoomStrategy | None
+    ) -> list[Shape]:
+        state = FilterState({}, self.holds)
+        shapes = []
+        for pods in by_shape:
+            probe = await self.decide(pods[0], view, state)
+            pod, nodes = probe.cycle.pod, probe.cycle.view.nodes  # with Reservations given back
+            now = copies(pod, nodes, lambda n, r: n.free(r) - state.held(n, r))
+            feasible = now[~probe.verdicts.rejected()].sum() if probe.verdicts else 0
+            hardness = int(feasible), *(-amount for _, amount in sorted(pod.requests.items()))
+            potential = copies(pod, nodes, strategy.room) if strategy else now
+            reserved = copies_reserved(probe.cycle, self._handle.cluster).clip(0, now)
+            shapes.append(Shape(pods, now, np.maximum(now, potential), reserved, hardness))
+        return sorted(shapes, key=lambda shape: shape.hardness)
+
+    async def _place_gangs(
+        self,
+        parts: Sequence[Part],
+        shapes: Mapping[str, Sequence[Shape]],
+        view: View,
+        strategy: RoomStrategy | None,
+        *,
+        packed: bool,
+    ) -> Layout | Shortfall:
+        layout = self.new_layout(view)
+        for part in parts:
+            result = await self._place_gang(part, shapes[part.gang.id], layout, strategy, packed)
+            if isinstance(result, Shortfall):
+                return result
+            layout = result
+        return layout
+
+    async def _place_gang(
+        self,
+        part: Part,
+        shapes: Sequence[Shape],
+        base: Layout,
+        strategy: RoomStrategy | None,
+        packed: bool,
+    ) -> Layout | Shortfall:
+        by_shape = _easiest(shapes, part.need) if packed else [shape.pods for shape in shapes]
+        penalty = strategy.penalty(base.view.nodes) if strategy else None
+        layouts: list[Layout] = []
+        shortfalls = []
+        for domain, may_fit in candidates(part, shapes, base.view, penalty):
+            if not may_fit and (strategy or packed):
+                break
+            shortfall = None if may_fit else await self._quick_shortfall(part, shapes, base, domain)
+            result = shortfall or await self._place_each(
+                part, by_shape, base.fork(), domain, strategy, packed
+            )
+            if isinstance(result, Shortfall):
+                shortfalls.append(result)
+                continue
+            layouts.append(result)
+            if len(layouts) >= (strategy.domains_compared if strategy else 1):
+                break
+        if layouts:
+            return min(layouts, key=lambda layout: layout.disruption)
+        no_domain = Shortfall(part, 0, Failure("no domain is large enough", {}))
+        return max(shortfalls, key=lambda each: each.placed, default=no_domain)
+
+    async def _quick_shortfall(
+        self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain
+    ) -> Shortfall | None:
+        """Spares a large gang that cannot fit the walk: it fills all nodes in one step."""
+        pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain, self.holds)
+        if len(shapes) > 1 or part.need <= _FEW or not competes_for_resources_alone(pod):
+            return None
+        verdicts = (await self.decide(pod, view, state)).verdicts
+        if verdicts is None:
+            return None
+        capacity = copies(pod, view.nodes, lambda n, r: n.free(r) - state.held(n, r))
+        capacity *= ~verdicts.rejected()
+        for resource, wanted in demand(pod).items():
+            view.withhold(resource, capacity * wanted)
+        failure = (await self.decide(pod, view, state)).failure
+        placed = int(capacity.sum())
+        return Shortfall(part, placed, failure) if failure and placed < part.need else None
+
+    async def _place_each(
+        self,
+        part: Part,
+        by_shape: Sequence[Sequence[Pod]],
+        layout: Layout,
+        domain: Domain,
+        strategy: RoomStrategy | None = None,
+        packed: bool = False,
+    ) -> Layout | Shortfall:
+        """A member that fails has another turn after the others: it may need one of them."""
+        state, placed = FilterState(domain, self.holds), 0
+        while True:
+            spare = sum(map(len, by_shape)) + placed - part.need
+            left: list[list[Pod]] = []
+            failures: list[tuple[int, Failure]] = []
+            for pods in by_shape:
+                left.append([])
+                for index, pod in enumerate(pods):
+                    decision = await self._place_one(pod, layout, state, strategy, packed)
+                    if decision.failure is None:
+                        layout.assign(decision)
+                        if (placed := placed + 1) == part.need:
+                            return layout
+                        continue
+                    failures.append((placed, decision.failure))
+                    if (spare := spare - 1) < 0:  # its like need not be asked
+                        left[-1] += pods[index:]
+                        break
+                    left[-1].append(pod)
+            if failures[0][0] == placed:
+                return Shortfall(part, placed, failures[0][1])
+            by_shape = left
+
+    async def _place_one(
+        self,
+        pod: Pod,
+        layout: Layout,
+        state: FilterState,
+        strategy: RoomStrategy | None,
+        packed: bool,
+    ) -> Decision:
+        decision = await self.decide(pod, layout.view, state)
+        if decision.failure and decision.verdicts and strategy:
+            return await strategy.make_room(layout, decision, state) or decision
+        if packed and decision.node_name and decision.verdicts:
+            feasible, nodes = decision.verdicts.feasible, decision.cycle.view.nodes
+            fullest = feasible[_leftover(pod, nodes)[feasible].argmin()]
+            return await self.decide(
+                pod, layout.view, state._replace(node_name=nodes[fullest].name)
+            )
+        return decision
+
+
+def _easiest(shapes: Sequence[Shape], count: int) -> list[list[Pod]]:
+    """So many of the easiest members, the hardest of them first."""
+    by_shape: list[list[Pod]] = []
+    for shape in reversed(shapes):
+        by_shape.insert(0, shape.pods[:count])
+        count -= len(by_shape[0])
+    return by_shape
+
+
+def _leftover(pod: Pod, nodes: Nodes) -> Amounts:
+    """How many times over each node could take the pod, in thousandths."""
+    times = np.min([nodes.free(r) / wanted for r, wanted in demand(pod).items()], axis=0)
+    thousandths: Amounts = (times * 1000).astype(np.int64)
+    return thousandths

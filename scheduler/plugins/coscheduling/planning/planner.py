@@ -1,0 +1,181 @@
+"""A profile's `plan` hook: from the next pod of the queue to a commit or a reason."""
+
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.gang import Gang, Stage
+from scheduler.plugins.coscheduling.holds.filter import FilterState
+from scheduler.plugins.coscheduling.manager import GangManager
+from scheduler.plugins.coscheduling.metrics import GangMetrics
+from scheduler.plugins.coscheduling.planning.gang_attempt import GangAttempt
+from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
+from scheduler.plugins.coscheduling.planning.topology import fixed_domain
+from scheduler.plugins.coscheduling.quorum import Part, Quorum, assess
+from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected
+
+# In scheduling cycles, for each member.
+_EFFORT_TO_TAKE: Final = 0.1
+_EFFORT_TO_REPORT: Final = 2
+
+
+class Planner:
+    def __init__(
+        self,
+        plugin: Plugin,
+        manager: GangManager,
+        metrics: GangMetrics,
+        peers: Mapping[str, "Planner"],
+    ) -> None:
+        """`peers` are those of all profiles, by name."""
+        self._peers = peers
+        self._plugin = plugin
+        self._handle = plugin.handle
+        self._manager = manager
+        self._metrics = metrics
+        self.states: dict[str, FilterState] = {}
+        """For the member that is being decided, by its UID."""
+
+    async def plan(self, pod: Pod, gang: Gang | None) -> Rejected | None:
+        for other in list(self._manager.half_bound):
+            await self._complete_ahead_of(pod, gang, other)
+        if gang is None:
+            return None
+        if gang.barrier:
+            self._manager.retry(gang)
+            return Rejected(f"gang {gang.id}: its first members are starting", Code.UNRESOLVABLE)
+        quorum = assess(gang, self._manager.gangs)
+        gang.stage = quorum.stage
+        if quorum.stage is Stage.STARTED:
+            await self._try_preferred(gang, pod)
+            return None
+        if quorum.stage is Stage.WAITING:
+            return await self._place_together(quorum)
+        self._take([gang])
+        gang.message = quorum.obstacle
+        return Rejected(quorum.obstacle, Code.UNRESOLVABLE)
+
+    async def _place_together(self, quorum: Quorum) -> Rejected | None:
+        manager, gangs = self._manager, [part.gang for part in quorum.parts]
+        members = self._take(gangs)
+        for gang, spec, need in quorum.parts:
+            if (missing := need - len(members[gang.id])) > 0:
+                why = f"{missing} of {spec.minimum} members are kept out of the queue by a plugin"
+                return self._reject(gangs, f"gang {gang.id}: {why}")
+        attempt = GangAttempt(self._handle, manager, self.states, quorum, members)
+        result = await attempt.place()
+        if isinstance(result, Layout):
+            await self._commit(quorum, result)
+            return None
+        if isinstance(result, Shortfall) and result.failure.is_error:
+            raise PluginError(str(result))
+        if any(part.spec.min_resources for part in quorum.parts):
+            manager.short_of_resources.update(gangs)
+        message = f"{result} {await attempt.make_room()}".rstrip()
+        each = _EFFORT_TO_TAKE + _EFFORT_TO_REPORT * (message != gangs[0].message)
+        effort = attempt.placer.effort + each * sum(map(len, members.values()))
+        at_least = manager.args[self._handle.profile_name].pod_group_backoff_seconds
+        manager.pause(gangs, effort, at_least, alone=attempt.hold is not None)
+        self._metrics.attempts.labels("unschedulable").inc()
+        return self._reject(gangs, message)
+
+    def _take(self, gangs: Sequence[Gang]) -> Mapping[str, list[Pod]]:
+        for gang in gangs:
+            gang.wait.not_before = gang.wait.due_since = 0
+            self._manager.short_of_resources.discard(gang)
+        take = self._handle.take
+        return {gang.id: list(filter(None, map(take, [*gang.pending.values()]))) for gang in gangs}
+
+    def _reject(self, gangs: Sequence[Gang], message: str) -> Rejected:
+        for gang in gangs:
+            gang.message = message
+        return Rejected(message)
+
+    async def _commit(self, quorum: Quorum, layout: Layout) -> None:
+        manager, handle, lead = self._manager, self._handle, quorum.parts[0].gang
+        now, uids = handle.now(), [decision.pod.uid for decision in layout.decisions]
+        deadline = now + min(part.spec.timeout for part in quorum.parts)
+        barrier = Barrier(self._plugin, [part.gang.id for part in quorum.parts], uids, deadline)
+        for part in quorum.parts:
+            part.gang.barrier = barrier
+        manager.holds.release(manager.holds.of(lead.id))
+        is_committed = False
+        try:
+            is_committed = await handle.commit(layout.decisions) is None
+        finally:
+            if not is_committed:
+                manager.start_over(barrier)
+        self._metrics.attempts.labels("placed" if is_committed else "refused").inc()
+        if is_committed:
+            self._metrics.waited.observe(max(now - lead.wait.since[0], 0))
+            barrier.at_permit = [w for w in handle.waiting_pods() if w.pod.uid in barrier.members]
+            barrier.allow_if_ready()
+            manager.set_timer(lead, now if barrier.at_permit else deadline)
+
+    async def _try_preferred(self, gang: Gang, pod: Pod) -> bool:
+        """If the preferred domain has no room, the member gets an ordinary cycle."""
+        preferred = gang.spec.preferred if gang.spec else ""
+        return bool(preferred) and await self._place_alone(gang, pod, preferred)
+
+    async def _place_alone(self, gang: Gang, pod: Pod, preferred: str = "") -> bool:
+        """Returns whether the member has had its attempt."""
+        assert gang.spec is not None
+        view, holds = self._handle.cluster, self._manager.holds.against(pod.priority, gang.id)
+        state = FilterState(fixed_domain(gang, [gang.spec.required, preferred], view), holds)
+        decision = await Placer(self._handle, self.states, holds).decide(pod, view, state)
+        if decision.failure or not self._handle.take(pod):
+            return False
+        await self._handle.commit([decision])
+        return True
+
+    async def _complete_ahead_of(self, popped: Pod, popped_gang: Gang | None, gang: Gang) -> None:
+        """Gives a gang that is bound in part a turn out of order. It reports nothing."""
+        manager, spec = self._manager, gang.spec
+        first = next(iter(gang.pending.values()), None)
+        is_own_turn = spec and popped_gang and popped_gang.id in spec.gang_group
+        if first and not (is_own_turn or first.priority >= popped.priority):
+            return
+        del manager.half_bound[gang]
+        quorum = assess(gang, manager.gangs)
+        if spec is None or gang.barrier or not quorum.is_half_bound:
+            return
+        if spec.scheduler_name != popped.scheduler_name:
+            if peer := self._peers.get(spec.scheduler_name):
+                await peer._keep_room_for(gang, quorum)
+        elif quorum.stage is Stage.STARTED:
+            others = [pod for pod in gang.pending.values() if pod.uid != popped.uid]
+            for pod in others[: max(spec.minimum - gang.counted - bool(is_own_turn), 0)]:
+                if not (await self._try_preferred(gang, pod) or await self._place_alone(gang, pod)):
+                    return
+        elif not is_own_turn:
+            await self._place_if_it_fits(quorum)
+
+    async def _keep_room_for(self, gang: Gang, quorum: Quorum) -> None:
+        """In another profile's turn no member can be placed, but its room can be kept."""
+        manager, spec = self._manager, gang.spec
+        if spec is None or not gang.pending or manager.holds.of(gang.id):
+            return
+        missing = min(spec.minimum - gang.counted, len(gang.pending))
+        quorum = quorum._replace(parts=quorum.parts or (Part(gang, spec, missing),))
+        members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
+        layout = await GangAttempt(self._handle, manager, self.states, quorum, members).place()
+        if isinstance(layout, Layout):
+            for assignment in layout.assigned:
+                manager.hold_for_repair(gang, assignment)
+            manager.wake(gang)
+
+    async def _place_if_it_fits(self, quorum: Quorum) -> None:
+        """No member is taken before it fits, or it would share the fate of the pod at the head."""
+        members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
+        layout = await GangAttempt(
+            self._handle, self._manager, self.states, quorum, members
+        ).place()
+        if not isinstance(layout, Layout):
+            return
+        for part in quorum.parts:
+            part.gang.wait.not_before = 0
+        if all(self._handle.take(decision.pod) for decision in layout.decisions):
+            await self._commit(quorum, layout)
+        else:
+            for part in quorum.parts:
+                self._manager.wake(part.gang)
