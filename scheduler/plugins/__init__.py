@@ -1,4 +1,4 @@
-"""The built-in plugins. They use `scheduler.sdk` alone, so anyone could have written them."""
+"""The built-in plugins and default profiles. The plugins use only the public `scheduler.sdk`."""
 
 from collections.abc import Mapping
 from typing import Final
@@ -55,7 +55,7 @@ KUBE_SCHEDULER_PROFILE: Final[Mapping[type[Plugin], int]] = {
 }
 """kube-scheduler's plugins in its order, with their weights. The last two came after 1.34."""
 
-# With this weight, no other preference draws an owner away from its Reservation.
+# Reservation's weight outweighs all other scores, so an owner goes to its Reservation's node.
 DEFAULT_PROFILE: Final[Mapping[type[Plugin], int]] = {
     **KUBE_SCHEDULER_PROFILE,
     Reservation: 5000,

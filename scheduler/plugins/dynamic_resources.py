@@ -1,4 +1,4 @@
-"""Stands in upstream's place for dynamic resource allocation, without allocating."""
+"""A placeholder for upstream's DynamicResources. It keeps pods with resource claims pending."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -28,7 +28,7 @@ _HAS_CLAIMS: Final = Rejected(
 class DynamicResourcesArgs(Args, frozen=True):
     filter_timeout: str = "10s"
     binding_timeout: str = "10m"
-    """Both are accepted, and of no effect."""
+    """Both timeouts are accepted, and have no effect."""
 
     def __post_init__(self) -> None:
         _check_duration("filterTimeout", self.filter_timeout)
@@ -53,7 +53,7 @@ class DynamicResources(Plugin):
         return _HAS_CLAIMS if cycle.pod.resource_claims else SKIP
 
     def post_filter(self, cycle: Cycle, decision: Decision) -> Rejected:
-        """Both texts are upstream's accidents, kept so that messages agree word for word."""
+        """Returns upstream's incidental reasons, so that messages match word for word."""
         if cycle.get(_REACHED):
             return Rejected("no new claims to deallocate")
         return Rejected("not found", Code.UNRESOLVABLE)

@@ -1,6 +1,6 @@
-"""Stands in upstream's place for Kubernetes' own pod groups, and keeps their members pending.
+"""A placeholder for upstream's GangScheduling. It keeps members of Kubernetes' pod groups pending.
 
-Placed one by one, some members of a gang would hold nodes while the others never come.
+If they were placed one by one, some members could occupy nodes while the rest never fit.
 """
 
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from scheduler.sdk import SKIP, Code, Cycle, Frozen, Plugin, Pod, Rejected, Skip
 class _Spec(Frozen, frozen=True):
     scheduling_group: object = None
     workload_ref: object = None
-    """What Kubernetes 1.35 had in its place."""
+    """Kubernetes 1.35's field for the same purpose."""
 
 
 class _Pod(Frozen, frozen=True):

@@ -131,7 +131,7 @@ def _only_names(term: NodeSelectorTerm) -> set[str] | None:
 
 @lru_cache(maxsize=1024)
 def _parse_errors(preferred: tuple[PreferredNodeTerm, ...]) -> str:
-    """A required term that cannot be parsed matches nothing, but a preferred one is an error."""
+    """Upstream's error for invalid preferred terms, or "". Invalid required terms match nothing."""
     errors = [
         f'[{i}].matchExpressions[{j}].values[0]: Invalid value: "{each.values[0]}": '
         "for 'Gt', 'Lt' operators, the value must be an integer"

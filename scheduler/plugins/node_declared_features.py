@@ -66,7 +66,7 @@ class NodeDeclaredFeatures(Plugin):
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         required = _required_by(cycle.pod)
-        # Kubernetes 1.35 admits such pods, and has no node declare the feature.
+        # Kubernetes 1.35 admits pods that use this feature, but its nodes never declare it.
         if not cycle.view.nodes.group_by(_declared).present.any():
             required -= {_HOST_NETWORK_IN_USER_NAMESPACE}
         lacking = nodes.group_by(_declared).map(
@@ -79,7 +79,7 @@ class NodeDeclaredFeatures(Plugin):
 
 
 def _required_by(pod: Pod) -> frozenset[str]:
-    """Read from the manifest, so that placed pods keep nothing for it. Few pods need decoding."""
+    """The features that the pod needs. They are read from its manifest, which placed pods drop."""
     json = pod.json
     if b"RestartAllContainers" in json or b"bindMountOptions" in json or b"hostUsers" in json:
         return frozenset(_features_of(_decode(json).spec))

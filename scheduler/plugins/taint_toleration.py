@@ -1,4 +1,4 @@
-"""Keeps pods off nodes whose taints they do not tolerate, and away from those that ask nicely."""
+"""Filters nodes by untolerated hard taints, and scores them by PreferNoSchedule taints."""
 
 from collections.abc import Iterable
 from typing import Final

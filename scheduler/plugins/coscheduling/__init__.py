@@ -1,4 +1,4 @@
-"""Gangs: all of a job's pods, or none."""
+"""Gang scheduling: a job's pods are placed together or not at all."""
 
 from scheduler.plugins.coscheduling.plugin import Coscheduling
 

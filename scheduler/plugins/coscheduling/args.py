@@ -1,4 +1,4 @@
-"""The args of both upstream plugins of this name, so that their configurations carry over."""
+"""Coscheduling's args: those of scheduler-plugins and of Koordinator, so either's config loads."""
 
 from typing import Annotated, Literal
 
@@ -20,7 +20,7 @@ class CoschedulingArgs(Args, frozen=True):
     never_break_budgets: bool = False
     spare_other_schedulers_pods: bool = False
 
-    # Accepted, and without effect.
+    # Upstream's configurations may set these. They have no effect.
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     controller_workers: Annotated[int, Meta(ge=1)] = 1
     skip_check_schedule_cycle: bool = False

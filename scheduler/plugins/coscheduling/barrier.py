@@ -1,4 +1,4 @@
-"""The members of a plan between Reserve and Bind: none goes on until all can."""
+"""Makes the members of a plan wait for each other between Reserve and Bind."""
 
 import asyncio
 from collections.abc import Collection, Sequence
@@ -7,7 +7,7 @@ from scheduler.sdk import Plugin, Rejected, WaitingPod
 
 
 class Barrier:
-    """They meet twice: at Permit, and again after the PreBind plugins, such as VolumeBinding."""
+    """Members wait twice: at Permit, and after the other PreBind plugins, such as VolumeBinding."""
 
     def __init__(
         self, plugin: Plugin, gang_ids: Sequence[str], uids: Collection[str], deadline: float
@@ -15,7 +15,7 @@ class Barrier:
         self.gang_ids = gang_ids
         self.deadline = deadline
         self.members = set(uids)
-        """By UID. After a failure, those that still have their nodes."""
+        """The members' UIDs. After a failure, only those that have not been unreserved yet."""
         self.failure = ""
         self.at_permit: Sequence[WaitingPod] = ()
         self._plugin = plugin
@@ -23,7 +23,7 @@ class Barrier:
         self._done = asyncio.Event()
 
     def allow_if_ready(self) -> None:
-        """Other Permit plugins do not say when they have allowed a pod, so this is polled."""
+        """Allows all members once no other Permit plugin delays any. No event says so: poll it."""
         name = self._plugin.name
         if all(tuple(each.waiting_for) == (name,) for each in self.at_permit):
             for each in self.at_permit:
@@ -31,7 +31,7 @@ class Barrier:
             self.at_permit = ()
 
     def arrive(self, uid: str) -> bool:
-        """Returns whether it was the last member, and so has released them all."""
+        """Marks a member as ready to bind. Returns True for the last one, which releases all."""
         self._unready.discard(uid)
         if self._unready or self._done.is_set():
             return False

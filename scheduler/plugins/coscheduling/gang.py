@@ -1,4 +1,4 @@
-"""A gang's members. No change to one of them costs a pass over the others."""
+"""A gang's members and their counts. No update iterates over the other members."""
 
 import enum
 import math
@@ -17,28 +17,28 @@ K = TypeVar("K", bound=Hashable)
 
 class Stage(enum.StrEnum):
     BLOCKED = "blocked"
-    """It lacks members, or something is wrong with how it is declared."""
+    """The gang has too few members, or its settings are invalid."""
     WAITING = "waiting"
-    """Its members must find room together."""
+    """The gang's minimum exists, and must be placed together."""
     STARTED = "started"
-    """Further members go singly."""
+    """Further members are scheduled one by one."""
 
 
 @dataclass(slots=True)
 class WaitState:
-    """What is remembered of a gang while it waits. Times are seconds since the epoch."""
+    """The retry, hold and preemption state of a waiting gang. Times are seconds since the epoch."""
 
     since: tuple[float, int] = (math.inf, 0)
-    """Its place among the gangs that lack room: a time, and a ticket for ties."""
+    """When the gang first lacked room, and a sequence number that breaks ties."""
     not_before: float = 0
     due_since: float = 0
-    """When a retry was asked for that has not been made yet."""
+    """When the pending retry was requested, or 0 if there is none."""
     retry_time: float = math.inf
     hold_until: float = 0
     holds_expired: int = 0
     no_hold_before: float = 0
     stuck_nodes: Counter[str] = field(default_factory=Counter)
-    """How often each node was held in vain."""
+    """For each node, how many holds expired before it had enough room."""
     preemptions: int = 0
     no_preemption_before: float = 0
     why_no_preemption: str = ""
@@ -50,28 +50,28 @@ class _Member(NamedTuple):
     pod: Pod
     declaration: Declaration
     node_name: str
-    """Where it is bound or reserved."""
+    """The node on which the member is bound or reserved, or empty."""
     run: str
 
 
 class Gang:
-    """Terminating pods are not members. A finished pod is one, in the run that it was bound in."""
+    """A gang's pods, less the terminating ones. A finished pod counts in the run that bound it."""
 
     def __init__(self, gang_id: str) -> None:
         self.id = gang_id
         self.spec: GangSpec | None = None
         self.problem = ""
-        """Why it has no terms."""
+        """Why `spec` is None."""
         self.stage = Stage.BLOCKED
         self.message = ""
         self.reported: dict[str, str] = {}
-        """What each pending member's condition was last set to."""
+        """The last failure message of each pending member, by UID."""
         self.wait = WaitState()
         self.barrier: Barrier | None = None
 
         self.members: dict[str, _Member] = {}
         self.pending: dict[str, Pod] = {}
-        """Those without a node or a scheduling gate."""
+        """The members that have neither a node nor a scheduling gate, by UID."""
         self.placed: dict[str, str] = {}
         self.bound = 0
         self.declarations = Counter[Declaration]()
@@ -79,9 +79,9 @@ class Gang:
         self._controllers = Counter[str]()
         self._runs = Counter[str]()
         self._last_run: str | None = None
-        self._outcomes = Counter[tuple[str, bool]]()
-        self._ended_controllers = Counter[tuple[str, str]]()
-        self._peak = 0
+        self._outcomes = Counter[tuple[str, bool]]()  # finished pods, by run and success
+        self._ended_controllers = Counter[tuple[str, str]]()  # the same, by run and controller
+        self._peak = 0  # the largest size that the last run has had
 
     @property
     def gated(self) -> int:
@@ -89,14 +89,14 @@ class Gang:
 
     @property
     def run(self) -> str | None:
-        """The start that its members belong to. None if they are to make a new one."""
+        """The id of the current run (one start of the gang), or None if a new run must begin."""
         if self._runs:
             return next(iter(self._runs))
         return next((run for run in self._earlier_runs() if self._outcomes[run, True]), None)
 
     @property
     def counted(self) -> int:
-        """How many members count towards the minimum already."""
+        """How many members count towards the minimum: those of this run, placed or succeeded."""
         run = self.run
         return 0 if run is None else len(self.placed) + self._outcomes[run, True]
 
@@ -108,18 +108,16 @@ class Gang:
         return max(self._peak, self._size_of_run()) >= minimum
 
     def is_current_run(self, run: str) -> bool:
-        """Pods that another scheduler bound have no run."""
+        """Whether the run is of the current PodGroup. True for other schedulers' empty runs."""
         return not (run and self.spec) or run.startswith(f"{self.spec.pod_group_uid}/")
 
     def put(self, pod: Pod) -> None:
         old = self._drop(pod.uid)
         if pod.node_name:
-            self._add(
-                _Member(pod, Declaration.of(pod), pod.node_name, pod.annotations.get(RUN, ""))
-            )
+            node_name, run = pod.node_name, pod.annotations.get(RUN, "")
         else:
             node_name, run = (old.node_name, old.run) if old else ("", "")
-            self._add(_Member(pod, Declaration.of(pod), node_name, run))
+        self._add(_Member(pod, Declaration.of(pod), node_name, run))
 
     def remove(self, uid: str) -> None:
         self._drop(uid)
@@ -133,14 +131,14 @@ class Gang:
         if run is None:
             run = f"{self.spec.pod_group_uid if self.spec else ''}/{uid}"
         if old := self._drop(uid):
-            self._add(_Member(old.pod, old.declaration, node_name, run))
+            self._add(old._replace(node_name=node_name, run=run))
         self.reported.pop(uid, None)
         return run
 
     def unreserve(self, uid: str) -> None:
         if (old := self.members.get(uid)) and not old.pod.node_name:
             self._drop(uid)
-            self._add(_Member(old.pod, old.declaration, "", ""))
+            self._add(old._replace(node_name="", run=""))
 
     def put_finished(self, pod: FinishedPod) -> None:
         self.remove_finished(pod.uid)
@@ -153,12 +151,13 @@ class Gang:
             self._count_finished(old, -1)
 
     def _earlier_runs(self) -> Iterator[str]:
-        """Runs of which no member has a node any more, but which the pending ones continue."""
+        """The runs that have no placed member left, but that the pending members continue."""
         if self._last_run is not None and self.is_current_run(self._last_run):
             yield self._last_run
         minimum = self.spec.minimum if self.spec else 0
         for run, controller in self._ended_controllers:
-            may_continue = controller or self._outcomes[run, True] < minimum  # or it is over
+            # Without a controller, a run is over once its minimum has succeeded.
+            may_continue = controller or self._outcomes[run, True] < minimum
             if may_continue and controller in self._controllers and self.is_current_run(run):
                 yield run
 

@@ -1,4 +1,4 @@
-"""All gangs of the process: what becomes of them between attempts, and when they are retried."""
+"""The gangs of all profiles between attempts: retries, hold expiry, and the wait before Bind."""
 
 import math
 from collections import defaultdict
@@ -10,23 +10,25 @@ from typing import Final
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.barrier import Barrier
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
+from scheduler.plugins.coscheduling.holds.filter import FilterState
 from scheduler.plugins.coscheduling.holds.hold import Assignment, Hold, Holds, Purpose
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.quorum import Quorum, assess
+from scheduler.plugins.coscheduling.status import StatusUpdater
 from scheduler.sdk import Plugin, Pod, exponential_backoff
 
 _DEBOUNCE: Final = 1
-"""Seconds without a new member before a gang's members are told what it lacks."""
+"""Seconds without a new member before a blocked gang's members get their failure message."""
 _LONGEST_DEBOUNCE: Final = 10
 _PAUSE_PER_CYCLE: Final = 0.0125
-"""A cycle takes about 0.5 ms, so gangs that fail get about 4% of the time between them."""
+"""A cycle takes about 0.5 ms, so this limits all failing gangs together to 4% of the time."""
 _LONGEST_PAUSE: Final = 60
 _PERMIT_POLL: Final = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class TimerKey:
-    """A key of `reconcile`. It has a type of its own, so that no slow write delays it."""
+    """A gang's timer, as a `reconcile` key. Its own type keeps status writes from delaying it."""
 
     gang_id: str
 
@@ -35,23 +37,26 @@ class GangManager:
     def __init__(self, plugin: Plugin) -> None:
         self._plugin = plugin
         self._handle = plugin.handle
+        self.statuses = StatusUpdater(plugin)
         self.plugins: dict[str, Plugin] = {}
         self.args: dict[str, CoschedulingArgs] = {}
-        """Both by profile."""
+        """`plugins` and `args` are keyed by profile name."""
         self.gangs: dict[str, Gang] = {}
         self.holds = Holds(self._room_was_released)
+        self.states: dict[str, FilterState] = {}
+        """What the filter must apply to the member that a plan is deciding, by the member's UID."""
         self.half_bound: dict[Gang, None] = {}
-        """Those that are to be tried ahead of the next pod."""
+        """The half-bound gangs to try before the next pod of the queue, as an ordered set."""
         self.short_of_resources: set[Gang] = set()
         self.listed_by = defaultdict[str, set[Gang]](set)
-        """Who names each id in a gang group."""
+        """For each gang id, the other gangs that list it in their gang group."""
         self.sequence = count()
         self._busy_until = 0.0
 
     # Retries
 
     def reassess(self, gang: Gang) -> None:
-        """Draws the consequences of a change to its members or its terms."""
+        """Updates stage, retry and hold after a change, for the gang and those that list it."""
         for each in (gang, *self.listed_by.get(gang.id, ())):
             quorum = assess(each, self.gangs)
             before, each.stage = each.stage, quorum.stage
@@ -68,14 +73,14 @@ class GangManager:
                 self.holds.release(hold)
 
     def defer_if_busy(self, gang: Gang) -> bool:
-        """If so, its retry is seen to."""
+        """Whether the gang is backing off or being bound. If so, also requests its next attempt."""
         if gang.barrier is None and self._handle.now() >= gang.wait.not_before:
             return False
         self.retry(gang)
         return True
 
     def retry(self, gang: Gang) -> None:
-        """As soon as its pause is over."""
+        """Requests an attempt for when the gang's backoff ends."""
         if gang.pending and not gang.wait.due_since:
             gang.wait.due_since = self._handle.now()
             self.set_timer(gang, gang.wait.not_before)
@@ -89,7 +94,10 @@ class GangManager:
         self._handle.activate(gang.pending.values())
 
     def pause(self, gangs: Iterable[Gang], effort: float, at_least: float, *, alone: bool) -> None:
-        """After a failure. All share one allowance, but room that is held must not lie idle."""
+        """Sets the backoff after a failure, in proportion to the attempt's `effort`.
+
+        All gangs' pauses add up, unless `alone`: a gang with a hold must not leave that room idle.
+        """
         now, seconds = self._handle.now(), effort * _PAUSE_PER_CYCLE
         if not alone:
             self._busy_until = min(max(self._busy_until, now) + seconds, now + _LONGEST_PAUSE)
@@ -102,7 +110,7 @@ class GangManager:
         self._handle.reconcile(self._plugin, TimerKey(gang.id), after=after)
 
     def on_timer(self, gang: Gang) -> float | None:
-        """Does what is due, and returns the seconds until more will be."""
+        """Handles the gang's due deadlines. Returns the seconds until the next one, or None."""
         now, wait = self._handle.now() + 0.001, gang.wait
         times = [self._poll_barrier(gang, now)]
         if hold := self.holds.of(gang.id):
@@ -127,7 +135,7 @@ class GangManager:
             self.half_bound[gang] = None
 
     def _debounce(self, gang: Gang) -> None:
-        """Or each new member would change the condition of all that came before it."""
+        """Delays the retry, so that each new member does not rewrite all the others' conditions."""
         now, wait = self._handle.now(), gang.wait
         if not wait.due_since or now < wait.due_since + _LONGEST_DEBOUNCE:
             wait.not_before = now + _DEBOUNCE + len(gang.reported) * _PAUSE_PER_CYCLE
@@ -146,7 +154,7 @@ class GangManager:
             wait.no_hold_before = now + gang.spec.timeout
 
     def _room_was_released(self) -> None:
-        """Gangs that lack room wake too: one of them may be the next at the head of the queue."""
+        """Wakes the pods that this plugin rejected. A waiting gang may now get the next hold."""
 
         def could_help(pod: Pod) -> bool:
             gang = self.gangs.get(gang_of(pod))
@@ -174,7 +182,7 @@ class GangManager:
     def bound(self, gang: Gang, pod: Pod) -> None:
         if gang.barrier and gang.barrier.failure:
             self.leave_barrier(gang, pod.uid, "")
-        elif gang.barrier:  # by someone else
+        elif gang.barrier:  # someone else bound the member
             self.arrive(gang.barrier, pod.uid)
         if gang.spec and gang.bound >= gang.spec.minimum:
             gang.wait.repair_until = 0
@@ -185,7 +193,7 @@ class GangManager:
             self.leave_barrier(gang, pod.uid, f"its member {pod.name} could not go on")
             return
         quorum = assess(gang, self.gangs)
-        gang.stage = quorum.stage  # without a wake-up, as the member is to serve its backoff
+        gang.stage = quorum.stage  # no wake-up, so that the member's backoff applies
         hold = self.holds.of(gang.id)
         if quorum.is_half_bound and pod.uid in gang.pending:
             self.hold_for_repair(gang, Assignment(gang.pending[pod.uid], node_name))
@@ -227,7 +235,7 @@ class GangManager:
         return min(now + _PERMIT_POLL, barrier.deadline) if barrier.at_permit else barrier.deadline
 
     def hold_for_repair(self, gang: Gang, assignment: Assignment) -> None:
-        """For a member that is not bound, while others are."""
+        """Holds room for an unbound member of a half-bound gang, until the gang's timeout."""
         assert gang.spec is not None
         now, wait = self._handle.now(), gang.wait
         wait.repair_until = wait.repair_until or now + gang.spec.timeout
@@ -235,10 +243,8 @@ class GangManager:
             return
         hold = self.holds.of(gang.id)
         if hold is None:
-            gang_group = gang.spec.gang_group
-            hold = Hold(
-                gang.id, gang_group, Purpose.REPAIR, assignment.pod.priority, wait.repair_until
-            )
+            gang_group, priority = gang.spec.gang_group, assignment.pod.priority
+            hold = Hold(gang.id, gang_group, Purpose.REPAIR, priority, wait.repair_until)
             self.holds.add(hold)
             self.set_timer(gang, hold.until)
         hold.assign(assignment)

@@ -1,6 +1,5 @@
-"""Sorting the news of pods, PodGroups and nodes into gangs."""
+"""Keeps the gangs up to date from pod, PodGroup and node events."""
 
-from collections.abc import Callable
 from typing import Any
 
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
@@ -13,16 +12,12 @@ _AFFECTS_GANGS = Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS |
 
 
 class Membership:
-    def __init__(
-        self, manager: GangManager, handle: Handle, update_status: Callable[[str], None]
-    ) -> None:
-        """`on_recount` hears of each gang whose PodGroup may need a new status."""
+    def __init__(self, manager: GangManager, handle: Handle) -> None:
         self._manager = manager
         self._gangs = manager.gangs
         self._gang_by_uid: dict[str, Gang] = {}
-        """News of the end of another scheduler's pending pod comes without its labels."""
+        """Needed because another scheduler's pending pod has no labels in its deletion event."""
         self._handle = handle
-        self._update_status = update_status
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
         if event.kind is PODS:
@@ -33,10 +28,10 @@ class Membership:
             self._finished_changed(event.old, event.new)
         elif (gang := self._gangs.get(str(event.latest))) and self._refresh_spec(gang):
             self._manager.reassess(gang)
-            self._update_status(gang.id)
+            self._manager.statuses.request(gang.id)
 
     def put_member(self, gang_id: str, pod: Pod) -> Gang:
-        """The queue asks about a pod before `on_change` is told of it, so both come here."""
+        """Adds or updates a member. PreEnqueue calls this too, as it runs before `on_change`."""
         if (former := self._gang_by_uid.get(pod.uid)) and former.id != gang_id:
             self._remove_member(pod)
         gang = self._gang(gang_id)
@@ -52,7 +47,7 @@ class Membership:
             self._manager.reassess(gang)
         if pod.node_name:
             self._manager.bound(gang, pod)
-        self._update_status(gang_id)
+        self._manager.statuses.request(gang_id)
         return gang
 
     def _pod_changed(self, event: ClusterEvent[Pod]) -> None:
@@ -88,7 +83,7 @@ class Membership:
             hold.is_stale = True
         self._refresh_spec(gang)
         manager.reassess(gang)
-        self._update_status(gang.id)
+        self._manager.statuses.request(gang.id)
         if not gang.pending:
             manager.half_bound.pop(gang, None)
             manager.short_of_resources.discard(gang)
@@ -96,7 +91,7 @@ class Membership:
             del self._gangs[gang.id]
 
     def _node_changed(self, event: ClusterEvent[Node]) -> None:
-        """The filters' own wake-ups know nothing of domains, holds and minResources."""
+        """Retries gangs, as other plugins' wake-ups ignore domains, holds and minResources."""
         if not event.change & _AFFECTS_GANGS:
             return
         for hold in self._manager.holds.all:
@@ -109,7 +104,7 @@ class Membership:
         return self._gangs.get(gang_id) or self._gangs.setdefault(gang_id, Gang(gang_id))
 
     def _refresh_spec(self, gang: Gang) -> bool:
-        """Returns whether they have changed. Nothing that was held on the old ones is kept."""
+        """Returns whether the spec changed. If so, the gang loses its hold and reserved nodes."""
         namespace, _, name = gang.id.partition("/")
 
         def find_group(kind: Kind[PodGroup]) -> PodGroup | None:

@@ -1,14 +1,12 @@
-"""What an operator sees of gangs: metrics, and the debug service."""
+"""The Prometheus metrics of gangs."""
 
 from functools import partial
-from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from scheduler.plugins.coscheduling.gang import Gang, Stage
+from scheduler.plugins.coscheduling.gang import Stage
 from scheduler.plugins.coscheduling.manager import GangManager
-from scheduler.plugins.coscheduling.quorum import assess
-from scheduler.sdk import Handle, format_time
+from scheduler.sdk import Handle
 
 
 class GangMetrics:
@@ -34,32 +32,3 @@ def _count(manager: GangManager, stage: Stage) -> int:
         gang.stage is stage and any(d.scheduler_name in manager.args for d in gang.declarations)
         for gang in manager.gangs.values()
     )
-
-
-def describe(gang: Gang, manager: GangManager) -> dict[str, Any]:
-    quorum, hold = assess(gang, manager.gangs), manager.holds.of(gang.id)
-    spec = gang.spec
-    return {
-        "gang": gang.id,
-        "stage": "starting" if gang.barrier else str(quorum.stage) if gang.members else "ended",
-        "message": gang.message if quorum.stage is Stage.WAITING else quorum.obstacle,
-        "minMember": spec and spec.minimum,
-        "timeoutSeconds": spec and spec.timeout,
-        "group": spec and sorted(spec.gang_group),
-        "members": {
-            "pending": len(gang.pending),
-            "gated": gang.gated,
-            "placed": len(gang.placed),
-            "succeeded": sum(each.succeeded for each in gang.finished.values()),
-            "failed": sum(not each.succeeded for each in gang.finished.values()),
-        },
-        "hold": hold
-        and {
-            "purpose": str(hold.purpose),
-            "until": format_time(hold.until),
-            "nodes": {
-                assignment.pod.name: assignment.node_name for assignment in hold.assigned.values()
-            },
-            "waitsFor": [str(pod) for pod in hold.leaving],
-        },
-    }

@@ -1,4 +1,4 @@
-"""The objects that gangs are read from: PodGroups, and the marks on pods."""
+"""The API objects that describe gangs: PodGroups, pods' labels, and finished pods."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Final
@@ -8,7 +8,7 @@ import msgspec
 from scheduler.sdk import Frozen, Kind, Object, Owner, Pod, Quantity, decoder_for
 
 RUN: Final = "scheduler.berth/gang-run"
-"""Written with each member's Binding. It tells a gang's members from those of a namesake."""
+"""Set with each member's Binding, to tell its gang from an earlier gang of the same name."""
 
 
 class PodGroupSpec(Frozen, frozen=True):
@@ -57,7 +57,7 @@ def gang_of(pod: Pod | _Metadata) -> str:
 
 
 def kind_named_by(labels: Mapping[str, str]) -> Kind[PodGroup] | None:
-    """None for a gang that is declared on its pods alone."""
+    """The kind of PodGroup that a pod's labels name, or None if they name no PodGroup."""
     if labels.get(_PLUGINS_LABEL):
         return PLUGINS_GROUPS
     return KOORDINATOR_GROUPS if labels.get(_KOORDINATOR_LABEL) else None
@@ -68,7 +68,7 @@ def controller_of(owners: tuple[Owner, ...]) -> str:
 
 
 class FinishedPod(Object, frozen=True, kw_only=True):
-    """A pod that has ended. A cluster may keep very many, so those outside gangs are bare names."""
+    """A Succeeded or Failed pod. To save memory, a pod outside gangs keeps only its identity."""
 
     gang: str = ""
     run: str = ""

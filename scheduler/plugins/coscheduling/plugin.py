@@ -13,7 +13,6 @@ from scheduler.plugins.coscheduling.holds.filter import FilterState
 from scheduler.plugins.coscheduling.holds.reserved_room import STAND_INS, reserved_among
 from scheduler.plugins.coscheduling.manager import GangManager, TimerKey
 from scheduler.plugins.coscheduling.membership import Membership
-from scheduler.plugins.coscheduling.metrics import GangMetrics, describe
 from scheduler.plugins.coscheduling.objects import (
     FINISHED_PODS,
     KOORDINATOR_GROUPS,
@@ -48,6 +47,7 @@ from scheduler.sdk import (
     Wait,
     WakeUp,
     controller,
+    format_time,
     service,
 )
 
@@ -59,16 +59,16 @@ _OVERDUE: Final = Rejected("it has not left after its grace period")
 
 
 class _Shared:
-    """The profiles compete for the same room, and of a summary they get one between them."""
+    """State shared by all profiles. It is a Summary because those exist once per process."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (PLUGINS_GROUPS,)
 
     def __init__(self) -> None:
-        self.parts: tuple[GangManager, Membership, status.StatusUpdater] | None = None
+        self.parts: tuple[GangManager, Membership] | None = None
         self.planners: dict[str, Planner] = {}
 
     def update(self, old: object, new: object) -> None:
-        """The first instance's `on_change` does the work."""
+        """Does nothing: the first profile's `on_change` handles the events."""
 
 
 class Coscheduling(Plugin):
@@ -87,15 +87,12 @@ class Coscheduling(Plugin):
         shared = handle.cluster.summary(_Shared)
         self._is_first = shared.parts is None
         if shared.parts is None:
-            manager, updater = GangManager(self), status.StatusUpdater(self)
-            shared.parts = manager, Membership(manager, handle, updater.request), updater
-        self._manager, self._membership, self._updater = shared.parts
+            manager = GangManager(self)
+            shared.parts = manager, Membership(manager, handle)
+        self._manager, self._membership = shared.parts
         self._manager.plugins[handle.profile_name] = self
         self._manager.args[handle.profile_name] = args
-        self._planner = Planner(
-            self, self._manager, GangMetrics(handle, self._manager), shared.planners
-        )
-        shared.planners[handle.profile_name] = self._planner
+        self._planner = Planner(self, self._manager, shared.planners)
 
     # The queue
 
@@ -107,14 +104,11 @@ class Coscheduling(Plugin):
         gang_id = gang_of(pod)
         if not gang_id or pod.stand_in_of or pod.terminating:
             return None
-        return (
-            _DEFERRED
-            if self._manager.defer_if_busy(self._membership.put_member(gang_id, pod))
-            else None
-        )
+        gang = self._membership.put_member(gang_id, pod)
+        return _DEFERRED if self._manager.defer_if_busy(gang) else None
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        """A member for which no node was found also wakes as the filters that it failed say."""
+        """A member that found no node also wakes on the events of the filters that it failed."""
         yield WakeUp(ITSELF)
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
@@ -122,7 +116,7 @@ class Coscheduling(Plugin):
         return self._planner.plan(cycle.pod, gang) if gang or self._manager.half_bound else None
 
     def on_failure(self, pod: Pod, failure: Failure) -> bool:
-        """A thousand members need not hear the same again."""
+        """Returns True, which suppresses the report, if a member's message has not changed."""
         gang = self._gang(pod)
         if gang is None:
             return False
@@ -134,7 +128,7 @@ class Coscheduling(Plugin):
 
     def signature(self, cycle: Cycle) -> object:
         pod, holds = cycle.pod, self._manager.holds
-        state = self._planner.states.get(pod.uid)
+        state = self._manager.states.get(pod.uid)
         if state is None and self._gang(pod):
             return None
         if state is None and not holds.all:
@@ -145,7 +139,7 @@ class Coscheduling(Plugin):
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
         pod, manager = cycle.pod, self._manager
-        state = self._planner.states.get(pod.uid)
+        state = manager.states.get(pod.uid)
         if state is None:
             gang = self._gang(pod)
             if not (gang or manager.holds.all):
@@ -187,7 +181,7 @@ class Coscheduling(Plugin):
 
     def permit(self, cycle: Cycle, node: Node) -> Wait | None:
         barrier = cycle.get(_BARRIER)
-        # The gang's timer rings first, and gives the better reason.
+        # The extra second lets the gang's own timer fire first, which gives a clearer reason.
         return Wait(max(barrier.deadline - self.handle.now(), 0) + 1) if barrier else None
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
@@ -196,7 +190,7 @@ class Coscheduling(Plugin):
             return barrier.outcome()
         return None
 
-    # Beside the cycles
+    # Status, timers and debug services
 
     @controller(PLUGINS_GROUPS)
     @controller(KOORDINATOR_GROUPS)
@@ -207,17 +201,44 @@ class Coscheduling(Plugin):
         gang = self._manager.gangs.get(key.gang_id)
         if isinstance(key, TimerKey):
             return self._manager.on_timer(gang) if gang else None
-        return self._updater.write(gang or Gang(key.gang_id))
+        return self._manager.statuses.write(gang or Gang(key.gang_id))
 
     @service("gangs")
     def gangs(self) -> list[dict[str, Any]]:
-        return [describe(gang, self._manager) for _, gang in sorted(self._manager.gangs.items())]
+        return [_describe(gang, self._manager) for _, gang in sorted(self._manager.gangs.items())]
 
     @service("gang/{namespace}/{name}")
     def gang(self, namespace: str, name: str) -> dict[str, Any] | None:
         gang = self._manager.gangs.get(f"{namespace}/{name}")
-        return describe(gang, self._manager) if gang else None
+        return _describe(gang, self._manager) if gang else None
 
     def _gang(self, pod: Pod) -> Gang | None:
         gang = self._manager.gangs.get(gang_of(pod))
         return gang if gang and pod.uid in gang.members else None
+
+
+def _describe(gang: Gang, manager: GangManager) -> dict[str, Any]:
+    quorum, hold = assess(gang, manager.gangs), manager.holds.of(gang.id)
+    spec = gang.spec
+    return {
+        "gang": gang.id,
+        "stage": "starting" if gang.barrier else str(quorum.stage) if gang.members else "ended",
+        "message": gang.message if quorum.stage is Stage.WAITING else quorum.obstacle,
+        "minMember": spec and spec.minimum,
+        "timeoutSeconds": spec and spec.timeout,
+        "group": spec and sorted(spec.gang_group),
+        "members": {
+            "pending": len(gang.pending),
+            "gated": gang.gated,
+            "placed": len(gang.placed),
+            "succeeded": sum(each.succeeded for each in gang.finished.values()),
+            "failed": sum(not each.succeeded for each in gang.finished.values()),
+        },
+        "hold": hold
+        and {
+            "purpose": str(hold.purpose),
+            "until": format_time(hold.until),
+            "nodes": {each.pod.name: each.node_name for each in hold.assigned.values()},
+            "waitsFor": [str(pod) for pod in hold.leaving],
+        },
+    }

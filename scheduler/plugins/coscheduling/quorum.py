@@ -8,7 +8,7 @@ from scheduler.plugins.coscheduling.spec import GangSpec
 
 
 class Part(NamedTuple):
-    """One gang's share in a plan."""
+    """One gang of a gang group, and how many of its members must be placed together."""
 
     gang: Gang
     spec: GangSpec
@@ -19,7 +19,7 @@ class Quorum(NamedTuple):
     stage: Stage
     obstacle: str = ""
     parts: tuple[Part, ...] = ()
-    """The gangs of its group that have not started, by id. The first keeps the group's memory."""
+    """The group's unstarted gangs, sorted by id. The first one's `wait` serves the whole group."""
     is_half_bound: bool = False
 
 
@@ -37,7 +37,7 @@ def assess(gang: Gang, gangs: Mapping[str, Gang]) -> Quorum:
             return Quorum(Stage.BLOCKED, f"{subject}: no member exists")
         if not other.members:
             if any(each.succeeded for each in other.finished.values()) and gang.finished:
-                continue  # it has done its part, and this gang is making up for failures
+                continue  # the other gang has finished, and this one is replacing failed members
             return Quorum(Stage.BLOCKED, f"{subject}: all its members have ended")
         if other.spec is None:
             return Quorum(Stage.BLOCKED, f"{subject}: {other.problem}")
@@ -59,7 +59,7 @@ def _need(gang: Gang, spec: GangSpec) -> int:
             return 0
         case "waiting-and-running":
             return missing
-        case "only-waiting":  # but a start of our own that was cut short is completed
+        case "only-waiting":  # an interrupted start by Berth needs only the missing members
             return missing if gang.run and not gang.reached(spec.minimum) else spec.minimum
     return 0 if gang.reached(spec.minimum) else missing
 

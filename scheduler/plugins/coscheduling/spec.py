@@ -1,4 +1,4 @@
-"""What a gang asks for, from its PodGroup and from what its members declare."""
+"""A gang's settings, read from its PodGroup and its members' labels and annotations."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -31,11 +31,11 @@ _PREFERRED: Final = "scheduler.berth/gang-topology-preferred"
 
 
 class Declaration(NamedTuple):
-    """What one member says about its gang, as it was written."""
+    """The gang settings on one member or PodGroup, still unparsed."""
 
     scheduler_name: str
     kind: Kind[PodGroup] | None
-    """Of the PodGroup that it names."""
+    """The kind of the PodGroup that the member names."""
     minimum: str
     timeout: str
     groups: str
@@ -73,17 +73,17 @@ class Declaration(NamedTuple):
 class GangSpec:
     scheduler_name: str
     pod_group_uid: str
-    """Its PodGroup's, if it has one."""
+    """Empty for a gang without a PodGroup."""
     minimum: int
     min_resources: Resources
     timeout: float
     policy: str
     """One of Koordinator's match policies, or empty."""
     gang_group: frozenset[str]
-    """The ids of its gang group, its own included."""
+    """The ids of the gangs that must start together, this one included."""
     required: str
     preferred: str
-    """Keys of node labels, or empty."""
+    """The required and preferred topology keys. Either may be empty."""
 
 
 def read_spec(
@@ -92,7 +92,7 @@ def read_spec(
     find_group: Callable[[Kind[PodGroup]], PodGroup | None],
     args_of: Mapping[str, CoschedulingArgs],
 ) -> GangSpec:
-    """Raises `ValueError` with words for the members' condition."""
+    """Raises `ValueError` with a message for the members' PodScheduled condition."""
     names = sorted({each.scheduler_name for each in members})
     if len(names) > 1:
         raise ValueError(f"its members name different schedulers: {_listed(names)}")
@@ -136,7 +136,7 @@ def read_spec(
 
 
 def _agreed(subject: str, values: Iterable[T]) -> T | None:
-    """The one value that is given. A member may leave a setting to the others."""
+    """The value that the members set, or None if none does. Raises if they set different ones."""
     given = set(filter(None, values))
     if len(given) > 1:
         raise ValueError(f"its members disagree on {subject}: {_listed(map(str, given))}")

@@ -1,4 +1,4 @@
-"""Keeping a PodGroup's status true."""
+"""Computes and writes PodGroups' statuses."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ DELAY: Final = 2
 
 @dataclass(frozen=True, slots=True)
 class StatusKey:
-    """A key of `reconcile`."""
+    """The `reconcile` key of a status update."""
 
     gang_id: str
 
@@ -29,7 +29,7 @@ class MemberCounts(NamedTuple):
 
 
 class StatusUpdater:
-    """Asks once for the many changes of a large gang."""
+    """Merges the many changes of a large gang into one status update."""
 
     def __init__(self, plugin: Plugin) -> None:
         self._plugin = plugin
@@ -96,7 +96,7 @@ def _changes(handle: Handle, kind: Kind[PodGroup], group: PodGroup, gang: Gang) 
         return {}
     is_over = not members and old.get("phase") in ("Finished", "Failed")
     if is_over and len(ended) < old.get("succeeded", 0) + old.get("failed", 0):
-        return {}  # the outcome stands when the pods are cleared away
+        return {}  # a final phase stays when the finished pods are deleted
     succeeded = sum(each.succeeded for each in ended)
     bound = sum(bool(pod.node_name) for pod in members)
     running = sum(pod.phase == "Running" for pod in members)

@@ -1,4 +1,4 @@
-"""What it costs to evict a member of a gang, for whichever pod or gang."""
+"""The cost of evicting a gang's member, for any preemptor."""
 
 from collections.abc import Mapping
 from typing import Final
@@ -19,7 +19,7 @@ MEMBERS: Final = Tally(_membership)
 
 
 def judge(cycle: Cycle, victim: Pod, gangs: Mapping[str, Gang]) -> Rejected | int | None:
-    """The victim that takes a gang below its minimum bears the cost of its whole gang group."""
+    """The victim's cost: its gang group's placed members if it would break the gang, or else 0."""
     gang = gangs.get(gang_of(victim))
     if gang is None or gang.spec is None or victim.terminating:
         return None

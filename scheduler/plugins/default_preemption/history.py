@@ -1,4 +1,4 @@
-"""What has been tried for each preemptor, so that it does not evict again and again in vain."""
+"""Each preemptor's earlier evictions, kept so that it does not evict repeatedly to no effect."""
 
 from dataclasses import dataclass
 from typing import Final
@@ -13,22 +13,22 @@ _MOST_KEPT: Final = 10_000
 class PreemptorState:
     last_seen: float
     eviction: Eviction | None = None
-    """The latest, until it is known how it turned out."""
+    """The latest eviction, until its outcome is known."""
     neighbours: frozenset[str] = frozenset()
-    """The UIDs of the pods that were on the node then."""
+    """The UIDs of the pods that were on the node at the time of that eviction."""
     times_room_taken: int = 0
     paused_until: float = 0
     why_paused: str = ""
 
 
 class PreemptorHistory:
-    """Nothing says when a pod is bound or deleted elsewhere, so entries simply age out."""
+    """Entries expire by age and number, as the plugin does not watch for the pods' end."""
 
     def __init__(self) -> None:
         self._by_uid: dict[str, PreemptorState] = {}  # the least recently seen first
 
     def of(self, uid: str, now: float) -> PreemptorState:
-        """A blank one, which is not kept, for a pod that has evicted nothing."""
+        """The pod's state. A pod that has evicted nothing gets a new one, which is not stored."""
         if (state := self._by_uid.get(uid)) is None:
             return PreemptorState(now)
         self.keep(uid, state, now)

@@ -1,4 +1,4 @@
-"""When to preempt. How to choose and evict victims is the handle's business."""
+"""Decides when to preempt. The engine chooses and evicts the victims, through `Handle`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Final
@@ -26,7 +26,7 @@ _FIRST_PAUSE: Final = 60
 _LONGEST_PAUSE: Final = 15 * 60
 _PAUSE_AFTER_ERROR: Final = 10
 _OVERDUE_AFTER: Final = 30
-"""Seconds past a victim's grace period."""
+"""Seconds past its grace period after which a victim is reported as overdue."""
 
 _NEVER: Final = Rejected("preemption: not eligible due to preemptionPolicy=Never.")
 _TERMINATING: Final = "preemption: not eligible due to a terminating pod on the nominated node."
@@ -69,7 +69,7 @@ class DefaultPreemption(Plugin):
         return await self._preempt(cycle, decision, state)
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        """None of its own. Where budgets bind, the engine adds their changes."""
+        """Returns none. If disruption budgets limit evictions, the engine adds a wake-up."""
         return ()
 
     async def _preempt(self, cycle: Cycle, decision: Decision, state: PreemptorState) -> Nomination:
@@ -90,7 +90,7 @@ class DefaultPreemption(Plugin):
     def _still_leaving(
         self, cycle: Cycle, decision: Decision, state: PreemptorState
     ) -> Sequence[Pod]:
-        """The victims that the pod is right to wait for."""
+        """The victims still on the nominated node, if the pod will fit once they have gone."""
         node_name = self.handle.nominated_node(decision.pod)
         if not (decision.verdicts and decision.verdicts.is_curable(node_name)):
             return ()
@@ -119,7 +119,7 @@ class DefaultPreemption(Plugin):
         return overdue and f" Still there after the grace period: {overdue}."
 
     def _pause_if_futile(self, cycle: Cycle, eviction: Eviction, state: PreemptorState) -> None:
-        """The last eviction did not get the pod its node: find out why."""
+        """Pauses preemption if the eviction failed, or other schedulers keep taking the room."""
         state.eviction = None
         node_name = eviction.preemption.node_name
         other_schedulers = {
@@ -142,5 +142,5 @@ class DefaultPreemption(Plugin):
             )
 
     def _retry_at(self, pod: Pod, at: float) -> None:
-        """No event marks the passing of time."""
+        """Retries the pod just after that time, at which no cluster event would wake it."""
         self.handle.activate([pod], after=at - self.handle.now() + 0.1)

@@ -9,7 +9,7 @@ Count = Callable[[Nodes], Amounts]
 
 
 def in_domain(view: View, nodes: Nodes, key: str, count: Count) -> Amounts:
-    """The count of each node's whole domain; 0 for a node without one."""
+    """For each node, `count` summed over its domain; 0 if the node lacks the label `key`."""
     if is_per_node(view, key):
         return count(nodes)
     totals = view.nodes.label(key).totals(count(view.nodes))

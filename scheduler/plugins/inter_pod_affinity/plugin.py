@@ -1,4 +1,4 @@
-"""The filter and the score."""
+"""InterPodAffinity's filter and score."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -48,7 +48,7 @@ from scheduler.sdk import (
 
 
 class _ScoreTerm(NamedTuple):
-    """So many pods on each node draw the pod to their domain, each with this weight."""
+    """Each pod that `pods` counts adds `weight` to the score of every node in its domain."""
 
     topology_key: str
     weight: int
@@ -74,15 +74,14 @@ class InterPodAffinity(Plugin):
     watches = (NAMESPACES,)
 
     def signature(self, cycle: Cycle) -> object:
-        """For a pod whose placement changes the answer for its own node alone."""
+        """Allows batching only if placing the pod changes the result for no node but its own."""
         pod, view = cycle.pod, cycle.view
         if not has_terms(pod.affinity):
             return terms_matching(pod, view, *_ALL_TYPES)
         preferred = [term for term, _ in preferences(pod.affinity)]
         terms = [*pod.affinity.pod_anti_affinity.required, *preferred]
-        if _requires_affinity(pod) or not all(
-            is_per_node(view, each.topology_key) for each in terms
-        ):
+        per_node = (is_per_node(view, each.topology_key) for each in terms)
+        if _has_required_affinity(pod) or not all(per_node):
             return None
         if preferred and not _any_pod_counts(self._score_terms(cycle), view.nodes):
             return None  # the score is skipped for this pod, but perhaps not for the next
@@ -92,10 +91,9 @@ class InterPodAffinity(Plugin):
 
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         affinity = cycle.pod.affinity
-        own = affinity.pod_affinity.required or affinity.pod_anti_affinity.required
-        return (
-            None if own or terms_matching(cycle.pod, cycle.view, TermType.ANTI_AFFINITY) else SKIP
-        )
+        if affinity.pod_affinity.required or affinity.pod_anti_affinity.required:
+            return None
+        return None if terms_matching(cycle.pod, cycle.view, TermType.ANTI_AFFINITY) else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         return _RequiredTerms(cycle, nodes, evicting=False).rejections()
@@ -122,7 +120,7 @@ class InterPodAffinity(Plugin):
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
-            WakeUp(PODS, Change.ADDED, self._is_relevant, only_for=_requires_affinity),
+            WakeUp(PODS, Change.ADDED, self._is_relevant, only_for=_has_required_affinity),
             WakeUp(PODS, Change.DELETED | Change.LABELS, self._is_relevant),
             WakeUp(NODES, Change.ADDED | Change.DELETED | Change.LABELS),
             WakeUp(NAMESPACES, Change.ANY, _was_relabelled),
@@ -138,12 +136,8 @@ class InterPodAffinity(Plugin):
             query = query_for([term], pod.namespace, view)
             yield _ScoreTerm(term.topology_key, weight, _pods_matching(query))
         for existing in terms_matching(pod, view, TermType.PREFERRED, TermType.AFFINITY):
-            weight = (
-                self.args.hard_pod_affinity_weight
-                if existing.term_type is TermType.AFFINITY
-                else existing.weight
-            )
-            if weight:
+            is_hard = existing.type is TermType.AFFINITY
+            if weight := self.args.hard_pod_affinity_weight if is_hard else existing.weight:
                 yield _ScoreTerm(existing.term.topology_key, weight, _pods_with(existing))
 
     def _is_relevant(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
@@ -154,18 +148,16 @@ class InterPodAffinity(Plugin):
             return other is not None and any(query.matches(other) for query in queries)
 
         wanted = pod.affinity.pod_affinity.required
-        its_anti_affinity = old.affinity.pod_anti_affinity.required if old else ()
+        its_terms = old.affinity.pod_anti_affinity.required if old else ()
         return (
             selects(wanted, new)
-            or selects(wanted, old)  # it may now be the first of its group
+            or selects(wanted, old)  # the pod may now be the first of its group
             or selects(pod.affinity.pod_anti_affinity.required, old)
-            or any(
-                term_matches(term, event.latest.namespace, pod, view) for term in its_anti_affinity
-            )
+            or any(term_matches(term, event.latest.namespace, pod, view) for term in its_terms)
         )
 
 
-def _requires_affinity(pod: Pod) -> bool:
+def _has_required_affinity(pod: Pod) -> bool:
     return bool(pod.affinity.pod_affinity.required)
 
 
@@ -205,15 +197,10 @@ class _RequiredTerms:
         self._evicting = evicting
 
     def rejections(self) -> Rejections:
-        affinity, anti_affinity, by_existing = (
-            self._fails_affinity(),
-            self._fails_anti_affinity(),
-            self._fails_existing(),
-        )
-        if self._evicting:
-            affinity &= (
-                anti_affinity | by_existing
-            )  # alone it proves nothing: the companion may be spared
+        affinity, anti_affinity = self._fails_affinity(), self._fails_anti_affinity()
+        by_existing = self._fails_existing()
+        if self._evicting:  # affinity alone proves nothing: the pod that meets it may be spared
+            affinity &= anti_affinity | by_existing
         return {
             _AFFINITY: affinity,
             _ANTI_AFFINITY: anti_affinity & ~affinity,
@@ -246,9 +233,8 @@ class _RequiredTerms:
     def _fails_existing(self) -> Mask:
         by_existing = np.zeros(len(self._nodes), dtype=np.bool_)
         for existing in terms_matching(self._pod, self._view, TermType.ANTI_AFFINITY):
-            nearby = in_domain(
-                self._view, self._nodes, existing.term.topology_key, _pods_with(existing)
-            )
+            key = existing.term.topology_key
+            nearby = in_domain(self._view, self._nodes, key, _pods_with(existing))
             if self._evicting and existing.priority < self._pod.priority:
                 nearby = nearby - self._nodes.tally(EXISTING_TERMS, existing)
             by_existing |= nearby > 0

@@ -1,12 +1,10 @@
-"""Affinity terms from both sides: the pods that a term means, and the terms that mean a pod."""
+"""Matches affinity terms both ways: a term to the placed pods, and placed pods' terms to a pod."""
 
 import enum
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Final, NamedTuple
-
-import msgspec
 
 from scheduler.sdk import (
     Affinity,
@@ -23,7 +21,7 @@ from scheduler.sdk import (
 
 
 class Namespace(Object, frozen=True, kw_only=True):
-    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    labels: Mapping[str, str] = {}
 
 
 NAMESPACES: Final = Kind(
@@ -49,7 +47,7 @@ def _scope(term: PodAffinityTerm, own: str, view: View) -> frozenset[str] | None
     selector = term.namespace_selector
     if selector is None:
         return frozenset(term.namespaces or [own])
-    if selector.matches({}):  # upstream takes even `NotIn` for "all", in an incoming pod's terms
+    if selector.matches({}):  # for an incoming pod, upstream reads even `NotIn` as all namespaces
         return None
     likely = (each for anchor in selector.anchors() for each in view.find(NAMESPACES, anchor))
     return frozenset([*term.namespaces, *(n.name for n in likely if selector.matches(n.labels))])
@@ -69,17 +67,17 @@ def term_matches(term: PodAffinityTerm, namespace: str, pod: Pod, view: View) ->
 
 class TermType(enum.Enum):
     ANTI_AFFINITY = enum.auto()
-    """Required anti-affinity."""
+    """A required anti-affinity term."""
     AFFINITY = enum.auto()
-    """Required affinity, which draws the pods that it names with `hardPodAffinityWeight`."""
+    """A required affinity term. Pods that it matches score `hardPodAffinityWeight`."""
     PREFERRED = enum.auto()
     """A preferred term, with a negative weight for anti-affinity."""
 
 
 class ExistingTerm(NamedTuple):
-    """A term of a placed pod. All replicas of a workload hold the same ones."""
+    """A term of a placed pod. Replicas have equal terms, so a tally counts them under one key."""
 
-    term_type: TermType
+    type: TermType
     term: PodAffinityTerm
     weight: int
     namespace: str
@@ -97,18 +95,13 @@ def has_terms(affinity: Affinity) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _existing_terms(
-    affinity: Affinity, namespace: str, priority: int
-) -> Mapping[ExistingTerm, int]:
+def _count_terms(affinity: Affinity, namespace: str, priority: int) -> Mapping[ExistingTerm, int]:
     terms = [
         *((TermType.ANTI_AFFINITY, term, 0) for term in affinity.pod_anti_affinity.required),
         *((TermType.AFFINITY, term, 0) for term in affinity.pod_affinity.required),
         *((TermType.PREFERRED, term, weight) for term, weight in preferences(affinity)),
     ]
-    return Counter(
-        ExistingTerm(term_type, term, weight, namespace, priority)
-        for term_type, term, weight in terms
-    )
+    return Counter(ExistingTerm(*each, namespace, priority) for each in terms)
 
 
 def _anchors(existing: ExistingTerm) -> Iterable[Hashable]:
@@ -117,9 +110,7 @@ def _anchors(existing: ExistingTerm) -> Iterable[Hashable]:
 
 def _terms_of(pod: Pod) -> Mapping[ExistingTerm, int] | None:
     return (
-        _existing_terms(pod.affinity, pod.namespace, pod.priority)
-        if has_terms(pod.affinity)
-        else None
+        _count_terms(pod.affinity, pod.namespace, pod.priority) if has_terms(pod.affinity) else None
     )
 
 
@@ -132,6 +123,5 @@ def terms_matching(pod: Pod, view: View, *types: TermType) -> list[ExistingTerm]
         existing
         for anchor in LabelSelector.anchors_of(pod.labels)
         for existing in view.keys(EXISTING_TERMS, anchor)
-        if existing.term_type in types
-        and term_matches(existing.term, existing.namespace, pod, view)
+        if existing.type in types and term_matches(existing.term, existing.namespace, pod, view)
     ]

@@ -11,7 +11,7 @@ from scheduler.sdk import MAX_SCORE, SKIP, Args, Cycle, Nodes, Plugin, Resources
 
 class NodeResourcesBalancedAllocationArgs(Args, frozen=True):
     resources: tuple[WeightedResource, ...] = ()
-    """With none, cpu and memory."""
+    """Empty means cpu and memory."""
 
     def __post_init__(self) -> None:
         names = [resource.name for resource in self.resources]
@@ -52,7 +52,7 @@ class NodeResourcesBalancedAllocation(Plugin):
 
 
 def _deviation(shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The standard deviation down each column, by kube-scheduler's steps, so it rounds alike."""
+    """Each column's standard deviation, computed in kube-scheduler's order to round the same."""
     count = np.count_nonzero(~np.isnan(shares), axis=0)
     divisor = np.maximum(count, 1)
     mean = np.nansum(shares, axis=0) / divisor

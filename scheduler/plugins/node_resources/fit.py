@@ -103,6 +103,6 @@ class NodeResourcesFit(Plugin):
 
 @lru_cache(maxsize=256)
 def _insufficient(resource: str) -> tuple[Rejected, Rejected]:
-    """For a node that is too full, and for one that would be too small even if it were empty."""
+    """The rejections for a node that is too full, and for one that is too small even if empty."""
     reason = f"Insufficient {resource}"
     return Rejected(reason), Rejected(reason, Code.UNRESOLVABLE)

@@ -7,7 +7,7 @@ from scheduler.sdk import POD_SLOTS, PODS, ClusterEvent, Handle, Node, Pod
 
 
 class RoomHints:
-    """Thousands of pods may wait, most of them alike, so an event is judged once for each shape."""
+    """Queueing hints. Waiting pods are mostly alike, so an event's answers are cached by shape."""
 
     def __init__(self, handle: Handle, checked: Callable[[Pod], Iterable[tuple[str, int]]]) -> None:
         self._handle = handle
@@ -51,9 +51,9 @@ class RoomHints:
         return not nominated_to and bool(nodes.evictable(POD_SLOTS, pod.priority).any())
 
     def _staying(self, node_name: str, pod: Pod) -> Collection[Pod]:
-        """Not those that the pod could preempt, nor stand-ins, which may hold room for it.
+        """The pods whose room `pod` cannot get: all but those of lower priority, and stand-ins.
 
-        No transformer can do away with the others: the engine refuses room that is invented.
+        A stand-in may hold room for `pod`. The engine lets no transformer hide any other pod.
         """
         there = *self._handle.nominated_pods(node_name), *self._handle.cluster.pods_on(node_name)
         once_each = {each.uid: each for each in there}.values()

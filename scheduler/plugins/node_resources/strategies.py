@@ -30,7 +30,7 @@ class CapacityRatio(Args, frozen=True):
 class ScoringStrategy(Args, frozen=True):
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
     resources: tuple[WeightedResource, ...] = ()
-    """With none, cpu and memory."""
+    """Empty means cpu and memory."""
     requested_to_capacity_ratio: CapacityRatio | None = None
 
     def __post_init__(self) -> None:
@@ -42,7 +42,7 @@ class ScoringStrategy(Args, frozen=True):
 
     def score(self, usages: Iterable[Usage], node_count: int) -> Scores:
         total = np.zeros(node_count, dtype=np.int64)
-        weights: Amounts | int = 0  # a number while all nodes agree: dividing by it is faster
+        weights: Amounts | int = 0  # a scalar while it is equal on all nodes, which divides faster
         for weight, scores, counts in self._by_resource(usages):
             total += scores if weight == 1 else scores * weight
             weights = weights + (weight if counts.all() else weight * counts)

@@ -1,4 +1,4 @@
-"""How full each node would be with the pod on it: what both resource scores start from."""
+"""How full each node would be with the pod on it. Both resource scores are based on this."""
 
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
@@ -49,5 +49,5 @@ def usages(
         in_tally = non_zero and name in (CPU, MEMORY)
         requested = nodes.tally(NON_ZERO, name) if in_tally else nodes.requested(name)
         allocatable = nodes.allocatable(name)
-        used = np.minimum(requested, allocatable - wanted) + wanted  # in this order it cannot wrap
+        used = np.minimum(requested, allocatable - wanted) + wanted  # this order cannot overflow
         yield Usage(resource.weight or 1, used, allocatable)

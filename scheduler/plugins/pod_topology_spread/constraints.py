@@ -51,11 +51,11 @@ class PodTopologySpreadArgs(Args, frozen=True):
 
 
 class Spread(NamedTuple):
-    """A constraint, worked out for one pod."""
+    """A constraint with its selector resolved for one pod."""
 
     constraint: SpreadConstraint
     counted: PodQuery | None
-    """None counts no pod."""
+    """The pods that count towards the skew, or None if no pod does."""
     counts_itself: bool
 
 
@@ -76,7 +76,7 @@ def _own_selector(pod: Pod, constraint: SpreadConstraint) -> LabelSelector | Non
 
 
 def _spread(pod: Pod, constraint: SpreadConstraint, selector: LabelSelector | None) -> Spread:
-    if selector is None or selector.is_empty:  # upstream counts no pod for `{}`, but this one
+    if selector is None or selector.is_empty:  # for `{}`, upstream counts only the incoming pod
         return Spread(constraint, None, counts_itself=selector is not None)
     counted = PodQuery(selector, frozenset([pod.namespace]), include_terminating=False)
     return Spread(constraint, counted, selector.matches(pod.labels))

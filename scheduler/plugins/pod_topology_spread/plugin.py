@@ -1,4 +1,4 @@
-"""The filter and the score."""
+"""PodTopologySpread's filter and score."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -51,11 +51,9 @@ class PodTopologySpread(Plugin):
 
     def signature(self, cycle: Cycle) -> object:
         pod = cycle.pod
-        if pod.spread_constraints or (
-            self.args.defaults and workloads.default_selector(pod, cycle.view)
-        ):
+        if pod.spread_constraints:
             return None
-        return ()
+        return None if self.args.defaults and workloads.default_selector(pod, cycle.view) else ()
 
     def pre_filter(self, cycle: Cycle) -> Skip | None:
         cycle[_HARD] = spreads = spreads_of(cycle.pod, cycle.view, self.args, "DoNotSchedule")
@@ -72,7 +70,7 @@ class PodTopologySpread(Plugin):
         return None if spreads else SKIP
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
-        """Lower is better, until it is normalized."""
+        """Returns raw scores, in which lower is better. `normalize_scores` reverses them."""
         spreads = cycle[_SOFT]
         # The system defaults must not shut out the nodes of a cluster without zones.
         lenient = self.args.defaulting_type != "List" and not cycle.pod.spread_constraints
@@ -147,7 +145,7 @@ def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
 def _domain_counts(
     cycle: Cycle, spread: Spread, required: Sequence[Spread], domains: Groups[str], scored: Mask
 ) -> tuple[int, Amounts]:
-    """How many domains the rated nodes span, and the pods in each node's domain."""
+    """How many domains the scored nodes span, and the matching pods in each node's domain."""
     everywhere = cycle.view.nodes
     all_domains = everywhere.label(spread.constraint.topology_key)
     eligible = _eligible(cycle.pod, spread, required, everywhere)
@@ -174,7 +172,7 @@ def _labelled(nodes: Nodes, spreads: Sequence[Spread]) -> Mask:
 
 
 def _eligible(pod: Pod, spread: Spread, required: Sequence[Spread], nodes: Nodes) -> Mask:
-    """The nodes whose pods count, and whose domains are in play."""
+    """The nodes whose pods and domains count towards the skew."""
     eligible = _labelled(nodes, required)
     selects_nodes = pod.node_selector or pod.affinity.node_affinity.required
     if selects_nodes and spread.constraint.node_affinity_policy == "Honor":

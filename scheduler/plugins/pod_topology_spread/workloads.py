@@ -1,19 +1,17 @@
-"""Finding a pod's siblings through its Services and its controller."""
+"""Derives the selector of the default constraints from a pod's Services and controller."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, ClassVar, Final
-
-import msgspec
 
 from scheduler.sdk import Frozen, Kind, LabelSelector, Object, Pod, View, decoder_for
 
 
 class _LabelsSpec(Frozen, frozen=True):
-    selector: dict[str, str] = msgspec.field(default_factory=dict)
+    selector: Mapping[str, str] = {}
 
 
 class _ByLabels(Object, frozen=True, kw_only=True):
-    spec: _LabelsSpec = msgspec.field(default_factory=_LabelsSpec)
+    spec: _LabelsSpec = _LabelsSpec()
 
 
 class _SelectorSpec(Frozen, frozen=True):
@@ -41,7 +39,7 @@ _CACHE_SIZE: Final = 1024
 
 
 class _SelectorCache:
-    """Replicas all ask the same, so the answers are kept until one of the objects changes."""
+    """Replicas share a selector, so it is cached until a Service or a controller changes."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = KINDS
 
@@ -53,7 +51,7 @@ class _SelectorCache:
 
 
 def default_selector(pod: Pod, view: View) -> LabelSelector | None:
-    """What all the Services that select the pod, and its controller, have in common."""
+    """The selectors of the pod's Services and controller, combined. None if that is empty."""
     cache, key = view.summary(_SelectorCache).by_pod, (pod.namespace, pod.labels, pod.owners)
     if key not in cache:
         if len(cache) >= _CACHE_SIZE:

@@ -1,4 +1,4 @@
-"""Required anti-affinity between a pod and members that have yet to come."""
+"""Required anti-affinity between a pod and the members for which room is held."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
@@ -10,14 +10,14 @@ _Rule = tuple[PodAffinityTerm, str]
 
 
 class AntiAffinity:
-    """For members on given nodes. Each rule costs one pass over them."""
+    """The rules of members on their planned nodes. Each rule's mask is computed once."""
 
     def __init__(self, members: Collection[tuple[Pod, str]]) -> None:
         self._members = members
         self._rules = list(dict.fromkeys(rule for pod, _ in members for rule in _rules_of(pod)))
 
     def rules_for(self, pod: Pod) -> tuple[Sequence[_Rule], Sequence[_Rule]]:
-        """The members' rules that mean the pod, and its own."""
+        """The members' rules that match the pod, and the pod's own rules."""
         return [rule for rule in self._rules if _matches(rule, pod)], _rules_of(pod)
 
     def conflicts(self, pod: Pod, nodes: Nodes) -> Iterator[Mask]:
@@ -40,7 +40,7 @@ def _is_declared_by(rule: _Rule, pod: Pod) -> bool:
 
 
 def _matches(rule: _Rule, pod: Pod) -> bool:
-    """A selector of namespaces is taken to match them all, which errs towards the gang."""
+    """Any `namespaceSelector` is taken to match all namespaces, which favours the gang."""
     term, namespace = rule
     is_in_scope = term.namespace_selector or pod.namespace in (term.namespaces or [namespace])
     return bool(is_in_scope and term.label_selector and term.label_selector.matches(pod.labels))

@@ -18,15 +18,9 @@ class FilterState(NamedTuple):
     domain: Domain
     holds: Sequence[Hold]
     node_name: str = ""
-    """The only node to look at."""
+    """If set, the only node that the pod may take."""
     reserved: Sequence[ReservedRoom] = ()
-    """What the pod is lent on nodes with held room."""
-
-    def inside(self, nodes: Nodes) -> Mask:
-        inside = np.ones(len(nodes), dtype=np.bool_)
-        for key, value in self.domain.items():
-            inside &= nodes.label(key).isin([] if value is None else [value])
-        return inside
+    """The pod's reserved room on nodes that have a hold."""
 
     def held(self, nodes: Nodes, resource: str) -> Amounts:
         total = np.zeros(len(nodes), dtype=np.int64)
@@ -34,10 +28,16 @@ class FilterState(NamedTuple):
             total += hold.column(nodes, resource)
         return total
 
+    def free(self, nodes: Nodes, resource: str) -> Amounts:
+        return nodes.free(resource) - self.held(nodes, resource)
+
     def rejections(self, pod: Pod, nodes: Nodes) -> Rejections:
         rejections = {}
         if self.domain:
-            rejections[Rejected(self._outside(), Code.UNRESOLVABLE)] = ~self.inside(nodes)
+            outside = np.zeros(len(nodes), dtype=np.bool_)
+            for key, value in self.domain.items():
+                outside |= ~nodes.label(key).isin([] if value is None else [value])
+            rejections[Rejected(self._outside(), Code.UNRESOLVABLE)] = outside
         for hold in self.holds:
             taken = ~self._leaves_enough(hold, pod, nodes)
             for mask in hold.conflicts(nodes, pod):
@@ -46,7 +46,7 @@ class FilterState(NamedTuple):
         return rejections
 
     def _leaves_enough(self, hold: Hold, pod: Pod, nodes: Nodes) -> Mask:
-        """It runs for every pod while room is held, so all that can be is worked out once."""
+        """The nodes where the pod leaves enough for the hold. Ceilings are cached for speed."""
         versions = hold.version, *(each.version for each in self.holds)
         enough = np.ones(len(nodes), dtype=np.bool_)
         for resource, wanted in demand(pod).items():
@@ -62,7 +62,7 @@ class FilterState(NamedTuple):
         return enough
 
     def _ceiling(self, hold: Hold, resource: str, nodes: Nodes) -> Amounts:
-        """How much others may request on each node, as far as this hold is concerned."""
+        """The most that other pods may request in total on each node, given this hold."""
         left = np.maximum(nodes.allocatable(resource) - self.held(nodes, resource), 0)
         return np.where(hold.column(nodes, resource) > 0, left, MAX_AMOUNT)
 

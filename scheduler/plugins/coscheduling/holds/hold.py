@@ -1,7 +1,7 @@
-"""Room that is kept for a gang.
+"""Holds: room on nodes that is kept for a gang's members.
 
-It is kept by a filter, and not by stand-ins: so it costs the same for any number of members, never
-stands in the way of a higher priority, and those that it turns away are told for whom.
+A filter enforces holds, rather than stand-ins. That way the cost does not grow with the gang,
+pods of higher priority are not blocked, and rejected pods learn which gang holds the room.
 """
 
 import enum
@@ -44,7 +44,7 @@ class Assignment(NamedTuple):
 
     @property
     def amounts(self) -> Counter[str]:
-        """Less what is lent, as its lender holds that already."""
+        """What the member needs held: its requests and ports, less what stand-ins hold for it."""
         covered = self.reserved.left if self.reserved else Counter[str]()
         return Counter(self.pod.requests) - covered + Counter([POD_SLOTS, *_ports(self.pod)])
 
@@ -53,26 +53,24 @@ class Assignment(NamedTuple):
 class Hold:
     gang_id: str
     gang_group: frozenset[str]
-    """The gangs that may use it."""
+    """The ids of the gangs that may use the room."""
     purpose: Purpose
     priority: int
     until: float
     rank: tuple[float, ...] = ()
-    """At the head of the queue, it yields to a lower one."""
+    """The gang with the lowest rank gets the one hold at the head of the queue."""
     leaving: Sequence[Pod] = ()
     evictions: Sequence[Eviction] = ()
     is_stale: bool = False
-    """Its members or its nodes have changed since it was planned."""
+    """Whether the hold's members or nodes have changed since it was planned."""
     assigned: dict[str, Assignment] = field(default_factory=dict)
     """By the member's UID."""
     amounts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """By node and resource."""
-    in_reserved: defaultdict[str, Counter[str]] = field(
-        default_factory=lambda: defaultdict(Counter)
-    )
-    """What the members that a stand-in lends room to request, by its UID and resource."""
+    """The held amounts, by node name and resource."""
+    consumed: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """What the members planned in each stand-in's room request, by its UID and resource."""
     version: object = field(default_factory=object)
-    """A key for columns, which changes with the seats."""
+    """A key for cached columns. It is replaced whenever `assigned` changes."""
     _anti_affinity: AntiAffinity | None = None
 
     def assign(self, assignment: Assignment) -> None:
@@ -80,7 +78,7 @@ class Hold:
         self.assigned[assignment.pod.uid] = assignment
         self.amounts[assignment.node_name] += assignment.amounts
         for stand_in in assignment.reserved.stand_ins if assignment.reserved else ():
-            self.in_reserved[stand_in].update(assignment.pod.requests)
+            self.consumed[stand_in].update(assignment.pod.requests)
         self.version, self._anti_affinity = object(), None
 
     def unassign(self, uid: str) -> None:
@@ -89,23 +87,20 @@ class Hold:
             if not self.amounts[assignment.node_name]:
                 del self.amounts[assignment.node_name]
             for stand_in in assignment.reserved.stand_ins if assignment.reserved else ():
-                self.in_reserved[stand_in].subtract(assignment.pod.requests)
+                self.consumed[stand_in].subtract(assignment.pod.requests)
             self.version, self._anti_affinity = object(), None
 
     @property
     def anti_affinity(self) -> AntiAffinity:
         if self._anti_affinity is None:
-            self._anti_affinity = AntiAffinity(
-                [(s.pod, s.node_name) for s in self.assigned.values()]
-            )
+            members = [(each.pod, each.node_name) for each in self.assigned.values()]
+            self._anti_affinity = AntiAffinity(members)
         return self._anti_affinity
 
-    def needs_of(self, reserved: ReservedRoom, resource: str) -> int:
-        """How much of what another pod is lent the members count on too."""
-        shared = (
-            self.in_reserved.keys() & reserved.stand_ins.keys() if resource in reserved.left else ()
-        )
-        return max((self.in_reserved[stand_in][resource] for stand_in in shared), default=0)
+    def needs_of(self, room: ReservedRoom, resource: str) -> int:
+        """How much of another pod's reserved room the members plan to use too."""
+        shared = self.consumed.keys() & room.stand_ins.keys() if resource in room.left else ()
+        return max((self.consumed[stand_in][resource] for stand_in in shared), default=0)
 
     def column(self, nodes: Nodes, resource: str) -> Amounts:
         def build(everywhere: Nodes) -> Amounts:
@@ -115,7 +110,7 @@ class Hold:
         return nodes.cached((self.version, resource), build)
 
     def conflicts(self, nodes: Nodes, pod: Pod) -> Iterator[Mask]:
-        """Where the pod would keep a member out whatever room there is."""
+        """Masks of the nodes where the pod would block a member by host port or anti-affinity."""
         yield from (self.column(nodes, port) > 0 for port in _ports(pod))
         yield from self.anti_affinity.conflicts(pod, nodes)
 
@@ -131,12 +126,12 @@ class Hold:
 
 
 def _ports(pod: Pod) -> list[str]:
-    """Spelt so that they cannot be mistaken for resources."""
+    """The pod's host ports as keys, with a leading colon to tell them from resource names."""
     return [f":{each.port}/{each.protocol}" for each in pod.host_ports]
 
 
 class Holds:
-    """A gang that has one heeds only the older ones, so no two can wait for each other."""
+    """All holds, oldest first. Of equal priority, the older wins, so gangs cannot deadlock."""
 
     def __init__(self, on_release: Callable[[], None]) -> None:
         self.all: list[Hold] = []
@@ -150,7 +145,7 @@ class Holds:
         return next((each for each in self.all if gang_id in each.gang_group), None)
 
     def against(self, priority: int, gang_id: str) -> list[Hold]:
-        """Those that a pod must leave alone."""
+        """The holds that a pod of this priority and gang must respect."""
         binding, is_older = [], True
         for hold in self.all:
             if gang_id in hold.gang_group:

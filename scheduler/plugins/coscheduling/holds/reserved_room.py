@@ -1,4 +1,4 @@
-"""Room that a pod is lent by having stand-ins taken out of its view, as a Reservation does."""
+"""Room reserved for a pod: that of the stand-ins which a plugin like Reservation hides from it."""
 
 from collections import Counter
 from collections.abc import Container, Mapping
@@ -10,15 +10,15 @@ from scheduler.sdk import Amounts, Cycle, Pod, Tally, View
 
 _NUMBER: Final = ""
 STAND_INS: Final = Tally(lambda pod: {_NUMBER: 1, **pod.requests} if pod.stand_in_of else None)
-"""How many there are, and what they hold by resource."""
+"""For each node, the number of stand-ins and their requests by resource."""
 
 
 class ReservedRoom(NamedTuple):
     node_name: str
     stand_ins: Mapping[str, Pod]
-    """The stand-ins, by UID."""
+    """The stand-ins that were removed from the pod's view, by UID."""
     left: Counter[str]
-    """Of each resource that they name, what the earlier pods of a plan have not taken."""
+    """How much of the stand-ins' resources the earlier pods of a plan have left."""
 
 
 def reserved_on(node_name: str, cycle: Cycle, cluster: View) -> ReservedRoom | None:
@@ -44,7 +44,7 @@ def reserved_among(node_names: Container[str], cycle: Cycle, cluster: View) -> l
 
 
 def copies_reserved(cycle: Cycle, cluster: View) -> Amounts:
-    """For about how many such pods each node lends room."""
+    """Estimates how many copies of the pod fit in each node's reserved room."""
     most = np.zeros(len(cluster.nodes), dtype=np.int64)
     for resource, wanted in cycle.pod.requests.items():
         most = np.maximum(most, (_given_back(resource, cycle, cluster) / wanted).astype(np.int64))

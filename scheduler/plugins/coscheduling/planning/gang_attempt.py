@@ -4,16 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Final
 
-from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.holds.filter import FilterState
 from scheduler.plugins.coscheduling.holds.hold import Assignment, Hold, Purpose, demand
 from scheduler.plugins.coscheduling.manager import GangManager
-from scheduler.plugins.coscheduling.planning.make_room import (
-    Draining,
-    Evicting,
-    leaving,
-    overdue_at,
-)
+from scheduler.plugins.coscheduling.planning import make_room
 from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
 from scheduler.plugins.coscheduling.quorum import Part, Quorum
 from scheduler.plugins.coscheduling.victims import MEMBERS
@@ -30,7 +24,6 @@ class GangAttempt:
         self,
         handle: Handle,
         manager: GangManager,
-        states: dict[str, FilterState],
         quorum: Quorum,
         members: Mapping[str, Sequence[Pod]],
     ) -> None:
@@ -42,28 +35,27 @@ class GangAttempt:
         self._view = handle.cluster
         self._now = handle.now()
         self._lead, self._spec, _ = quorum.parts[0]
-        self._args: CoschedulingArgs = manager.args[handle.profile_name]
+        self._args = manager.args[handle.profile_name]
         self._pods = [pod for pods in members.values() for pod in pods]
         self._priority = min(pod.priority for pod in self._pods)
-        self.placer = Placer(handle, states, self._holds.against(self._priority, self._lead.id))
+        holds = self._holds.against(self._priority, self._lead.id)
+        self.placer = Placer(handle, manager.states, holds)
 
     @property
     def hold(self) -> Hold | None:
         return self._holds.of(self._lead.id)
 
     async def place(self) -> Layout | Shortfall | str:
-        """Text is about minResources."""
+        """Returns a layout, or why there is none. A string says what minResources lacks."""
         result = await self.placer.place(self._quorum.parts, self._members, self._view)
         if isinstance(result, Shortfall):
             result = await self._on_held_room() or result
-        return (
-            result
-            if isinstance(result, Shortfall)
-            else self._check_min_resources(self._view, result) or result
-        )
+        if isinstance(result, Shortfall):
+            return result
+        return self._check_min_resources(self._view, result) or result
 
     async def make_room(self) -> str:
-        """Returns words for the members' condition."""
+        """Preempts or holds room if it can. Returns a message for the members' condition."""
         wait = self._lead.wait
         wait.since = min(wait.since, (self._now, next(self._manager.sequence)))
         if not (self._is_still_preempting() or await self._preempt()):
@@ -81,11 +73,11 @@ class GangAttempt:
         return " ".join(sentences)
 
     async def _on_held_room(self) -> Layout | None:
-        """The layout that room was made for, which a fresh draft may fail to find again."""
+        """Tries the hold's own layout, which a new greedy search may fail to find again."""
         hold = self.hold
         if not hold or hold.is_stale or any(hold.nodes_without_room(self._view)):
             return None
-        layout = self.placer.new_layout(self._view)
+        layout = Layout(self._view, self._view.overlay())
         for part in self._quorum.parts:
             if sum(pod.uid in hold.assigned for pod in self._members[part.gang.id]) < part.need:
                 return None
@@ -100,7 +92,7 @@ class GangAttempt:
         return layout
 
     def _check_min_resources(self, view: View, layout: Layout | None) -> str:
-        """What the cluster lacks of minResources. Without a draft, it is taken to be empty."""
+        """A message if minResources is not met, or "". With no layout, all nodes count as empty."""
         for part in self._quorum.parts:
             lacking = [
                 f"{short / 1000:g} {resource}" if resource == CPU else f"{short} {resource}"
@@ -115,10 +107,10 @@ class GangAttempt:
     # Preemption
 
     def _overdue_times(self, hold: Hold) -> list[float]:
-        """When each pod that it still waits for will be overdue."""
+        """When each pod that the hold still waits for becomes overdue. Past times are left out."""
         awaited = {pod.uid for pod in hold.leaving}
         pods = (pod for name in hold.amounts for pod in self._view.pods_on(name) if awaited)
-        times = (overdue_at(pod, self._now) for pod in pods if pod.uid in awaited)
+        times = (make_room.overdue_at(pod, self._now) for pod in pods if pod.uid in awaited)
         return [time for time in times if time > self._now]
 
     def _is_still_preempting(self) -> bool:
@@ -150,14 +142,14 @@ class GangAttempt:
             or not view.nodes.evictable(POD_SLOTS, self._priority).any()
         ):
             return False
-        terminating, afterwards = list(leaving(view, self._now)), view.overlay()
+        terminating, afterwards = list(make_room.leaving(view, self._now)), view.overlay()
         for pod in terminating:
             afterwards.remove_pod(pod)
         members = {  # no victim may outrank any member
             gang_id: [pod.replace(priority=self._priority) for pod in pods]
             for gang_id, pods in self._members.items()
         }
-        evicting = Evicting(handle, self.placer, self._priority)
+        evicting = make_room.Evicting(handle, self.placer, self._priority)
         layout = await self.placer.place(self._quorum.parts, members, afterwards, evicting)
         if isinstance(layout, Shortfall) or self._check_min_resources(layout.view, layout):
             return False
@@ -193,7 +185,7 @@ class GangAttempt:
             return None
         wait, placer = self._lead.wait, self.placer
         placer.holds = [each for each in placer.holds if each is not head]
-        draining = Draining(placer, self._spec.gang_group, wait.stuck_nodes)
+        draining = make_room.Draining(placer, self._spec.gang_group, wait.stuck_nodes)
         layout = await placer.place(self._quorum.parts, self._members, self._view, draining)
         if isinstance(layout, Shortfall):
             return None
@@ -216,7 +208,7 @@ def _min_resources(part: Part) -> Mapping[str, int]:
 
 
 def _total_room(part: Part, view: View, resource: str, layout: Layout | None) -> int:
-    """What the gang's own members have, or are lent, counts as free."""
+    """The cluster's free amount, counting the gang's own members and reserved room as free."""
     if layout is None:
         return sum(view.nodes.allocatable(resource).tolist())
     own = Counter[str]()

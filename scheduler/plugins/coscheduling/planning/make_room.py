@@ -1,4 +1,4 @@
-"""The two ways to make room on a draft: evicting pods, and waiting for them to end."""
+"""The two ways to make room in a layout: evicting pods, and waiting for them to end."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -49,9 +49,7 @@ class Evicting(RoomStrategy):
     def penalty(self, nodes: Nodes) -> Amounts:
         return np.zeros(len(nodes), dtype=np.int64)
 
-    async def make_room(
-        self, layout: Layout, failed: Decision, state: FilterState
-    ) -> Decision | None:
+    async def place(self, layout: Layout, failed: Decision, state: FilterState) -> Decision | None:
         self._placer.effort += _SEARCH_EFFORT
         search = await self._handle.find_victims(
             failed,
@@ -72,7 +70,7 @@ class Evicting(RoomStrategy):
 
 
 class Draining(RoomStrategy):
-    """Empties the nodes that lack the least, passing over those that were held in vain before."""
+    """Plans as if nodes had drained, preferring those with few expired holds, then the emptiest."""
 
     domains_compared = 1
 
@@ -90,9 +88,7 @@ class Draining(RoomStrategy):
             self._penalty = np.array([self._stuck[node.name] for node in nodes], dtype=np.int64)
         return self._penalty
 
-    async def make_room(
-        self, layout: Layout, failed: Decision, state: FilterState
-    ) -> Decision | None:
+    async def place(self, layout: Layout, failed: Decision, state: FilterState) -> Decision | None:
         view = layout.view
         for node_name in self._nearest(layout, failed):
             layout.emptied.add(node_name)
@@ -121,6 +117,6 @@ class Draining(RoomStrategy):
 
 
 def _is_permanent(pod: Pod) -> bool:
-    """A Reservation, a DaemonSet's pod or a static pod."""
+    """Whether the pod never drains: a stand-in, a DaemonSet's pod or a static pod."""
     owner = pod.controller
     return bool(pod.stand_in_of or (owner and owner.kind in ("DaemonSet", "Node")))

@@ -1,4 +1,4 @@
-"""Placing members on a view. Nothing here changes the cluster."""
+"""Places a gang's members on an overlay of the cluster. Nothing here changes the real state."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,22 +30,27 @@ from scheduler.sdk import (
 )
 
 _FEW: Final = 16
-"""So many members are placed one by one without a thought for the time that takes."""
+"""Up to this many members, placing them one by one is cheap enough to need no estimates."""
 
 
 @dataclass(slots=True)
 class Layout:
+    """A tentative placement of members, with the evictions that it needs."""
+
     cluster: View
     view: Overlay
+    strategy: "RoomStrategy | None" = None
+    packed: bool = False
+    """Whether members go to the fullest feasible node, whatever the scores."""
     decisions: list[Decision] = field(default_factory=list)
     assigned: list[Assignment] = field(default_factory=list)
     evictions: list[tuple[Pod, Preemption]] = field(default_factory=list)
     emptied: set[str] = field(default_factory=set)
-    """The nodes whose pods are taken to have left."""
+    """The nodes whose pods `Draining` has removed from the view."""
 
     def fork(self) -> "Layout":
         so_far = [*self.decisions], [*self.assigned], [*self.evictions], {*self.emptied}
-        return Layout(self.cluster, self.view.overlay(), *so_far)
+        return Layout(self.cluster, self.view.overlay(), self.strategy, self.packed, *so_far)
 
     def assign(self, decision: Decision) -> None:
         cycle, node_name = decision.cycle, decision.node_name or ""
@@ -67,7 +72,7 @@ class Shortfall:
     part: Part
     placed: int
     failure: Failure
-    """That of the next member."""
+    """Why the next member did not fit."""
 
     def __str__(self) -> str:
         gang, spec, need = self.part
@@ -84,13 +89,13 @@ class RoomStrategy(Protocol):
 
     def penalty(self, nodes: Nodes) -> Amounts: ...
 
-    async def make_room(
+    async def place(
         self, layout: Layout, failed: Decision, state: FilterState
     ) -> Decision | None: ...
 
 
 class Placer:
-    """For one attempt. `fences` is where the plugin's filter looks for its orders."""
+    """Serves one attempt. It tells the plugin's filter what to apply through `states`."""
 
     def __init__(
         self, handle: Handle, states: dict[str, FilterState], holds: Sequence[Hold]
@@ -99,10 +104,7 @@ class Placer:
         self._states = states
         self.holds = holds
         self.effort = 0.0
-        """In scheduling cycles."""
-
-    def new_layout(self, view: View) -> Layout:
-        return Layout(self._handle.cluster, view.overlay())
+        """The work done so far, in scheduling cycles."""
 
     async def decide(self, pod: Pod, view: View, state: FilterState) -> Decision:
         self.effort += 1
@@ -119,18 +121,21 @@ class Placer:
         view: View,
         strategy: RoomStrategy | None = None,
     ) -> Layout | Shortfall:
-        """If the scores' choice of nodes leaves no room for the last members, it packs instead."""
+        """Places members by score. If members of different shapes do not fit, retries packed."""
         by_shape = {part.gang.id: group_by_shape(members[part.gang.id]) for part in parts}
         is_mixed = sum(map(len, by_shape.values())) > 1
         first = parts[0]
         has_topology = first.spec.required or first.spec.preferred
+        cluster = self._handle.cluster
         if first.need <= _FEW and not (is_mixed or strategy or has_topology):
-            return await self._place_each(first, by_shape[first.gang.id], self.new_layout(view), {})
+            layout = Layout(cluster, view.overlay())
+            return await self._place_each(first, by_shape[first.gang.id], layout, {})
         shapes = {key: await self._shapes(lists, view, strategy) for key, lists in by_shape.items()}
         parts = sorted(parts, key=lambda part: shapes[part.gang.id][0].hardness)
-        result = await self._place_gangs(parts, shapes, view, strategy, packed=False)
+        result = await self._place_gangs(parts, shapes, Layout(cluster, view.overlay(), strategy))
         if isinstance(result, Shortfall) and is_mixed:
-            packed = await self._place_gangs(parts, shapes, view, strategy, packed=True)
+            layout = Layout(cluster, view.overlay(), strategy, packed=True)
+            packed = await self._place_gangs(parts, shapes, layout)
             return packed if isinstance(packed, Layout) else result
         return result
 
@@ -142,7 +147,7 @@ class Placer:
         for pods in by_shape:
             probe = await self.decide(pods[0], view, state)
             pod, nodes = probe.cycle.pod, probe.cycle.view.nodes  # with Reservations given back
-            now = copies(pod, nodes, lambda n, r: n.free(r) - state.held(n, r))
+            now = copies(pod, nodes, state.free)
             feasible = now[~probe.verdicts.rejected()].sum() if probe.verdicts else 0
             hardness = int(feasible), *(-amount for _, amount in sorted(pod.requests.items()))
             potential = copies(pod, nodes, strategy.room) if strategy else now
@@ -151,30 +156,19 @@ class Placer:
         return sorted(shapes, key=lambda shape: shape.hardness)
 
     async def _place_gangs(
-        self,
-        parts: Sequence[Part],
-        shapes: Mapping[str, Sequence[Shape]],
-        view: View,
-        strategy: RoomStrategy | None,
-        *,
-        packed: bool,
+        self, parts: Sequence[Part], shapes: Mapping[str, Sequence[Shape]], layout: Layout
     ) -> Layout | Shortfall:
-        layout = self.new_layout(view)
         for part in parts:
-            result = await self._place_gang(part, shapes[part.gang.id], layout, strategy, packed)
+            result = await self._place_gang(part, shapes[part.gang.id], layout)
             if isinstance(result, Shortfall):
                 return result
             layout = result
         return layout
 
     async def _place_gang(
-        self,
-        part: Part,
-        shapes: Sequence[Shape],
-        base: Layout,
-        strategy: RoomStrategy | None,
-        packed: bool,
+        self, part: Part, shapes: Sequence[Shape], base: Layout
     ) -> Layout | Shortfall:
+        strategy, packed = base.strategy, base.packed
         by_shape = _easiest(shapes, part.need) if packed else [shape.pods for shape in shapes]
         penalty = strategy.penalty(base.view.nodes) if strategy else None
         layouts: list[Layout] = []
@@ -183,9 +177,7 @@ class Placer:
             if not may_fit and (strategy or packed):
                 break
             shortfall = None if may_fit else await self._quick_shortfall(part, shapes, base, domain)
-            result = shortfall or await self._place_each(
-                part, by_shape, base.fork(), domain, strategy, packed
-            )
+            result = shortfall or await self._place_each(part, by_shape, base.fork(), domain)
             if isinstance(result, Shortfall):
                 shortfalls.append(result)
                 continue
@@ -200,14 +192,14 @@ class Placer:
     async def _quick_shortfall(
         self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain
     ) -> Shortfall | None:
-        """Spares a large gang that cannot fit the walk: it fills all nodes in one step."""
+        """Proves by array arithmetic that a large gang cannot fit, or else returns None."""
         pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain, self.holds)
         if len(shapes) > 1 or part.need <= _FEW or not competes_for_resources_alone(pod):
             return None
         verdicts = (await self.decide(pod, view, state)).verdicts
         if verdicts is None:
             return None
-        capacity = copies(pod, view.nodes, lambda n, r: n.free(r) - state.held(n, r))
+        capacity = copies(pod, view.nodes, state.free)
         capacity *= ~verdicts.rejected()
         for resource, wanted in demand(pod).items():
             view.withhold(resource, capacity * wanted)
@@ -216,15 +208,9 @@ class Placer:
         return Shortfall(part, placed, failure) if failure and placed < part.need else None
 
     async def _place_each(
-        self,
-        part: Part,
-        by_shape: Sequence[Sequence[Pod]],
-        layout: Layout,
-        domain: Domain,
-        strategy: RoomStrategy | None = None,
-        packed: bool = False,
+        self, part: Part, by_shape: Sequence[Sequence[Pod]], layout: Layout, domain: Domain
     ) -> Layout | Shortfall:
-        """A member that fails has another turn after the others: it may need one of them."""
+        """Places members in turn. One that fails is retried, as its affinity may then be met."""
         state, placed = FilterState(domain, self.holds), 0
         while True:
             spare = sum(map(len, by_shape)) + placed - part.need
@@ -233,14 +219,14 @@ class Placer:
             for pods in by_shape:
                 left.append([])
                 for index, pod in enumerate(pods):
-                    decision = await self._place_one(pod, layout, state, strategy, packed)
+                    decision = await self._place_one(pod, layout, state)
                     if decision.failure is None:
                         layout.assign(decision)
                         if (placed := placed + 1) == part.need:
                             return layout
                         continue
                     failures.append((placed, decision.failure))
-                    if (spare := spare - 1) < 0:  # its like need not be asked
+                    if (spare := spare - 1) < 0:  # skip the remaining members of this shape
                         left[-1] += pods[index:]
                         break
                     left[-1].append(pod)
@@ -248,28 +234,19 @@ class Placer:
                 return Shortfall(part, placed, failures[0][1])
             by_shape = left
 
-    async def _place_one(
-        self,
-        pod: Pod,
-        layout: Layout,
-        state: FilterState,
-        strategy: RoomStrategy | None,
-        packed: bool,
-    ) -> Decision:
+    async def _place_one(self, pod: Pod, layout: Layout, state: FilterState) -> Decision:
         decision = await self.decide(pod, layout.view, state)
-        if decision.failure and decision.verdicts and strategy:
-            return await strategy.make_room(layout, decision, state) or decision
-        if packed and decision.node_name and decision.verdicts:
+        if decision.failure and decision.verdicts and layout.strategy:
+            return await layout.strategy.place(layout, decision, state) or decision
+        if layout.packed and decision.node_name and decision.verdicts:
             feasible, nodes = decision.verdicts.feasible, decision.cycle.view.nodes
-            fullest = feasible[_leftover(pod, nodes)[feasible].argmin()]
-            return await self.decide(
-                pod, layout.view, state._replace(node_name=nodes[fullest].name)
-            )
+            fullest = nodes[feasible[_leftover(pod, nodes)[feasible].argmin()]]
+            return await self.decide(pod, layout.view, state._replace(node_name=fullest.name))
         return decision
 
 
 def _easiest(shapes: Sequence[Shape], count: int) -> list[list[Pod]]:
-    """So many of the easiest members, the hardest of them first."""
+    """The `count` members that are easiest to place, grouped by shape, hardest first."""
     by_shape: list[list[Pod]] = []
     for shape in reversed(shapes):
         by_shape.insert(0, shape.pods[:count])
@@ -278,7 +255,7 @@ def _easiest(shapes: Sequence[Shape], count: int) -> list[list[Pod]]:
 
 
 def _leftover(pod: Pod, nodes: Nodes) -> Amounts:
-    """How many times over each node could take the pod, in thousandths."""
+    """How many copies of the pod each node has room for, in thousandths."""
     times = np.min([nodes.free(r) / wanted for r, wanted in demand(pod).items()], axis=0)
     thousandths: Amounts = (times * 1000).astype(np.int64)
     return thousandths

@@ -1,4 +1,4 @@
-"""A profile's `plan` hook: from the next pod of the queue to a commit or a reason."""
+"""A profile's `plan` hook: commits the gang of the popped pod, or says why it cannot start."""
 
 from collections.abc import Mapping, Sequence
 from typing import Final
@@ -14,27 +14,20 @@ from scheduler.plugins.coscheduling.planning.topology import fixed_domain
 from scheduler.plugins.coscheduling.quorum import Part, Quorum, assess
 from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected
 
-# In scheduling cycles, for each member.
+# The cost for each member, in scheduling cycles, of dequeuing it and of reporting a new message.
 _EFFORT_TO_TAKE: Final = 0.1
 _EFFORT_TO_REPORT: Final = 2
 
 
 class Planner:
-    def __init__(
-        self,
-        plugin: Plugin,
-        manager: GangManager,
-        metrics: GangMetrics,
-        peers: Mapping[str, "Planner"],
-    ) -> None:
-        """`peers` are those of all profiles, by name."""
+    def __init__(self, plugin: Plugin, manager: GangManager, peers: dict[str, "Planner"]) -> None:
+        """Adds itself to `peers`, the planners of all profiles by profile name."""
+        peers[plugin.handle.profile_name] = self
         self._peers = peers
         self._plugin = plugin
         self._handle = plugin.handle
         self._manager = manager
-        self._metrics = metrics
-        self.states: dict[str, FilterState] = {}
-        """For the member that is being decided, by its UID."""
+        self._metrics = GangMetrics(plugin.handle, manager)
 
     async def plan(self, pod: Pod, gang: Gang | None) -> Rejected | None:
         for other in list(self._manager.half_bound):
@@ -62,7 +55,7 @@ class Planner:
             if (missing := need - len(members[gang.id])) > 0:
                 why = f"{missing} of {spec.minimum} members are kept out of the queue by a plugin"
                 return self._reject(gangs, f"gang {gang.id}: {why}")
-        attempt = GangAttempt(self._handle, manager, self.states, quorum, members)
+        attempt = GangAttempt(self._handle, manager, quorum, members)
         result = await attempt.place()
         if isinstance(result, Layout):
             await self._commit(quorum, result)
@@ -113,23 +106,24 @@ class Planner:
             manager.set_timer(lead, now if barrier.at_permit else deadline)
 
     async def _try_preferred(self, gang: Gang, pod: Pod) -> bool:
-        """If the preferred domain has no room, the member gets an ordinary cycle."""
+        """Tries the preferred domain. False leaves the member to an ordinary cycle."""
         preferred = gang.spec.preferred if gang.spec else ""
         return bool(preferred) and await self._place_alone(gang, pod, preferred)
 
     async def _place_alone(self, gang: Gang, pod: Pod, preferred: str = "") -> bool:
-        """Returns whether the member has had its attempt."""
+        """Places one member of a started gang. Returns whether it came as far as the commit."""
         assert gang.spec is not None
         view, holds = self._handle.cluster, self._manager.holds.against(pod.priority, gang.id)
         state = FilterState(fixed_domain(gang, [gang.spec.required, preferred], view), holds)
-        decision = await Placer(self._handle, self.states, holds).decide(pod, view, state)
+        placer = Placer(self._handle, self._manager.states, holds)
+        decision = await placer.decide(pod, view, state)
         if decision.failure or not self._handle.take(pod):
             return False
         await self._handle.commit([decision])
         return True
 
     async def _complete_ahead_of(self, popped: Pod, popped_gang: Gang | None, gang: Gang) -> None:
-        """Gives a gang that is bound in part a turn out of order. It reports nothing."""
+        """Tries to complete a half-bound gang before the popped pod. It reports no failure."""
         manager, spec = self._manager, gang.spec
         first = next(iter(gang.pending.values()), None)
         is_own_turn = spec and popped_gang and popped_gang.id in spec.gang_group
@@ -151,25 +145,23 @@ class Planner:
             await self._place_if_it_fits(quorum)
 
     async def _keep_room_for(self, gang: Gang, quorum: Quorum) -> None:
-        """In another profile's turn no member can be placed, but its room can be kept."""
+        """Holds room for the gang, as its members cannot be committed in another profile's turn."""
         manager, spec = self._manager, gang.spec
         if spec is None or not gang.pending or manager.holds.of(gang.id):
             return
         missing = min(spec.minimum - gang.counted, len(gang.pending))
         quorum = quorum._replace(parts=quorum.parts or (Part(gang, spec, missing),))
         members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
-        layout = await GangAttempt(self._handle, manager, self.states, quorum, members).place()
+        layout = await GangAttempt(self._handle, manager, quorum, members).place()
         if isinstance(layout, Layout):
             for assignment in layout.assigned:
                 manager.hold_for_repair(gang, assignment)
             manager.wake(gang)
 
     async def _place_if_it_fits(self, quorum: Quorum) -> None:
-        """No member is taken before it fits, or it would share the fate of the pod at the head."""
+        """Dequeues the members only once they fit, or the popped pod's failure would be theirs."""
         members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
-        layout = await GangAttempt(
-            self._handle, self._manager, self.states, quorum, members
-        ).place()
+        layout = await GangAttempt(self._handle, self._manager, quorum, members).place()
         if not isinstance(layout, Layout):
             return
         for part in quorum.parts:

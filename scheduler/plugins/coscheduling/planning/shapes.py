@@ -1,4 +1,4 @@
-"""Members that ask for the same, and estimates of how many of them nodes can take."""
+"""Shapes: members with equal requests and constraints, and how many of them fit on each node."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ from scheduler.plugins.coscheduling.holds.hold import demand
 from scheduler.sdk import Amounts, Nodes, Pod, is_extended
 
 Room = Callable[[Nodes, str], Amounts]
-"""How much of a resource each node is taken to offer."""
+"""Returns how much of a resource to treat as available on each node."""
 
 _UNLIMITED: Final = 10**6
 _shape = attrgetter(
@@ -30,17 +30,17 @@ _shape = attrgetter(
 class Shape:
     pods: list[Pod]
     copies: Amounts
-    """At most so many fit on each node as it is."""
+    """An upper bound on how many of these pods fit on each node now."""
     potential: Amounts
-    """The same, after making room."""
+    """The same bound after making room."""
     reserved: Amounts
-    """Those of `copies` that would be in room that is kept for them."""
+    """How many of `copies` would be in room that is reserved for them."""
     hardness: tuple[int, ...]
-    """The hardest sorts first."""
+    """A sort key that puts the hardest shape to place first."""
 
 
 def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
-    """Each list is in the order of names, with `w-2` before `w-10`."""
+    """One list for each shape, sorted by name with `w-2` before `w-10`."""
     by_shape = defaultdict[object, list[Pod]](list)
     for pod in sorted(members, key=lambda pod: (len(pod.name), pod.name)):
         by_shape[_shape(pod)].append(pod)
@@ -48,11 +48,11 @@ def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
 
 
 def copies(pod: Pod, nodes: Nodes, room: Room) -> Amounts:
-    """An upper bound, from requests, node selectors and taints."""
+    """At most how many copies of the pod fit on each node, by requests, selectors and taints."""
     suitable = nodes.wanted_by(pod) & (nodes.untolerated_taints(pod.tolerations, hard=True) == 0)
     most: Amounts = suitable * np.int64(_UNLIMITED)
     for resource, wanted in demand(pod).items():
-        # One that no node lists may be an extender's.
+        # An extended resource that no node lists may be managed by an extender.
         if not is_extended(resource) or nodes.allocatable(resource).any():
             most = np.minimum(most, room(nodes, resource) // wanted)
     return np.maximum(most, 0)

@@ -18,23 +18,24 @@ class Candidate(NamedTuple):
 
 
 def fixed_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str | None]:
-    """The values that members with a node have chosen for the rest."""
+    """The value of each topology key on the nodes of the members that are already placed."""
     domain: dict[str, str | None] = {}
     for key in filter(None, keys):
-        nodes = filter(None, map(view.node, gang.placed.values()))
-        if values := next(([node.labels[key]] for node in nodes if key in node.labels), None):
-            domain[key] = values[0]
+        for node in filter(None, map(view.node, gang.placed.values())):
+            if key in node.labels:
+                domain[key] = node.labels[key]
+                break
     return domain
 
 
 def candidates(
     part: Part, shapes: Sequence[Shape], view: View, penalty: Amounts | None
 ) -> Iterator[Candidate]:
-    """The one with most reserved for the gang first, and otherwise the tightest.
+    """Yields the domains to try: most room reserved for the gang first, then the tightest fit.
 
-    If all are too small, the last is the roomiest, to say what is lacking.
-    With an `aversion` for each node, room has to be made: then the emptiest domain is the best,
-    and a mere preference is not worth it.
+    If all are too small, the largest comes last, so that the failure can say what is lacking.
+    A `penalty` for each node means that room must be made. Then the least penalized and emptiest
+    domain comes first, and the preferred topology is ignored.
     """
     required = [part.spec.required] if part.spec.required else []
     levels = [required]
@@ -78,9 +79,7 @@ def _ranked(
     # Members beyond the minimum come later, and must get into the same domain.
     order = (room, -reserved, -capacity) if penalty is None else (-room, totals(penalty))
     for index in np.lexsort(order).tolist():
-        if (
-            capacity[index] >= need or reserved[index]
-        ):  # each member may have Reservations of its own
+        if capacity[index] >= need or reserved[index]:  # members may have their own Reservations
             yield Candidate(labels_of(index), may_fit=True)
     if capacity.max() < need:
         yield Candidate(labels_of(int(capacity.argmax())), may_fit=False)
