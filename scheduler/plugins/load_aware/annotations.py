@@ -1,4 +1,4 @@
-"""Koordinator's annotations on nodes and pods. One that cannot be read gives way to the args."""
+"""Koordinator's annotations on nodes and pods. If one is malformed, the args apply instead."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -33,7 +33,7 @@ class Thresholds(NamedTuple):
     prod: Mapping[str, int]
     aggregated: Mapping[str, int]
     window: Window | None
-    """That of `aggregated`, if they apply."""
+    """The statistic that `aggregated` is compared with. None if those thresholds do not apply."""
 
 
 class _Aggregated(Frozen, frozen=True):
@@ -49,7 +49,7 @@ class _Custom(Frozen, frozen=True):
 
 
 def overridden(thresholds: Thresholds, text: str) -> Thresholds:
-    """Each part that the annotation has replaces that of the args."""
+    """Returns `thresholds` with each part replaced that the annotation `text` sets."""
     try:
         own = _read_thresholds(text)
     except _UNREADABLE:
@@ -81,7 +81,7 @@ def parse_seconds(text: str | None, otherwise: int) -> int:
 
 
 def problems_of_node(node: Node, args: LoadAwareArgs) -> list[str]:
-    """A sentence for each annotation that is ignored, wholly or in part."""
+    """Returns a message for each annotation that is ignored, wholly or in part."""
     checks: dict[str, _Check] = {
         THRESHOLDS: partial(_check_thresholds, args),
         RAW_ALLOCATABLE: _read_allocatable,
@@ -123,7 +123,7 @@ def _read_allocatable(text: str) -> Resources:
 
 
 def _read_factors(text: str) -> Mapping[str, int]:
-    """Negative factors are unreadable too: with one, a pod could cancel its neighbours' load."""
+    """Rejects negative factors, with which a pod could cancel its neighbours' load."""
     return msgspec.json.decode(text, type=_Percentages)
 
 

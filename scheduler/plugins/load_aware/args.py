@@ -91,7 +91,7 @@ class LoadAwareArgs(Args, frozen=True):
 
     @property
     def has_expiry_policy(self) -> bool:
-        """Whether an arg says what becomes of an expired report. That holds in an outage too."""
+        """Whether the args say how to treat an expired report. They then apply in an outage too."""
         is_set = self.enable_schedule_when_node_metrics_expired is not None
         return is_set or not self.filter_expired_node_metrics
 
@@ -107,7 +107,7 @@ class LoadAwareArgs(Args, frozen=True):
 
     @property
     def resources(self) -> tuple[str, ...]:
-        """All that are tracked, in the order in which thresholds are tested."""
+        """The tracked resources, in the order in which thresholds are tested."""
         thresholds = self.thresholds, self.prod_usage_thresholds, self.aggregated.usage_thresholds
         return tuple(sorted(set(self.supported_resources).union(self.factors, *thresholds)))
 

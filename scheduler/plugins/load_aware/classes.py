@@ -1,4 +1,4 @@
-"""Koordinator's priority classes, which decide what a pod is estimated by and held to."""
+"""Koordinator's priority classes, which select a pod's estimate and its thresholds."""
 
 import enum
 from typing import Final
@@ -27,7 +27,7 @@ _BY_QOS: Final[dict[str | None, PriorityClass]] = {
 
 
 def class_of(pod: Pod, *, under_koordinator: bool) -> PriorityClass:
-    """Without a sign of Koordinator, a priority of 7000 is only a number."""
+    """Returns the pod's class. Its priority counts only under Koordinator or with its QoS label."""
     qos = pod.labels.get("koordinator.sh/qosClass")
     named = None
     if (label := pod.labels.get("koordinator.sh/priority-class")) is not None:

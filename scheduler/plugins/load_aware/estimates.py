@@ -1,4 +1,4 @@
-"""Koordinator's estimates, with the chosen estimator's answers laid over them."""
+"""Estimates pods' use by Koordinator's formulas, unless the configured estimator answers."""
 
 import logging
 import math
@@ -29,7 +29,7 @@ _WHEN_UNSTATED: Final = {CPU: 250, MEMORY: 200 * 2**20}
 
 
 class Demand(NamedTuple):
-    """All that the rules read of the pod that is being placed."""
+    """Everything that Filter and Score need to know about the pod being placed."""
 
     estimate: Vector
     is_prod: bool

@@ -6,7 +6,7 @@ from scheduler.sdk import Args, Estimator, Handle, Pod, Resources
 
 
 class DefaultEstimator(Estimator):
-    """It leaves everything to Koordinator's formulas, which every estimator falls back on."""
+    """Overrides nothing, so Koordinator's formulas apply."""
 
     name = "defaultEstimator"
 

@@ -1,4 +1,4 @@
-"""Saying whether the metrics are fresh: on /metrics, and in one log line for each change."""
+"""Reports whether the load metrics are fresh: on /metrics, and in a log line for each change."""
 
 import logging
 from collections.abc import Mapping
@@ -55,7 +55,7 @@ class Health:
     def log_changes(self) -> None:
         expired, missing = self.count_stale()
         is_outage = bool(self._outage.affected)
-        # Some nodes without a report are no news: every new node starts so.
+        # A missing report alone is not logged: every new node starts without one.
         is_stale = bool(self.failure or expired or is_outage)
         if (is_stale, is_outage) == (self._was_stale, self._was_outage):
             return

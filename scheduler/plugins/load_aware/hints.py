@@ -1,4 +1,4 @@
-"""Which of the rejected pods new reports could help. Pods of one demand are judged once."""
+"""Queueing hints: which rejected pods a new report could help. Equal demands are tested once."""
 
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +20,7 @@ class Hints:
         self._demand = monitor.estimates.demand
 
     def fits_a_node_it_wants(self) -> Hint:
-        """The queue asks about all its pods in one go, so the cluster stands still meanwhile."""
+        """The hint may cache its results: the queue applies it to all pods without yielding."""
         cluster = self._handle.cluster
         nodes = cluster.nodes
 
@@ -31,7 +31,7 @@ class Hints:
         return lambda pod: bool((passing(self._demand(pod)) & nodes.wanted_by(pod)).any())
 
     def newly_fits(self, before: Figures, after: Figures) -> Hint:
-        """The figures are those of one node."""
+        """Returns a hint for the pods that one node rejected `before` and passes `after`."""
 
         @cache
         def helps(demand: Demand) -> bool:

@@ -14,7 +14,7 @@ class Load(NamedTuple):
     measured: Vector
     estimated: Vector
     if_emptied: Vector
-    """What would still count if the pods went, until the next report."""
+    """The load that would remain if all pods were evicted, until the next report."""
 
     @property
     def total(self) -> Vector:

@@ -31,7 +31,7 @@ class Monitor:
         self._handle = handle
         self.reports: dict[str, Report] = {}
         self.listed = Counter[str]()
-        """The pods that reports name."""
+        """For each pod, as `namespace/name`, how many reports list it."""
         self.outage = Outage(args, handle, self.reports)
         self.health = Health(args, handle, self.reports, self.outage)
         estimator = args.estimator(Args(), handle)
@@ -42,14 +42,14 @@ class Monitor:
         self._has_begun = False
         self._has_read = asyncio.Event()
         self._outdated: set[str] = set()
-        """The nodes whose figures a review has yet to renew."""
+        """The nodes whose figures `review` has yet to recompute."""
 
     @property
     def spares_unreported(self) -> bool:
-        """Whether a node without a report passes, as with Koordinator, unless it goes by estimates.
+        """Whether Filter passes a node that has no report, as Koordinator does, outside an outage.
 
-        With a polled source such a node is mostly new, and is held to its pods' estimates: all that
-        the other nodes refuse would otherwise land there.
+        With a polled source such a node is usually new, and is filtered by its pods' estimates.
+        Otherwise every pod that the other nodes refuse would land on it.
         """
         if self._args.source == "NodeMetric" or not self._has_begun:
             return True
@@ -59,16 +59,16 @@ class Monitor:
         return bool(self._outdated) or self.outage.needs_review(now)
 
     async def review(self) -> None:
-        """Begins or ends an outage if that is due, and renews the figures that this changes."""
+        """Begins or ends an outage if that is due, and recomputes the figures that this changes."""
         self._outdated |= self.outage.review()
         if self._has_read.is_set() or self._args.source == "NodeMetric":
             self.health.log_changes()
         async for _ in paced(range(len(self._outdated))):
-            if self._outdated:  # a cycle and a poll may both be at this
+            if self._outdated:  # a cycle and a poll may both run this loop
                 self.table.recompute(self._handle.cluster, self._outdated.pop())
 
     async def refresh(self) -> None:
-        """If the source fails, or leaves a node out, the last report stands until it expires."""
+        """Polls the source. A node that gets no new report keeps its last until that expires."""
         self._has_begun = self.outage.expects_reports = True
         failure = await self._read()
         is_watched = self._args.source == "NodeMetric" and self._has_read.is_set()
@@ -78,7 +78,7 @@ class Monitor:
             if self._handle.cluster.node(name) and (report := self.source.report(name)):
                 self.set_report(name, report)
         self.outage.as_of = self._handle.now()
-        # Apart, so that the estimator has heard of every node.
+        # A second loop, so that the estimator has first learned from every node.
         async for name in paced(names or self.outage.estimated_nodes()):
             self.table.recompute(self._handle.cluster, name)
         self.health.read_ended(failure)
@@ -86,8 +86,8 @@ class Monitor:
         await self.review()
 
     async def wait_for_first_read(self) -> None:
-        """Where `background` never runs, as in a simulation, this returns at once."""
-        for _ in range(_TURNS_TO_START):  # it is started beside the first cycle
+        """Returns at once if `background` is not running, as in a simulation."""
+        for _ in range(_TURNS_TO_START):  # `background` starts together with the first cycle
             await asyncio.sleep(0)
         if self._has_begun:
             with suppress(TimeoutError):
@@ -143,7 +143,7 @@ class Monitor:
                 del self.listed[pod]
 
     async def _read(self) -> str:
-        """Why it failed, if it did."""
+        """Reads the source. Returns why that failed, or an empty string."""
         try:
             async with asyncio.timeout(self._args.poll_timeout_seconds):
                 await self.source.read()

@@ -1,7 +1,7 @@
-"""Tells an outage of the source from a few silent nodes, and picks the nodes that go by estimates.
+"""Detects an outage of the metrics source, and picks the nodes that then use estimates alone.
 
-A node that falls silent among fresh ones may be in trouble, and is avoided. When most nodes have no
-fresh report, the fault is the source's, and to avoid them all would stop placement.
+One node without a fresh report may be unhealthy, so it is avoided. When most nodes have none, the
+source is at fault, and avoiding them all would stop placement.
 """
 
 import math
@@ -31,12 +31,12 @@ class Outage:
         self.expects_reports = args.source == "NodeMetric"
         """False while nothing polls the source, as in a simulation. That is no outage."""
         self.affected = frozenset[Freshness]()
-        """Which nodes the last review put down to an outage. It is empty if there is none."""
+        """The states that the last review attributed to an outage. Empty if there is no outage."""
         self.as_of = -math.inf
-        """The time from which pods' ages are taken. It is fixed, so that figures can be kept."""
+        """The time at which pods' ages are taken. It moves in steps, so figures can be cached."""
 
     def note(self, node_name: str) -> None:
-        """Counts a node again, after it or its report has come or gone."""
+        """Recounts a node after it or its report was added, changed or removed."""
         if old := self._freshness.pop(node_name, None):
             self._counts[old] -= 1
         if self._handle.cluster.node(node_name):
@@ -46,7 +46,7 @@ class Outage:
         return now >= self._next_expiry or self._is_old(now) or self._classify() != self.affected
 
     def review(self) -> set[str]:
-        """Decides whether there is an outage. Returns the nodes whose figures that outdates."""
+        """Decides whether there is an outage. Returns the nodes whose figures are outdated."""
         now, before = self._handle.now(), self.estimated_nodes()
         self._freshness, self._counts, self._next_expiry = {}, Counter(), math.inf
         for node in self._handle.cluster.nodes:
@@ -91,5 +91,5 @@ class Outage:
         return frozenset([Freshness.UNREPORTED, Freshness.EXPIRED])
 
     def _is_old(self, now: float) -> bool:
-        """Each poll moves `as_of` on. This does so where nothing polls."""
+        """Whether an outage's `as_of` must advance. Polls advance it too, if there are any."""
         return bool(self.affected) and now >= self.as_of + self._args.node_metric_expiration_seconds

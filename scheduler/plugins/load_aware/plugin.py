@@ -49,7 +49,7 @@ _UPDATED: Final = Change.RESOURCES | Change.LABELS | Change.ANNOTATIONS
 
 
 class _State(NamedTuple):
-    """What Filter found, so that Score need not look again."""
+    """What Filter computed, kept for Score to reuse."""
 
     figures: Figures
     demand: Demand
@@ -94,10 +94,10 @@ class LoadAwareScheduling(Plugin):
         self._estimated: tuple[str, Demand] | None = None
         """The UID and demand of the pod that `signature` has just seen.
 
-        For a like pod, Reserve is the next hook, and need not ask the estimator again. Any other
-        pod goes through `pre_filter`, which clears it: a report may come before its Reserve.
+        For a batched pod, Reserve is the next hook and reuses it. Any other pod goes through
+        `pre_filter`, which clears it, since a report may arrive before its Reserve.
         """
-        self._changed = OrderedDict[str, None]()  # NodeMetrics that have yet to be taken in
+        self._changed = OrderedDict[str, None]()  # NodeMetrics that have yet to be applied
 
     @classmethod
     def kinds(cls, args: LoadAwareArgs) -> tuple[Kind[Any], ...]:
@@ -110,9 +110,9 @@ class LoadAwareScheduling(Plugin):
         self._estimated = None
         now = self.handle.now()
         if self._is_first_cycle or self._changed or monitor.needs_review(now):
-            return None  # `pre_filter` has reports to take in
+            return None  # `pre_filter` has reports to apply
         if monitor.listed and str(pod) in monitor.listed:
-            return None  # a namesake's measured use would offset the pod's estimate
+            return None  # an earlier pod of this name is measured, which offsets the estimate
         source = monitor.spares_unreported, monitor.health.failure, monitor.outage.affected
         demand = self._demand(pod)
         self._estimated = pod.uid, demand
@@ -137,7 +137,7 @@ class LoadAwareScheduling(Plugin):
         if not isinstance(nodes.imagined_pods, int):  # a look ahead, for a run of like pods
             ahead, pods = self._read_state(cycle, nodes), 1 + nodes.imagined_pods
             return self._rules.scores(ahead.figures, ahead.demand, ahead.stale, pods)
-        # For all nodes: that is quicker than to pick the figures of most of them.
+        # Scoring all nodes is faster than selecting the figures of most of them.
         all_nodes, state = cycle.view.nodes, cycle.get(_STATE)
         if not (state and state.is_valid_for(cycle, self._table.version, len(all_nodes))):
             state = self._read_state(cycle, all_nodes)
@@ -217,7 +217,7 @@ class LoadAwareScheduling(Plugin):
             await self._review()
 
     def _check_annotations(self, old: Node | None, new: Node) -> None:
-        """Has the leader report each new problem, so that it is reported once."""
+        """Queues each new problem for `reconcile`, so that only the leader reports it."""
         for text in annotations.problems_of_node(new, self.args):
             if not (old and text in annotations.problems_of_node(old, self.args)):
                 self.handle.reconcile(self, _Problem(new.name, text))
@@ -232,7 +232,7 @@ class LoadAwareScheduling(Plugin):
                 self._apply_changed()
 
     async def _await_first_reports(self) -> None:
-        """The pods that piled up while no scheduler ran are just the burst to be careful with."""
+        """Delays the first cycle, so that the backlog at startup is not placed without metrics."""
         await self._monitor.wait_for_first_read()
         await self.reconcile(NODE_METRICS.plural)
 

@@ -15,12 +15,12 @@ PodUsage = dict[str, dict[str, int]]
 
 class Report(Frozen, frozen=True, kw_only=True):
     time: float = -math.inf
-    """When it was measured. A report that does not say has expired."""
+    """When the usage was measured. A report without a time counts as expired."""
     interval: float = 60
     """The seconds before `time` that it covers."""
     usage: Resources | None = None
     system: Resources = field(default_factory=dict)
-    """The part of `usage` that is no pod's."""
+    """The part of `usage` that belongs to no pod."""
     windows: Mapping[Window, Resources] = field(default_factory=dict)
     pods: PodUsage = field(default_factory=dict)
     not_prod: Collection[str] = ()
@@ -53,4 +53,4 @@ class Source(Protocol):
         """Fetches the latest metrics, without holding the loop for long."""
 
     def report(self, node_name: str) -> Report | None:
-        """A node's part of what was read. A polled source gives it only once."""
+        """Returns the node's report from the last read. A polled source returns it only once."""

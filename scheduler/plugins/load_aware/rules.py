@@ -20,22 +20,22 @@ from scheduler.plugins.load_aware.report import Report
 from scheduler.sdk import MAX_SCORE, Amounts, Mask, Node, Pod, Rejected, Scores
 
 Figures = NDArray[np.float64]
-"""A line for each figure, with a cell for each node."""
+"""A matrix with a row for each figure and a column for each node."""
 
 EXPIRED: Final = Rejected("node(s) nodeMetric expired")
 
 _NO_REPORT: Final = Report()
 _EXPIRES: Final = 0
-"""The line that says when a report expires, with NaN for a node that has none."""
+"""The row of the times at which reports expire, with NaN for a node that has none."""
 _BY_ESTIMATES: Final = 1
-"""The line that has 1 for a node that goes by estimates, in an outage."""
+"""The row that has 1 for a node that uses estimates alone, in an outage."""
 
 
 class Stale(NamedTuple):
     expired: Mask
     unreported: Mask
     measured: Mask
-    """The nodes that do not go by estimates."""
+    """The nodes that are judged by their reports, and not by estimates alone."""
 
     @classmethod
     def among(cls, figures: Figures, now: float) -> "Stale | None":
@@ -51,17 +51,17 @@ def next_expiry(figures: Figures, after: float) -> float:
 
 
 class _Rows(NamedTuple):
-    """The numbers of the lines for one class of pods. A slice has a line for each resource."""
+    """The row numbers for one class of pods. A slice has a row for each resource."""
 
     checks_expiry: int
     """1 for the nodes on which an expired report matters to Filter."""
     is_aggregated: int
-    """1 for those whose thresholds are of a statistic, which changes the message."""
+    """1 for the nodes that use aggregated thresholds, which changes the message."""
     room: slice
     """The largest estimate that passes."""
     room_if_emptied: slice
     free: slice
-    """In hundredths, so that one division gives a percentage."""
+    """The free amount times 100, so that dividing by capacity gives a percentage."""
 
     @classmethod
     def starting_at(cls, row: int, resources: int) -> "_Rows":
@@ -134,7 +134,7 @@ class Rules:
     def _for_filter(
         self, node: Node, load: NodeLoad, limit: Callable[..., list[float]]
     ) -> tuple[list[float], list[float]]:
-        """The lines that Filter reads, for ordinary pods and for prod pods."""
+        """Returns the values that Filter reads, for ordinary pods and for prod pods."""
         thresholds = self._thresholds
         if text := node.annotations.get(annotations.THRESHOLDS):
             thresholds = self._overridden(text)
@@ -149,7 +149,7 @@ class Rules:
         return limits, limit(thresholds.prod, prod)
 
     def _for_score(self, capacity: Vector, load: NodeLoad) -> tuple[list[float], list[float]]:
-        """The lines that Score reads, for ordinary pods and for prod pods."""
+        """Returns the values that Score reads, for ordinary pods and for prod pods."""
 
         def free(load: Load) -> list[float]:
             return [MAX_SCORE * amount for amount in _left(capacity, load.total)]
@@ -160,7 +160,7 @@ class Rules:
         return left, free(load.prod(with_system=self._args.prod_usage_include_sys))
 
     def _taken_by(self, estimate: Vector) -> Figures:
-        """How a node's figures fall when it gets a prod pod that its report does not list."""
+        """Returns what to subtract from a node's figures for a prod pod that its report omits."""
         taken = np.zeros(self.rows)
         for rows in (self._ordinary, self._prod):
             taken[rows.room] = estimate
@@ -184,7 +184,7 @@ class Rules:
         rooms = *_left(most, load.total), *_left(most, load.if_emptied)
         return [checks_expiry, is_aggregated, *rooms]
 
-    # Many nodes, each of which would get so many `pods` of this demand
+    # Many nodes. `pods` is how many pods of this demand each would get.
 
     def rejections(
         self,
@@ -196,7 +196,7 @@ class Rules:
         emptied: bool = False,
         pods: Amounts | int = 1,
     ) -> dict[Rejected, Mask]:
-        """A node has one reason at most."""
+        """Returns the rejected nodes by reason. A node has one reason at most."""
         rows = self._prod if demand.is_prod else self._ordinary
         found: dict[Rejected, Mask] = {}
         decided: list[Mask] = []

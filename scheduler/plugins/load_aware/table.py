@@ -1,7 +1,7 @@
-"""Every node's figures, worked out again only where a view or a report differs.
+"""Caches every node's figures, and recomputes them only where a view or a report differs.
 
 What a pod adds to its node changes with each report, so a tally cannot hold it. The tally holds a
-stamp of each pod instead. Their sum tells whether a node has the pods that its figures were made
+digest of each pod instead. Their sum tells whether a node has the pods that its figures were made
 from, in the cache and in any overlay: a gang's plan, a dry run, a view with nominated pods.
 """
 
@@ -23,7 +23,7 @@ _MOST_ADDITIONS: Final = 256
 
 
 def _pod_digest(pod: Pod) -> int:
-    """Of what could change its estimate before the next report."""
+    """Hashes the fields that could change the pod's estimate before the next report."""
     read = pod.uid, pod.requests, pod.limits, pod.labels, pod.annotations, pod.initialized_time
     return hash(read) & _DIGEST_BITS
 
@@ -42,7 +42,7 @@ def _positions(nodes: Nodes) -> Amounts:
 
 
 def positions_of(nodes: Nodes) -> Amounts:
-    """Where these nodes are among all those of their view."""
+    """Returns the positions of these nodes among all the nodes of their view."""
     return nodes.cached(_positions, _positions)
 
 
@@ -56,17 +56,17 @@ class Table:
         self._outage = outage
         self._figures: Figures = np.zeros((rules.rows, 0))
         self._digests: Amounts = np.zeros(0, np.int64)
-        """For each position, the sum of the stamps that its figures were made from."""
+        """For each position, the sum of the digests that its figures were computed from."""
         self._position_of: dict[str, int] = {}
         self._additions: list[tuple[int, int, Vector]] = []
-        """The position, stamp and estimate of each pod that `add` has noted but not applied."""
+        """The position, digest and estimate of each pod that `add` has noted but not applied."""
         self.version = 0
-        """Moves on whenever a figure changes."""
+        """Increases whenever a figure changes."""
         self._epoch = 0
         self._next_expiry = -math.inf
 
     def figures(self, view: View, nodes: Nodes) -> Figures:
-        """Of some or all of the view's nodes. They are good until the next call."""
+        """Returns the figures of `nodes`. They are valid until the next call."""
         all_nodes = view.nodes
         self._resize(len(all_nodes))
         of_nodes = all_nodes.cached(_node_digests, _node_digests)
@@ -79,7 +79,7 @@ class Table:
         return self._figures if positions is None else self._figures.take(positions, axis=1)
 
     def recompute(self, view: View, node_name: str) -> Figures | None:
-        """Works out one node, ahead of the cycle that would have to. Gives its figures."""
+        """Recomputes one node's figures now, so that no cycle has to, and returns them."""
         node, all_nodes = view.node(node_name), view.nodes
         if node is None:
             return None
@@ -93,11 +93,10 @@ class Table:
         return self._figures[:, position : position + 1].copy()
 
     def add(self, pod: Pod, demand: Demand) -> None:
-        """A shortcut for the pod that was just placed: its node need not be worked out again.
+        """Adds a pod that was just placed to its node's figures, without recomputing them.
 
-        Its estimate comes off the node's figures and its stamp goes onto the node's, so figures
-        that were outdated are still found to be. For a pod that the shortcut does not cover
-        nothing is done: then the stamps differ, and the node is worked out again.
+        The estimate is subtracted and the digest added, so outdated figures are still detected.
+        If this shortcut does not apply to the pod, the digests differ and the node is recomputed.
         """
         position = self._position_of.get(pod.node_name)
         report = self._reports.get(pod.node_name)
@@ -110,11 +109,11 @@ class Table:
             self._apply_additions()
 
     def end_epoch(self) -> None:
-        """For when a report has come, or a node has moved."""
+        """Makes `epoch` return a new number, after a report has come or a node has moved."""
         self._next_expiry = -math.inf
 
     def epoch(self, now: float) -> int:
-        """A number that changes when a report comes or expires, which ends a run of like pods."""
+        """Returns a number that changes when a report comes or expires, which ends a batch."""
         if now >= self._next_expiry:
             self._epoch += 1
             self._next_expiry = next_expiry(self._figures, now)
@@ -126,9 +125,9 @@ class Table:
         self._digests[position : position + 1] = _UNKNOWN
 
     def _apply_additions(self) -> None:
-        """Must come before figures or stamps are read or moved.
+        """Must run before figures or digests are read or moved.
 
-        A run of like pods reads none, so its additions pile up, and cost less in one batch.
+        Batched pods read neither, so their additions accumulate and are applied together.
         """
         for position, digest, estimate in self._additions:
             if position < len(self._digests) and self._digests.item(position) != _UNKNOWN:
@@ -145,13 +144,13 @@ class Table:
         self._figures[:, position] = figures
         if self._position_of.get(node.name) != position:
             self.end_epoch()
-            self.forget(node.name)  # or it could move back, to figures from an older report
+            self.forget(node.name)  # its old position must not match again
         self._digests[position] = digest
         self._position_of[node.name] = position
         self.version += 1
 
     def _resize(self, size: int) -> None:
-        """A node that has moved to another position shows by its stamp."""
+        """Fits the arrays to the node count. A node that has moved is detected by its digest."""
         self._apply_additions()
         if size != len(self._digests):
             more = max(size - len(self._digests), 0)

@@ -1,7 +1,7 @@
-"""Keeping a used `allocateOnce` Reservation used, whenever the scheduler stops.
+"""Ensures that an `allocateOnce` Reservation is used only once, even across a restart.
 
 The owner is written into the status before its Binding is sent, under `Ready/False/Allocating`.
-That mark becomes `Succeeded`, or is taken back once the bind is known to have failed.
+That mark becomes `Succeeded`, or is removed once the bind is known to have failed.
 """
 
 import enum
@@ -14,7 +14,7 @@ from scheduler.plugins.reservation.model.objects import ReservationObject
 from scheduler.sdk import PODS, ApiError, Handle
 
 RECHECK_SECONDS: Final = 5
-"""The seconds between two looks at a mark that stands."""
+"""How often a mark with an unknown outcome is checked again."""
 _LANDING_TIME: Final = 40
 """The API server abandons a write after 34 s, so by then an earlier leader's Binding is void."""
 
@@ -33,7 +33,7 @@ class Allocation:
     failed: set[str] = field(default_factory=set)
     attempts: int = 0
     inherited_at: float | None = None
-    """When it first looked at a mark that an earlier leader had left."""
+    """When this process first saw a mark that an earlier leader had left."""
 
     def begin(self, pod_uid: str) -> None:
         self.in_flight = pod_uid
@@ -52,7 +52,7 @@ class Allocation:
         return is_free and self.in_flight in ("", pod_uid)
 
     async def outcome(self, reservation: ReservationObject, handle: Handle) -> Outcome:
-        """What became of the bind that the Reservation's status marks."""
+        """Returns the outcome of the bind that the Reservation's status marks."""
         marked = reservation.marked_owner
         assert marked is not None
         if self.in_flight:

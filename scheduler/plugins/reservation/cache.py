@@ -18,7 +18,7 @@ class Profile(NamedTuple):
 
 
 class Shortage(NamedTuple):
-    """Why a placed Reservation is not ready, in the words of its `Ready` condition."""
+    """Why a Reservation is displaced. `reason` and `message` go into its `Ready` condition."""
 
     reason: str
     message: str
@@ -28,45 +28,45 @@ class Shortage(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    """It lasts as long as the Reservation's UID."""
+    """One Reservation's state, which is kept across versions of the object with the same UID."""
 
     reservation: ReservationObject
     template: Pod
     """The Reservation's stand-in, with what admission adds to it."""
     refusal: str = ""
-    """Why admission would refuse the template. It then adds nothing."""
+    """Why admission would refuse the template, if it would. `template` is then unchanged."""
     stand_in: Pod | None = None
-    """What was last queued or held."""
+    """The stand-in pod that was last queued or held."""
     use: Use = UNUSED
-    """As in the cache, assumed owners included."""
+    """The current use, assumed owners included."""
     used_up_by: Sequence[Pod] = ()
-    """Remembered, since the owner of an `allocateOnce` may go before the status says so."""
+    """The bound owner of an `allocateOnce`, kept in case it goes before the status is written."""
     failure: Failure | None = None
     was_just_placed: bool = False
-    """From the write of its node until the watch shows that write."""
+    """True from the write of `status.nodeName` until the watch shows that write."""
     listed: frozenset[str] = field(default_factory=frozenset)
-    """The UIDs in `status.currentOwners`, unless it only marks a bind."""
+    """The UIDs in `status.currentOwners`. Empty while that field only marks a bind in flight."""
     allocation: Allocation = field(default_factory=Allocation)
     shortage: Shortage | None = None
-    """Set while its node cannot give it its room."""
+    """Set while the Reservation is displaced."""
     mover: Pod | None = None
-    """The stand-in that was queued to find it another node."""
+    """A second stand-in, queued to find another node for a displaced Reservation."""
     move: Cycle | None = None
-    """The mover's attempt, from Reserve until it fails or the watch shows the new node."""
+    """The mover's cycle, from Reserve until it fails or the watch shows the new node."""
 
     @property
     def is_used_up(self) -> bool:
         return self.reservation.terms.allocate_once and bool(self.used_up_by or self.listed)
 
     def remains_of(self, use: Use) -> Use:
-        """With only as much left as the node still has for this Reservation."""
+        """Returns `use` with `left` reduced by what a displaced Reservation lacks."""
         if self.shortage is None:
             return use
         lacking = self.shortage.lacking
         return use._replace(left={k: max(n - lacking.get(k, 0), 0) for k, n in use.left.items()})
 
     def use_in(self, view: View, pods: Mapping[str, Pod]) -> Use:
-        """As a view has it, where owners may be planned or evicted. `pods` are the node's."""
+        """Returns the use in a view that may add or evict owners. `pods` are the node's, by UID."""
         assigned = view.keys(ASSIGNMENTS, self.reservation.uid)
         known = [pod.uid for pod in self.use.owners]
         there = dict.fromkeys(filter(pods.__contains__, known + [c.pod_uid for c in assigned]))
@@ -82,19 +82,19 @@ class ReservationCache:
 
     def __init__(self) -> None:
         self.profiles: dict[str, Profile] = {}
-        """Those that have the plugin. The first does what must be done once."""
+        """The profiles that have the plugin. The first is the primary, which handles events."""
         self.entries: dict[str, Entry] = {}
         self.on_node: dict[str, dict[Entry, None]] = {}
-        """Ended ones too, which are deleted sooner if their node goes."""
+        """Includes ended Reservations, which are deleted sooner if their node goes."""
         self.by_owner = OwnerIndex[Entry]()
-        """Only those that take owners."""
+        """Only the Reservations that accept owners."""
         self.displaced: dict[Entry, None] = {}
-        """Those that have a shortage."""
+        """The entries that have a shortage."""
         self.by_pod: dict[str, Entry] = {}
         """The Reservation that each bound or assumed owner is in, by the pod's UID."""
 
     def update(self, old: ReservationObject | None, new: ReservationObject | None) -> None:
-        """An entry is refiled by the version that it has, which need not be `old`."""
+        """Reindexes an entry from the version that it holds, which may differ from `old`."""
         if old and not (new and new.uid == old.uid):
             entry = self.entries.get(old.uid)
             if entry and entry.reservation.name == old.name:  # a copied manifest shares its UID

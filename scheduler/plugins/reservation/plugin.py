@@ -83,7 +83,7 @@ class Reservation(Plugin):
     # Owners
 
     def signature(self, cycle: Cycle) -> object:
-        """Only for a stranger, whom no Reservation concerns, while no plan has touched one."""
+        """Allows batching only if the pod matches no Reservation and the current plan uses none."""
         pod, cache = cycle.pod, self._cache
         if pod.stand_in_of or AFFINITY in pod.annotations or cache.by_owner.find(pod):
             return None
@@ -104,7 +104,7 @@ class Reservation(Plugin):
             options.offer(pod, own)
             counts = [*objections.items(), ("matched owner total", len(owned))]
             cycle[_OBJECTIONS] = ", ".join(f"{n} Reservation(s) {what}" for what, n in counts)
-        elif leaving := self._moved_by(pod):  # or its own affinity and spread would count it twice
+        elif leaving := self._moved_by(pod):  # so that affinity and spread do not count it twice
             return Transformed(view=restore.restored(view, {leaving: leaving.use}, planned))
         if not (own or planned):
             return None
@@ -120,7 +120,7 @@ class Reservation(Plugin):
         options = cycle.get(_OPTIONS)
         if options and options.affinity and not options.entries:
             return _NONE_MATCHES
-        # With owners about, even a stranger's dry runs may need the filter.
+        # While any owner is placed, preemption dry runs need the filter for non-owners too.
         return None if options or self._cache.by_pod or _is_ours(cycle.pod) else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
@@ -139,7 +139,7 @@ class Reservation(Plugin):
         return rejections | {Rejected(why): nodes.named(where) for why, where in rejected.items()}
 
     def post_filter(self, cycle: Cycle, decision: Decision) -> Rejected | None:
-        """Having this hook is also what lets a new Reservation wake an owner that waits."""
+        """Explains an unmet affinity. The hook also lets a new Reservation wake a waiting owner."""
         options = cycle.get(_OPTIONS)
         return Rejected(cycle[_OBJECTIONS]) if options and options.affinity else None
 
@@ -191,7 +191,7 @@ class Reservation(Plugin):
             cycle.annotations[ALLOCATED] = annotations.link_to(entry.reservation)
             self._sync.assume_owner(entry, cycle.pod)
         elif annotations.linked_uid(cycle.pod) in self._cache.entries:
-            cycle.annotations[ALLOCATED] = ""  # a copy: a Binding can blank it, not remove it
+            cycle.annotations[ALLOCATED] = ""  # copied; a Binding can only blank it
         return None
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
@@ -203,7 +203,7 @@ class Reservation(Plugin):
         self._sync.forget_owner(cycle.pod)
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
-        """Not `async`, so that the pods which need no mark pay for no coroutine and no timer."""
+        """Marks an `allocateOnce`. Not `async`, so other pods pay for no coroutine and no timer."""
         entry = cycle.get(_CHOSEN)
         if entry is None or not entry.reservation.terms.allocate_once:
             return None
@@ -211,7 +211,7 @@ class Reservation(Plugin):
         return writer.mark(self.handle, entry, cycle.pod) if is_ours else None
 
     def post_bind(self, cycle: Cycle, node: Node) -> None:
-        """The watch may never show the owner as bound, if it is deleted during a gap."""
+        """Records the use now: after a gap, the watch may never show the owner as bound."""
         if entry := cycle.get(_CHOSEN):
             if entry.reservation.terms.allocate_once and not entry.used_up_by:
                 entry.used_up_by = (cycle.pod,)
@@ -253,7 +253,7 @@ class Reservation(Plugin):
 
     @controller(RESERVATIONS)
     def take_over(self, uid: str, event: dict[str, Any], **_: object) -> None:
-        """A new leader goes over every Reservation: as a standby it may have dropped requests."""
+        """Reconciles every Reservation on becoming leader, since a standby drops such requests."""
         if event["type"] is None:
             self.handle.reconcile(self, uid)
 
@@ -283,7 +283,7 @@ def _is_ours(pod: Pod) -> bool:
 
 
 def _among(nodes: Nodes, wanted: Collection[str]) -> Iterable[tuple[int, str]]:
-    """The position and the name of each of these nodes that is wanted."""
+    """Yields the position and name of each node in `nodes` whose name is in `wanted`."""
     if not wanted:
         return ()
     positions = np.flatnonzero(nodes.named(wanted))

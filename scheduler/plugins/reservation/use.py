@@ -24,7 +24,7 @@ class Use(NamedTuple):
     allocated: tuple[int, ...]
     """In the order of the reserved resources. It can exceed them."""
     left: Resources
-    """With pod slots: one is reserved, unless the template asks for a number of `pods`."""
+    """Includes pod slots: one is reserved, unless the template requests a number of `pods`."""
 
     @classmethod
     def of(cls, reservation: ReservationObject, pods: Iterable[Pod]) -> "Use":
@@ -36,10 +36,10 @@ class Use(NamedTuple):
 
 
 UNUSED: Final = Use((), (), {})
-"""Of a Reservation that holds no room."""
+"""The use of a Reservation that holds no room."""
 
 
 def holder_of(reservation: ReservationObject, use: Use) -> Pod:
-    """The owners are charged in full, so the stand-in requests only what they have left."""
+    """Returns the stand-in that holds the unused room. The owners are counted separately."""
     scored = reservation.stand_in.replace(requests=use.left, json=b"")
-    return msgspec.structs.replace(scored, requests=use.left)  # which keeps a count of no slots
+    return msgspec.structs.replace(scored, requests=use.left)  # this keeps a `pods` request of 0

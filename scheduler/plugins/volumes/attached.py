@@ -24,7 +24,7 @@ T = TypeVar("T", bound=Object)
 class CsiVolume(NamedTuple):
     driver: str
     handle: str | tuple[str, str]
-    """Or the claim's namespace and name, for a volume that does not exist yet."""
+    """The volume handle, or the claim's namespace and name if the volume does not exist yet."""
 
 
 class Lookup:
@@ -33,7 +33,7 @@ class Lookup:
     def __init__(self, view: View) -> None:
         self._view = view
         self.asked_for: set[tuple[str, str]] = set()
-        """Namespaces and names. A namesake of another kind costs only a needless recount."""
+        """Namespaces and names. The same name in another kind causes only a needless recount."""
 
     def volumes_of(self, pod: Pod) -> Iterator[CsiVolume]:
         for disk in filter(None, map(in_tree_disk, pod.volumes)):
@@ -70,11 +70,11 @@ def _fingerprint(pod: Pod) -> dict[None, int] | None:
 
 
 FINGERPRINTS: Final = Tally(_fingerprint)
-"""Its sum on a node changes whenever a pod with volumes comes or goes, in any view."""
+"""Hashes of pods' volumes. A node's sum changes whenever such a pod comes or goes, in any view."""
 
 
 class _NodesBy:
-    """The names of nodes, filed under keys that are replaced for one node at a time."""
+    """An index from keys to node names. `file` replaces all the keys of one node."""
 
     def __init__(self) -> None:
         self._nodes: dict[Hashable, set[str]] = {}
@@ -94,10 +94,10 @@ class _NodesBy:
 
 
 class Attached:
-    """A count joins pods, claims, volumes and attachments, which no tally of pods can follow.
+    """Counts each node's attached volumes, which depend on more objects than a tally can see.
 
-    So it is kept for each node, and made again only when the node's fingerprint in the view at hand
-    is another, or when an object that went into it has changed.
+    A node's count is cached. It is recomputed only when the node's fingerprint differs in the
+    current view, or when an object that it was computed from has changed.
     """
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (CSI_NODES, ATTACHMENTS, CLAIMS, VOLUMES, CLASSES)

@@ -1,4 +1,4 @@
-"""What each storage class has to offer: available volumes, and room to make new ones."""
+"""Indexes each storage class's available volumes, and its capacity to provision new ones."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -62,7 +62,7 @@ class Available:
 
 
 class AvailableByClass:
-    """A volume that gets claimed is only struck off; a new one has its shelf laid out again."""
+    """An `Available` for each class. Removing a volume updates it; adding one rebuilds it."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (VOLUMES,)
 

@@ -1,4 +1,4 @@
-"""Handing the chosen volumes over to their controllers, and waiting until the claims are bound."""
+"""VolumeBinding's PreBind: writes the chosen bindings, and waits until the claims are bound."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +25,7 @@ _LONGEST_PAUSE: Final = 0.5
 
 
 class VolumeBinder:
-    """Writes are never rolled back: a later attempt finds them, and follows them."""
+    """Writes are never rolled back. A later attempt finds them and keeps the same choice."""
 
     def __init__(self, handle: Handle, view: View, node: Node) -> None:
         self._handle = handle
@@ -60,14 +60,14 @@ class VolumeBinder:
             "resourceVersion": claim.resource_version,
         }
         patch = {"spec": {"claimRef": ref}}
-        if not volume.is_reserved_for(claim):  # a user's own reservation must not look like ours
+        if not volume.is_reserved_for(claim):  # a volume that a user pre-bound is not annotated
             patch["metadata"] = {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
         return Choice(claim, await self._ensure(VOLUMES, volume, _refers_to(claim), patch))
 
     async def _ensure(
         self, kind: Kind[T], obj: T, is_done: Callable[[T], bool], patch: Mapping[str, Any]
     ) -> T:
-        """Patches the very version that the choice was based on."""
+        """Patches `obj` unless `is_done`, on condition that its version has not changed."""
         if is_done(obj):
             return obj
         path = kind.path(obj.namespace, obj.name)
@@ -129,7 +129,7 @@ def _refers_to(claim: Claim) -> Callable[[PersistentVolume], bool]:
 
 
 def _is_older(seen: Object, written: Object) -> bool:
-    """Whether the watch has yet to bring our own write."""
+    """Whether the watch has yet to deliver this process's own write."""
     return int(seen.resource_version or 0) < int(written.resource_version or 0)
 
 

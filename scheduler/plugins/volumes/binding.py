@@ -76,7 +76,7 @@ _CHOICES: Final = Slot[Sequence[Choice]]("VolumeBinding's choice of volumes")
 
 class VolumeBindingArgs(Args, frozen=True):
     bind_timeout_seconds: int = 600
-    """How long a pod holds its node while its claims are bound or provisioned."""
+    """How long PreBind waits for a pod's claims to be bound or provisioned."""
     shape: tuple[Any, ...] | None = None
     """Accepted, and of no effect."""
 
@@ -129,7 +129,7 @@ class VolumeBinding(Plugin):
         return rejections
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip:
-        """Configurations can name it among the scorers, but by default it never scores."""
+        """Always skips: configurations may list the plugin under `score`, but it never scores."""
         return SKIP
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
@@ -164,13 +164,13 @@ class VolumeBinding(Plugin):
         ]
 
     def _may_have_held_a_volume(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
-        """A choice that was undone before it was written frees a volume, yet changes none."""
+        """A pod that is unreserved before PreBind frees its volumes without any volume event."""
         gone, cluster = event.latest, self.handle.cluster
         claims = (cluster.get(CLAIMS, name, gone.namespace) for name, _ in claims_of(gone))
         return not all(claim and claim.is_bound for claim in claims)
 
     def _may_serve(self, pod: Pod, event: ClusterEvent[PersistentVolume]) -> bool:
-        """A volume that goes to another claim is no news: in a burst it would wake every pod."""
+        """Ignores a volume that is bound to another claim: a burst would wake every pod."""
         refs = [each.spec.claim_ref for each in (event.old, event.new) if each]
         if refs[-1] is None:
             return True

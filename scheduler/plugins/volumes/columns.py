@@ -1,4 +1,4 @@
-"""Numbers that come by node name from other objects, such as CSINodes, and are read as arrays."""
+"""Per-node integers from other objects, such as CSINodes, set by name and read as arrays."""
 
 from collections.abc import Hashable
 
@@ -8,7 +8,7 @@ from scheduler.sdk import Amounts, Nodes
 
 
 class Columns:
-    """Whatever was not set is 0. The node itself need not exist."""
+    """A value that was never set reads as 0. The node itself need not exist."""
 
     def __init__(self) -> None:
         self._slot_of: dict[str, int] = {}

@@ -58,7 +58,7 @@ class CsiDriver(Object, frozen=True, kw_only=True):
 class Capacity(Object, frozen=True, kw_only=True):
     storage_class_name: str = ""
     node_topology: LabelSelector | None = None
-    """None reaches no node."""
+    """If None, no node can use this capacity."""
     capacity: Quantity | None = None
     maximum_volume_size: Quantity | None = None
 

@@ -14,12 +14,12 @@ from scheduler.sdk import Amounts, Mask, Nodes, NodeSelector, PluginError, Tally
 
 
 class Assumed(NamedTuple):
-    """What was chosen for a claim, before the API server shows it."""
+    """A claim's assumed binding: chosen, but not yet shown by the API server."""
 
     claim: tuple[str, str]
     class_name: str
     volume_name: str
-    """Empty if the volume is to be provisioned, on the node where the promise counts."""
+    """Empty if the volume is to be provisioned, on the node that the pod is assumed on."""
 
 
 def _index_keys(assumed: Assumed) -> list[Hashable]:
@@ -32,7 +32,7 @@ ASSUMED: Final = Tally[Assumed](index=_index_keys)
 class Choice(NamedTuple):
     claim: Claim
     volume: PersistentVolume | None
-    """None if it is to be provisioned."""
+    """None if the volume is to be provisioned."""
 
     @property
     def assumed(self) -> Assumed:
@@ -46,7 +46,7 @@ class _Offer(NamedTuple):
     claim: Claim
     volumes: Sequence[PersistentVolume]
     positions: Amounts
-    """`len(volumes)` where it gets none."""
+    """For each node, an index into `volumes`, or `len(volumes)` if the claim gets none there."""
 
     @property
     def unmet(self) -> Mask:
@@ -71,14 +71,14 @@ class Matching:
             self._provision(offer.claim, offer.unmet & ~self.no_volume & ~self.no_room)
 
     def choices(self, position: int) -> list[Choice]:
-        """For the node at this position."""
+        """Returns the choice for each claim on the node at this position."""
         return [
             Choice(claim, volumes[found] if (found := positions[position]) < len(volumes) else None)
             for claim, volumes, positions in self._offers
         ]
 
     def _follow_earlier_choice(self, claim: Claim) -> bool:
-        """Pods that share a claim must agree on its volume, or on where it is provisioned."""
+        """Applies the choice of a pod that shares the claim. Returns whether there was one."""
         selected = claim.annotations.selected_node
         node_names = [] if selected is None else [selected]
         for assumed in self._view.keys(ASSUMED, _key(claim)):
@@ -130,7 +130,7 @@ def _key(claim: Claim) -> tuple[str, str]:
 
 
 def _can_serve(reserved: PersistentVolume, claim: Claim) -> bool:
-    """A reserved volume is spared the tests of phase, selector and access modes."""
+    """Whether a pre-bound volume suits its claim. Phase, selector and access modes are ignored."""
     return (
         reserved.class_name == claim.class_name
         and reserved.size >= claim.size

@@ -1,4 +1,4 @@
-"""In-tree disks as the CSI drivers that have taken them over see them."""
+"""CSI migration: translates in-tree disks to the CSI drivers that replace them."""
 
 from collections.abc import Mapping
 from typing import Final, NamedTuple
@@ -45,7 +45,7 @@ def driver_for(provisioner: str) -> str:
 
 
 def in_tree_disk(source: Volume, labels: Mapping[str, str] | None = None) -> InTreeDisk | None:
-    """`labels` are those of the persistent volume, if the source is one's."""
+    """Returns the in-tree disk that `source` names, if any. `labels` are its PersistentVolume's."""
     if aws := source.aws_elastic_block_store:
         is_url = aws.volume_id.startswith("aws://")
         handle = aws.volume_id.rstrip("/").rpartition("/")[2] if is_url else aws.volume_id

@@ -40,7 +40,7 @@ class _Annotations(Frozen, frozen=True):
     selected_node: str | None = field(default=None, name=SELECTED_NODE)
 
     def class_or(self, from_spec: str) -> str:
-        """The annotation predates the field, and still wins."""
+        """Returns the storage class. The beta annotation overrides the field."""
         return from_spec if self.storage_class is None else self.storage_class
 
 
@@ -86,7 +86,7 @@ class Claim(Object, frozen=True, kw_only=True):
         return bool(self.spec.volume_name) and self.annotations.bind_completed is not None
 
     def ownership_fault(self, pod: Pod) -> str | None:
-        """An ephemeral volume must not pick up a claim that merely has the right name."""
+        """Returns an error unless the pod owns this claim, as an ephemeral volume requires."""
         if any(owner.controller and owner.uid == pod.uid for owner in self.owner_references):
             return None
         return f"PVC {self} was not created for pod {pod} (pod is not owner)"
@@ -108,7 +108,7 @@ class _NodeAffinity(Frozen, frozen=True):
 
 
 class _VolumeSpec(Volume, frozen=True, kw_only=True):
-    """It names an in-tree disk by the same fields as a pod's volume does."""
+    """Extends `Volume`, since a PersistentVolume names in-tree disks by the same fields."""
 
     name: str = ""
     access_modes: frozenset[str] = frozenset()
@@ -201,7 +201,7 @@ def claims_of(pod: Pod) -> Iterator[tuple[str, bool]]:
 
 
 def named_claims_of(pod: Pod) -> list[str]:
-    """Without those of ephemeral volumes, which some of kube-scheduler's checks pass over."""
+    """The pod's claims without the ephemeral ones, which some of kube-scheduler's checks skip."""
     return [name for name, ephemeral in claims_of(pod) if not ephemeral]
 
 

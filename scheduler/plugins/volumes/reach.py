@@ -1,4 +1,4 @@
-"""From which nodes one volume can be reached."""
+"""Evaluates a PersistentVolume's node affinity."""
 
 from typing import Any, ClassVar
 
@@ -30,7 +30,7 @@ def within(affinity: NodeSelector | None, nodes: Nodes) -> Mask:
 
 
 def can_mount(volume: PersistentVolume, view: View, nodes: Nodes) -> Mask:
-    """For a bound volume. Where its in-tree plugin is migrated, the driver's labels count."""
+    """The nodes that can mount a bound volume. Migrated nodes match on the CSI driver's labels."""
     reached = within(volume.spec.node_affinity.required, nodes)
     disk = in_tree_disk(volume.spec)
     if disk is None or not disk.plugin.zone_key:

@@ -1,4 +1,4 @@
-"""Which of thousands of things each node can reach, without testing every pair."""
+"""Finds the volumes or capacities that each node can reach, without testing every pair."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,19 +9,19 @@ from scheduler.plugins.volumes.reach import Reach
 from scheduler.sdk import Amounts, LabelSelector, Mask, Nodes, Requirement
 
 _Entry = tuple[int, str | None]
-"""A thing's position, and a value of the lane's label at which it is found."""
+"""An item's position, and a value of the group's label from which the item is reachable."""
 
 
 class TopologyIndex:
-    """Things are known by their position in the list that it was made from.
+    """Indexes items by their node selectors. An item is identified by its position in `reaches`.
 
-    Selectors that differ only in the value of one label share a lane, which is read with a few
-    array operations. So 5,000 volumes that each name a host are one lane.
+    Selectors that differ only in the value of one label form a group, which is read with a few
+    array operations. So 5,000 volumes that each name a host are one group.
     """
 
     def __init__(self, reaches: Sequence[Reach]) -> None:
         self.not_found = len(reaches)
-        """The position that stands for no thing."""
+        """The position that `first` returns for a node that reaches no eligible item."""
         entries = defaultdict[tuple[str, tuple[Requirement, ...]], list[_Entry]](list)
         for position, reach in enumerate(reaches):
             for selector in reach:
@@ -30,7 +30,7 @@ class TopologyIndex:
         self._groups = [_SelectorGroup(key, rest, each) for (key, rest), each in entries.items()]
 
     def first(self, nodes: Nodes, eligible: Mask, used: Sequence[Amounts] = ()) -> Amounts:
-        """For each node, the first eligible thing within reach that `used` does not name there."""
+        """For each node, the first eligible item that it reaches and that `used` lacks there."""
         first = np.full(len(nodes), self.not_found)
         for group in self._groups:
             for found in group.leading(nodes, eligible, len(used) + 1):
@@ -48,10 +48,10 @@ class _SelectorGroup:
         self._cell_of = {value: cell for cell, value in enumerate(values, 1)}  # 0 is out of reach
         self._positions = np.array([position for position, _ in entries], dtype=np.int64)
         self._cells = np.array([self._cell_of[value] for _, value in entries], dtype=np.int64)
-        self._identity = object()  # as a cache key, the lane itself would outlive its use
+        self._identity = object()  # as a cache key, the group itself would outlive its use
 
     def leading(self, nodes: Nodes, eligible: Mask, count: int) -> Iterator[Amounts]:
-        """Each node's first eligible thing in this lane, then its second, and so on."""
+        """Yields each node's first eligible item in this group, then its second, and so on."""
         node_cells = nodes.cached(self._identity, self._locate)
         positions, cells = self._positions, self._cells
         left = eligible[positions]
@@ -68,7 +68,7 @@ class _SelectorGroup:
 
 
 def _split(selector: LabelSelector) -> tuple[str, Iterable[str | None], tuple[Requirement, ...]]:
-    """The label that likely tells this selector from its like, its values, and the other tests."""
+    """Returns the label to group this selector by, its values, and the other requirements."""
     tests = tuple(selector.requirements())
     choices = [each for each in tests if each.operator == "In"]
     if not choices:

@@ -81,7 +81,7 @@ class VolumeZone(Plugin):
 
 
 def _has_topology(nodes: Nodes) -> Mask:
-    """A node with none of the labels is taken to be in a cluster of one zone."""
+    """The nodes with a zone or region label. The others pass, as in a single-zone cluster."""
     labelled: Mask = np.logical_or.reduce([nodes.label(key).present for key in _SUCCESSORS])
     return labelled
 
@@ -98,7 +98,7 @@ def _pod_topologies(pod: Pod, view: View) -> list[_Topology] | Rejected:
 
 
 def _why_no_volume(claim: Claim, view: View) -> str | None:
-    """None if the claim rightly has none yet."""
+    """Returns why the claim has no volume, or None if it is waiting for its first consumer."""
     if claim.spec.volume_name:
         return f'persistentvolume "{claim.spec.volume_name}" not found'
     if not claim.class_name:
@@ -110,7 +110,7 @@ def _why_no_volume(claim: Claim, view: View) -> str | None:
 
 
 def _topologies(volume: PersistentVolume) -> list[_Topology]:
-    """A label with an empty item cannot be parsed, and is passed over."""
+    """Returns the volume's zone and region labels. A label with an empty item is ignored."""
     lists = {key: volume.labels.get(key, "").split(ZONE_SEPARATOR) for key in _SUCCESSORS}
     return [(key, values) for key, values in lists.items() if all(values)]
 

@@ -34,7 +34,7 @@ def parse_usage(quantities: Mapping[str, Quantity]) -> dict[str, int]:
 
 
 def parse_amount(resource: str, quantity: Quantity) -> int:
-    """Measurements never repeat, so the two usual forms go around the general parser's cache."""
+    """Parses `n` and `Ki` directly: measurements never repeat, so caching them is useless."""
     if isinstance(quantity, str) and quantity.isascii() and len(quantity) < 18:
         if resource == CPU:
             if quantity[-1:] == "n" and quantity[:-1].isdecimal():

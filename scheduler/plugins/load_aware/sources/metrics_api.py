@@ -47,7 +47,7 @@ class MetricsApiSource(PolledSource):
         super().__init__(handle, "MetricsAPI")
 
     async def read(self) -> None:
-        # Pods first: one that is listed is then surely in its node's figure.
+        # Pods first, so that a listed pod is certain to be included in its node's usage.
         pods: PodUsage = {CPU: {}, MEMORY: {}}
         async for some in self._list("pods", _List[_PodMetrics]):
             for pod in some:

@@ -65,7 +65,7 @@ class _Header(Frozen, frozen=True):
 
 @dataclass
 class _Content:
-    """Decoded when it is first wanted: a page of these objects at once would stall the loop."""
+    """Decodes the report on first use, since a page of them at once would stall the loop."""
 
     name: str
     json: bytes
@@ -123,7 +123,7 @@ class NodeMetricSource:
         self._handle = handle
 
     async def read(self) -> None:
-        """The watch has done that."""
+        """Does nothing: the watch keeps the objects current."""
 
     def report(self, node_name: str) -> Report | None:
         metric = self._handle.cluster.get(NODE_METRICS, node_name)

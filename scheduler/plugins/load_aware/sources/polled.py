@@ -1,4 +1,4 @@
-"""What the sources share that list nodes and pods apart, without saying which pod is where."""
+"""The base of the polled sources, which list nodes and pods separately and must join them."""
 
 from collections.abc import Collection
 from typing import Final
@@ -25,7 +25,7 @@ class PolledSource:
         bare = self._nodes.pop(node_name, None)
         if bare is None:
             return None
-        # What was measured before a pod was placed is a namesake's, perhaps on another node.
+        # A sample from before a pod was placed belongs to an earlier pod of the same name.
         keys = [
             str(pod)
             for pod in self._handle.cluster.pods_on(node_name)
@@ -55,7 +55,7 @@ class PolledSource:
         self._shortfalls.check(query, names, names.difference(answered))
 
     async def _check_pods(self, query: str, answered: Collection[str]) -> None:
-        """A node is missing if it has pods that have run for long, and the reply has none."""
+        """Logs the nodes that have long-running pods, none of which is in the reply."""
         cluster, long_ago = self._handle.cluster, self._handle.now() - _SURELY_MEASURED_AFTER
         names = {node.name for node in cluster.nodes}
         missing = set()

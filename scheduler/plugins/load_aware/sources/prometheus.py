@@ -44,7 +44,7 @@ class _Reply(Frozen, frozen=True):
     data: _Data
     status: Literal["success"] = "success"
     warnings: tuple[str, ...] | None = None
-    is_partial: bool = False  # VictoriaMetrics says so in place of a warning
+    is_partial: bool = False  # VictoriaMetrics sets this instead of a warning
 
 
 class PrometheusSource(PolledSource):
@@ -69,7 +69,7 @@ class PrometheusSource(PolledSource):
         self._warnings = set()
         unmatched: set[str] = set()
         async with self._connect(self._args, self._timeout) as query:
-            # Pods first: one that is listed is then surely in its node's figure.
+            # Pods first, so that a listed pod is certain to be included in its node's usage.
             pods = await self._read_pods(query)
             nodes = await self._read_nodes(query, unmatched)
         for resource, amounts in pods.items():
@@ -129,7 +129,7 @@ class PrometheusSource(PolledSource):
     async def _ask(
         self, query: _Query, text: str, resource: str
     ) -> AsyncIterator[list[tuple[_Labels, float, int]]]:
-        """Samples in Berth's units, less those that are no amount: NaN, infinite or negative."""
+        """Yields batches of samples in Berth's units. Skips NaN, infinite and negative values."""
         unit = 1000 if resource == CPU else 1
         async for document in paced(slices(await query(text), "result", b"]}}")):
             reply = msgspec.json.decode(document, type=_Reply)
@@ -142,7 +142,7 @@ class PrometheusSource(PolledSource):
             ]
 
     async def _node_names(self) -> Mapping[str, str]:
-        """Node names, by name and by address. An address that nodes share tells nothing."""
+        """Maps node names and addresses to node names. A shared address maps to no name."""
         nodes = list(self._handle.cluster.nodes)
         names: dict[str, str] = {}
         async for node in paced(nodes):

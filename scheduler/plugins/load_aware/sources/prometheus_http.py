@@ -58,7 +58,7 @@ def _credentials(args: PrometheusArgs) -> tuple[str, ssl.SSLContext | bool]:
 
 
 def _tls_context(ca_file: str) -> ssl.SSLContext:
-    """As Go does: the file need not hold a root, nor its certificates key identifiers."""
+    """Verifies as Go does: the file need not hold a root, and key identifiers are optional."""
     context = ssl.create_default_context(cafile=ca_file)
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -38,14 +38,14 @@ def placed(reservation: ReservationObject, node_name: str, amounts: Resources, n
 
 
 def marked(reservation: ReservationObject, owner: Pod, attempt: int, now: float) -> Patch:
-    """`attempt` makes each mark a new version, so that an older retraction cannot undo it."""
+    """The patch that marks a bind. `attempt` makes it a new version, so a stale undo conflicts."""
     message = f"pod {owner} is being bound (attempt {attempt})"
     ready = _Condition("Ready", "False", ALLOCATING, message)
     return _owners(reservation, [owner]) | _conditions(reservation, now, ready)
 
 
 def needed_patch(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone: bool) -> Patch:
-    """What must change in the status of one that has not ended. Often nothing.
+    """Returns the status patch that a Reservation which has not ended needs. It is often empty.
 
     `mark` is the outcome of the bind that the status marks, if it marks one.
     """
@@ -67,7 +67,7 @@ def needed_patch(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone
 
 
 def ended_at(reservation: ReservationObject) -> float:
-    """Koordinator moves only `lastProbeTime` when it marks one as Succeeded."""
+    """Returns when it ended. Koordinator updates only `lastProbeTime` when it sets Succeeded."""
     ready = [each for each in reservation.status.conditions if each.type == "Ready"]
     times = [time for each in ready for time in (each.last_probe_time, each.last_transition_time)]
     return max((time.timestamp() for time in times if time), default=reservation.created_at)
@@ -122,7 +122,7 @@ def _owners(reservation: ReservationObject, pods: Sequence[Pod]) -> Patch:
 
 
 def _conditions(reservation: ReservationObject, now: float, *wanted: _Condition) -> Patch:
-    """Empty if they say so already. Conditions of other types stay."""
+    """Returns a patch that sets these conditions and keeps the others. Empty if none changes."""
     conditions = {each.type: each for each in reservation.status.conditions}
     changed = {}
     for condition in wanted:

@@ -1,6 +1,6 @@
 """Keeps each Reservation's stand-in in step with the Reservation and its owners.
 
-The cache holds what a stranger should see: every owner in full, and a stand-in for what is left.
+The cluster view holds what non-owners must see: every owner in full, and a stand-in for the rest.
 A displaced Reservation keeps that stand-in while a second one, its mover, looks for another node.
 """
 
@@ -17,7 +17,7 @@ from scheduler.sdk import ClusterEvent, Cycle, Node, Plugin, Pod
 
 
 class Sync:
-    """It runs between cycles or in a commit, and what it asks for is done before the next cycle."""
+    """Runs between cycles or in a commit, so its changes take effect before the next cycle."""
 
     def __init__(self, cache: ReservationCache, primary: Plugin) -> None:
         self._cache = cache
@@ -60,7 +60,7 @@ class Sync:
                 self.reconcile(entry)
 
     def begin_move(self, entry: Entry, cycle: Cycle, node: Node) -> bool:
-        """Closes the Reservation to owners. False if it would be short on that node too."""
+        """Closes the Reservation to owners. Returns False if the new node lacks room for it too."""
         if self._detector.fits_on(entry, node):
             entry.move = cycle
         return entry.move is cycle
@@ -76,12 +76,12 @@ class Sync:
         self._sync_entry(entry)
 
     def forget_owner(self, pod: Pod) -> None:
-        """For an owner whose bind has failed. It may still be in the cache."""
+        """Undoes `assume_owner` after a failed bind. The pod may still be in the cluster view."""
         if entry := self._cache.by_pod.pop(pod.uid, None):
             self._sync_entry(entry)
 
     def reconcile(self, entry: Entry) -> None:
-        """Has the status brought up to date."""
+        """Queues an update of the status, if the Reservation is this scheduler's."""
         if entry.reservation.scheduler_name in self._cache.profiles:
             self._handle.reconcile(self._primary, entry.reservation.uid)
 
@@ -99,7 +99,7 @@ class Sync:
             self._hold(entry)
         elif reservation.has_ended:
             self._drop(entry)
-        elif not entry.was_just_placed:  # or this version is older than what was written
+        elif not entry.was_just_placed:  # otherwise this version predates the placement
             self._queue(entry)
         self.reconcile(entry)
 
@@ -127,7 +127,7 @@ class Sync:
         entry.mover = entry.move = None
 
     def _sync_mover(self, entry: Entry) -> None:
-        """It moves only once its stored status says Waiting, which every replica then sees."""
+        """Queues or drops the mover. A move starts only once the stored status says Waiting."""
         reservation = entry.reservation
         profile = self._cache.profiles.get(reservation.scheduler_name)
         is_waiting = reservation.status.phase == Phase.WAITING
@@ -170,7 +170,7 @@ class Sync:
         self._sync_mover(entry)
 
     def _is_inside(self, entry: Entry, pod: Pod) -> bool:
-        """The annotation alone proves nothing. An owner that is in stays, if its labels change."""
+        """Whether the pod uses the Reservation. An owner stays in it even if its labels change."""
         if current := self._cache.by_pod.get(pod.uid):
             return current is entry
         reservation = entry.reservation

@@ -1,4 +1,4 @@
-"""The writes to Reservations. Each names the UID and the version on which it was decided."""
+"""Writes Reservations. Each write is conditional on the UID and version that it was based on."""
 
 import asyncio
 import math
@@ -48,7 +48,7 @@ async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None
 
 
 async def mark(handle: Handle, entry: Entry, owner: Pod) -> Rejected | None:
-    """Writes into an `allocateOnce` that this assumed pod is about to be bound."""
+    """Records in an `allocateOnce` Reservation that this assumed pod is about to be bound."""
     allocation = entry.allocation
     allocation.begin(owner.uid)
 
@@ -93,7 +93,7 @@ async def _patch_with_retry(
 
 
 async def reconcile(handle: Handle, entry: Entry, args: ReservationArgs) -> float:
-    """Updates, expires or deletes it. Returns the seconds until time alone calls for more."""
+    """Updates, expires or deletes the Reservation. Returns the seconds until it is due again."""
     reservation, now = entry.reservation, handle.now()
     node_name = reservation.status.node_name
     node_is_gone = bool(node_name) and handle.cluster.node(node_name) is None

@@ -1,4 +1,4 @@
-"""Naming the pods that took a Reservation's room, or the node that shrank."""
+"""Builds the message that says why a Reservation was displaced."""
 
 import math
 import re
@@ -26,7 +26,7 @@ class _Loss(NamedTuple):
 
 @dataclass(slots=True)
 class History:
-    """The changes on one node whose time no stored object records."""
+    """When a node's pods grew and when it shrank. No stored object records these times."""
 
     grew_at: dict[str, float] = field(default_factory=dict)
     """By the pod's UID."""
@@ -54,9 +54,9 @@ class History:
         pods: Sequence[Pod],
         owners: Container[str],
     ) -> str:
-        """Blames the latest losses that add up to what is lacking.
+        """Returns a message that names the latest losses which add up to what is lacking.
 
-        What the stored message blames comes first, so that a restart does not change the story.
+        Causes in the stored message come first, so that a restart does not change the message.
         `owners` has the UIDs of the pods in any Reservation, which took no room unless they grew.
         """
         reported = set(re.split("[ ,:;]+", reservation.ready.message))

@@ -1,6 +1,6 @@
 """Checks that nodes still have the room that this scheduler's Reservations hold on them.
 
-A verdict follows from the node, its pods and the stored Reservations, so a new leader reaches
+The result depends only on the node, its pods and the stored Reservations, so a new leader reaches
 the same one.
 """
 
@@ -23,10 +23,10 @@ from scheduler.sdk import Change, ClusterEvent, Handle, Node, Pod, Resources, is
 
 @dataclass(slots=True)
 class _NodeState:
-    """Of a node on which one of this scheduler's Reservations holds room."""
+    """Kept for each node on which one of this scheduler's Reservations holds room."""
 
     spare: dict[str, int] | None = None
-    """At least this much is free beside the Reservations. None while one of them is short."""
+    """A lower bound on what is free beside the Reservations. None while one is displaced."""
     history: History = field(default_factory=History)
 
 
@@ -37,7 +37,7 @@ class Detector:
         self._nodes: dict[str, _NodeState] = {}
 
     def note_pod(self, event: ClusterEvent[Pod]) -> str:
-        """Returns the node to `check`, or nothing. Its cost does not grow with the node's pods."""
+        """Returns the name of the node to `check`, or "". Takes constant time."""
         node_name = event.latest.node_name or (event.old.node_name if event.old else "")
         state = self._nodes.get(node_name)
         if state is None:
@@ -55,7 +55,7 @@ class Detector:
         return node_name if min(state.spare.values(), default=0) < 0 else ""
 
     def note_node(self, event: ClusterEvent[Node]) -> str:
-        """Returns the node to `check`, or nothing."""
+        """Returns the name of the node to `check`, or an empty string."""
         state = self._nodes.get(event.latest.name)
         if state and event.old and event.new:
             state.history.note_node(event.old, event.new, self._handle.now())
@@ -63,7 +63,7 @@ class Detector:
         return event.latest.name if state and matters else ""
 
     def check(self, node_name: str) -> list[Entry]:
-        """Sets the shortage of each Reservation on the node. Returns those whose has changed."""
+        """Sets the shortage of each Reservation on the node. Returns the entries that changed."""
         holding = self._cache.holding_on(node_name)
         ours = [each for each in holding if each.reservation.scheduler_name in self._cache.profiles]
         shortages: dict[Entry, Shortage] = {}
@@ -80,7 +80,7 @@ class Detector:
         return changed
 
     def fits_on(self, entry: Entry, node: Node) -> bool:
-        """For a Reservation whose second stand-in has just been assumed on the node."""
+        """Whether the Reservation has all its room on the node where its mover was just assumed."""
         cluster = self._handle.cluster
         return not (
             why_unusable(node, entry.template)
@@ -103,7 +103,9 @@ class Detector:
         }
         free = free_beside(pods, node, [*{name for d in demands.values() for name in d.amounts}])
         for entry in holding:
-            if entry.reservation.scheduler_name not in self._cache.profiles:  # it never gives way
+            if (
+                entry.reservation.scheduler_name not in self._cache.profiles
+            ):  # it is never displaced
                 free = {name: n - entry.use.left.get(name, 0) for name, n in free.items()}
         lacks = find_displaced(free, demands)
 
@@ -123,12 +125,12 @@ class Detector:
         return shortages
 
     def _pods_on(self, node_name: str) -> list[Pod]:
-        """An assumed pod counts once it is bound, unless its Reservation has made way for it."""
+        """The node's bound pods, and the assumed owners, whose Reservations have already shrunk."""
         pods, by_pod = self._handle.cluster.pods_on(node_name), self._cache.by_pod
         return [pod for pod in pods if not pod.stand_in_of and (is_bound(pod) or pod.uid in by_pod)]
 
     def _checked(self, entry: Entry, node: Node) -> Resources:
-        """Its unused room, without the resources that an extender or an ignoring profile counts."""
+        """The Reservation's unused room, without ignored resources and those of extenders."""
         reservation = entry.reservation
         args = self._cache.profiles[reservation.scheduler_name].args
         state = self._nodes.get(node.name)
@@ -155,7 +157,7 @@ def _port_conflicts(entry: Entry, pods: Sequence[Pod]) -> list[Pod]:
 
 
 def _rank(entry: Entry, other_fault: object) -> tuple[int, ...]:
-    """One that is not ready anyway gives way first, and one that cannot move gives way last."""
+    """Lower is displaced first. Reservations that are not ready rank low, immovable ones high."""
     reservation = entry.reservation
     is_ready = reservation.status.phase == Phase.AVAILABLE
     is_fixed = bool(entry.use.owners or reservation.pinned_node)

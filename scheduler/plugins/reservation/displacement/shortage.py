@@ -1,4 +1,4 @@
-"""What the Reservations on a node lack, and which of them give way when not all can be whole."""
+"""Chooses which Reservations on a node are displaced when not all of them fit."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -14,12 +14,12 @@ class Demand(NamedTuple):
     """What one Reservation needs of its node."""
 
     rank: tuple[int, ...]
-    """The lowest gives way first."""
+    """The lowest is displaced first."""
     amounts: Resources
 
 
 def find_displaced(free: Resources, demands: Mapping[K, Demand]) -> dict[K, Resources]:
-    """Returns the demands that must give way, each with what it lacks. None could be put back.
+    """Returns a minimal set of demands to displace, each with what it lacks.
 
     Within a rank, the one that frees most of what is missing goes first, then the smallest, and
     then the first in `demands`.
@@ -47,7 +47,7 @@ def find_displaced(free: Resources, demands: Mapping[K, Demand]) -> dict[K, Reso
 
 
 def why_unusable(node: Node, template: Pod) -> str:
-    """What would keep the template's pod off the node even if it were empty, if anything."""
+    """Returns why the template's pod could not run even on the empty node, if it could not."""
     if node.unschedulable and not CORDON.is_tolerated(template.tolerations):
         return f"node {node} is cordoned"
     for taint in node.taints:
@@ -62,7 +62,7 @@ def why_unusable(node: Node, template: Pod) -> str:
 
 
 def free_beside(pods: Iterable[Pod], node: Node, resources: Sequence[str]) -> dict[str, int]:
-    """What the node has left of these resources. It can be less than nothing."""
+    """Returns the node's allocatable less the pods' requests, which can be negative."""
     requests = [pod.requests for pod in pods]
     return {
         name: node.allocatable.get(name, 0) - sum([requested(each, name) for each in requests])

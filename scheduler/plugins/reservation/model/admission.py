@@ -59,12 +59,12 @@ POLICIES: Final = (PRIORITY_CLASSES, RUNTIME_CLASSES, LIMIT_RANGES)
 
 
 class Needs(NamedTuple):
-    """The objects that admission would consult for one template. An empty name is none."""
+    """The names of the objects that admission would read for one template. Empty means unused."""
 
     priority_class: str = ""
     runtime_class: str = ""
     namespace: str = ""
-    """That of the LimitRanges."""
+    """The namespace whose LimitRanges apply."""
 
     def include(self, kind: Kind[Any], policy: Object) -> bool:
         if kind is LIMIT_RANGES:
@@ -74,7 +74,7 @@ class Needs(NamedTuple):
 
 
 def admitted(stand_in: Pod, needs: Needs, view: View) -> Pod:
-    """Raises `ValueError` if the API server would refuse such a pod."""
+    """Returns the pod as admission would change it. Raises `ValueError` if it would be refused."""
     if not any(needs):
         return stand_in
     manifest = stand_in.manifest()

@@ -1,4 +1,4 @@
-"""The labels and annotations that Koordinator defines for Reservations."""
+"""The labels and annotations of Reservations, and the one that links a pod to its Reservation."""
 
 from typing import Final
 
@@ -36,7 +36,7 @@ def link_to(reservation: Object) -> str:
 
 
 def linked_uid(pod: Pod) -> str:
-    """The Reservation that the pod says it is in. Whoever made the pod could have written it."""
+    """The Reservation UID in the pod's annotation, or "". The pod's creator could forge it."""
     text = pod.annotations.get(ALLOCATED)
     try:
         return msgspec.json.decode(text, type=_Link).uid if text else ""
@@ -45,11 +45,11 @@ def linked_uid(pod: Pod) -> str:
 
 
 def is_bound(placed: Pod) -> bool:
-    """An assumed pod is still the pending one, which keeps its manifest."""
+    """Tells a bound pod from an assumed one, which still has the pending pod's manifest."""
     return not placed.json
 
 
 LINKED: Final = Tally(
     lambda pod: {None: 1} if ALLOCATED in pod.annotations and is_bound(pod) else None
 )
-"""How many bound pods say that they are in a Reservation."""
+"""Counts the bound pods that have the `ALLOCATED` annotation."""

@@ -1,4 +1,4 @@
-"""A Reservation as it is stored. One that cannot be understood still decodes, with a `problem`."""
+"""A Reservation as it is stored. A malformed one still decodes, with `problem` set."""
 
 import enum
 import math
@@ -43,7 +43,7 @@ class Phase(enum.StrEnum):
     PENDING = "Pending"
     AVAILABLE = "Available"
     WAITING = "Waiting"
-    """It has a node, but not all of its room there."""
+    """Displaced: placed on a node that no longer has all its room."""
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
 
@@ -95,7 +95,7 @@ class ReservationObject(Object, frozen=True, kw_only=True):
     restricted: frozenset[str]
     """The resources in which an owner must fit in what is left."""
     order: float
-    """Infinite without the label."""
+    """The `reservation-order` label, or infinity without one."""
     status: Status
     problem: str
 
@@ -105,7 +105,7 @@ class ReservationObject(Object, frozen=True, kw_only=True):
 
     @property
     def held_node(self) -> str:
-        """Empty unless it holds room."""
+        """The node on which the Reservation holds room, or an empty string."""
         is_active = self.status.phase in (Phase.AVAILABLE, Phase.WAITING)
         return self.status.node_name if is_active else ""
 
@@ -119,7 +119,7 @@ class ReservationObject(Object, frozen=True, kw_only=True):
 
     @property
     def takes_owners(self) -> bool:
-        """Owners may use what a displaced one still has, but not what Koordinator holds back."""
+        """A displaced Reservation accepts owners. One that Koordinator made Waiting does not."""
         if self.status.phase == Phase.WAITING:
             is_open = self.ready.reason in (ROOM_TAKEN, NODE_UNUSABLE, ALLOCATING)
         else:
@@ -180,7 +180,7 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
             return fallback
 
     created_at = meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0
-    # Field by field: were the conditions lost with a bad neighbour, they would be written for ever.
+    # Field by field: if one bad field hid the conditions, they would be rewritten endlessly.
     fields: dict[str, Any] = read("status", lambda: msgspec.convert(stored.status or {}, dict), {})
     readable = {
         key: value
@@ -230,12 +230,11 @@ RESERVATIONS: Final = Kind(
 
 
 def reservation_uid_of(stand_in: Pod) -> str:
-    """The UID of a stand-in's Reservation."""
     return stand_in.uid.removeprefix(f"{annotations.PLUGIN}/").removesuffix(_MOVING)
 
 
 def mover_of(reservation: ReservationObject, stand_in: Pod) -> Pod:
-    """A second stand-in, which looks for another node while the first holds what is left."""
+    """Returns a second stand-in, which seeks another node while the first holds what is left."""
     if stand_in.requests != reservation.reserved:  # the template was edited after it was placed
         stand_in = stand_in.replace(requests=reservation.reserved)
     return stand_in.replace(uid=stand_in.uid + _MOVING)
@@ -259,7 +258,7 @@ def _pod(meta: _Metadata, template: object, terms: Terms) -> Pod:
 
 
 def _needs(meta: _Metadata, template: Mapping[str, Any]) -> Needs:
-    """A priority that is given as a number comes before a class."""
+    """A numeric priority overrides `priorityClassName`, so the class is then not needed."""
     label = _integer(meta.labels.get(annotations.PRIORITY, ""), _HIGHEST_PRIORITY)
     has_number = label is not None or (template.get("spec") or {}).get("priority") is not None
     return Needs(
@@ -270,14 +269,14 @@ def _needs(meta: _Metadata, template: Mapping[str, Any]) -> Needs:
 
 
 def _in_template(template: object, field: str) -> str:
-    """Readable even when the rest of the template is not."""
+    """Returns a string field of the template's spec, or "", even if the template is malformed."""
     spec = template.get("spec") if isinstance(template, dict) else None
     value = spec.get(field) if isinstance(spec, dict) else None
     return value if isinstance(value, str) else ""
 
 
 def _integer(label: str, highest: int) -> int | None:
-    """As in Go, a number that is out of range is no number."""
+    """Returns None unless the label is an integer from 0 to `highest`."""
     return int(label) if re.fullmatch("[0-9]{1,63}", label) and int(label) <= highest else None
 
 

@@ -1,4 +1,4 @@
-"""Which pods may use a Reservation, and how to find a pod's among thousands."""
+"""Matches pods against `spec.owners`, with an index that finds a pod's Reservations."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Final, Generic, TypeVar
@@ -65,7 +65,7 @@ class OwnerRule(Frozen, frozen=True, omit_defaults=True):
         )
 
     def index_keys(self) -> Sequence[Hashable]:
-        """A pod that matches has one of these among its own."""
+        """The keys to index the rule under. Every pod that matches it has one of them."""
         for reference in (self.object, self.controller):
             if reference and (identity := reference.uid or reference.name):
                 return (identity,)
@@ -73,7 +73,7 @@ class OwnerRule(Frozen, frozen=True, omit_defaults=True):
 
 
 class OwnerIndex(Generic[T]):
-    """Equal rules are tested once, and the replicas of a workload share the answer."""
+    """Finds values by owner rule. Equal rules are tested once, and replicas share the result."""
 
     def __init__(self) -> None:
         self._values: dict[OwnerRule, dict[T, None]] = {}

@@ -42,14 +42,14 @@ class _Spec(Frozen, frozen=True):
 
 
 class _Template(Frozen, frozen=True):
-    """The shape of the parts that are filled in here. Decoding the pod checks the others."""
+    """The fields that this module defaults. Decoding the pod validates the others."""
 
     metadata: _Metadata = _Metadata()
     spec: _Spec = _Spec()
 
 
 def pod_from(template: object, metadata: Mapping[str, Any], priority: int) -> Pod:
-    """`metadata` goes over the template's. What cannot be understood raises `ValueError`."""
+    """Returns the pod, with `metadata` over the template's. Raises `ValueError` if invalid."""
     tree = _without_nulls(template)
     try:
         own = msgspec.convert(tree, _Template).metadata
@@ -86,7 +86,7 @@ def _without_nulls(tree: Any) -> Any:
 
 
 def _default_resources(spec: _Tree) -> None:
-    """Requests from limits, and on the host's network, host ports from container ports."""
+    """Defaults requests from limits and, under `hostNetwork`, host ports from container ports."""
     requested: set[str] = set()
     for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
         resources = container.setdefault("resources", {})

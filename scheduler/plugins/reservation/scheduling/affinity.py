@@ -1,4 +1,4 @@
-"""What a pod's annotations ask of a Reservation, beyond being its owner."""
+"""A pod's reservation affinity and exact-match annotations."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
@@ -39,7 +39,7 @@ class _ExactMatch(Frozen, frozen=True):
 class Constraints(NamedTuple):
     pod: Pod
     affinity: Affinity | None
-    """With one, even an empty one, the pod runs in a Reservation or not at all."""
+    """If set, even to `{}`, the pod runs in a Reservation or not at all."""
     exact: tuple[str, ...]
 
     @classmethod
@@ -48,7 +48,7 @@ class Constraints(NamedTuple):
         return cls(pod, _read(pod, AFFINITY, Affinity), exact.resource_names if exact else ())
 
     def objection(self, reservation: ReservationObject, view: View) -> str:
-        """Why the pod will not use this Reservation. It follows `3 Reservation(s)` in a message."""
+        """Returns why the pod cannot use it, or "". The text follows `3 Reservation(s)`."""
         requests, reserved = self.pod.requests, reservation.reserved
         if self.exact and any(requests.get(name) != reserved.get(name) for name in self.exact):
             return "is not exact matched"

@@ -25,13 +25,13 @@ class Choice(NamedTuple):
 
 @dataclass(slots=True)
 class Options:
-    """One cycle's Reservations: those whose stand-ins were taken out of its view."""
+    """The Reservations that a cycle's pod may use. Their stand-ins are removed from its view."""
 
     cache: ReservationCache
     args: ReservationArgs
     affinity: Affinity | None = None
     simple: dict[str, Choice] = field(default_factory=dict)
-    """Nodes with one Reservation that will do. There the other filters' word is enough."""
+    """Nodes with exactly one usable Reservation, which need no check beyond the other filters."""
     ambiguous: set[str] = field(default_factory=set)
     """Nodes on which the other filters see more room than the pod may use."""
     entries: Mapping[Entry, Use] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Options:
         return self._computed[node_name]
 
     def compute(self, cycle: Cycle, node_name: str) -> Choice:
-        """From the view as it is now, since a dry run changes it between passes."""
+        """Chooses from the current view, since a preemption dry run changes it between passes."""
         if cycle.view is not self._view:
             self._view, self._computed = cycle.view, {}
         choice = self._computed[node_name] = self._choose(cycle.pod, cycle.view, node_name)
@@ -90,7 +90,7 @@ class Options:
         return Choice(reasons=tuple(dict.fromkeys(reasons)))
 
     def _room(self, pod: Pod, view: View, node_name: str) -> tuple[dict[Entry, Use], Resources]:
-        """The node's Reservations, and what the pod lacks without them, whatever stand-ins say."""
+        """Returns the use of each Reservation on the node, and what the pod lacks outside them."""
         pods = {each.uid: each for each in view.pods_on(node_name)}
         uses = {entry: entry.use_in(view, pods) for entry in self.cache.holding_on(node_name)}
         if self.cache.displaced and not uses.keys().isdisjoint(self.entries):
@@ -111,7 +111,7 @@ class Options:
         reservation = entry.reservation
         if not reservation.restricted:
             return
-        for nominee in self.nominees(reservation.held_node):  # it has evicted owners to get in
+        for nominee in self.nominees(reservation.held_node):  # it may have evicted owners to fit
             is_ahead = nominee.priority >= pod.priority and nominee.uid != pod.uid
             if is_ahead and not nominee.stand_in_of and reservation.is_owned_by(nominee):
                 owners = {each.uid: each for each in (*use.owners, nominee)}

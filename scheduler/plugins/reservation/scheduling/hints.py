@@ -1,4 +1,4 @@
-"""When a Reservation could help a pod that waits. Every such pod listens, so hints are narrow."""
+"""Queueing hints. They run for every pending pod, so each is as narrow as it can be."""
 
 from collections.abc import Iterable
 from functools import partial

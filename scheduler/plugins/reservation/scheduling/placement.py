@@ -1,4 +1,4 @@
-"""Where a Reservation itself may go, beyond what the profile says of its template."""
+"""The extra filters for a Reservation's stand-in: its `nodeName` and its allocate policy."""
 
 from typing import Final
 
@@ -16,7 +16,7 @@ def _has_policy(stand_in: Pod) -> bool:
 
 
 POLICIES: Final = Tally(lambda pod: {_has_policy(pod): 1} if pod.stand_in_of == PLUGIN else None)
-"""Reservations, by whether they have an allocate policy. The two sorts never share a node."""
+"""Counts Reservations by whether they have an allocate policy. The two never share a node."""
 
 
 def rejections(stand_in: Pod, nodes: Nodes) -> Rejections:

@@ -1,4 +1,4 @@
-"""Giving an owner its Reservations back, for one cycle."""
+"""Builds an owner's view of the cluster, in which the room of its Reservations is free."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ VICTIMS: Final = Tally(lambda pod: {None: 1} if pod.preempted and pod.terminatin
 
 
 def planned_uses(cache: ReservationCache, view: View, cluster: View) -> dict[Entry, Use]:
-    """The Reservations to which a plan has added owners, or from which it has taken some."""
+    """Returns the use of each Reservation whose owners a plan has changed in `view`."""
     if view is cluster or not cache.on_node:
         return {}
     assigned = set(view.keys(ASSIGNMENTS)).symmetric_difference(cluster.keys(ASSIGNMENTS))
@@ -35,7 +35,7 @@ def planned_uses(cache: ReservationCache, view: View, cluster: View) -> dict[Ent
 def usable(
     owned: Mapping[Entry, None], planned: Mapping[Entry, Use], constraints: Constraints, view: View
 ) -> tuple[dict[Entry, Use], Counter[str]]:
-    """Those of a pod's Reservations that it may use, and why it may not use the others."""
+    """Returns the Reservations that the pod may use, and counts of why the others are unusable."""
     uses = {}
     objections = Counter[str]()
     for entry in owned:
@@ -56,7 +56,7 @@ def usable(
 
 
 def restored(view: View, own: Mapping[Entry, Use], planned: Mapping[Entry, Use]) -> Overlay:
-    """Without the stand-ins of `own`, and with the others fitted to their planned use."""
+    """Returns `view` without the stand-ins of `own`, and with the others resized as planned."""
     rules = next((entry.reservation.terms.owners for entry in own), None)
     overlay = view.without([entry.reservation.stand_in for entry in own], key=rules)
     for entry, use in planned.items():
@@ -71,7 +71,7 @@ def discount_shortages(
     own: Mapping[Entry, Use],
     planned: Mapping[Entry, Use],
 ) -> None:
-    """A displaced Reservation is held in full against strangers, but not against its neighbours."""
+    """Shrinks displaced neighbours to what they still have, so they do not block this owner."""
     own_nodes = {entry.reservation.held_node for entry in own}
     for entry in cache.displaced:
         if entry not in own and (node_name := entry.reservation.held_node) in own_nodes:
@@ -80,7 +80,7 @@ def discount_shortages(
 
 
 def discount_victims(overlay: Overlay, pod: Pod, options: Options, cluster: View) -> None:
-    """Victims and their preemptor count at once, which would shut an owner out of its own room."""
+    """Hides victims' requests: counted with their preemptor, they would keep this owner out."""
     for node_name in cluster.tally(VICTIMS, None):
         choice = options.simple.get(node_name)
         if choice is None or choice.entry is None:
