@@ -14,8 +14,8 @@ from scheduler.plugins.volumes.csi import (
     CsiDriver,
     CsiNode,
 )
-from scheduler.plugins.volumes.installed import Installed
 from scheduler.plugins.volumes.migration import in_tree_disk
+from scheduler.plugins.volumes.node_drivers import NodeDrivers
 from scheduler.plugins.volumes.objects import CLAIMS, claim_not_found, claims_of, is_its_claim
 from scheduler.sdk import (
     PODS,
@@ -62,7 +62,7 @@ class NodeVolumeLimits(Plugin):
         passed = np.ones(len(nodes), dtype=np.bool_)
         for driver in sorted({volume.driver for volume in volumes}):
             if _must_be_installed(view.get(CSI_DRIVERS, driver)):
-                lacking = view.summary(Installed).lacking(driver, nodes)
+                lacking = view.summary(NodeDrivers).lacking(driver, nodes)
                 reason = f"{driver} CSI driver is not installed on the node"
                 rejections[Rejected(reason, Code.UNRESOLVABLE)] = lacking & passed
                 passed &= ~lacking

@@ -1,14 +1,12 @@
 """Evaluates a PersistentVolume's node affinity."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 
-from scheduler.plugins.volumes.columns import Columns
-from scheduler.plugins.volumes.csi import CSI_NODES, CsiNode
+from scheduler.plugins.volumes.csi import CSI_NODES
 from scheduler.plugins.volumes.migration import in_tree_disk, migrated_affinity
+from scheduler.plugins.volumes.node_drivers import NodeDrivers
 from scheduler.plugins.volumes.objects import PersistentVolume
-from scheduler.sdk import Kind, LabelSelector, Mask, Node, Nodes, NodeSelector, View
+from scheduler.sdk import LabelSelector, Mask, Node, Nodes, NodeSelector, View
 
 Reach = tuple[LabelSelector, ...]
 """A node is within reach if any of these matches its labels."""
@@ -35,7 +33,7 @@ def can_mount(volume: PersistentVolume, view: View, nodes: Nodes) -> Mask:
     disk = in_tree_disk(volume.spec)
     if disk is None or not disk.plugin.zone_key:
         return reached
-    migrated = view.summary(_Migrations).columns.read(nodes, disk.plugin.name) > 0
+    migrated = view.summary(NodeDrivers).migrated(disk.plugin.name, nodes)
     translated = within(migrated_affinity(volume, disk.plugin.zone_key), nodes)
     return np.where(migrated, translated, reached)
 
@@ -47,19 +45,3 @@ def node_can_mount(volume: PersistentVolume, view: View, node: Node) -> bool:
     if disk and disk.plugin.zone_key and csi_node and disk.plugin.name in csi_node.migrated_plugins:
         affinity = migrated_affinity(volume, disk.plugin.zone_key)
     return any(selector.matches(node.labels) for selector in reach_of(affinity))
-
-
-class _Migrations:
-    """A 1 for each in-tree plugin that a node has handed over to CSI."""
-
-    kinds: ClassVar[tuple[Kind[Any], ...]] = (CSI_NODES,)
-
-    def __init__(self) -> None:
-        self.columns = Columns()
-
-    def update(self, old: CsiNode | None, new: CsiNode | None) -> None:
-        if old:
-            self.columns.forget(old.name)
-        if new:
-            for plugin in new.migrated_plugins:
-                self.columns.set(new.name, plugin, 1)

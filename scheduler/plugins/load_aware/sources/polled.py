@@ -1,13 +1,16 @@
 """The base of the polled sources, which list nodes and pods separately and must join them."""
 
+import heapq
+import logging
 from collections.abc import Collection
 from typing import Final
 
 import msgspec
 
 from scheduler.plugins.load_aware.report import PodUsage, Report
-from scheduler.plugins.load_aware.sources.shortfalls import Shortfalls
 from scheduler.sdk import Handle, paced
+
+log = logging.getLogger(__name__)
 
 # Long enough to start and be scraped. Without it, a gap in the pods' metrics would count every pod
 # twice: in its node's usage, and by its estimate.
@@ -17,7 +20,9 @@ _SURELY_MEASURED_AFTER: Final = 600
 class PolledSource:
     def __init__(self, handle: Handle, name: str) -> None:
         self._handle = handle
-        self._shortfalls = Shortfalls(name)
+        self._name = name
+        self._answered: dict[str, set[str]] = {}
+        """For each query that misses some nodes, the nodes that its last reply had."""
         self._nodes: dict[str, Report] = {}
         self._pods: PodUsage = {}
 
@@ -52,7 +57,7 @@ class PolledSource:
 
     def _check_nodes(self, query: str, answered: Collection[str]) -> None:
         names = {node.name for node in self._handle.cluster.nodes}
-        self._shortfalls.check(query, names, names.difference(answered))
+        self._log_missing(query, names, names.difference(answered))
 
     async def _check_pods(self, query: str, answered: Collection[str]) -> None:
         """Logs the nodes that have long-running pods, none of which is in the reply."""
@@ -66,4 +71,15 @@ class PolledSource:
                         missing.discard(name)
                         break
                     missing.add(name)
-        self._shortfalls.check(query, names, missing)
+        self._log_missing(query, names, missing)
+
+    def _log_missing(self, query: str, expected: set[str], missing: set[str]) -> None:
+        """Logs when a query first misses nodes, and again only if it loses a node that it had."""
+        answered = self._answered.pop(query, None)
+        if not missing:
+            return
+        self._answered[query] = expected - missing
+        if lost := missing if answered is None else missing & answered:
+            text = "%s: the query for %s gives no series for %d of %d nodes, such as %s"
+            some = ", ".join(heapq.nsmallest(3, lost))
+            log.warning(text, self._name, query, len(missing), len(expected), some)

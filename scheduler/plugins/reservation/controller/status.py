@@ -68,8 +68,7 @@ def needed_patch(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone
 
 def ended_at(reservation: ReservationObject) -> float:
     """Returns when it ended. Koordinator updates only `lastProbeTime` when it sets Succeeded."""
-    ready = [each for each in reservation.status.conditions if each.type == "Ready"]
-    times = [time for each in ready for time in (each.last_probe_time, each.last_transition_time)]
+    times = reservation.ready.last_probe_time, reservation.ready.last_transition_time
     return max((time.timestamp() for time in times if time), default=reservation.created_at)
 
 

@@ -9,12 +9,7 @@ from dataclasses import dataclass, field
 
 from scheduler.plugins.reservation.cache import Entry, ReservationCache, Shortage
 from scheduler.plugins.reservation.displacement.causes import History
-from scheduler.plugins.reservation.displacement.shortage import (
-    Demand,
-    find_displaced,
-    free_beside,
-    why_unusable,
-)
+from scheduler.plugins.reservation.displacement.shortage import Demand, find_displaced, why_unusable
 from scheduler.plugins.reservation.model.annotations import is_bound
 from scheduler.plugins.reservation.model.objects import NODE_UNUSABLE, ROOM_TAKEN, Phase
 from scheduler.plugins.reservation.model.resources import ports_clash, requested
@@ -101,7 +96,7 @@ class Detector:
             each: Demand(_rank(each, unusable[each] or clashes[each]), self._checked(each, node))
             for each in ours
         }
-        free = free_beside(pods, node, [*{name for d in demands.values() for name in d.amounts}])
+        free = _free_beside(pods, node, [*{name for d in demands.values() for name in d.amounts}])
         for entry in holding:
             if (
                 entry.reservation.scheduler_name not in self._cache.profiles
@@ -146,6 +141,15 @@ class Detector:
             for name, amount in entry.use.left.items()
             if amount and not args.ignores(name) and is_counted_by_the_node(name)
         }
+
+
+def _free_beside(pods: Sequence[Pod], node: Node, resources: Sequence[str]) -> dict[str, int]:
+    """Returns the node's allocatable less the pods' requests, which can be negative."""
+    requests = [pod.requests for pod in pods]
+    return {
+        name: node.allocatable.get(name, 0) - sum([requested(each, name) for each in requests])
+        for name in resources
+    }
 
 
 def _port_conflicts(entry: Entry, pods: Sequence[Pod]) -> list[Pod]:

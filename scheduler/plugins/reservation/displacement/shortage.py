@@ -1,10 +1,9 @@
 """Chooses which Reservations on a node are displaced when not all of them fit."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
 from scheduler.plugins.reservation.model.objects import CORDON
-from scheduler.plugins.reservation.model.resources import requested
 from scheduler.sdk import Node, Pod, Resources
 
 K = TypeVar("K", bound=Hashable)
@@ -59,15 +58,6 @@ def why_unusable(node: Node, template: Pod) -> str:
     ):
         return f"node {node} no longer matches the template's node affinity or selector"
     return ""
-
-
-def free_beside(pods: Iterable[Pod], node: Node, resources: Sequence[str]) -> dict[str, int]:
-    """Returns the node's allocatable less the pods' requests, which can be negative."""
-    requests = [pod.requests for pod in pods]
-    return {
-        name: node.allocatable.get(name, 0) - sum([requested(each, name) for each in requests])
-        for name in resources
-    }
 
 
 def _cost(demand: Demand, missing: Resources) -> tuple[tuple[int, ...], float, float]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any, Final, NamedTuple
 
-import msgspec
 from msgspec import field
 
-from scheduler.sdk import PODS, Frozen, Kind, Object, Pod, Quantity, View, decoder_for
+from scheduler.plugins.reservation.model.template import decode_pod
+from scheduler.sdk import Frozen, Kind, Object, Pod, Quantity, View, decoder_for
 
 _Tree = dict[str, Any]
 
@@ -90,10 +90,7 @@ def admitted(stand_in: Pod, needs: Needs, view: View) -> Pod:
         _add_runtime(spec, runtime)
     if needs.namespace:
         _add_default_requests(spec, view.find(LIMIT_RANGES, needs.namespace))
-    pod = PODS.decode(msgspec.json.encode(manifest))
-    if pod.problem:
-        raise ValueError(pod.problem)
-    return pod.replace(uid=stand_in.uid, stand_in_of=stand_in.stand_in_of)
+    return decode_pod(manifest).replace(uid=stand_in.uid, stand_in_of=stand_in.stand_in_of)
 
 
 def _add_runtime(spec: _Tree, runtime: _RuntimeClass) -> None:

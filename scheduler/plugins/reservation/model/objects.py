@@ -189,8 +189,9 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
     }
     status = msgspec.convert(readable, Status)
     terms = read("spec", lambda: msgspec.convert(spec, Terms), Terms(owners=()))
+    priority = _integer(meta.labels.get(annotations.PRIORITY, ""), _HIGHEST_PRIORITY)
     bare = Pod(name=meta.name, namespace="default")
-    pod = read("spec.template", lambda: _pod(meta, spec.get("template"), terms), bare)
+    pod = read("spec.template", lambda: _pod(meta, spec.get("template"), terms, priority), bare)
     reserved = pod.requests
     if status.node_name:  # from then on, an edit of the template cannot take more of the node
         reserved = read("status.allocatable", lambda: parse_resources(status.allocatable), reserved)
@@ -214,7 +215,7 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
         stand_in=pod.replace(
             uid=f"{annotations.PLUGIN}/{meta.uid}", stand_in_of=annotations.PLUGIN
         ),
-        needs=Needs() if pod is bare else _needs(meta, spec["template"]),
+        needs=Needs() if pod is bare else _needs(spec["template"], priority),
         reserved=reserved,
         terms=terms,
         restricted=restricted & narrowed or restricted,
@@ -244,7 +245,7 @@ def is_mover(pod: Pod) -> bool:
     return pod.stand_in_of == annotations.PLUGIN and pod.uid.endswith(_MOVING)
 
 
-def _pod(meta: _Metadata, template: object, terms: Terms) -> Pod:
+def _pod(meta: _Metadata, template: object, terms: Terms, priority: int | None) -> Pod:
     merged = {
         **{key: value for key, value in meta.annotations.items() if key != _LAST_APPLIED},
         annotations.IS_STAND_IN: "true",
@@ -253,14 +254,12 @@ def _pod(meta: _Metadata, template: object, terms: Terms) -> Pod:
         annotations.POLICY: terms.allocate_policy,
     }
     own = {"name": meta.name, "uid": meta.uid, "labels": meta.labels, "annotations": merged}
-    priority = _integer(meta.labels.get(annotations.PRIORITY, ""), _HIGHEST_PRIORITY)
     return pod_from(template, own, _HIGHEST_PRIORITY if priority is None else priority)
 
 
-def _needs(meta: _Metadata, template: Mapping[str, Any]) -> Needs:
+def _needs(template: Mapping[str, Any], priority: int | None) -> Needs:
     """A numeric priority overrides `priorityClassName`, so the class is then not needed."""
-    label = _integer(meta.labels.get(annotations.PRIORITY, ""), _HIGHEST_PRIORITY)
-    has_number = label is not None or (template.get("spec") or {}).get("priority") is not None
+    has_number = priority is not None or (template.get("spec") or {}).get("priority") is not None
     return Needs(
         "" if has_number else _in_template(template, "priorityClassName"),
         _in_template(template, "runtimeClassName"),

@@ -64,19 +64,20 @@ def pod_from(template: object, metadata: Mapping[str, Any], priority: int) -> Po
         "labels": labels,
         "annotations": own.annotations | metadata["annotations"],
     }
-
-    def decode() -> Pod:
-        pod = PODS.decode(msgspec.json.encode({"metadata": merged, "spec": spec}))
-        if pod.problem:
-            raise ValueError(pod.problem)
-        return pod
-
-    decode()  # from here on, the affinity is known to have its shape
+    manifest = {"metadata": merged, "spec": spec}
+    decode_pod(manifest)  # from here on, the affinity is known to have its shape
     _default_resources(spec)
     _fold_label_keys(spec.get("affinity", {}), labels)
     # The claim of an ephemeral volume is made for a real pod, so a stand-in would wait for ever.
     spec["volumes"] = [each for each in spec.get("volumes", ()) if "ephemeral" not in each]
-    return decode()
+    return decode_pod(manifest)
+
+
+def decode_pod(manifest: Mapping[str, Any]) -> Pod:
+    pod = PODS.decode(msgspec.json.encode(manifest))
+    if pod.problem:
+        raise ValueError(pod.problem)
+    return pod
 
 
 def _without_nulls(tree: Any) -> Any:

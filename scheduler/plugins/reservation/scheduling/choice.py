@@ -95,14 +95,13 @@ class Options:
         uses = {entry: entry.use_in(view, pods) for entry in self.cache.holding_on(node_name)}
         if self.cache.displaced and not uses.keys().isdisjoint(self.entries):
             uses = {entry: entry.remains_of(use) for entry, use in uses.items()}
-        holders = [held for entry in uses if (held := pods.get(entry.reservation.stand_in.uid))]
+        holders = [each for entry in uses if (each := pods.get(entry.reservation.stand_in.uid))]
         lacking = {}
         for name in dict.fromkeys((*pod.requests, POD_SLOTS)):
             left = [use.left[name] for use in uses.values() if name in use.left]
             if left and not self.args.ignores(name):
-                free = view.free(node_name, name) + sum(
-                    requested(h.requests, name) for h in holders
-                )
+                held = sum(requested(each.requests, name) for each in holders)
+                free = view.free(node_name, name) + held
                 if (short := requested(pod.requests, name) + sum(left) - free) > 0:
                     lacking[name] = short
         return uses, lacking

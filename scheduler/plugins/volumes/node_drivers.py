@@ -1,4 +1,4 @@
-"""Which CSI drivers each node has."""
+"""Which CSI drivers each node has, and which in-tree plugins it has migrated to CSI."""
 
 from typing import Any, ClassVar
 
@@ -7,7 +7,7 @@ from scheduler.plugins.volumes.csi import CSI_NODES, CsiNode
 from scheduler.sdk import Kind, Mask, Nodes
 
 
-class Installed:
+class NodeDrivers:
     kinds: ClassVar[tuple[Kind[Any], ...]] = (CSI_NODES,)
 
     def __init__(self) -> None:
@@ -18,8 +18,12 @@ class Installed:
             self._columns.forget(old.name)
         if new:
             for driver in new.drivers:
-                self._columns.set(new.name, driver, 1)
+                self._columns.set(new.name, ("installed", driver), 1)
+            for plugin in new.migrated_plugins:
+                self._columns.set(new.name, ("migrated", plugin), 1)
 
     def lacking(self, driver: str, nodes: Nodes) -> Mask:
-        lacking: Mask = self._columns.read(nodes, driver) == 0
-        return lacking
+        return self._columns.read(nodes, ("installed", driver)) < 1
+
+    def migrated(self, plugin: str, nodes: Nodes) -> Mask:
+        return self._columns.read(nodes, ("migrated", plugin)) > 0
