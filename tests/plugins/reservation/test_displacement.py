@@ -239,6 +239,16 @@ def test_a_resource_that_only_an_extender_counts_is_not_missed():
         assert standing(cluster) == ("Available", "a")
 
 
+def test_a_taint_with_the_name_of_such_a_resource_does_not_make_it_missed():
+    args = {"NodeResourcesFit": {"ignoredResources": [GPU]}}
+    plain = machine("a", resources={})
+    with Cluster(plain, reservation(template=NEEDS), args=args) as cluster:
+        cluster.patch(plain, {"spec": {"taints": [{"key": GPU, "effect": "NoSchedule"}]}})
+        assert standing(cluster) == ("Waiting", "a")
+        cluster.patch(plain, {"spec": {"taints": None}})
+        assert standing(cluster) == ("Available", "a")
+
+
 @pytest.mark.parametrize("fault", ["refused", "unanswered"])
 def test_it_moves_once_when_the_write_of_its_new_node_goes_wrong(faults, fault):
     with Cluster(node("a"), reservation(cpu=4)) as cluster:

@@ -59,7 +59,7 @@ class History:
         Causes in the stored message come first, so that a restart does not change the message.
         `owners` has the UIDs of the pods in any Reservation, which took no room unless they grew.
         """
-        reported = set(re.split("[ ,:;]+", reservation.ready.message))
+        reported = reported_words(reservation)
         blamed: dict[str, None] = dict.fromkeys(map(str, port_conflicts))
         has_shrunk = False
         for name, amount in lacking.items():
@@ -98,6 +98,11 @@ class History:
                 order = len(pods) if grew_at else position  # stored times are whole seconds
                 losses.append(_Loss((str(pod) in reported, is_suspect, since, order), request, pod))
         return sorted(losses, key=lambda loss: loss.suspicion, reverse=True)
+
+
+def reported_words(reservation: ReservationObject) -> set[str]:
+    """The words of the stored `Ready` message, among them the pods and resources that it names."""
+    return set(re.split("[ ,:;]+", reservation.ready.message))
 
 
 def _listed(names: Sequence[str]) -> str:

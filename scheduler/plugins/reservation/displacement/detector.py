@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from scheduler.plugins.reservation.cache import Entry, ReservationCache, Shortage
-from scheduler.plugins.reservation.displacement.causes import History
+from scheduler.plugins.reservation.displacement.causes import History, reported_words
 from scheduler.plugins.reservation.displacement.shortage import Demand, find_displaced, why_unusable
 from scheduler.plugins.reservation.model.annotations import is_bound
 from scheduler.plugins.reservation.model.objects import NODE_UNUSABLE, ROOM_TAKEN, Phase
@@ -134,7 +134,7 @@ class Detector:
             if name in node.allocatable or not is_extended(name):
                 return True
             was_removed = state is not None and name in state.history.shrank
-            return was_removed or name in reservation.ready.message
+            return was_removed or name in reported_words(reservation)
 
         return {
             name: amount
