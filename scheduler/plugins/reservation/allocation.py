@@ -4,6 +4,7 @@ The owner is written into the status before its Binding is sent, under `Ready/Fa
 That mark becomes `Succeeded`, or is removed once the bind is known to have failed.
 """
 
+import asyncio
 import enum
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -31,19 +32,24 @@ class Allocation:
 
     in_flight: str = ""
     failed: set[str] = field(default_factory=set)
+    unconfirmed: set[str] = field(default_factory=set)
+    """The pods whose binding cycle failed, but whose Binding may have landed unanswered."""
+    task: asyncio.Task[object] | None = None
+    """The binding cycle of `in_flight`. If it is cancelled, no Binding was sent."""
     attempts: int = 0
     inherited_at: float | None = None
     """When this process first saw a mark that an earlier leader had left."""
 
     def begin(self, pod_uid: str) -> None:
-        self.in_flight = pod_uid
+        self.in_flight, self.task = pod_uid, asyncio.current_task()
         self.failed.discard(pod_uid)
         self.attempts += 1
 
     def fail(self, pod_uid: str) -> None:
         if self.in_flight == pod_uid:
             self.in_flight = ""
-            self.failed.add(pod_uid)
+            is_unsent = self.task and self.task.cancelling() and pod_uid not in self.unconfirmed
+            (self.failed if is_unsent else self.unconfirmed).add(pod_uid)
 
     def is_open_to(self, pod_uid: str, reservation: ReservationObject) -> bool:
         """False while another pod is being bound into the Reservation, or may have been."""
@@ -53,7 +59,7 @@ class Allocation:
 
     async def outcome(self, reservation: ReservationObject, handle: Handle) -> Outcome:
         """Returns the outcome of the bind that the Reservation's status marks."""
-        marked = reservation.marked_owner
+        marked, attempt = reservation.marked_owner, self.attempts
         assert marked is not None
         if self.in_flight:
             return Outcome.OPEN
@@ -69,5 +75,9 @@ class Allocation:
             return Outcome.USED  # it may have run, and nothing can show that it did not
         if pod.node_name:
             return Outcome.USED if linked_uid(pod) == reservation.uid else Outcome.FAILED
+        if marked.uid in self.unconfirmed and attempt == self.attempts:
+            self.unconfirmed.remove(marked.uid)
+            self.failed.add(marked.uid)
+            return Outcome.FAILED
         self.inherited_at = self.inherited_at or handle.now()
         return Outcome.OPEN if handle.now() < self.inherited_at + _LANDING_TIME else Outcome.FAILED

@@ -7,9 +7,9 @@ import pytest
 from scheduler.offline.store import Key
 from scheduler.offline.writer import MemoryWriter
 from scheduler.sandbox.manifests import node
-from scheduler.sdk import Plugin, Rejected
+from scheduler.sdk import ApiError, Plugin, Rejected
 from scheduler.sdk.testing import Cluster
-from tests.plugins.reservation.bookings import home, owner, reservation, said, status
+from tests.plugins.reservation.bookings import home, owner, reservation, said, status, why_not_ready
 
 
 class Stalls(Plugin):
@@ -64,6 +64,18 @@ def test_it_is_used_though_the_watch_never_shows_its_owner_bound(monkeypatch):
         assert (status(cluster)["phase"], listed(cluster)) == ("Succeeded", ["owner"])
 
 
+def test_it_stays_used_when_a_binding_goes_unanswered_and_the_owner_is_gone(monkeypatch):
+    async def lose_the_reply(self, pod, node_name, annotations):
+        self._store.delete(Key.of(owner()))
+        await asyncio.sleep(1)
+        raise ApiError(f"pod {pod} was deleted before it was bound", 404)
+
+    monkeypatch.setattr(MemoryWriter, "bind", lose_the_reply)
+    with Cluster(node("a"), reservation(cpu=4), owner(cpu=1, affinity={})) as cluster:
+        cluster.advance(10)
+        assert (status(cluster)["phase"], listed(cluster)) == ("Succeeded", ["owner"])
+
+
 def test_no_owner_is_bound_until_the_mark_is_written(faults):
     with Cluster(node("a"), reservation(cpu=4)) as cluster:
         faults += ["refused", "unanswered"]
@@ -89,6 +101,13 @@ def test_a_bind_that_is_known_to_have_failed_gives_it_back(marked, ending):
     assert "allocated" not in status(marked)
     marked.add(owner("second", cpu=1))
     assert (home(marked, "second"), listed(marked)) == ("r", ["second"])
+
+
+def test_an_owner_that_is_deleted_before_its_second_binding_gives_it_back(marked):
+    marked.advance(9)
+    assert "attempt 2" in why_not_ready(status(marked))
+    marked.delete(owner())
+    assert (said(status(marked))[1], listed(marked)) == ("Ready/True/Available", [])
 
 
 def test_after_a_crash_the_marked_pod_gets_it_ahead_of_others(marked):
