@@ -81,11 +81,10 @@ async def test_certificates_are_read_from_files_and_from_data(login, tmp_path, s
     [
         (b" \n", "token is empty"),
         (b"# the admin's\nSECRET", "token must hold one token, on one line"),
-        ("SECRET".encode("utf-16-le"), "in UTF-8"),
         (b"SECRET\xe9", "token: line 1: not valid Unicode"),
-        (gzip.compress(b"SECRET"), "token: is compressed with gzip"),
+        (gzip.compress(b"SECRET"), "token: line 1: .* unpack it if it is compressed"),
     ],
-    ids=["blank", "a comment", "UTF-16 without its mark", "Latin-1", "gzip"],
+    ids=["blank", "a comment", "Latin-1", "gzip"],
 )
 def test_a_bad_token_file_is_named(tmp_path, content, cause):
     (tmp_path / "token").write_bytes(content)

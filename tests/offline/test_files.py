@@ -2,6 +2,10 @@
 
 import gzip
 import json
+import lzma
+import os
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -138,7 +142,9 @@ BROKEN = {
     "bad YAML": ("a: b\n c: d\n", "line 2, column 3: not valid YAML or JSON"),
     "cut JSON": ('{"items": [\n' + '"x",' * 300_000, "line 2, column 1200001: not valid JSON"),
     "Latin-1": ("a: b\nc: é".encode("latin-1"), "line 2: not valid Unicode"),
-    "gzip": (gzip.compress(TEXT.encode()), "is compressed with gzip: unpack it first"),
+    "gzip": (gzip.compress(TEXT.encode()), "or unpack it if it is compressed"),
+    "xz": (lzma.compress(TEXT.encode()), "or unpack it if it is compressed"),
+    "binary data": (bytes(range(128)), "save it as UTF-8 text"),
     "tabs": ("a:\n\tb: c", "any token; indent with spaces, not tabs"),
     "no-break spaces as indentation": (
         DEPLOYMENT.replace("      priority", "      \xa0priority"),
@@ -174,6 +180,23 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
         file.truncate(files.RULES.most_bytes + 1)
     assert "larger than the limit of 1024 MiB" in berth("simulate", "-f", file.name).stderr
+
+
+@pytest.mark.parametrize("source", ["both.yaml", "-"])
+def test_a_small_input_needs_less_memory_than_the_limit_of_size(tmp_path, source):
+    (tmp_path / "both.yaml").write_text(TEXT)
+    command = 'ulimit -v 1000000 && exec "$0" -m scheduler simulate -o json -f "$1"'
+    result = subprocess.run(
+        ["sh", "-c", command, sys.executable, source],
+        input=TEXT,
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # numpy reserves memory for each core
+        check=False,
+    )
+    assert result.returncode == 0, result.stderr
+    assert len(json.loads(result.stdout)["placed"]) == 1
 
 
 def test_empty_standard_input_is_no_success():

@@ -1,23 +1,13 @@
-"""From a file to its text, in whichever Unicode encoding it was saved."""
+"""Reads a file up to a limit of size, and decodes it to text."""
 
-import codecs
+import io
+import json
 from pathlib import Path
 from typing import IO, Any, Final
 
 from scheduler.model.errors import BerthError
 
-_MARKS: Final = {
-    codecs.BOM_UTF32_LE: "utf-32",  # first, since it begins like UTF-16's
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_ARCHIVES: Final = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\xfd7zXZ": "xz",
-    b"PK\x03\x04": "zip",
-}
+_CHUNK_BYTES: Final = 1 << 16
 
 
 class DocumentError(BerthError):
@@ -30,34 +20,32 @@ class DocumentError(BerthError):
 
 def read_bytes(source: Path | IO[bytes], most_bytes: int) -> bytes:
     too_large = f"is larger than the limit of {most_bytes >> 20} MiB"
+    data = io.BytesIO()
     try:
-        if not isinstance(source, Path):
-            data = source.read(most_bytes + 1)
-        elif source.is_symlink() and not source.exists():
-            raise DocumentError(f"is a link to {source.readlink()}, which does not exist")
-        elif source.stat().st_size > most_bytes:
-            raise DocumentError(too_large)
-        else:
+        if isinstance(source, Path):
+            if source.is_symlink() and not source.exists():
+                raise DocumentError(f"is a link to {source.readlink()}, which does not exist")
+            if source.stat().st_size > most_bytes:
+                raise DocumentError(too_large)
             with source.open("rb") as file:
-                data = file.read(most_bytes + 1)  # a pipe has no size
+                return read_bytes(file, most_bytes)  # a pipe has no size
+        while chunk := source.read(_CHUNK_BYTES):  # `read(n)` allocates n bytes, whatever it finds
+            data.write(chunk)
+            if data.tell() > most_bytes:
+                raise DocumentError(too_large)
     except OSError as error:
         raise DocumentError(f"cannot be read: {error.strerror}") from None
     except ValueError:
         raise DocumentError("cannot be read: its name holds a NUL or is not Unicode") from None
-    if len(data) > most_bytes:
-        raise DocumentError(too_large)
-    return data
+    return data.getvalue()
 
 
 def as_text(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, unless a byte order mark says otherwise. `errors` is as for `bytes.decode`."""
-    for start, archive in _ARCHIVES.items():
-        if data.startswith(start):
-            raise DocumentError(f"is compressed with {archive}: unpack it first")
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    """Decodes UTF-8, UTF-16 or UTF-32. `errors` is as for `bytes.decode`."""
     try:
-        text = data.decode(encoding, errors)
+        text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise DocumentError(f"line {line}: not valid Unicode: save the file as UTF-8") from None
-    return text.replace("\n\ufeff", "\n")  # `cat` leaves marks in the middle
+        fix = "save the file as UTF-8, or unpack it if it is compressed"
+        raise DocumentError(f"line {line}: not valid Unicode: {fix}") from None
+    return text.replace("\n\ufeff", "\n")  # `cat` leaves byte order marks in the middle
