@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.model import api_types
 from scheduler.model.container_summary import needs_of
-from scheduler.model.frozen import freeze
+from scheduler.model.frozen import freeze, freeze_untracked
 from scheduler.model.kind import Json, Kind
 from scheduler.model.node import Node
 from scheduler.model.partial_decode import salvage
@@ -64,7 +64,7 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         uid=meta.uid,
         resource_version=meta.resource_version,
         labels=_shared(freeze(meta.labels)),
-        annotations=freeze(meta.annotations),
+        annotations=(freeze_untracked if spec.node_name else freeze)(meta.annotations),
         json=b"" if spec.node_name else _without_managed_fields(data),
         problem=problem,
         generation=meta.generation,

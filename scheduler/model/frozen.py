@@ -1,8 +1,7 @@
 """Immutable building blocks. The cache and every plugin share objects, so none may change."""
 
-import ctypes
-import gc
-from collections.abc import Mapping
+from abc import ABCMeta
+from collections.abc import Iterator, Mapping
 from typing import Any, Final, NoReturn, TypeVar
 
 import msgspec
@@ -42,22 +41,54 @@ def empty() -> Mapping[Any, Any]:
     return EMPTY
 
 
-_hide_from_collector: Final = ctypes.PYFUNCTYPE(None, ctypes.py_object)(
-    ("PyObject_GC_UnTrack", ctypes.pythonapi)
-)
-"""Python does this for a dict of strings and numbers, which is in no cycle, but not for a subclass.
-Left to be visited, the annotations of 150,000 pods stall the loop for over 100 ms."""
+class _AbstractStructMeta(msgspec.StructMeta, ABCMeta):
+    """Lets a struct inherit from an abstract base class."""
+
+
+class UntrackedMap(
+    msgspec.Struct, Mapping[str, str], metaclass=_AbstractStructMeta, frozen=True, gc=False
+):
+    """A slower `FrozenMap` of strings that the garbage collector never visits.
+
+    The collector skips this struct and a plain dict of strings, but no subclass of dict.
+    To visit the annotations of 150,000 bound pods would stall the event loop for over 100 ms.
+    """
+
+    _plain: dict[str, str]
+
+    def __getitem__(self, key: str) -> str:
+        return self._plain[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._plain
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._plain.get(key, default)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._plain)
+
+    def __len__(self) -> int:
+        return len(self._plain)
+
+    def __eq__(self, other: object) -> bool:
+        return self._plain == other
+
+    def __ne__(self, other: object) -> bool:
+        return self._plain != other
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._plain.items()))
 
 
 def freeze(mapping: Mapping[K, V]) -> Mapping[K, V]:
-    if type(mapping) is FrozenMap:
+    if type(mapping) in (FrozenMap, UntrackedMap):
         return mapping
-    if not mapping:
-        return EMPTY
-    frozen = FrozenMap(mapping)
-    if not gc.is_tracked(mapping):
-        _hide_from_collector(frozen)
-    return frozen
+    return FrozenMap(mapping) if mapping else EMPTY
+
+
+def freeze_untracked(mapping: Mapping[str, str]) -> Mapping[str, str]:
+    return UntrackedMap(dict(mapping)) if mapping else EMPTY
 
 
 class Frozen(msgspec.Struct, frozen=True, rename="camel", gc=False):

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any, ClassVar, Final, Self
 
-from msgspec import field
+from msgspec import field, structs
 
 from scheduler.model.affinity import Affinity, SpreadConstraint
 from scheduler.model.base import PodOrNode
-from scheduler.model.frozen import Frozen, FrozenMap, empty
+from scheduler.model.frozen import Frozen, FrozenMap, UntrackedMap, empty, freeze_untracked
 from scheduler.model.quantity import Resources
 from scheduler.model.taints import Toleration
 from scheduler.model.volume import Volume
@@ -95,10 +95,13 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         """Pods are made by the thousand, and nearly all have nothing left to freeze."""
         if not (
-            FrozenMap is type(self.labels) is type(self.annotations) is type(self.node_selector)
+            FrozenMap is type(self.labels) is type(self.node_selector)
+            and type(self.annotations) in (FrozenMap, UntrackedMap)
             and FrozenMap is type(self.requests) is type(self.limits)
             and FrozenMap is type(self.non_zero_requests) is type(self.incoming_requests)
         ):
+            if self.node_name:
+                structs.force_setattr(self, "annotations", freeze_untracked(self.annotations))
             super().__post_init__()
 
     @property

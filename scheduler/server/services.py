@@ -56,12 +56,12 @@ def _plain(value: object) -> object:
     match value:
         case Pod() | Node():
             return str(value)  # its manifest may hold secrets, in environment values
+        case Mapping():
+            return dict(value)
         case msgspec.Struct():
             return {f.encode_name: getattr(value, f.name) for f in msgspec.structs.fields(value)}
         case np.ndarray() | np.generic():
             return value.tolist()
-        case Mapping():
-            return dict(value)
         case Iterable() if not isinstance(value, bytes):
             return list(value)
     if dataclasses.is_dataclass(value):

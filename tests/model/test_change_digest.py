@@ -83,4 +83,17 @@ def test_what_cannot_be_read_at_a_glance_is_left_to_the_decoder():
 
 def test_the_collector_need_not_visit_a_pods_annotations():
     assert not gc.is_tracked(PODS.decode(stored(POD, "1")).annotations)
+    changed = PODS.decode(stored(POD, "1")).replace(annotations={"a": "b"})
+    assert not gc.is_tracked(changed.annotations)
     assert gc.is_tracked(freeze({"could be in a cycle": []}))
+
+
+def test_a_bound_pods_annotations_read_like_a_pending_pods():
+    written = POD["metadata"]["annotations"]
+    bound, pending = PODS.decode(stored(POD, "1")).annotations, freeze(written)
+    assert bound == pending == bound == PODS.decode(stored(POD, "2")).annotations
+    assert (bound != pending, bound != {}, hash(bound)) == (False, True, hash(pending))
+    assert ({**bound}, len(bound), bound.get("absent", "")) == (written, 2, "")
+    assert "prometheus.io/port" in bound
+    with pytest.raises(TypeError):
+        bound["a"] = "b"
