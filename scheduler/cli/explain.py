@@ -92,8 +92,8 @@ def explain(
     import asyncio
     from contextlib import AsyncExitStack
 
-    from scheduler.cli.collecting import rarely_collecting
     from scheduler.cli.explaining.asking import Asker
+    from scheduler.cli.garbage_collection import rarely_collecting
     from scheduler.kube import connect
     from scheduler.offline.inputs.files import read_files
 

@@ -13,8 +13,8 @@ from scheduler.engine.scheduler import Scheduler
 from scheduler.kube import ApiWriter, CatchUp, Client, ControllerHost, Elector, Informer
 from scheduler.sdk import PODS
 from scheduler.server.listener import Address
-from scheduler.server.metrics import Vitals
-from scheduler.server.pulse import Pulse
+from scheduler.server.liveness import LivenessMonitor
+from scheduler.server.metrics import ReplicaMetrics
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Replica:
         self._on_warm = on_warm
         self._on_lease_lost = on_lease_lost
         self.is_warm = False
-        self.pulse = Pulse(scheduler.inbox, scheduler.plugins)
+        self.pulse = LivenessMonitor(scheduler.inbox, scheduler.plugins)
         self._scheduler = scheduler
         self._writer = writer
         self._elector = elector
@@ -62,7 +62,7 @@ class Replica:
             lambda kind: self._informers[kind].is_served,
             registry,
         )
-        vitals = Vitals(
+        vitals = ReplicaMetrics(
             is_leader=lambda: self._is_scheduling and writer.may_write,
             loop_lag=self.pulse.loop_lag,
             event_backlog=lambda: writer.event_backlog,

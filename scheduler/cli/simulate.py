@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final
 
 import click
 
-from scheduler.cli.collecting import rarely_collecting
+from scheduler.cli.garbage_collection import rarely_collecting
 from scheduler.cli.logs import log_to_stderr
 from scheduler.cli.options import output_option
 
@@ -155,9 +155,9 @@ def _run(
     with ExitStack() as stack:
         extenders = None
         if may_call:
-            from scheduler.cli.consulting import consulting
+            from scheduler.cli.blocking_extenders import blocking_extenders
 
-            extenders = stack.enter_context(consulting(settings.extenders))
+            extenders = stack.enter_context(blocking_extenders(settings.extenders))
         progress = stack.enter_context(_progress_bar())
         return simulate(
             inventory, settings, seed=seed, fit=fit, extenders=extenders, progress=progress

@@ -139,7 +139,7 @@ def _build(
 def _without_effect(config: KubeSchedulerConfiguration) -> Iterator[str]:
     connection = config.client_connection
     no_profiler, only_json = "Berth has no profiling endpoint", "Berth always speaks JSON"
-    idle_burst = connection.burst if connection.qps <= 0 else 0
+    unused_burst = connection.burst if connection.qps <= 0 else 0
     fields = [
         ("parallelism", config.parallelism, "Berth works on all nodes at once"),
         (
@@ -151,6 +151,6 @@ def _without_effect(config: KubeSchedulerConfiguration) -> Iterator[str]:
         ("enableContentionProfiling", config.enable_contention_profiling, no_profiler),
         ("clientConnection.contentType", connection.content_type or None, only_json),
         ("clientConnection.acceptContentTypes", connection.accept_content_types or None, only_json),
-        ("clientConnection.burst", idle_burst or None, "nothing is throttled without qps"),
+        ("clientConnection.burst", unused_burst or None, "nothing is throttled without qps"),
     ]
     return (f"{name}: ignored, since {why}" for name, value, why in fields if value is not None)

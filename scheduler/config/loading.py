@@ -26,7 +26,7 @@ def with_sources(registry: Registry, sources: Sequence[str], folder: Path) -> Re
     for index, source in enumerate(sources):
         where = f"pluginSources[{index}]"
         is_path = source.endswith(".py") or "/" in source or source in (".", "..")
-        with _blaming(where, source):
+        with _as_config_error(where, source):
             loading = _from_path(folder / source) if is_path else _from_import_path(source, folder)
             plugins = list(loading)
         if not plugins:
@@ -46,7 +46,7 @@ def with_installed(registry: Registry, wanted: Collection[str]) -> Registry:
     for entry in entry_points(group=ENTRY_POINT_GROUP) if missing else ():
         if entry.name in missing:
             where = f"the entry point {entry.name}"
-            with _blaming(where, entry.value):
+            with _as_config_error(where, entry.value):
                 plugin = entry.load()
             if not (_is_plugin(plugin) and plugin.name == entry.name):
                 raise ConfigError(where, f"{entry.value} must be a Plugin class of that name")
@@ -114,7 +114,7 @@ def _is_plugin(value: Any) -> TypeGuard[type[Plugin]]:
 
 
 @contextmanager
-def _blaming(where: str, source: str) -> Iterator[None]:
+def _as_config_error(where: str, source: str) -> Iterator[None]:
     """Turns whatever importing raises into one line, with the place in the user's code."""
     try:
         yield

@@ -24,7 +24,7 @@ _ABSENT_PLUGINS: Final = {
 }
 
 
-def why_idle(name: str, point: Point | None, registry: Container[str]) -> str:
+def why_ignored(name: str, point: Point | None, registry: Container[str]) -> str:
     """Why enabling the plugin there does nothing; empty if it does. None is `multiPoint`."""
     if name not in registry:
         return _ABSENT_PLUGINS.get(name, "")

@@ -16,7 +16,7 @@ Registry = Mapping[str, type[Plugin]]
 EVERY_PLUGIN: Final = "*"
 
 
-class Lineup(NamedTuple):
+class EnabledPlugins(NamedTuple):
     points: Mapping[Point, tuple[str, ...]]
     weights: Mapping[str, int]
     """Has every plugin that is on: those of `multiPoint` in its order, then the others."""
@@ -33,7 +33,9 @@ def plugin_sets(plugins: Plugins) -> dict[Point, PluginSet]:
     return {point: getattr(plugins, point.name.lower()) for point in Point}
 
 
-def line_up(plugins: Plugins, registry: Registry, where: str, notes: list[str]) -> Lineup:
+def enabled_plugins(
+    plugins: Plugins, registry: Registry, where: str, notes: list[str]
+) -> EnabledPlugins:
     notes += newer.notes_on_points(plugins, where)
     everywhere = _in_effect(plugins.multi_point, None, registry, f"{where}.multiPoint", notes)
     sets = {
@@ -41,20 +43,24 @@ def line_up(plugins: Plugins, registry: Registry, where: str, notes: list[str]) 
         for point, own in plugin_sets(plugins).items()
     }
     multi_point = _over_defaults(everywhere, registry)
-    stands_at = {entry.name: points_of(registry[entry.name]) for entry in multi_point}
+    points_by_plugin = {entry.name: points_of(registry[entry.name]) for entry in multi_point}
 
     points = {}
     for point, own in sets.items():
         _check_unique([entry.name for entry in own.enabled], f"{where}.{point}.enabled")
-        offered = [entry.name for entry in multi_point if point in stands_at[entry.name]]
+        offered = [entry.name for entry in multi_point if point in points_by_plugin[entry.name]]
         points[point] = _merge(own, offered, where)
     _check_essentials(points, where)
 
     placed = [name for names in points.values() for name in names]
-    is_on = [name for name, stands in stands_at.items() if name in placed or not stands] + placed
-    scorers = [entry for entry in multi_point if Point.SCORE in stands_at[entry.name]]
+    is_on = [
+        name for name, own_points in points_by_plugin.items() if name in placed or not own_points
+    ] + placed
+    scorers = [entry for entry in multi_point if Point.SCORE in points_by_plugin[entry.name]]
     weights = _weights([*sets[Point.SCORE].enabled, *scorers], where)
-    return Lineup(points, {name: weights.get(name, 1) for name in is_on}, {*stands_at, *placed})
+    return EnabledPlugins(
+        points, {name: weights.get(name, 1) for name in is_on}, {*points_by_plugin, *placed}
+    )
 
 
 def _weights(entries: Sequence[PluginEntry], where: str) -> dict[str, int]:
@@ -104,7 +110,7 @@ def _in_effect(
     """Checks the enabled entries, and leaves out those for a newer kube-scheduler alone."""
     enabled = []
     for index, entry in enumerate(own.enabled):
-        if why := newer.why_idle(entry.name, point, registry):
+        if why := newer.why_ignored(entry.name, point, registry):
             notes.append(f"{where}.enabled[{index}]: {entry.name} is ignored, since {why}")
         else:
             _check_fit(entry.name, point, registry, f"{where}.enabled[{index}].name")
@@ -118,8 +124,8 @@ def _check_fit(name: str, point: Point | None, registry: Registry, where: str) -
         raise ConfigError(where, unknown_plugin(name, registry))
     allowed = points_of(registry[name])
     if point and point not in allowed:
-        places = ", ".join(["multiPoint", *allowed])
-        raise ConfigError(where, f"{name} is not a {point} plugin; enable it under: {places}")
+        sections = ", ".join(["multiPoint", *allowed])
+        raise ConfigError(where, f"{name} is not a {point} plugin; enable it under: {sections}")
 
 
 def _check_unique(names: Sequence[str], where: str) -> None:

@@ -7,7 +7,7 @@ from scheduler.config import newer, upstream
 from scheduler.config.args import read_args
 from scheduler.config.errors import ConfigError, choices, show, suggestion
 from scheduler.config.extenders import leave_to_extenders
-from scheduler.config.points import EVERY_PLUGIN, Registry, line_up, plugin_sets
+from scheduler.config.points import EVERY_PLUGIN, Registry, enabled_plugins, plugin_sets
 from scheduler.config.schema import (
     Annotations,
     BerthConfiguration,
@@ -31,16 +31,16 @@ def build_profiles(
     built = []
     for index, (name, profile) in enumerate(zip(_names(profiles, own), profiles, strict=True)):
         where = f"profiles[{index}]"
-        lineup = line_up(profile.plugins, registry, f"{where}.plugins", notes)
+        enabled = enabled_plugins(profile.plugins, registry, f"{where}.plugins", notes)
         notes += _unknown_disabled(profile, registry, f"{where}.plugins")
-        args = read_args(profile.plugin_config, lineup, registry, f"{where}.pluginConfig", notes)
+        args = read_args(profile.plugin_config, enabled, registry, f"{where}.pluginConfig", notes)
         plugins = {
-            each: PluginSettings(registry[each], args[each], lineup.weights[each]) for each in args
+            each: PluginSettings(registry[each], args[each], enabled.weights[each]) for each in args
         }
         percentage = profile.percentage_of_nodes_to_score
         if percentage is None:
             percentage = config.percentage_of_nodes_to_score
-        settings = ProfileSettings(name, plugins, lineup.points, percentage)
+        settings = ProfileSettings(name, plugins, enabled.points, percentage)
         check_wrappers(settings, f"{where}.plugins")
         built.append(leave_to_extenders(settings, config.extenders))
     _check_one_queue(profiles, built)

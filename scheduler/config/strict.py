@@ -11,7 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from scheduler.config.errors import ConfigError, choices, show
-from scheduler.model.error_paths import split_place
+from scheduler.model.error_paths import split_path
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ def decode(value: object, target: type[T], where: str) -> T:
     try:
         return msgspec.convert(tidied, target)
     except msgspec.ValidationError as error:
-        problem, inner = split_place(str(error))
+        problem, inner = split_path(str(error))
         problem = " ".join(problem.replace("Object missing required", "needs the").splitlines())
         raise ConfigError((where + inner).lstrip("."), problem) from None
 

@@ -36,7 +36,7 @@ POINTS: Final[Mapping[str, Set[Point]]] = {
 VALIDATED_ONLY_IF_LISTED: Final = frozenset({"NodeResourcesFit"})
 """The values in other plugins' args are checked even when no list enables the plugin."""
 
-IDLE_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
+IGNORED_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
     "DynamicResources": dict.fromkeys(
         ("filterTimeout", "bindingTimeout"), "Berth does not allocate claims"
     ),

@@ -110,11 +110,11 @@ class Results:
         if not (scores and self._record.verdicts):
             return {}, {}
         position_of = {row: at for at, row in enumerate(self._record.verdicts.feasible.tolist())}
-        places = {name: position_of[row] for name, row in shown.items() if row in position_of}
-        raw = {name: {s.plugin: str(s.raw[at]) for s in scores} for name, at in places.items()}
+        positions = {name: position_of[row] for name, row in shown.items() if row in position_of}
+        raw = {name: {s.plugin: str(s.raw[at]) for s in scores} for name, at in positions.items()}
         final = {
             name: {s.plugin: str(s.weight * s.normalized[at]) for s in scores}
-            for name, at in places.items()
+            for name, at in positions.items()
         }
         return raw, final
 

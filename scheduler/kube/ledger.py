@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.engine.ports import Sink
 from scheduler.kube.retry import one_line
-from scheduler.model.change_digest import glance_at
+from scheduler.model.change_digest import digest_of
 from scheduler.model.kind import Json, Kind, Object
 from scheduler.model.nesting import at_any_depth, pruned
 
@@ -67,7 +67,7 @@ class Ledger:
     def put(self, raw: Json) -> Object:
         """Delivers an object unless only ignored fields changed. Returns its identity."""
         try:
-            glance = glance_at(self._kind, raw)
+            glance = digest_of(self._kind, raw)
             digest = glance.digest if glance else None
             if glance and digest and (known := self._find(glance)) and known.digest == digest:
                 known = msgspec.structs.replace(known, resource_version=glance.resource_version)

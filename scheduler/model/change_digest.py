@@ -35,15 +35,21 @@ _HEARTBEAT: Final = re.compile(rb'"lastHeartbeatTime":"[^"]*"')
 _encode: Final = msgspec.json.Encoder().encode
 
 
-def glance_at(kind: Kind[Any], data: Json) -> ChangeDigest | None:
+def digest_of(kind: Kind[Any], data: Json) -> ChangeDigest | None:
     """For the API server's JSON. None for other kinds, and for what cannot be read."""
     try:
-        return _at_pod(data) if kind is PODS else _at_node(data) if kind is NODES else None
+        return (
+            _digest_of_pod(data)
+            if kind is PODS
+            else _digest_of_node(data)
+            if kind is NODES
+            else None
+        )
     except (ValueError, msgspec.DecodeError):
         return None
 
 
-def _at_pod(data: Json) -> ChangeDigest:
+def _digest_of_pod(data: Json) -> ChangeDigest:
     pod = _POD_OUTLINE.decode(data)
     meta, status = pod.metadata, pod.status
     digest = None
@@ -67,7 +73,7 @@ def _finish_pod(pod: _PodOutline, data: Json) -> Object:
         return decode_pod(data)
 
 
-def _at_node(data: Json) -> ChangeDigest:
+def _digest_of_node(data: Json) -> ChangeDigest:
     node = _SECTIONS.decode(data)
     return ChangeDigest(
         name=_TEXT.decode(node.metadata.get("name", b"")),

@@ -20,14 +20,14 @@ from scheduler.model.requests import (
 )
 
 
-class Needs(NamedTuple):
+class ContainerSummary(NamedTuple):
     requests: Requests
     limits: Resources
     host_ports: tuple[HostPort, ...]
     images: tuple[str, ...]
 
 
-class _Shape(Frozen, frozen=True, array_like=True):
+class _Inputs(Frozen, frozen=True, array_like=True):
     init_containers: tuple[api_types.Container, ...]
     containers: tuple[api_types.Container, ...]
     resources: api_types.Requirements
@@ -40,12 +40,12 @@ class _Shape(Frozen, frozen=True, array_like=True):
 
 
 _encode: Final = msgspec.json.Encoder().encode
-_decode: Final = msgspec.json.Decoder(_Shape).decode
+_decode: Final = msgspec.json.Decoder(_Inputs).decode
 
 
-def needs_of(pod: api_types.Pod, resize: Condition | None) -> Needs:
+def summarize_containers(pod: api_types.Pod, resize: Condition | None) -> ContainerSummary:
     spec, status = pod.spec, pod.status
-    shape = _Shape(
+    inputs = _Inputs(
         spec.init_containers,
         spec.containers,
         spec.resources,
@@ -56,23 +56,23 @@ def needs_of(pod: api_types.Pod, resize: Condition | None) -> Needs:
         status.allocated_resources,
         status.node_allocatable_resource_claim_statuses,
     )
-    return _needs(_encode(shape))  # the quickest way to a key, as a shape holds dicts
+    return _summarize(_encode(inputs))  # the quickest way to a key, as a shape holds dicts
 
 
 @lru_cache(maxsize=8192)
-def _needs(encoded: bytes) -> Needs:
-    shape = _decode(encoded)
-    running = (*filter(_is_sidecar, shape.init_containers), *shape.containers)
-    return Needs(
-        total_requests(tuple(_demands(shape)), _pod_demand(shape)),
-        _limits(shape),
+def _summarize(encoded: bytes) -> ContainerSummary:
+    inputs = _decode(encoded)
+    running = (*filter(_is_sidecar, inputs.init_containers), *inputs.containers)
+    return ContainerSummary(
+        total_requests(tuple(_demands(inputs)), _pod_demand(inputs)),
+        _limits(inputs),
         tuple(port for each in running for port in each.ports if port.port > 0),
-        tuple(each.image for each in shape.init_containers + shape.containers),
+        tuple(each.image for each in inputs.init_containers + inputs.containers),
     )
 
 
-def _demands(shape: _Shape) -> Iterator[ContainerDemand]:
-    statuses = {each.name: each for each in shape.statuses}
+def _demands(inputs: _Inputs) -> Iterator[ContainerDemand]:
+    statuses = {each.name: each for each in inputs.statuses}
 
     def figures(container: api_types.Container) -> tuple[Amounts, ...]:
         wanted = _amounts(container.resources.requests)
@@ -83,22 +83,22 @@ def _demands(shape: _Shape) -> Iterator[ContainerDemand]:
         if status.resources is None:
             return wanted, allocated
         held = _amounts(status.resources.requests), allocated
-        return held if shape.resize_is_infeasible else (wanted, *held)
+        return held if inputs.resize_is_infeasible else (wanted, *held)
 
-    for container in shape.init_containers:
+    for container in inputs.init_containers:
         yield ContainerDemand(figures(container), is_init=True, is_sidecar=_is_sidecar(container))
-    for container in shape.containers:
+    for container in inputs.containers:
         yield ContainerDemand(figures(container))
 
 
-def _pod_demand(shape: _Shape) -> PodDemand:
-    held = shape.actual.requests if shape.actual else None, shape.allocated
+def _pod_demand(inputs: _Inputs) -> PodDemand:
+    held = inputs.actual.requests if inputs.actual else None, inputs.allocated
     return PodDemand(
-        wanted=_amounts(shape.resources.requests),
+        wanted=_amounts(inputs.resources.requests),
         held=tuple(map(_amounts, filter(None, held))),
-        is_infeasible=shape.resize_is_infeasible and shape.actual is not None,
-        claimed=tuple(amount for claim in shape.claims for amount in _claimed(claim)),
-        overhead=_amounts(shape.overhead),
+        is_infeasible=inputs.resize_is_infeasible and inputs.actual is not None,
+        claimed=tuple(amount for claim in inputs.claims for amount in _claimed(claim)),
+        overhead=_amounts(inputs.overhead),
     )
 
 
@@ -110,16 +110,18 @@ def _claimed(claim: api_types.ClaimStatus) -> Iterator[tuple[str, Quantity]]:
         yield from ((each.name, each.per_container) for _ in claim.containers)
 
 
-def _limits(shape: _Shape) -> Resources:
+def _limits(inputs: _Inputs) -> Resources:
     demands = [
         ContainerDemand((_amounts(each.resources.limits),), is_init, is_init and _is_sidecar(each))
-        for is_init, containers in ((True, shape.init_containers), (False, shape.containers))
+        for is_init, containers in ((True, inputs.init_containers), (False, inputs.containers))
         for each in containers
         if each.resources.limits
     ]
-    if not (demands or shape.resources.limits):
+    if not (demands or inputs.resources.limits):
         return EMPTY
-    return total_limits(tuple(demands), _amounts(shape.resources.limits), _amounts(shape.overhead))
+    return total_limits(
+        tuple(demands), _amounts(inputs.resources.limits), _amounts(inputs.overhead)
+    )
 
 
 def _is_sidecar(init_container: api_types.Container) -> bool:

@@ -8,11 +8,11 @@ from typing import Final, Protocol, TypeVar, cast
 import msgspec
 
 from scheduler.model import api_types
-from scheduler.model.container_summary import needs_of
+from scheduler.model.container_summary import summarize_containers
 from scheduler.model.frozen import freeze, freeze_untracked
 from scheduler.model.kind import Json, Kind
 from scheduler.model.node import Node
-from scheduler.model.partial_decode import salvage
+from scheduler.model.partial_decode import decode_partially
 from scheduler.model.pod import Condition, Pod
 from scheduler.model.quantity import parse_resources
 from scheduler.model.volume import affects_placement
@@ -31,7 +31,7 @@ def decode_pod(data: Json) -> Pod:
     try:
         return build_pod(_POD.decode(data), data)
     except (ValueError, msgspec.ValidationError):
-        readable, problem = salvage(data, api_types.Pod)
+        readable, problem = decode_partially(data, api_types.Pod)
         return build_pod(readable, data, problem)
 
 
@@ -40,7 +40,7 @@ def decode_node(data: Json) -> Node:
     try:
         return _node(_NODE.decode(data), data)
     except (ValueError, msgspec.ValidationError):
-        readable, problem = salvage(data, api_types.Node)
+        readable, problem = decode_partially(data, api_types.Node)
         return _node(readable, data).replace(problem=problem, unschedulable=True, allocatable={})
 
 
@@ -54,7 +54,7 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     conditions = {each.type: each for each in status.conditions if each.type in CONDITIONS_READ}
     disruption = conditions.get("DisruptionTarget")
-    needs = needs_of(pod, conditions.get("PodResizePending"))
+    summary = summarize_containers(pod, conditions.get("PodResizePending"))
     scheduled = conditions.get("PodScheduled")
     placed = (_true_since(scheduled) or meta.creation_timestamp) if spec.node_name else None
     initialized = _true_since(conditions.get("Initialized"))
@@ -75,16 +75,16 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         priority=spec.priority,
         preemption_policy=_shared(spec.preemption_policy),
         scheduling_gates=tuple([gate.name for gate in spec.scheduling_gates]),
-        requests=needs.requests.real,
-        non_zero_requests=needs.requests.non_zero,
-        incoming_requests=needs.requests.incoming,
-        limits=needs.limits,
+        requests=summary.requests.real,
+        non_zero_requests=summary.requests.non_zero,
+        incoming_requests=summary.requests.incoming,
+        limits=summary.limits,
         node_selector=_shared(freeze(spec.node_selector)),
         affinity=_shared(spec.affinity),
         tolerations=_shared(spec.tolerations),
         spread_constraints=_shared(spec.topology_spread_constraints),
-        host_ports=needs.host_ports,
-        images=needs.images,
+        host_ports=summary.host_ports,
+        images=summary.images,
         volumes=tuple(filter(affects_placement, spec.volumes)),
         resource_claims=tuple([claim.name for claim in spec.resource_claims]),
         phase=_shared(status.phase),

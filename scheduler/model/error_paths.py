@@ -7,14 +7,14 @@ from typing import Final
 Steps = Sequence[str | int]
 """The way from a document to a value in it."""
 
-_PLACE: Final = re.compile(r" - at `\$([^`]*)`\Z")
+_PATH_SUFFIX: Final = re.compile(r" - at `\$([^`]*)`\Z")
 _STEP: Final = re.compile(r"\.([^.\[\]]+)|\[([0-9]{1,18})\]")
 
 
-def split_place(message: str) -> tuple[str, str]:
+def split_path(message: str) -> tuple[str, str]:
     """The problem, and a path such as `.spec.taints[0].key`, which may be empty."""
-    place = _PLACE.search(message)
-    return (message[: place.start()], place[1]) if place else (message, "")
+    suffix = _PATH_SUFFIX.search(message)
+    return (message[: suffix.start()], suffix[1]) if suffix else (message, "")
 
 
 def steps_of(path: str) -> Steps:

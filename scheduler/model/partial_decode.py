@@ -5,7 +5,7 @@ from typing import Any, Final, TypeVar
 
 import msgspec
 
-from scheduler.model.error_paths import split_place, steps_of
+from scheduler.model.error_paths import split_path, steps_of
 from scheduler.model.kind import Json
 from scheduler.model.quantity import to_nanos
 
@@ -16,7 +16,7 @@ _CLAIM_AMOUNTS: Final = re.compile(r".*ResourceClaimStatuses\[\d+\]\.resources")
 _QUANTITY_FIELDS: Final = ("quantity", "perPod", "perContainer")
 
 
-def salvage(data: Json, shape: type[T]) -> tuple[T, str]:
+def decode_partially(data: Json, struct: type[T]) -> tuple[T, str]:
     """Drops the fields that cannot be read. Returns the rest, and what was wrong with the first."""
     tree = msgspec.json.decode(data, type=dict[str, Any])
     problems: list[str] = []
@@ -24,10 +24,10 @@ def salvage(data: Json, shape: type[T]) -> tuple[T, str]:
         _drop_bad_quantities(tree.get(section), f"$.{section}", problems)
     while True:
         try:
-            return msgspec.convert(tree, shape), problems[0] if problems else ""
+            return msgspec.convert(tree, struct), problems[0] if problems else ""
         except msgspec.ValidationError as error:
             problems.append(str(error))
-            _drop_place(tree, error)
+            _drop_field(tree, error)
 
 
 def _drop_bad_quantities(tree: Any, path: str, problems: list[str]) -> None:
@@ -51,8 +51,8 @@ def _is_claimed_amount(path: str, name: str) -> bool:
     return name in _QUANTITY_FIELDS and "ResourceClaimStatuses[" in path
 
 
-def _drop_place(tree: Any, error: msgspec.ValidationError) -> None:
-    steps = steps_of(split_place(str(error))[1])
+def _drop_field(tree: Any, error: msgspec.ValidationError) -> None:
+    steps = steps_of(split_path(str(error))[1])
     if not steps:
         raise error
     for step in steps[:-1]:

@@ -10,7 +10,7 @@ from scheduler.model.decode import PODS
 from scheduler.model.kind import Kind, Object
 
 _encode = msgspec.json.Encoder().encode
-_decode_likeness = lru_cache(maxsize=1024)(PODS.decode)
+_decode_template = lru_cache(maxsize=1024)(PODS.decode)
 
 
 def decoded(kind: Kind[Any], manifest: Mapping[str, Any]) -> Object:
@@ -30,10 +30,10 @@ def _replica(manifest: Mapping[str, Any]) -> Object | None:
     if not spec or "managedFields" in metadata or (status and "startTime" in status):
         return None
     node_name = spec.get("nodeName", "")
-    likeness = {**manifest, "metadata": {**metadata, "name": "", "uid": "", "resourceVersion": ""}}
+    template = {**manifest, "metadata": {**metadata, "name": "", "uid": "", "resourceVersion": ""}}
     if node_name:
-        likeness["spec"] = {**spec, "nodeName": "any"}
-    model = _decode_likeness(_encode(likeness))
+        template["spec"] = {**spec, "nodeName": "any"}
+    model = _decode_template(_encode(template))
     if model.problem or not isinstance(node_name, str):
         return None
     sections = {"metadata": metadata, "spec": spec, "status": manifest.get("status", {})}

@@ -27,7 +27,7 @@ Object = dict[str, Any]
 
 _PARALLEL_REQUESTS = 16
 _LOAD = "/debug/api_priority_and_fairness/dump_priority_levels"
-_PATIENCE = 10.0  # seconds that a new kind's storage may take to start
+_TIMEOUT = 10.0  # seconds that a new kind's storage may take to start
 
 
 class Watch:
@@ -170,7 +170,7 @@ class Api:
         payload: bytes | None,
         headers: dict[str, str],
     ) -> http.client.HTTPResponse:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while True:
             try:
                 connection.request(method, target, payload, self._authorization | headers)
@@ -206,7 +206,7 @@ class Api:
             raise ApiError(f"the API server has no kind {kind} in {api_version}", 404) from None
 
     def _wait_until_served(self, spec: Object) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         pending = [f"{spec['group']}/{v['name']}" for v in spec["versions"] if v["served"]]
         while pending:
             try:

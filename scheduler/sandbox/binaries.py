@@ -66,8 +66,8 @@ def provide(supervisor: Supervisor) -> Path:
             f"{VERSION_VARIABLE} is {version!r}: give a version such as 1.32 or {DEFAULT_VERSION}"
         )
     specs = [f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd"]
-    way_out = f"holds etcd, kube-apiserver and kubectl, or {VERSION_VARIABLE} to another version"
-    return _installed(supervisor, f"kubernetes-{version}", specs, way_out)
+    advice = f"holds etcd, kube-apiserver and kubectl, or {VERSION_VARIABLE} to another version"
+    return _installed(supervisor, f"kubernetes-{version}", specs, advice)
 
 
 def _given_folder() -> Path | None:
@@ -75,7 +75,7 @@ def _given_folder() -> Path | None:
     return Path(given).expanduser().absolute() if given else None
 
 
-def _installed(supervisor: Supervisor, name: str, specs: list[str], way_out: str) -> Path:
+def _installed(supervisor: Supervisor, name: str, specs: list[str], advice: str) -> Path:
     """The programs of these packages, from the cache folder of that name."""
     require("platformdirs", "rattler")
     import platformdirs
@@ -83,7 +83,7 @@ def _installed(supervisor: Supervisor, name: str, specs: list[str], way_out: str
     prefix = platformdirs.user_cache_path("berth") / f"{name}-{platform.machine()}"
     if not prefix.exists():
         try:
-            _install(supervisor, specs, prefix, way_out)
+            _install(supervisor, specs, prefix, advice)
         except OSError as error:
             raise SandboxError(
                 f"cannot install into {prefix.parent}: {error.strerror}. "
@@ -92,7 +92,7 @@ def _installed(supervisor: Supervisor, name: str, specs: list[str], way_out: str
     return prefix / "bin"
 
 
-def _install(supervisor: Supervisor, specs: list[str], prefix: Path, way_out: str) -> None:
+def _install(supervisor: Supervisor, specs: list[str], prefix: Path, advice: str) -> None:
     """Install under a lock and rename at the end, so that a prefix that exists is whole."""
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "install.lock").open("w") as lock:
@@ -107,6 +107,6 @@ def _install(supervisor: Supervisor, specs: list[str], prefix: Path, way_out: st
             raise SandboxError(
                 f"cannot install {', '.join(specs)} from conda-forge for "
                 f"{platform.system()} {platform.machine()} ({download.output().strip()}). "
-                f"Set {BIN_VARIABLE} to a folder that {way_out}"
+                f"Set {BIN_VARIABLE} to a folder that {advice}"
             )
         partial.rename(prefix)

@@ -21,7 +21,7 @@ _ZONE: Final = "topology.kubernetes.io/zone"
 _GPU: Final = "nvidia.com/gpu"
 _GANG: Final = "gang.scheduling.koordinator.sh"
 _WISH: Final = "example.com/wish"
-_PATIENCE: Final = 60
+_TIMEOUT: Final = 60
 
 
 def run_demo(*, keep: bool) -> None:
@@ -120,7 +120,7 @@ def _workload() -> Iterator[Object]:
 
 
 def _outcomes(sandbox: Sandbox, berth: Process, count: int) -> list[Object]:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while berth.exit_code is None and time.monotonic() < deadline:
         pods = sandbox.api.list(_PODS)
         if sum(map(_is_decided, pods)) == count:

@@ -21,7 +21,7 @@ def debug_routes(scheduler: Scheduler) -> web.Application:
                 paths.setdefault(route.method, []).append(route.resource.canonical)
         return web.json_response({method: _public(each) for method, each in paths.items()})
 
-    app = web.Application(middlewares=[_refuse_strangers])
+    app = web.Application(middlewares=[_refuse_cross_site])
     app.router.add_get("/apis/v1/__services__", listing)
     add_state(app, scheduler)
     add_flags(app, scheduler.recorder)
@@ -35,7 +35,7 @@ def _public(paths: list[str]) -> list[str]:
 
 
 @web.middleware
-async def _refuse_strangers(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _refuse_cross_site(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A web page can point a name of its own at a forwarded port, or send requests to it."""
     if not _is_plain_address(request):
         message = "reach the debug port by its address or as localhost"

@@ -19,7 +19,7 @@ def new_registry() -> CollectorRegistry:
 
 
 @dataclass(eq=False)
-class Vitals(Collector):
+class ReplicaMetrics(Collector):
     """Each is read when it is scraped."""
 
     is_leader: Callable[[], bool]

@@ -79,8 +79,8 @@ def pod(scheduler: Scheduler, name: str, node_name: str) -> dict[str, Any] | Non
         if not entry.attempts:
             records = []  # they are of an earlier pod of this name
     else:
-        places = [node_name, *(each.node_name for each in records if each.node_name)]
-        placed = (each for place in places for each in scheduler.cache.pods_on(place))
+        node_names = [node_name, *(each.node_name for each in records if each.node_name)]
+        placed = (each for each_node in node_names for each in scheduler.cache.pods_on(each_node))
         found = next((each for each in placed if str(each) == name), None)
     if not (found or records):
         return None

@@ -12,8 +12,8 @@ from typing import Final
 
 log = logging.getLogger(__name__)
 
-PATIENCE: Final = 5.0
-EXIT_PATIENCE: Final = 15.0
+STALL_SECONDS: Final = 5.0
+EXIT_TIMEOUT: Final = 15.0
 
 
 def exit_soon_whatever_happens() -> None:
@@ -21,10 +21,10 @@ def exit_soon_whatever_happens() -> None:
 
     def give_up() -> None:
         tasks = "; ".join(map(repr, asyncio.all_tasks()))
-        log.error("exiting, although these tasks did not end in %g s: %s", EXIT_PATIENCE, tasks)
+        log.error("exiting, although these tasks did not end in %g s: %s", EXIT_TIMEOUT, tasks)
         os._exit(1)
 
-    asyncio.get_running_loop().call_later(EXIT_PATIENCE, give_up)
+    asyncio.get_running_loop().call_later(EXIT_TIMEOUT, give_up)
 
 
 @contextmanager
@@ -34,16 +34,18 @@ def watching_the_loop() -> Iterator[None]:
     stopped, answered = threading.Event(), threading.Event()
 
     def watch() -> None:
-        while not stopped.wait(PATIENCE / 5):
+        while not stopped.wait(STALL_SECONDS / 5):
             answered.clear()
             loop.call_soon_threadsafe(answered.set)
-            if not answered.wait(PATIENCE) and not stopped.is_set():
+            if not answered.wait(STALL_SECONDS) and not stopped.is_set():
                 stack = traceback.extract_stack(sys._current_frames()[loop_thread])
                 calls = " < ".join(f"{f.name} ({f.filename}:{f.lineno})" for f in reversed(stack))
                 log.error(
-                    "nothing has run for %g s, because of a call that blocks: %s", PATIENCE, calls
+                    "nothing has run for %g s, because of a call that blocks: %s",
+                    STALL_SECONDS,
+                    calls,
                 )
-                while not (answered.wait(PATIENCE) or stopped.is_set()):
+                while not (answered.wait(STALL_SECONDS) or stopped.is_set()):
                     pass  # one report for each stall
 
     thread = threading.Thread(target=watch, name="watchdog", daemon=True)

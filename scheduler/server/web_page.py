@@ -51,14 +51,14 @@ def add_page(app: web.Application, scheduler: Scheduler) -> None:
         if content_type := _TYPES.get(file.suffix):
             path = "/" if file.name == "index.html" else PRIVATE + file.name
             app.router.add_get(path, partial(_serve, file.read_bytes(), content_type))
-    app.on_response_prepare.append(_confine)
+    app.on_response_prepare.append(_add_security_headers)
 
 
 async def _serve(body: bytes, content_type: str, request: web.Request) -> web.Response:
     return web.Response(body=body, content_type=content_type, charset="utf-8")
 
 
-async def _confine(request: web.Request, response: web.StreamResponse) -> None:
+async def _add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
     """For every route, since a browser can be pointed at any of them."""
     response.headers["Content-Security-Policy"] = _POLICY
     response.headers["X-Content-Type-Options"] = "nosniff"

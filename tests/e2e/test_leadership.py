@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scheduler.sandbox import transport
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import ApiError, Plugin
-from scheduler.server import pulse
+from scheduler.server import liveness
 from tests.support.kubectl import PODS, all_events, node_of
 from tests.support.leases import SHORT_LEASE
 from tests.support.proxy import Answer, Hold, Proxy
@@ -173,8 +173,8 @@ async def test_a_standbys_plugins_run_in_the_background_and_can_only_read(
 async def test_liveness_fails_while_a_hook_holds_the_scheduling_loop(
     cluster, start_daemon, monkeypatch
 ):
-    monkeypatch.setattr(pulse, "PLAN_TIMEOUT", 0)
-    monkeypatch.setattr(pulse, "MARGIN", 1)
+    monkeypatch.setattr(liveness, "PLAN_TIMEOUT", 0)
+    monkeypatch.setattr(liveness, "MARGIN", 1)
     released, port = asyncio.Event(), unused_port()
 
     class Stuck(Plugin):

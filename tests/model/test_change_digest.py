@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from benchmarks.scale import objects
-from scheduler.model.change_digest import glance_at
+from scheduler.model.change_digest import digest_of
 from scheduler.model.decode import NODES, PODS
 from scheduler.model.frozen import freeze
 from tests.support.harness import merged
@@ -67,18 +67,18 @@ CHANGES = {
 def test_only_routine_leaves_the_digest_as_it_is(update):
     manifest = (ROUTINE | CHANGES)[update]
     kind, before = (PODS, POD) if manifest["kind"] == "Pod" else (NODES, NODE)
-    old, new = glance_at(kind, stored(before, "1")), glance_at(kind, stored(manifest, "2"))
+    old, new = digest_of(kind, stored(before, "1")), digest_of(kind, stored(manifest, "2"))
     assert (new.digest == old.digest) == (update in ROUTINE)
     assert (new.name, new.resource_version) == (manifest["metadata"]["name"], "2")
     assert new.decode() == kind.decode(stored(manifest, "2"))
 
 
 def test_every_version_of_a_pod_counts_until_a_kubelet_has_it():
-    assert glance_at(PODS, stored(objects.plain_pod("p"), "1")).digest is None
+    assert digest_of(PODS, stored(objects.plain_pod("p"), "1")).digest is None
 
 
-def test_what_cannot_be_read_at_a_glance_is_left_to_the_decoder():
-    assert glance_at(PODS, stored(merged(POD, status={"startTime": "soon"}), "1")) is None
+def test_what_has_no_digest_is_left_to_the_decoder():
+    assert digest_of(PODS, stored(merged(POD, status={"startTime": "soon"}), "1")) is None
 
 
 def test_the_collector_need_not_visit_a_pods_annotations():

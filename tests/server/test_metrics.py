@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scheduler.model.decode import PODS
 from scheduler.sandbox import transport
 from scheduler.sandbox.manifests import node, pod
-from scheduler.server.metrics import Vitals
+from scheduler.server.metrics import ReplicaMetrics
 from tests.support.waiting import wait_until
 
 
@@ -61,6 +61,6 @@ def test_each_resource_has_one_watch_age_which_is_that_of_its_oldest_watch():
         (replace(PODS, api_version="a.io/v1", plural="groups"), 2),
         (replace(PODS, api_version="b.io/v1", plural="groups"), 3),
     ]
-    *_, family = Vitals(bool, float, int, int, lambda: ages).collect()
+    *_, family = ReplicaMetrics(bool, float, int, int, lambda: ages).collect()
     shown = [(sample.labels["kind"], sample.value) for sample in family.samples]
     assert shown == [("pods", 9), ("groups.a.io", 2), ("groups.b.io", 3)]

@@ -9,7 +9,7 @@ async def test_a_call_that_blocks_the_loop_is_logged_with_its_stack(monkeypatch,
     def a_hook_that_blocks():
         wait_until(lambda: caplog.records, "the report")
 
-    monkeypatch.setattr(watchdog, "PATIENCE", 0.05)
+    monkeypatch.setattr(watchdog, "STALL_SECONDS", 0.05)
     with watchdog.watching_the_loop():
         a_hook_that_blocks()
     (record,) = caplog.records
@@ -21,7 +21,7 @@ def test_a_task_that_ignores_its_cancellation_cannot_keep_the_process():
         import asyncio
         from scheduler.server import watchdog
         async def stubborn():
-            watchdog.EXIT_PATIENCE = 0.01
+            watchdog.EXIT_TIMEOUT = 0.01
             watchdog.exit_soon_whatever_happens()
             await asyncio.Event().wait()
         asyncio.run(stubborn())

@@ -6,8 +6,8 @@ import importlib
 import json
 import time
 
-from scheduler.offline.diagnosis.bench import Outside
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
+from scheduler.offline.diagnosis.dry_run import ExternalAccess
 from scheduler.offline.diagnosis.inquiry import Inquiry
 from scheduler.offline.kinds import watched_by
 from tests.support.commands import berth
@@ -30,7 +30,7 @@ def stored(manifest):
     return merged(manifest, metadata={"uid": f"uid-{manifest['metadata']['name']}"})
 
 
-def inquiry(*manifests, outside=None, **options):
+def inquiry(*manifests, access=None, **options):
     settings, cluster = configuration(**options).settings, Cluster(time.time())
     for kind in watched_by(settings):
         own = [
@@ -38,7 +38,7 @@ def inquiry(*manifests, outside=None, **options):
         ]
         is_for_finished = kind.field_selector and "!=Succeeded" not in kind.field_selector
         cluster.add(kind, [] if is_for_finished else [json.dumps(stored(e)).encode() for e in own])
-    return Inquiry(cluster, settings, outside or Outside())
+    return Inquiry(cluster, settings, access or ExternalAccess())
 
 
 def asked(pods, *manifests, **options):

@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from scheduler import config
-from scheduler.cli.consulting import refuse_to_bind
+from scheduler.cli.blocking_extenders import refuse_to_bind
 from scheduler.cli.explaining import reading, setup
 from scheduler.kube import Client
 from scheduler.kube.extenders import extender_client
 from scheduler.model.errors import BerthError
 from scheduler.offline.diagnosis.answer import Answer
-from scheduler.offline.diagnosis.bench import Bench, Outside
 from scheduler.offline.diagnosis.cluster import as_pod
+from scheduler.offline.diagnosis.dry_run import DryRun, ExternalAccess
 from scheduler.offline.diagnosis.inquiry import Inquiry
-from scheduler.offline.diagnosis.newcomers import Newcomers
+from scheduler.offline.diagnosis.new_pods import NewPods
 from scheduler.offline.diagnosis.ranking import recorded
 from scheduler.offline.inputs.entry import Inputs
 from scheduler.offline.kinds import watched_by
@@ -49,11 +49,11 @@ class Asker:
     async def about_file(self, namespace: str, inputs: Inputs) -> Answer:
         notes = list(inputs.notes)
         policies = await reading.read_policies(self.client, notes)
-        newcomers = Newcomers(inputs, namespace, policies, watched_by(self._local))
-        inquiry, origin = await self._inquiry(newcomers.pods[0].scheduler_name)
+        new_pods = NewPods(inputs, namespace, policies, watched_by(self._local))
+        inquiry, origin = await self._inquiry(new_pods.pods[0].scheduler_name)
         inquiry.cluster.notes += notes
-        newcomers.join(inquiry.cluster)
-        answer = await inquiry.about_pending(newcomers.pods)
+        new_pods.join(inquiry.cluster)
+        answer = await inquiry.about_pending(new_pods.pods)
         answer.configuration = origin
         return answer
 
@@ -63,14 +63,14 @@ class Asker:
             chosen = setup.from_file(self.config_file, self._local, scheduler)
         else:
             chosen = await setup.from_cluster(self.client, scheduler)
-        settings, now, outside = chosen.settings, time.time(), await self._outside()
-        bench = Bench(settings, now, outside)
-        on_page = partial(bench.load_early, but_not=about) if about else None
+        settings, now, access = chosen.settings, time.time(), await self._access()
+        dry_run = DryRun(settings, now, access)
+        on_page = partial(dry_run.load_early, but_not=about) if about else None
         cluster = await reading.read_cluster(self.client, watched_by(settings), now, on_page)
         cluster.notes[:0] = chosen.notes
-        return Inquiry(cluster, settings, outside, bench), chosen.origin
+        return Inquiry(cluster, settings, access, dry_run), chosen.origin
 
-    async def _outside(self) -> Outside:
+    async def _access(self) -> ExternalAccess:
         """A URL is called only if it stands in the user's own file."""
         extenders = None
         if self.call_extenders:
@@ -78,4 +78,4 @@ class Asker:
             extenders = await self.stack.enter_async_context(opening)
         sources = ["MetricsAPI", "Prometheus"] if self.config_file else ["MetricsAPI"]
         get = partial(self.client.request, "GET")
-        return Outside(get, extenders, sources if self.read_metrics else ())
+        return ExternalAccess(get, extenders, sources if self.read_metrics else ())

@@ -11,9 +11,9 @@ import msgspec
 
 from scheduler.model.kind import Kind
 from scheduler.offline.admission import objects
-from scheduler.offline.admission.lookalikes import Lookalikes
 from scheduler.offline.admission.pods import admitted
 from scheduler.offline.admission.policies import Policies
+from scheduler.offline.admission.replica_cache import ReplicaCache
 from scheduler.offline.admission.skipping import name_of_skipped
 from scheduler.offline.admission.workloads import (
     MOST_PODS,
@@ -29,7 +29,7 @@ from scheduler.offline.store import Key, Manifest, merged
 POD: Final = ("v1", "Pod")
 
 # For files that hold no time. It is long ago, so that nothing in them has expired.
-_TIMELESS: Final = datetime(2000, 1, 1, tzinfo=UTC).timestamp()
+_DEFAULT_NOW: Final = datetime(2000, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Inventory:
@@ -47,24 +47,24 @@ class Inventory:
             self._kinds[kind.api_version, kind.name].append(kind)
         self._known = frozenset((*self._kinds, *WORKLOADS))
         self._uids: set[str] = set()
-        self._lookalikes = Lookalikes(self.policies)
+        self._replica_cache = ReplicaCache(self.policies)
 
         entries = self._latest(inputs.entries)
         for entry in entries.values():
-            with entry.blamed():
+            with entry.error_context():
                 self.policies.learn(entry.manifest)
         for key, entry in entries.items():
             self._add(key, entry)
         self._expand([(key, entry) for key, entry in entries.items() if key[:2] in WORKLOADS])
         self._add_namespaces()
-        self.now = inputs.taken_at or max(_times(self.objects.values()), default=_TIMELESS)
+        self.now = inputs.taken_at or max(_times(self.objects.values()), default=_DEFAULT_NOW)
 
     def replicas(self, entry: Entry) -> Iterator[list[Manifest]]:
         """New pods without end, like this pod or of this workload: each after its claims."""
-        with entry.blamed():
+        with entry.error_context():
             if (entry.manifest["apiVersion"], entry.manifest["kind"]) not in (POD, *WORKLOADS):
                 raise ValueError("must be a Pod, Deployment, ReplicaSet, StatefulSet or Job")
-            manifest = objects.tidied(entry.manifest, 0)
+            manifest = objects.normalized(entry.manifest, 0)
             manifest["metadata"].setdefault("uid", objects.uid_for(manifest))
             if manifest["kind"] != "Pod":
                 workload = Workload(entry.having(manifest), self.policies)
@@ -75,10 +75,10 @@ class Inventory:
     def _latest(self, entries: Sequence[Entry]) -> dict[Key, Entry]:
         latest: dict[Key, Entry] = {}
         for serial, entry in enumerate(entries):
-            with entry.blamed():
+            with entry.error_context():
                 if not self._matters(entry.manifest):
                     continue
-                manifest = self._lookalikes.tidied(entry.manifest, serial)
+                manifest = self._replica_cache.normalized(entry.manifest, serial)
             key = Key.of(manifest)
             if key in latest and key[:2] not in (POD, *WORKLOADS):
                 # As with `kubectl apply`: a claim stays bound, and a node keeps its status.
@@ -98,9 +98,9 @@ class Inventory:
     def _add(self, key: Key, entry: Entry) -> None:
         manifest = entry.manifest
         is_stored = bool(manifest["metadata"].get("uid"))
-        with entry.blamed():
+        with entry.error_context():
             if key[:2] == POD and not is_stored:
-                pod = self._identified(self._lookalikes.admitted(manifest))
+                pod = self._identified(self._replica_cache.admitted(manifest))
                 self._put(*self._with_claims(entry, pod, []))
                 return
             if key[:2] == POD:
@@ -154,7 +154,7 @@ class Inventory:
             workload = Workload(entry.having(self.objects[key]), self.policies, running)
             planned.append((entry, workload))
             if (total := total + workload.missing) > MOST_PODS:
-                with entry.blamed(".spec.replicas"):
+                with entry.error_context(".spec.replicas"):
                     raise ValueError(f"the workloads make more than {MOST_PODS:,} pods, the limit")
         for entry, workload in planned:
             replicas = self._of_workload(entry, workload)
@@ -177,7 +177,7 @@ class Inventory:
 
     def _of_workload(self, entry: Entry, workload: Workload) -> Iterator[list[Manifest]]:
         owner = [] if Key.of(workload.owner) in self.objects else [workload.owner]
-        with entry.blamed():
+        with entry.error_context():
             objects.check(workload.owner, self._kinds.get(Key.of(workload.owner)[:2], ()))
         for pod, claims in workload.pods(self.objects):
             yield [*owner, *self._with_claims(entry, pod, claims)]

@@ -63,24 +63,24 @@ class _Storage(Frozen, frozen=True):
 
 
 def fault(path: str, problem: str) -> ValueError:
-    """Worded like msgspec's own, so that `Entry.blamed` finds the field's line."""
+    """Worded like msgspec's own, so that `Entry.error_context` finds the field's line."""
     return ValueError(f"{problem} - at `$.{path}`")
 
 
-def tidied(manifest: Manifest, serial: int) -> Manifest:
+def normalized(manifest: Manifest, serial: int) -> Manifest:
     """A copy without nulls, with a name, and with a namespace just if its kind has them."""
-    tidy: Manifest = _without_nulls(manifest, MAX_DEPTH)
-    given = msgspec.convert(tidy, _Object).metadata
+    normal: Manifest = _without_nulls(manifest, MAX_DEPTH)
+    given = msgspec.convert(normal, _Object).metadata
     if not (given.name or given.generate_name):
         raise fault("metadata", "it needs a `name`")
-    metadata = tidy["metadata"]
+    metadata = normal["metadata"]
     metadata.pop("managedFields", None)
     metadata["name"] = given.name or f"{given.generate_name}{serial}"
-    if tidy["kind"] in NAMESPACED:
+    if normal["kind"] in NAMESPACED:
         metadata["namespace"] = given.namespace or "default"
-    elif tidy["kind"] in CLUSTER_WIDE:
+    elif normal["kind"] in CLUSTER_WIDE:
         metadata.pop("namespace", None)
-    return tidy
+    return normal
 
 
 def set_defaults(manifest: Manifest) -> None:

@@ -77,7 +77,7 @@ class Workload:
         """`entry` is tidied and has a UID. `running` are the pods that it already has."""
         self._entry = entry
         self._kind: str = entry.manifest["kind"]
-        with entry.blamed():
+        with entry.error_context():
             fields = msgspec.convert(entry.manifest, _Fields)
         self._spec, self._status = fields.spec, fields.status
         self._labels = dict(self._spec.template.metadata.labels)
@@ -123,13 +123,13 @@ class Workload:
             "ownerReferences": owned_by(self.owner),
         }
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
-        with self._entry.blamed(".spec.template"):
+        with self._entry.error_context(".spec.template"):
             return admitted({**pod, "spec": self._spec.template.spec}, self._policies)
 
     def _replica_set(self, running: Sequence[Manifest]) -> Manifest:
         """Default topology spreading finds a pod's siblings through it."""
         deployment = self._entry.manifest
-        with self._entry.blamed():
+        with self._entry.error_context():
             template = msgspec.json.encode(deployment["spec"]["template"], order="sorted")
         revision = f"{zlib.crc32(template):08x}"
         latest = running[-1]["metadata"].get("labels", {}) if running else {}

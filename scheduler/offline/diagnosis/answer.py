@@ -42,7 +42,7 @@ class Victims(_Part):
     pods: list[str]
 
 
-class Contender(_Part):
+class RankedNode(_Part):
     node: str
     total: int
     behind: dict[str, int]
@@ -73,7 +73,7 @@ class Answer(_Part):
     peers: Peers | None = None
     reservation: str | None = None
     feasible: int = 0
-    ranking: list[Contender] = []
+    ranking: list[RankedNode] = []
     rejections: list[Rejection] = []
     nearest: list[Miss] = []
     preemptions: list[Victims] = []

@@ -48,8 +48,8 @@ async def _finish_pre_filter(decision: Decision, profile: Profile) -> list[Filte
     refusal, cycle = decision.pre_filter_rejection, decision.cycle
     if refusal is None:
         return []
-    culprit = decision.verdicts.results[0].plugin
-    cycle[SKIPPED_FILTERS] = skipped = {culprit, *(cycle.get(SKIPPED_FILTERS) or ())}
+    rejecter = decision.verdicts.results[0].plugin
+    cycle[SKIPPED_FILTERS] = skipped = {rejecter, *(cycle.get(SKIPPED_FILTERS) or ())}
     results = []
     for hook in (each for each in profile.pre_filter if each.plugin not in skipped):
         try:

@@ -16,8 +16,8 @@ from scheduler.plugins.reservation.model import annotations as reservation
 from scheduler.sdk import POD_SLOTS, Decision, Node, Pod
 
 # Kubernetes sets these on a node that is unwell. To tolerate them is no advice.
-_AILMENTS: Final = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-_HOPELESS: Final = 3
+_CONDITION_TAINTS: Final = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_UNFIXABLE_DISTANCE: Final = 3
 """The distance that a failure counts for if no edit addresses it."""
 _MOST_HOLDERS: Final = 3
 
@@ -32,12 +32,12 @@ class Gap:
     is_closable: bool = True
 
 
-class Survey:
+class GapFinder:
     def __init__(self, decision: Decision, nominated: NominatedPods, *, has_peers: bool) -> None:
         """`has_peers` says that other pods are placed with it, and would shrink with it."""
         self._pod, self._view = decision.cycle.pod, decision.cycle.view
         self._written = decision.pod
-        self._rivals = nominated.at_or_above(self._pod.priority)
+        self._nominated = nominated.at_or_above(self._pod.priority)
         self._has_peers = has_peers
 
     def gaps(self, failures: Failures) -> list[Gap]:
@@ -58,16 +58,16 @@ class Survey:
     def _gap(self, node: Node, reasons: Sequence[Reason]) -> Gap:
         gap = Gap(node.name)
         for reason in reasons:
-            if found := list(self._close(gap, node, reason)):
+            if found := list(self._edits_for(gap, node, reason)):
                 gap.edits = list(dict.fromkeys(gap.edits + found))
             else:
                 gap.is_closable = False
-                gap.distance += _HOPELESS
+                gap.distance += _UNFIXABLE_DISTANCE
         gap.details = list(dict.fromkeys(gap.details))
         gap.distance += sum(each.cost for each in gap.edits if not isinstance(each, edits.Lower))
         return gap
 
-    def _close(self, gap: Gap, node: Node, reason: Reason) -> Iterator[Edit]:
+    def _edits_for(self, gap: Gap, node: Node, reason: Reason) -> Iterator[Edit]:
         match reason.plugin:
             case "NodeResourcesFit" if reason.reason.startswith("Insufficient "):
                 yield from self._shrink(gap, reason.reason.removeprefix("Insufficient "))
@@ -80,7 +80,7 @@ class Survey:
             case "TaintToleration":
                 yield from self._tolerate(gap, node)
             case "NodeAffinity":
-                yield from self._unselect(gap, node, reason)
+                yield from self._drop_selectors(gap, node, reason)
             case _:
                 gap.details.append(_in_words(reason))
                 yield from self._relax(gap, reason)
@@ -103,12 +103,12 @@ class Survey:
             taints = [each for each in taints if each not in cordons]
             yield edits.Uncordon(node.name)
         gap.details += [f"has the taint {edits.taint_text(each)}" for each in taints]
-        if any(each.key.startswith(_AILMENTS) for each in taints):
+        if any(each.key.startswith(_CONDITION_TAINTS) for each in taints):
             gap.is_closable = False
         else:
             yield from map(edits.Tolerate, taints)
 
-    def _unselect(self, gap: Gap, node: Node, reason: Reason) -> Iterator[Edit]:
+    def _drop_selectors(self, gap: Gap, node: Node, reason: Reason) -> Iterator[Edit]:
         pod, labels = self._pod, node.labels
         selected = [(k, v) for k, v in pod.node_selector.items() if labels.get(k) != v]
         required = pod.affinity.node_affinity.required
@@ -148,8 +148,8 @@ class Survey:
                         yield edits.Lower(name, amount, amount, with_limit=name in pod.limits)
 
     def _nominees(self, node_name: str) -> list[Pod]:
-        rivals = self._rivals.pods_on(node_name).values() if self._rivals else ()
-        return [pod for pod in rivals if pod.uid != self._pod.uid]
+        nominated = self._nominated.pods_on(node_name).values() if self._nominated else ()
+        return [pod for pod in nominated if pod.uid != self._pod.uid]
 
 
 def _unmet(term: NodeSelectorTerm, node: Node) -> list[Requirement]:

@@ -10,10 +10,10 @@ from scheduler.explain import keys
 from scheduler.offline import omissions
 from scheduler.offline.diagnosis import ranking
 from scheduler.offline.diagnosis.answer import Answer, Peers, Suggestion, Victims
-from scheduler.offline.diagnosis.bench import Bench, Outside, loaded
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
+from scheduler.offline.diagnosis.dry_run import DryRun, ExternalAccess, loaded
 from scheduler.offline.diagnosis.failures import all_failures, grouped
-from scheduler.offline.diagnosis.gaps import Survey
+from scheduler.offline.diagnosis.gaps import GapFinder
 from scheduler.offline.diagnosis.remedies import MOST_SUGGESTIONS, Remedy, Search
 from scheduler.offline.store import Manifest, merged
 from scheduler.plugins.coscheduling import Coscheduling
@@ -31,8 +31,8 @@ class Inquiry:
     cluster: Cluster
     settings: Settings
     """It has a profile for each pod that is asked about."""
-    outside: Outside
-    head_start: Bench | None = None
+    access: ExternalAccess
+    preloaded: DryRun | None = None
     """It has taken in a part of the cluster already, and serves the first question."""
 
     async def about_bound(self, manifest: Manifest) -> Answer:
@@ -45,10 +45,10 @@ class Inquiry:
         answer.reservation = ranking.reservation_of(bound)
         if keys.SUMMARY in bound.annotations:
             answer.notes.append(f"Its annotation {keys.SUMMARY} is no record of this placement.")
-        async with self._bench(self.cluster.having([pod])) as bench:
-            answer.notes += await bench.read_load(pod.scheduler_name)
-            (decision,) = await bench.place([pod])
-            await self._describe(answer, bench, decision, own_node=bound.node_name)
+        async with self._dry_run(self.cluster.having([pod])) as dry_run:
+            answer.notes += await dry_run.read_load(pod.scheduler_name)
+            (decision,) = await dry_run.place([pod])
+            await self._describe(answer, dry_run, decision, own_node=bound.node_name)
         return self._with_notes(answer)
 
     async def about_pending(self, pods: Sequence[Pod]) -> Answer:
@@ -60,9 +60,9 @@ class Inquiry:
             asked = {pod.uid for pod in pods}
             others = (p for p in cluster.pending() if gang_of(p) == gang and p.uid not in asked)
             pods = [*pods, *(p for p in others if p.scheduler_name == first.scheduler_name)]
-        async with self._bench(cluster) as bench:
-            notes = await bench.read_load(first.scheduler_name)
-            *before, last = decisions = await bench.place(pods)
+        async with self._dry_run(cluster) as dry_run:
+            notes = await dry_run.read_load(first.scheduler_name)
+            *before, last = decisions = await dry_run.place(pods)
             stuck = pods[len(before)]
             pod = first if gang or last.node_name else stuck
             answer = Answer(namespace=pod.namespace, name=pod.name, state="pending", notes=notes)
@@ -71,21 +71,21 @@ class Inquiry:
                 fitting = sum(each.node_name is not None for each in decisions)
                 answer.peers = Peers(gang=gang or None, pods=len(pods), fitting=fitting)
             if last.failure:
-                answer.suggestions = await self._advise(answer, bench, last, pods, stuck)
-            await self._conclude(answer, bench, pod, before if pod is not first else ())
+                answer.suggestions = await self._advise(answer, dry_run, last, pods, stuck)
+            await self._conclude(answer, dry_run, pod, before if pod is not first else ())
         return self._with_notes(answer)
 
     async def _advise(
-        self, answer: Answer, bench: Bench, decision: Decision, pods: Sequence[Pod], stuck: Pod
+        self, answer: Answer, dry_run: DryRun, decision: Decision, pods: Sequence[Pod], stuck: Pod
     ) -> list[Suggestion]:
-        failures = await all_failures(decision, bench.engine.profiles[stuck.scheduler_name])
-        survey = Survey(decision, bench.engine.cache.nominated, has_peers=len(pods) > 1)
-        gaps = survey.gaps(failures)
+        failures = await all_failures(decision, dry_run.engine.profiles[stuck.scheduler_name])
+        finder = GapFinder(decision, dry_run.engine.cache.nominated, has_peers=len(pods) > 1)
+        gaps = finder.gaps(failures)
         answer.rejections = grouped(failures)
         if not decision.pre_filter_rejection:  # then no node is nearer than another
-            answer.nearest = [survey.miss(gap) for gap in gaps[:_MOST_MISSES]]
+            answer.nearest = [finder.miss(gap) for gap in gaps[:_MOST_MISSES]]
         answer.notes += decision.cycle.results.values()
-        search = Search(bench, pods, stuck)
+        search = Search(dry_run, pods, stuck)
         remedies = (await search.remedies(gaps))[:MOST_SUGGESTIONS]
         if search.was_cut_short:
             answer.notes.append("The search for changes was cut short; there may be others.")
@@ -96,24 +96,24 @@ class Inquiry:
     async def _starts_gang(self, search: Search, remedy: Remedy) -> bool:
         """A gang has rules beyond its members' filters, and only its own plan knows them."""
         pods = search.edited(remedy.edits)
-        async with self._bench(self.cluster.having(pods)) as bench:
-            await bench.read_load(pods[0].scheduler_name)
-            bench.uncordon(remedy.uncordon)
-            return pods[0].uid in (await bench.attempt(pods[0])).decisions
+        async with self._dry_run(self.cluster.having(pods)) as dry_run:
+            await dry_run.read_load(pods[0].scheduler_name)
+            dry_run.uncordon(remedy.uncordon)
+            return pods[0].uid in (await dry_run.attempt(pods[0])).decisions
 
     async def _conclude(
-        self, answer: Answer, bench: Bench, pod: Pod, before: Sequence[Decision]
+        self, answer: Answer, dry_run: DryRun, pod: Pod, before: Sequence[Decision]
     ) -> None:
         """The last word is that of a real scheduling cycle."""
-        gate = bench.gate(pod)
+        gate = dry_run.gate(pod)
         # Behind a gang's gate the cycle is run all the same, since the gang's plan says more.
         if gate and Coscheduling.name not in (gate.rejected_by or ()):
             answer.message = gate.message
             if pod.scheduling_gates and not answer.rejections:
-                search = Search(bench, [pod], pod)
+                search = Search(dry_run, [pod], pod)
                 answer.suggestions = [search.suggestion(each) for each in await search.as_it_is()]
             return
-        outcome = await bench.attempt(pod, before)
+        outcome = await dry_run.attempt(pod, before)
         answer.message = outcome.messages.get(pod.uid)
         answer.preemptions = [
             Victims(node=each.node_name, pods=list(map(str, each.victims)))
@@ -123,14 +123,16 @@ class Inquiry:
             answer.state, answer.node = "fits", decision.node_name
             answer.nearest, answer.suggestions = [], []
             used = {each.reservation_uid for each in decision.claims.get(ASSIGNMENTS, ())}
-            reservations = bench.engine.cache.find(RESERVATIONS) if used else ()
+            reservations = dry_run.engine.cache.find(RESERVATIONS) if used else ()
             answer.reservation = next((e.name for e in reservations if e.uid in used), None)
-            await self._describe(answer, bench, decision)
+            await self._describe(answer, dry_run, decision)
 
     async def _describe(
-        self, answer: Answer, bench: Bench, decision: Decision, own_node: str = ""
+        self, answer: Answer, dry_run: DryRun, decision: Decision, own_node: str = ""
     ) -> None:
-        failures = await all_failures(decision, bench.engine.profiles[decision.pod.scheduler_name])
+        failures = await all_failures(
+            decision, dry_run.engine.profiles[decision.pod.scheduler_name]
+        )
         answer.feasible = len(decision.feasible_nodes())
         answer.ranking = ranking.computed(decision, own_node)
         answer.rejections = grouped(failures)
@@ -138,14 +140,14 @@ class Inquiry:
         if decision.failure:
             answer.message = decision.failure.message
         if own_node in failures:
-            survey = Survey(decision, bench.engine.cache.nominated, has_peers=False)
-            answer.nearest = list(map(survey.miss, survey.gaps({own_node: failures[own_node]})))
+            finder = GapFinder(decision, dry_run.engine.cache.nominated, has_peers=False)
+            answer.nearest = list(map(finder.miss, finder.gaps({own_node: failures[own_node]})))
 
-    def _bench(self, cluster: Cluster) -> AbstractAsyncContextManager[Bench]:
-        bench, self.head_start = self.head_start, None
-        return loaded(bench or Bench(self.settings, cluster.now, self.outside), cluster)
+    def _dry_run(self, cluster: Cluster) -> AbstractAsyncContextManager[DryRun]:
+        dry_run, self.preloaded = self.preloaded, None
+        return loaded(dry_run or DryRun(self.settings, cluster.now, self.access), cluster)
 
     def _with_notes(self, answer: Answer) -> Answer:
-        extenders = [] if self.outside.extenders else omissions.of_extenders(self.settings)
+        extenders = [] if self.access.extenders else omissions.of_extenders(self.settings)
         answer.notes = list(dict.fromkeys([*self.cluster.notes, *extenders, *answer.notes]))
         return answer

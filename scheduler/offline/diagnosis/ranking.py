@@ -7,7 +7,7 @@ import msgspec
 
 from scheduler.explain import keys
 from scheduler.explain.record import RUNNERS_UP, ranking
-from scheduler.offline.diagnosis.answer import Answer, Contender
+from scheduler.offline.diagnosis.answer import Answer, RankedNode
 from scheduler.plugins.reservation.model.annotations import ALLOCATED
 from scheduler.sdk import Decision, Pod
 
@@ -40,14 +40,14 @@ def recorded(pod: Pod) -> Answer | None:
         return None
     if summary.node != pod.node_name or not pod.node_name:
         return None
-    contenders = []
+    ranked = []
     if summary.score is not None:
         scores = _recorded_scores(pod)
         for each in (_RunnerUp(summary.node, summary.score, {}), *summary.runners_up):
             own = scores.get(each.node)
             own = own if own and sum(own.values()) == each.score else None
-            contenders.append(
-                Contender(node=each.node, total=each.score, behind=each.behind, scores=own)
+            ranked.append(
+                RankedNode(node=each.node, total=each.score, behind=each.behind, scores=own)
             )
     return Answer(
         namespace=pod.namespace,
@@ -57,11 +57,11 @@ def recorded(pod: Pod) -> Answer | None:
         source="recorded",
         reservation=reservation_of(pod),
         feasible=summary.feasible,
-        ranking=contenders,
+        ranking=ranked,
     )
 
 
-def computed(decision: Decision, own_node: str = "") -> list[Contender]:
+def computed(decision: Decision, own_node: str = "") -> list[RankedNode]:
     """The node that the pod is on is among them if it is feasible, and it wins a tie."""
     everyone = ranking(decision, len(decision.feasible_nodes()) if own_node else 1 + RUNNERS_UP)
     everyone.sort(key=lambda each: (-each.total, each.node != own_node))
@@ -69,7 +69,7 @@ def computed(decision: Decision, own_node: str = "") -> list[Contender]:
     plugins = [each.plugin for each in decision.scores]
     tables = [dict(zip(plugins, each.scores, strict=True)) for each in shown]
     return [
-        Contender(
+        RankedNode(
             node=each.node,
             total=each.total,
             behind={name: won - own[name] for name, won in tables[0].items() if won != own[name]},

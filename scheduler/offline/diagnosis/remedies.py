@@ -7,8 +7,8 @@ from typing import Final, NamedTuple
 
 from scheduler.offline.diagnosis.amounts import step_of
 from scheduler.offline.diagnosis.answer import Suggestion
-from scheduler.offline.diagnosis.bench import Bench
 from scheduler.offline.diagnosis.cluster import as_pod
+from scheduler.offline.diagnosis.dry_run import DryRun
 from scheduler.offline.diagnosis.edits import DropGates, Edit, Lower, Uncordon, json_patch
 from scheduler.offline.diagnosis.gaps import Gap
 from scheduler.offline.store import Manifest
@@ -32,9 +32,9 @@ class Remedy(NamedTuple):
 
 
 class Search:
-    def __init__(self, bench: Bench, pods: Sequence[Pod], stuck: Pod) -> None:
+    def __init__(self, dry_run: DryRun, pods: Sequence[Pod], stuck: Pod) -> None:
         """All the pods must fit. The edits go to `stuck`, and to those that are like it."""
-        self._bench = bench
+        self._dry_run = dry_run
         self._pods = pods
         self._stuck = stuck
         self._always = [DropGates()] if stuck.scheduling_gates else []
@@ -43,11 +43,11 @@ class Search:
     async def remedies(self, gaps: Sequence[Gap]) -> list[Remedy]:
         """The smallest first."""
         found: dict[frozenset[object], Remedy] = {}
-        limit = self._bench.effort + _MOST_DECISIONS
+        limit = self._dry_run.decision_count + _MOST_DECISIONS
         for edits in _candidates(gaps):
             if any(shape == _shape(edits) or shape < set(edits) for shape in found):
                 continue
-            if self._bench.effort > limit:
+            if self._dry_run.decision_count > limit:
                 self.was_cut_short = True
                 break
             if remedy := await self._verified(edits):
@@ -79,7 +79,7 @@ class Search:
         return manifest
 
     async def _trial(self, edits: Edits) -> Remedy | None:
-        decisions = await self._bench.place(self.edited(edits), _uncordoned(edits))
+        decisions = await self._dry_run.place(self.edited(edits), _uncordoned(edits))
         nodes = {each.pod.uid: each.node_name for each in decisions}
         node = nodes.get(self._stuck.uid)
         return Remedy(edits, node) if node and all(nodes.values()) else None

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from scheduler.offline.diagnosis.answer import Answer, Contender, Peers
+from scheduler.offline.diagnosis.answer import Answer, Peers, RankedNode
 from scheduler.offline.terminal import counted, indented_table, note, plain
 from scheduler.offline.text import printable
 
@@ -77,7 +77,7 @@ def _peers(peers: Peers, answer: Answer) -> str:
     return f"{peers.fitting:,} of the {peers.pods:,} {whose} fit.{rest}"
 
 
-def _ranking(ranking: Sequence[Contender]) -> Lines:
+def _ranking(ranking: Sequence[RankedNode]) -> Lines:
     if not ranking:
         return
     table = indented_table()
@@ -100,8 +100,8 @@ def _ranking(ranking: Sequence[Contender]) -> Lines:
         yield Text("  A tie is drawn by lot.", "dim")
 
 
-def _lead(contender: Contender, plugin: str) -> str:
-    return f"{-contender.behind[plugin]:+,}" if plugin in contender.behind else ""
+def _lead(ranked: RankedNode, plugin: str) -> str:
+    return f"{-ranked.behind[plugin]:+,}" if plugin in ranked.behind else ""
 
 
 def _rejections(answer: Answer) -> Lines:

@@ -6,7 +6,7 @@ from typing import Final
 
 import msgspec
 
-from scheduler.model.error_paths import Steps, split_place, steps_of
+from scheduler.model.error_paths import Steps, split_path, steps_of
 from scheduler.model.errors import BerthError
 from scheduler.model.files.documents import Document
 from scheduler.offline.store import Manifest
@@ -44,12 +44,12 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     def having(self, manifest: Manifest) -> "Entry":
         return Entry(manifest, self.origin, self.is_from_snapshot)
 
-    def blamed(self, within: str = "") -> "_Blame":
+    def error_context(self, within: str = "") -> "_ErrorContext":
         """Turns a `ValueError` about the object, or about a part of it, into an `InputError`."""
-        return _Blame(self, within)
+        return _ErrorContext(self, within)
 
     def error(self, problem: str, within: str) -> InputError:
-        problem, inner = split_place(problem)
+        problem, inner = split_path(problem)
         path = within + inner
         if _WANTS_QUOTES.match(problem):
             problem += "; put the value in quotes"
@@ -62,7 +62,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         return f"{kind} {name}"[:300] if isinstance(name, str) else kind
 
 
-class _Blame(msgspec.Struct, gc=False):
+class _ErrorContext(msgspec.Struct, gc=False):
     """A class, as it is entered several times for each object and a generator is slow."""
 
     entry: Entry

@@ -32,7 +32,7 @@ _SIMULATOR_LISTS: Final = {
     "nodes": ("v1", "Node"),
     "pods": ("v1", "Pod"),
 }
-_HELM_CHATTER: Final = {"Pulled", "Digest"}  # what `helm template oci://...` prints first
+_HELM_PULL_OUTPUT: Final = {"Pulled", "Digest"}  # what `helm template oci://...` prints first
 
 
 def read_files(paths: Iterable[Path]) -> Inputs:
@@ -88,7 +88,7 @@ def _take(inputs: Inputs, value: Any, origin: Origin) -> None:
         for key, (api_version, kind) in _SIMULATOR_LISTS.items():
             implied = {"apiVersion": api_version, "kind": kind}
             inputs.entries += _entries(fields.get(key), origin.at(key), implied)
-    elif fields.keys() != _HELM_CHATTER:
+    elif fields.keys() != _HELM_PULL_OUTPUT:
         inputs.entries += _entries(value, origin, {})
 
 

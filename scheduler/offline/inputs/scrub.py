@@ -108,9 +108,9 @@ def _container(container: Any) -> Any:
         return container
     kept = {name: value for name, value in container.items() if name in _OF_A_CONTAINER}
     mounts = container.get("volumeMounts")
-    if isinstance(mounts, list) and (needy := list(filter(_needs_a_feature, mounts))):
+    if isinstance(mounts, list) and (relevant := list(filter(_needs_a_feature, mounts))):
         kept["volumeMounts"] = [
-            {k: v for k, v in each.items() if k in _OF_A_MOUNT} for each in needy
+            {k: v for k, v in each.items() if k in _OF_A_MOUNT} for each in relevant
         ]
     return kept
 

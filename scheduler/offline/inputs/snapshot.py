@@ -36,7 +36,7 @@ class Snapshot:
         if (version := document.get("version")) != VERSION:
             problem = f"this release reads snapshots of version {VERSION}, not {version!r:.20}"
             raise origin.at("version").error(f"{problem}; upgrade Berth")
-        with Entry(document, origin).blamed():
+        with Entry(document, origin).error_context():
             fields = msgspec.convert(document, _Fields)
         return cls(fields.taken_at.timestamp(), fields.items, fields.notes)
 

@@ -17,7 +17,7 @@ from scheduler.offline.admission.workloads import MOST_PODS
 from scheduler.offline.inputs.entry import Entry
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.simulation import usage
-from scheduler.offline.simulation.changes import addressed
+from scheduler.offline.simulation.changes import with_known_scheduler
 from scheduler.offline.simulation.outcomes import Outcomes
 from scheduler.offline.simulation.report import Fit, Pending, Placed, Report, Use, brief
 from scheduler.offline.simulation.writer import SimulationWriter
@@ -65,7 +65,7 @@ def _adapted(settings: Settings) -> Settings:
     return replace(omissions.without_verbs(settings, "bind"), annotations=annotations)
 
 
-class _TurnTakingClock(Clock):
+class _YieldingClock(Clock):
     cycles = 0
 
     async def yield_if_due(self) -> None:
@@ -77,17 +77,17 @@ class _TurnTakingClock(Clock):
 
 class _Simulation:
     def __init__(self, settings: Settings, epoch: float, seed: int, progress: Progress) -> None:
-        self._run = OfflineRun(settings, epoch=epoch, seed=seed, clock=_TurnTakingClock)
+        self._run = OfflineRun(settings, epoch=epoch, seed=seed, clock=_YieldingClock)
         self._store = self._run.store
         self._run.writer = self._writer = SimulationWriter(self._store)
         self._outcomes = Outcomes(self._store, self._writer)
         self._profiles = [profile.name for profile in settings.profiles]
-        self._patience = min(settings.max_backoff, _LONGEST_BACKOFF) + 1
+        self._quiet_period = min(settings.max_backoff, _LONGEST_BACKOFF) + 1
         self._progress = progress
         self._total = self._turns = 0
-        self._headway = 0.0
+        self._last_progress = 0.0
         """Grows whenever a pod is tried for the first time or moves, or time passes."""
-        self._work_at_headway = 0
+        self._work_at_last_progress = 0
         self._is_spinning = False
 
     def close(self) -> None:
@@ -131,7 +131,7 @@ class _Simulation:
         count, size, name = 0, _FIRST_BATCH, ""
         while count < MOST_PODS:
             batch = itertools.chain(*itertools.islice(replicas, size))
-            pods = self._create(map(_meek, batch))
+            pods = self._create(map(_non_preempting, batch))
             self._settle()
             name = pods[0]["metadata"]["name"].rpartition("-")[0]
             pending = [each for each in map(self._outcomes.of, pods) if isinstance(each, Pending)]
@@ -143,7 +143,9 @@ class _Simulation:
 
     def _create(self, manifests: Iterable[Manifest]) -> list[Manifest]:
         """Returns the pods among them that wait for a node."""
-        created = [self._store.put(addressed(each, self._profiles)) for each in manifests]
+        created = [
+            self._store.put(with_known_scheduler(each, self._profiles)) for each in manifests
+        ]
         for manifest in created:
             if manifest["kind"] == "PersistentVolumeClaim" and not manifest.get("status"):
                 self._writer.volumes.admit(manifest)
@@ -167,7 +169,7 @@ class _Simulation:
         self._run_for(0)
         while self._run.now() < end:
             moves = self._writer.moves
-            self._run_for(self._patience)
+            self._run_for(self._quiet_period)
             if self._writer.moves == moves and not len(self._run.scheduler.bindings):
                 break
 
@@ -182,13 +184,13 @@ class _Simulation:
     def _watch(self) -> None:
         """Time passes only when there is no work, so endless work needs a limit of its own."""
         self._turns += 1
-        work = self._turns + cast(_TurnTakingClock, self._run.scheduler.clock).cycles
+        work = self._turns + cast(_YieldingClock, self._run.scheduler.clock).cycles
         tried = len(self._writer.tried)
         self._progress(tried, self._total)
-        if (headway := tried + self._writer.moves + self._run.loop.time()) != self._headway:
-            self._headway, self._work_at_headway = headway, work
+        if (progress := tried + self._writer.moves + self._run.loop.time()) != self._last_progress:
+            self._last_progress, self._work_at_last_progress = progress, work
         allowed = _IDLE_TURNS + _IDLE_TURNS_PER_POD * self._total + 4 * len(self._store.objects)
-        if work - self._work_at_headway > allowed:
+        if work - self._work_at_last_progress > allowed:
             self._is_spinning = True
             self._run.loop.stop()
 
@@ -200,7 +202,7 @@ class _Simulation:
         yield from (entry.pod for entry in entries if entry)
 
 
-def _meek(manifest: Manifest) -> Manifest:
+def _non_preempting(manifest: Manifest) -> Manifest:
     """A pod that is counted goes wherever there is room, and makes none."""
     if manifest["kind"] != "Pod":
         return manifest

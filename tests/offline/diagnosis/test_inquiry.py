@@ -7,7 +7,7 @@ import time
 import pytest
 
 from scheduler.model.formats import format_time
-from scheduler.offline.diagnosis.bench import Outside
+from scheduler.offline.diagnosis.dry_run import ExternalAccess
 from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Plugin, Rejected
@@ -319,8 +319,8 @@ def test_load_counts_only_when_it_may_be_read():
         return json.dumps({"items": [item] if path.endswith("nodes") else []}).encode()
 
     def ask(subject, *sources):
-        outside = Outside(get, metrics=sources)
-        return asked(subject, node("a"), plugins=[LoadAwareScheduling], outside=outside)
+        access = ExternalAccess(get, metrics=sources)
+        return asked(subject, node("a"), plugins=[LoadAwareScheduling], access=access)
 
     blind = ask(pod("p", cpu=2))
     assert (blind.state, paths) == ("fits", [])

@@ -31,7 +31,7 @@ def refuse_to_bind() -> None:
 
 
 @contextmanager
-def consulting(extenders: Sequence[ExtenderSettings]) -> Iterator[ExtenderTransport]:
+def blocking_extenders(extenders: Sequence[ExtenderSettings]) -> Iterator[ExtenderTransport]:
     runner, stack = asyncio.Runner(), AsyncExitStack()
     with ThreadPoolExecutor(1) as thread:
 

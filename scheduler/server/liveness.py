@@ -14,10 +14,10 @@ LAG_WINDOW: Final = 60
 PLAN_TIMEOUT: Final = 120
 """The longest that a hook may hold the scheduling loop, unless its plugin asks for more."""
 MARGIN: Final = 30
-_BESIDE_THE_LOOP: Final = frozenset({"pre_bind", "bind", "post_bind", "reconcile", "background"})
+_CONCURRENT_HOOKS: Final = frozenset({"pre_bind", "bind", "post_bind", "reconcile", "background"})
 
 
-class Pulse:
+class LivenessMonitor:
     """It asks nothing of the API server, so an outage never restarts Berth."""
 
     def __init__(self, inbox: Inbox, plugins: Iterable[Plugin]) -> None:
@@ -25,9 +25,9 @@ class Pulse:
             seconds
             for plugin in plugins
             for hook, seconds in plugin.timeouts.items()
-            if hook not in _BESIDE_THE_LOOP
+            if hook not in _CONCURRENT_HOOKS
         )
-        self._patience = max([PLAN_TIMEOUT, *asked]) + MARGIN
+        self._timeout = max([PLAN_TIMEOUT, *asked]) + MARGIN
         self._inbox = inbox
         self._asked_at: float | None = None
         self._lags = deque([0.0], maxlen=round(LAG_WINDOW / PERIOD))
@@ -45,7 +45,7 @@ class Pulse:
             due = now() + PERIOD
             await asyncio.sleep(PERIOD)
             self._lags.append(max(0.0, now() - due))
-            self.is_alive = self._asked_at is None or now() - self._asked_at < self._patience
+            self.is_alive = self._asked_at is None or now() - self._asked_at < self._timeout
 
     def _answer(self) -> None:
         self._asked_at = None

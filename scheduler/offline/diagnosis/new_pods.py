@@ -16,7 +16,7 @@ from scheduler.sdk import PODS, Pod
 _KEPT_IF_THERE = ("Namespace", "PersistentVolumeClaim")
 
 
-class Newcomers:
+class NewPods:
     def __init__(
         self,
         inputs: Inputs,

@@ -14,32 +14,32 @@ from scheduler.offline.store import Manifest
 _encode = msgspec.msgpack.Encoder().encode  # unlike JSON, it tells the key 1 from "1"
 
 
-class Lookalikes:
+class ReplicaCache:
     """What it returns shares its parts."""
 
     def __init__(self, policies: Policies) -> None:
         self._policies = policies
-        self._tidy: dict[bytes, Manifest] = {}
+        self._normalized: dict[bytes, Manifest] = {}
         self._specs: dict[bytes, Manifest] = {}
 
-    def tidied(self, manifest: Manifest, serial: int) -> Manifest:
-        """As `objects.tidied`, for any kind."""
-        if not (likeness := _likeness(manifest)):
-            return objects.tidied(manifest, serial)
-        if (model := self._tidy.get(likeness)) is None:
-            model = self._tidy[likeness] = objects.tidied(manifest, serial)
+    def normalized(self, manifest: Manifest, serial: int) -> Manifest:
+        """As `objects.normalized`, for any kind."""
+        if not (template := _template(manifest)):
+            return objects.normalized(manifest, serial)
+        if (model := self._normalized.get(template)) is None:
+            model = self._normalized[template] = objects.normalized(manifest, serial)
         return {**model, "metadata": {**model["metadata"], "name": manifest["metadata"]["name"]}}
 
     def admitted(self, pod: Manifest) -> Manifest:
         """As `pods.admitted`. All the policies must be known by now."""
-        if not (likeness := _likeness(pod)):
+        if not (template := _template(pod)):
             return admitted(pod, self._policies)
-        if (spec := self._specs.get(likeness)) is None:
-            spec = self._specs[likeness] = admitted(pod, self._policies)["spec"]
+        if (spec := self._specs.get(template)) is None:
+            spec = self._specs[template] = admitted(pod, self._policies)["spec"]
         return {**pod, "spec": spec}
 
 
-def _likeness(manifest: Manifest) -> bytes | None:
+def _template(manifest: Manifest) -> bytes | None:
     """All but the name of a new pod. None for anything else, or if the name needs a check."""
     metadata = manifest.get("metadata")
     if manifest["kind"] != "Pod" or not isinstance(metadata, dict) or metadata.get("uid"):

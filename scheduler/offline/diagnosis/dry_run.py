@@ -2,9 +2,18 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from http import HTTPStatus
 from typing import Any, Final
 
 from prometheus_client import CollectorRegistry
@@ -12,27 +21,39 @@ from prometheus_client import CollectorRegistry
 from scheduler.engine.attempts.attempt import Attempt
 from scheduler.engine.clock import Clock
 from scheduler.engine.framework.queue_policy import PluginPolicy
-from scheduler.engine.ports import ExtenderTransport
+from scheduler.engine.ports import Event, ExtenderTransport, FailureReport
+from scheduler.engine.preemption.evictor import Evictor
 from scheduler.engine.scheduler import Scheduler
+from scheduler.engine.scheduling.commit import Committer
 from scheduler.engine.settings import Settings
+from scheduler.model.formats import JSON
 from scheduler.model.taints import CORDON
 from scheduler.offline import omissions
 from scheduler.offline.diagnosis.cluster import Cluster
-from scheduler.offline.diagnosis.harmless import (
-    Get,
-    NotingCommitter,
-    NotingEvictor,
-    Outcome,
-    ReadOnlyWriter,
-)
 from scheduler.plugins.load_aware import LoadAwareScheduling
-from scheduler.sdk import NODES, PODS, Decision, Failure, Kind, Node, Object, Pod
+from scheduler.sdk import (
+    NODES,
+    PODS,
+    ApiError,
+    Decision,
+    Eviction,
+    Failure,
+    Kind,
+    Node,
+    Object,
+    Pod,
+    Preemption,
+)
 
+Get = Callable[[str], Awaitable[bytes]]
+"""Reads a path of the API server."""
+
+_ONLY_READS: Final = "an explanation changes nothing"
 _TURNS_TO_SETTLE: Final = 20
 
 
 @dataclass(frozen=True)
-class Outside:
+class ExternalAccess:
     """What the engine may reach. By default, nothing."""
 
     get: Get | None = None
@@ -41,24 +62,34 @@ class Outside:
     """The sources of load that may be read."""
 
 
-class Bench:
+@dataclass
+class Outcome:
+    """What a scheduling cycle would have carried out."""
+
+    decisions: dict[str, Decision] = field(default_factory=dict)
+    messages: dict[str, str] = field(default_factory=dict)
+    """Both are by UID."""
+    preemptions: list[Preemption] = field(default_factory=list)
+
+
+class DryRun:
     """Use it inside `loaded`. That task stands in for the engine's owner."""
 
-    def __init__(self, settings: Settings, now: float, outside: Outside) -> None:
-        self._outside = outside
+    def __init__(self, settings: Settings, now: float, access: ExternalAccess) -> None:
+        self._access = access
         self._outcome = Outcome()
-        self.effort = 0
+        self.decision_count = 0
         """How many decisions it has been asked for."""
         self.engine = Scheduler(
             _adapted(settings),
-            ReadOnlyWriter(outside.get, self._outcome),
+            _ReadOnlyWriter(access.get, self._outcome),
             CollectorRegistry(),
             Clock(wall=lambda: now),
             random.Random(0),
-            outside.extenders,
+            access.extenders,
         )
-        self.engine.cycles.committer = NotingCommitter(self._outcome)
-        self.engine.evictor = NotingEvictor(self._outcome)
+        self.engine.cycles.committer = _RecordingCommitter(self._outcome)
+        self.engine.evictor = _RecordingEvictor(self._outcome)
 
     def load_early(self, kind: Kind[Any], objects: Iterable[Object], but_not: str) -> None:
         """Takes in nodes and bound pods while the rest of the cluster is still being listed."""
@@ -85,7 +116,7 @@ class Bench:
         """Reads the metrics that may be read. Returns a note on each plugin that goes without."""
         unread = []
         for each in self.engine.profiles[profile].plugins.values():
-            if isinstance(each, LoadAwareScheduling) and each.args.source in self._outside.metrics:
+            if isinstance(each, LoadAwareScheduling) and each.args.source in self._access.metrics:
                 await each.refresh()
             else:
                 unread.append(each)
@@ -107,7 +138,7 @@ class Bench:
         for node in filter(None, map(view.node, uncordon)):
             view.replace_node(_uncordoned(node))
         for pod in pods:
-            self.effort += 1
+            self.decision_count += 1
             decider = engine.deciders[pod.scheduler_name]
             decisions.append(last := await decider.decide(engine.objects.transform_pod(pod), view))
             if last.node_name is None or pod is pods[-1]:
@@ -136,13 +167,58 @@ class Bench:
 
 
 @asynccontextmanager
-async def loaded(bench: Bench, cluster: Cluster) -> AsyncIterator[Bench]:
-    bench.engine.become_owner()
+async def loaded(dry_run: DryRun, cluster: Cluster) -> AsyncIterator[DryRun]:
+    dry_run.engine.become_owner()
     try:
-        await bench.load(cluster)
-        yield bench
+        await dry_run.load(cluster)
+        yield dry_run
     finally:
-        await bench.engine.reconciler.stop()
+        await dry_run.engine.reconciler.stop()
+
+
+class _ReadOnlyWriter:
+    """Implements `Writer`. It refuses every write."""
+
+    def __init__(self, get: Get | None, outcome: Outcome) -> None:
+        self._get = get
+        self._outcome = outcome
+
+    async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
+        raise ApiError(_ONLY_READS, HTTPStatus.FORBIDDEN)
+
+    def report_failure(self, pod: Pod, report: FailureReport) -> None:
+        self._outcome.messages[pod.uid] = report.message
+
+    def report_wait(self, pod: Pod, node_name: str) -> None:
+        """No binding cycle runs, so no pod waits."""
+
+    def record(self, event: Event) -> None:
+        """The failure's report says the same."""
+
+    async def request(
+        self, method: str, path: str, body: Any = None, *, content_type: str = JSON
+    ) -> bytes:
+        if method != "GET" or self._get is None:
+            raise ApiError(f"{method} {path}: {_ONLY_READS}", HTTPStatus.FORBIDDEN)
+        return await self._get(path)
+
+
+class _RecordingCommitter(Committer):
+    """Reserve, Permit and what follows may act on the world, so they never run."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._recorded = outcome.decisions
+
+    async def commit(self, attempts: Mapping[Attempt, Decision], planner: str = "") -> None:
+        self._recorded.update((each.pod.uid, each) for each in attempts.values())
+
+
+class _RecordingEvictor(Evictor):
+    def __init__(self, outcome: Outcome) -> None:
+        self._recorded = outcome.preemptions
+
+    def start(self, preemptor: Pod, eviction: Eviction) -> None:
+        self._recorded.append(eviction.preemption)
 
 
 def _how_to_read(source: str) -> str:

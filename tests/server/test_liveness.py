@@ -8,8 +8,8 @@ import pytest
 from scheduler.engine.framework import hooks
 from scheduler.engine.inbox import Inbox
 from scheduler.offline.virtual_time import VirtualTimeLoop
-from scheduler.server import pulse
-from scheduler.server.pulse import Pulse
+from scheduler.server import liveness
+from scheduler.server.liveness import LivenessMonitor
 from tests.support.waiting import eventually
 
 
@@ -25,7 +25,7 @@ class Slow:
 def test_it_fails_only_when_the_inbox_is_left_alone_for(plugins, limit):
     with closing(VirtualTimeLoop()) as loop:
         inbox = Inbox()
-        beat = Pulse(inbox, plugins)
+        beat = LivenessMonitor(inbox, plugins)
         task = loop.create_task(beat.run())
         loop.run_for(limit - 1)
         assert beat.is_alive
@@ -39,13 +39,13 @@ def test_it_fails_only_when_the_inbox_is_left_alone_for(plugins, limit):
 
 
 def test_it_allows_for_the_engines_limit_on_a_plan():
-    assert hooks._CONTRACTS["plan"].timeout == pulse.PLAN_TIMEOUT
+    assert hooks._CONTRACTS["plan"].timeout == liveness.PLAN_TIMEOUT
 
 
 async def test_a_blocked_loop_shows_as_lag():
-    beat = Pulse(Inbox(), [])
+    beat = LivenessMonitor(Inbox(), [])
     task = asyncio.create_task(beat.run())
     await asyncio.sleep(0)
-    time.sleep(pulse.PERIOD + 0.3)  # noqa: ASYNC251 (this is the stall)
+    time.sleep(liveness.PERIOD + 0.3)  # noqa: ASYNC251 (this is the stall)
     await eventually(lambda: beat.loop_lag() >= 0.29, "the lag")
     task.cancel()
