@@ -1,7 +1,7 @@
 """Making room by evicting pods."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scheduler.model.pod import Pod
 
@@ -34,3 +34,5 @@ class Eviction:
     preemption: Preemption
     error: str = ""
     """Why it was refused, or a victim could not be evicted. The preemptor is then retried."""
+    _staying: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+    """The UIDs of the victims that will not be evicted after all. It is private to the engine."""

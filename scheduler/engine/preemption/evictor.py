@@ -66,6 +66,7 @@ class Evictor:
                 await self._writer.request("DELETE", path, options)
         except Exception as error:
             if not (isinstance(error, ApiError) and _is_gone(error)):
+                eviction._staying.add(victim.uid)
                 eviction.error = f"could not evict pod {victim}: {error}"
                 log.warning("for pod %s, %s", preemptor, eviction.error)
                 self._inbox.post(self._queue.activate, preemptor.uid)

@@ -80,6 +80,7 @@ class Guard:
             self._queue.nominate(entry.pod, "")
             self._queue.activate(preemptor.uid, _RETRY_AFTER_REFUSAL)
         if eviction.error:
+            eviction._staying.update(victim.uid for victim in eviction.preemption.victims)
             log.warning("nothing is evicted for pod %s: %s", preemptor, eviction.error)
         return not eviction.error
 
@@ -102,7 +103,7 @@ class Guard:
 
     def _is_unseen(self, admitted: _Admitted) -> bool:
         pod = self._cache.pod(admitted.victim.uid)
-        if pod is None or pod.terminating or admitted.eviction.error:
+        if pod is None or pod.terminating or pod.uid in admitted.eviction._staying:
             return False
         # A pod that waited on Permit is not deleted but sent back, and may be placed again.
         return pod is admitted.victim or not admitted.waits_on_permit

@@ -5,6 +5,7 @@ import pytest
 from scheduler.kube.extenders import extender_client
 from scheduler.sdk import (
     DISRUPTION_BUDGETS,
+    ApiError,
     Nomination,
     Plugin,
     PluginError,
@@ -200,6 +201,27 @@ async def test_a_refused_eviction_keeps_no_room_and_is_not_counted(caplog):
         assert h.plugin(Chooser).handle.nominated_pods("n0") == []
         assert h.registry.get_sample_value("scheduler_preemption_victims_count") == 0
         assert "nothing is evicted for pod default/urgent: must not evict" in caplog.text
+
+
+@pytest.mark.parametrize(("undeletable", "is_v1_evicted"), [("w", False), ("v0", True)])
+async def test_when_one_victim_cannot_be_evicted_the_others_still_count_as_gone(
+    undeletable, is_v1_evicted
+):
+    def refuse(method, path, body):
+        if path.split("/")[6] == undeletable:
+            raise ApiError("a webhook denied the request", 400)
+        return b"{}"
+
+    placed = db("v0", "n0"), db("w", "n0", app="web"), db("v1", "n1", 4, priority=1)
+    cluster = node("n0"), node("n1", labels={"pool": "b"})
+    async with harness(*cluster, *placed, plugins=[KeepOne]) as h:
+        h.on_request = refuse
+        h.put(urgent("p"))
+        await h.settle()
+        assert evicted(h) == sorted({"v0", "w"} - {undeletable})
+        h.put(pod("q", cpu=4, priority=10, nodeSelector={"pool": "b"}))  # the watch still lags
+        await h.settle()
+        assert ("v1" in evicted(h)) == is_v1_evicted
 
 
 async def test_a_victim_that_was_sent_back_and_placed_again_counts_again():
