@@ -24,7 +24,7 @@ class Nominations:
         return list(self._by_node.get(node_name, {}).values())
 
     def set(self, pod: Pod, node_name: str) -> Pod | None:
-        """Nominates the pod; "" clears that. If it leaves a node, returns the old nominee."""
+        """Nominates the pod; "" clears that. If it leaves a node, returns its old entry."""
         old = self._pods.pop(pod.uid, None)
         if not (old or node_name):
             return None

@@ -94,10 +94,8 @@ class BindingSteps:
             await bind_with(extender, self._cycle, self._placement.node.name, self._writer)
         except ExtenderError as error:
             if self._has_annotated:  # restore the annotations, as the bind did not happen
+                before = {key: self._pod.annotations.get(key) for key in self._cycle.annotations}
                 with suppress(HookError):
-                    before = {
-                        key: self._pod.annotations.get(key) for key in self._cycle.annotations
-                    }
                     await self._patch(annotations=before)
             extender.raise_unless_ignorable(error)
             return False

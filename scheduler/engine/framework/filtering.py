@@ -65,8 +65,8 @@ class Filtering:
             results.append(avoided)
             for mask in avoided.rejections.values():
                 passing &= ~mask
-        for with_nominated, among in self._with_nominated_pods(cycle, candidates):
-            passing &= ~among | self._apply(with_nominated, among, results, None)
+        for trial, among in self._with_nominated_pods(cycle, candidates):
+            passing &= ~among | self._apply(trial, among, results, None)
         passing = self._apply(cycle, passing, results, sampler)
         return Verdicts(view_of(cycle).table.rows.names, results, passing.nonzero()[0])
 
@@ -106,9 +106,8 @@ class Filtering:
     ) -> Mask:
         passing = candidates.copy()
         everywhere = np.count_nonzero(candidates) == len(candidates)
-        nodes = (
-            view_of(cycle).nodes if everywhere else view_of(cycle).select(candidates.nonzero()[0])
-        )
+        view = view_of(cycle)
+        nodes = view.nodes if everywhere else view.select(candidates.nonzero()[0])
         for hook in self._array_filters:
             rejections = {}
             for reason, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):

@@ -50,10 +50,9 @@ def _rejection(view: CacheView, plugin: str, tally: Tally[Any]) -> Rejected:
 
 
 def _uncounted_pods(view: CacheView, tally: Tally[Any]) -> Iterator[Pod]:
+    failed_tallies = view.placed_pods.failed_tallies
     for node_name in filter(view.node, view.tally(UNCOUNTED, tally)):
-        yield from (
-            p for p in view.pods_on(node_name) if tally in view.placed_pods.failed_tallies(p.uid)
-        )
+        yield from (pod for pod in view.pods_on(node_name) if tally in failed_tallies(pod.uid))
 
 
 class TallyLog:

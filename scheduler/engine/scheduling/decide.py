@@ -58,9 +58,7 @@ class Decider:
     async def decide(self, pod: Pod, view: CacheView) -> Decision:
         cycle = Cycle(pod, view)
         signature = self._signature(cycle)
-        decision = self._decide_in_batch(signature, cycle) or await self._decide_in_full(
-            signature, cycle
-        )
+        decision = self._from_batch(signature, cycle) or await self._from_plugins(signature, cycle)
         if self._objects.changed_any:
             involved = filter(None, (pod, view.node(decision.node_name or "")))
             earlier = [each for obj in involved for each in self._objects.transformations(obj)]
@@ -79,7 +77,7 @@ class Decider:
         parts = Hook.unanimous(hooks, cycle)
         return None if parts is None else [pod.requests, *parts]
 
-    def _decide_in_batch(self, signature: object, cycle: Cycle) -> Decision | None:
+    def _from_batch(self, signature: object, cycle: Cycle) -> Decision | None:
         batch, self._batch = self._batch, None
         if not (batch and (decision := batch.decide_next(signature, cycle, self._chance))):
             return None
@@ -91,7 +89,7 @@ class Decider:
             self._batch = batch
         return decision
 
-    async def _decide_in_full(self, signature: object, cycle: Cycle) -> Decision:
+    async def _from_plugins(self, signature: object, cycle: Cycle) -> Decision:
         pod, view = cycle.pod, view_of(cycle)
         decision = Decision(pod, cycle)
         if self._profile.recorder.traces(pod):
@@ -202,9 +200,8 @@ class Decider:
 
     def _claim_chosen(self, decision: Decision) -> None:
         assert decision.verdicts
-        node = view_of(decision.cycle).table.nodes[
-            decision.verdicts.feasible.item(decision._chosen)
-        ]
+        row = decision.verdicts.feasible.item(decision._chosen)
+        node = view_of(decision.cycle).table.nodes[row]
         for hook in self._profile.claim:
             for tally, amounts in (hook(decision.cycle, node) or {}).items():
                 if tally not in self._profile.plugins[hook.plugin].tallies:
