@@ -8,7 +8,7 @@ from typing import Final, get_args, get_origin
 from scheduler.config.errors import ConfigError
 from scheduler.engine.settings import PluginSettings, has_hook, marks_as_hook
 from scheduler.sdk import NODES, PODS, Estimator, Kind, Plugin, Tally
-from scheduler.sdk.attachments import ControllerMark, has_hook_mark, marks_of
+from scheduler.sdk.attachments import controlled_kinds, has_hook_mark, marks_of
 
 _HOOKS: Final = {
     name: inspect.signature(member)
@@ -116,12 +116,9 @@ def _kind_problems(settings: PluginSettings) -> Iterator[str]:
         return
     if not all(isinstance(each, Kind) for each in watches):
         yield "`kinds` must return a tuple of Kind"
-    for name, method in inspect.getmembers(plugin, inspect.isfunction):
-        for mark in marks_of(method):
-            if isinstance(mark, ControllerMark) and mark.kind in (PODS, NODES):
-                yield f"`{name}`: kopf is too slow for {mark.kind.plural}; use `on_change`"
-            elif isinstance(mark, ControllerMark) and mark.kind not in watches:
-                yield f"`{name}` controls {mark.kind.plural}: name that kind in `watches` too"
+    for name, kind in controlled_kinds(plugin):
+        if kind.path() in (PODS.path(), NODES.path()):
+            yield f"`{name}`: kopf is too slow for {kind.plural}; use `on_change`"
 
 
 def _could_be_meant_as_a_hook(name: str, member: object) -> bool:

@@ -1,14 +1,15 @@
 """What the engine is built from. `scheduler.config` makes it from a configuration file."""
 
 import enum
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Final
 
 from scheduler.explain.keys import PREFIXES
 from scheduler.sdk import NODES, PODS, Args, Kind, Plugin
-from scheduler.sdk.attachments import has_hook_mark
+from scheduler.sdk.attachments import controlled_kinds, has_hook_mark
 
 
 class Point(enum.StrEnum):
@@ -58,6 +59,20 @@ def marks_as_hook(plugin: type[Plugin], name: str) -> bool:
 
 def implements(plugin: type[Plugin], point: Point) -> bool:
     return any(has_hook(plugin, hook) for hook in HOOKS_AT[point])
+
+
+def informer_kind(controlled: Kind[Any], watched: Collection[Kind[Any]]) -> Kind[Any]:
+    """The kind that an informer watches for a controller.
+
+    If no plugin watches it, the informer selects no objects, so none are cached. It still finds
+    out whether the kind is installed and may be watched, before that could make kopf fail.
+    """
+    return controlled if controlled in watched else _without_objects(controlled)
+
+
+@cache  # kinds compare by identity
+def _without_objects(kind: Kind[Any]) -> Kind[Any]:
+    return replace(kind, field_selector="metadata.name=-")
 
 
 @dataclass(frozen=True)
@@ -132,5 +147,7 @@ class Settings:
     @property
     def kinds(self) -> tuple[Kind[Any], ...]:
         """The kinds that need an informer."""
-        watched = (kind for each in self.plugins for kind in each.type.kinds(each.args))
-        return tuple(dict.fromkeys((NODES, PODS, *watched)))
+        watched = [kind for each in self.plugins for kind in each.type.kinds(each.args)]
+        controlled = (kind for each in self.plugins for _, kind in controlled_kinds(each.type))
+        for_controllers = (informer_kind(kind, watched) for kind in controlled)
+        return tuple(dict.fromkeys((NODES, PODS, *watched, *for_controllers)))

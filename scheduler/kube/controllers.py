@@ -23,7 +23,7 @@ STEADY_AFTER: Final = 60
 
 
 class ControllerHost:
-    """kopf is loaded only when it has something to watch."""
+    """Restarts kopf when it fails or the served kinds change. Imports it only if one is served."""
 
     def __init__(
         self,

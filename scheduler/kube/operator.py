@@ -3,18 +3,23 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Any, Final, Self
 
+import aiohttp
 import kopf
 import uvloop
 
-from scheduler.engine.framework.attachments import Controller, contained
+from scheduler.engine.framework.attachments import Controller
+from scheduler.engine.framework.controllers import ControllerRunner
 from scheduler.kube.client import Client
 from scheduler.model.errors import ApiError, BerthError
+from scheduler.model.formats import MERGE_PATCH
 
 START_PATIENCE: Final = 30
 _CHECK_PERIOD: Final = 0.2
@@ -28,14 +33,14 @@ class Operator:
     def __init__(self, client: Client, controllers: Sequence[Controller]) -> None:
         self._client = client
         self._controllers = controllers
+        self._scheduler_loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
         self._ended = Future[None]()
 
     async def __aenter__(self) -> Self:
-        # It would report each event that it handles, and each retry with a traceback.
+        # kopf would log each event that it handles, and each retried request with a traceback.
         logging.getLogger("kopf").setLevel(logging.CRITICAL)
         self._ended.set_running_or_notify_cancel()
-        self._on_loop_error = asyncio.get_running_loop().get_exception_handler()
         threading.Thread(target=self._in_thread, name="kopf", daemon=True).start()
         return self
 
@@ -45,28 +50,32 @@ class Operator:
             await asyncio.to_thread(self._ended.exception, _STOP_PATIENCE)
 
     def check(self) -> None:
-        """Raises if the handlers no longer hear of every change: an ApiError if a kind is gone."""
+        """Raises if kopf has exited or lost a watch: an ApiError if a kind's definition is gone."""
         if self._ended.done():
             raise self._ended.exception() or BerthError("kopf exited")
 
     def _in_thread(self) -> None:
+        watchers = _Watchers(each.kind.path() for each in self._controllers)
         try:
-            uvloop.run(self._run())
+            uvloop.run(self._run(watchers))
         except BaseException as error:
             cause = f"{type(error).__name__}: {error}"
-            is_gone = getattr(error, "status", None) == HTTPStatus.NOT_FOUND
+            is_gone = watchers.got_not_found
             failure = ApiError(cause, HTTPStatus.NOT_FOUND) if is_gone else BerthError(cause)
             self._ended.set_exception(failure)
         else:
             self._ended.set_result(None)
 
-    async def _run(self) -> None:
+    async def _run(self, watchers: "_Watchers") -> None:
         loop = asyncio.get_running_loop()
-        loop.set_exception_handler(self._on_loop_error)
-        watchers = _Watchers(loop)
+        loop.set_exception_handler(self._scheduler_loop.get_exception_handler())
+        runners = [
+            ControllerRunner(each, loop, kopf.Patch, partial(self._send_patch, each))
+            for each in self._controllers
+        ]
         stop = asyncio.Event()
         operator = kopf.operator(
-            registry=self._registry(),
+            registry=self._registry(runners, watchers),
             settings=_settings(),
             identity=_IDENTITY,
             standalone=True,
@@ -75,55 +84,67 @@ class Operator:
         )
         task = asyncio.create_task(operator)
         try:
-            await self._follow(watchers, task)
+            while not (self._stopping.is_set() or task.done()):
+                watchers.check()
+                await asyncio.sleep(_CHECK_PERIOD)
         finally:
             stop.set()
+            for runner in runners:
+                runner.close()
             await watchers.end(task)
             await task
 
-    async def _follow(self, watchers: "_Watchers", operator: asyncio.Task[None]) -> None:
-        """kopf lives on when one of its watchers has died, and only their tasks show it."""
-        loop = asyncio.get_running_loop()
-        wanted = len({(each.kind.api_version, each.kind.plural) for each in self._controllers})
-        give_up_at = loop.time() + START_PATIENCE
-        while not (self._stopping.is_set() or operator.done()):
-            started = watchers.started()
-            for dead in filter(asyncio.Task.done, started):
-                cause = None if dead.cancelled() else dead.exception()
-                raise cause or BerthError(f"kopf's {dead.get_name()} ended")
-            if len(started) < wanted and loop.time() > give_up_at:
-                raise BerthError(f"kopf watches only {len(started)} of {wanted} kinds")
-            await asyncio.sleep(_CHECK_PERIOD)
+    async def _send_patch(self, controller: Controller, path: str, changes: object) -> bytes:
+        """Writes through the scheduler's client, which checks the Lease just before it sends."""
+        request = controller.handle.request("PATCH", path, changes, content_type=MERGE_PATCH)
+        reply = asyncio.run_coroutine_threadsafe(request, self._scheduler_loop)
+        return await asyncio.wrap_future(reply)
 
-    def _registry(self) -> kopf.OperatorRegistry:
+    def _registry(
+        self, runners: Sequence[ControllerRunner], watchers: "_Watchers"
+    ) -> kopf.OperatorRegistry:
         registry = kopf.OperatorRegistry()
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
             session = self._client.read_only_session()
+            watchers.observe(session)
             return kopf.AiohttpSession(aiohttp_session=session, server=self._client.server)
 
-        # Event handlers that return nothing are the ones for which kopf writes nothing.
-        for number, each in enumerate(self._controllers):
+        # kopf writes a finalizer or an annotation for every other type of handler.
+        for number, (each, runner) in enumerate(zip(self._controllers, runners, strict=True)):
             group, _, version = each.kind.api_version.rpartition("/")
             name = f"{each.plugin}-{number}"
             on_event = kopf.on.event(group, version, each.kind.plural, id=name, registry=registry)
-            on_event(_handler(each))
+            on_event(_handler(runner))
         return registry
 
 
 class _Watchers:
-    """kopf's tasks that each watch a kind. They are noted at birth, since one may die at once."""
+    """kopf's tasks that each list and watch one kind, recognized by the requests that they send."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._born: list[asyncio.Task[Any]] = []
-        self._watchers: list[asyncio.Task[Any]] = []
-        loop.set_task_factory(self._create_task)
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.got_not_found = False
+        self._paths = set(paths)
+        self._tasks: dict[str, asyncio.Task[Any]] = {}
+        self._start_deadline = time.monotonic() + START_PATIENCE
 
-    def started(self) -> list[asyncio.Task[Any]]:
-        self._watchers += [t for t in self._born if t.get_name().startswith("watcher for")]
-        self._born.clear()
-        return self._watchers
+    def observe(self, session: aiohttp.ClientSession) -> None:
+        tracing = aiohttp.TraceConfig()
+        tracing.on_request_start.append(self._on_request)
+        tracing.on_request_end.append(self._on_reply)
+        tracing.freeze()
+        session.trace_configs.append(tracing)
+
+    def check(self) -> None:
+        """Raises if a watcher has ended or never began. kopf itself notices late, or not at all."""
+        for path, task in self._tasks.items():
+            if task.done():
+                cause = None if task.cancelled() else task.exception()
+                raise cause or BerthError(f"kopf's watch of {path} ended")
+        missing = self._paths - self._tasks.keys()
+        if missing and time.monotonic() > self._start_deadline:
+            raise BerthError(f"kopf does not watch {', '.join(sorted(missing))}")
 
     async def end(self, operator: asyncio.Task[None]) -> None:
         """Cancels the watchers until the operator has ended, and collects their errors.
@@ -133,23 +154,32 @@ class _Watchers:
         """
         while not operator.done():
             await asyncio.wait([operator], timeout=_CHECK_PERIOD)
-            for watcher in self.started():
+            for watcher in self._tasks.values():
                 watcher.cancel()
-        await asyncio.gather(*self.started(), return_exceptions=True)
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    def _create_task(
-        self, loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any
-    ) -> asyncio.Task[Any]:
-        task = asyncio.Task(coroutine, loop=loop, **options)
-        self._born.append(task)
-        return task
+    async def _on_request(
+        self, _session: object, _context: object, request: aiohttp.TraceRequestStartParams
+    ) -> None:
+        if (path := self._kind_path(request.url.path)) and (task := asyncio.current_task()):
+            self._tasks[path] = task
+
+    async def _on_reply(
+        self, _session: object, _context: object, reply: aiohttp.TraceRequestEndParams
+    ) -> None:
+        if reply.response.status == HTTPStatus.NOT_FOUND and self._kind_path(reply.url.path):
+            self.got_not_found = True
+
+    def _kind_path(self, url_path: str) -> str | None:
+        """Matches by the suffix, since the server's URL may have a path of its own."""
+        return next(filter(url_path.endswith, self._paths), None)
 
 
-def _handler(controller: Controller) -> Callable[..., Awaitable[None]]:
-    call = contained(controller)
+def _handler(runner: ControllerRunner) -> Callable[..., Awaitable[None]]:
+    """kopf retries neither an event handler nor its patch, so the runner takes over both."""
 
     async def handler(*, patch: object, **arguments: Any) -> None:
-        await call(**arguments)
+        runner.submit(arguments)
 
     return handler
 
@@ -157,8 +187,8 @@ def _handler(controller: Controller) -> Callable[..., Awaitable[None]]:
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
-    settings.scanning.disabled = True  # which would need the right to watch definitions
-    # Under the default name it would remove the finalizers of other operators built on kopf.
+    settings.scanning.disabled = True  # scanning needs the right to watch definitions
+    # Under the default name kopf would remove the finalizers of other operators built on kopf.
     settings.persistence.finalizer = "scheduler.berth/never-set"
     settings.process.ultimate_exiting_timeout = None  # or a failure would later kill the process
     settings.networking.error_backoffs = (0.5, 1, 2)

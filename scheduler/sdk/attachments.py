@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Final, Literal, TypeVar
 
@@ -75,19 +75,24 @@ def controller(kind: Kind[Any]) -> Callable[[F], F]:
     """Makes the method a kopf event handler for a kind, with kopf's keyword arguments.
 
     It runs on the leader only and in another thread, first for every object and then for each
-    change. It is not retried, so it should leave the work to `Handle.reconcile`.
+    change. If it raises, it is retried with backoff until the object has a newer event. What it
+    sets in its `patch` parameter is written to the object once it has returned.
     """
     if not isinstance(kind, Kind):
         raise ValueError("write `@controller(KIND)`, with the Kind of the objects that it handles")
 
     def mark(method: F) -> F:
-        if "patch" in inspect.signature(method).parameters:
-            raise TypeError(f"`{method.__name__}` cannot take `patch`: write in `reconcile`")
         if not inspect.getfullargspec(method).varkw:
             raise TypeError(f"end the parameters of `{method.__name__}` with `**_`, as kopf asks")
         return marked(method, ControllerMark(kind))
 
     return mark
+
+
+def controlled_kinds(plugin: type) -> Iterator[tuple[str, Kind[Any]]]:
+    """Yields the name and the kind of each of the class's controllers."""
+    for name, method in inspect.getmembers(plugin, inspect.isfunction):
+        yield from ((name, m.kind) for m in marks_of(method) if isinstance(m, ControllerMark))
 
 
 def has_hook_mark(cls: type, name: str) -> bool:

@@ -53,7 +53,7 @@ def check(**members):
     [
         ({"seen": controlling(PODS), "watches": (PODS,)}, "too slow for pods; use `on_change`"),
         ({"seen": controlling(NODES)}, "too slow for nodes"),
-        ({"seen": controlling(THINGS)}, "`seen` controls things: name that kind in `watches` too"),
+        ({"seen": controlling(Kind("v1", "Pod", "pods", THINGS.decode))}, "too slow for pods"),
         ({"watches": THINGS}, "`watches` must be a tuple of Kind"),
         ({"watches": ("things",)}, "`watches` must be a tuple of Kind"),
         ({"timeouts": {"prebind": 1}}, "by a hook's name, unlike 'prebind': 1"),

@@ -1,5 +1,6 @@
 """A plugin with a custom resource of its own, against the real API server and the real kopf."""
 
+import asyncio
 import gc
 import logging
 import math
@@ -8,8 +9,9 @@ from contextlib import suppress
 
 import pytest
 
+from scheduler.cli.daemon import Daemon
 from scheduler.kube import informer
-from scheduler.model.errors import ApiError
+from scheduler.model.errors import ApiError, BerthError
 from scheduler.sandbox.manifests import definition, node, pod
 from scheduler.sdk import (
     MERGE_PATCH,
@@ -21,6 +23,8 @@ from scheduler.sdk import (
     controller,
     decoder_for,
 )
+from scheduler.server.listener import Address
+from tests.support.harness import configuration
 from tests.support.kubectl import condition, events, node_of
 from tests.support.proxy import Answer, Hold, Proxy
 from tests.support.waiting import eventually
@@ -179,3 +183,102 @@ def controlling(name):
     kind = Kind("example.org/v1", name, f"{name.lower()}s", decoder_for(Object), optional=True)
     changed = controller(kind)(lambda self, **_: None)
     return type(name, (Plugin,), {"watches": (kind,), "changed": changed})
+
+
+class Stamps(Plugin):
+    """It patches Passes, which it does not watch, and fails on `poison` for good."""
+
+    def __init__(self, args, handle):
+        super().__init__(args, handle)
+        self.retries = {}
+
+    @controller(PASSES)
+    def changed(self, name, patch, retry, **_):
+        self.retries[name] = max(retry, self.retries.get(name, 0))
+        patch.status["stamped"] = True
+        patch.metadata.labels["stamped"] = "yes"
+        if name == "poison":
+            raise RuntimeError("a bug in the handler")
+
+
+def retries_of(scheduler, name):
+    return scheduler.profiles["berth"].plugins["Stamps"].retries.get(name, 0)
+
+
+@pytest.mark.parametrize("has_subresource", [True, False])
+async def test_a_controller_patches_a_kind_that_is_not_watched_and_comes_late(
+    cluster, start_daemon, has_subresource
+):
+    scheduler = await start_daemon(plugins=[Stamps])
+    cluster.api.create(
+        definition("example.com/v1", "Pass", plural="passes", status=has_subresource)
+    )
+    new_pass(cluster, "poison")
+    new_pass(cluster, "good")
+    good = await stamped(cluster, "good")
+    assert (good["status"], good["metadata"]["labels"]) == ({"stamped": True}, {"stamped": "yes"})
+    assert not {"annotations", "finalizers"} & good["metadata"].keys()
+    await eventually(lambda: retries_of(scheduler, "poison") >= 2, "the retries")
+    assert "labels" not in cluster.api.get(PASSES.path("default", "poison"))["metadata"]
+    assert not any(scheduler.cache.find(kind) for kind in scheduler.kinds if kind.name == "Pass")
+
+
+async def test_a_patch_that_is_refused_is_retried(cluster, proxy, start_daemon):
+    cluster.api.create(DEFINITION)
+    new_pass(cluster, "a", labels={"stamped": "yes"})  # so that no event follows the first patch
+    proxy.inject(Answer(500), "PATCH .*/passes/a/status", times=2)
+    scheduler = await start_daemon(proxy.kubeconfig, plugins=[Stamps])
+    await stamped(cluster, "a")
+    assert retries_of(scheduler, "a") == 2
+
+
+async def test_a_replica_that_has_lost_its_lease_patches_nothing(
+    cluster, proxy, start_daemon, caplog
+):
+    """The fence closes while kopf still runs, as it does when a leader wakes from a freeze."""
+    cluster.api.create(DEFINITION)
+    new_pass(cluster, "before")
+    scheduler = await start_daemon(proxy.kubeconfig, plugins=[Stamps])
+    await stamped(cluster, "before")
+    scheduler.profiles["berth"].handle._engine.writer.lose_lease()
+    new_pass(cluster, "after")
+    await eventually(lambda: retries_of(scheduler, "after") >= 2, "the attempts")
+    assert proxy.seen("PATCH .*/passes/before")
+    assert not proxy.seen("PATCH .*/passes/after")
+    assert "this replica has lost the Lease" in caplog.text
+
+
+@pytest.mark.parametrize("has_subresource", [True, False])
+async def test_a_patch_does_not_reach_a_new_object_of_the_same_name(
+    cluster, proxy, start_daemon, has_subresource
+):
+    seen = []
+
+    class Owners(Plugin):
+        @controller(PASSES)
+        def changed(self, labels, patch, event, **_):
+            seen.append(event["type"])
+            if "old" in labels:
+                patch.status["stale"] = True
+
+    cluster.api.create(
+        definition("example.com/v1", "Pass", plural="passes", status=has_subresource)
+    )
+    new_pass(cluster, "a", labels={"old": ""})
+    late = proxy.inject(Hold(), "PATCH .*/passes/a")
+    await start_daemon(proxy.kubeconfig, plugins=[Owners])
+    await eventually(lambda: proxy.seen("PATCH .*/passes/a"), "the patch")
+    cluster.api.delete(PASSES.path("default", "a"))
+    new_pass(cluster, "a")
+    late.release()
+    await eventually(lambda: "DELETED" in seen, "the event that waits for the patch")
+    assert "status" not in cluster.api.get(PASSES.path("default", "a"))
+
+
+async def test_a_controlled_kind_that_is_forbidden_fails_the_start(cluster, proxy):
+    """Otherwise kopf would fail again and again, and take the other controllers with it."""
+    cluster.api.create(DEFINITION)
+    proxy.inject(Answer(403), r"GET .*/passes\?", times=math.inf)
+    daemon = Daemon(configuration(plugins=[Stamps]), proxy.kubeconfig, Address("127.0.0.1", 0))
+    with pytest.raises(BerthError, match="passes"):
+        await asyncio.wait_for(daemon.run(), 30)

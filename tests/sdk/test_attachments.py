@@ -24,7 +24,6 @@ def test_the_parts_of_a_route_have_different_names():
         (service("a/{name}"), lambda self: None, "write `def <lambda>(self, name)`"),
         (service("a"), lambda self, name: None, "write `def <lambda>(self)`"),
         (controller(NODES), lambda self, name: None, "with `**_`, as kopf asks"),
-        (controller(NODES), lambda self, patch, **_: None, "cannot take `patch`"),
     ],
 )
 def test_a_method_that_does_not_suit_its_mark_is_refused(mark, method, message):

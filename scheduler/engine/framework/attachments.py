@@ -1,16 +1,14 @@
-"""What plugins bring beside hooks. A plugin that several profiles share brings each thing once."""
+"""Finds plugins' services and controllers. Of a plugin in several profiles, the first counts."""
 
 import inspect
-import logging
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from scheduler.engine.settings import informer_kind
 from scheduler.model.errors import BerthError
-from scheduler.sdk import Kind, Plugin
+from scheduler.sdk import Handle, Kind, Plugin
 from scheduler.sdk.attachments import ControllerMark, ServiceMark, marks_of
-
-log = logging.getLogger(__name__)
 
 
 class Service(NamedTuple):
@@ -22,13 +20,16 @@ class Service(NamedTuple):
 class Controller(NamedTuple):
     plugin: str
     kind: Kind[Any]
+    """One of `Settings.kinds`, whose informer tells whether the API server serves the kind."""
     function: Callable[..., Any]
+    handle: Handle
 
 
 def services(plugins: Iterable[Plugin]) -> list[Service]:
     found: dict[tuple[str, str], Service] = {}
-    for name, mark, method in _marked(plugins):
+    for plugin, mark, method in _marked(plugins):
         if isinstance(mark, ServiceMark):
+            name = plugin.name
             key = name, re.sub(r"\{\w+\}", "{}", mark.route)
             if key in found:
                 raise BerthError(f"plugin {name} has two services at {mark.route}: move one")
@@ -37,35 +38,20 @@ def services(plugins: Iterable[Plugin]) -> list[Service]:
 
 
 def controllers(plugins: Iterable[Plugin]) -> list[Controller]:
+    plugins = list(plugins)
+    watched = {kind for plugin in plugins for kind in plugin.kinds(plugin.args)}
     return [
-        Controller(name, mark.kind, method)
-        for name, mark, method in _marked(plugins)
+        Controller(plugin.name, informer_kind(mark.kind, watched), method, plugin.handle)
+        for plugin, mark, method in _marked(plugins)
         if isinstance(mark, ControllerMark)
     ]
 
 
-def contained(controller: Controller) -> Callable[..., Awaitable[None]]:
-    """Awaits the controller if it is async, and logs what it raises: loudly once for each type."""
-    logged: set[type[BaseException]] = set()
-
-    async def call(**arguments: Any) -> None:
-        try:
-            if inspect.isawaitable(result := controller.function(**arguments)):
-                await result
-        except (Exception, SystemExit) as error:
-            level = logging.DEBUG if type(error) in logged else logging.ERROR
-            logged.add(type(error))
-            where = controller.plugin, controller.kind.name, arguments.get("name")
-            log.log(level, "the controller of %s failed on %s %s", *where, exc_info=error)
-
-    return call
-
-
-def _marked(plugins: Iterable[Plugin]) -> Iterator[tuple[str, object, Callable[..., Any]]]:
+def _marked(plugins: Iterable[Plugin]) -> Iterator[tuple[Plugin, object, Callable[..., Any]]]:
     first: dict[str, Plugin] = {}
     for plugin in plugins:
         first.setdefault(plugin.name, plugin)
     for plugin in first.values():
         for name, member in inspect.getmembers(type(plugin), inspect.isfunction):
             for mark in marks_of(member):
-                yield plugin.name, mark, getattr(plugin, name)
+                yield plugin, mark, getattr(plugin, name)
