@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass
 class _Blocking:
-    """It never yields, so virtual time stands still while a call takes real time."""
+    """A transport that blocks the loop, so that virtual time stands still during a real call."""
 
     client: ExtenderTransport
     wait_for: Callable[[Coroutine[Any, Any, bytes]], bytes]

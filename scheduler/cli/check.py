@@ -25,6 +25,7 @@ def check(file: Path) -> None:
     from rich.text import Text
 
     from scheduler.config import load
+    from scheduler.offline.terminal import note
 
     configuration = load(file)
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -41,8 +42,8 @@ def check(file: Path) -> None:
             label = f"  {point}".ljust(len(_INDENT))
             console.print(Text.assemble((label, "cyan"), listing or ("none", "dim")))
         console.print()
-    for note in configuration.notes:
-        console.print(Text.assemble(("Note: ", "yellow"), note))
+    for text in configuration.notes:
+        console.print(note(text))
     console.print(f"{click.format_filename(file)} is valid.", style="green")
 
 

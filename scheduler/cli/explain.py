@@ -2,24 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 import click
 
 from scheduler.cli.logs import log_to_stderr
 from scheduler.cli.options import context_option, kubeconfig_option, output_option
+from scheduler.model.names import is_subdomain
 
 if TYPE_CHECKING:
     from scheduler.offline.diagnosis.answer import Answer
-
-_NAME: Final = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
 
 def _name(_: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
     if value is None:
         return None
     name = re.sub(r"^(po|pods?)/", "", value) if parameter.name == "pod" else value
-    if not _NAME.fullmatch(name):
+    if not is_subdomain(name):
         is_qualified = parameter.name == "pod" and "/" in name
         hint = "; give the pod's own name, and its namespace with -n" if is_qualified else ""
         raise click.BadParameter(f"{value!r} is not the name of a {parameter.name}{hint}")

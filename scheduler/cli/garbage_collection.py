@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def rarely_collecting() -> Iterator[None]:
-    """Millions of dicts are made and all are kept, so the collector would search them in vain."""
+    """Makes collections rare: these commands create millions of dicts, and keep them all."""
     atexit.register(gc.freeze)  # or the interpreter takes them all apart before it ends
     usual = gc.get_threshold()
     gc.set_threshold(100_000, 50, 100)

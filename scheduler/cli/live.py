@@ -31,12 +31,12 @@ _WIDEST_PROFILE: Final = {
 
 
 def manifest_of(kind: Kind[Any], item: Json) -> Manifest:
-    """An item of a list does not say what it is."""
+    """Decodes an item of a list, and adds the `apiVersion` and `kind` that such items lack."""
     return {"apiVersion": kind.api_version, "kind": kind.name, **_decode_manifest(item)}
 
 
 async def read_cluster(client: Client, settings: Settings, *, all_data: bool = False) -> Snapshot:
-    """What these settings watch; and if it may be read, what other settings or new pods need.
+    """Lists the watched kinds and, where permitted, those that other settings or new pods need.
 
     An object keeps its data only with `all_data`, or if a plugin watches it by name.
     """

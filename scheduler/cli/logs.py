@@ -1,4 +1,4 @@
-"""Log lines for people or for machines."""
+"""Logging, as text or as JSON."""
 
 import asyncio
 import json
@@ -6,12 +6,12 @@ import logging
 from datetime import UTC, datetime
 from typing import Any
 
+from scheduler.offline.text import printable
+
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
-        # Messages quote users' text, which must not forge a line or steer the terminal.
-        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in record.message)
-        return f"{_time(record)} {record.levelname:<7} {text}"
+        return f"{_time(record)} {record.levelname:<7} {printable(record.message)}"
 
 
 class _Json(logging.Formatter):

@@ -216,7 +216,7 @@ def _show(names: Sequence[str], reports: Sequence["Report"], output: str) -> Non
 
 @contextmanager
 def _progress_bar() -> Iterator["Progress"]:
-    """On a terminal, once a run turns out to be long."""
+    """Shows a progress bar on a terminal, once a run has taken a second."""
     import time
 
     from rich import progress

@@ -78,7 +78,7 @@ def _read_entry(
 
 
 def plugins_named_in(entry: PluginConfig, registry: Registry) -> Iterator[str]:
-    """Those that the entry's args choose, such as an estimator."""
+    """Yields the names of the plugins that the entry's args refer to, such as an estimator."""
     if entry.name in registry and isinstance(entry.args, Mapping):
         for key, _base, built_in in _class_fields(_args_type(registry[entry.name])):
             if isinstance(name := entry.args.get(key), str) and name not in built_in:

@@ -1,4 +1,4 @@
-"""From documents to what the daemon runs with."""
+"""Loads and validates a configuration file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def load(path: Path | None, plugins: Registry = BUILT_IN) -> Configuration:
 def parse(
     document: Mapping[str, Any], plugins: Registry = BUILT_IN, own: Mapping[str, Any] = EMPTY
 ) -> Configuration:
-    """Takes the two documents, with or without their `kind`. It imports nothing."""
+    """Like `load`, for two parsed documents whose `kind` is optional. It imports no plugins."""
     config = _decode(document, KubeSchedulerConfiguration)
     return _build(config, _decode(own, BerthConfiguration), plugins)
 

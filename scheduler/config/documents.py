@@ -10,7 +10,7 @@ _RULES: Final = Rules(most_bytes=1 << 20, most_values=100_000)  # what a ConfigM
 
 
 def read_documents(source: Path | IO[bytes]) -> list[object]:
-    """The documents that are not empty."""
+    """Returns the documents that are not empty. Raises `ConfigError`."""
     try:
         return [each.value for each in load_documents(source, _RULES)]
     except DocumentError as error:

@@ -1,4 +1,4 @@
-"""How a fault in the configuration is worded."""
+"""The configuration's error, and helpers that word its message."""
 
 import difflib
 import json
@@ -17,7 +17,7 @@ class ConfigError(BerthError):
 
 
 def show(value: object) -> str:
-    """A value from the file, short and on one line."""
+    """Returns a value from the file as short text on one line."""
     if isinstance(value, Mapping):
         return "a mapping"
     if isinstance(value, list | tuple):
@@ -29,14 +29,14 @@ def show(value: object) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name, if a known one is near it."""
+    """Returns "; did you mean X?" if a known name is close to this one, or ""."""
     by_lower_case = {each.lower(): each for each in known}
     matches = difflib.get_close_matches(name[:_LONGEST_QUOTE].lower(), by_lower_case, 1, 0.7)
     return f"; did you mean {by_lower_case[matches[0]]}?" if matches else ""
 
 
 def choices(name: str, known: Iterable[str]) -> str:
-    """A suggestion, or else every known name."""
+    """Returns a suggestion or, failing that, the list of all known names."""
     known = sorted(known)
     return suggestion(name, known) or f"; allowed: {', '.join(known) or 'none'}"
 

@@ -14,15 +14,15 @@ from scheduler.model.names import is_dns_label, is_subdomain
 _RETRY_JITTER: Final = 1.2
 _KUBE_SCHEDULER_LEASE: Final = "kube-system/kube-scheduler"
 _NAMES_NAMESPACE: Final = "kube-public"
-"""Every cluster has it, tenants cannot write to it, and Kubernetes keeps no Lease in it."""
+"""The namespace of the scheduler names' Leases. Every cluster has it, and tenants cannot write."""
 
 
 @dataclass(frozen=True)
 class Election:
-    """What the file says. The rest depends on where Berth runs."""
+    """The file's `leaderElection`. Its defaults depend on whether Berth runs in a cluster."""
 
     is_on: bool | None
-    """None if the file leaves it open."""
+    """None if the file has no `leaderElection`."""
     terms: LeaseTerms
     """The namespace may be empty."""
     replaces_default_scheduler: bool
@@ -87,7 +87,7 @@ def read_election(
 
 
 def _lease_name(scheduler_name: str) -> str:
-    """A scheduler name may be any text, and one that cannot be part of a Lease's is hashed."""
+    """Returns the Lease's name. A scheduler name that cannot be part of one is hashed."""
     if is_subdomain(name := f"berth.{scheduler_name}"):
         return name
     return f"berth-{hashlib.sha256(scheduler_name.encode()).hexdigest()[:32]}"

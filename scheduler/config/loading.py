@@ -40,7 +40,7 @@ def with_sources(registry: Registry, sources: Sequence[str], folder: Path) -> Re
 
 
 def with_installed(registry: Registry, wanted: Collection[str]) -> Registry:
-    """Adds entry points, but only wanted ones: a broken package that no one uses is harmless."""
+    """Adds the wanted entry points only, so that a broken package that is not used does no harm."""
     missing = {name for name in wanted if name not in registry}
     found = dict(registry)
     for entry in entry_points(group=ENTRY_POINT_GROUP) if missing else ():
@@ -80,7 +80,7 @@ def _from_path(path: Path) -> Iterator[type[Plugin]]:
 
 
 def _check_importable(file: Path) -> None:
-    """For these faults, Python's own messages do not name the cause."""
+    """Raises `ImportError` for mistakes whose cause Python's own message does not name."""
     if "." in file.stem or file.suffix != ".py":
         problem = "rename it to have one dot, and to end in .py"
         raise ImportError(f"{file.name} is no name for a module: {problem}")
@@ -91,7 +91,7 @@ def _check_importable(file: Path) -> None:
 
 
 def _package(folder: Path) -> str:
-    """A package for the folder, so that its files can import each other and shadow nothing."""
+    """Returns the name of a package for the folder, in which its files can import each other."""
     location = folder.resolve()
     name = f"_berth_plugins_{hashlib.sha256(bytes(location)).hexdigest()[:12]}"
     if name not in sys.modules:
@@ -102,7 +102,7 @@ def _package(folder: Path) -> str:
 
 
 def _defined_in(module: ModuleType) -> Iterator[type[Plugin]]:
-    """Its public plugin classes, and those that a package takes from its own modules."""
+    """Yields the public plugin classes that a module or its submodules define."""
     for name, value in vars(module).items():
         is_public = _is_plugin(value) and not name.startswith("_")
         if is_public and f"{value.__module__}.".startswith(f"{module.__name__}."):

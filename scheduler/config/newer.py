@@ -1,4 +1,4 @@
-"""What kube-scheduler 1.35 to 1.37 added to a profile. It loads, and what is idle gets a note."""
+"""Profile fields of kube-scheduler 1.35 to 1.37. Berth accepts them, and notes what it ignores."""
 
 from collections.abc import Container, Iterator, Mapping, Set
 from typing import Final
@@ -13,7 +13,7 @@ POINTS: Final[Mapping[str, Set[Point]]] = {
     "DynamicResources": {Point.SCORE},
     "GangScheduling": {Point.PRE_ENQUEUE, Point.PERMIT},
 }
-"""Where Berth's plugin of that name has no hook, and a newer kube-scheduler's has one."""
+"""Extension points that a newer kube-scheduler's plugin implements, and Berth's does not."""
 
 _NO_GROUPS: Final = "Berth does not read Kubernetes' own pod groups"
 
@@ -25,7 +25,7 @@ _ABSENT_PLUGINS: Final = {
 
 
 def why_ignored(name: str, point: Point | None, registry: Container[str]) -> str:
-    """Why enabling the plugin there does nothing; empty if it does. None is `multiPoint`."""
+    """Returns why the plugin has no effect at this point, or "". None means `multiPoint`."""
     if name not in registry:
         return _ABSENT_PLUGINS.get(name, "")
     return f"Berth's {name} has no {point} step" if point in POINTS.get(name, ()) else ""

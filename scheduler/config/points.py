@@ -19,9 +19,9 @@ EVERY_PLUGIN: Final = "*"
 class EnabledPlugins(NamedTuple):
     points: Mapping[Point, tuple[str, ...]]
     weights: Mapping[str, int]
-    """Has every plugin that is on: those of `multiPoint` in its order, then the others."""
+    """The weight of every enabled plugin: first those of `multiPoint` in order, then the others."""
     listed: Set[str]
-    """Also has those of `multiPoint` that are disabled at each of their points."""
+    """The enabled plugins, and those of `multiPoint` that are disabled at each of their points."""
 
 
 def points_of(plugin: type[Plugin]) -> list[Point]:
@@ -78,7 +78,7 @@ def _weights(entries: Sequence[PluginEntry], where: str) -> dict[str, int]:
 
 
 def _over_defaults(own: PluginSet, registry: Registry) -> list[PluginEntry]:
-    """An entry that names a default takes its place, weight and all. The others follow."""
+    """Merges `multiPoint` into the defaults. An entry replaces its default, or else is appended."""
     disabled = {entry.name for entry in own.disabled}
     last_mention = {entry.name: index for index, entry in enumerate(own.enabled)}
     rest = dict(enumerate(own.enabled))
@@ -91,7 +91,7 @@ def _over_defaults(own: PluginSet, registry: Registry) -> list[PluginEntry]:
 
 
 def _merge(own: PluginSet, offered: Sequence[str], where: str) -> tuple[str, ...]:
-    """First what both lists name, then the rest of `multiPoint`, then the rest of the point's."""
+    """Orders a point's plugins: those in both lists, then only in `multiPoint`, then the rest."""
     enabled = [entry.name for entry in own.enabled]
     disabled = {entry.name for entry in own.disabled}
     offered = [name for name in offered if disabled.isdisjoint({name, EVERY_PLUGIN})]
@@ -107,7 +107,7 @@ def _merge(own: PluginSet, offered: Sequence[str], where: str) -> tuple[str, ...
 def _in_effect(
     own: PluginSet, point: Point | None, registry: Registry, where: str, notes: list[str]
 ) -> PluginSet:
-    """Checks the enabled entries, and leaves out those for a newer kube-scheduler alone."""
+    """Validates the enabled entries, and drops those that only a newer kube-scheduler supports."""
     enabled = []
     for index, entry in enumerate(own.enabled):
         if why := newer.why_ignored(entry.name, point, registry):

@@ -82,7 +82,7 @@ def _names(profiles: Sequence[Profile], own: BerthConfiguration) -> list[str]:
 
 
 def _unknown_disabled(profile: Profile, registry: Registry, where: str) -> list[str]:
-    """kube-scheduler passes over these in silence, which leaves a misspelt plugin on."""
+    """Returns a note for each unknown disabled plugin, since a typo leaves the real one enabled."""
     sets = [("multiPoint", profile.plugins.multi_point), *plugin_sets(profile.plugins).items()]
     notes = []
     for point, own in sets:

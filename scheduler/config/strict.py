@@ -43,7 +43,7 @@ def check_shape(value: object, target: type[Any], where: str) -> None:
 
 @dataclass(frozen=True)
 class _Walk:
-    """Goes ahead of msgspec to drop nulls, and to say of the common faults what is allowed."""
+    """A pass before msgspec's that drops nulls, and names the allowed values in errors."""
 
     check_values: bool
 

@@ -1,4 +1,4 @@
-"""The global transformers, which stand outside the profiles."""
+"""Builds the global transformers, which apply to all profiles."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What kube-scheduler 1.34 knows of its own plugins, so that Berth takes and refuses alike."""
+"""Facts about kube-scheduler 1.34's plugins, so that Berth accepts and refuses the same files."""
 
 from collections.abc import Mapping, Set
 from typing import Final
@@ -31,10 +31,10 @@ POINTS: Final[Mapping[str, Set[Point]]] = {
     "ImageLocality": {Point.SCORE},
     "DefaultBinder": {Point.BIND},
 }
-"""Where each stands. Berth's plugin of the same name may need no hook at some of these points."""
+"""Each plugin's extension points. Berth's plugin of that name may need no hook at some of them."""
 
 VALIDATED_ONLY_IF_LISTED: Final = frozenset({"NodeResourcesFit"})
-"""The values in other plugins' args are checked even when no list enables the plugin."""
+"""Plugins whose args' values are validated only if they are enabled. The others' always are."""
 
 IGNORED_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
     "DynamicResources": dict.fromkeys(

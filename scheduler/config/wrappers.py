@@ -1,4 +1,4 @@
-"""Finds at start what would make a wrapper never run, or fail on every pod."""
+"""Checks at startup for wrappers that would never run, or would fail on every pod."""
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ def _problems(wrapper: type[Plugin], profile: ProfileSettings) -> Iterator[str]:
 
 
 def _wrappable(plugin: type[Plugin], points: Mapping[Point, Sequence[str]]) -> list[str]:
-    """A built-in plugin may stand at a point, as upstream's does, and need no hook there."""
+    """Returns the hooks that can be wrapped. A built-in may be enabled where it has no hook."""
     wrappable: list[str] = []
     for point, hooks in HOOKS_AT.items():
         if plugin.name in points.get(point, ()):

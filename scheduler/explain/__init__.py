@@ -1,1 +1,1 @@
-"""Renderings of a decision."""
+"""Records of scheduling attempts, and their forms as annotations, JSON and log lines."""

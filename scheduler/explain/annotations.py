@@ -12,7 +12,7 @@ from scheduler.model.names import is_qualified_name
 
 _MOST_BYTES: Final = 192 * 1024
 _LEFT_FOR_OTHERS: Final = 8 * 1024
-"""The Binding, the network plugin and kubectl add annotations later."""
+"""Bytes left for the annotations that the Binding, the network plugin and kubectl add later."""
 _FOR_THE_NOTE: Final = 512
 _LONGEST_CUSTOM: Final = 16 * 1024
 _FIRST_GUESS: Final = 32
@@ -24,9 +24,9 @@ def history_key(prefix: str) -> str:
 
 
 def render(record: Record, present: Mapping[str, str], prefix: str) -> dict[str, str]:
-    """What to add to the annotations that are `present`.
+    """Returns the annotations to add to those that are `present`.
 
-    If it is too much, the oldest history goes first, and then the worst nodes.
+    To stay within the size limit, it drops the oldest history first, and then the worst nodes.
     """
     attempt = _Attempt(record, present, prefix)
     rewritten = {*attempt.entry(0), history_key(prefix), keys.OMITTED}
@@ -50,7 +50,7 @@ def render(record: Record, present: Mapping[str, str], prefix: str) -> dict[str,
 
 
 class _Attempt:
-    """Its results stand twice: as annotations, and as the last entry of the history."""
+    """An attempt's results. They are written twice: as annotations, and in the history."""
 
     def __init__(self, record: Record, present: Mapping[str, str], prefix: str) -> None:
         self._results = Results(record)
@@ -78,7 +78,7 @@ class _Attempt:
         return keys.size_of(self.entry(count)) + len(self.encoded(count))
 
     def nodes_that_fit(self, room: int) -> int:
-        """It guesses from the size so far, to spare rendering thousands of nodes in vain."""
+        """Returns how many nodes fit in `room` bytes. It extrapolates to save rendering."""
         empty, best, count = self.size(0), 0, min(_FIRST_GUESS, self.node_count)
         too_many = self.node_count + 1
         while best < count < too_many:
@@ -96,7 +96,7 @@ class _Attempt:
         return listed
 
     def _custom(self, record: Record, present: Mapping[str, str]) -> dict[str, str]:
-        """A plugin's key must be valid, and must not be one of the pod's own."""
+        """Returns the plugins' results that fit, and whose keys are valid and not the pod's own."""
         custom, taken = {}, keys.without_results(present)
         for key, value in record.results.items():
             text = str(value).encode(errors="replace").decode()

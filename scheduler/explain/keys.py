@@ -11,7 +11,7 @@ SUMMARY: Final = "scheduler.berth/decision"
 OMITTED: Final = "scheduler.berth/explain-omitted"
 TRANSFORMATIONS: Final = "scheduler.berth/transformations"
 CUSTOM: Final = "scheduler.berth/custom-results"
-"""Lists the keys that plugins chose, so that any later scheduler knows them for results."""
+"""Lists the keys of plugins' results, so that they can be told from the pod's own."""
 
 Prefix = Literal["kube-scheduler-simulator.sigs.k8s.io/", "scheduler-simulator/"]
 PREFIXES: Final[tuple[Prefix, ...]] = get_args(Prefix)
@@ -22,7 +22,7 @@ def asks_for_all(annotations: Mapping[str, str]) -> bool:
 
 
 def without_results(annotations: Mapping[str, str]) -> Mapping[str, str]:
-    """Less what Berth writes about an attempt, which wakes no pod and is not worth caching."""
+    """Drops Berth's records of attempts, which must not requeue a pod and are not worth caching."""
     if WAITS_ON in annotations:
         annotations = {key: text for key, text in annotations.items() if key != WAITS_ON}
     if OMITTED not in annotations and TRANSFORMATIONS not in annotations:

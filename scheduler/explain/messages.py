@@ -14,12 +14,12 @@ def no_node_fits(node_count: int, reasons: Mapping[str, int] | str) -> str:
 
 
 def left_out_by(plugins: Collection[str]) -> str:
-    """For a node that is not among those named by PreFilter plugins."""
+    """Returns the reason for a node that is not among those named by PreFilter plugins."""
     return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(plugins))}]"
 
 
 def nothing_in_common(plugins: Collection[str]) -> str:
-    """For PreFilter plugins that leave no node between them."""
+    """Returns the reason when the nodes named by PreFilter plugins do not intersect."""
     if len(plugins) == 1:
         return f"node(s) didn't satisfy plugin {next(iter(plugins))}"
     return f"{left_out_by(plugins)} simultaneously"
@@ -30,7 +30,7 @@ def permit_timed_out(plugin: str, seconds: float) -> str:
 
 
 def go_duration(seconds: float) -> str:
-    """As Go prints one, to the millisecond: `250ms`, `1.5s`, `10m0s`."""
+    """Formats a duration as Go does, to the millisecond: `250ms`, `1.5s`, `10m0s`."""
     millis = round(seconds * 1000)
     if 0 < millis < 1000:
         return f"{millis}ms"

@@ -60,7 +60,7 @@ def rank(decision: Decision, position: int) -> Ranked:
 
 
 class Record(Struct, eq=False, gc=False):
-    """It refers to no view and no manifest. Only failed and traced attempts keep every node."""
+    """An attempt, without views or manifests. Only failed and traced ones keep every node."""
 
     pod: str
     at: float
@@ -78,7 +78,7 @@ class Record(Struct, eq=False, gc=False):
 
     @classmethod
     def of(cls, decision: Decision, at: float) -> "Record":
-        """Later hooks of the same attempt still add to its results and calls."""
+        """Builds the record. Later hooks still add to its results and calls."""
         cycle, verdicts = decision.cycle, decision.verdicts
         calls = cycle.get(CALLS)
         keeps_nodes = (calls is not None or decision.failure) and not decision.pre_filter_rejection
@@ -99,7 +99,7 @@ class Record(Struct, eq=False, gc=False):
         )
 
     def size(self) -> int:
-        """Roughly, in bytes."""
+        """Estimates the record's memory, in bytes."""
         size = 1200 + len(self.failure or "")
         for result in self.results.values():
             size += len(str(result))

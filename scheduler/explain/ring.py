@@ -15,7 +15,7 @@ class Ring:
         self._room = MOST_BYTES
 
     def __iter__(self) -> Iterator[Record]:
-        """The oldest first."""
+        """Yields the records, the oldest first."""
         return (record for record, _ in self._records)
 
     def __reversed__(self) -> Iterator[Record]:
@@ -29,5 +29,5 @@ class Ring:
             self._room += self._records.popleft()[1]
 
     def of(self, pod: str) -> list[Record]:
-        """By `namespace/name`, the oldest first."""
+        """Returns the records of the pod `namespace/name`, the oldest first."""
         return [record for record, _ in self._records if record.pod == pod]

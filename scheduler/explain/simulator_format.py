@@ -45,7 +45,7 @@ class Results:
         return sorted(dict.fromkeys(rows), key=lambda row: self._names[row] not in chosen)
 
     def by_suffix(self, count: int) -> dict[str, Any]:
-        """For the best `count` nodes. Every value but `selected-node` is still to be encoded."""
+        """Returns results for the best `count` nodes. All but `selected-node` need encoding."""
         shown = {self._names[row]: row for row in self.rows[:count]}
         among = shown.keys() if count < len(self.rows) else None
         raw, final = self._scores(shown)
@@ -81,7 +81,7 @@ class Results:
         return statuses
 
     def _filters_on(self, row: int) -> dict[str, str]:
-        """It ends at the first filter that fails, as upstream asks no further."""
+        """Returns a node's filter results up to the first failure, where kube-scheduler stops."""
         assert self._record.verdicts is not None
         results = [
             each for each in self._record.verdicts.results if each.plugin not in self._extenders

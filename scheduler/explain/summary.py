@@ -12,7 +12,7 @@ from scheduler.sdk.decision import Ranked
 
 
 def summary(record: Record) -> dict[str, Any]:
-    """`behind` is by how much each plugin favoured the winner; those that did not are left out."""
+    """Returns the winner and runners-up. `behind` has the winner's lead by plugin, if not zero."""
     fields: dict[str, Any] = {"node": record.node_name, "feasible": record.feasible}
     if record.leaders:
         winner, *others = record.leaders

@@ -1,4 +1,4 @@
-"""Where a pod wants to be: affinity to nodes and to other pods, and spreading."""
+"""Node affinity, pod affinity and topology spread constraints."""
 
 from typing import Annotated, Final, Literal
 

@@ -23,7 +23,7 @@ class PodOrNode(Object, frozen=True, kw_only=True):
     _MAPPINGS: ClassVar[tuple[str, ...]] = ("labels", "annotations")
 
     def __post_init__(self) -> None:
-        """The cache hashes these, also when a plugin has made the object from plain dicts."""
+        """Freezes the mappings, which the cache hashes. A plugin may have passed plain dicts."""
         for name in self._MAPPINGS:
             if type(value := getattr(self, name)) is not FrozenMap:
                 msgspec.structs.force_setattr(self, name, freeze(value))

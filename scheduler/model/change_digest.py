@@ -1,4 +1,4 @@
-"""A first look at a pod or a node, which tells a kubelet's routine report from a change."""
+"""Digests that tell a kubelet's routine status update from a change, without a full decode."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from scheduler.model.node import Node
 
 class ChangeDigest(Object, frozen=True, kw_only=True):
     digest: int | None
-    """Equal for two versions with only routine between them. None if every version counts."""
+    """Equal for versions that differ only by routine updates. None if every version counts."""
     decode: Callable[[], Object]
 
 
@@ -36,7 +36,7 @@ _encode: Final = msgspec.json.Encoder().encode
 
 
 def digest_of(kind: Kind[Any], data: Json) -> ChangeDigest | None:
-    """For the API server's JSON. None for other kinds, and for what cannot be read."""
+    """Returns the digest of a pod or a node. None for other kinds, and for unreadable JSON."""
     try:
         return (
             _digest_of_pod(data)
@@ -97,7 +97,7 @@ def is_heartbeat(old: Node, new: Node) -> bool:
 
 
 def _without_heartbeat(node: api_types.Sections) -> tuple[bytes, ...]:
-    """Plugins can read all of a node's manifest, so only what a heartbeat changes is left out."""
+    """Returns the node less what a heartbeat changes. Plugins can read all the others."""
     node.metadata.pop("managedFields", None)
     node.metadata.pop("resourceVersion", None)
     return _encode(node.metadata), bytes(node.spec), _HEARTBEAT.sub(b"", bytes(node.status))

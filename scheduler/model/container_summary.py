@@ -1,4 +1,4 @@
-"""What follows from a pod's containers, worked out once for all the replicas of a workload."""
+"""A pod's requests, limits, host ports and images, computed once for identical replicas."""
 
 from collections.abc import Iterator
 from functools import lru_cache

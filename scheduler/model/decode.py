@@ -1,9 +1,9 @@
 """From the API server's JSON to `Pod` and `Node`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Final, Protocol, TypeVar, cast
+from typing import Any, Final, TypeVar
 
 import msgspec
 
@@ -36,7 +36,7 @@ def decode_pod(data: Json) -> Pod:
 
 
 def decode_node(data: Json) -> Node:
-    """A node with a field that cannot be read offers no room: the field might be a taint."""
+    """A node with an unreadable field is marked unschedulable, since the field might be a taint."""
     try:
         return _node(_NODE.decode(data), data)
     except (ValueError, msgspec.ValidationError):
@@ -141,13 +141,10 @@ def _without_managed_fields(data: Json) -> bytes:
     return msgspec.json.encode(sections)
 
 
-def _itself(value: T) -> T:
+@lru_cache(maxsize=16384)
+def _interned(value: Any) -> Any:
     return value
 
 
-class _Sharer(Protocol):
-    def __call__(self, value: T, /) -> T: ...
-
-
-_shared: Final = cast(_Sharer, lru_cache(maxsize=16384)(_itself))
-"""One copy of equal values: the replicas of a workload differ in little but their names."""
+_shared: Final[Callable[[T], T]] = _interned
+"""Interns a value, so that the replicas of a workload share their labels, tolerations and so on."""

@@ -35,7 +35,7 @@ class Kind(Generic[T_co]):
     name: str
     plural: str
     decode: Callable[[Json], T_co]
-    """Reads one object. The result must not keep the JSON it was given, which pins a whole page."""
+    """Decodes one object. The result must not keep the JSON, which holds a whole list in memory."""
     _: KW_ONLY
     field_selector: str = ""
     index: Callable[[T_co], Iterable[Hashable]] | None = None

@@ -15,7 +15,7 @@ class LeaseTerms:
     """How long the holder may write, after sending the last renewal that succeeded."""
     retry_period: float
     scheduler_name: str = ""
-    """The name that the holder may schedule under. Empty for the Lease of an election."""
+    """The scheduler name that this Lease guards. Empty for the Lease of a leader election."""
     election: str = ""
     """For the Lease of a scheduler name: the Lease of this Berth's election, if it has one."""
 

@@ -42,7 +42,7 @@ def check_qualified_name(name: str, field: str) -> None:
 
 
 def is_host(name: str) -> bool:
-    """Whether a resolver could be asked for it: a name, or an address without brackets."""
+    """Whether the text is a host name, or an IP address without brackets."""
     try:
         name.encode("idna")
         return bool(ipaddress.IPv6Address(name) if ":" in name else _HOST.fullmatch(name))

@@ -18,7 +18,7 @@ _OPENING, _CLOSING = 1, 2
 
 
 def pruned(data: Json) -> bytes:
-    """With its deepest lists and objects emptied. It is slow, so keep it for when it is needed."""
+    """Returns the JSON with its deepest lists and objects emptied. Slow: use it as a fallback."""
     text, kept = bytes(data), []
     depth = start = 0
     for token in _STRING_OR_BRACKET.finditer(text):

@@ -1,17 +1,17 @@
-"""The two things that `status.nominatedNodeName` can say of a pending pod."""
+"""Tells a preemption's `status.nominatedNodeName` from that of a pod that is being bound."""
 
 from typing import Final
 
 from scheduler.model.pod import Pod
 
 WAITS_ON: Final = "scheduler.berth/waits-on"
-"""Names the nominated node too, if the pod only waits there on Permit or in PreBind."""
+"""An annotation that repeats the nominated node while the pod waits in Permit or PreBind."""
 
 
 def node_kept_for(pod: Pod) -> str:
-    """The node on which room was made for the pod; empty for none.
+    """Returns the node on which a preemption made room for the pod, or "".
 
-    A wait ends with its attempt, so its nomination keeps no room when it is read back later.
+    A nomination for a wait is valid only during that attempt, so it is ignored when read back.
     """
     node_name = pod.nominated_node
     return node_name if node_name and pod.annotations.get(WAITS_ON) != node_name else ""

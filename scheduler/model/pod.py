@@ -52,9 +52,9 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     requests: Resources = field(default_factory=empty)
     """What the pod takes from a node, with init containers, overhead and resizes. No zeros."""
     non_zero_requests: Resources = field(default_factory=empty)
-    """How a placed pod weighs in scores: a container without a request counts 100m and 200Mi."""
+    """Requests of a placed pod, for scoring: a container without one counts 100m and 200Mi."""
     incoming_requests: Resources = field(default_factory=empty)
-    """How the pod being placed weighs in scores: the same, but blind to pod-level requests."""
+    """Requests of the incoming pod, for scoring: the same, but without pod-level requests."""
     limits: Resources = field(default_factory=empty)
     """The limits that are set, added up like `requests`."""
 
@@ -93,7 +93,7 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     )
 
     def __post_init__(self) -> None:
-        """Pods are made by the thousand, and nearly all have nothing left to freeze."""
+        """Skips the loop over the mappings if all are frozen, as they are in nearly every pod."""
         if not (
             FrozenMap is type(self.labels) is type(self.node_selector)
             and type(self.annotations) in (FrozenMap, UntrackedMap)

@@ -16,7 +16,7 @@ _ASSUMED_WHEN_ABSENT: Final = {CPU: to_nanos("100m"), MEMORY: to_nanos("200Mi")}
 
 class ContainerDemand(NamedTuple):
     figures: tuple[Amounts, ...]
-    """Its requests. A resize in progress gives several figures, and the largest counts."""
+    """The container's requests. A resize in progress gives several, and the largest counts."""
     is_init: bool = False
     is_sidecar: bool = False
 
@@ -36,7 +36,7 @@ class PodDemand(NamedTuple):
 
 
 class Requests(NamedTuple):
-    """The three figures; `Pod` says what each is for."""
+    """`Pod.requests`, `Pod.non_zero_requests` and `Pod.incoming_requests`."""
 
     real: Resources
     non_zero: Resources
@@ -71,7 +71,7 @@ def total_requests(containers: tuple[ContainerDemand, ...], pod: PodDemand) -> R
 def total_limits(
     containers: tuple[ContainerDemand, ...], pod_level: Amounts, overhead: Amounts
 ) -> Resources:
-    """Overhead raises a limit, but sets none."""
+    """Returns the pod's limits. Overhead is added only to resources that have a limit."""
     limits = _peak(containers, {}) | _of_whole_pod(pod_level)
     extra = {name: nanos for name, nanos in _parse(overhead).items() if limits.get(name)}
     return _rounded(_sum(limits, extra))
@@ -86,7 +86,7 @@ def _of_whole_pod(pod_level: Amounts) -> _Nanos:
 
 
 def _peak(containers: Iterable[ContainerDemand], when_absent: _Nanos) -> _Nanos:
-    """The most that runs at once: an init container beside the sidecars before it, or the rest."""
+    """Returns the peak: an init container plus the earlier sidecars, or all that keep running."""
     running: _Nanos = {}
     sidecars: _Nanos = {}
     startup: _Nanos = {}

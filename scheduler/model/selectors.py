@@ -80,9 +80,9 @@ class LabelSelector(Frozen, frozen=True):
         )
 
     def anchors(self) -> tuple[Hashable, ...]:
-        """Keys to file this selector under. Labels that match it have one in `anchors_of`.
+        """Returns index keys. If the selector matches labels, one key is in their `anchors_of`.
 
-        That finds the few selectors which may match a pod among thousands that cannot.
+        An index on these keys finds the few selectors that may match a pod among thousands.
         """
         candidates = [each for each in self.requirements() if each.operator == "In"]
         if not candidates:
@@ -130,7 +130,7 @@ class NodeSelector(Frozen, frozen=True):
 
 
 class Queryable(Protocol):
-    """As much of a pod as a query sees."""
+    """The fields of a pod that a `PodQuery` reads."""
 
     @property
     def namespace(self) -> str: ...
@@ -152,7 +152,7 @@ class PodQuery(Frozen, frozen=True):
     below_priority: int | None = None
 
     def below(self, priority: int) -> "PodQuery":
-        """Those of these pods that one of this priority could preempt."""
+        """Returns the query narrowed to pods of a lower priority than this."""
         return msgspec.structs.replace(self, below_priority=priority)
 
     def matches(self, pod: Queryable) -> bool:

@@ -10,7 +10,7 @@ class ClaimSource(Frozen, frozen=True):
 
 
 class EphemeralSource(Frozen, frozen=True):
-    """Its claim is named `<pod>-<volume>`; the template is the claim controller's business."""
+    """A generic ephemeral volume. Its PersistentVolumeClaim is named `<pod>-<volume>`."""
 
 
 class DiskSource(Frozen, frozen=True):

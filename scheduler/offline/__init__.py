@@ -1,1 +1,1 @@
-"""The engine with no API server: objects in memory, and time that costs nothing."""
+"""Runs the engine without an API server, on objects in memory and in virtual time."""

@@ -14,7 +14,7 @@ _decode_template = lru_cache(maxsize=1024)(PODS.decode)
 
 
 def decoded(kind: Kind[Any], manifest: Mapping[str, Any]) -> Object:
-    """What `kind.decode` makes of a stored manifest's JSON."""
+    """Returns the same as `kind.decode` on the manifest's JSON."""
     if kind is PODS and (pod := _replica(manifest)):
         return pod
     obj: Object = kind.decode(_encode(manifest))
@@ -22,9 +22,9 @@ def decoded(kind: Kind[Any], manifest: Mapping[str, Any]) -> Object:
 
 
 def _replica(manifest: Mapping[str, Any]) -> Object | None:
-    """A copy of the decoded pod that differs from this one only in its identity and its node.
+    """Builds the pod from a cached one that differs only in its name, UID, version and node.
 
-    None for a pod that cannot be understood, or that has run and so is like no other.
+    Returns None for a pod that is unreadable, or has started and so has a unique status.
     """
     metadata, spec, status = manifest["metadata"], manifest.get("spec"), manifest.get("status")
     if not spec or "managedFields" in metadata or (status and "startTime" in status):

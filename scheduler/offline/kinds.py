@@ -1,4 +1,4 @@
-"""Which kinds of objects matter without an API server."""
+"""The kinds of objects that `explain`, `simulate` and `snapshot` read."""
 
 from typing import Any, Final
 

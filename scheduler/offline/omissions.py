@@ -9,7 +9,7 @@ from scheduler.sdk import Plugin
 
 
 def without_verbs(settings: Settings, *unwanted: str) -> Settings:
-    """The same settings, with extenders that are never asked for these things."""
+    """Returns the settings with these verbs removed from every extender."""
     extenders = tuple(
         replace(each, verbs={v: path for v, path in each.verbs.items() if v not in unwanted})
         for each in settings.extenders
@@ -25,7 +25,7 @@ def of_extenders(settings: Settings) -> list[str]:
 
 
 def of_plugins(plugins: Iterable[Plugin], advice: Callable[[str], str]) -> list[str]:
-    """For plugins whose `background` hook did not run. `advice` is by the source of load."""
+    """Returns notes on `background` hooks that did not run. `advice` takes the source of load."""
     notes = []
     for plugin in plugins:
         if isinstance(plugin, LoadAwareScheduling):

@@ -1,4 +1,4 @@
-"""One scheduler process after another, on one store and one virtual clock."""
+"""Runs a scheduler on an in-memory store and a virtual clock, and can restart it."""
 
 import asyncio
 import random
@@ -38,7 +38,7 @@ class OfflineRun:
         return self._epoch + self.loop.time()
 
     def start(self, extenders: ExtenderTransport | None = None) -> None:
-        """An earlier scheduler is ended as by a crash, and nothing but the store is left of it."""
+        """Starts a scheduler. An earlier one is ended as in a crash: only the store survives."""
         self._crash()
         self.registry = CollectorRegistry()
         clock = self._clock(self.loop.time, self.now)

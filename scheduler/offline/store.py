@@ -1,4 +1,4 @@
-"""Manifests in memory, and the news of them that informers and kopf would bring."""
+"""Manifests in memory, with the watch events that informers and kopf would deliver."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -29,7 +29,7 @@ class Key(NamedTuple):
 
 
 Listener = Callable[[Key, Manifest, str | None], None]
-"""Hears an object's latest state, and the type of the watch event: None for what was listed."""
+"""Called with an object's latest state and the watch event's type, or None in the first list."""
 
 _formatted = lru_cache(maxsize=1)(format_time)  # virtual time seldom moves
 
@@ -47,7 +47,7 @@ class Store:
         self._watched: dict[tuple[str, str], list[Kind[Any]]] = {}
 
     def connect(self, sink: Sink, kinds: Sequence[Kind[Any]], listener: Listener) -> None:
-        """Tells a scheduler that has just started all there is, and from then on each change."""
+        """Sends a new scheduler every stored object, and from then on each change."""
         self._sink, self.kinds, self._listener = sink, kinds, listener
         self._watched = {}
         for kind in kinds:

@@ -1,4 +1,4 @@
-"""What the screens of `explain` and `simulate` have in common."""
+"""Terminal output that `explain` and `simulate` share."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from scheduler.offline.text import printable
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Whatever users put into it, it is neither markup nor an escape sequence."""
+    """Returns text that is shown literally, never as markup or as an escape sequence."""
     return Text(printable(text), style)
 
 

@@ -1,8 +1,8 @@
-"""Users' text, on its way to a terminal."""
+"""Makes users' text safe to print."""
 
 
 def printable(text: str) -> str:
-    """With escapes for whatever could forge a line, steer the terminal or hide."""
+    """Escapes unprintable characters, which could forge a line or control the terminal."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -19,7 +19,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
         return self._now
 
     def run_for(self, seconds: float) -> None:
-        """With zero, it returns as soon as everything waits."""
+        """Runs for this much virtual time. With zero, it returns as soon as all tasks wait."""
         self._limit = self._now + seconds
         try:
             self.run_forever()
@@ -27,7 +27,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
             self._limit = None
 
     def _pass_time(self, until_next_timer: float | None) -> bool:
-        """Whether the loop can go on without waiting for the outside."""
+        """Advances the clock. Returns False if the loop has no timer and must wait for I/O."""
         if until_next_timer == 0:
             self.on_busy_turn()
             return True

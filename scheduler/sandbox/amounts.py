@@ -1,6 +1,6 @@
 """What a pod takes and what a node has, as the API server returns them.
 
-This repeats a little of scheduler.model on purpose: it is what Berth's placements are judged by.
+This repeats part of scheduler.model on purpose, to check Berth's placements independently.
 """
 
 import math
@@ -25,7 +25,7 @@ def allocatable(node: Object) -> Amounts:
 
 
 def requests(pod: Object) -> Amounts:
-    """The most that the pod needs at any point of its life, with its own place among `pods`."""
+    """Returns the pod's peak requests, including one `pods` slot."""
     spec = pod["spec"]
     sidecars: Amounts = Counter()
     starting: Amounts = Counter()

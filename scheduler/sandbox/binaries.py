@@ -36,7 +36,7 @@ def find(folder: Path, name: str) -> Path:
 
 
 def tool(name: str) -> Path:
-    """helm or prometheus, for which no sandbox has to run."""
+    """Returns the path of helm or prometheus. No sandbox has to be running."""
     if folder := _given_folder():
         return _program(folder, name)
     package, version = _TOOLS[name]
@@ -76,7 +76,7 @@ def _given_folder() -> Path | None:
 
 
 def _installed(supervisor: Supervisor, name: str, specs: list[str], advice: str) -> Path:
-    """The programs of these packages, from the cache folder of that name."""
+    """Returns the `bin` folder of these packages, which are installed into the cache if missing."""
     require("platformdirs", "rattler")
     import platformdirs
 

@@ -184,7 +184,7 @@ class Sandbox:
         self._api_server.wait_ready(lambda _: self._has_default_namespace())
 
     def _roll_back(self, snapshot: Snapshot) -> None:
-        """The server carries out what it was sent, also after the sender was killed."""
+        """Undo all writes, and repeat until no request of a killed client is still in flight."""
 
         def is_clean(_: Process) -> bool:
             if self.api.requests_in_flight():

@@ -130,7 +130,7 @@ def _outcomes(sandbox: Sandbox, berth: Process, count: int) -> list[Object]:
 
 
 def _is_decided(pod: Object) -> bool:
-    """A gang's first member is turned down until the second exists, which is not the last word."""
+    """Whether the pod's outcome is final. A gang's first member fails until the second exists."""
     if f"{_GANG}/name" in pod["metadata"]["annotations"]:
         return "nodeName" in pod["spec"]
     return _scheduled_condition(pod) is not None

@@ -1,4 +1,4 @@
-"""The sandbox's one failure."""
+"""The sandbox's exception."""
 
 from scheduler.model.errors import BerthError
 

@@ -1,4 +1,4 @@
-"""The sandbox's etcd, and the few things that are done to it behind the API server's back.
+"""The sandbox's etcd, and the operations on it that bypass the API server.
 
 It has no port. Its sockets are in the sandbox's folder, which only the owner can enter.
 """

@@ -1,4 +1,4 @@
-"""The small part of a kubelet that a scheduler can see, played for every node by one thread."""
+"""Simulates, in one thread for all nodes, the part of a kubelet that a scheduler can observe."""
 
 import threading
 import time

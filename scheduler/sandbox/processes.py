@@ -139,7 +139,7 @@ class Supervisor:
     def serve(
         self, launch: Callable[[int], Process], is_ready: Callable[[Process], bool]
     ) -> Process:
-        """Launch a server on a free port, and on another if a stranger took that one first."""
+        """Launch a server on a free port, and retry if another process took that port first."""
         attempts_left = _PORT_ATTEMPTS
         while True:
             process = launch(self.ports.claim())

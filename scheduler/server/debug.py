@@ -36,7 +36,7 @@ def _public(paths: list[str]) -> list[str]:
 
 @web.middleware
 async def _refuse_cross_site(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A web page can point a name of its own at a forwarded port, or send requests to it."""
+    """Refuses DNS rebinding and cross-origin requests, by which a web page could reach the port."""
     if not _is_plain_address(request):
         message = "reach the debug port by its address or as localhost"
     elif request.headers.get("Origin", f"http://{request.host}") != f"http://{request.host}":

@@ -1,4 +1,4 @@
-"""Whether the scheduling loop still takes in news, and how late the event loop runs."""
+"""Measures whether the scheduling loop still handles events, and how late the event loop runs."""
 
 import asyncio
 from collections import deque
@@ -10,7 +10,7 @@ from scheduler.sdk import Plugin
 
 PERIOD: Final = 0.25
 LAG_WINDOW: Final = 60
-"""Longer than the time between two scrapes, so that none misses a stall."""
+"""Seconds over which lag is reported. Longer than a scrape interval, so no stall is missed."""
 PLAN_TIMEOUT: Final = 120
 """The longest that a hook may hold the scheduling loop, unless its plugin asks for more."""
 MARGIN: Final = 30
@@ -18,7 +18,7 @@ _CONCURRENT_HOOKS: Final = frozenset({"pre_bind", "bind", "post_bind", "reconcil
 
 
 class LivenessMonitor:
-    """It asks nothing of the API server, so an outage never restarts Berth."""
+    """Pings the scheduling loop. It never calls the API server, so an outage causes no restart."""
 
     def __init__(self, inbox: Inbox, plugins: Iterable[Plugin]) -> None:
         asked = (

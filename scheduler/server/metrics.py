@@ -20,7 +20,7 @@ def new_registry() -> CollectorRegistry:
 
 @dataclass(eq=False)
 class ReplicaMetrics(Collector):
-    """Each is read when it is scraped."""
+    """A collector that calls each of these functions on every scrape."""
 
     is_leader: Callable[[], bool]
     loop_lag: Callable[[], float]
@@ -48,7 +48,7 @@ class ReplicaMetrics(Collector):
         yield self._ages()
 
     def _ages(self) -> Metric:
-        """Two watches of one resource share a series, which shows the older."""
+        """Returns the watches' ages. For two watches of one resource, the older age is shown."""
         oldest: dict[str, float] = {}
         for kind, age in self.watch_ages():
             group = kind.api_version.rpartition("/")[0]

@@ -18,7 +18,7 @@ _FIRST_RESOURCES: Final = ("cpu", "memory")
 
 
 def overview(scheduler: Scheduler, find: str) -> dict[str, Any]:
-    """Of the pods whose names contain `find`."""
+    """Returns the recently bound pods and the waiting pods whose names contain `find`."""
     waiting = [each for each in scheduler.bindings.waiting_pods() if find in str(each.pod)]
     bound = (each for each in reversed(scheduler.recorder.ring) if not each.failure)
     latest = islice((each for each in bound if find in each.pod), MOST_ATTEMPTS)
@@ -36,7 +36,7 @@ def overview(scheduler: Scheduler, find: str) -> dict[str, Any]:
 
 
 def heat_map(cache: Cache, resource: str) -> dict[str, Any]:
-    """Columns, with one entry for each node. For a resource that no node has, those of cpu."""
+    """Returns lists with one entry for each node. An unknown resource falls back to cpu."""
     others = set(cache.table.allocatable.keys()).difference(_FIRST_RESOURCES)
     resources = [*_FIRST_RESOURCES, *sorted(others)]
     shown, nodes = resource if resource in resources else resources[0], cache.nodes
@@ -71,7 +71,7 @@ def node(cache: Cache, name: str) -> dict[str, Any] | None:
 
 
 def pod(scheduler: Scheduler, name: str, node_name: str) -> dict[str, Any] | None:
-    """`node_name` is where to look for a bound pod that has no record: pods are filed by UID."""
+    """Returns a pod's details. `node_name` locates a bound pod, as the cache is keyed by UID."""
     records = scheduler.recorder.ring.of(name)[-MOST_ATTEMPTS:]
     entry = next((each for each in scheduler.queue if str(each.pod) == name), None)
     if entry:

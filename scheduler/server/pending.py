@@ -40,7 +40,7 @@ async def pending_groups(scheduler: Scheduler, find: str) -> dict[str, Any]:
 
 
 def why_pending(entry: Entry, recorded: str | None) -> str:
-    """A large cluster's records soon leave the ring, and a standby has none: the pod remembers."""
+    """Returns why a pod is pending. Without a record, as on a standby, its condition is used."""
     if entry.state is State.GATED:
         return f"held back by {', '.join(sorted(entry.listens_to))}"
     if recorded and entry.attempts:  # or else the record is of an earlier pod of this name
@@ -54,7 +54,7 @@ def why_pending(entry: Entry, recorded: str | None) -> str:
 
 @lru_cache(maxsize=1024)
 def reason_in(message: str) -> str:
-    """Without the counts of nodes, which differ between pods that lack the same thing."""
+    """Returns the message less its counts of nodes, so that pods with one cause group together."""
     if found := _NO_NODE_FITS.fullmatch(message):
         if found[1][0].isdecimal():
             return ", ".join(sorted(filter(None, re.split(r"(?:^|, )\d+ ", found[1])))) or message

@@ -1,4 +1,4 @@
-"""Says where the event loop is stuck. While it is, probes get no answer and so fail."""
+"""Logs the stack of a blocked event loop. While it is blocked, health probes fail."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ EXIT_TIMEOUT: Final = 15.0
 
 
 def exit_soon_whatever_happens() -> None:
-    """For a replica that must not linger: a plugin's task may ignore its cancellation."""
+    """Ends the process after `EXIT_TIMEOUT`, even if a plugin's task ignores its cancellation."""
 
     def give_up() -> None:
         tasks = "; ".join(map(repr, asyncio.all_tasks()))
@@ -29,7 +29,7 @@ def exit_soon_whatever_happens() -> None:
 
 @contextmanager
 def watching_the_loop() -> Iterator[None]:
-    """From a thread of its own, since nothing on a blocked loop can speak."""
+    """Watches from a separate thread, since a blocked loop cannot report itself."""
     loop, loop_thread = asyncio.get_running_loop(), threading.get_ident()
     stopped, answered = threading.Event(), threading.Event()
 

@@ -59,7 +59,7 @@ async def _serve(body: bytes, content_type: str, request: web.Request) -> web.Re
 
 
 async def _add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
-    """For every route, since a browser can be pointed at any of them."""
+    """Applies to every route, since a browser can be pointed at any of them."""
     response.headers["Content-Security-Policy"] = _POLICY
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Cache-Control"] = "no-store"

@@ -1,4 +1,4 @@
-"""From the command's question to its answer."""
+"""Reads the cluster and the configuration for `berth explain`, and runs the inquiry."""
 
 import time
 from contextlib import AsyncExitStack
@@ -58,7 +58,7 @@ class Asker:
         return answer
 
     async def _inquiry(self, scheduler: str, about: str = "") -> tuple[Inquiry, str]:
-        """`about` is the only pod that the question changes, if that is known."""
+        """Returns the inquiry and its configuration's origin. `about` names an existing pod."""
         if self.config_file:
             chosen = setup.from_file(self.config_file, self._local, scheduler)
         else:
@@ -71,7 +71,7 @@ class Asker:
         return Inquiry(cluster, settings, access, dry_run), chosen.origin
 
     async def _access(self) -> ExternalAccess:
-        """A URL is called only if it stands in the user's own file."""
+        """Returns what the dry run may call. URLs come only from the user's own file."""
         extenders = None
         if self.call_extenders:
             opening = extender_client(self._local.extenders, refuse_to_bind)

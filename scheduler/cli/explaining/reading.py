@@ -1,4 +1,4 @@
-"""The objects that an answer rests on. A kind that may not be read costs a note."""
+"""Lists the objects that `berth explain` needs. A forbidden kind is skipped with a note."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -37,7 +37,7 @@ async def read_pod(client: Client, namespace: str, name: str) -> Manifest:
 async def read_cluster(
     client: Client, kinds: Iterable[Kind[Any]], now: float, on_page: OnPage | None
 ) -> Cluster:
-    """All kinds at once: most are small, and each would cost a round trip or two."""
+    """Lists all kinds concurrently, since most are small and latency dominates."""
     cluster = Cluster(now)
     readings = [asyncio.create_task(_read_kind(client, kind, now, on_page)) for kind in kinds]
     try:

@@ -92,7 +92,7 @@ def _default(scheduler: str) -> Setup:
 
 
 def _also_named(settings: Settings, scheduler: str) -> Settings:
-    """The first profile keeps its own name too, under which Reservations know it."""
+    """Adds a copy of the first profile under this name. Reservations may name the original."""
     if scheduler == settings.profiles[0].name:
         return settings
     copy = replace(settings.profiles[0], name=scheduler)
@@ -100,7 +100,7 @@ def _also_named(settings: Settings, scheduler: str) -> Settings:
 
 
 def _without_code(text: str) -> tuple[Settings, list[str]]:
-    """Whoever can write a ConfigMap must get no code run here, and no file read."""
+    """Parses a ConfigMap's configuration less custom plugins and TLS files: it is untrusted."""
     documents = read_documents(io.BytesIO(text.encode()))
     main, own = (
         _only(documents, each) for each in (KubeSchedulerConfiguration, BerthConfiguration)

@@ -34,10 +34,10 @@ _CHARACTERS_PER_VALUE: Final = 256  # so that aliases cannot multiply a long tex
 class Rules:
     most_bytes: int
     most_values: float = math.inf
-    """With aliases expanded."""
+    """The limit on values, counted with aliases expanded."""
     most_aliased_values: float = math.inf
     loader: type[StrictLoader] = StrictLoader
-    """It decides whether a key may repeat."""
+    """The loader decides whether a key may repeat."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Document:
     _start: int = 0
 
     def line_of(self, steps: Steps) -> int:
-        """Where a value is, or else the nearest one around it. Slow: it parses the text again."""
+        """Returns the line of a value, or of its nearest parent. Slow: it parses the text again."""
         events: Iterator[Any] = yaml.parse(self._text[self._start :], StrictLoader)
         line = 0
         with suppress(yaml.YAMLError):  # not quite all JSON is YAML
@@ -64,7 +64,7 @@ class Document:
 
 
 def load_documents(source: Path | IO[bytes], rules: Rules) -> list[Document]:
-    """The documents that are not empty."""
+    """Returns the documents that are not empty. Raises `DocumentError`."""
     text = as_text(read_bytes(source, rules.most_bytes))
     try:
         return [each for each in _parse(text, rules) if each.value is not None]
@@ -81,7 +81,7 @@ def load_documents(source: Path | IO[bytes], rules: Rules) -> list[Document]:
 
 
 def _likely_cause(text: str, error: yaml.MarkedYAMLError) -> str:
-    """The parser may notice a fault only in the line after it."""
+    """Returns a hint at a common mistake, or "". The parser may report it one line too late."""
     for mark in filter(None, (error.problem_mark, error.context_mark)):
         lines = text.split("\n", mark.line + 1)[: mark.line + 1]
         if lines[-1][mark.column : mark.column + 1] == "\t":
@@ -110,7 +110,7 @@ def _parse(text: str, rules: Rules) -> list[Document]:
 
 
 def _json_values(text: str, rules: Rules) -> Iterator[Document]:
-    """One after another, as jq prints them."""
+    """Yields concatenated JSON values, as jq prints them."""
     as_mapping = _unique if rules.loader is StrictLoader else None
     decoder = json.JSONDecoder(object_pairs_hook=as_mapping, parse_constant=str)  # NaN is text
     end = 0
@@ -157,7 +157,7 @@ def _check_bounds(text: str, rules: Rules) -> None:
 
 
 def _child(events: Iterator[Any], parent: Any, step: str | int) -> tuple[int, Any] | None:
-    """The line and the first event of a collection's member."""
+    """Returns the line and the first event of a collection's member, or None if it is absent."""
     if not isinstance(parent, yaml.CollectionStartEvent):
         return None
     for position, event in enumerate(events):

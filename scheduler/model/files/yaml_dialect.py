@@ -104,7 +104,7 @@ StrictLoader.yaml_constructors = {
 
 
 class LenientLoader(StrictLoader):
-    """As in kubectl, the last of a repeated key counts: charts and `<<` rely on that."""
+    """The last of a repeated key wins, as in kubectl. Helm charts and `<<` rely on that."""
 
     def on_repeat(self, mapping: yaml.MappingNode, key: yaml.ScalarNode) -> None:
         pass
@@ -112,7 +112,7 @@ class LenientLoader(StrictLoader):
 
 class ManifestLoader(LenientLoader):
     def on_repeat(self, mapping: yaml.MappingNode, key: yaml.ScalarNode) -> None:
-        """Two objects that run together would silently become one."""
+        """Refuses a second `kind`: two objects without `---` would silently become one."""
         if key.value == "kind" and sum(each.value == "kind" for each, _ in mapping.value) > 1:
             raise DocumentError("a second `kind`: put a line `---` between objects", key.start_mark)
 
@@ -122,7 +122,7 @@ def repeated(key: str) -> str:
 
 
 def _pairs(mapping: yaml.Node) -> Iterator[tuple[yaml.Node, yaml.Node]]:
-    """With merges in their place: in Go, unlike in the standard, `<<` overrides the keys above."""
+    """Yields keys and values, merges expanded. As in Go, `<<` overrides the keys above it."""
     if not isinstance(mapping, yaml.MappingNode):
         raise DocumentError("expected a mapping", mapping.start_mark)
     for key, value in mapping.value:

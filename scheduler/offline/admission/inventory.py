@@ -1,4 +1,4 @@
-"""From what was read to what a cluster would hold once all of it was applied."""
+"""Computes the objects that a cluster would hold once all the input was applied."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -33,7 +33,7 @@ _DEFAULT_NOW: Final = datetime(2000, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Inventory:
-    """Its manifests share their parts, so none may be changed in place."""
+    """The admitted objects. Their manifests share parts, so none may be changed in place."""
 
     def __init__(self, inputs: Inputs, kinds: Iterable[Kind[Any]]) -> None:
         """`kinds` are those that the engine watches. Raises `InputError`."""
@@ -60,7 +60,7 @@ class Inventory:
         self.now = inputs.taken_at or max(_times(self.objects.values()), default=_DEFAULT_NOW)
 
     def replicas(self, entry: Entry) -> Iterator[list[Manifest]]:
-        """New pods without end, like this pod or of this workload: each after its claims."""
+        """Yields ever more replicas of a pod or workload, each as its claims and the pod."""
         with entry.error_context():
             if (entry.manifest["apiVersion"], entry.manifest["kind"]) not in (POD, *WORKLOADS):
                 raise ValueError("must be a Pod, Deployment, ReplicaSet, StatefulSet or Job")
@@ -118,7 +118,7 @@ class Inventory:
         self._put(self._identified(manifest))
 
     def _identified(self, manifest: Manifest) -> Manifest:
-        """An exported object that was copied and renamed must not pass for the original."""
+        """Returns the manifest with a unique UID. A renamed copy may have the original's."""
         uid = manifest["metadata"].get("uid")
         if not uid or uid in self._uids:
             uid = objects.uid_for(manifest)
@@ -161,7 +161,7 @@ class Inventory:
             self._put(*itertools.chain(*itertools.islice(replicas, workload.missing)))
 
     def _running(self, key: Key, entry: Entry, pods: Sequence[Key]) -> list[Manifest]:
-        """The pods that a workload keeps: none, if it is a new version of what is running."""
+        """Returns a workload's running pods. One without a UID is new, and replaces them all."""
         present = {each: self.objects[each] for each in pods if each in self.objects}
         if entry.manifest["metadata"].get("uid"):
             running = {each: pod for each, pod in present.items() if is_active(pod)}
@@ -194,7 +194,7 @@ class Inventory:
                 yield self._with_claims(entry, pod, [])
 
     def _with_claims(self, entry: Entry, pod: Manifest, claims: list[Manifest]) -> list[Manifest]:
-        """A StatefulSet's claims outlive its pods; an ephemeral volume's claim does not."""
+        """Returns the pod's new claims and the pod. A StatefulSet's existing claims are reused."""
         if not pod["spec"].get("volumes"):
             return [pod]
         try:
@@ -221,7 +221,7 @@ def is_active(pod: Manifest) -> bool:
 
 
 def _times(manifests: Iterable[Manifest]) -> Iterator[float]:
-    """The latest of them is about when the objects were exported."""
+    """Yields the objects' timestamps. The latest approximates the time of the export."""
     for manifest in manifests:
         created = manifest["metadata"].get("creationTimestamp")
         for text in filter(None, (created, manifest.get("status", {}).get("updateTime"))):

@@ -63,12 +63,12 @@ class _Storage(Frozen, frozen=True):
 
 
 def fault(path: str, problem: str) -> ValueError:
-    """Worded like msgspec's own, so that `Entry.error_context` finds the field's line."""
+    """Returns an error worded like msgspec's, so that `Entry.error_context` finds the line."""
     return ValueError(f"{problem} - at `$.{path}`")
 
 
 def normalized(manifest: Manifest, serial: int) -> Manifest:
-    """A copy without nulls, with a name, and with a namespace just if its kind has them."""
+    """Returns a copy without nulls, with a name, and with a namespace only if its kind has one."""
     normal: Manifest = _without_nulls(manifest, MAX_DEPTH)
     given = msgspec.convert(normal, _Object).metadata
     if not (given.name or given.generate_name):
@@ -84,7 +84,7 @@ def normalized(manifest: Manifest, serial: int) -> Manifest:
 
 
 def set_defaults(manifest: Manifest) -> None:
-    """For a tidied object that is neither a pod nor a workload."""
+    """Sets the defaults of a normalized object that is neither a pod nor a workload."""
     match manifest["kind"]:
         case "Node":
             status = manifest.setdefault("status", {})
@@ -106,7 +106,7 @@ def check(manifest: Manifest, kinds: Iterable[Kind[Any]]) -> None:
 
 
 def uid_for(manifest: Manifest) -> str:
-    """For an object that has none: the same in every run."""
+    """Returns a UID that is the same in every run, for an object that has none."""
     metadata = manifest["metadata"]
     return f"{manifest['kind']}.{metadata.get('namespace', '')}.{metadata['name']}"
 
@@ -119,7 +119,7 @@ def owned_by(owner: Manifest) -> list[Manifest]:
 
 
 def controller_of(manifest: Manifest) -> tuple[str, str]:
-    """Its kind and name, both empty if there is none."""
+    """Returns the kind and name of the object's controller, both empty if it has none."""
     for owner in manifest["metadata"].get("ownerReferences", ()):
         if owner.get("controller"):
             return owner.get("kind", ""), owner.get("name", "")
@@ -127,7 +127,7 @@ def controller_of(manifest: Manifest) -> tuple[str, str]:
 
 
 def _without_nulls(value: Any, levels: int) -> Any:
-    """To the API server, a field that a template left empty is absent."""
+    """Returns a copy without nulls, which the API server treats as absent fields."""
     if not isinstance(value, dict | list):
         return value
     if not levels:

@@ -34,7 +34,7 @@ class _Container(Frozen, frozen=True):
 
 
 class _Spec(Frozen, frozen=True):
-    """What is read here and not by the engine."""
+    """The fields that admission reads and the engine does not."""
 
     containers: Annotated[tuple[_Container, ...], msgspec.Meta(min_length=1)]
     init_containers: tuple[_Container, ...] = ()
@@ -49,7 +49,7 @@ class _Pod(Frozen, frozen=True):
 
 
 def admitted(manifest: Manifest, policies: Policies) -> Manifest:
-    """A copy of a tidied pod, with its defaults. Raises `ValueError` if it would be refused."""
+    """Returns a normalized pod with its defaults. Raises `ValueError` if it would be refused."""
     msgspec.convert(manifest, _Pod)
     msgspec.convert(manifest, api_types.Pod)
     metadata, spec = manifest["metadata"], copy.deepcopy(manifest["spec"])
@@ -76,7 +76,7 @@ def admitted(manifest: Manifest, policies: Policies) -> Manifest:
 
 
 def _set_pod_level_requests(spec: Manifest, containers: Sequence[Manifest]) -> None:
-    """A pod with limits of its own requests what its containers do, and else its limits."""
+    """With pod-level limits, requests default to the containers' sum, or else to those limits."""
     resources = spec.get("resources", {})
     if limits := resources.get("limits"):
         lists = {name: spec.get(name, []) for name in ("containers", "initContainers")}

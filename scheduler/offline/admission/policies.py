@@ -74,12 +74,12 @@ class Policies:
         }
         self.runtime_classes: dict[str, RuntimeClass] = {}
         self.default_requests = defaultdict[str, Quantities](dict)
-        """Of a container, by namespace."""
+        """A container's default requests, by namespace."""
         self.default_limits = defaultdict[str, Quantities](dict)
         self._default_storage_classes: list[tuple[str, str]] = []
 
     def learn(self, manifest: Manifest) -> None:
-        """Takes a tidied object of any kind."""
+        """Records a normalized object if it is a policy, and ignores other kinds."""
         metadata = manifest["metadata"]
         match manifest["kind"]:
             case "PriorityClass":
@@ -103,5 +103,5 @@ class Policies:
 
     @property
     def default_storage_class(self) -> str:
-        """Of several, the newest."""
+        """The name of the newest default StorageClass, or ""."""
         return max(self._default_storage_classes, default=("", ""))[1]

@@ -1,7 +1,7 @@
 """New pods that differ only in name are checked and given their defaults once.
 
-This works on what users wrote, which may not even be valid JSON. `offline.decoding` saves the next
-step, for any pod that is stored.
+The input is what users wrote, which may not even be valid JSON. `offline.decoding` has a
+similar cache for the next step, the decoding of stored pods.
 """
 
 import msgspec
@@ -15,7 +15,7 @@ _encode = msgspec.msgpack.Encoder().encode  # unlike JSON, it tells the key 1 fr
 
 
 class ReplicaCache:
-    """What it returns shares its parts."""
+    """The manifests that it returns share parts, so none may be changed in place."""
 
     def __init__(self, policies: Policies) -> None:
         self._policies = policies
@@ -40,7 +40,7 @@ class ReplicaCache:
 
 
 def _template(manifest: Manifest) -> bytes | None:
-    """All but the name of a new pod. None for anything else, or if the name needs a check."""
+    """Returns a new pod's cache key: all but its name. None for other objects and unusual names."""
     metadata = manifest.get("metadata")
     if manifest["kind"] != "Pod" or not isinstance(metadata, dict) or metadata.get("uid"):
         return None

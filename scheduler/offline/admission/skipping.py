@@ -9,7 +9,7 @@ from scheduler.offline.text import printable
 
 @lru_cache(maxsize=256)
 def name_of_skipped(api_version: str, kind: str, known: frozenset[tuple[str, str]]) -> str:
-    """What a kind that is not `known` is counted as. Raises `ValueError` for a near miss."""
+    """Returns the name under which an unknown kind is counted. Raises `ValueError` for a typo."""
     same_name = sorted(each for each in known if each[1].lower() == kind.lower())
     is_real = kind in NAMESPACED or kind in CLUSTER_WIDE  # though no plugin watches it
     siblings = [] if is_real else sorted(name for version, name in known if version == api_version)

@@ -64,7 +64,7 @@ class _Fields(Frozen, frozen=True):
 
 
 def workload_of(pod: Manifest) -> tuple[str, str]:
-    """Its kind and name. A Deployment is found also if its ReplicaSet is not at hand."""
+    """Returns the kind and name of the pod's workload. A Deployment is inferred from the hash."""
     kind, name = controller_of(pod)
     revision = pod["metadata"].get("labels", {}).get(_HASH)
     if kind == "ReplicaSet" and revision and name.endswith(f"-{revision}"):
@@ -74,7 +74,7 @@ def workload_of(pod: Manifest) -> tuple[str, str]:
 
 class Workload:
     def __init__(self, entry: Entry, policies: Policies, running: Sequence[Manifest] = ()) -> None:
-        """`entry` is tidied and has a UID. `running` are the pods that it already has."""
+        """`entry` is normalized and has a UID. `running` are the workload's existing pods."""
         self._entry = entry
         self._kind: str = entry.manifest["kind"]
         with entry.error_context():
@@ -87,7 +87,7 @@ class Workload:
         self._policies = policies
 
     def pods(self, taken: Container[Key]) -> Iterator[tuple[Manifest, list[Manifest]]]:
-        """Without end: each pod, and the claims that are made for it."""
+        """Yields ever more pods, each with the claims that are made for it."""
         model, owner = self._model(), self._entry.manifest["metadata"]
         for ordinal in itertools.count(self._spec.ordinals.start):
             name = f"{owner['name']}-{ordinal}"
@@ -110,7 +110,7 @@ class Workload:
         return min(spec.parallelism, spec.completions - status.succeeded)
 
     def _model(self) -> Manifest:
-        """Replicas share one spec, so that it is checked once and stored once."""
+        """Returns the pod that all replicas copy, so that their spec is checked and stored once."""
         owner = self._entry.manifest["metadata"]
         if self._kind == "Job":
             for prefix in ("", "batch.kubernetes.io/"):
@@ -127,7 +127,7 @@ class Workload:
             return admitted({**pod, "spec": self._spec.template.spec}, self._policies)
 
     def _replica_set(self, running: Sequence[Manifest]) -> Manifest:
-        """Default topology spreading finds a pod's siblings through it."""
+        """Returns a Deployment's ReplicaSet, whose selector default topology spreading needs."""
         deployment = self._entry.manifest
         with self._entry.error_context():
             template = msgspec.json.encode(deployment["spec"]["template"], order="sorted")

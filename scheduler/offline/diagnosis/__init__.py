@@ -1,1 +1,1 @@
-"""Why a pod is where it is, or nowhere, and what would change that."""
+"""Finds why a pod is pending or on its node, and which changes would let it run."""

@@ -15,7 +15,7 @@ class Reason(msgspec.Struct, frozen=True):
 
 
 class Rejection(_Part):
-    """Nodes that fail in just the same ways."""
+    """Nodes that are rejected for the same reasons."""
 
     nodes: list[str]
     reasons: list[Reason]
@@ -30,7 +30,7 @@ class Miss(_Part):
 
 class Suggestion(_Part):
     changes: list[str]
-    """All of them are needed."""
+    """Changes that are all needed together."""
     node: str
     patch: list[dict[str, Any]]
     """A JSON patch of the pod."""
@@ -46,9 +46,9 @@ class RankedNode(_Part):
     node: str
     total: int
     behind: dict[str, int]
-    """By how much each plugin favoured the first of the ranking."""
+    """By plugin, the first-ranked node's score less this node's."""
     scores: dict[str, int] | None = None
-    """Weighted. The summary on a bound pod does not have them."""
+    """Weighted scores by plugin. None if only a bound pod's summary annotation was read."""
 
 
 class Peers(_Part):

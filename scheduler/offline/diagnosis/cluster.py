@@ -19,7 +19,7 @@ class Cluster:
 
     now: float
     objects: dict[Kind[Any], dict[tuple[str, str], Object]] = field(default_factory=dict)
-    """By namespace and name."""
+    """For each kind, its objects by namespace and name."""
     notes: list[str] = field(default_factory=list)
 
     def add(self, kind: Kind[Any], items: Iterable[Json]) -> list[Object]:
@@ -36,7 +36,7 @@ class Cluster:
         return added
 
     def having(self, pods: Collection[Pod]) -> "Cluster":
-        """A copy in which these pods replace their namesakes."""
+        """Returns a copy in which these pods replace those of the same name."""
         changed = self.objects.get(PODS, {}) | {(pod.namespace, pod.name): pod for pod in pods}
         return dataclasses.replace(self, objects=self.objects | {PODS: changed})
 

@@ -1,4 +1,4 @@
-"""The real engine at a standstill: it schedules only when asked, and carries nothing out."""
+"""Runs the real engine on request, and only records the binds and evictions that it would do."""
 
 import asyncio
 import random
@@ -54,7 +54,7 @@ _TURNS_TO_SETTLE: Final = 20
 
 @dataclass(frozen=True)
 class ExternalAccess:
-    """What the engine may reach. By default, nothing."""
+    """The external systems that a dry run may read. By default, none."""
 
     get: Get | None = None
     extenders: ExtenderTransport | None = None
@@ -68,18 +68,18 @@ class Outcome:
 
     decisions: dict[str, Decision] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
-    """Both are by UID."""
+    """Failure messages. Like `decisions`, they are keyed by the pod's UID."""
     preemptions: list[Preemption] = field(default_factory=list)
 
 
 class DryRun:
-    """Use it inside `loaded`. That task stands in for the engine's owner."""
+    """Use it inside `loaded`, whose task becomes the engine's owner task."""
 
     def __init__(self, settings: Settings, now: float, access: ExternalAccess) -> None:
         self._access = access
         self._outcome = Outcome()
         self.decision_count = 0
-        """How many decisions it has been asked for."""
+        """How many pods `place` has tried, to bound a search."""
         self.engine = Scheduler(
             _adapted(settings),
             _ReadOnlyWriter(access.get, self._outcome),
@@ -92,14 +92,14 @@ class DryRun:
         self.engine.evictor = _RecordingEvictor(self._outcome)
 
     def load_early(self, kind: Kind[Any], objects: Iterable[Object], but_not: str) -> None:
-        """Takes in nodes and bound pods while the rest of the cluster is still being listed."""
+        """Loads nodes and bound pods while the rest of the cluster is still being listed."""
         for obj in objects:
             if kind is NODES or (kind is PODS and _is_bound(obj) and str(obj) != but_not):
                 self.engine.put(kind, obj)
         self.engine.inbox.drain()
 
     async def load(self, cluster: Cluster) -> None:
-        """Takes in all that `load_early` has not."""
+        """Loads all the objects that `load_early` has not."""
         engine = self.engine
         for kind in engine.kinds:
             for obj in cluster.objects.get(kind, {}).values():
@@ -113,7 +113,7 @@ class DryRun:
         engine.inbox.drain()
 
     async def read_load(self, profile: str) -> list[str]:
-        """Reads the metrics that may be read. Returns a note on each plugin that goes without."""
+        """Reads the permitted metrics. Returns a note on each plugin whose data was not read."""
         unread = []
         for each in self.engine.profiles[profile].plugins.values():
             if isinstance(each, LoadAwareScheduling) and each.args.source in self._access.metrics:
@@ -123,7 +123,7 @@ class DryRun:
         return omissions.of_plugins(unread, _how_to_read)
 
     def gate(self, pod: Pod) -> Failure | None:
-        """Why the pod is kept out of the queue."""
+        """Returns why PreEnqueue rejects the pod, or None."""
         policy = PluginPolicy(self.engine.profiles, report=lambda *_: None)
         return policy.gate(self.engine.objects.transform_pod(pod))
 
@@ -132,7 +132,7 @@ class DryRun:
             self.engine.cache.put_node(_uncordoned(node))
 
     async def place(self, pods: Sequence[Pod], uncordon: Collection[str] = ()) -> list[Decision]:
-        """One after another on a view, up to the first that finds no node."""
+        """Places the pods in turn on an overlay view, up to the first that does not fit."""
         engine = self.engine
         view, decisions = engine.cache.overlay(), []
         for node in filter(None, map(view.node, uncordon)):
@@ -147,13 +147,13 @@ class DryRun:
         return decisions
 
     async def attempt(self, pod: Pod, after: Sequence[Decision] = ()) -> Outcome:
-        """A whole cycle, with plans and preemption. Plugins remember it, so it comes last."""
+        """Runs a whole cycle, with plans and preemption. Call it last: it changes plugins."""
         engine, outcome = self.engine, self._outcome
         self._assume(after)
         if entry := engine.queue.get(pod.uid):
             await engine.cycles.run(engine.queue.take(entry))
             if outcome.decisions and pod.uid not in (*outcome.decisions, *outcome.messages):
-                # A plan went ahead without it: it is beyond its gang's minimum, and comes next.
+                # The gang's plan left this pod out, as it is beyond the minimum: try it alone.
                 self._assume(list(outcome.decisions.values()))
                 again = Attempt(engine.queue.take(entry), engine.profiles[pod.scheduler_name], 0)
                 await engine.cycles.place_alone(again)
@@ -193,7 +193,7 @@ class _ReadOnlyWriter:
         """No binding cycle runs, so no pod waits."""
 
     def record(self, event: Event) -> None:
-        """The failure's report says the same."""
+        """Drops the Event, which only repeats the failure report."""
 
     async def request(
         self, method: str, path: str, body: Any = None, *, content_type: str = JSON
@@ -204,7 +204,7 @@ class _ReadOnlyWriter:
 
 
 class _RecordingCommitter(Committer):
-    """Reserve, Permit and what follows may act on the world, so they never run."""
+    """Records decisions. Reserve and the later hooks may have side effects, so they never run."""
 
     def __init__(self, outcome: Outcome) -> None:
         self._recorded = outcome.decisions
@@ -235,6 +235,6 @@ def _uncordoned(node: Node) -> Node:
 
 
 def _adapted(settings: Settings) -> Settings:
-    """Every node is looked at, and no extender is asked to bind or to preempt."""
+    """Returns settings that score every node, and never ask an extender to bind or preempt."""
     profiles = tuple(replace(each, percentage_of_nodes_to_score=100) for each in settings.profiles)
     return replace(omissions.without_verbs(settings, "bind", "preempt"), profiles=profiles)

@@ -1,4 +1,4 @@
-"""Changes that might let a pod run. Each leaves alone a manifest that it does not apply to."""
+"""Changes that might let a pod run. An edit does nothing to a manifest that it does not fit."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import msgspec
 from scheduler.model.affinity import PodAffinityTerm
 from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, parse_resources
 from scheduler.model.selectors import Requirement
-from scheduler.offline.diagnosis.amounts import quantity, step_of
+from scheduler.offline.amounts import quantity, step_of
 from scheduler.offline.store import Manifest
 from scheduler.sdk import Taint
 
@@ -18,19 +18,19 @@ _MAY_BE_BELOW_LIMIT: Final = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
 
 class Edit:
-    """Its text is the advice."""
+    """A change to a pod. `str(edit)` is the advice that the user sees."""
 
     @property
     def cost(self) -> float:
         return 1
 
     def apply(self, pod: Manifest) -> None:
-        """In place."""
+        """Changes the manifest in place."""
 
 
 @dataclass(frozen=True)
 class Lower(Edit):
-    """The containers give up the same share each."""
+    """Lowers a request. Every container's request shrinks by the same share."""
 
     resource: str
     was: int
@@ -76,7 +76,7 @@ class Tolerate(Edit):
 
 @dataclass(frozen=True)
 class Uncordon(Edit):
-    """It is the node that changes."""
+    """Changes the node, so `apply` leaves the pod as it is."""
 
     node: str
 
@@ -182,7 +182,7 @@ class DropGates(Edit):
 
 
 def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
-    """It holds only what changed, and so none of a container's environment."""
+    """Yields JSON patch operations for the changed fields only, so no environment value leaks."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             here = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"

@@ -1,7 +1,7 @@
-"""Every filter that each node fails, where a scheduling cycle is content with the first."""
+"""Finds every filter that each node fails. A scheduling cycle stops at the first."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -17,9 +17,10 @@ Failures = dict[str, tuple[Reason, ...]]
 """By node name, for the nodes that were ruled out."""
 
 
-async def all_failures(decision: Decision, profile: Profile) -> Failures:
+async def all_failures(decision: Decision, profiles: Mapping[str, Profile]) -> Failures:
     if decision.verdicts is None:
         return {}
+    profile = profiles[decision.pod.scheduler_name]
     names, feasible = decision.verdicts.node_names, set(decision.verdicts.feasible.tolist())
     found = defaultdict[str, dict[Reason, None]](dict)
     known = [*decision.verdicts.results, *await _finish_pre_filter(decision, profile)]
@@ -34,7 +35,7 @@ async def all_failures(decision: Decision, profile: Profile) -> Failures:
 
 
 def grouped(failures: Failures) -> list[Rejection]:
-    """The largest group first."""
+    """Groups the nodes by their set of reasons, the largest group first."""
     groups: dict[frozenset[Reason], Rejection] = {}
     for name, reasons in failures.items():
         group = groups.setdefault(frozenset(reasons), Rejection(nodes=[], reasons=list(reasons)))
@@ -43,7 +44,7 @@ def grouped(failures: Failures) -> list[Rejection]:
 
 
 async def _finish_pre_filter(decision: Decision, profile: Profile) -> list[FilterResult]:
-    """Once a PreFilter rejects the pod, a cycle does not prepare the other filters."""
+    """Runs the PreFilters that the cycle skipped after one of them rejected the pod."""
     assert decision.verdicts is not None
     refusal, cycle = decision.pre_filter_rejection, decision.cycle
     if refusal is None:

@@ -1,4 +1,4 @@
-"""What stands between a pod and each node: in numbers, and as edits that might help."""
+"""Measures how far a pod is from fitting each node, and proposes edits that might help."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,15 +7,15 @@ from typing import Final
 from scheduler.cache.nominated import NominatedPods
 from scheduler.model.selectors import NodeSelectorTerm, Requirement
 from scheduler.model.taints import CORDON
+from scheduler.offline.amounts import rounded_up, step_of
 from scheduler.offline.diagnosis import edits
-from scheduler.offline.diagnosis.amounts import rounded_up, step_of
 from scheduler.offline.diagnosis.answer import Miss, Reason
 from scheduler.offline.diagnosis.edits import Edit
 from scheduler.offline.diagnosis.failures import Failures
 from scheduler.plugins.reservation.model import annotations as reservation
 from scheduler.sdk import POD_SLOTS, Decision, Node, Pod
 
-# Kubernetes sets these on a node that is unwell. To tolerate them is no advice.
+# Kubernetes sets these taints on an unhealthy node, so tolerating them is never suggested.
 _CONDITION_TAINTS: Final = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 _UNFIXABLE_DISTANCE: Final = 3
 """The distance that a failure counts for if no edit addresses it."""
@@ -41,7 +41,7 @@ class GapFinder:
         self._has_peers = has_peers
 
     def gaps(self, failures: Failures) -> list[Gap]:
-        """The narrowest first."""
+        """Returns a gap for each rejected node, the smallest first."""
         nodes = filter(None, map(self._view.node, failures))
         return sorted((self._gap(n, failures[n.name]) for n in nodes), key=lambda g: g.distance)
 
@@ -125,7 +125,7 @@ class GapFinder:
             yield from map(edits.DropRequirement, unmet)
 
     def _relax(self, gap: Gap, reason: Reason) -> Iterator[Edit]:
-        """All that may be to blame. Trials then show which of them are not."""
+        """Yields every edit that might address the reason. Trials later drop the needless ones."""
         pod = self._written
         match reason.plugin:
             case "NodePorts":

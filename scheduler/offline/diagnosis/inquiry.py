@@ -1,4 +1,4 @@
-"""From a cluster and a pod to the answer."""
+"""Builds the answer of `berth explain` from a cluster and a pod."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -30,13 +30,13 @@ _MOST_MISSES: Final = 3
 class Inquiry:
     cluster: Cluster
     settings: Settings
-    """It has a profile for each pod that is asked about."""
+    """Settings with a profile for each pod that is asked about."""
     access: ExternalAccess
     preloaded: DryRun | None = None
-    """It has taken in a part of the cluster already, and serves the first question."""
+    """A dry run that has loaded part of the cluster already. It is used once."""
 
     async def about_bound(self, manifest: Manifest) -> Answer:
-        """As if the pod were placed again, in the cluster as it is now."""
+        """Explains a bound pod by placing it again, in the cluster as it is now."""
         bound = as_pod(manifest)
         metadata = {"deletionTimestamp": None, "annotations": {ALLOCATED: None}}
         changes = {"metadata": metadata, "spec": {"nodeName": None}, "status": None}
@@ -78,7 +78,7 @@ class Inquiry:
     async def _advise(
         self, answer: Answer, dry_run: DryRun, decision: Decision, pods: Sequence[Pod], stuck: Pod
     ) -> list[Suggestion]:
-        failures = await all_failures(decision, dry_run.engine.profiles[stuck.scheduler_name])
+        failures = await all_failures(decision, dry_run.engine.profiles)
         finder = GapFinder(decision, dry_run.engine.cache.nominated, has_peers=len(pods) > 1)
         gaps = finder.gaps(failures)
         answer.rejections = grouped(failures)
@@ -94,7 +94,7 @@ class Inquiry:
         return [search.suggestion(each) for each in remedies]
 
     async def _starts_gang(self, search: Search, remedy: Remedy) -> bool:
-        """A gang has rules beyond its members' filters, and only its own plan knows them."""
+        """Whether the gang's plan succeeds with the remedy. A gang has rules beyond the filters."""
         pods = search.edited(remedy.edits)
         async with self._dry_run(self.cluster.having(pods)) as dry_run:
             await dry_run.read_load(pods[0].scheduler_name)
@@ -104,9 +104,9 @@ class Inquiry:
     async def _conclude(
         self, answer: Answer, dry_run: DryRun, pod: Pod, before: Sequence[Decision]
     ) -> None:
-        """The last word is that of a real scheduling cycle."""
+        """Runs a real scheduling cycle, and sets the answer's state and message from it."""
         gate = dry_run.gate(pod)
-        # Behind a gang's gate the cycle is run all the same, since the gang's plan says more.
+        # If Coscheduling gates the pod, run the cycle anyway: the gang's plan says more.
         if gate and Coscheduling.name not in (gate.rejected_by or ()):
             answer.message = gate.message
             if pod.scheduling_gates and not answer.rejections:
@@ -130,9 +130,7 @@ class Inquiry:
     async def _describe(
         self, answer: Answer, dry_run: DryRun, decision: Decision, own_node: str = ""
     ) -> None:
-        failures = await all_failures(
-            decision, dry_run.engine.profiles[decision.pod.scheduler_name]
-        )
+        failures = await all_failures(decision, dry_run.engine.profiles)
         answer.feasible = len(decision.feasible_nodes())
         answer.ranking = ranking.computed(decision, own_node)
         answer.rejections = grouped(failures)

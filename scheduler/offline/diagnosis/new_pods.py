@@ -58,7 +58,7 @@ def _is_of(key: Key, kind: Kind[Any]) -> bool:
 
 
 def _as_new(manifest: Manifest, namespace: str) -> Manifest:
-    """An exported pod or workload stands for one like it."""
+    """Defaults the namespace, and clears the UID and status of an exported pod or workload."""
     metadata = manifest.get("metadata")
     if not isinstance(metadata, dict):
         return manifest

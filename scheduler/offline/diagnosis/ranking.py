@@ -1,4 +1,4 @@
-"""The winner against the runners-up: as a bound pod's annotations have it, or from a decision."""
+"""Ranks the best nodes, from a bound pod's annotations or from a new decision."""
 
 from contextlib import suppress
 from typing import Final
@@ -33,7 +33,7 @@ class _Named(msgspec.Struct):
 
 
 def recorded(pod: Pod) -> Answer | None:
-    """Anyone can write an annotation, and a copy of a pod has the original's: it must add up."""
+    """Returns the pod's recorded decision, or None if it is absent, invalid or for another node."""
     try:
         summary = msgspec.json.decode(pod.annotations.get(keys.SUMMARY, ""), type=_Summary)
     except _UNREADABLE:
@@ -62,7 +62,7 @@ def recorded(pod: Pod) -> Answer | None:
 
 
 def computed(decision: Decision, own_node: str = "") -> list[RankedNode]:
-    """The node that the pod is on is among them if it is feasible, and it wins a tie."""
+    """Returns the best nodes. `own_node` is included if it is feasible, and wins a tie."""
     everyone = ranking(decision, len(decision.feasible_nodes()) if own_node else 1 + RUNNERS_UP)
     everyone.sort(key=lambda each: (-each.total, each.node != own_node))
     shown = [e for place, e in enumerate(everyone) if place <= RUNNERS_UP or e.node == own_node]

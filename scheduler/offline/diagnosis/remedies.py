@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Final, NamedTuple
 
-from scheduler.offline.diagnosis.amounts import step_of
+from scheduler.offline.amounts import step_of
 from scheduler.offline.diagnosis.answer import Suggestion
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.dry_run import DryRun
@@ -33,7 +33,7 @@ class Remedy(NamedTuple):
 
 class Search:
     def __init__(self, dry_run: DryRun, pods: Sequence[Pod], stuck: Pod) -> None:
-        """All the pods must fit. The edits go to `stuck`, and to those that are like it."""
+        """All `pods` must fit. Edits apply to `stuck`, and to the pods with the same requests."""
         self._dry_run = dry_run
         self._pods = pods
         self._stuck = stuck
@@ -41,7 +41,7 @@ class Search:
         self.was_cut_short = False
 
     async def remedies(self, gaps: Sequence[Gap]) -> list[Remedy]:
-        """The smallest first."""
+        """Returns the remedies that pass a trial, the cheapest first."""
         found: dict[frozenset[object], Remedy] = {}
         limit = self._dry_run.decision_count + _MOST_DECISIONS
         for edits in _candidates(gaps):
@@ -55,7 +55,7 @@ class Search:
         return sorted(found.values(), key=lambda each: sum(edit.cost for edit in each.edits))
 
     async def as_it_is(self) -> list[Remedy]:
-        """For a pod that only its scheduling gates hold back."""
+        """Returns the remedy, if any, that only removes the pod's scheduling gates."""
         remedy = await self._trial(())
         return [remedy] if remedy else []
 
@@ -108,7 +108,7 @@ class Search:
 
 
 def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:
-    """Of nodes that need the same sort of change, the nearest few speak for all."""
+    """Yields sets of edits to try: for each sort of change, only those of the nearest few nodes."""
     tries, seen = Counter[frozenset[object]](), set[frozenset[Edit]]()
     for gap in gaps:
         shape, whole = _shape(gap.edits), frozenset(gap.edits)
@@ -121,7 +121,7 @@ def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:
 
 
 def _shape(edits: Edits) -> frozenset[object]:
-    """Without the amounts, and without the names of cordoned nodes."""
+    """Returns what sort of change the edits are: without amounts and the names of nodes."""
     return frozenset(
         each.resource if isinstance(each, Lower) else Uncordon if type(each) is Uncordon else each
         for each in edits

@@ -1,4 +1,4 @@
-"""An answer, for people. Long lists are cut short: JSON has them whole."""
+"""Renders an answer for the terminal. Long lists are cut short; JSON has them whole."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final

@@ -1,1 +1,1 @@
-"""Objects as they come: from files in any of their forms, or from a snapshot."""
+"""Reads objects from manifests, exports and snapshots."""

@@ -63,7 +63,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
 
 class _ErrorContext(msgspec.Struct, gc=False):
-    """A class, as it is entered several times for each object and a generator is slow."""
+    """A class because `contextmanager` is slow, and each object enters this several times."""
 
     entry: Entry
     within: str

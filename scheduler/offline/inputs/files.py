@@ -36,7 +36,7 @@ _HELM_PULL_OUTPUT: Final = {"Pulled", "Digest"}  # what `helm template oci://...
 
 
 def read_files(paths: Iterable[Path]) -> Inputs:
-    """In the order given. `-` is standard input."""
+    """Reads files and folders in the order given. `-` is standard input."""
     inputs = Inputs()
     for path in paths:
         for file in _files_in(path):

@@ -1,4 +1,4 @@
-"""Taking out of an object what may be secret and has no bearing on scheduling."""
+"""Removes fields that may be secret and do not affect scheduling."""
 
 import re
 from typing import Any, Final
@@ -7,8 +7,8 @@ from scheduler.explain import keys
 from scheduler.model.nomination import WAITS_ON
 from scheduler.offline.store import Manifest
 
-# Probes and lifecycle hooks hold commands and headers too, and a status holds a program's last
-# words. So containers keep what is named here, and a field that Kubernetes adds later stays out.
+# Probes and lifecycle hooks hold commands and headers, and a status holds termination messages.
+# So containers keep only these fields, and a field that Kubernetes adds later stays out.
 _OF_A_CONTAINER: Final = frozenset(
     [
         "name",
@@ -36,7 +36,7 @@ _HOLDS_DATA: Final = re.compile(r'\b(data|binaryData|stringData)\\*"?\s*:')
 
 
 def scrubbed(manifest: Manifest) -> Manifest:
-    """At any depth, so also in the pod templates of kinds that are not known here.
+    """Removes such fields at any depth, so also from the pod templates of unknown kinds.
 
     A ConfigMap's data is kept whole or, by `without_data`, not at all.
     """

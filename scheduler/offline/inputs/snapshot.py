@@ -29,7 +29,7 @@ class Snapshot:
     taken_at: float
     items: list[Manifest] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """What is missing from it."""
+    """Notes on what the snapshot lacks."""
 
     @classmethod
     def of(cls, document: Manifest, origin: Origin) -> "Snapshot":
@@ -41,7 +41,7 @@ class Snapshot:
         return cls(fields.taken_at.timestamp(), fields.items, fields.notes)
 
     def write(self, file: IO[bytes]) -> None:
-        """One object a line, for grep and diff."""
+        """Writes one object a line, for grep and diff."""
         header = {"kind": KIND, "version": VERSION, "takenAt": format_time(self.taken_at)}
         file.write(msgspec.json.encode({**header, "notes": self.notes})[:-1] + b',"items":[')
         for position, item in enumerate(self.items):
@@ -49,7 +49,7 @@ class Snapshot:
         file.write(b"\n]}\n")
 
     def save(self, path: Path) -> None:
-        """Whole or not at all, and for its owner's eyes only."""
+        """Writes the file atomically, readable only by its owner."""
         try:
             if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
                 with path.open("wb") as stream:

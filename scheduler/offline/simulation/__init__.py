@@ -1,1 +1,1 @@
-"""What if: scheduling all that is pending, and saying how it went."""
+"""`berth simulate`: schedules all pending pods, and reports the result."""

@@ -16,7 +16,7 @@ Objects = dict[Key, Manifest]
 
 
 def add_nodes(objects: Objects, name: str, count: int) -> None:
-    """Uncordoned copies of a node, each with its CSINode and the pods that every node has."""
+    """Adds uncordoned copies of a node, each with its CSINode, DaemonSet pods and static pods."""
     node = _node(objects, name, "--add-nodes")
     taints = [each for each in node.get("spec", {}).get("taints", ()) if each["key"] != CORDON]
     node = merged(node, {"spec": {"unschedulable": None, "taints": taints}})
@@ -36,7 +36,7 @@ def add_nodes(objects: Objects, name: str, count: int) -> None:
 
 
 def drain(objects: Objects, names: Collection[str]) -> None:
-    """Cordons the nodes. Their pods become pending, but for those that belong to the node."""
+    """Cordons the nodes, and makes their pods pending, except DaemonSet pods and static pods."""
     for name in names:
         node = _node(objects, name, "--drain")
         objects[Key.of(node)] = merged(node, {"spec": {"unschedulable": True}})
@@ -46,7 +46,7 @@ def drain(objects: Objects, names: Collection[str]) -> None:
 
 
 def with_known_scheduler(manifest: Manifest, profiles: Sequence[str]) -> Manifest:
-    """Hands what waits for another scheduler to the first profile."""
+    """Assigns a pending pod or a Reservation of another scheduler to the first profile."""
     spec, change = manifest.get("spec", {}), {"schedulerName": profiles[0]}
     if manifest["kind"] == "Pod":
         if not spec.get("nodeName") and spec.get("schedulerName") not in profiles:

@@ -17,7 +17,7 @@ class Outcomes:
         self._writer = writer
 
     def of(self, pod: Manifest) -> Placed | Pending:
-        """For a pod that waited for a node."""
+        """Returns the outcome of a pod that was pending at the start."""
         key, workload = Key.of(pod), "/".join(filter(None, workload_of(pod)))
         if (latest := self._store.objects.get(key)) is None:
             return Pending(key.namespace, key.name, "it was placed, and then preempted", workload)
@@ -31,7 +31,7 @@ class Outcomes:
         return Pending(key.namespace, key.name, self._why_pending(latest), workload, record)
 
     def preempted(self) -> Iterator[Preempted]:
-        """Not those that were only sent back from Permit."""
+        """Yields the deleted victims, but not the pods that were only rejected in Permit."""
         victims = {event.regarding.uid: event for event in self._writer.preemptions}
         for event in victims.values():
             pod = event.regarding

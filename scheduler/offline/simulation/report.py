@@ -12,7 +12,7 @@ _NO_PREEMPTION: Final = re.compile(
 
 
 def brief(reason: str) -> str:
-    """A failure message without its end, if that only says that preemption does not help."""
+    """Returns a failure message less its end, if that only says that preemption does not help."""
     return _NO_PREEMPTION.sub("", reason)
 
 

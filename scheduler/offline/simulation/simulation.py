@@ -1,4 +1,4 @@
-"""Running the engine on an inventory until nothing moves any more."""
+"""Runs the engine on an inventory until no more pods are bound or preempted."""
 
 import asyncio
 import itertools
@@ -26,7 +26,7 @@ from scheduler.offline.text import printable
 from scheduler.sdk import Pod
 
 Progress = Callable[[int, int], object]
-"""Hears how many pods have been tried, and how many there are."""
+"""Called with how many pods have been tried, and how many there are."""
 
 LONGEST_RUN: Final = 20 * 60
 """Virtual seconds: more than any Permit wait, and far less than a Reservation's usual life."""
@@ -60,7 +60,7 @@ def simulate(
 
 
 def _adapted(settings: Settings) -> Settings:
-    """An extender would bind a real pod, and no one would read the record of a simulated one."""
+    """Returns settings without extenders' binds, which would be real, or default records."""
     annotations = replace(settings.annotations, summary=False, records_all=False)
     return replace(omissions.without_verbs(settings, "bind"), annotations=annotations)
 
@@ -69,7 +69,7 @@ class _YieldingClock(Clock):
     cycles = 0
 
     async def yield_if_due(self) -> None:
-        """Cycles take no virtual time, so otherwise no pod would be bound until all were tried."""
+        """Yields every few cycles. They take no virtual time, so binds would otherwise starve."""
         self.cycles += 1
         if self.cycles % _CYCLES_IN_A_ROW == 0:
             await asyncio.sleep(0)
@@ -155,7 +155,7 @@ class _Simulation:
         return waiting
 
     def _finish_what_was_under_way(self) -> None:
-        """Not before each pod has had an attempt on the cluster just as it was read."""
+        """Completes pending deletions and volume binds. Call it after each pod's first attempt."""
         for key, manifest in list(self._store.objects.items()):
             metadata = manifest["metadata"]
             if key[:2] != POD:
@@ -164,7 +164,7 @@ class _Simulation:
                 self._store.delete(key)
 
     def _settle(self) -> None:
-        """Timers and retries never end, so it stops once a whole backoff has moved no pod."""
+        """Runs until a whole backoff period moves no pod. Timers and retries never end."""
         end = self._run.now() + LONGEST_RUN
         self._run_for(0)
         while self._run.now() < end:
@@ -182,7 +182,7 @@ class _Simulation:
             )
 
     def _watch(self) -> None:
-        """Time passes only when there is no work, so endless work needs a limit of its own."""
+        """Reports progress, and stops a busy loop, in which virtual time would never pass."""
         self._turns += 1
         work = self._turns + cast(_YieldingClock, self._run.scheduler.clock).cycles
         tried = len(self._writer.tried)
@@ -203,7 +203,7 @@ class _Simulation:
 
 
 def _non_preempting(manifest: Manifest) -> Manifest:
-    """A pod that is counted goes wherever there is room, and makes none."""
+    """Returns a pod for `--fit`: it has no node yet, and may not preempt."""
     if manifest["kind"] != "Pod":
         return manifest
     return {**manifest, "spec": {**manifest["spec"], "nodeName": "", "preemptionPolicy": "Never"}}

@@ -1,4 +1,4 @@
-"""Reports, for people. Long lists are cut short: JSON has every pod."""
+"""Renders a report for the terminal. Long lists are cut short; JSON has every pod."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Final
 from rich.console import RenderableType
 from rich.text import Text
 
-from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
+from scheduler.offline.amounts import approximate
 from scheduler.offline.simulation.report import Pending, Placed, Report, Use, brief
 from scheduler.offline.terminal import counted, indented_table, note, plain
 
@@ -69,7 +69,7 @@ def _use_of(name: str) -> Callable[[Report], str]:
 
 def _requests(resource: str, use: Use) -> tuple[str, ...]:
     shares = (_share(resource, amount, use.allocatable) for amount in (use.before, use.after))
-    return resource, _amount(resource, use.allocatable), *shares
+    return resource, approximate(resource, use.allocatable), *shares
 
 
 def _placed(pods: Iterable[Placed]) -> list[tuple[str, ...]]:
@@ -129,18 +129,4 @@ def _notes(notes: Iterable[str], skipped: Mapping[str, int]) -> Iterator[Text]:
 
 
 def _share(resource: str, amount: int, whole: int) -> str:
-    return f"{_amount(resource, amount)} {amount / whole if whole else 0:4.0%}"
-
-
-def _amount(resource: str, amount: int) -> str:
-    if resource == CPU:
-        return _number(amount / 1000, 2)
-    if resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-"):
-        for unit, size in (("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20)):
-            if amount >= size:
-                return _number(amount / size, 1) + unit
-    return f"{amount:,}"
-
-
-def _number(value: float, decimals: int) -> str:
-    return f"{value:,.{decimals}f}".rstrip("0").removesuffix(".")
+    return f"{approximate(resource, amount)} {amount / whole if whole else 0:4.0%}"

@@ -22,7 +22,7 @@ def requested(nodes: Nodes, resources: Iterable[str]) -> dict[str, int]:
 
 
 def empty_nodes(view: View) -> int:
-    """Those that run nothing but their DaemonSets."""
+    """Counts the nodes that run only DaemonSet pods and static pods."""
     nodes = (node for node in view.nodes if not node.unschedulable)
     return sum(all(map(_is_daemon, view.pods_on(node.name))) for node in nodes)
 
@@ -47,7 +47,7 @@ def _open(nodes: Nodes) -> Mask:
 
 
 def _is_gpu(resource: str) -> bool:
-    """Whole devices, and not a device's memory or a share of its cores."""
+    """Whether the resource counts whole GPUs, and not their memory or a share of their cores."""
     is_share = any(word in resource.rpartition("/")[2] for word in ("mem", "core", "ratio"))
     return is_extended(resource) and not is_share and ("gpu" in resource or "/mig-" in resource)
 

@@ -1,4 +1,4 @@
-"""The part of the volume controller and of provisioners, which here never fail."""
+"""Simulates the PersistentVolume controller, and provisioners that never fail."""
 
 from typing import Final
 
@@ -50,7 +50,7 @@ class VolumeController:
         return min(matches, key=lambda volume: _size(volume["spec"].get("capacity")), default=None)
 
     def _provision(self, claim: Manifest, driver: str, node_name: str | None) -> Manifest:
-        """A volume that was made for a node is taken to be reachable in that node's zone."""
+        """Creates a volume for the claim. It is limited to the selected node's zone, if any."""
         name = f"pvc-{claim['metadata']['uid']}"
         spec = {
             "accessModes": claim["spec"].get("accessModes", []),

@@ -1,4 +1,4 @@
-"""The engine's writes during a simulation, and what they say of its course."""
+"""The in-memory writer of a simulation, which also counts attempts, binds and preemptions."""
 
 from collections.abc import Mapping
 from typing import Any
