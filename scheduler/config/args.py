@@ -8,14 +8,14 @@ import msgspec
 
 from scheduler.config import strict, upstream
 from scheduler.config.errors import ConfigError, show, suggestion
-from scheduler.config.points import EnabledPlugins, Registry
+from scheduler.config.points import Registry, Resolved
 from scheduler.config.schema import KUBE_API_VERSION, PluginConfig
 from scheduler.sdk import Args, Plugin
 
 
 def read_args(
     entries: Sequence[PluginConfig],
-    enabled: EnabledPlugins,
+    resolved: Resolved,
     registry: Registry,
     where: str,
     notes: list[str],
@@ -26,8 +26,8 @@ def read_args(
         at = f"{where}[{index}]"
         if entry.name in given:
             raise ConfigError(f"{at}.name", f"{show(entry.name)} has two entries: merge them")
-        given[entry.name] = _read_entry(entry, enabled, registry, at, notes)
-    return {name: given.get(name) or _defaults(registry[name], where) for name in enabled.weights}
+        given[entry.name] = _read_entry(entry, resolved, registry, at, notes)
+    return {name: given.get(name) or _defaults(registry[name], where) for name in resolved.weights}
 
 
 def args_of(plugin: type[Plugin], entry: PluginConfig, where: str) -> Args:
@@ -50,7 +50,7 @@ def _args_type(plugin: type[Plugin]) -> type[Args]:
 
 
 def _read_entry(
-    entry: PluginConfig, enabled: EnabledPlugins, registry: Registry, where: str, notes: list[str]
+    entry: PluginConfig, resolved: Resolved, registry: Registry, where: str, notes: list[str]
 ) -> Args | None:
     name = entry.name
     if name not in registry:
@@ -63,11 +63,11 @@ def _read_entry(
         if entry.args:
             notes.append(f"{where}: ignored, since {name} takes no args")
         return None
-    if name not in enabled.weights:
+    if name not in resolved.weights:
         notes.append(f"{where}: ignored, since {name} is not enabled")
     where = f"{where}.args"
     fields = _without_header(entry, where)
-    if name not in enabled.listed and name in upstream.VALIDATED_ONLY_IF_LISTED:
+    if name not in resolved.listed and name in upstream.VALIDATED_ONLY_IF_LISTED:
         strict.check_shape(fields, target, where)
         return None
     args = strict.decode(_with_classes(fields, target, registry, where), target, where)

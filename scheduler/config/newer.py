@@ -17,7 +17,7 @@ POINTS: Final[Mapping[str, Set[Point]]] = {
 
 _NO_GROUPS: Final = "Berth does not read Kubernetes' own pod groups"
 
-_ABSENT_PLUGINS: Final = {
+ABSENT_PLUGINS: Final = {
     "DeferredPodScheduling": "Berth does not preempt for a deferred resize",
     "TopologyPlacementGenerator": _NO_GROUPS,
     "PodGroupPodsCount": _NO_GROUPS,
@@ -27,12 +27,8 @@ _ABSENT_PLUGINS: Final = {
 def why_ignored(name: str, point: Point | None, registry: Container[str]) -> str:
     """Returns why the plugin has no effect at this point, or "". None means `multiPoint`."""
     if name not in registry:
-        return _ABSENT_PLUGINS.get(name, "")
+        return ABSENT_PLUGINS.get(name, "")
     return f"Berth's {name} has no {point} step" if point in POINTS.get(name, ()) else ""
-
-
-def is_absent_plugin(name: str) -> bool:
-    return name in _ABSENT_PLUGINS
 
 
 def notes_on_points(plugins: Plugins, where: str) -> Iterator[str]:

@@ -16,7 +16,9 @@ Registry = Mapping[str, type[Plugin]]
 EVERY_PLUGIN: Final = "*"
 
 
-class EnabledPlugins(NamedTuple):
+class Resolved(NamedTuple):
+    """The plugins that a profile enables."""
+
     points: Mapping[Point, tuple[str, ...]]
     weights: Mapping[str, int]
     """The weight of every enabled plugin: first those of `multiPoint` in order, then the others."""
@@ -33,9 +35,7 @@ def plugin_sets(plugins: Plugins) -> dict[Point, PluginSet]:
     return {point: getattr(plugins, point.name.lower()) for point in Point}
 
 
-def enabled_plugins(
-    plugins: Plugins, registry: Registry, where: str, notes: list[str]
-) -> EnabledPlugins:
+def resolve(plugins: Plugins, registry: Registry, where: str, notes: list[str]) -> Resolved:
     notes += newer.notes_on_points(plugins, where)
     everywhere = _in_effect(plugins.multi_point, None, registry, f"{where}.multiPoint", notes)
     sets = {
@@ -43,24 +43,20 @@ def enabled_plugins(
         for point, own in plugin_sets(plugins).items()
     }
     multi_point = _over_defaults(everywhere, registry)
-    points_by_plugin = {entry.name: points_of(registry[entry.name]) for entry in multi_point}
+    supported = {entry.name: points_of(registry[entry.name]) for entry in multi_point}
 
     points = {}
     for point, own in sets.items():
         _check_unique([entry.name for entry in own.enabled], f"{where}.{point}.enabled")
-        offered = [entry.name for entry in multi_point if point in points_by_plugin[entry.name]]
+        offered = [entry.name for entry in multi_point if point in supported[entry.name]]
         points[point] = _merge(own, offered, where)
     _check_essentials(points, where)
 
     placed = [name for names in points.values() for name in names]
-    is_on = [
-        name for name, own_points in points_by_plugin.items() if name in placed or not own_points
-    ] + placed
-    scorers = [entry for entry in multi_point if Point.SCORE in points_by_plugin[entry.name]]
+    is_on = [name for name, hooks in supported.items() if name in placed or not hooks] + placed
+    scorers = [entry for entry in multi_point if Point.SCORE in supported[entry.name]]
     weights = _weights([*sets[Point.SCORE].enabled, *scorers], where)
-    return EnabledPlugins(
-        points, {name: weights.get(name, 1) for name in is_on}, {*points_by_plugin, *placed}
-    )
+    return Resolved(points, {name: weights.get(name, 1) for name in is_on}, {*supported, *placed})
 
 
 def _weights(entries: Sequence[PluginEntry], where: str) -> dict[str, int]:

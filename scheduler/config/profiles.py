@@ -7,7 +7,7 @@ from scheduler.config import newer, upstream
 from scheduler.config.args import read_args
 from scheduler.config.errors import ConfigError, choices, show, suggestion
 from scheduler.config.extenders import leave_to_extenders
-from scheduler.config.points import EVERY_PLUGIN, Registry, enabled_plugins, plugin_sets
+from scheduler.config.points import EVERY_PLUGIN, Registry, plugin_sets, resolve
 from scheduler.config.schema import (
     Annotations,
     BerthConfiguration,
@@ -31,16 +31,17 @@ def build_profiles(
     built = []
     for index, (name, profile) in enumerate(zip(_names(profiles, own), profiles, strict=True)):
         where = f"profiles[{index}]"
-        enabled = enabled_plugins(profile.plugins, registry, f"{where}.plugins", notes)
+        resolved = resolve(profile.plugins, registry, f"{where}.plugins", notes)
         notes += _unknown_disabled(profile, registry, f"{where}.plugins")
-        args = read_args(profile.plugin_config, enabled, registry, f"{where}.pluginConfig", notes)
+        args = read_args(profile.plugin_config, resolved, registry, f"{where}.pluginConfig", notes)
         plugins = {
-            each: PluginSettings(registry[each], args[each], enabled.weights[each]) for each in args
+            each: PluginSettings(registry[each], args[each], resolved.weights[each])
+            for each in args
         }
         percentage = profile.percentage_of_nodes_to_score
         if percentage is None:
             percentage = config.percentage_of_nodes_to_score
-        settings = ProfileSettings(name, plugins, enabled.points, percentage)
+        settings = ProfileSettings(name, plugins, resolved.points, percentage)
         check_wrappers(settings, f"{where}.plugins")
         built.append(leave_to_extenders(settings, config.extenders))
     _check_one_queue(profiles, built)
@@ -87,7 +88,7 @@ def _unknown_disabled(profile: Profile, registry: Registry, where: str) -> list[
     notes = []
     for point, own in sets:
         for name in (entry.name for entry in own.disabled):
-            is_upstreams = name in upstream.POINTS or newer.is_absent_plugin(name)
+            is_upstreams = name in upstream.POINTS or name in newer.ABSENT_PLUGINS
             if name != EVERY_PLUGIN and name not in registry and not is_upstreams:
                 hint = suggestion(name, registry)
                 notes.append(f"{where}.{point}.disabled: there is no plugin {show(name)}{hint}")

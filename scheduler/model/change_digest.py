@@ -38,18 +38,12 @@ _encode: Final = msgspec.json.Encoder().encode
 def digest_of(kind: Kind[Any], data: Json) -> ChangeDigest | None:
     """Returns the digest of a pod or a node. None for other kinds, and for unreadable JSON."""
     try:
-        return (
-            _digest_of_pod(data)
-            if kind is PODS
-            else _digest_of_node(data)
-            if kind is NODES
-            else None
-        )
+        return _of_pod(data) if kind is PODS else _of_node(data) if kind is NODES else None
     except (ValueError, msgspec.DecodeError):
         return None
 
 
-def _digest_of_pod(data: Json) -> ChangeDigest:
+def _of_pod(data: Json) -> ChangeDigest:
     pod = _POD_OUTLINE.decode(data)
     meta, status = pod.metadata, pod.status
     digest = None
@@ -73,7 +67,7 @@ def _finish_pod(pod: _PodOutline, data: Json) -> Object:
         return decode_pod(data)
 
 
-def _digest_of_node(data: Json) -> ChangeDigest:
+def _of_node(data: Json) -> ChangeDigest:
     node = _SECTIONS.decode(data)
     return ChangeDigest(
         name=_TEXT.decode(node.metadata.get("name", b"")),

@@ -56,7 +56,7 @@ def summarize_containers(pod: api_types.Pod, resize: Condition | None) -> Contai
         status.allocated_resources,
         status.node_allocatable_resource_claim_statuses,
     )
-    return _summarize(_encode(inputs))  # the quickest way to a key, as a shape holds dicts
+    return _summarize(_encode(inputs))  # the quickest way to a key, as the inputs hold dicts
 
 
 @lru_cache(maxsize=8192)

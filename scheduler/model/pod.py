@@ -125,10 +125,8 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
         return super().replace(**changes)
 
 
-_FIELDS_BUT_VERSION: Final = attrgetter(
-    *(f for f in Pod.__struct_fields__ if f != "resource_version")
-)
+_UNVERSIONED: Final = attrgetter(*(f for f in Pod.__struct_fields__ if f != "resource_version"))
 
 
 def differ_only_in_version(one: Pod, other: Pod) -> bool:
-    return _FIELDS_BUT_VERSION(one) == _FIELDS_BUT_VERSION(other)
+    return _UNVERSIONED(one) == _UNVERSIONED(other)

@@ -12,7 +12,7 @@ from typing import Final
 
 log = logging.getLogger(__name__)
 
-STALL_SECONDS: Final = 5.0
+TIMEOUT: Final = 5.0
 EXIT_TIMEOUT: Final = 15.0
 
 
@@ -34,18 +34,16 @@ def watching_the_loop() -> Iterator[None]:
     stopped, answered = threading.Event(), threading.Event()
 
     def watch() -> None:
-        while not stopped.wait(STALL_SECONDS / 5):
+        while not stopped.wait(TIMEOUT / 5):
             answered.clear()
             loop.call_soon_threadsafe(answered.set)
-            if not answered.wait(STALL_SECONDS) and not stopped.is_set():
+            if not answered.wait(TIMEOUT) and not stopped.is_set():
                 stack = traceback.extract_stack(sys._current_frames()[loop_thread])
                 calls = " < ".join(f"{f.name} ({f.filename}:{f.lineno})" for f in reversed(stack))
                 log.error(
-                    "nothing has run for %g s, because of a call that blocks: %s",
-                    STALL_SECONDS,
-                    calls,
+                    "nothing has run for %g s, because of a call that blocks: %s", TIMEOUT, calls
                 )
-                while not (answered.wait(STALL_SECONDS) or stopped.is_set()):
+                while not (answered.wait(TIMEOUT) or stopped.is_set()):
                     pass  # one report for each stall
 
     thread = threading.Thread(target=watch, name="watchdog", daemon=True)

@@ -9,7 +9,7 @@ async def test_a_call_that_blocks_the_loop_is_logged_with_its_stack(monkeypatch,
     def a_hook_that_blocks():
         wait_until(lambda: caplog.records, "the report")
 
-    monkeypatch.setattr(watchdog, "STALL_SECONDS", 0.05)
+    monkeypatch.setattr(watchdog, "TIMEOUT", 0.05)
     with watchdog.watching_the_loop():
         a_hook_that_blocks()
     (record,) = caplog.records

@@ -66,9 +66,7 @@ def _without_data(value: Any) -> Any:
 
 def _type_of(value: dict[str, Any]) -> tuple[Any, Any] | None:
     """The API version and the kind, if the value is a Kubernetes object."""
-    return (
-        (value["apiVersion"], value["kind"]) if "apiVersion" in value and "kind" in value else None
-    )
+    return (value["apiVersion"], value["kind"]) if value.keys() >= {"apiVersion", "kind"} else None
 
 
 def _scrub(value: Any, may_be_storage: bool) -> Any:

@@ -45,7 +45,7 @@ def drain(objects: Objects, names: Collection[str]) -> None:
             objects[Key.of(pod)] = merged(pod, {"spec": {"nodeName": None}, "status": None})
 
 
-def with_known_scheduler(manifest: Manifest, profiles: Sequence[str]) -> Manifest:
+def with_profile(manifest: Manifest, profiles: Sequence[str]) -> Manifest:
     """Assigns a pending pod or a Reservation of another scheduler to the first profile."""
     spec, change = manifest.get("spec", {}), {"schedulerName": profiles[0]}
     if manifest["kind"] == "Pod":

@@ -17,7 +17,7 @@ from scheduler.offline.admission.workloads import MOST_PODS
 from scheduler.offline.inputs.entry import Entry
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.simulation import usage
-from scheduler.offline.simulation.changes import with_known_scheduler
+from scheduler.offline.simulation.changes import with_profile
 from scheduler.offline.simulation.outcomes import Outcomes
 from scheduler.offline.simulation.report import Fit, Pending, Placed, Report, Use, brief
 from scheduler.offline.simulation.writer import SimulationWriter
@@ -143,9 +143,7 @@ class _Simulation:
 
     def _create(self, manifests: Iterable[Manifest]) -> list[Manifest]:
         """Returns the pods among them that wait for a node."""
-        created = [
-            self._store.put(with_known_scheduler(each, self._profiles)) for each in manifests
-        ]
+        created = [self._store.put(with_profile(each, self._profiles)) for each in manifests]
         for manifest in created:
             if manifest["kind"] == "PersistentVolumeClaim" and not manifest.get("status"):
                 self._writer.volumes.admit(manifest)
