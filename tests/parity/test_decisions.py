@@ -198,7 +198,7 @@ async def test_a_wrong_choice_in_preemption_is_noticed(runs, monkeypatch, change
 
 
 async def test_preemption_that_overlooks_budgets_is_noticed(runs, monkeypatch):
-    assert await runs.notices(monkeypatch, Budgets, "overdrawn_by", finds_none)
+    assert await runs.notices(monkeypatch, Budgets, "violated_by", finds_none)
 
 
 async def test_a_fault_that_changes_nothing_is_not_noticed(runs, monkeypatch):
