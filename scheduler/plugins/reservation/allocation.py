@@ -32,10 +32,10 @@ class Allocation:
 
     in_flight: str = ""
     failed: set[str] = field(default_factory=set)
-    unconfirmed: set[str] = field(default_factory=set)
-    """The pods whose binding cycle failed, but whose Binding may have landed unanswered."""
     task: asyncio.Task[object] | None = None
-    """The binding cycle of `in_flight`. If it is cancelled, no Binding was sent."""
+    """The latest binding cycle. If it is cancelled, no Binding was sent."""
+    ended: str = ""
+    """The pod whose binding cycle has just failed, until `on_failure` says why."""
     attempts: int = 0
     inherited_at: float | None = None
     """When this process first saw a mark that an earlier leader had left."""
@@ -45,11 +45,11 @@ class Allocation:
         self.failed.discard(pod_uid)
         self.attempts += 1
 
-    def fail(self, pod_uid: str) -> None:
+    def end(self, pod_uid: str) -> None:
         if self.in_flight == pod_uid:
-            self.in_flight = ""
-            is_unsent = self.task and self.task.cancelling() and pod_uid not in self.unconfirmed
-            (self.failed if is_unsent else self.unconfirmed).add(pod_uid)
+            self.in_flight, self.ended = "", pod_uid
+            if self.task and self.task.cancelling():
+                self.failed.add(pod_uid)
 
     def is_open_to(self, pod_uid: str, reservation: ReservationObject) -> bool:
         """False while another pod is being bound into the Reservation, or may have been."""
@@ -59,7 +59,7 @@ class Allocation:
 
     async def outcome(self, reservation: ReservationObject, handle: Handle) -> Outcome:
         """Returns the outcome of the bind that the Reservation's status marks."""
-        marked, attempt = reservation.marked_owner, self.attempts
+        marked = reservation.marked_owner
         assert marked is not None
         if self.in_flight:
             return Outcome.OPEN
@@ -75,9 +75,5 @@ class Allocation:
             return Outcome.USED  # it may have run, and nothing can show that it did not
         if pod.node_name:
             return Outcome.USED if linked_uid(pod) == reservation.uid else Outcome.FAILED
-        if marked.uid in self.unconfirmed and attempt == self.attempts:
-            self.unconfirmed.remove(marked.uid)
-            self.failed.add(marked.uid)
-            return Outcome.FAILED
         self.inherited_at = self.inherited_at or handle.now()
         return Outcome.OPEN if handle.now() < self.inherited_at + _LANDING_TIME else Outcome.FAILED

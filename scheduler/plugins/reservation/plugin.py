@@ -57,6 +57,8 @@ _WOULD_RETURN: Final = Rejected("its room would only return to its Reservation")
 _BEING_LEFT: Final = Rejected("node(s) were the one that the reservation leaves", Code.UNRESOLVABLE)
 _SHORT_THERE_TOO: Final = Rejected("the reservation would not have its room on that node either")
 _FIRST_IN_ORDER: Final = 1000
+_VANISHED: Final = "was deleted before it was bound"
+"""What the binder says if a Binding got no clear answer and the pod is then gone."""
 
 _OPTIONS: Final = Slot[Options]("the pod's Reservations")
 _OBJECTIONS: Final = Slot[str]("why the pod's Reservations will not do")
@@ -196,7 +198,7 @@ class Reservation(Plugin):
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
         if entry := cycle.get(_CHOSEN):
-            entry.allocation.fail(cycle.pod.uid)
+            entry.allocation.end(cycle.pod.uid)
             self._sync.reconcile(entry)
         elif (leaving := self._moved_by(cycle.pod)) and leaving.move is cycle:
             self._sync.cancel_move(leaving)
@@ -232,6 +234,12 @@ class Reservation(Plugin):
         return await writer.place(self.handle, entry, node.name)
 
     def on_failure(self, pod: Pod, failure: Failure) -> None:
+        for owned in self._cache.by_owner.find(pod):
+            if owned.allocation.ended == pod.uid:
+                owned.allocation.ended = ""
+                owned.allocation.failed.add(pod.uid)
+                if _VANISHED in failure.message:  # it may have run
+                    owned.used_up_by = (pod,)
         if _is_ours(pod) and (entry := self._cache.entries.get(reservation_uid_of(pod))):
             entry.failure = failure
             self._sync.reconcile(entry)

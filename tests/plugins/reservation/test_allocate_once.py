@@ -76,6 +76,32 @@ def test_it_stays_used_when_a_binding_goes_unanswered_and_the_owner_is_gone(monk
         assert (status(cluster)["phase"], listed(cluster)) == ("Succeeded", ["owner"])
 
 
+@pytest.mark.parametrize(
+    ("error", "phase"),
+    [
+        (ApiError("forbidden", 403), "Available"),
+        (ApiError("pod default/owner was deleted before it was bound", 404), "Succeeded"),
+    ],
+    ids=["refused", "unanswered"],
+)
+def test_only_a_refused_binding_gives_it_back_if_the_owner_goes_at_once(monkeypatch, error, phase):
+    async def fail(self, pod, node_name, annotations):
+        raise error
+
+    async def already_gone(self, method, path, *args, **options):
+        if method == "GET" and "/pods/" in path:
+            raise ApiError("not found", 404)
+        return await request(self, method, path, *args, **options)
+
+    request = MemoryWriter.request
+    monkeypatch.setattr(MemoryWriter, "bind", fail)
+    monkeypatch.setattr(MemoryWriter, "request", already_gone)
+    with Cluster(node("a"), reservation(cpu=4), owner(cpu=1)) as cluster:
+        cluster.delete(owner())
+        cluster.advance(10)
+        assert status(cluster)["phase"] == phase
+
+
 def test_no_owner_is_bound_until_the_mark_is_written(faults):
     with Cluster(node("a"), reservation(cpu=4)) as cluster:
         faults += ["refused", "unanswered"]

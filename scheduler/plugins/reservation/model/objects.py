@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 _HIGHEST_PRIORITY: Final = 2**31 - 1
 _LAST_APPLIED: Final = "kubectl.kubernetes.io/last-applied-configuration"
+_UID_PREFIX: Final = f"{annotations.PLUGIN}/"
 _MOVING: Final = "/moving"
 CORDON: Final = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
@@ -212,9 +213,7 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
         created_at=created_at,
         expires_at=expires_at,
         scheduler_name=_in_template(spec.get("template"), "schedulerName") or "default-scheduler",
-        stand_in=pod.replace(
-            uid=f"{annotations.PLUGIN}/{meta.uid}", stand_in_of=annotations.PLUGIN
-        ),
+        stand_in=pod.replace(uid=_UID_PREFIX + meta.uid, stand_in_of=annotations.PLUGIN),
         needs=Needs() if pod is bare else _needs(spec["template"], priority),
         reserved=reserved,
         terms=terms,
@@ -231,7 +230,7 @@ RESERVATIONS: Final = Kind(
 
 
 def reservation_uid_of(stand_in: Pod) -> str:
-    return stand_in.uid.removeprefix(f"{annotations.PLUGIN}/").removesuffix(_MOVING)
+    return stand_in.uid.removeprefix(_UID_PREFIX).removesuffix(_MOVING)
 
 
 def mover_of(reservation: ReservationObject, stand_in: Pod) -> Pod:
