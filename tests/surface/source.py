@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -40,14 +41,20 @@ def _value(module, expression):
 
 
 def environment_variables():
+    for module, name in _variable_names():
+        with suppress(NameError):  # computed at run time, as the standard proxy variables are
+            yield _value(module, name)
+
+
+def _variable_names():
     for module, node in _nodes(ast.Call, ast.Subscript):
         match node:
             case ast.Subscript(ast.Attribute(attr="environ"), name):
-                yield _value(module, name)
+                yield module, name
             case ast.Call(ast.Attribute(ast.Attribute(attr="environ"), "get"), [name, *_]):
-                yield _value(module, name)
+                yield module, name
             case ast.Call(ast.Attribute(attr="getenv"), [name, *_]):
-                yield _value(module, name)
+                yield module, name
 
 
 def labels_and_annotations():
