@@ -67,8 +67,8 @@ class ControllerHost:
             await asyncio.sleep(CHECK_PERIOD)
             return
         # On the loop, the import would hold up a new leader's first binds.
-        await asyncio.to_thread(importlib.import_module, "scheduler.kube.operator")
-        from scheduler.kube.operator import Operator
+        await asyncio.to_thread(importlib.import_module, "scheduler.kube.kopf_host.operator")
+        from scheduler.kube.kopf_host.operator import Operator
 
         async with Operator(self._client, wanted) as operator:
             while self._wanted() == wanted:

@@ -1,0 +1,1 @@
+"""Runs plugins' controllers under kopf."""
