@@ -1,7 +1,7 @@
 """How many pods on each node match a query, kept up to date without ever scanning pods."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from scheduler.cache.counts import Counts
 from scheduler.cache.index import Index
 from scheduler.cache.lru import Lru
 from scheduler.cache.rows import Rows, read_only
-from scheduler.sdk import Amounts, LabelSelector, Pod, PodQuery
+from scheduler.sdk import Amounts, Frozen, LabelSelector, Pod, PodQuery
 
 
-class PodClass(NamedTuple):
-    """All that a query can see of a pod. A workload's replicas are usually one class."""
+class PodClass(Frozen, frozen=True):
+    """All that a query can see of a pod. A workload's replicas are usually one class.
+
+    A StatefulSet's are one each. The garbage collector skips this struct, and so the dicts of them.
+    """
 
     namespace: str
     labels: Mapping[str, str]

@@ -43,7 +43,7 @@ UNCOUNTED: Final = Tally[Tally[Any]]()
 """For each tally, how many pods it failed on. Its totals are too low on their nodes."""
 
 Entries = tuple[Mapping[Any, int], ...]
-_node_and_class: Final = attrgetter("node_name", *PodClass._fields)
+_node_and_class: Final = attrgetter("node_name", *PodClass.__struct_fields__)
 
 
 class Placed(Struct, frozen=True, gc=False):
