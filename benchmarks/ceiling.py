@@ -16,8 +16,8 @@ import msgspec
 import uvloop
 
 from scheduler.engine.binding.cycle import MOST_BINDINGS_SENT
-from scheduler.kube.client import Client, connect
-from scheduler.kube.events import EVENTS_IN_FLIGHT
+from scheduler.kube.client.client import Client, connect
+from scheduler.kube.writers.events import EVENTS_IN_FLIGHT
 from scheduler.sandbox.api import Object
 
 READY: Final = "ready to bind"

@@ -28,9 +28,9 @@ from prometheus_client import CollectorRegistry
 from scheduler import config
 from scheduler.engine.clock import Clock
 from scheduler.engine.scheduler import Scheduler
-from scheduler.kube.client import connect
-from scheduler.kube.listing import PAGE_SIZE
-from scheduler.kube.writer import ApiWriter
+from scheduler.kube.client.client import connect
+from scheduler.kube.informer.listing import PAGE_SIZE
+from scheduler.kube.writers.writer import ApiWriter
 from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.plugins.load_aware.sources.node_metric import NODE_METRICS
 from scheduler.sandbox import manifests

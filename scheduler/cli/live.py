@@ -11,7 +11,7 @@ import msgspec
 from scheduler import config
 from scheduler.engine.settings import Settings
 from scheduler.kube import Client
-from scheduler.kube.listing import is_installed, pages
+from scheduler.kube.informer.listing import is_installed, pages
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Json, Kind
 from scheduler.model.nesting import at_any_depth
@@ -87,7 +87,7 @@ async def _read(client: Client, kind: Kind[Any]) -> dict[Key, Manifest]:
     try:
         if kind.optional and not await is_installed(client, kind):
             return found
-        async for page in pages(client, kind, may_drift=True):
+        async for page in pages(client, kind):
             for item in page.items or ():
                 manifest = manifest_of(kind, item)
                 found[Key.of(manifest)] = scrubbed(manifest)

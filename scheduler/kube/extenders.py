@@ -12,9 +12,10 @@ import aiohttp
 from yarl import URL
 
 from scheduler.engine.settings import ExtenderSettings, ExtenderTls
-from scheduler.kube.credential_files import read_pem
-from scheduler.kube.endpoint import login_in
-from scheduler.kube.http import (
+from scheduler.kube.auth.credential_files import read_pem
+from scheduler.kube.auth.tls import Tls
+from scheduler.kube.client.endpoint import login_in
+from scheduler.kube.client.http import (
     NO_ANSWER,
     Body,
     deadline,
@@ -24,7 +25,6 @@ from scheduler.kube.http import (
     read_all,
     why_unanswered,
 )
-from scheduler.kube.tls import Tls
 from scheduler.model.errors import BerthError
 from scheduler.model.formats import JSON
 

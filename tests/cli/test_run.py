@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from scheduler.kube.informer import START_PATIENCE
+from scheduler.kube.informer.informer import START_PATIENCE
 from scheduler.sandbox.manifests import node, pod
 from tests.support.harness import HEADER
 from tests.support.kubectl import PODS, all_events, condition, node_of

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from scheduler.cli.daemon import Daemon
-from scheduler.kube import informer
+from scheduler.kube.informer import informer
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.sandbox.manifests import definition, node, pod
 from scheduler.sdk import (

@@ -9,7 +9,8 @@ import msgspec
 import pytest
 import yaml
 
-from scheduler.kube import connect, listing
+from scheduler.kube import connect
+from scheduler.kube.informer import listing
 from scheduler.model.errors import ApiError
 from scheduler.sandbox.manifests import namespace, node, pod, priority_class
 from scheduler.sdk import PODS

@@ -2,7 +2,7 @@
 
 import os
 
-from scheduler.kube import informer
+from scheduler.kube.informer import informer
 from scheduler.queue.entry import State
 from scheduler.sdk import Kind, Object, Plugin, Rejected, Wait, decoder_for, service
 

@@ -29,7 +29,7 @@ exec setpriv --inh-caps=-all --ambient-caps=-all env -i "$@"
 
 _ENTRY_POINT = """
 from scheduler.cli import main
-from scheduler.kube import sources
+from scheduler.kube.auth import sources
 
 sources.SERVICE_ACCOUNT = {root!r} / sources.SERVICE_ACCOUNT.relative_to("/")
 main(prog_name="berth")

@@ -10,7 +10,7 @@ import msgspec
 
 from scheduler.cli.live import manifest_of
 from scheduler.kube import Client
-from scheduler.kube.listing import is_installed, pages
+from scheduler.kube.informer.listing import is_installed, pages
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.kind import Kind
 from scheduler.model.nesting import pruned
@@ -77,7 +77,7 @@ async def _list(
 ) -> AsyncIterator[list[msgspec.Raw]]:
     try:
         if not kind.optional or await is_installed(client, kind):
-            async for page in pages(client, kind, may_drift=True):
+            async for page in pages(client, kind):
                 yield page.items or []
     except ApiError as error:
         if kind in (NODES, PODS) or error.status != HTTPStatus.FORBIDDEN:

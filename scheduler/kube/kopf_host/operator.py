@@ -17,7 +17,7 @@ import uvloop
 
 from scheduler.engine.framework.attachments import Controller
 from scheduler.engine.framework.controllers import ControllerRunner
-from scheduler.kube.client import Client
+from scheduler.kube.client.client import Client
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.formats import MERGE_PATCH
 

@@ -11,8 +11,8 @@ from typing import Any, Final
 from prometheus_client import CollectorRegistry, Counter
 
 from scheduler.engine.framework.attachments import Controller
-from scheduler.kube.client import Client
-from scheduler.kube.retry import Backoff, one_line
+from scheduler.kube.client.client import Client
+from scheduler.kube.client.retry import Backoff, one_line
 from scheduler.model.errors import ApiError
 from scheduler.model.kind import Kind
 

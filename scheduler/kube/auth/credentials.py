@@ -1,0 +1,122 @@
+"""Keeps the credentials current as tokens and certificates rotate."""
+
+import asyncio
+import logging
+import ssl
+import time
+from typing import Final
+
+from multidict import CIMultiDict
+
+from scheduler.kube.auth.exec_plugin import is_at_terminal
+from scheduler.kube.auth.sources import Login, Source
+from scheduler.kube.client.endpoint import Endpoint, without_password
+from scheduler.kube.client.http import is_socks
+from scheduler.kube.client.retry import Backoff, Outage, one_line
+from scheduler.model.errors import BerthError
+
+log = logging.getLogger(__name__)
+
+RELOAD_PERIOD = 60.0
+RELOAD_TIMEOUT = 30.0
+"""It does not apply at a terminal, where a person may be logging in."""
+RELOAD_PAUSE = 1.0
+"""The wait after a reload that brought nothing new, so that many 401s run a plugin only once."""
+
+_COMMON_HEADERS: Final = (
+    ("Accept", "application/json"),
+    ("Accept-Encoding", "identity"),  # inflating a list costs more CPU than reading it
+    ("User-Agent", "berth"),
+)
+
+
+class Identity:
+    """A login in the form that a request needs. It is replaced whole, and only when it changes."""
+
+    def __init__(self, login: Login, context: ssl.SSLContext) -> None:
+        self.login = login
+        self.context = context
+        self.headers = CIMultiDict([*login.headers, *_COMMON_HEADERS])
+
+
+class Credentials:
+    def __init__(self, source: Source, login: Login) -> None:
+        self.source = source
+        self.endpoint = Endpoint.of(login.cluster)
+        self.current = Identity(login, self._context(login))
+        self._renew_at = login.renew_at
+        self._reloading = asyncio.Lock()
+        self._quiet_until = 0.0
+        self._outage = Outage(log, "reloading the credentials")
+
+    @classmethod
+    async def load(cls, source: Source) -> "Credentials":
+        try:
+            return cls(source, await _read(source, rejected=False))
+        except Exception as error:  # the library's loader raises whatever reading a file does
+            raise BerthError(_explain(source, error)) from error
+
+    async def keep_fresh(self) -> None:
+        backoff = Backoff(first=RELOAD_PAUSE, longest=RELOAD_PERIOD)
+        due = time.time() + RELOAD_PERIOD
+        while True:
+            # It wakes often, since a 401 can bring a login that expires sooner than this one.
+            await asyncio.sleep(RELOAD_PAUSE)
+            if time.time() < min(due, self._renew_at):
+                continue
+            async with self._reloading:
+                reloaded = await self._reload(rejected=False)
+            if reloaded:
+                backoff.reset()
+                due = time.time() + RELOAD_PERIOD
+            else:
+                await backoff.wait()
+
+    async def replace(self, rejected: Identity) -> bool:
+        """Reloads after a 401. Returns whether there is now another identity to try."""
+        async with self._reloading:
+            if self.current is rejected and time.monotonic() >= self._quiet_until:
+                await self._reload(rejected=True)
+                if self.current is rejected:
+                    self._quiet_until = time.monotonic() + RELOAD_PAUSE
+        return self.current is not rejected
+
+    def _context(self, login: Login) -> ssl.SSLContext:
+        """aiohttp-socks ignores a request's `server_hostname`, so there the context supplies it."""
+        endpoint = self.endpoint
+        return login.tls.context(endpoint.tls_server_name if is_socks(endpoint.proxy) else None)
+
+    async def _reload(self, *, rejected: bool) -> bool:
+        old = self.current
+        try:
+            login = await _read(self.source, rejected=rejected)
+            if login.cluster.server != old.login.cluster.server:
+                server = without_password(login.cluster.server)
+                raise BerthError(f"the server is now {server}; restart to use it")
+            if login != old.login:
+                # Connections are pooled by context, so a new certificate gets new connections.
+                context = old.context if login.tls == old.login.tls else self._context(login)
+                self.current = Identity(login, context)
+        except Exception as error:
+            self._outage.failed(f"{_explain(self.source, error)}; the old ones stay in use")
+            return False
+        self._renew_at = login.renew_at
+        self._outage.over()
+        return True
+
+
+async def _read(source: Source, *, rejected: bool) -> Login:
+    try:
+        async with asyncio.timeout(None if is_at_terminal() else RELOAD_TIMEOUT):
+            login = await source.read(rejected=rejected)
+    except TimeoutError:
+        raise BerthError(f"no credentials came within {RELOAD_TIMEOUT:g} s") from None
+    for name, value in login.headers:
+        if not value.isprintable():
+            raise BerthError(f"the {name} header would hold a line break or control character")
+    return login
+
+
+def _explain(source: Source, error: Exception) -> str:
+    text = one_line(str(error) or type(error).__name__)
+    return text if text.startswith("kubeconfig ") else f"{source}: {text}"

@@ -1,0 +1,1 @@
+"""Requests to the API server: sending, throttling and retrying them."""

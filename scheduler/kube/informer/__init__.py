@@ -1,0 +1,1 @@
+"""Lists and watches, which keep the scheduler's cache current."""

@@ -1,0 +1,1 @@
+"""Leader election, and the fence that stops a former leader's writes."""

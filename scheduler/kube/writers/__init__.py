@@ -1,0 +1,1 @@
+"""The scheduler's writes: Bindings, pod conditions and Events."""

@@ -1,0 +1,110 @@
+"""Binds pods, and when a reply leaves the outcome open, finds it out."""
+
+import logging
+import re
+import time
+from collections.abc import Awaitable, Mapping
+from http import HTTPStatus
+
+import msgspec
+
+from scheduler.kube.client.client import Client
+from scheduler.kube.client.retry import Backoff, Outage, is_too_large
+from scheduler.kube.leader.fence import Fence
+from scheduler.kube.writers.pods import annotations_problem, pod_path, read_pod
+from scheduler.model.errors import ApiError
+from scheduler.model.pod import Pod
+
+log = logging.getLogger(__name__)
+
+FIRST_TIMEOUT = 10.0
+"""Short, so that a dead connection costs little. Later tries wait for the server's own verdict."""
+LANDING_TIME = 35.0
+"""The API server abandons a write after 34 s, so one that has not landed by then never will."""
+
+_FROM_STORAGE = re.compile("etcdserver:|rpc error|context deadline exceeded|context canceled")
+_FROM_WEBHOOK = re.compile("failed calling webhook|admission webhook")
+
+
+class Binder:
+    def __init__(self, client: Client, first_tries: Fence) -> None:
+        """`first_tries` stops only binds that were never sent. Retries of a sent one go on."""
+        self._client = client
+        self._first_client = client.behind(first_tries)
+        self._outage = Outage(log, "binding")
+
+    async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
+        """The caller bounds the binds in flight, and so how many of them poll in an outage."""
+        binding = _binding(pod, node_name, annotations)
+        try:
+            await _send(self._first_client, pod, binding, FIRST_TIMEOUT)
+        except ApiError as error:
+            await self._settle(pod, node_name, binding, error)
+        self._outage.over()
+
+    async def _settle(self, pod: Pod, node_name: str, binding: bytes, error: ApiError) -> None:
+        """Returns once the pod is on the node, or raises once it cannot get there any more."""
+        backoff = Backoff()
+        open_until = 0.0
+        while True:
+            if _may_yet_land(error):
+                self._outage.failed(error)
+                open_until = time.monotonic() + LANDING_TIME
+            elif not open_until and error.status != HTTPStatus.CONFLICT and error.status < 500:
+                raise error
+            closed = time.monotonic() >= open_until
+            if await self._is_bound(pod, node_name, must_know=bool(open_until)):
+                return
+            if closed:
+                raise error
+            await backoff.wait()
+            try:
+                await _send(self._client, pod, binding, LANDING_TIME)
+                return
+            except ApiError as again:
+                error = again
+
+    async def _is_bound(self, pod: Pod, node_name: str, *, must_know: bool) -> bool:
+        """Raises if the pod is gone or on another node."""
+        backoff = Backoff()
+        while True:
+            try:
+                state = await read_pod(self._client, pod)
+                break
+            except ApiError as error:
+                if not self._outage.absorbs(error) and not must_know:
+                    raise
+                self._outage.failed(error)
+                await backoff.wait()
+        if state is None:
+            raise ApiError(f"pod {pod} was deleted before it was bound", HTTPStatus.NOT_FOUND)
+        if state.node_name not in ("", node_name):
+            raise ApiError(
+                f"pod {pod} is already assigned to node {state.node_name}", HTTPStatus.CONFLICT
+            )
+        return state.node_name == node_name
+
+
+def _send(client: Client, pod: Pod, binding: bytes, timeout: float) -> Awaitable[bytes]:
+    return client.request("POST", f"{pod_path(pod)}/binding", binding, timeout=timeout)
+
+
+def _may_yet_land(error: ApiError) -> bool:
+    """Whether the bind may still take effect: something timed out, and nothing refused it."""
+    # The API server reports whatever etcd does to a Binding as a conflict, even a timeout.
+    if error.status in (HTTPStatus.CONFLICT, HTTPStatus.INTERNAL_SERVER_ERROR):
+        is_final = is_too_large(error) or _FROM_WEBHOOK.search(str(error))
+        return not is_final and _FROM_STORAGE.search(str(error)) is not None
+    return error.status == 0 or error.status > HTTPStatus.NOT_IMPLEMENTED
+
+
+def _binding(pod: Pod, node_name: str, annotations: Mapping[str, str]) -> bytes:
+    metadata: dict[str, object] = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+    if annotations:
+        if problem := annotations_problem(pod, annotations):  # the API server would not notice
+            raise ApiError(f"pod {pod} was not bound: {problem}", HTTPStatus.UNPROCESSABLE_ENTITY)
+        metadata["annotations"] = dict(annotations)
+    target = {"kind": "Node", "name": node_name}
+    return msgspec.json.encode(
+        {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
+    )
