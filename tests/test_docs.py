@@ -62,6 +62,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in [re.sub(r"\W+", "-", each.lower()) for each in headings]
 
 
+def test_the_source_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
+    assert paths
+    assert [path for path in paths if not (ROOT / "scheduler" / path).exists()] == []
+
+
 def test_the_flags_are_those_of_the_command():
     listed = re.findall(r"^\| `(--[a-z-]+)", RUNNING.partition("## Rights")[0], re.M)
     assert listed == [option.opts[0] for option in run.params]
