@@ -103,7 +103,7 @@ def _weighted(term: Object) -> Object:
 
 
 def _place(run: OfflineRun, app: str, count: int) -> float:
-    """Two sizes take turns, so that each pod gets a whole cycle and none is part of a streak."""
+    """Two sizes take turns, so that each pod gets a whole cycle and none is part of a batch."""
     for number in range(count):
         cpu = f"{100 + number % 2}m"
         run.store.put(objects.plain_pod(f"{app}-{number}", labels={"app": app}, cpu=cpu))

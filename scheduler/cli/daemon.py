@@ -74,7 +74,7 @@ class Daemon:
         # No collection need visit the modules or the cluster. Frozen pods are still freed.
         self._on_warm = gc.freeze
         gc.freeze()
-        gc.set_threshold(10_000)  # at the usual 700, the pods in flight would all grow old in it
+        gc.set_threshold(10_000)  # at 700, pods in flight would reach the oldest generation
         with watching_the_loop():
             await self.run()
 
@@ -111,7 +111,9 @@ class Daemon:
                 self._on_warm,
                 self._on_lease_lost,
             )
-            routes = public_routes(registry, lambda: self.is_ready, lambda: replica.pulse.is_alive)
+            routes = public_routes(
+                registry, lambda: self.is_ready, lambda: replica.liveness.is_alive
+            )
             await _serve(stack, routes, self._listen, "--listen")
             if self._debug_listen:
                 routes = debug_routes(self.scheduler)

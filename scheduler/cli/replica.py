@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 BIND_GRACE: Final = 10
 STOP_GRACE: Final = 25
-"""For the whole stop. Kubernetes gives a pod 30 s."""
+"""The seconds that the whole shutdown may take. Kubernetes gives a pod 30 s."""
 
 
 class Replica:
@@ -42,7 +42,7 @@ class Replica:
         self._on_warm = on_warm
         self._on_lease_lost = on_lease_lost
         self.is_warm = False
-        self.pulse = LivenessMonitor(scheduler.inbox, scheduler.plugins)
+        self.liveness = LivenessMonitor(scheduler.inbox, scheduler.plugins)
         self._scheduler = scheduler
         self._writer = writer
         self._elector = elector
@@ -64,7 +64,7 @@ class Replica:
         )
         vitals = ReplicaMetrics(
             is_leader=lambda: self._is_scheduling and writer.may_write,
-            loop_lag=self.pulse.loop_lag,
+            loop_lag=self.liveness.loop_lag,
             event_backlog=lambda: writer.event_backlog,
             events_dropped=lambda: writer.events_dropped,
             watch_ages=lambda: [(i.kind, i.age) for i in self._all_informers if i.is_served],
@@ -85,7 +85,7 @@ class Replica:
             owner = group.create_task(self._scheduler.run())
             jobs = (
                 self._writer.run(),
-                self.pulse.run(),
+                self.liveness.run(),
                 self._run_plugins(),
                 *map(self._run_informer, self._informers.values()),
                 *(informer.run() for informer in self._elector.informers),

@@ -67,13 +67,13 @@ class KnownObjects:
     def put(self, raw: Json) -> Object:
         """Delivers an object unless only ignored fields changed. Returns its identity."""
         try:
-            glance = digest_of(self._kind, raw)
-            digest = glance.digest if glance else None
-            if glance and digest and (known := self._find(glance)) and known.digest == digest:
-                known = msgspec.structs.replace(known, resource_version=glance.resource_version)
+            update = digest_of(self._kind, raw)
+            digest = update.digest if update else None
+            if update and digest and (known := self._find(update)) and known.digest == digest:
+                known = msgspec.structs.replace(known, resource_version=update.resource_version)
                 self._namespaces[known.namespace][known.name] = known
                 return known
-            obj = glance.decode() if glance else self._kind.decode(raw)
+            obj = update.decode() if update else self._kind.decode(raw)
         except Exception as error:  # a kind's decoder may be a plugin's
             if isinstance(error, RecursionError) and len(shallow := pruned(raw)) < len(raw):
                 return self.put(shallow)

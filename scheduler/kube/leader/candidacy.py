@@ -1,4 +1,4 @@
-"""This process's standing with one Lease: who holds it, and until when."""
+"""Observes, claims, renews and releases one Lease."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from typing import Final
 
 from scheduler.kube.client.client import Client
 from scheduler.kube.client.retry import Outage
-from scheduler.kube.leader.lease import ELECTION, Claim, Lease, LeaseLock
+from scheduler.kube.leader.lease import ELECTION, Lease, LeaseLock, LeaseSpec
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.lease import LeaseTerms
 
@@ -23,14 +23,14 @@ class LeaseLostError(BerthError):
 
 
 class Candidacy:
-    """Times are by the monotonic clock."""
+    """This process's candidacy for one Lease. Its times are by the monotonic clock."""
 
     def __init__(self, client: Client, terms: LeaseTerms, identity: str) -> None:
         self.terms = terms
         self.deadline = 0.0
-        """Until then nobody else can hold the Lease."""
+        """The time until which no other process can hold the Lease."""
         self.free_at = 0.0
-        """From then on the Lease may be claimed."""
+        """The time from which this process may claim the Lease."""
         self.rival = ""
         """Who else holds the Lease, in words for a message."""
         self.rival_is_alive = False
@@ -40,15 +40,15 @@ class Candidacy:
         self._lock = LeaseLock(client, terms, identity)
         self._outage = Outage(log, f"claiming the Lease {terms}")
         self._latest: Lease | None = None
-        self._seen: Claim | None = None
+        self._seen: LeaseSpec | None = None
         self._may_hold = False
-        """From the first claim on, since its reply may be lost."""
+        """True once a claim has been sent, since it may succeed although its reply is lost."""
 
     async def look(self) -> bool:
         """Reads the Lease, and returns whether that worked."""
         try:
             self._latest = await self._lock.read()
-        except ApiError as error:  # the informer has shown that this works once the server does
+        except ApiError as error:  # the Lease's informer has synced, so the error will pass
             if not self._outage.absorbs(error):
                 self._outage.failed(error)
             return False

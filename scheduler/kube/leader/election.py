@@ -54,7 +54,7 @@ class Elector:
     def __init__(
         self, client: Client, leases: Sequence[LeaseTerms], on_held: Callable[[float], None]
     ) -> None:
-        self._terms = leases[0]  # they all have the same times
+        self._terms = leases[0]  # all the Leases have the same durations
         self.has_standbys = not self._terms.scheduler_name
         """Whether there is an election. Without one, this process expects to be the only one."""
         self._on_held = on_held
@@ -119,7 +119,7 @@ class Elector:
         return max(lease.free_at for lease in self._leases)
 
     async def _try_to_win(self) -> bool:
-        """Every Lease is read each time, so that a dead leader's all run out together."""
+        """Returns whether it won. It reads all Leases, so a dead leader's expire in parallel."""
         if not all(await asyncio.gather(*(lease.look() for lease in self._leases))):
             return False
         if time.monotonic() < self._free_at:
@@ -132,7 +132,7 @@ class Elector:
         return time.monotonic() < self._deadline
 
     def _refuse_to_stand_by(self) -> None:
-        """A run that was left waiting would take the name during its holder's next restart."""
+        """Raises with no election: a waiting run would take the name when its holder restarts."""
         for lease in self._leases:
             if lease.rival_is_alive and not self.has_standbys:
                 raise BerthError(

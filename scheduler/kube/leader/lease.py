@@ -21,8 +21,8 @@ ELECTION: Final = "scheduler.berth/election"
 _LONGEST: Final = 2**31 - 1
 
 
-class Claim(msgspec.Struct, frozen=True, rename="camel"):
-    """A Lease's spec. Its times are other machines' clocks, so they are only seen to change."""
+class LeaseSpec(msgspec.Struct, frozen=True, rename="camel"):
+    """Its times come from other machines' clocks, so they are only compared for equality."""
 
     holder_identity: str = ""
     lease_duration_seconds: int = 0
@@ -33,8 +33,8 @@ class Claim(msgspec.Struct, frozen=True, rename="camel"):
 
 class Lease(msgspec.Struct, frozen=True):
     metadata: dict[str, Any]
-    """It goes back whole: its version makes a write conditional, and its labels survive."""
-    spec: Claim = Claim()
+    """Sent back whole, so that the resourceVersion guards the write and labels are kept."""
+    spec: LeaseSpec = LeaseSpec()
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -58,11 +58,11 @@ class LeaseLock:
             return None
 
     async def claim(self, lease: Lease | None) -> Lease:
-        """Creates, takes or renews it. A PUT creates it too, so RBAC can confine that to a name."""
+        """Creates, takes or renews the Lease. Unlike a POST, a PUT lets RBAC limit the name."""
         before = lease or Lease({"name": self._terms.name})
         now, old, metadata = _now(), before.spec, before.metadata
         is_ours = old.holder_identity == self.identity
-        claim = Claim(
+        claim = LeaseSpec(
             holder_identity=self.identity,
             lease_duration_seconds=min(math.ceil(self._terms.duration), _LONGEST),
             acquire_time=old.acquire_time if is_ours else now,
@@ -83,7 +83,7 @@ class LeaseLock:
 
     async def vacate(self, lease: Lease) -> None:
         now = _now()
-        vacant = Claim("", 1, now, now, lease.spec.lease_transitions)
+        vacant = LeaseSpec("", 1, now, now, lease.spec.lease_transitions)
         await self._request("PUT", Lease(lease.metadata, vacant))
 
     async def _request(self, method: str, body: Lease | None = None) -> Lease:

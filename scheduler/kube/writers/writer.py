@@ -24,7 +24,7 @@ class ApiWriter:
         self, client: Client, *, needs_lease: bool = False, outlasts_outages: bool = False
     ) -> None:
         until = -math.inf if needs_lease else math.inf
-        # They close at different steps of a hand-over.
+        # The three fences close at different steps of a hand-over.
         self._bind_fence, self._fence, self._event_fence = (
             Fence(until, may_reopen=outlasts_outages) for _ in range(3)
         )
@@ -106,7 +106,7 @@ class ApiWriter:
         finally:
             if self._binds > 1:
                 self._binds -= 1
-            else:  # those that wait for a turn start in the loop's next round: this is no pause
+            else:  # queued binds start in the loop's next iteration, so Events must keep waiting
                 asyncio.get_running_loop().call_soon(self._end_last_bind)
 
     def _end_last_bind(self) -> None:

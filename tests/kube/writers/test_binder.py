@@ -7,6 +7,7 @@ import pytest
 from scheduler.engine.ports import FailureReport
 from scheduler.kube.writers import binder
 from scheduler.model.errors import ApiError
+from scheduler.plugins.reservation.plugin import _VANISHED
 from tests.support.proxy import Answer, Hold, LoseReply, LoseRequest
 from tests.support.waiting import eventually
 
@@ -59,6 +60,19 @@ async def test_neither_a_deleted_pod_nor_its_namesake_is_bound(cluster, writer, 
     with pytest.raises(ApiError, match="was deleted"):
         await writer.bind(pod, "node-a", {})
     assert "nodeName" not in stored()["spec"]
+
+
+async def test_a_pod_that_goes_while_its_bind_is_unanswered_is_reported_as_reservation_expects(
+    cluster, writer, proxy, new_pod
+):
+    proxy.inject(LoseReply(), BIND)
+    read = proxy.inject(Hold(), "GET .*/pods/web")
+    bind = asyncio.create_task(writer.bind(new_pod(), "node-a", {}))
+    await eventually(lambda: proxy.seen("GET .*/pods/web"), "the outcome to be looked for")
+    cluster.api.request("DELETE", f"{POD}?gracePeriodSeconds=0")
+    read.release()
+    with pytest.raises(ApiError, match=_VANISHED):
+        await bind
 
 
 async def test_a_conflict_that_leaves_the_pod_unbound_raises(writer, new_pod):
