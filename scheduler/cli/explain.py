@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from scheduler.cli.logs import log_to_stderr
-from scheduler.cli.options import context_option, kubeconfig_option, output_option
+from scheduler.cli.options import config_option, context_option, kubeconfig_option, output_option
 from scheduler.model.names import is_subdomain
 
 if TYPE_CHECKING:
@@ -42,11 +42,7 @@ def _name(_: click.Context, parameter: click.Parameter, value: str | None) -> st
     metavar="FILE",
     help="Ask about a pod or workload that has not been created. - is standard input.",
 )
-@click.option(
-    "--config",
-    "config_file",
-    type=Path,
-    metavar="FILE",
+@config_option(
     help="A KubeSchedulerConfiguration v1, whose plugins are run. Without it, that of the Helm "
     "release in the cluster, less any plugins of your own.",
 )

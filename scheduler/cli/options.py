@@ -1,9 +1,12 @@
 """The flags that several commands share."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
+config_option = partial(click.option, "--config", "config_file", type=Path, metavar="FILE")
+"""Called with the command's own `help`."""
 kubeconfig_option = click.option(
     "--kubeconfig",
     type=Path,

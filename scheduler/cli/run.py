@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from scheduler.cli.logs import log_to_stderr
-from scheduler.cli.options import context_option, kubeconfig_option
+from scheduler.cli.options import config_option, context_option, kubeconfig_option
 from scheduler.model.errors import BerthError
 from scheduler.model.names import is_host
 
@@ -26,12 +26,8 @@ def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[s
 
 
 @click.command()
-@click.option(
-    "--config",
-    "config_file",
-    type=Path,
-    metavar="FILE",
-    help="A KubeSchedulerConfiguration v1. Without one, the default profile runs as `berth`.",
+@config_option(
+    help="A KubeSchedulerConfiguration v1. Without one, the default profile runs as `berth`."
 )
 @kubeconfig_option
 @context_option

@@ -10,7 +10,7 @@ import click
 
 from scheduler.cli.garbage_collection import rarely_collecting
 from scheduler.cli.logs import log_to_stderr
-from scheduler.cli.options import output_option
+from scheduler.cli.options import config_option, output_option
 
 if TYPE_CHECKING:
     from scheduler.engine.settings import Settings
@@ -67,13 +67,7 @@ class _TakingFiles(click.Command):
     help="A snapshot, manifests, a folder, or - for standard input. May be repeated; a later "
     "file changes the objects of an earlier one.",
 )
-@click.option(
-    "--config",
-    "config_file",
-    type=Path,
-    metavar="FILE",
-    help="A KubeSchedulerConfiguration v1. Without one, the default profile.",
-)
+@config_option(help="A KubeSchedulerConfiguration v1. Without one, the default profile.")
 @click.option(
     "--compare", type=Path, metavar="FILE", help="A second configuration, to show beside the first."
 )

@@ -6,18 +6,12 @@ from pathlib import Path
 
 import click
 
-from scheduler.cli.options import context_option, kubeconfig_option
+from scheduler.cli.options import config_option, context_option, kubeconfig_option
 
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
-@click.option(
-    "--config",
-    "config_file",
-    type=Path,
-    metavar="FILE",
-    help="Also save the kinds that this configuration's own plugins watch.",
-)
+@config_option(help="Also save the kinds that this configuration's own plugins watch.")
 @click.option(
     "--all-data",
     is_flag=True,
