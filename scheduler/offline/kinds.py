@@ -3,17 +3,13 @@
 from typing import Any, Final
 
 from scheduler.engine.settings import Settings
+from scheduler.model.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES
 from scheduler.model.kind import Kind, Object, decoder_for
 
-FOR_DEFAULTS: Final = tuple(
-    Kind(api_version, name, plural, decoder_for(Object))
-    for api_version, name, plural in (
-        ("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
-        ("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
-        ("v1", "LimitRange", "limitranges"),
-        ("storage.k8s.io/v1", "StorageClass", "storageclasses"),
-    )
+_STORAGE_CLASSES: Final = Kind(
+    "storage.k8s.io/v1", "StorageClass", "storageclasses", decoder_for(Object)
 )
+FOR_DEFAULTS: Final = (PRIORITY_CLASSES, RUNTIME_CLASSES, LIMIT_RANGES, _STORAGE_CLASSES)
 """What the API server consults when a pod or a claim is created."""
 
 

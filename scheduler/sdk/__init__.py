@@ -1,5 +1,11 @@
 """The public plugin API. Nothing else in `scheduler` is meant to be imported."""
 
+from scheduler.model.admission import (
+    LIMIT_RANGES,
+    PRIORITY_CLASSES,
+    RUNTIME_CLASSES,
+    set_pod_defaults,
+)
 from scheduler.model.affinity import (
     Affinity,
     NodeAffinityRules,
@@ -68,6 +74,7 @@ __all__ = [
     "DISRUPTION_BUDGETS",
     "EPHEMERAL_STORAGE",
     "ITSELF",
+    "LIMIT_RANGES",
     "MAX_AMOUNT",
     "MAX_SCORE",
     "MEMORY",
@@ -75,6 +82,8 @@ __all__ = [
     "NODES",
     "PODS",
     "POD_SLOTS",
+    "PRIORITY_CLASSES",
+    "RUNTIME_CLASSES",
     "SKIP",
     "Affinity",
     "Amounts",
@@ -152,4 +161,5 @@ __all__ = [
     "percent",
     "scale_to_highest",
     "service",
+    "set_pod_defaults",
 ]

@@ -1,26 +1,26 @@
 """The defaults that the API server gives a new pod, as far as they bear on scheduling."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Final
 
 import msgspec
 from msgspec import field
 
-from scheduler.model import api_types
+from scheduler.model import admission, api_types
 from scheduler.model.decode import PODS
 from scheduler.model.frozen import Frozen
 from scheduler.model.quantity import CPU, MEMORY, to_nanos
 from scheduler.offline.admission.objects import check, fault
-from scheduler.offline.admission.policies import Policies, Quantities
+from scheduler.offline.admission.policies import Policies
 from scheduler.offline.store import Manifest
 
 _TOLERATED_FOR_A_WHILE: Final = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class _Resources(Frozen, frozen=True, forbid_unknown_fields=True):
-    requests: Quantities = field(default_factory=dict)
-    limits: Quantities = field(default_factory=dict)
+    requests: admission.Quantities = field(default_factory=dict)
+    limits: admission.Quantities = field(default_factory=dict)
     claims: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
@@ -55,11 +55,7 @@ def admitted(manifest: Manifest, policies: Policies) -> Manifest:
     metadata, spec = manifest["metadata"], copy.deepcopy(manifest["spec"])
     pod = {**manifest, "spec": spec}
     containers = [*spec.get("initContainers", ()), *spec["containers"]]
-    for container in containers:
-        resources = container.setdefault("resources", {})
-        resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
-        for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
-            port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+    admission.set_container_defaults(spec)
     _set_pod_level_requests(spec, containers)
     namespace = metadata["namespace"]
     for resources in (container["resources"] for container in containers):
@@ -69,8 +65,8 @@ def admitted(manifest: Manifest, policies: Policies) -> Manifest:
     _set_priority(spec, policies)
     _set_tolerations(spec)
     _set_runtime(spec, policies)
-    for term in _pod_affinity_terms(spec):
-        _fold_label_keys(term, metadata.get("labels", {}))
+    for term in admission.pod_affinity_terms(spec):
+        admission.fold_label_keys(term, metadata.get("labels", {}))
     check(pod, [PODS])
     return pod
 
@@ -114,30 +110,5 @@ def _set_runtime(spec: Manifest, policies: Policies) -> None:
         return
     if not (runtime := policies.runtime_classes.get(name)):
         raise fault("spec.runtimeClassName", f"there is no RuntimeClass {name}; add it with -f")
-    spec.setdefault("overhead", runtime.overhead.pod_fixed)
-    spec["tolerations"] += [
-        each for each in runtime.scheduling.tolerations if each not in spec["tolerations"]
-    ]
-    selector = spec.setdefault("nodeSelector", {})
-    for key, value in runtime.scheduling.node_selector.items():
-        if selector.setdefault(key, value) != value:
-            raise fault("spec.nodeSelector", f"RuntimeClass {name} needs {key}={value}")
-
-
-def _pod_affinity_terms(spec: Manifest) -> Iterator[Manifest]:
-    for kind in ("podAffinity", "podAntiAffinity"):
-        rules = spec.get("affinity", {}).get(kind, {})
-        yield from rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())
-        for preferred in rules.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
-            yield preferred["podAffinityTerm"]
-
-
-def _fold_label_keys(term: Manifest, labels: dict[str, str]) -> None:
-    for name, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
-        keys = term.get(name, [])
-        if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
-            raise fault("spec.affinity", f"`{name}` must be a list of label keys")
-        for key in keys:
-            if key in labels and "labelSelector" in term:
-                requirement = {"key": key, "operator": operator, "values": [labels[key]]}
-                term["labelSelector"].setdefault("matchExpressions", []).append(requirement)
+    if conflict := runtime.add_to(spec):
+        raise fault("spec.nodeSelector", conflict)

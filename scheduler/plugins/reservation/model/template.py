@@ -1,16 +1,13 @@
 """From a pod template to the pod that the API server would make of it."""
 
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 
-from scheduler.sdk import PODS, Frozen, Pod, Quantity, parse_resources
+from scheduler.sdk import PODS, Frozen, Pod, Quantity, parse_resources, set_pod_defaults
 
 _Tree = dict[str, Any]
-
-_REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED: Final = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class _Metadata(Frozen, frozen=True):
@@ -66,8 +63,8 @@ def pod_from(template: object, metadata: Mapping[str, Any], priority: int) -> Po
     }
     manifest = {"metadata": merged, "spec": spec}
     decode_pod(manifest)  # from here on, the affinity is known to have its shape
-    _default_resources(spec)
-    _fold_label_keys(spec.get("affinity", {}), labels)
+    set_pod_defaults(spec, labels)
+    _default_pod_level_requests(spec)
     # The claim of an ephemeral volume is made for a real pod, so a stand-in would wait for ever.
     spec["volumes"] = [each for each in spec.get("volumes", ()) if "ephemeral" not in each]
     return decode_pod(manifest)
@@ -86,29 +83,9 @@ def _without_nulls(tree: Any) -> Any:
     return list(map(_without_nulls, tree)) if isinstance(tree, list) else tree
 
 
-def _default_resources(spec: _Tree) -> None:
-    """Defaults requests from limits and, under `hostNetwork`, host ports from container ports."""
-    requested: set[str] = set()
-    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
-        resources = container.setdefault("resources", {})
-        resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
-        requested.update(resources["requests"])
-        for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
-            port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+def _default_pod_level_requests(spec: _Tree) -> None:
+    containers = (*spec.get("initContainers", ()), *spec.get("containers", ()))
+    requested = {name for each in containers for name in each["resources"]["requests"]}
     if whole := spec.get("resources"):
         limits = {name: n for name, n in whole.get("limits", {}).items() if name not in requested}
         whole["requests"] = limits | whole.get("requests", {})
-
-
-def _fold_label_keys(affinity: _Tree, labels: Mapping[str, str]) -> None:
-    for kind in ("podAffinity", "podAntiAffinity"):
-        rules = affinity.get(kind, {})
-        preferred = [each["podAffinityTerm"] for each in rules.get(_PREFERRED, ())]
-        for term in (*rules.get(_REQUIRED, ()), *preferred):
-            for field, operator in ("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"):
-                keys = term.get(field, []) if "labelSelector" in term else []
-                if not (isinstance(keys, list) and all(isinstance(key, str) for key in keys)):
-                    raise ValueError(f"the {field} of a {kind} term must be a list of label keys")
-                for key in filter(labels.__contains__, keys):
-                    test = {"key": key, "operator": operator, "values": [labels[key]]}
-                    term["labelSelector"].setdefault("matchExpressions", []).append(test)
