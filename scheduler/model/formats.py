@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import UTC, datetime
 from typing import Final
 
 JSON: Final = "application/json"
@@ -42,3 +43,8 @@ def _nanos(whole: str, fraction: str, unit: str) -> int:
 def format_time(seconds: float) -> str:
     """A time since the epoch, as in a condition's `lastTransitionTime`."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def format_micro_time(seconds: float) -> str:
+    """A time since the epoch with microseconds, as Events and Leases have it."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

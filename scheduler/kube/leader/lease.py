@@ -1,7 +1,7 @@
 """Reads and writes one Lease, in the way that client-go's leader election does."""
 
 import math
-from datetime import UTC, datetime
+import time
 from http import HTTPStatus
 from typing import Any, Final
 
@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler.kube.client.client import Client
 from scheduler.model.errors import ApiError
+from scheduler.model.formats import format_micro_time
 from scheduler.model.kind import Kind, Object, decoder_for
 from scheduler.model.lease import LeaseTerms
 from scheduler.model.nesting import at_any_depth
@@ -60,7 +61,7 @@ class LeaseLock:
     async def claim(self, lease: Lease | None) -> Lease:
         """Creates, takes or renews the Lease. Unlike a POST, a PUT lets RBAC limit the name."""
         before = lease or Lease({"name": self._terms.name})
-        now, old, metadata = _now(), before.spec, before.metadata
+        now, old, metadata = format_micro_time(time.time()), before.spec, before.metadata
         is_ours = old.holder_identity == self.identity
         claim = LeaseSpec(
             holder_identity=self.identity,
@@ -82,7 +83,7 @@ class LeaseLock:
             raise
 
     async def vacate(self, lease: Lease) -> None:
-        now = _now()
+        now = format_micro_time(time.time())
         vacant = LeaseSpec("", 1, now, now, lease.spec.lease_transitions)
         await self._request("PUT", Lease(lease.metadata, vacant))
 
@@ -95,7 +96,3 @@ class LeaseLock:
             return at_any_depth(msgspec.json.Decoder(Lease).decode)(reply)
         except msgspec.DecodeError as error:
             raise ApiError(f"the API server's reply is not a Lease: {error}") from None
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

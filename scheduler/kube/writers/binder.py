@@ -11,7 +11,8 @@ import msgspec
 from scheduler.kube.client.client import Client
 from scheduler.kube.client.retry import Backoff, Outage, is_too_large
 from scheduler.kube.leader.fence import Fence
-from scheduler.kube.writers.pods import annotations_problem, pod_path, read_pod
+from scheduler.kube.writers.pods import annotations_problem, read_pod
+from scheduler.model.decode import PODS
 from scheduler.model.errors import ApiError
 from scheduler.model.pod import Pod
 
@@ -86,7 +87,8 @@ class Binder:
 
 
 def _send(client: Client, pod: Pod, binding: bytes, timeout: float) -> Awaitable[bytes]:
-    return client.request("POST", f"{pod_path(pod)}/binding", binding, timeout=timeout)
+    path = f"{PODS.path(pod.namespace, pod.name)}/binding"
+    return client.request("POST", path, binding, timeout=timeout)
 
 
 def _may_yet_land(error: ApiError) -> bool:

@@ -12,16 +12,18 @@ from typing import Any
 
 import msgspec
 
+from scheduler.cache.lru import Lru
 from scheduler.engine.ports import FailureReport
 from scheduler.kube.client.client import Client
 from scheduler.kube.client.retry import Backoff, Outage, Refusals
 from scheduler.kube.leader.fence import FencedError
-from scheduler.kube.writers.pods import PodState, Scheduled, may_annotate, pod_path, read_pod
+from scheduler.kube.writers.pods import decode_reply, may_annotate, read_pod
 from scheduler.kube.writers.workers import Workers
+from scheduler.model.decode import PODS
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH, format_time
 from scheduler.model.nomination import WAITS_ON
-from scheduler.model.pod import Pod
+from scheduler.model.pod import Condition, Pod
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class _Job(msgspec.Struct, frozen=True, gc=False):
 
 class _Written(msgspec.Struct, frozen=True, gc=False):
     reported_version: str
-    result: PodState
+    result: Pod
 
 
 class ConditionWriter:
@@ -49,7 +51,7 @@ class ConditionWriter:
         """By UID, the report that is still to be written."""
         self._turns: OrderedDict[str, None] = OrderedDict()
         self._writing: set[str] = set()
-        self._written: OrderedDict[str, _Written] = OrderedDict()
+        self._written = Lru[str, _Written](REMEMBERED)
         self._workers = Workers(PATCHES_IN_FLIGHT, self._take, self._write)
         self._backoff = Backoff()
         self._outage = Outage(log, "writing pod conditions")
@@ -117,15 +119,16 @@ class ConditionWriter:
 
     async def _patch(self, job: _Job) -> None:
         pod = job.pod
-        state: PodState | None = self._best_known(job)
+        path = f"{PODS.path(pod.namespace, pod.name)}/status"
+        state: Pod | None = self._best_known(job)
         if state and not state.resource_version:
             state = await self._read(pod)
         while state and self._latest.get(pod.uid) is job and (patch := _status_patch(state, job)):
             # Should the reply be lost, the empty version makes the next report read the pod first.
-            self._remember(pod, msgspec.structs.replace(state, resource_version=""))
+            self._remember(pod, msgspec.structs.replace(state, resource_version="", json=b""))
             try:
                 reply = await self._client.request(
-                    "PATCH", f"{pod_path(pod)}/status", patch, content_type=STRATEGIC_MERGE_PATCH
+                    "PATCH", path, patch, content_type=STRATEGIC_MERGE_PATCH
                 )
             except ApiError as error:
                 # A stale version gets 409. A namesake gets 422, as does a patch that is invalid.
@@ -135,38 +138,35 @@ class ConditionWriter:
                 if state and state.resource_version == stale.resource_version:
                     raise
             else:
-                self._remember(pod, PodState.decode(reply))
+                self._remember(pod, decode_reply(reply))
                 return
 
-    async def _read(self, pod: Pod) -> PodState | None:
+    async def _read(self, pod: Pod) -> Pod | None:
         if state := await read_pod(self._client, pod):
             self._remember(pod, state)
         return state
 
-    def _best_known(self, job: _Job) -> PodState:
+    def _best_known(self, job: _Job) -> Pod:
         """Returns the state to patch from: our last patch's result, if the pod may predate it."""
-        state = PodState.of(job.pod)
-        written = self._written.get(state.uid)
+        state = job.pod
+        written = self._written.recall(state.uid)
         if written is None or state.node_name:
             return state
         if written.reported_version == state.resource_version or not _status_patch(state, job):
             return written.result
         return state
 
-    def _remember(self, pod: Pod, result: PodState) -> None:
-        self._written[pod.uid] = _Written(pod.resource_version, result)
-        self._written.move_to_end(pod.uid)
-        if len(self._written) > REMEMBERED:
-            self._written.popitem(last=False)
+    def _remember(self, pod: Pod, result: Pod) -> None:
+        self._written.keep(pod.uid, _Written(pod.resource_version, result))
 
 
-def _status_patch(state: PodState, job: _Job) -> dict[str, Any] | None:
+def _status_patch(state: Pod, job: _Job) -> dict[str, Any] | None:
     """The patch that makes the pod show the job; None if it does already, or is bound."""
     if state.node_name:
         return None
     report = job.report
     status: dict[str, object] = {}
-    if report and (condition := _new_condition(state.scheduled, report, job.pod.generation)):
+    if report and (condition := _new_condition(state, report, job.pod.generation)):
         status["conditions"] = [condition]
     nominated = report.nominated_node if report else job.waits_on
     if nominated != state.nominated_node:
@@ -182,8 +182,9 @@ def _status_patch(state: PodState, job: _Job) -> dict[str, Any] | None:
     return {"metadata": metadata, "status": status} if status or changed else None
 
 
-def _new_condition(old: Scheduled, report: FailureReport, generation: int) -> dict[str, Any] | None:
+def _new_condition(state: Pod, report: FailureReport, generation: int) -> dict[str, Any] | None:
     """Returns the condition to write, or None if the old one says the same."""
+    old = state.scheduled_condition or Condition("PodScheduled")
     message = report.message.encode(errors="replace").decode()
     # A server before 1.34 drops observedGeneration, so its absence is no change.
     is_current = old.observed_generation in (0, generation)

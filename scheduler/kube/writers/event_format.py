@@ -3,12 +3,12 @@
 import functools
 import socket
 import sys
-import time
 from typing import Any
 
 import msgspec
 
 from scheduler.engine.ports import Event
+from scheduler.model.formats import format_micro_time
 from scheduler.model.kind import Kind, Object
 from scheduler.model.names import is_subdomain
 
@@ -20,41 +20,25 @@ CONTROLLER_LIMIT = 63
 """A scheduler's name may have 253 characters, but here it must have the form of a label's key."""
 
 
-class Occurrence(msgspec.Struct, frozen=True, gc=False):
-    """An Event without the objects it is about. Repeats of it are equal."""
+def occurrence_of(event: Event) -> Event:
+    """Returns the Event with only the identities of its objects, so that its repeats are equal."""
+    return msgspec.structs.replace(
+        event,
+        regarding=_identity(event.regarding),
+        reason=cut(event.reason, REASON_LIMIT),
+        note=cut(event.note, NOTE_LIMIT),
+        related=event.related and _identity(event.related),
+    )
 
-    controller: str
-    kind: Kind[Any]
-    namespace: str
-    name: str
-    uid: str
-    type: str
-    reason: str
-    action: str
-    note: str
-    related: Object | None
 
-    @classmethod
-    def of(cls, event: Event) -> "Occurrence":
-        regarding, related = event.regarding, event.related
-        return cls(
-            event.controller,
-            event.kind,
-            sys.intern(regarding.namespace),
-            regarding.name,
-            regarding.uid,
-            event.type,
-            cut(event.reason, REASON_LIMIT),
-            event.action,
-            cut(event.note, NOTE_LIMIT),
-            related and Object(name=related.name, namespace=related.namespace, uid=related.uid),
-        )
+def _identity(obj: Object) -> Object:
+    return Object(name=obj.name, namespace=sys.intern(obj.namespace), uid=obj.uid)
 
 
 class Series(msgspec.Struct, gc=False):
     """One Event object: an occurrence and its repeats. Times are nanoseconds of the wall clock."""
 
-    occurrence: Occurrence
+    occurrence: Event
     resource_version: str
     first: int
     """No two series share it, so it makes the Event's name unique and a retry harmless."""
@@ -68,26 +52,28 @@ class Series(msgspec.Struct, gc=False):
 
     @property
     def namespace(self) -> str:
-        return self.occurrence.namespace or "default"
+        return self.occurrence.regarding.namespace or "default"
 
     @property
     def name(self) -> str:
         suffix = f".{self.first:x}"
-        stem = self.occurrence.name[: NAME_LIMIT - len(suffix)].rstrip(".-")
+        stem = self.occurrence.regarding.name[: NAME_LIMIT - len(suffix)].rstrip(".-")
         return (stem if is_subdomain(stem) else "event") + suffix
 
     def as_patch(self) -> dict[str, object]:
-        return {"series": {"count": self.count, "lastObservedTime": _micro_time(self.last)}}
+        return {
+            "series": {"count": self.count, "lastObservedTime": format_micro_time(self.last / 1e9)}
+        }
 
     def as_event(self) -> dict[str, object]:
         what = self.occurrence
-        regarding = _reference(what.kind, what)
+        regarding = _reference(what.kind, what.regarding)
         regarding["resourceVersion"] = self.resource_version
         event: dict[str, object] = {
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
             "metadata": {"name": self.name, "namespace": self.namespace},
-            "eventTime": _micro_time(self.first),
+            "eventTime": format_micro_time(self.first / 1e9),
             "reportingController": what.controller[:CONTROLLER_LIMIT].rstrip(".-"),
             "reportingInstance": _instance(what.controller),
             "type": what.type,
@@ -113,7 +99,7 @@ def cut(text: str, limit: int) -> str:
     return encoded[: limit - 4].decode(errors="ignore") + " ..."
 
 
-def _reference(kind: Kind[Any], obj: Object | Occurrence) -> dict[str, str]:
+def _reference(kind: Kind[Any], obj: Object) -> dict[str, str]:
     return {
         "apiVersion": kind.api_version,
         "kind": kind.name,
@@ -126,13 +112,3 @@ def _reference(kind: Kind[Any], obj: Object | Occurrence) -> dict[str, str]:
 @functools.lru_cache(maxsize=64)
 def _instance(controller: str) -> str:
     return f"{controller}-{socket.gethostname()}"[:INSTANCE_LIMIT]
-
-
-def _micro_time(nanoseconds: int) -> str:
-    seconds, micros = divmod(nanoseconds // 1000, 1_000_000)
-    return f"{_whole_seconds(seconds)}.{micros:06d}Z"
-
-
-@functools.lru_cache(maxsize=4)
-def _whole_seconds(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

@@ -13,7 +13,7 @@ from http import HTTPStatus
 from scheduler.engine.ports import Event
 from scheduler.kube.client.client import Client
 from scheduler.kube.client.retry import Backoff, Outage, Refusals
-from scheduler.kube.writers.event_format import Occurrence, Series
+from scheduler.kube.writers.event_format import Series, occurrence_of
 from scheduler.kube.writers.workers import Workers
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import MERGE_PATCH
@@ -41,7 +41,7 @@ class EventWriter:
         self._client = client
         self._binding = binding
         self._queue: deque[Series] = deque()
-        self._series: OrderedDict[Occurrence, Series] = OrderedDict()
+        self._series: OrderedDict[Event, Series] = OrderedDict()
         """The series that may still repeat, least recently seen first."""
         self._last_stamp = 0
         self._flushing = False
@@ -77,7 +77,7 @@ class EventWriter:
         self._workers.wake()
 
     def record(self, event: Event) -> None:
-        occurrence = Occurrence.of(event)
+        occurrence = occurrence_of(event)
         now = self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
         # A pod is bound once. Remembering that would only push out the series that do repeat.
         may_repeat = event.reason != "Scheduled"

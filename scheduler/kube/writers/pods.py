@@ -8,104 +8,29 @@ import msgspec
 
 from scheduler.engine.framework.annotations import why_invalid, why_too_large
 from scheduler.kube.client.client import Client
+from scheduler.model.decode import PODS
 from scheduler.model.errors import ApiError
-from scheduler.model.kind import Json, Object
 from scheduler.model.nesting import at_any_depth
 from scheduler.model.pod import Pod
 
 log = logging.getLogger(__name__)
 
 
-class Scheduled(msgspec.Struct, frozen=True, gc=False, rename="camel"):
-    """The PodScheduled condition."""
-
-    type: str = "PodScheduled"
-    status: str = ""
-    reason: str = ""
-    message: str = ""
-    last_transition_time: str | None = None
-    observed_generation: int = 0
-
-
-class PodState(msgspec.Struct, frozen=True, gc=False):
-    """The fields that a write depends on. They can be decoded even from a malformed pod."""
-
-    uid: str
-    resource_version: str
-    node_name: str
-    nominated_node: str
-    annotations: Mapping[str, str]
-    scheduled: Scheduled
-
-    @classmethod
-    def of(cls, pod: Pod) -> "PodState":
-        scheduled = Scheduled()
-        if condition := pod.scheduled_condition:
-            scheduled = Scheduled(
-                status=condition.status,
-                reason=condition.reason,
-                message=condition.message,
-                last_transition_time=condition.last_transition_time,
-                observed_generation=condition.observed_generation,
-            )
-        return cls(
-            pod.uid,
-            pod.resource_version,
-            pod.node_name,
-            pod.nominated_node,
-            pod.annotations,
-            scheduled,
-        )
-
-    @classmethod
-    def decode(cls, raw: Json) -> "PodState":
-        try:
-            pod = _decode_pod(raw)
-        except msgspec.DecodeError as error:
-            raise ApiError(f"the API server's reply is not a pod: {error}") from None
-        conditions = (each for each in pod.status.conditions if each.type == "PodScheduled")
-        return cls(
-            pod.metadata.uid,
-            pod.metadata.resource_version,
-            pod.spec.node_name,
-            pod.status.nominated_node_name,
-            pod.metadata.annotations,
-            next(conditions, Scheduled()),
-        )
+def decode_reply(reply: bytes) -> Pod:
+    """Returns the pod in a reply, without the manifest, which no write needs."""
+    try:
+        pod = at_any_depth(PODS.decode)(reply)
+    except msgspec.DecodeError as error:
+        raise ApiError(f"the API server's reply is not a pod: {error}") from None
+    if not pod.uid:
+        raise ApiError("the API server's reply is not a pod: it has no UID")
+    return msgspec.structs.replace(pod, json=b"")
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    uid: str
-    resource_version: str
-    annotations: dict[str, str] = {}
-
-
-class _Spec(msgspec.Struct, rename="camel"):
-    node_name: str = ""
-
-
-class _Status(msgspec.Struct, rename="camel"):
-    nominated_node_name: str = ""
-    conditions: list[Scheduled] = []
-
-
-class _Pod(msgspec.Struct):
-    metadata: _Metadata
-    spec: _Spec
-    status: _Status
-
-
-_decode_pod = at_any_depth(msgspec.json.Decoder(_Pod).decode)
-
-
-def pod_path(pod: Object) -> str:
-    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
-
-
-async def read_pod(client: Client, pod: Object) -> PodState | None:
+async def read_pod(client: Client, pod: Pod) -> Pod | None:
     """Returns the pod's current state, or None if it is gone or its name has a new UID."""
     try:
-        state = PodState.decode(await client.request("GET", pod_path(pod)))
+        state = decode_reply(await client.request("GET", PODS.path(pod.namespace, pod.name)))
     except ApiError as error:
         if error.status == HTTPStatus.NOT_FOUND:
             return None
