@@ -5,13 +5,13 @@ from typing import Final
 
 import numpy as np
 
+from scheduler.cache.composite import PlacedPodsSum, RemovedPods
 from scheduler.cache.incremental import Incremental
 from scheduler.cache.lru import Lru
 from scheduler.cache.node_table import NodeTable
 from scheduler.cache.nodes import NodeColumns
 from scheduler.cache.placed_pods import REQUESTED, PlacedPods
 from scheduler.cache.store import Store, Stores
-from scheduler.cache.without import RemainingPods, RemovedPods
 from scheduler.model.frozen import EMPTY
 from scheduler.model.kind import T
 from scheduler.sdk import Amounts, Claims, Kind, Node, Overlay, PluginError, Pod, Tally, View
@@ -114,9 +114,9 @@ class CacheView(View):
             self._groups.keep(key, group := RemovedPods(self._placed_pods))
         return group
 
-    def with_placed_pods(self, placed_pods: PlacedPods) -> "CacheView":
-        """The same nodes and objects, with other pods."""
-        return CacheView(self.table, placed_pods, self._stores)
+    def plus(self, pods: PlacedPodsSum) -> "CacheView":
+        """Returns a view with the same nodes and objects, and these pods placed as well."""
+        return CacheView(self.table, PlacedPodsSum([self.placed_pods, *pods.parts]), self._stores)
 
     def added_pods(self) -> Iterator[str]:
         """The UIDs of the pods that overlays have placed."""
@@ -225,7 +225,7 @@ class DeferredOverlay(OverlayView):
 class _OverlayWithout(OverlayView):
     def __init__(self, parent: CacheView, group: RemovedPods) -> None:
         super().__init__(parent)
-        self._placed_pods = RemainingPods(parent.placed_pods, group).fork()
+        self._placed_pods = PlacedPodsSum([parent.placed_pods], group).fork()
         self.incremental = None
         self._absent = group
         self._absent_version = group.version

@@ -202,7 +202,7 @@ def test_nominated_pods_count_like_placed_ones_from_their_priority_down(
         current[nominee.uid] = nominee
     counted = {uid: each for uid, each in current.items() if each.priority >= priority}
     crowd = cache.nominated.at_or_above(priority)
-    view = crowd.on_top_of(cache.overlay()) if crowd else cache
+    view = cache.overlay().plus(crowd) if crowd else cache
     assert observe(view) == observe(view.overlay()) == expected(all_nodes, all_pods | counted)
     assert observe(cache) == expected(all_nodes, all_pods)
 

@@ -78,7 +78,7 @@ class Filtering:
 
     def with_nominated(self, view: CacheView) -> CacheView:
         """Returns the view with those nominated pods placed, the cycle's own pod included."""
-        return self._nominated.on_top_of(view) if self._nominated else view
+        return view.plus(self._nominated) if self._nominated else view
 
     def _with_nominated_pods(self, cycle: Cycle, candidates: Mask) -> Iterator[tuple[Cycle, Mask]]:
         """Yields cycles whose views include nominated pods, each with the nodes to filter in it."""
