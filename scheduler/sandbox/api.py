@@ -5,23 +5,21 @@ It shares no code with the scheduler's own client, so that a test of one can tru
 
 import builtins
 import csv
-import http.client
-import select
 import socket
 import ssl
 import time
-from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from typing import Any, Self
+from contextlib import suppress
+from typing import Any, Self, cast
 from urllib.parse import quote, urlencode
 
 import msgspec
+import urllib3
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import JSON, MERGE_PATCH
-from scheduler.sandbox import transport
 
 Object = dict[str, Any]
 
@@ -33,30 +31,27 @@ _TIMEOUT = 10.0  # seconds that a new kind's storage may take to start
 class Watch:
     """An open watch: an iterator of `{"type": ..., "object": ...}`, and a context manager."""
 
-    def __init__(self, connection: http.client.HTTPConnection, response: http.client.HTTPResponse):
-        self._connection = connection
-        self._socket = connection.sock
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
+        self._socket = cast(Any, response.connection).sock
+        self._lines = iter(response)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._response.close()
-        self._connection.close()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Object:
         try:
-            line = self._response.readline()
-        except TimeoutError:
+            line = next(self._lines)
+        except ReadTimeoutError:
             raise ApiError("the watch gave no event in time") from None
-        except transport.NO_ANSWER:
+        except HTTPError:
             raise StopIteration from None
-        if not line.endswith(b"\n"):
-            raise StopIteration
         event: Object = msgspec.json.decode(line)
         if event["type"] == "ERROR":
             raise ApiError(f"watch: {event['object']['message']}", event["object"]["code"])
@@ -73,9 +68,8 @@ class Api:
 
     def __init__(self, url: str, tls: ssl.SSLContext, token: str) -> None:
         self._url = url
-        self._tls = tls
         self._authorization = {"Authorization": f"Bearer {token}"}
-        self._idle: deque[http.client.HTTPConnection] = deque()
+        self._pool = urllib3.PoolManager(maxsize=64, ssl_context=tls, timeout=60, retries=False)
         self._resources: dict[tuple[str, str], Object] = {}
 
     def get(self, path: str, **query: object) -> Object:
@@ -105,9 +99,8 @@ class Api:
 
     def watch(self, path: str, timeout: float | None = 30, **query: object) -> Watch:
         """Open a watch, which raises after `timeout` seconds of silence."""
-        connection = transport.connect(self._url, self._tls, timeout)
         target = _with_query(path, {"watch": True, **query})
-        return Watch(connection, self._send(connection, "GET", target, None, {}))
+        return Watch(self._send("GET", target, timeout=timeout, preload_content=False))
 
     def request(
         self,
@@ -119,17 +112,9 @@ class Api:
         **query: object,
     ) -> Object:
         """Any other call that answers in JSON."""
-        target = _with_query(path, query)
         payload = None if body is None else msgspec.json.encode(body)
-        connection = self._connection()
-        response = self._send(connection, method, target, payload, {"Content-Type": content_type})
-        try:
-            answer: Object = msgspec.json.decode(response.read())
-        except transport.NO_ANSWER as error:
-            connection.close()
-            raise ApiError(f"{method} {target}: the answer broke off: {error}") from None
-        self._idle.append(connection)
-        return answer
+        response = self._send(method, _with_query(path, query), content_type, body=payload)
+        return msgspec.json.decode(response.data, type=Object)
 
     def path(self, obj: Object) -> str:
         """The path of an object that has an apiVersion, a kind and a name."""
@@ -137,8 +122,7 @@ class Api:
 
     def requests_in_flight(self) -> int:
         """How many requests the server is working on, open watches and this one aside."""
-        with closing(transport.connect(self._url, self._tls)) as connection:
-            table = self._send(connection, "GET", _LOAD, None, {}).read().decode()
+        table = self._send("GET", _LOAD).data.decode()
         levels = csv.DictReader(table.splitlines(), skipinitialspace=True)
         counts = [row[key] for row in levels for key in ("WaitingRequests", "ExecutingRequests")]
         return sum(map(int, filter(str.isdecimal, counts))) - 1
@@ -146,44 +130,25 @@ class Api:
     def close(self) -> None:
         """Drop idle connections and what discovery found. The client can still be used."""
         self._resources.clear()
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
-
-    def _connection(self) -> http.client.HTTPConnection:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            return transport.connect(self._url, self._tls)
-        if connection.sock is not None:
-            poller = select.poll()
-            poller.register(connection.sock, select.POLLIN)
-            if poller.poll(0):  # the server hung up while it was idle
-                connection.close()  # its next request reopens it
-        return connection
+        self._pool.clear()
 
     def _send(
-        self,
-        connection: http.client.HTTPConnection,
-        method: str,
-        target: str,
-        payload: bytes | None,
-        headers: dict[str, str],
-    ) -> http.client.HTTPResponse:
+        self, method: str, target: str, content_type: str = JSON, **options: Any
+    ) -> urllib3.BaseHTTPResponse:
+        headers = self._authorization | {"Content-Type": content_type}
         deadline = time.monotonic() + _TIMEOUT
         while True:
             try:
-                connection.request(method, target, payload, self._authorization | headers)
-                response = connection.getresponse()
+                response = self._pool.urlopen(
+                    method, self._url + target, headers=headers, **options
+                )
                 if 200 <= response.status < 300:
                     return response
-                refusal = _message(response.read())
-            except transport.NO_ANSWER as error:
-                connection.close()
+                refusal = _message(response.data)
+            except HTTPError as error:
                 raise ApiError(f"{method} {target}: no answer from {self._url}: {error}") from None
             starting = response.status == 429 and "initializing" in refusal
             if not starting or time.monotonic() > deadline:
-                connection.close()
                 raise ApiError(f"{method} {target}: {response.status} {refusal}", response.status)
             time.sleep(0.05)
 
