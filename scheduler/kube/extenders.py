@@ -3,7 +3,7 @@
 import functools
 import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Final
@@ -35,8 +35,8 @@ MOST_EXTRA_BYTES: Final = 16 * 2**20
 class ExtenderClient:
     """Implements `scheduler.engine.ports.ExtenderTransport`."""
 
-    def __init__(self, before_bind: Callable[[], None]) -> None:
-        self._session = new_session()
+    def __init__(self, session: aiohttp.ClientSession, before_bind: Callable[[], None]) -> None:
+        self._session = session
         self._before_bind = before_bind
         self._contexts: dict[ExtenderTls, tuple[object, ssl.SSLContext]] = {}
 
@@ -56,9 +56,6 @@ class ExtenderClient:
                 raise error.__cause__ from None
             cause = why_unanswered(error, extender.timeout, "caFile and serverName in tlsConfig")
             raise BerthError(cause) from error
-
-    async def aclose(self) -> None:
-        await self._session.close()
 
     async def _send(self, extender: ExtenderSettings, verb: str, body: Body) -> bytes:
         url, headers = _route(extender.url, extender.verbs[verb])
@@ -97,7 +94,8 @@ async def extender_client(
     extenders: Sequence[ExtenderSettings], before_bind: Callable[[], None] = lambda: None
 ) -> AsyncIterator[ExtenderClient]:
     """`before_bind` raises `BerthError` if this process may no longer have pods bound."""
-    async with aclosing(ExtenderClient(before_bind)) as client:
+    async with new_session() as session:
+        client = ExtenderClient(session, before_bind)
         for each in extenders:
             try:
                 client.context(each.tls)

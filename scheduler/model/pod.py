@@ -36,6 +36,11 @@ class HostPort(Frozen, frozen=True):
     protocol: str = "TCP"
     ip: str = field(default="0.0.0.0", name="hostIP")
 
+    def overlaps(self, other: "HostPort") -> bool:
+        """Whether two pods on one node cannot listen on both."""
+        is_same_port = (self.protocol, self.port) == (other.protocol, other.port)
+        return is_same_port and (self.ip == other.ip or "0.0.0.0" in (self.ip, other.ip))
+
 
 class Pod(PodOrNode, frozen=True, kw_only=True):
     generation: int = 0

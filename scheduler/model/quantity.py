@@ -57,6 +57,17 @@ def parse_resources(quantities: Mapping[str, Quantity]) -> Resources:
     return freeze({name: from_nanos(name, to_nanos(value)) for name, value in quantities.items()})
 
 
+def format_quantity(resource: str, amount: int) -> str:
+    """Returns the exact amount as it is written in a manifest, such as `1500m` or `1Ki`."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    is_bytes = resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")
+    for unit in ("Ti", "Gi", "Mi", "Ki") if is_bytes and amount else ():
+        if amount % (1 << _BINARY[unit]) == 0:
+            return f"{amount >> _BINARY[unit]}{unit}"
+    return str(amount)
+
+
 def is_extended(resource: str) -> bool:
     """Whether it is a vendor's resource, such as `nvidia.com/gpu`, and not one of Kubernetes'."""
     return "/" in resource and "kubernetes.io/" not in resource

@@ -3,7 +3,13 @@
 from contextlib import suppress
 from typing import Final
 
-from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, parse_resources
+from scheduler.model.quantity import (
+    CPU,
+    EPHEMERAL_STORAGE,
+    MEMORY,
+    format_quantity,
+    parse_resources,
+)
 
 _MEBI: Final = 1 << 20
 _PAGES: Final = "hugepages-"
@@ -18,19 +24,9 @@ def step_of(resource: str) -> int:
     return _MEBI if resource in (MEMORY, EPHEMERAL_STORAGE) else 1
 
 
-def quantity(resource: str, amount: int) -> str:
-    """Returns the exact amount, as it is written in a manifest."""
-    if resource == CPU:
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    for unit, size in _UNITS.items() if amount and _is_bytes(resource) else ():
-        if not amount % size:
-            return f"{amount // size}{unit}"
-    return str(amount)
-
-
 def rounded_up(resource: str, amount: int) -> str:
     step = min(step_of(resource), _MEBI)
-    return quantity(resource, amount if amount < step else -(-amount // step) * step)
+    return format_quantity(resource, amount if amount < step else -(-amount // step) * step)
 
 
 def approximate(resource: str, amount: int) -> str:

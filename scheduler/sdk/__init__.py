@@ -32,6 +32,7 @@ from scheduler.model.quantity import (
     POD_SLOTS,
     Quantity,
     Resources,
+    format_quantity,
     is_extended,
     parse_resources,
 )
@@ -152,6 +153,7 @@ __all__ = [
     "controller",
     "decoder_for",
     "exponential_backoff",
+    "format_quantity",
     "format_time",
     "hook",
     "is_extended",

@@ -1,6 +1,5 @@
 """The queue's pods, grouped by why they are not bound."""
 
-import asyncio
 import heapq
 import re
 from functools import lru_cache
@@ -8,10 +7,10 @@ from typing import Any, Final
 
 from scheduler.engine.scheduler import Scheduler
 from scheduler.queue.entry import Entry, State
+from scheduler.sdk import paced
 
 MOST_GROUPS: Final = 30
 MOST_NAMED: Final = 12
-_PODS_AT_A_TIME: Final = 500
 _FROM_POST_FILTER: Final = " (?:no new claims to deallocate|preemption: ).*"
 _NO_NODE_FITS: Final = re.compile(
     rf"0/\d+ nodes are available: (.+?)[.,]?(?:{_FROM_POST_FILTER})?", re.DOTALL
@@ -22,9 +21,7 @@ async def pending_groups(scheduler: Scheduler, find: str) -> dict[str, Any]:
     """The largest groups of the pods whose names contain `find`. Scheduling goes on meanwhile."""
     failures = {record.pod: record.failure for record in scheduler.recorder.ring}
     groups: dict[str, list[str]] = {}
-    for number, entry in enumerate(list(scheduler.queue)):
-        if number % _PODS_AT_A_TIME == 0:
-            await asyncio.sleep(0)
+    async for entry in paced(list(scheduler.queue)):
         name = str(entry.pod)
         if find in name and entry.pod.uid not in scheduler.cache.assumed:
             groups.setdefault(reason_in(why_pending(entry, failures.get(name))), []).append(name)

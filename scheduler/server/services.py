@@ -1,11 +1,10 @@
 """The routes that plugins bring to the debug port."""
 
-import asyncio
 import dataclasses
 import inspect
 import json
 import logging
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Final
 
@@ -14,6 +13,7 @@ import numpy as np
 from aiohttp import web
 
 from scheduler.engine.framework.attachments import Service
+from scheduler.engine.tasks import within
 from scheduler.sdk import Node, Pod
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ async def _serve(service: Service, request: web.Request) -> web.Response:
     try:
         answer = service.function(**request.match_info)
         if inspect.isawaitable(answer):
-            answer = await _in_time(answer)
+            answer = await within(TIMEOUT, answer, TimeoutError)
         if answer is None:
             what = "/".join(request.match_info.values()) or service.route
             return web.json_response({"message": f"cannot find {what}"}, status=404)
@@ -40,16 +40,6 @@ async def _serve(service: Service, request: web.Request) -> web.Response:
         log.exception("the service %s of plugin %s failed", service.route, service.plugin)
         message = f'plugin "{service.plugin}": {type(error).__name__}: {error}'
         return web.json_response({"message": message}, status=500)
-
-
-async def _in_time(answer: Awaitable[object]) -> object:
-    try:
-        async with asyncio.timeout(TIMEOUT) as deadline:
-            return await answer
-    except TimeoutError:
-        if deadline.expired():
-            raise TimeoutError(f"no answer within {TIMEOUT} s") from None
-        raise
 
 
 def _plain(value: object) -> object:

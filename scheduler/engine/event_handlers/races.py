@@ -7,7 +7,7 @@ from scheduler.cache.cache import Cache
 from scheduler.engine.binding.cycle import BindingCycles
 from scheduler.engine.framework.kubelet_fit import KubeletFit
 from scheduler.engine.metrics.collectors import Metrics
-from scheduler.sdk import HostPort, Node, Pod
+from scheduler.sdk import Node, Pod
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ def clash(pod: Pod, node: Node, other: Pod, others_node: Node) -> str:
     """Returns the cause in words, or an empty string if the two pods can both stay."""
     if node.name == others_node.name:
         for port in pod.host_ports:
-            if any(_overlap(port, each) for each in other.host_ports):
+            if any(map(port.overlaps, other.host_ports)):
                 return f"took host port {port.port}"
     for owner, target in (pod, other), (other, pod):
         for term in owner.affinity.pod_anti_affinity.required:
@@ -107,8 +107,3 @@ def clash(pod: Pod, node: Node, other: Pod, others_node: Node) -> str:
             if is_in_scope and term.label_selector and term.label_selector.matches(target.labels):
                 return f"came to {term.topology_key}={domain}, against a required anti-affinity"
     return ""
-
-
-def _overlap(port: HostPort, other: HostPort) -> bool:
-    is_same_port = (port.protocol, port.port) == (other.protocol, other.port)
-    return is_same_port and (port.ip == other.ip or "0.0.0.0" in (port.ip, other.ip))

@@ -13,6 +13,7 @@ import numpy as np
 
 from scheduler.engine.framework.annotations import check_added
 from scheduler.engine.settings import has_hook
+from scheduler.engine.tasks import within
 from scheduler.explain.record import CALLS, Call
 from scheduler.model.errors import BerthError
 from scheduler.sdk import (
@@ -140,7 +141,10 @@ class Hook:
         try:
             result = self._function(*args)
             if result is not None and result is not SKIP and inspect.isawaitable(result):
-                result = await (self._in_time(result) if self._timeout < math.inf else result)
+                seconds = self._timeout
+                result = await (
+                    within(seconds, result, BerthError) if seconds < math.inf else result
+                )
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
             if task and task.cancelling():
@@ -187,16 +191,6 @@ class Hook:
         if self.point == "Filter":
             return HookError(f'running "{self.plugin}" filter plugin: {cause}')
         return HookError(f'running {self.point} plugin "{self.plugin}": {cause}')
-
-    async def _in_time(self, result: Any) -> Any:
-        deadline = asyncio.timeout(self._timeout)
-        try:
-            async with deadline:
-                return await result
-        except TimeoutError:
-            if deadline.expired():
-                raise BerthError(f"no answer within {self._timeout} s") from None
-            raise
 
     def _check_annotations(self, cycle: Cycle) -> None:
         if findings := check_added(cycle, self.plugin):

@@ -7,7 +7,7 @@ from typing import Final, TypeVar
 import msgspec
 
 from scheduler.model.errors import BerthError
-from scheduler.model.files.documents import MAX_DEPTH, Rules, load_documents
+from scheduler.model.files.documents import Rules, load_documents, without_nulls
 from scheduler.model.files.text import DocumentError, as_text, read_bytes
 from scheduler.model.files.yaml_dialect import LenientLoader
 
@@ -60,20 +60,8 @@ def decode_document(content: bytes, shape: type[T]) -> T:
     """Decodes the first document as client-go does. No error quotes a value: it may be secret."""
     documents = load_documents(io.BytesIO(content), RULES)
     try:
-        return msgspec.convert(_without_nulls(documents[0].value if documents else {}), shape)
-    except msgspec.ValidationError as error:
-        raise DocumentError(str(error)) from None
+        return msgspec.convert(without_nulls(documents[0].value if documents else {}), shape)
     except UnicodeEncodeError:
         raise DocumentError("holds half a character, which is not valid Unicode") from None
-    except RecursionError:
-        raise DocumentError(f"nested deeper than {MAX_DEPTH} levels") from None
-
-
-def _without_nulls(value: object) -> object:
-    """Go writes null for an absent field."""
-    match value:
-        case dict():
-            return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-        case list():
-            return [_without_nulls(item) for item in value]
-    return value
+    except ValueError as error:
+        raise DocumentError(str(error)) from None

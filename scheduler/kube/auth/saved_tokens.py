@@ -5,7 +5,6 @@ import io
 import json
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +16,7 @@ import yaml
 from scheduler.kube.auth.credential_files import RULES
 from scheduler.model.errors import BerthError
 from scheduler.model.files.documents import load_documents
-from scheduler.model.files.text import DocumentError, as_text
+from scheduler.model.files.text import DocumentError, as_text, replacing
 
 LOCK_PATIENCE: Final = 2.0
 """kubectl holds its lock for milliseconds, so one that lasts this long was left by a crash."""
@@ -96,15 +95,10 @@ def _locked(path: Path) -> Iterator[None]:
 def _replace(path: Path, text: str) -> None:
     """Replaces the file atomically, keeping its mode and owner."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".berth-") as folder:
-            draft, old = Path(folder, path.name), path.stat()
-            with draft.open("wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            os.chown(draft, old.st_uid, old.st_gid)
-            shutil.copymode(path, draft)
-            draft.replace(path)
+        with replacing(path) as file:
+            file.write(text.encode())
+            os.chown(file.name, path.stat().st_uid, path.stat().st_gid)
+            shutil.copymode(path, file.name)
     except OSError as error:
         if error.errno not in _NOT_REPLACEABLE:
             raise

@@ -16,7 +16,7 @@ from scheduler.model.error_paths import Steps
 from scheduler.model.files.text import DocumentError, as_text, read_bytes
 from scheduler.model.files.yaml_dialect import NO_BREAK_SPACE, RETYPE_SPACES, StrictLoader, repeated
 
-__all__ = ["MAX_DEPTH", "Document", "DocumentError", "Rules", "load_documents"]
+__all__ = ["MAX_DEPTH", "Document", "DocumentError", "Rules", "load_documents", "without_nulls"]
 
 MAX_DEPTH: Final = 64
 
@@ -78,6 +78,21 @@ def load_documents(source: Path | IO[bytes], rules: Rules) -> list[Document]:
         raise DocumentError(f"line {line}: {problem}") from None
     except RecursionError:
         raise DocumentError(f"nested deeper than {MAX_DEPTH} levels") from None
+
+
+def without_nulls(value: Any, levels: int = MAX_DEPTH) -> Any:
+    """Returns a copy without nulls, which the API server treats as absent fields."""
+    if not isinstance(value, dict | list):
+        return value
+    if not levels:
+        raise ValueError(f"nested deeper than {MAX_DEPTH} levels")
+    if isinstance(value, list):
+        return [without_nulls(each, levels - 1) for each in value if each is not None]
+    return {
+        name: each if type(each) is str else without_nulls(each, levels - 1)
+        for name, each in value.items()
+        if each is not None
+    }
 
 
 def _likely_cause(text: str, error: yaml.MarkedYAMLError) -> str:

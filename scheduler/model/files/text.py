@@ -1,7 +1,11 @@
-"""Reads a file up to a limit of size, and decodes it to text."""
+"""Reads a file up to a limit of size, decodes it to text, and replaces one atomically."""
 
 import io
 import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Final
 
@@ -49,3 +53,16 @@ def as_text(data: bytes, errors: str = "strict") -> str:
         fix = "save the file as UTF-8, or unpack it if it is compressed"
         raise DocumentError(f"line {line}: not valid Unicode: {fix}") from None
     return text.replace("\n\ufeff", "\n")  # `cat` leaves byte order marks in the middle
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Yields a file that only its owner can read. Once it is whole, it replaces `path`."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".berth-") as folder:
+        draft = Path(folder, path.name)
+        draft.touch(0o600)
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)

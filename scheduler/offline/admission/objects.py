@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final
 
 import msgspec
 
-from scheduler.model.files.documents import MAX_DEPTH
+from scheduler.model.files.documents import without_nulls
 from scheduler.model.frozen import Frozen
 from scheduler.model.kind import Kind
 from scheduler.model.pod import Owner
@@ -69,7 +69,7 @@ def fault(path: str, problem: str) -> ValueError:
 
 def normalized(manifest: Manifest, serial: int) -> Manifest:
     """Returns a copy without nulls, with a name, and with a namespace only if its kind has one."""
-    normal: Manifest = _without_nulls(manifest, MAX_DEPTH)
+    normal: Manifest = without_nulls(manifest)
     given = msgspec.convert(normal, _Object).metadata
     if not (given.name or given.generate_name):
         raise fault("metadata", "it needs a `name`")
@@ -124,18 +124,3 @@ def controller_of(manifest: Manifest) -> tuple[str, str]:
         if owner.get("controller"):
             return owner.get("kind", ""), owner.get("name", "")
     return "", ""
-
-
-def _without_nulls(value: Any, levels: int) -> Any:
-    """Returns a copy without nulls, which the API server treats as absent fields."""
-    if not isinstance(value, dict | list):
-        return value
-    if not levels:
-        raise ValueError(f"nested deeper than {MAX_DEPTH} levels")
-    if isinstance(value, list):
-        return [_without_nulls(each, levels - 1) for each in value if each is not None]
-    return {
-        name: each if type(each) is str else _without_nulls(each, levels - 1)
-        for name, each in value.items()
-        if each is not None
-    }

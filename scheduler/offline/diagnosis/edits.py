@@ -7,9 +7,15 @@ from typing import Any, Final
 import msgspec
 
 from scheduler.model.affinity import PodAffinityTerm
-from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, parse_resources
+from scheduler.model.quantity import (
+    CPU,
+    EPHEMERAL_STORAGE,
+    MEMORY,
+    format_quantity,
+    parse_resources,
+)
 from scheduler.model.selectors import Requirement
-from scheduler.offline.amounts import quantity, step_of
+from scheduler.offline.amounts import step_of
 from scheduler.offline.store import Manifest
 from scheduler.sdk import Taint
 
@@ -39,7 +45,7 @@ class Lower(Edit):
     with_limit: bool = False
 
     def __str__(self) -> str:
-        was, to = (quantity(self.resource, each) for each in (self.was, self.to))
+        was, to = (format_quantity(self.resource, each) for each in (self.was, self.to))
         what = "request and limit" if self.with_limit else "request"
         return f"lower the {self.resource} {what} from {was} to {to}"
 
@@ -54,7 +60,7 @@ class Lower(Edit):
             resources = holder.get("resources", {})
             if amount := parse_resources(resources.get("requests", {})).get(name):
                 share = amount * max(self.to - overhead, 0) // max(self.was - overhead, 1)
-                resources["requests"][name] = lower = quantity(name, share // step * step)
+                resources["requests"][name] = lower = format_quantity(name, share // step * step)
                 follows = self.with_limit or name not in _MAY_BE_BELOW_LIMIT
                 if follows and name in resources.get("limits", {}):
                     resources["limits"][name] = lower

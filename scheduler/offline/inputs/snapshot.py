@@ -1,7 +1,6 @@
 """The snapshot file. Every later release must read version 1: add fields, and never change one."""
 
 import os
-import tempfile
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import IO, Annotated, Any, Final
 import msgspec
 
 from scheduler.model.errors import BerthError
+from scheduler.model.files.text import replacing
 from scheduler.model.formats import format_time
 from scheduler.offline.inputs.entry import Entry, Origin
 from scheduler.offline.store import Manifest
@@ -51,22 +51,8 @@ class Snapshot:
     def save(self, path: Path) -> None:
         """Writes the file atomically, readable only by its owner."""
         try:
-            if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-                with path.open("wb") as stream:
-                    self.write(stream)
-            else:
-                self._replace(Path(os.path.realpath(path)))
+            is_stream = path.exists() and not path.is_file()  # a pipe must not be replaced
+            with path.open("wb") if is_stream else replacing(Path(os.path.realpath(path))) as file:
+                self.write(file)
         except OSError as error:
             raise BerthError(f"{path}: cannot be written: {error.strerror}") from None
-
-    def _replace(self, path: Path) -> None:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".snapshot-")
-        draft = Path(name)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                self.write(file)
-                file.flush()
-                os.fsync(descriptor)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
