@@ -7,6 +7,7 @@ is refused, and can never mark a bound pod as unschedulable or nominate it.
 import logging
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
@@ -45,8 +46,8 @@ class _Written(msgspec.Struct, frozen=True, gc=False):
 
 
 class ConditionWriter:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, on_written: Callable[[], None]) -> None:
+        self._client, self._on_written = client, on_written
         self._latest: dict[str, _Job] = {}
         """By UID, the report that is still to be written."""
         self._turns: OrderedDict[str, None] = OrderedDict()
@@ -116,6 +117,7 @@ class ConditionWriter:
                 del self._latest[uid]
             if uid in self._latest:
                 self._turns[uid] = None
+            self._on_written()
 
     async def _patch(self, job: _Job) -> None:
         pod = job.pod

@@ -1,4 +1,4 @@
-"""Writes Events from a bounded queue, in the time that binds leave free.
+"""Writes Events from a bounded queue, in the time that binds and conditions leave free.
 
 An Event costs the API server almost as much as a bind, and nobody's pod waits for it.
 """
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 EVENTS_IN_FLIGHT = 32
 MAX_BACKLOG = 200_000
 MAX_DEFERRAL = 30.0
-"""An Event that has waited this long stops yielding to binds."""
+"""An Event that has waited this long stops yielding to other writes."""
 GIVE_UP_AFTER = 3600.0
 """By then the server would have expired the Event."""
 MAX_SERIES = 20_000
@@ -36,10 +36,10 @@ SWEEP_PERIOD = 60
 class EventWriter:
     """Folds repeats as client-go does: the second is written at once, later ones are counted."""
 
-    def __init__(self, client: Client, binding: Callable[[], bool]) -> None:
+    def __init__(self, client: Client, must_yield: Callable[[], bool]) -> None:
         self.dropped = 0
         self._client = client
-        self._binding = binding
+        self._must_yield = must_yield
         self._queue: deque[Series] = deque()
         self._series: OrderedDict[Event, Series] = OrderedDict()
         """The series that may still repeat, least recently seen first."""
@@ -124,7 +124,7 @@ class EventWriter:
         self.wake()
 
     def _take(self) -> Series | None:
-        if not self._queue or (self._binding() and not self._is_urgent()):
+        if not self._queue or (self._must_yield() and not self._is_urgent()):
             return None
         return self._queue.popleft()
 

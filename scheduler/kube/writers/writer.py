@@ -33,10 +33,9 @@ class ApiWriter:
         self._left: set[str] = set()
         """UIDs of pods whose binds are left to the next leader. No failure is reported for them."""
         self._binder = Binder(self._client, self._bind_fence)
-        self._conditions = ConditionWriter(self._client)
-        self._events = EventWriter(
-            client.with_own_throttle().behind(self._event_fence), binding=lambda: self._binds > 0
-        )
+        events = client.with_own_throttle().behind(self._event_fence)
+        self._events = EventWriter(events, lambda: bool(self._binds or self._conditions.backlog))
+        self._conditions: ConditionWriter = ConditionWriter(self._client, self._events.wake)
 
     def hold_lease_until(self, deadline: float) -> None:
         for fence in self._bind_fence, self._fence, self._event_fence:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from scheduler.engine.ports import Event
+from scheduler.engine.ports import Event, FailureReport
 from scheduler.kube.writers import events
 from scheduler.kube.writers.event_format import cut
 from scheduler.model.decode import NODES, PODS
@@ -110,7 +110,7 @@ async def test_repeats_are_folded_and_a_new_note_is_a_new_event(writer, proxy, i
 async def test_a_count_is_written_in_time(client, background, written, monkeypatch, period):
     monkeypatch.setattr(events, period, 0)
     monkeypatch.setattr(events, "SWEEP_PERIOD", 1)
-    recorder = events.EventWriter(client, binding=lambda: False)
+    recorder = events.EventWriter(client, must_yield=lambda: False)
     background(recorder.run())
     recorder.record(failed()), recorder.record(failed())
     await eventually(lambda: not recorder.backlog, "the series")
@@ -150,6 +150,17 @@ async def test_a_burst_waits_for_the_binds_and_loses_nothing(
     assert (written(), writer.events_dropped) == ([(note, 1) for note in notes], 0)
 
 
+async def test_an_event_waits_for_the_conditions(writer, proxy, new_pod, idle, written):
+    held = proxy.inject(Hold(), "PATCH .*/status")
+    writer.report_failure(new_pod(), FailureReport("Unschedulable", "no room", ""))
+    writer.record(failed())
+    await eventually(lambda: proxy.seen("PATCH .*/status"), "the condition")
+    assert (proxy.seen("/events"), writer.event_backlog) == ([], 1)
+    held.release()
+    await idle()
+    assert written() == [("no room", 1)]
+
+
 async def test_an_old_event_stops_yielding(writer, stuck_bind, written, monkeypatch):
     monkeypatch.setattr(events, "MAX_DEFERRAL", 0.1)
     writer.record(failed())
@@ -165,7 +176,7 @@ async def test_a_nearly_full_queue_stops_yielding(writer, stuck_bind, written, m
 
 async def test_a_full_queue_counts_its_drops(client, monkeypatch, warnings):
     monkeypatch.setattr(events, "MAX_BACKLOG", 2)
-    recorder = events.EventWriter(client, binding=lambda: False)
+    recorder = events.EventWriter(client, must_yield=lambda: False)
     for note in "abcde":
         recorder.record(failed(note))
     assert (recorder.backlog, recorder.dropped, len(warnings())) == (2, 3, 1)
