@@ -5,26 +5,25 @@ import gc
 import logging
 import random
 import signal
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from aiohttp import web
-
 from scheduler.cli.logs import log_loop_error
 from scheduler.cli.replica import Replica
+from scheduler.cli.tenure import ProcessHooks
 from scheduler.config import Configuration
 from scheduler.engine.clock import Clock
 from scheduler.engine.scheduler import Scheduler
-from scheduler.kube import ApiWriter, Elector, connect
+from scheduler.kube import ApiWriter, Elector, LoopThread, connect
 from scheduler.kube.extenders import extender_client
 from scheduler.model.errors import BerthError
 from scheduler.server.debug import debug_routes
 from scheduler.server.listener import Address, listening
 from scheduler.server.metrics import new_registry
 from scheduler.server.routes import public_routes
-from scheduler.server.watchdog import exit_soon_whatever_happens, watching_the_loop
+from scheduler.server.watchdog import exit_now, exit_soon, watching_the_loop
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +47,6 @@ class Daemon:
         self._debug_listen = debug_listen
         self._stopping = asyncio.Event()
         self._replica: Replica | None = None
-        self._on_warm: Callable[[], None] = lambda: None
-        self._on_lease_lost: Callable[[], None] = lambda: None
 
     @property
     def is_ready(self) -> bool:
@@ -70,22 +67,31 @@ class Daemon:
 
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_signal)
-        self._on_lease_lost = exit_soon_whatever_happens
         # No collection need visit the modules or the cluster. Frozen pods are still freed.
-        self._on_warm = gc.freeze
+        process = ProcessHooks(gc.freeze, partial(exit_soon, loop), exit_now)
         gc.freeze()
         gc.set_threshold(10_000)  # at 700, pods in flight would reach the oldest generation
-        with watching_the_loop():
-            await self.run()
+        with watching_the_loop(), LoopThread("lease") as thread, thread.never_starved():
+            await self._run(thread, process)
 
     async def run(self) -> None:
+        """Runs in a process that is not its own, so it touches no signal and never exits."""
+        with LoopThread("lease") as thread:
+            await self._run(thread, ProcessHooks())
+
+    async def _run(self, lease_thread: LoopThread, process: ProcessHooks) -> None:
+        """`lease_thread` has the Leases, the credentials and the probes, which no hook holds up."""
         settings = self._configuration
         for note in settings.notes:
             log.warning("%s", note)
         async with AsyncExitStack() as stack:
             client = await stack.enter_async_context(
                 connect(
-                    self._kubeconfig, context=self._context, qps=settings.qps, burst=settings.burst
+                    self._kubeconfig,
+                    context=self._context,
+                    qps=settings.qps,
+                    burst=settings.burst,
+                    reload_on=lease_thread,
                 )
             )
             log.info("Berth %s, for the API server at %s", version("berth-scheduler"), client)
@@ -94,7 +100,9 @@ class Daemon:
             )
             leases = filter(None, [election, *settings.election.name_leases(election)])
             writer = ApiWriter(client, needs_lease=True, outlasts_outages=election is None)
-            lease_client = await stack.enter_async_context(client.on_own_connections())
+            lease_client = await stack.enter_async_context(
+                lease_thread.entered(client.on_own_connections())
+            )
             elector = Elector(lease_client, list(leases), writer.hold_lease_until)
             calls = extender_client(settings.settings.extenders, writer.check_may_bind)
             extenders = await stack.enter_async_context(calls)
@@ -103,21 +111,15 @@ class Daemon:
                 settings.settings, writer, registry, Clock(), random.Random(), extenders
             )
             replica = self._replica = Replica(
-                self.scheduler,
-                client,
-                writer,
-                elector,
-                registry,
-                self._on_warm,
-                self._on_lease_lost,
+                self.scheduler, client, writer, elector, registry, lease_thread, process
             )
             routes = public_routes(
                 registry, lambda: self.is_ready, lambda: replica.liveness.is_alive
             )
-            await _serve(stack, routes, self._listen, "--listen")
+            await _serve(stack, lease_thread.entered(listening(routes, self._listen)), "--listen")
             if self._debug_listen:
                 routes = debug_routes(self.scheduler)
-                await _serve(stack, routes, self._debug_listen, "--debug-listen")
+                await _serve(stack, listening(routes, self._debug_listen), "--debug-listen")
                 log.info("serving the web page and the debug API on %s", self._debug_listen)
             try:
                 await replica.run(self._stopping, self._listen)
@@ -126,8 +128,10 @@ class Daemon:
         log.info("stopped")
 
 
-async def _serve(stack: AsyncExitStack, app: web.Application, address: Address, flag: str) -> None:
+async def _serve(
+    stack: AsyncExitStack, server: AbstractAsyncContextManager[None], flag: str
+) -> None:
     try:
-        await stack.enter_async_context(listening(app, address))
+        await stack.enter_async_context(server)
     except BerthError as error:
         raise BerthError(f"{error}; choose another address with {flag}") from error

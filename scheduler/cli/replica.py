@@ -2,19 +2,23 @@
 
 import asyncio
 import logging
+import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Final
 
 from prometheus_client import CollectorRegistry
 
+from scheduler.cli.tenure import ProcessHooks, Tenure
 from scheduler.engine.framework.attachments import controllers
 from scheduler.engine.scheduler import Scheduler
-from scheduler.kube import ApiWriter, CatchUp, Client, ControllerHost, Elector, Informer
+from scheduler.kube import ApiWriter, CatchUp, Client, ControllerHost, Elector, Informer, LoopThread
+from scheduler.model.errors import BerthError
 from scheduler.sdk import PODS
 from scheduler.server.listener import Address
 from scheduler.server.liveness import LivenessMonitor
 from scheduler.server.metrics import ReplicaMetrics
+from scheduler.server.watchdog import stack_of_task, stack_of_thread
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +31,7 @@ class Replica:
     """In an election it warms its cache first, and catches up once it has won.
 
     With no election it takes its scheduler names first, so its lists show every earlier bind.
+    The elector, with its client and its informers, is used on `lease_thread` alone.
     """
 
     def __init__(
@@ -36,11 +41,11 @@ class Replica:
         writer: ApiWriter,
         elector: Elector,
         registry: CollectorRegistry,
-        on_warm: Callable[[], None],
-        on_lease_lost: Callable[[], None],
+        lease_thread: LoopThread,
+        process: ProcessHooks,
     ) -> None:
-        self._on_warm = on_warm
-        self._on_lease_lost = on_lease_lost
+        self._lease_thread = lease_thread
+        self._process = process
         self.is_warm = False
         self.liveness = LivenessMonitor(scheduler.inbox, scheduler.plugins)
         self._scheduler = scheduler
@@ -48,14 +53,14 @@ class Replica:
         self._elector = elector
         self._is_scheduling = False
         self._catch_up = CatchUp(client, scheduler, scheduler.profiles)
-        self._has_won = asyncio.Event()
+        self._tenure = Tenure(elector, writer, scheduler, process)
         sink = self._catch_up if elector.has_standbys else scheduler
         # A replica that left during an outage would sit in its restart backoff when that ends.
         self._informers = {
             kind: Informer(client, kind, sink, patient=elector.has_standbys, lists=scheduler)
             for kind in scheduler.kinds
         }
-        self._all_informers = [*self._informers.values(), *elector.informers]
+        watches = [*self._informers.values(), *elector.informers]
         self._host = ControllerHost(
             client,
             controllers(scheduler.plugins),
@@ -67,17 +72,17 @@ class Replica:
             loop_lag=self.liveness.loop_lag,
             event_backlog=lambda: writer.event_backlog,
             events_dropped=lambda: writer.events_dropped,
-            watch_ages=lambda: [(i.kind, i.age) for i in self._all_informers if i.is_served],
+            watch_ages=lambda: [(i.kind, i.age) for i in watches if i.is_served],
         )
         registry.register(vitals)
 
     async def run(self, stopping: asyncio.Event, address: Address) -> None:
-        """Raises an ExceptionGroup if it cannot start, or loses a Lease."""
+        """Raises an ExceptionGroup if it cannot start, loses a Lease, or is stuck."""
         try:
             await self._run_until(stopping, address)
         except Exception:
             if not self._is_scheduling:  # no bind is on its way, so the next start need not wait
-                await self._elector.resign()
+                await self._resign()
             raise
 
     async def _run_until(self, stopping: asyncio.Event, address: Address) -> None:
@@ -86,9 +91,10 @@ class Replica:
             jobs = (
                 self._writer.run(),
                 self.liveness.run(),
+                self._lease_thread.run(self._stop_when_stuck(owner, threading.get_ident())),
                 self._run_plugins(),
                 *map(self._run_informer, self._informers.values()),
-                *(informer.run() for informer in self._elector.informers),
+                *(self._lease_thread.run(each.run()) for each in self._elector.informers),
             )
             background = [group.create_task(job) for job in jobs]
             tenure = group.create_task(self._hold_the_leases())
@@ -101,31 +107,35 @@ class Replica:
 
     async def _run_informer(self, informer: Informer) -> None:
         if not self._elector.has_standbys:
-            await self._has_won.wait()
+            await self._tenure.has_won.wait()
         await informer.run()
 
     async def _run_plugins(self) -> None:
-        await _until_synced(self._all_informers)
+        await self._lease_thread.run(_until_synced(self._elector.informers))
+        await _until_synced(self._informers.values())
         self.is_warm = True
-        self._on_warm()
+        self._process.on_warm()
         await self._scheduler.run_background()
 
     async def _hold_the_leases(self) -> None:
-        elector = self._elector
-        await _until_synced(self._all_informers if elector.has_standbys else elector.informers)
-        await elector.win()
-        self._has_won.set()
-        try:
-            await self._elector.keep()
-        except Exception:
-            self._writer.lose_lease()
-            self._scheduler.stop(0)
-            self._on_lease_lost()
-            raise
+        await self._lease_thread.run(_until_synced(self._elector.informers))
+        if self._elector.has_standbys:
+            await _until_synced(self._informers.values())
+        await self._lease_thread.run(self._tenure.hold())
+
+    async def _stop_when_stuck(self, owner: asyncio.Task[None], main_thread: int) -> None:
+        await self.liveness.until_stuck()
+        error = BerthError(
+            f"the scheduling loop is stuck, so this replica stops: it has taken no turn for "
+            f"{self.liveness.timeout:g} s. Its task is in {stack_of_task(owner)}. "
+            f"Its thread is in {stack_of_thread(main_thread)}"
+        )
+        await self._tenure.abandon(error)
+        raise error
 
     async def _lead(self, address: Address) -> None:
-        await self._has_won.wait()
-        await _until_synced(self._all_informers)
+        await self._tenure.has_won.wait()
+        await _until_synced(self._informers.values())
         if self._elector.has_standbys:
             await self._catch_up.wait(self._informers[PODS])
         self._scheduler.open()
@@ -144,8 +154,11 @@ class Replica:
         tenure.cancel()
         await asyncio.wait([owner, tenure], timeout=2)
         self._writer.give_up_lease()
-        await self._elector.resign()
+        await self._resign()
         await self._writer.flush(deadline - time.monotonic())
+
+    async def _resign(self) -> None:
+        await self._lease_thread.run(self._elector.resign())
 
 
 async def _until_synced(informers: Iterable[Informer]) -> None:

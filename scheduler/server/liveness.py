@@ -1,4 +1,4 @@
-"""Measures whether the scheduling loop still handles events, and how late the event loop runs."""
+"""Decides when the scheduling loop is stuck, and measures how late the event loop runs."""
 
 import asyncio
 from collections import deque
@@ -18,7 +18,10 @@ _CONCURRENT_HOOKS: Final = frozenset({"pre_bind", "bind", "post_bind", "reconcil
 
 
 class LivenessMonitor:
-    """Pings the scheduling loop. It never calls the API server, so an outage causes no restart."""
+    """The scheduling loop is stuck when it has taken no turn for `timeout` seconds.
+
+    A turn is a drain of the inbox. The API server plays no part, so an outage causes no restart.
+    """
 
     def __init__(self, inbox: Inbox, plugins: Iterable[Plugin]) -> None:
         asked = (
@@ -27,9 +30,10 @@ class LivenessMonitor:
             for hook, seconds in plugin.timeouts.items()
             if hook not in _CONCURRENT_HOOKS
         )
-        self._timeout = max([PLAN_TIMEOUT, *asked]) + MARGIN
+        self.timeout = max([PLAN_TIMEOUT, *asked]) + MARGIN
         self._inbox = inbox
-        self._asked_at: float | None = None
+        self._is_asking = False
+        self._turns = 0
         self._lags = deque([0.0], maxlen=round(LAG_WINDOW / PERIOD))
         self.is_alive = True
 
@@ -37,15 +41,25 @@ class LivenessMonitor:
         return max(self._lags)
 
     async def run(self) -> None:
+        """Pings the scheduling loop, on the event loop that they share."""
         now = asyncio.get_running_loop().time
         while True:
-            if self._asked_at is None:
-                self._asked_at = now()
+            if not self._is_asking:
+                self._is_asking = True
                 self._inbox.post(self._answer)
             due = now() + PERIOD
             await asyncio.sleep(PERIOD)
             self._lags.append(max(0.0, now() - due))
-            self.is_alive = self._asked_at is None or now() - self._asked_at < self._timeout
+
+    async def until_stuck(self) -> None:
+        """Runs on another thread. It counts its own sleeps, so a frozen process is not stuck."""
+        seconds = 0
+        while seconds < self.timeout:
+            turns = self._turns
+            await asyncio.sleep(1)
+            seconds = seconds + 1 if self._turns == turns else 0
+        self.is_alive = False
 
     def _answer(self) -> None:
-        self._asked_at = None
+        self._is_asking = False
+        self._turns += 1

@@ -1,4 +1,4 @@
-"""Logs the stack of a blocked event loop. While it is blocked, health probes fail."""
+"""Says where a loop is held up, and ends a process whose loop cannot."""
 
 import asyncio
 import logging
@@ -6,9 +6,10 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Final
+from types import FrameType
+from typing import Any, Final
 
 log = logging.getLogger(__name__)
 
@@ -16,15 +17,40 @@ TIMEOUT: Final = 5.0
 EXIT_TIMEOUT: Final = 15.0
 
 
-def exit_soon_whatever_happens() -> None:
-    """Ends the process after `EXIT_TIMEOUT`, even if a plugin's task ignores its cancellation."""
+def exit_now() -> None:
+    os._exit(1)
+
+
+def exit_soon(loop: asyncio.AbstractEventLoop, cause: Exception) -> None:
+    """Ends the process after `EXIT_TIMEOUT`, even if a task blocks or ignores its cancellation."""
 
     def give_up() -> None:
-        tasks = "; ".join(map(repr, asyncio.all_tasks()))
+        tasks = "; ".join(map(repr, asyncio.all_tasks(loop)))
         log.error("exiting, although these tasks did not end in %g s: %s", EXIT_TIMEOUT, tasks)
-        os._exit(1)
+        log.error("%s", cause)
+        exit_now()
 
-    asyncio.get_running_loop().call_later(EXIT_TIMEOUT, give_up)
+    timer = threading.Timer(EXIT_TIMEOUT, give_up)
+    timer.daemon = True
+    timer.start()
+
+
+def stack_of_thread(ident: int) -> str:
+    return _in_words(frame for frame, _ in traceback.walk_stack(sys._current_frames()[ident]))
+
+
+def stack_of_task(task: asyncio.Task[Any]) -> str:
+    """The calls in which a task waits. `Task.get_stack` would give only the outermost."""
+    frames = []
+    awaited: object = task.get_coro()
+    while frame := getattr(awaited, "cr_frame", None):
+        frames.append(frame)
+        awaited = getattr(awaited, "cr_await", None)
+    return _in_words(reversed(frames))
+
+
+def _in_words(frames: Iterable[FrameType]) -> str:
+    return " < ".join(f"{f.f_code.co_name} ({f.f_code.co_filename}:{f.f_lineno})" for f in frames)
 
 
 @contextmanager
@@ -38,8 +64,7 @@ def watching_the_loop() -> Iterator[None]:
             answered.clear()
             loop.call_soon_threadsafe(answered.set)
             if not answered.wait(TIMEOUT) and not stopped.is_set():
-                stack = traceback.extract_stack(sys._current_frames()[loop_thread])
-                calls = " < ".join(f"{f.name} ({f.filename}:{f.lineno})" for f in reversed(stack))
+                calls = stack_of_thread(loop_thread)
                 log.error(
                     "nothing has run for %g s, because of a call that blocks: %s", TIMEOUT, calls
                 )

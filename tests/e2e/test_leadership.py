@@ -1,19 +1,15 @@
 """Replicas as processes of their own, with real signals and the real kube-scheduler as a rival."""
 
-import asyncio
 import math
 import signal
 from collections import Counter
 from urllib.request import urlopen
 
 import pytest
-from aiohttp.test_utils import unused_port
 from prometheus_client.parser import text_string_to_metric_families
 
-from scheduler.sandbox import transport
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import ApiError, Plugin
-from scheduler.server import liveness
 from tests.support.kubectl import PODS, all_events, node_of
 from tests.support.leases import SHORT_LEASE
 from tests.support.proxy import Answer, Hold, Proxy
@@ -168,27 +164,3 @@ async def test_a_standbys_plugins_run_in_the_background_and_can_only_read(
     await eventually(lambda: len(outcomes) == 2, "the plugin's requests")
     assert outcomes == ["GET", 423]
     assert not proxy.seen(WRITES)
-
-
-async def test_liveness_fails_while_a_hook_holds_the_scheduling_loop(
-    cluster, start_daemon, monkeypatch
-):
-    monkeypatch.setattr(liveness, "PLAN_TIMEOUT", 0)
-    monkeypatch.setattr(liveness, "MARGIN", 1)
-    released, port = asyncio.Event(), unused_port()
-
-    class Stuck(Plugin):
-        async def plan(self, cycle):
-            await released.wait()
-
-    async def answers(status):
-        return (
-            await asyncio.to_thread(transport.probe, f"http://127.0.0.1:{port}", "/livez") == status
-        )
-
-    await start_daemon(port=port, plugins=[Stuck])
-    await eventually(lambda: answers(200), "a healthy start")
-    cluster.api.create_all([node("a"), pod("p")])
-    await eventually(lambda: answers(503), "liveness to fail")
-    released.set()
-    await eventually(lambda: answers(200), "liveness to return")

@@ -1,10 +1,16 @@
 """The plugins that `berth run` loads in the fault suite."""
 
+import asyncio
+import logging
 import os
+import time
+
+import numpy as np
 
 from scheduler.kube.informer import informer
 from scheduler.queue.entry import State
 from scheduler.sdk import Kind, Object, Plugin, Rejected, Wait, decoder_for, service
+from scheduler.server import liveness
 
 PASSES = Kind("example.com/v1", "Pass", "passes", decoder_for(Object), optional=True)
 
@@ -42,6 +48,17 @@ class Probe(Plugin):
         informer.WATCH_SECONDS, informer.WATCH_GRACE = (int(seconds),) * 2, 1
         return {}
 
+    @service("block")
+    def block(self):
+        """Blocks the event loop for good, once the reply has left."""
+
+        def sleep():
+            logging.warning("blocking")
+            time.sleep(3600)
+
+        asyncio.get_running_loop().call_later(0.1, sleep)
+        return {}
+
     @service("state")
     def state(self):
         scheduler = self.handle._engine
@@ -75,6 +92,41 @@ class Passes(Plugin):
         if wanted and not cycle.view.get(PASSES, wanted, cycle.pod.namespace):
             return Rejected("no pass")
         return None
+
+
+class Staller(Plugin):
+    """Stalls on a pod in the way that its `stall` label names, until the file in `until` exists."""
+
+    async def pre_filter(self, cycle):
+        if how := cycle.pod.labels.get("stall"):
+            logging.warning("stalling on %s", cycle.pod.name)
+            while not os.access(cycle.pod.annotations["until"], os.F_OK):
+                if how == "waiting":
+                    await asyncio.sleep(0.02)
+                else:
+                    {"sleeping": _sleep, "computing": _compute}[how]()
+
+
+class Impatient(Plugin):
+    """Shortens the time after which a loop is stuck."""
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        liveness.PLAN_TIMEOUT, liveness.MARGIN = 0, 4
+
+
+def _sleep():
+    time.sleep(0.02)
+
+
+def _compute():
+    """Drops the GIL for an instant every millisecond, which starves the other threads."""
+    column = np.ones(1000)
+    for _ in range(200):
+        until = time.monotonic() + 0.001
+        while time.monotonic() < until:
+            pass
+        column + column
 
 
 def _versions(objects):

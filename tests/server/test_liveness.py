@@ -26,14 +26,13 @@ def test_it_fails_only_when_the_inbox_is_left_alone_for(plugins, limit):
     with closing(VirtualTimeLoop()) as loop:
         inbox = Inbox()
         beat = LivenessMonitor(inbox, plugins)
-        task = loop.create_task(beat.run())
-        loop.run_for(limit - 1)
-        assert beat.is_alive
-        loop.run_for(2)
-        assert (beat.is_alive, len(inbox)) == (False, 1)
-        inbox.drain()
-        loop.run_for(1)
-        assert beat.is_alive
+        task, stuck = loop.create_task(beat.run()), loop.create_task(beat.until_stuck())
+        for _ in range(3):
+            loop.run_for(limit - 1.5)
+            assert beat.is_alive
+            inbox.drain()
+        loop.run_for(limit + 1.5)
+        assert (beat.is_alive, stuck.done(), len(inbox)) == (False, True, 1)
         task.cancel()
         loop.run_for(0)
 

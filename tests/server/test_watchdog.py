@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from scheduler.server import watchdog
 from tests.support.waiting import wait_until
 
@@ -16,15 +18,17 @@ async def test_a_call_that_blocks_the_loop_is_logged_with_its_stack(monkeypatch,
     assert f"a_hook_that_blocks ({__file__}:" in record.getMessage()
 
 
-def test_a_task_that_ignores_its_cancellation_cannot_keep_the_process():
-    program = """if True:
-        import asyncio
+@pytest.mark.parametrize("stall", ["await asyncio.Event().wait()", "time.sleep(600)"])
+def test_a_task_that_does_not_end_cannot_keep_the_process(stall):
+    program = f"""if True:
+        import asyncio, time
         from scheduler.server import watchdog
         async def stubborn():
             watchdog.EXIT_TIMEOUT = 0.01
-            watchdog.exit_soon_whatever_happens()
-            await asyncio.Event().wait()
+            watchdog.exit_soon(asyncio.get_running_loop(), ValueError("the cause"))
+            {stall}
         asyncio.run(stubborn())
     """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
     assert (result.returncode, b"stubborn()" in result.stderr) == (1, True)
+    assert result.stderr.endswith(b"the cause\n")

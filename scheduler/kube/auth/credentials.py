@@ -4,7 +4,8 @@ import asyncio
 import logging
 import ssl
 import time
-from typing import Final
+from collections.abc import Coroutine
+from typing import Any, Final
 
 from multidict import CIMultiDict
 
@@ -13,6 +14,7 @@ from scheduler.kube.auth.sources import Login, Source
 from scheduler.kube.client.endpoint import Endpoint, without_password
 from scheduler.kube.client.http import is_socks
 from scheduler.kube.client.retry import Backoff, Outage, one_line
+from scheduler.kube.loop_thread import LoopThread
 from scheduler.model.errors import BerthError
 
 log = logging.getLogger(__name__)
@@ -40,8 +42,11 @@ class Identity:
 
 
 class Credentials:
-    def __init__(self, source: Source, login: Login) -> None:
+    """With a `thread`, all reloads run there, and clients on any loop can share the credentials."""
+
+    def __init__(self, source: Source, login: Login, thread: LoopThread | None) -> None:
         self.source = source
+        self._thread = thread
         self.endpoint = Endpoint.of(login.cluster)
         self.current = Identity(login, self._context(login))
         self._renew_at = login.renew_at
@@ -50,13 +55,24 @@ class Credentials:
         self._outage = Outage(log, "reloading the credentials")
 
     @classmethod
-    async def load(cls, source: Source) -> "Credentials":
+    async def load(cls, source: Source, thread: LoopThread | None) -> "Credentials":
         try:
-            return cls(source, await _read(source, rejected=False))
+            return cls(source, await _read(source, rejected=False), thread)
         except Exception as error:  # the library's loader raises whatever reading a file does
             raise BerthError(_explain(source, error)) from error
 
     async def keep_fresh(self) -> None:
+        await self._on_the_thread(self._reload_when_due())
+
+    async def replace(self, rejected: Identity) -> bool:
+        """Reloads after a 401. Returns whether there is now another identity to try."""
+        await self._on_the_thread(self._reload_unless_replaced(rejected))
+        return self.current is not rejected
+
+    async def _on_the_thread(self, work: Coroutine[Any, Any, None]) -> None:
+        await (self._thread.run(work) if self._thread else work)
+
+    async def _reload_when_due(self) -> None:
         backoff = Backoff(first=RELOAD_PAUSE, longest=RELOAD_PERIOD)
         due = time.time() + RELOAD_PERIOD
         while True:
@@ -72,14 +88,12 @@ class Credentials:
             else:
                 await backoff.wait()
 
-    async def replace(self, rejected: Identity) -> bool:
-        """Reloads after a 401. Returns whether there is now another identity to try."""
+    async def _reload_unless_replaced(self, rejected: Identity) -> None:
         async with self._reloading:
             if self.current is rejected and time.monotonic() >= self._quiet_until:
                 await self._reload(rejected=True)
                 if self.current is rejected:
                     self._quiet_until = time.monotonic() + RELOAD_PAUSE
-        return self.current is not rejected
 
     def _context(self, login: Login) -> ssl.SSLContext:
         """aiohttp-socks ignores a request's `server_hostname`, so there the context supplies it."""

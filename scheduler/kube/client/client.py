@@ -32,6 +32,7 @@ from scheduler.kube.client.transport import (
     whole_lines,
 )
 from scheduler.kube.leader.fence import Fence
+from scheduler.kube.loop_thread import LoopThread
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import JSON
 
@@ -198,13 +199,15 @@ async def connect(
     context: str | None = None,
     qps: float | None = None,
     burst: int | None = None,
+    reload_on: LoopThread | None = None,
 ) -> AsyncIterator[Client]:
     """Loads the credentials and keeps them fresh. It sends nothing until the first request.
 
     With no `kubeconfig` it tries KUBECONFIG, the pod's service account and ~/.kube/config, in
-    that order. There is no throttle unless `qps` is above zero.
+    that order. There is no throttle unless `qps` is above zero. With `reload_on`, a client that
+    `on_own_connections` makes on that thread needs nothing of the caller's loop.
     """
-    credentials = await Credentials.load(find_source(kubeconfig, context))
+    credentials = await Credentials.load(find_source(kubeconfig, context), reload_on)
     bucket = TokenBucket(qps, burst or math.ceil(2 * qps)) if qps and qps > 0 else None
     async with open_transport(credentials) as transport:
         # Not a TaskGroup, which would wrap the caller's errors in an ExceptionGroup.

@@ -6,7 +6,7 @@ import math
 import socket
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Final, NoReturn
@@ -73,9 +73,13 @@ class Elector:
         ]
         """The caller runs these. If one of their watches goes silent, `win` still polls."""
 
-    async def win(self) -> None:
+    async def win(self, before_each_try: Callable[[], Awaitable[None]] | None = None) -> None:
         """Waits out any outage. Raises a BerthError if a Lease is refused for good."""
-        while not await self._try_to_win():
+        while True:
+            if before_each_try:
+                await before_each_try()
+            if await self._try_to_win():
+                break
             left, period = self._free_at - time.monotonic(), self._terms.retry_period
             await self._doorbell.wait(left if 0 < left < period else period)
         self._on_held(self._deadline)

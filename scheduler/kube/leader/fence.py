@@ -17,37 +17,44 @@ class FencedError(ApiError):
 
 
 class Fence:
-    """Allows writes until a deadline, so a process that wakes from a freeze finds it closed."""
+    """Allows writes until a deadline, so a process that wakes from a freeze finds it closed.
+
+    Any thread may open or shut it. Each sets a field of its own, so no renewal undoes a `shut`.
+    """
 
     def __init__(self, until: float = math.inf, *, may_reopen: bool = False) -> None:
         """With `may_reopen`, a write past the deadline fails as in an outage, and is retried."""
         self._until = until
         self._may_reopen = may_reopen
-        self._reason = "this replica does not hold the Lease"
+        self._why_shut = ""
         self._shut = asyncio.Event()
+        self._pausing_loop: asyncio.AbstractEventLoop | None = None
 
     @property
     def is_open(self) -> bool:
         """Whether writes are worth starting: they would pass now, or when the fence reopens."""
+        if self._why_shut:
+            return False
         return time.monotonic() < self._until or (self._may_reopen and self._until > -math.inf)
 
     def open_until(self, deadline: float) -> None:
-        if not self._shut.is_set():
-            self._until = deadline
+        self._until = deadline
 
     def shut(self, reason: str) -> None:
         """Closes the fence permanently."""
-        self._until, self._reason = -math.inf, reason
-        self._shut.set()
+        self._why_shut = reason
+        if self._pausing_loop:
+            self._pausing_loop.call_soon_threadsafe(self._shut.set)
 
     def check(self) -> None:
         if not self.is_open:
-            raise FencedError(self._reason)
+            raise FencedError(self._why_shut or "this replica does not hold the Lease")
         if self._may_reopen and time.monotonic() >= self._until:
             raise ApiError("not sent, since the Lease of the scheduler name is not renewed yet")
 
     async def pause(self, seconds: float) -> None:
         """Sleeps before a write. Raises as soon as that write can no longer be sent."""
+        self._pausing_loop = asyncio.get_running_loop()
         self.check()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -42,6 +42,7 @@ class ApiWriter:
             fence.open_until(deadline)
 
     def lose_lease(self) -> None:
+        """Any thread may call this, and `hold_lease_until`."""
         for fence in self._bind_fence, self._fence, self._event_fence:
             fence.shut("this replica has lost the Lease")
 

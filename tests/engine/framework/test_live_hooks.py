@@ -62,13 +62,13 @@ def test_the_labels_of_all_pre_bind_plugins_go_out_as_one_write(cluster, config)
     assert bound["metadata"]["annotations"]["note"] == "with the binding"
 
 
-def test_a_hook_that_blocks_is_logged_with_its_stack_and_fails_liveness(cluster, config, tmp_path):
+def test_a_hook_that_blocks_is_logged_with_its_stack_and_is_not_yet_stuck(
+    cluster, config, tmp_path
+):
     berth = cluster.berth(None, *config)
     cluster.api.create_all([node("a"), pod("blocker")])
     wait_until(lambda: f"filter ({tmp_path}/mine.py:" in berth.output(), "the stack")
-    with pytest.raises(TimeoutError):
-        urlopen(f"{berth.url}/livez", timeout=0.2)
+    with urlopen(f"{berth.url}/livez", timeout=30) as reply:
+        assert reply.status == 200
     (tmp_path / "go").touch()
     wait_until(lambda: node_of(cluster, "blocker"), "scheduling to go on")
-    with urlopen(f"{berth.url}/livez") as reply:
-        assert reply.status == 200

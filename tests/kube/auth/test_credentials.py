@@ -10,12 +10,12 @@ import psutil
 import pytest
 from yarl import URL
 
-from scheduler.kube import ApiWriter, connect
+from scheduler.kube import ApiWriter, LoopThread, connect
 from scheduler.kube.auth import credentials, sources
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.sandbox.certificates import Authority
 from tests.support.proxy import Tunnel
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, wait_until
 
 
 @pytest.fixture
@@ -218,6 +218,30 @@ async def test_a_plugin_runs_again_before_its_token_expires(kubeconfig, cluster,
             clientCertificateData=pair.certificate.read_text(), clientKeyData=pair.key.read_text()
         )
         await becomes(client, "renewed")
+
+
+async def test_clients_on_two_threads_share_one_run_of_the_plugin(kubeconfig, cluster, tmp_path):
+    plugin = Plugin(tmp_path)
+    plugin.issues(token="revoked")
+    with LoopThread("other") as thread:
+        async with (
+            connect(kubeconfig(plugin.user), reload_on=thread) as client,
+            thread.entered(client.on_own_connections()) as other,
+        ):
+            plugin.issues(token=cluster.token)
+            asks = (each for _ in range(5) for each in (whoami(client), thread.run(whoami(other))))
+            assert await asyncio.gather(*asks) == ["admin"] * 10
+    assert len(plugin.runs()) == 2
+
+
+async def test_a_token_is_renewed_while_the_loop_is_blocked(kubeconfig, cluster, tmp_path):
+    plugin = Plugin(tmp_path)
+    soon = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=1)
+    plugin.issues(token=cluster.token, expirationTimestamp=soon.isoformat())
+    with LoopThread("other") as thread:
+        async with connect(kubeconfig(plugin.user), reload_on=thread):
+            await asyncio.sleep(0)
+            wait_until(lambda: len(plugin.runs()) > 1, "the plugin to run again")
 
 
 async def test_a_plugin_that_hangs_is_ended(kubeconfig, monkeypatch):

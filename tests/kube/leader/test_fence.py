@@ -10,6 +10,7 @@ import pytest
 from scheduler.engine.ports import Event, FailureReport
 from scheduler.kube import ApiWriter, connect
 from scheduler.kube.leader.fence import Fence, FencedError
+from scheduler.kube.writers import events
 from scheduler.model.decode import PODS
 from tests.support.kubectl import all_events
 from tests.support.proxy import Answer, Hold, LoseRequest, Tunnel
@@ -69,14 +70,15 @@ async def test_queued_binds_stop_at_the_deadline(client, proxy, new_pod):
     assert len(proxy.seen(WRITES)) == 1
 
 
-async def test_retries_stop_when_the_lease_is_lost(leader, proxy, new_pod):
+async def test_retries_stop_when_the_lease_is_lost(leader, proxy, new_pod, monkeypatch):
+    monkeypatch.setattr(events, "MAX_DEFERRAL", 0)  # or the Event would wait for the other two
     pod = new_pod()
     proxy.inject(Answer(429, retry_after=60), WRITES, math.inf)
     leader.record(event(pod))
     leader.report_failure(new_pod("other"), REPORT)
     bind = asyncio.create_task(leader.bind(pod, "a", {}))
     await eventually(lambda: len(proxy.seen(WRITES)) == 3, "the first tries")
-    leader.lose_lease()
+    await asyncio.to_thread(leader.lose_lease)
     leader.hold_lease_until(math.inf)  # a late renewal does not undo that
     async with asyncio.timeout(30):
         with pytest.raises(FencedError, match="lost the Lease"):
