@@ -16,6 +16,8 @@ The method, which is the same for both:
   What it used before, to load and to list the cluster, is start-up and is shown apart.
   A shared machine's speed drifts by more than a feature costs. So it is also given as a share of
   the API server's and etcd's CPU, whose work is the same for every variant of Berth.
+- **From launch** is the time and the CPU from the start of the process to the last bind. It
+  includes start-up, so it does not depend on how much a scheduler does before it reports ready.
 - **Pods that cannot fit** are tried first, on the clock, and must all be marked as unschedulable.
   Churn would have them retried for ever, so the last write is the last Event of a timed pod.
 - **Memory** is the largest resident size among the samples, start-up included.
@@ -58,6 +60,8 @@ class Result:
     peak_memory_mib: float
     startup_seconds: float
     startup_cpu_seconds: float
+    seconds_from_launch: float
+    cpu_seconds_from_launch: float
     dropped_events: int
 
 
@@ -117,6 +121,8 @@ class Bench:
             peak_memory_mib=max(sample.memory for sample in timeline.samples) / 2**20,
             startup_seconds=start - timeline.samples[0].time,
             startup_cpu_seconds=startup_cpu,
+            seconds_from_launch=last_bind - timeline.samples[0].time,
+            cpu_seconds_from_launch=timeline.cpu_at(last_bind),
             dropped_events=len(names) - len(announced),
         )
 

@@ -18,6 +18,8 @@ _ROWS = {
     "peak_memory_mib": ("peak memory, MiB", ".0f"),
     "startup_seconds": ("start-up time, s", ".1f"),
     "startup_cpu_seconds": ("start-up CPU, s", ".1f"),
+    "seconds_from_launch": ("launch to the last bind, s", ".1f"),
+    "cpu_seconds_from_launch": ("launch to the last bind, CPU s", ".1f"),
     "dropped_events": ("Events dropped", ".0f"),
 }
 

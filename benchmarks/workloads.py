@@ -21,6 +21,7 @@ ASIDE = "aside"
 """The namespace of pods that are not timed. It is listed, and so queued, before `default`."""
 ATTACH_LIMIT = 3
 GANG_SIZES = (1000, 64, 8)
+MOST_PREEMPTORS = 500
 
 
 @dataclass(frozen=True)
@@ -92,19 +93,30 @@ def services(nodes: int, pods: int, random: Random) -> Cluster:
     return Cluster(_nodes(nodes, random), pending, others=others)
 
 
-def preemption(nodes: int, pods: int, random: Random) -> Cluster:
-    """Full nodes, and an urgent pod for every ten of them, which must evict three of a node's four.
+def preemption(nodes: int, pods: int, random: Random, **rule: Any) -> Cluster:
+    """Full nodes, and urgent pods that must each evict three of a node's four.
 
-    With one for each of 5,000 nodes, kube-scheduler binds some 300 in its first ten minutes.
+    There is one for every two nodes, up to `MOST_PREEMPTORS`. With one for each of 5,000 nodes,
+    kube-scheduler binds some 300 in its first ten minutes.
     """
     machines = [_node(index, 4) for index in range(nodes)]
     running = [
         _pod(index, "filler", cpu="900m", nodeName=node["metadata"]["name"])
         for index, node in enumerate(machines * 4)
     ]
-    count = min(pods, math.ceil(nodes / 10))
-    pending = [_pod(index, "urgent", cpu=3, priorityClassName="high") for index in range(count)]
+    count = min(pods, math.ceil(nodes / 2), MOST_PREEMPTORS)
+    pending = [_pod(i, "urgent", cpu=3, priorityClassName="high", **rule) for i in range(count)]
     return Cluster(machines, pending, running, [manifests.priority_class("high", 1000)])
+
+
+def preemption_spread(nodes: int, pods: int, random: Random) -> Cluster:
+    """As `preemption`, and the urgent pods must stay even across the zones."""
+    return preemption(nodes, pods, random, **objects.spread("urgent", ZONE, "DoNotSchedule"))
+
+
+def preemption_anti_affinity(nodes: int, pods: int, random: Random) -> Cluster:
+    """As `preemption`, and the urgent pods allow one replica on a node."""
+    return preemption(nodes, pods, random, **objects.apart("urgent", HOSTNAME))
 
 
 def blocked(nodes: int, pods: int, random: Random) -> Cluster:
@@ -161,6 +173,8 @@ WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
     "varied": varied,
     "services": services,
     "preemption": preemption,
+    "preemption-spread": preemption_spread,
+    "preemption-anti-affinity": preemption_anti_affinity,
     "blocked": blocked,
     "volumes": volumes,
     "features": features,

@@ -10,7 +10,7 @@ from benchmarks.report import Comparison
 
 def results(path, **speeds):
     def runs(speed):
-        return [Result(speed + noise, 1, 1, 1, 1, 1, 1, 1, 0) for noise in (-9, 0, 30)]
+        return [Result(speed + noise, *[1] * 9, 0) for noise in (-9, 0, 30)]
 
     comparisons = [
         Comparison(name, 5000, 10, {"berth": runs(speed), "kube-scheduler": runs(100)})

@@ -30,7 +30,7 @@ def test_recent_writes_are_counted(seconds, writes):
 
 def test_the_ratio_is_berths_median_over_kube_schedulers():
     def runs(*speeds):
-        return [Result(speed, 1, 1, 1, 1, 1, 1, 1, dropped_events=0) for speed in speeds]
+        return [Result(speed, *[1] * 9, dropped_events=0) for speed in speeds]
 
     both = {"kube-scheduler": runs(100, 900, 200), "berth": runs(500, 10, 600)}
     comparison = Comparison("plain", 5, 5, both)

@@ -22,6 +22,9 @@ def test_both_schedulers_are_measured_on_a_tiny_cluster(tmp_path):
     for figures in plain["medians"].values():
         assert 0 < figures["pods_per_second_with_events"] <= figures["pods_per_second"]
         assert figures["cpu_ms_per_pod"] > 0
+        whole = figures["startup_seconds"] + figures["seconds_to_last_bind"]
+        assert figures["seconds_from_launch"] == pytest.approx(whole)
+        assert figures["cpu_seconds_from_launch"] >= figures["startup_cpu_seconds"]
         assert figures["peak_memory_mib"] > 10
         assert figures["dropped_events"] == 0
     assert plain["share_of_ceiling"] > 0

@@ -77,6 +77,8 @@ def test_a_pod_that_vanished_is_not_bound():
         ("anti-affinity", "must avoid"),
         ("varied", "rules out"),
         ("preemption", "overcommitted: cpu"),
+        ("preemption-spread", "skew"),
+        ("preemption-anti-affinity", "must avoid"),
     ],
 )
 def test_a_workloads_own_rules_catch_a_scheduler_that_fills_one_node(workload, fault):
@@ -85,6 +87,13 @@ def test_a_workloads_own_rules_catch_a_scheduler_that_fills_one_node(workload, f
     for each in pods:
         each["spec"]["nodeName"] = "node-00000"
     assert any(fault in found for found in validity.violations(cluster, cluster.running + pods))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "pods", "urgent"), [(1000, 5000, 500), (5000, 5000, 500), (30, 99, 15), (30, 7, 7)]
+)
+def test_the_number_of_preemptors(nodes, pods, urgent):
+    assert len(workloads.generate("preemption", nodes, pods).pending) == urgent
 
 
 @pytest.mark.parametrize("workload", workloads.WORKLOADS)
