@@ -8,7 +8,7 @@ INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 OLDEST := $(VENV)/oldest
 
-.PHONY: help demo test lint format parity faults versions oldest bench deploy lock clean
+.PHONY: help demo test lint format parity faults versions oldest bench tenants deploy lock clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -50,6 +50,9 @@ oldest: $(INSTALLED)  ## Run those TESTS with the oldest packages that pyproject
 
 bench: $(READY)  ## Measure Berth beside kube-scheduler
 	$(BIN)/python -m benchmarks $(ARGS)
+
+tenants: $(READY)  ## Check that ten times a tenant's input costs at most twelve times as much
+	$(BIN)/python -m benchmarks.tenants $(ARGS)
 
 deploy: $(READY)  ## Generate deploy/berth.yaml and examples/role.yaml from the chart
 	$(BIN)/python deploy/render.py .
