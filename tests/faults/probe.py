@@ -120,7 +120,7 @@ def _sleep():
 
 
 def _compute():
-    """Drops the GIL for an instant every millisecond, which starves the other threads."""
+    """Drops the GIL for an instant every millisecond, which can starve the other threads."""
     column = np.ones(1000)
     for _ in range(200):
         until = time.monotonic() + 0.001

@@ -1,5 +1,7 @@
 import asyncio
+import sys
 import threading
+import time
 
 import pytest
 
@@ -36,3 +38,25 @@ async def test_a_cancelled_caller_returns_only_when_the_work_has_ended():
         may_end.set()
         await asyncio.wait([caller])
         assert (caller.cancelled(), steps[-1]) == (True, "ended")
+
+
+async def test_it_gets_turns_from_a_main_thread_that_python_never_switches_from():
+    steps, usual = [], sys.getswitchinterval()
+
+    async def work():
+        for step in range(3):
+            await asyncio.sleep(0.02)
+            steps.append(step)
+
+    with LoopThread("other") as thread, thread.never_starved():
+        working = asyncio.create_task(thread.run(work()))
+        await asyncio.sleep(0)
+        sys.setswitchinterval(600)
+        try:
+            give_up_at = time.monotonic() + 10
+            while len(steps) < 3 and time.monotonic() < give_up_at:
+                pass
+            assert steps == [0, 1, 2]
+        finally:
+            sys.setswitchinterval(usual)
+            await working
