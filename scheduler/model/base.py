@@ -18,7 +18,7 @@ class PodOrNode(Object, frozen=True, kw_only=True):
     json: bytes = b""
     """The object as it was read, less `managedFields`. A bound pod does not keep it."""
     problem: str = ""
-    """What could not be understood. Such a pod is not scheduled, and such a node takes none."""
+    """What is unreadable or past a limit. Such a pod is not scheduled; such a node takes none."""
 
     _MAPPINGS: ClassVar[tuple[str, ...]] = ("labels", "annotations")
 

@@ -11,6 +11,7 @@ from scheduler.model import api_types
 from scheduler.model.container_summary import summarize_containers
 from scheduler.model.frozen import freeze, freeze_untracked
 from scheduler.model.kind import Json, Kind
+from scheduler.model.limits import within_limits
 from scheduler.model.node import Node
 from scheduler.model.partial_decode import decode_partially
 from scheduler.model.pod import Condition, Pod
@@ -51,10 +52,11 @@ NODES: Final = Kind("v1", "Node", "nodes", decode_node)
 
 
 def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
-    meta, spec, status = pod.metadata, pod.spec, pod.status
+    meta, status = pod.metadata, pod.status
     conditions = {each.type: each for each in status.conditions if each.type in CONDITIONS_READ}
     disruption = conditions.get("DisruptionTarget")
     summary = summarize_containers(pod, conditions.get("PodResizePending"))
+    spec, summary, excess = within_limits(pod, summary)
     scheduled = conditions.get("PodScheduled")
     placed = (_true_since(scheduled) or meta.creation_timestamp) if spec.node_name else None
     initialized = _true_since(conditions.get("Initialized"))
@@ -66,7 +68,7 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         labels=_shared(freeze(meta.labels)),
         annotations=(freeze_untracked if spec.node_name else freeze)(meta.annotations),
         json=b"" if spec.node_name else _without_managed_fields(data),
-        problem=problem,
+        problem=problem or excess,
         generation=meta.generation,
         owners=_shared(meta.owner_references),
         deletion_time=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
