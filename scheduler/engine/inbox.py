@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Final, TypeVarTuple
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ class Inbox:
         self._messages = deque[tuple[Callable[..., object], tuple[Any, ...]]]()
         self._posted = asyncio.Event()
         self._drained = asyncio.Event()
+        self._is_draining = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.get_ident()
 
@@ -44,23 +45,45 @@ class Inbox:
             self._loop.call_soon_threadsafe(self._posted.set)
 
     async def wait_for_room(self) -> None:
-        while len(self._messages) >= _FULL:
+        """Also waits for the end of a drain, which a flood of events would put off for ever."""
+        must_wait = self._is_draining
+        while must_wait or len(self._messages) >= _FULL:
             self._drained.clear()
             await self._drained.wait()
+            must_wait = False
 
     def drain(self) -> None:
-        while self._messages:
-            action, args = self._messages.popleft()
-            try:
-                action(*args)
-            except Exception:
-                log.exception("could not take in news of %s", " ".join(map(str, args)))
-        self._posted.clear()
-        self._drained.set()
+        """Makes all calls at once, for a caller that has the event loop to itself."""
+        for _ in self.drain_in_steps():
+            pass
+
+    def drain_in_steps(self) -> Iterator[None]:
+        """Makes one call in each step: those posted so far, and those that they post in turn.
+
+        Of what other tasks post between the steps, it takes a bounded amount.
+        """
+        messages, left = self._messages, len(self._messages) + _FULL
+        self._is_draining = True
+        try:
+            while messages and left:
+                action, args = messages.popleft()
+                waiting = len(messages)
+                try:
+                    action(*args)
+                except Exception:
+                    log.exception("could not take in news of %s", " ".join(map(str, args)))
+                left = max(left - 1, len(messages)) if len(messages) > waiting else left - 1
+                yield
+        finally:
+            self._is_draining = False
+            self._drained.set()
 
     async def wait(self, timeout: float | None) -> None:
         """Returns when there is something to drain, or after the timeout."""
         loop = self._loop = asyncio.get_running_loop()
+        self._posted.clear()
+        if self._messages:
+            return
         timer = None if timeout is None else loop.call_later(timeout, self._posted.set)
         try:
             await self._posted.wait()

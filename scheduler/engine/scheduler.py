@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry
 
@@ -12,10 +13,11 @@ from scheduler.engine.framework.extenders.extender import Extender
 from scheduler.engine.framework.hooks import hooks_of
 from scheduler.engine.framework.profile import Profile, Shared, build_plugin
 from scheduler.engine.handle import ProfileHandle
-from scheduler.engine.ports import ExtenderTransport, Writer
+from scheduler.engine.ports import Event, ExtenderTransport, Writer
 from scheduler.engine.scheduling.decide import Decider
 from scheduler.engine.settings import Settings
-from scheduler.sdk import Decision, Plugin, Pod
+from scheduler.queue.entry import Entry
+from scheduler.sdk import PODS, Decision, Plugin, Pod
 
 
 class Scheduler(Components):
@@ -91,10 +93,11 @@ class Scheduler(Components):
     async def run(self) -> None:
         self.become_owner()
         try:
-            self.inbox.drain()
+            await self.clock.pace(self._take_in_news())
             while self._grace is None:
                 await self._step()
-                self.inbox.drain()
+                if self.inbox or self.queue.listeners.with_woken:
+                    await self.clock.pace(self._take_in_news())
         finally:
             grace = self._grace or 0
             parts = self.bindings.stop(grace), self.evictor.stop(grace), self.reconciler.stop()
@@ -108,20 +111,48 @@ class Scheduler(Components):
     def _stop(self, grace: float) -> None:
         self._grace = grace
 
+    def _take_in_news(self) -> Iterator[None]:
+        yield from self.queue.move_woken()
+        for _ in self.inbox.drain_in_steps():
+            if self.queue.listeners.with_woken:
+                yield from self.queue.move_woken()
+            yield
+
     async def _step(self) -> None:
         if not self._is_open:
-            await self.inbox.wait(None)
+            await self._idle()
             return
         self.reconciler.start_due()
         if self.bindings.is_saturated:
-            await self._sleep(self.reconciler.next_deadline())
-        elif entry := self.queue.pop():
-            await self.cycles.run(entry)
+            await self._idle(self.reconciler.next_deadline())
+            return
+        await self.clock.pace(self.queue.catch_up())
+        if entry := self.queue.pop():
+            await self._attempt(entry)
             await self.clock.yield_if_due()
         else:
-            await self._sleep(self.queue.next_deadline(), self.reconciler.next_deadline())
+            await self._idle(self.queue.next_deadline(), self.reconciler.next_deadline())
 
-    async def _sleep(self, *deadlines: float | None) -> None:
+    async def _attempt(self, entry: Entry) -> None:
+        was_costly, started = entry.is_costly, self.clock.monotonic()
+        await self.cycles.run(entry)
+        self.queue.charge(started)
+        pod = entry.pod
+        if entry.is_costly and not (was_costly or pod.stand_in_of or pod.uid in self.cache.assumed):
+            note = (
+                f"Its attempt took {self.clock.monotonic() - started:.1f} s. While other pods are "
+                "queued, such attempts get a fifth of the scheduler's time, at any priority."
+            )
+            self.writer.record(
+                Event(pod.scheduler_name, PODS, pod, "Warning", "CostlyAttempt", "Scheduling", note)
+            )
+
+    async def _idle(self, *deadlines: float | None) -> None:
+        """Asks postponed hints if there are any, and otherwise sleeps until news or a deadline."""
+        if self.queue.listeners.with_backlog:
+            self.queue.listeners.ask_for_free()
+            await asyncio.sleep(0)
+            return
         deadline = min((each for each in deadlines if each is not None), default=None)
         # A timer may fire a little early: sleep at least 1 ms so as not to spin.
         seconds = None if deadline is None else max(deadline - self.clock.monotonic(), 0.001)

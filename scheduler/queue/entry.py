@@ -37,8 +37,10 @@ class Entry:
     listens_to: Mapping[str, Code] = field(default_factory=dict)
     """The plugins whose wake-ups count, each with the code that it rejected the pod with."""
     woken_by: set[str] = field(default_factory=set)
-    """The plugins whose wake-ups came while the pod was in flight."""
+    """The plugins whose wake-ups came since the start of the pod's latest attempt."""
     held_room: bool = False
     """Whether the pod was assumed on a node in its latest attempt."""
     activated: bool = False
     """Whether a plugin activated the pod while it was in flight."""
+    is_costly: bool = False
+    """Whether its latest attempt took so long that other pods may go first."""

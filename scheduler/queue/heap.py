@@ -2,9 +2,12 @@
 
 import heapq
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import Any, Final, Generic, TypeVar
 
 T = TypeVar("T")
+
+_MOST_SKIPPED: Final = 2000
+"""To pop more tickets of removed items than this in one call is slower than a rebuild."""
 
 
 class Heap(Generic[T]):
@@ -30,14 +33,20 @@ class Heap(Generic[T]):
             return
         del self._items[self._tickets.pop(item)]
         if len(self._heap) > 2 * len(self._items) + 64:
-            self._heap = [cell for cell in self._heap if cell[1] in self._items]
-            heapq.heapify(self._heap)
+            self._rebuild()
 
     def first(self) -> tuple[T, Any] | None:
         """The item with the lowest key, and that key."""
+        skipped = 0
         while self._heap:
             key, ticket = self._heap[0]
             if ticket in self._items:
                 return self._items[ticket], key
             heapq.heappop(self._heap)
+            if (skipped := skipped + 1) > _MOST_SKIPPED:
+                self._rebuild()
         return None
+
+    def _rebuild(self) -> None:
+        self._heap = [cell for cell in self._heap if cell[1] in self._items]
+        heapq.heapify(self._heap)

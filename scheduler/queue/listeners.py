@@ -1,84 +1,131 @@
-"""Finding the pods that an event could help."""
+"""Which pods wait for which plugins' wake-ups."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from scheduler.queue.entry import Entry
-from scheduler.sdk import ClusterEvent, Code, Pod, WakeUp
-
-log = logging.getLogger(__name__)
+from scheduler.queue.listener import Listener
+from scheduler.queue.share import Share
+from scheduler.sdk import Change, ClusterEvent, Code, Kind, Pod, WakeUp
 
 WakeUpsOf = Callable[[str, str], Sequence[WakeUp]]
 """Returns the wake-ups of a plugin, given the names of its profile and of the plugin."""
 
 
 class Listeners:
-    """Indexes pods by the plugins that rejected them, so an event visits only relevant pods."""
+    """Has a `Listener` for each plugin of each profile. It finds woken pods, and moves none."""
 
-    def __init__(self, wake_ups_of: WakeUpsOf) -> None:
+    def __init__(self, wake_ups_of: WakeUpsOf, clock: Callable[[], float], share: Share) -> None:
         self._wake_ups_of = wake_ups_of
-        self._only_for_some = cache(
-            lambda *names: [(each, each.only_for) for each in wake_ups_of(*names) if each.only_for]
-        )
-        self._entries: dict[tuple[str, str], dict[Entry, None]] = {}
-        self._concerned: dict[tuple[str, WakeUp], dict[Entry, None]] = {}
-        """For each profile and wake-up with an `only_for`, the pods that it accepts."""
-        self._broken_hints: set[str] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._entries)
+        self._clock = clock
+        self._share = share
+        self._all: dict[tuple[str, str], Listener] = {}
+        self._unindexed: dict[Entry, None] = {}
+        self._changes_meanwhile: dict[Kind[Any], Change] = {}
+        """What has happened since there have been unindexed pods."""
+        self.with_woken: dict[Listener, None] = {}
+        self.with_backlog: dict[Listener, None] = {}
 
     def add(self, entry: Entry, plugins: Mapping[str, Code]) -> None:
         self.remove(entry)
         entry.listens_to = plugins
-        profile = entry.pod.scheduler_name
-        for plugin in plugins:
-            self._entries.setdefault((profile, plugin), {})[entry] = None
-            for wake_up, only_for in self._only_for_some(profile, plugin):
-                if self._ask(plugin, only_for, entry.pod):
-                    self._concerned.setdefault((profile, wake_up), {})[entry] = None
+        for listener in self._of(entry):
+            listener.add(entry)
+
+    def add_later(self, entry: Entry, plugins: Mapping[str, Code]) -> None:
+        """Leaves the work to `catch_up`, since most pods of a plan stop listening before that."""
+        self.remove(entry)
+        if not self._unindexed:
+            self._changes_meanwhile.clear()
+        entry.listens_to = plugins
+        self._unindexed[entry] = None
 
     def remove(self, entry: Entry) -> None:
-        for plugin in entry.listens_to:
-            key = entry.pod.scheduler_name, plugin
-            del self._entries[key][entry]
-            if not self._entries[key]:
-                del self._entries[key]
-        for entries in self._concerned.values() if entry.listens_to else ():
-            entries.pop(entry, None)
+        """Adds to the pod's `woken_by` the plugins whose news it would otherwise miss."""
+        if entry in self._unindexed:
+            del self._unindexed[entry]
+            if self._changes_meanwhile:
+                entry.woken_by.update(each.plugin for each in self._of(entry) if self._heard(each))
+        else:
+            entry.woken_by.update([each.plugin for each in self._of(entry) if each.remove(entry)])
         entry.listens_to = {}
 
-    def waiting_on(
-        self, profile: str, plugin: str, hint: Callable[[Pod], bool] | None
-    ) -> list[Entry]:
-        entries = self._entries.get((profile, plugin), ())
-        return [entry for entry in entries if not hint or self._ask(plugin, hint, entry.pod)]
+    def cancel(self, entry: Entry) -> None:
+        """Removes a pod for which news no longer matters."""
+        if entry in self._unindexed:
+            del self._unindexed[entry]
+            entry.listens_to = {}
+        elif entry.listens_to:
+            self.remove(entry)
 
-    def helped_by(
-        self, event: ClusterEvent[Any], only: Entry | None = None
-    ) -> dict[Entry, set[str]]:
-        """Returns each pod that the event could help, with the plugins whose wake-ups match."""
-        helped: dict[Entry, set[str]] = {}
-        for (profile, plugin), entries in self._entries.items():
-            if only and only not in entries:
-                continue
-            for wake_up in self._wake_ups_of(profile, plugin):
-                if wake_up.kind is event.kind and wake_up.change & event.change:
-                    among = (
-                        self._concerned.get((profile, wake_up), {}) if wake_up.only_for else entries
-                    )
-                    for entry in among.keys() & {only} if only else among:
-                        if not wake_up.hint or self._ask(plugin, wake_up.hint, entry.pod, event):
-                            helped.setdefault(entry, set()).add(plugin)
-        return helped
+    def helped_by_own_change(self, entry: Entry, event: ClusterEvent[Pod]) -> set[str]:
+        """Returns the plugins for which this change to the pod is a wake-up."""
+        return {each.plugin for each in self._of(entry) if each.is_helped(entry.pod, event)}
 
-    def _ask(self, plugin: str, hint: Callable[..., bool], pod: Pod, *more: object) -> bool:
-        try:
-            return bool(hint(pod, *more))
-        except (Exception, SystemExit):
-            if plugin not in self._broken_hints:
-                self._broken_hints.add(plugin)
-                log.exception("a wake-up hint of %s failed, so it wakes pod %s", plugin, pod)
-            return True
+    def notify(self, event: ClusterEvent[Any], but_not: Entry | None) -> None:
+        if self._unindexed:
+            earlier = self._changes_meanwhile.get(event.kind, event.change)
+            self._changes_meanwhile[event.kind] = earlier | event.change
+        for listener in self._all.values():
+            if listener.entries:
+                listener.notify(event, but_not)
+                self._track(listener)
+
+    def wake(self, profile: str, plugin: str, hint: Callable[[Pod], bool] | None) -> None:
+        for entry in self._unindexed:
+            entry.woken_by.add(plugin)
+        if (listener := self._all.get((profile, plugin))) and listener.entries:
+            listener.wake(hint)
+            self._track(listener)
+
+    def catch_up(self) -> Iterator[None]:
+        """Indexes pods, and asks postponed hints as far as their plugins' shares allow."""
+        for entry in list(self._unindexed):
+            self.add(entry, entry.listens_to)
+            yield
+        for listener in list(self.with_backlog):
+            while listener.may_ask:
+                listener.ask()
+                yield
+            self._track(listener)
+
+    def ask_for_free(self) -> None:
+        """Gives one slice of time to the next listener with a backlog."""
+        listener = next(iter(self.with_backlog))
+        del self.with_backlog[listener]
+        listener.ask(is_free=True)
+        self._track(listener)
+
+    def take_woken(self) -> Iterator[tuple[Entry, set[str], str]]:
+        """Yields each woken pod once, with the plugins that woke it and the cause."""
+        listeners, self.with_woken = self.with_woken, {}
+        for listener in listeners:
+            woken, listener.woken = listener.woken, {}
+            for entry, cause in woken.items():
+                others = {each.plugin for each in listeners if each.woken.pop(entry, None)}
+                yield entry, {listener.plugin, *others}, cause
+
+    def seconds_by_plugin(self) -> Mapping[str, float]:
+        seconds: dict[str, float] = {}
+        for each in list(self._all.values()):
+            seconds[each.plugin] = seconds.get(each.plugin, 0) + each.seconds
+        return seconds
+
+    def _of(self, entry: Entry) -> Iterator[Listener]:
+        for plugin in entry.listens_to:
+            key = entry.pod.scheduler_name, plugin
+            if key not in self._all:
+                self._all[key] = Listener(plugin, self._wake_ups_of(*key), self._clock, self._share)
+            yield self._all[key]
+
+    def _heard(self, listener: Listener) -> bool:
+        changes = self._changes_meanwhile
+        return any(w.kind in changes and w.change & changes[w.kind] for w in listener.wake_ups)
+
+    def _track(self, listener: Listener) -> None:
+        if listener.woken:
+            self.with_woken[listener] = None
+        if listener.backlog:
+            self.with_backlog[listener] = None
+        else:
+            self.with_backlog.pop(listener, None)

@@ -9,6 +9,8 @@
 A pod is in flight from its pop until its binding cycle ends. Events that come during a scheduling
 cycle wait in the inbox, so the pod is parked before they are seen. For events that come during a
 Permit wait there is `listen`.
+
+Work that grows with the number of pods is in generators, whose steps the owner paces.
 """
 
 import math
@@ -19,16 +21,22 @@ from typing import Any, Final, Protocol
 
 from scheduler.model.backoff import exponential_backoff
 from scheduler.model.nomination import node_kept_for
+from scheduler.queue.active import ActivePods
 from scheduler.queue.causes import cause_of
 from scheduler.queue.entry import Entry, State
 from scheduler.queue.heap import Heap
 from scheduler.queue.listeners import Listeners
 from scheduler.queue.nominations import Nominations
+from scheduler.queue.share import Share
 from scheduler.sdk import PODS, Change, ClusterEvent, Code, Failure, Pod, WakeUp
 
 LONGEST_PARKING: Final = 300
 """Seconds until a pod is retried without an event, in case a plugin failed to name one."""
 
+_COSTLY_FRACTION: Final = 1 / 5
+"""The part of the time that costly attempts and hints get between them while other pods wait."""
+_COSTLY_CREDIT: Final = 1
+"""Seconds. It covers a garbage collection or a noisy machine, which must not change the order."""
 _FAILED: Final = "ScheduleAttemptFailure"
 _FORCED: Final = "ForceActivate"
 
@@ -58,11 +66,13 @@ class Queue:
         self._max_backoff = max_backoff
         self._entries: dict[str, Entry] = {}
         self._turns = count()
-        self._active = Heap[Entry]()
+        share = Share(_COSTLY_FRACTION, _COSTLY_CREDIT)
+        self.active = ActivePods(share, clock)
         self._backoff = Heap[Entry]()  # woken and in backoff: taken when nothing is active
         self._deadlines = Heap[Entry]()  # by the end of a backoff, or of LONGEST_PARKING
         self._activations = Heap[Entry]()  # by the time that a plugin gave to `activate`
-        self._listeners = Listeners(policy.wake_ups)
+        self._taken: list[Entry] = []  # since the last pop
+        self.listeners = Listeners(policy.wake_ups, clock, share)
         self.nominations = nominations
         self.sizes = Counter[State]()
         self.arrivals = Counter[tuple[str, State]]()
@@ -91,7 +101,8 @@ class Queue:
         if event.change and entry.state is State.ACTIVE:
             self._admit(entry, cause_of(event))
         elif event.change:
-            self._wake_all(self._listeners.helped_by(event, only=entry), cause_of(event))
+            helped = self.listeners.helped_by_own_change(entry, event)
+            self._index_again(entry, cause_of(event), helped)
 
     def remove(self, uid: str) -> None:
         if entry := self._entries.pop(uid, None):
@@ -100,27 +111,53 @@ class Queue:
             self._activations.discard(entry)
             self.nominate(entry.pod, "")
 
-    def pop(self) -> Entry | None:
-        """Takes the next active pod or, if there is none, a woken pod that is still in backoff."""
+    def move_woken(self) -> Iterator[None]:
+        """Moves the pods that `notify` and `wake` have found, one in each step."""
+        for entry, plugins, cause in self.listeners.take_woken():
+            self._wake(entry, plugins, cause)
+            yield
+
+    def catch_up(self) -> Iterator[None]:
+        """Does all that is due, in small steps. Run it to its end before each `pop`."""
+        yield from self.listeners.catch_up()
+        if self.listeners.with_woken:
+            yield from self.move_woken()
         now = self._clock()
         while (due := self._deadlines.first()) and due[1] <= now:
             was_in_backoff = due[0].state is State.BACKOFF
             self._admit(due[0], "BackoffComplete" if was_in_backoff else "UnschedulableTimeout")
+            yield
         while (due := self._activations.first()) and due[1] <= now:
             self._activations.discard(due[0])
             due[0].activate_at = math.inf
             self.activate(due[0].pod.uid)
-        first = self._active.first() or self._backoff.first()
-        return self.take(first[0]) if first else None
+            yield
+        yield from self.active.set_suspects_aside()
+
+    def pop(self) -> Entry | None:
+        """Takes the next active pod or, if there is none, a woken pod that is still in backoff."""
+        self._taken.clear()
+        if entry := self.active.choose():
+            return self.take(entry)
+        first = self._backoff.first()
+        return self.take(first[0]) if first and not self.active.is_held(first[0]) else None
+
+    def charge(self, started: float) -> None:
+        """Charges the time since `started` to the pod last popped, and to those taken after it."""
+        self.active.charge(self._taken, started, self._clock())
 
     def next_deadline(self) -> float | None:
-        """Returns when the next backoff, parking or delayed activation ends."""
+        """Returns when the next backoff, parking, delayed activation or wait for a share ends."""
         firsts = self._deadlines.first(), self._activations.first()
-        return min((first[1] for first in firsts if first), default=None)
+        times = [first[1] for first in firsts if first]
+        if self.active.deferred:
+            times.append(self.active.held_until)
+        return min(times, default=None)
 
     def take(self, entry: Entry) -> Entry:
         """Starts an attempt for this pod, wherever in the queue it is."""
         self._move(entry, State.IN_FLIGHT)
+        self._taken.append(entry)
         entry.attempts += 1
         entry.woken_by.clear()
         entry.activated = entry.held_room = False
@@ -137,11 +174,11 @@ class Queue:
 
     def listen(self, entry: Entry, plugins: Collection[str]) -> None:
         """Records these plugins' wake-ups for a pod in flight, in case one of them rejects it."""
-        self._listeners.add(entry, dict.fromkeys(plugins, Code.WAIT))
+        self.listeners.add_later(entry, dict.fromkeys(plugins, Code.WAIT))
 
     def stop_listening(self, uid: str) -> None:
         if (entry := self._entries.get(uid)) and entry.state is State.IN_FLIGHT:
-            self._listeners.remove(entry)
+            self.listeners.cancel(entry)
 
     def fail(self, entry: Entry, failure: Failure) -> None:
         """Ends an attempt that did not bind the pod."""
@@ -182,34 +219,37 @@ class Queue:
 
     def wake(self, profile: str, plugin: str, hint: Callable[[Pod], bool] | None) -> None:
         """Wakes the pods that the plugin rejected and that `hint` accepts."""
-        waiting = self._listeners.waiting_on(profile, plugin, hint)
-        self._wake_all({entry: {plugin} for entry in waiting}, plugin)
+        self.listeners.wake(profile, plugin, hint)
 
     def notify(self, event: ClusterEvent[Any], *, but_not: str = "") -> None:
         """Wakes the pods that the event could help, except the one whose UID is `but_not`."""
-        if self._listeners:
-            helped = self._listeners.helped_by(event)
-            if others := {e: why for e, why in helped.items() if e.pod.uid != but_not}:
-                self._wake_all(others, cause_of(event))
+        self.listeners.notify(event, self._entries.get(but_not))
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         """Nominates the pod; "" clears that. Leaving a node wakes the pods that could use it."""
+        is_news = node_name != self.nominations.node_of(pod)
         if left := self.nominations.set(pod, node_name):
             self.notify(ClusterEvent(PODS, Change.DELETED, left, None), but_not=pod.uid)
+        if is_news and (entry := self._entries.get(pod.uid)):
+            self._index_again(entry, "UnschedulablePodUpdate", set())
 
-    def _wake_all(self, helped: dict[Entry, set[str]], cause: str) -> None:
-        for entry, plugins in helped.items():
-            if entry.state is State.IN_FLIGHT:
-                entry.woken_by |= plugins
-            else:
-                self._wake(entry, plugins, cause)
+    def _index_again(self, entry: Entry, cause: str, helped: set[str]) -> None:
+        """For a changed pod, whose wake-ups' keys may differ. `helped` are plugins that wake it."""
+        self.listeners.add(entry, entry.listens_to)
+        if plugins := helped | (entry.woken_by & entry.listens_to.keys()):
+            self._wake(entry, plugins, cause)
 
-    def _wake(self, entry: Entry, plugins: Collection[str], cause: str) -> None:
+    def _wake(self, entry: Entry, plugins: set[str], cause: str) -> None:
+        if entry.state is State.IN_FLIGHT:
+            entry.woken_by |= plugins
+            return
         was_pending = any(entry.listens_to[plugin] is Code.PENDING for plugin in plugins)
         self._admit(entry, cause, backoff=not was_pending and entry.backoff_until > self._clock())
 
     def _admit(self, entry: Entry, cause: str, *, backoff: bool = False) -> None:
         """Runs PreEnqueue and, if it passes, makes the pod poppable. Nothing else does so."""
+        self.listeners.cancel(entry)
+        entry.woken_by.clear()
         if failure := self._policy.gate(entry.pod):
             if failure.is_error:
                 self.fail(entry, failure)
@@ -221,7 +261,7 @@ class Queue:
         self._move(entry, State.BACKOFF if backoff else State.ACTIVE, cause)
         key = *self._policy.sort_key(entry.pod, entry.queued_at), entry.turn
         if not backoff:
-            self._active.push(entry, key)
+            self.active.push(entry, key)
             return
         self._deadlines.push(entry, entry.backoff_until)
         # A pod that gives up a node wakes others. Two such pods would wake each other without
@@ -231,19 +271,19 @@ class Queue:
 
     def _park(self, entry: Entry, state: State, failure: Failure, cause: str) -> None:
         self._move(entry, state, cause)
-        self._listeners.add(entry, failure.rejected_by or {})
+        self.listeners.add(entry, failure.rejected_by or {})
         self._deadlines.push(entry, self._clock() + LONGEST_PARKING)
 
     def _move(self, entry: Entry, state: State, cause: str = "") -> None:
         if cause and state is not entry.state:
             self.arrivals[cause, state] += 1
         if entry.state is State.ACTIVE:
-            self._active.discard(entry)
+            self.active.discard(entry)
         elif entry.state is not State.IN_FLIGHT:
             self._backoff.discard(entry)
             self._deadlines.discard(entry)
         if entry.listens_to:
-            self._listeners.remove(entry)
+            self.listeners.remove(entry)
         self.sizes[entry.state] -= 1
         self.sizes[state] += 1
         entry.state = state

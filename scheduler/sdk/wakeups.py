@@ -1,7 +1,7 @@
 """Which changes in the cluster are worth another attempt for a rejected pod."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Final, Generic
 
@@ -48,6 +48,11 @@ class ClusterEvent(Struct, Generic[T], frozen=True):
         assert latest is not None
         return latest
 
+    def changed_labels(self) -> list[str]:
+        """The keys of the labels that an update to a pod or a node added, removed or changed."""
+        old, new = (getattr(each, "labels", {}).items() for each in (self.old, self.new))
+        return sorted({key for key, _ in old ^ new})
+
 
 @dataclass(frozen=True, slots=True)
 class WakeUp:
@@ -58,4 +63,16 @@ class WakeUp:
     hint: Callable[[Pod, ClusterEvent[Any]], bool] | None = None
     """Whether this event could help this pod. Without a hint, every such event does."""
     only_for: Callable[[Pod], bool] | None = None
-    """Whether such events can ever help this pod. It is called once, when the pod is rejected."""
+    """Whether such events can ever help this pod. It is called when the pod is rejected."""
+    pod_keys: Callable[[Pod], Iterable[Hashable]] | None = None
+    """What the pod waits for. It is shown only the events that have one of these keys."""
+    event_keys: Callable[[ClusterEvent[Any]], Iterable[Hashable]] | None = None
+    alike: Callable[[Pod], Hashable] | None = None
+    """All that the hint reads of a pod. It is asked about only one of the pods that are alike.
+
+    This and `pod_keys` are called when a pod is rejected, and when it or its nomination changes.
+    """
+
+    def __post_init__(self) -> None:
+        if (self.pod_keys is None) != (self.event_keys is None):
+            raise ValueError("a WakeUp needs both `pod_keys` and `event_keys`, or neither")

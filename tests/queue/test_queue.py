@@ -56,13 +56,17 @@ class World:
             "exits": [WakeUp(NODES, hint=lambda pod, event: sys.exit())],
         }[plugin]
 
+    def pop(self):
+        list(self.queue.catch_up())
+        return self.queue.pop()
+
     def fail_next(self, failure):
-        entry = self.queue.pop()
+        entry = self.pop()
         self.queue.fail(entry, failure)
         return entry
 
     def drain(self):
-        return [entry.pod.name for entry in iter(self.queue.pop, None)]
+        return [entry.pod.name for entry in iter(self.pop, None)]
 
 
 def test_higher_priority_goes_first_and_then_the_earlier_pod():
@@ -74,7 +78,7 @@ def test_backoff_after_errors_doubles_up_to_the_limit_and_is_always_served():
     for _ in range(6):
         world.fail_next(ERROR)
         world.queue.notify(NODE_ADDED)
-        assert world.queue.pop() is None
+        assert world.pop() is None
         waits.append(world.queue.next_deadline() - world.now)
         world.now += waits[-1]
     assert waits == [1, 2, 4, 8, 10, 10]
@@ -208,3 +212,78 @@ def test_the_heap_keeps_its_order_and_its_size_through_churn():
         heap.push(step % 10, key=-step)
     assert (len(heap), heap.first()) == (10, (9, -9999))
     assert len(heap._heap) < 100
+
+
+def team(pod):
+    return [pod.labels["team"]]
+
+
+def parked_on(wake_up, *pods):
+    world = World()
+    world.wake_ups = lambda profile, plugin: [wake_up]
+    world.queue = Queue(world, Nominations(lambda old, new: None), lambda: world.now, 1, 10)
+    for each in pods:
+        world.queue.add(each)
+        world.fail_next(rejected("plugin"))
+    return world
+
+
+def deleted(**labels):
+    return ClusterEvent(PODS, Change.DELETED, pod("gone", labels=labels), None)
+
+
+BY_TEAM = WakeUp(PODS, pod_keys=team, event_keys=lambda event: team(event.latest))
+TEAMS = pod("a", labels={"team": "x"}), pod("b", labels={"team": "y"}), pod("keys raise")
+
+
+@pytest.mark.parametrize(
+    ("event", "woken"),
+    [
+        pytest.param(deleted(team="x"), ["a", "keys raise"], id="those with its key"),
+        pytest.param(deleted(), ["a", "b", "keys raise"], id="all if its keys raise"),
+    ],
+)
+def test_an_event_wakes(event, woken):
+    world = parked_on(BY_TEAM, *TEAMS)
+    world.queue.notify(event)
+    assert world.drain() == woken
+
+
+def test_a_changed_pod_waits_under_its_new_keys():
+    world = parked_on(BY_TEAM, TEAMS[0])
+    change = ClusterEvent(ITSELF, Change.LABELS, TEAMS[0], pod("a", labels={"team": "y"}))
+    world.queue.update(world.queue.get("a"), change)
+    world.queue.notify(deleted(team="x"))
+    assert world.drain() == []
+    world.queue.notify(deleted(team="y"))
+    assert world.drain() == ["a"]
+
+
+def test_a_hint_is_asked_once_for_pods_that_are_alike_and_can_spare_one_of_them():
+    asked = []
+
+    def hint(pod, event):
+        asked.append(pod.name)
+        return pod.priority
+
+    pods = pod("a", priority=1), pod("b", priority=1), pod("c", priority=1), pod("d"), pod("e")
+    world = parked_on(WakeUp(PODS, hint=hint, alike=lambda pod: pod.priority), *pods)
+    world.queue.notify(deleted(), but_not="b")
+    assert (asked, world.drain()) == (["a", "d"], ["a", "c"])
+    world.queue.notify(deleted())
+    assert world.drain() == ["b"]
+
+
+def test_a_pod_that_is_rejected_between_an_event_and_the_moves_does_not_miss_it():
+    world = World(pod("p"))
+    entry = world.pop()
+    world.queue.listen(entry, ["nodes"])
+    assert world.drain() == []
+    world.queue.notify(NODE_ADDED)
+    world.queue.fail(entry, rejected("nodes"))
+    assert world.drain() == ["p"]
+
+
+def test_keys_come_in_pairs():
+    with pytest.raises(ValueError, match="both `pod_keys` and `event_keys`"):
+        WakeUp(PODS, pod_keys=team)

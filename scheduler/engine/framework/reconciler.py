@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
-from scheduler.engine.clock import Clock
+from scheduler.engine.clock import LONGEST_RUN, Clock
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.tasks import cancel
@@ -55,6 +55,8 @@ class Reconciler:
         self._running: dict[_Job, asyncio.Task[float | None]] = {}
         self._failures: dict[_Job, int] = {}
         self._has_started = False
+        self._turn_began: float | None = None
+        """When the first job began in this turn of the event loop."""
 
     def request(self, hook: Hook, key: Hashable, after: float) -> None:
         """Schedules the hook for the key. Of several requests for one key, the earliest counts."""
@@ -91,7 +93,20 @@ class Reconciler:
         task = self._running[job] = asyncio.create_task(self._run(job))
         task.add_done_callback(lambda _: self._inbox.post(self._finish, job))
 
+    async def _wait_for_a_turn(self) -> None:
+        """Jobs that start together run back to back, so the later ones may need the next turn."""
+        while self._turn_began is not None:
+            if self._clock.monotonic() - self._turn_began < LONGEST_RUN:
+                return
+            await asyncio.sleep(0)
+        self._turn_began = self._clock.monotonic()
+        asyncio.get_running_loop().call_soon(self._end_turn)
+
+    def _end_turn(self) -> None:
+        self._turn_began = None
+
     async def _run(self, job: _Job) -> float | None:
+        await self._wait_for_a_turn()
         try:
             again: float | None = await job.hook.awaited(job.key)
             # False would count as no seconds, and so run for ever without a pause.

@@ -75,7 +75,11 @@ class Metrics:
         )
         for state in set(State) - {State.IN_FLIGHT}:
             pending.labels(state).set_function(partial(queue.sizes.__getitem__, state))
-        registry.register(_Arrivals(queue))
+        registry.register(_QueueCounters(queue))
+        deferred = Gauge(
+            "berth_deferred_pods", "Active pods that let cheaper ones go first.", registry=registry
+        )
+        deferred.set_function(lambda: queue.active.deferred)
         self._points = LoopHistogram(
             "scheduler_framework_extension_point_duration_seconds",
             "The time that all plugins together take at an extension point.",
@@ -133,7 +137,7 @@ class Metrics:
         self._waits(attempts if attempts < 15 else "15+").observe(seconds)
 
 
-class _Arrivals(Collector):
+class _QueueCounters(Collector):
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
 
@@ -146,3 +150,14 @@ class _Arrivals(Collector):
         for labels, count in list(self._queue.arrivals.items()):
             family.add_metric(labels, count)
         yield family
+        yield CounterMetricFamily(
+            "berth_costly_attempt_seconds",
+            "The time that costly attempts took.",
+            self._queue.active.costly_seconds,
+        )
+        hints = CounterMetricFamily(
+            "berth_wake_up_hint_seconds", "The time that wake-up hints took.", labels=["plugin"]
+        )
+        for plugin, seconds in self._queue.listeners.seconds_by_plugin().items():
+            hints.add_metric([plugin], seconds)
+        yield hints

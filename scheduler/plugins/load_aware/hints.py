@@ -20,15 +20,16 @@ class Hints:
         self._demand = monitor.estimates.demand
 
     def fits_a_node_it_wants(self) -> Hint:
-        """The hint may cache its results: the queue applies it to all pods without yielding."""
-        cluster = self._handle.cluster
-        nodes = cluster.nodes
+        """Nodes may come and go between two calls of the hint, so the view keeps its masks."""
+        cluster, report = self._handle.cluster, object()
 
-        @cache
         def passing(demand: Demand) -> Mask:
-            return self._passing(self._monitor.table.figures(cluster, cluster.nodes), demand)
+            return cluster.nodes.cached(
+                (report, demand),
+                lambda nodes: self._passing(self._monitor.table.figures(cluster, nodes), demand),
+            )
 
-        return lambda pod: bool((passing(self._demand(pod)) & nodes.wanted_by(pod)).any())
+        return lambda pod: bool((passing(self._demand(pod)) & cluster.nodes.wanted_by(pod)).any())
 
     def newly_fits(self, before: Figures, after: Figures) -> Hint:
         """Returns a hint for the pods that one node rejected `before` and passes `after`."""
