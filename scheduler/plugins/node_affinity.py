@@ -1,6 +1,6 @@
 """Node selectors and node affinity."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Hashable, Iterable, Set
 from functools import lru_cache
 from typing import Final
 
@@ -79,10 +79,8 @@ class NodeAffinity(Plugin):
         required = cycle.pod.affinity.node_affinity.required
         if required is None:
             return None if cycle.pod.node_selector or self.args.added_affinity.required else SKIP
-        names = [_only_names(term) for term in required.terms]
-        if not names or None in names:
-            return None
-        return set[str]().union(*filter(None, names)) or _CONFLICT
+        names = _named_by(required)
+        return None if names is None else names or _CONFLICT
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         mismatch = ~nodes.wanted_by(cycle.pod)
@@ -107,7 +105,14 @@ class NodeAffinity(Plugin):
         return scale_to_highest(scores)
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        return [WakeUp(NODES, Change.ADDED | Change.LABELS, self._newly_matches)]
+        yield WakeUp(
+            NODES,
+            Change.ADDED | Change.LABELS,
+            self._newly_matches,
+            pod_keys=_names_or_label,
+            event_keys=lambda e: (e.latest.name, *LabelSelector.anchors_of(e.latest.labels)),
+            alike=lambda pod: (pod.node_selector, pod.affinity.node_affinity.required),
+        )
 
     def _preferences(self, pod: Pod) -> tuple[PreferredNodeTerm, ...]:
         return self.args.added_affinity.preferred + pod.affinity.node_affinity.preferred
@@ -121,6 +126,19 @@ class NodeAffinity(Plugin):
             )
 
         return matches(event.latest) and not (event.old and matches(event.old))
+
+
+def _names_or_label(pod: Pod) -> Iterable[Hashable]:
+    """The names of the only nodes that the pod accepts, or else a label that they must have."""
+    required = pod.affinity.node_affinity.required
+    names = _named_by(required) if required else None
+    return LabelSelector(pod.node_selector).anchors() if names is None else names
+
+
+def _named_by(required: NodeSelector) -> set[str] | None:
+    """The only nodes that can match, if every term names its nodes."""
+    names = [_only_names(term) for term in required.terms]
+    return None if not names or None in names else set[str]().union(*filter(None, names))
 
 
 def _only_names(term: NodeSelectorTerm) -> set[str] | None:

@@ -75,7 +75,7 @@ class NodeDeclaredFeatures(Plugin):
         return {_LACKING: lacking > 0}
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        return [WakeUp(NODES, Change.ADDED | Change.OTHER, _declares_enough)]
+        return [WakeUp(NODES, Change.ADDED | Change.OTHER, _declares_enough, alike=_required_by)]
 
 
 def _required_by(pod: Pod) -> frozenset[str]:

@@ -10,7 +10,6 @@ from scheduler.sdk import (
     PODS,
     SKIP,
     Change,
-    ClusterEvent,
     Cycle,
     HostPort,
     Nodes,
@@ -62,9 +61,10 @@ class NodePorts(Plugin):
         return {_TAKEN: taken}
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        return [WakeUp(NODES, Change.ADDED), WakeUp(PODS, Change.DELETED, _freed_a_port)]
-
-
-def _freed_a_port(pod: Pod, event: ClusterEvent[Pod]) -> bool:
-    freed = _occupied(event.latest)
-    return any(key in freed for port in pod.host_ports for key in _clashes(port))
+        yield WakeUp(NODES, Change.ADDED)
+        yield WakeUp(
+            PODS,
+            Change.DELETED,
+            pod_keys=lambda pod: (key for port in pod.host_ports for key in _clashes(port)),
+            event_keys=lambda event: _occupied(event.latest),
+        )

@@ -38,7 +38,7 @@ class NodeUnschedulable(Plugin):
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
-            WakeUp(NODES, Change.ADDED | Change.TAINTS, _became_schedulable),
+            WakeUp(NODES, Change.ADDED | Change.TAINTS, _became_schedulable, alike=lambda _: None),
             WakeUp(
                 ITSELF, Change.TOLERATIONS, lambda pod, _: _CORDON.is_tolerated(pod.tolerations)
             ),

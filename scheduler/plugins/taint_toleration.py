@@ -41,7 +41,12 @@ class TaintToleration(Plugin):
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
-            WakeUp(NODES, Change.ADDED | Change.TAINTS, _newly_tolerated),
+            WakeUp(
+                NODES,
+                Change.ADDED | Change.TAINTS,
+                _newly_tolerated,
+                alike=lambda pod: pod.tolerations,
+            ),
             WakeUp(ITSELF, Change.TOLERATIONS),
         ]
 

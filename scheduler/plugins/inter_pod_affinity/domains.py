@@ -1,9 +1,9 @@
 """Counting over topology domains, such as zones."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Set
+from functools import lru_cache, partial
 
-from scheduler.sdk import Amounts, Mask, Nodes, View
+from scheduler.sdk import Amounts, Mask, Node, Nodes, View
 
 Count = Callable[[Nodes], Amounts]
 
@@ -15,6 +15,20 @@ def in_domain(view: View, nodes: Nodes, key: str, count: Count) -> Amounts:
     totals = view.nodes.label(key).totals(count(view.nodes))
     totals[0] = 0
     return totals[nodes.label(key).codes]
+
+
+def topology_keys(view: View) -> Set[str]:
+    """The label keys that nodes have, or had until lately. A term with another key is void."""
+    return _union(tuple(view.nodes.group_by(_label_keys).values))
+
+
+def _label_keys(node: Node) -> frozenset[str]:
+    return frozenset(node.labels)
+
+
+@lru_cache(maxsize=4)
+def _union(sets: tuple[frozenset[str] | None, ...]) -> Set[str]:
+    return frozenset[str]().union(*filter(None, sets))
 
 
 def is_per_node(view: View, key: str) -> bool:

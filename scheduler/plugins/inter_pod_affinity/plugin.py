@@ -8,35 +8,28 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler.plugins.inter_pod_affinity.domains import Count, in_domain, is_per_node
+from scheduler.plugins.inter_pod_affinity.hints import AffinityHints
 from scheduler.plugins.inter_pod_affinity.terms import (
     EXISTING_TERMS,
     NAMESPACES,
+    WIDE_TERMS,
     ExistingTerm,
-    Namespace,
     TermType,
     has_terms,
     preferences,
     query_for,
-    term_matches,
     terms_matching,
 )
 from scheduler.sdk import (
-    ITSELF,
     MAX_SCORE,
-    NODES,
-    PODS,
     SKIP,
     Amounts,
     Args,
-    Change,
-    ClusterEvent,
     Code,
     Cycle,
     Mask,
     Nodes,
     Plugin,
-    Pod,
-    PodAffinityTerm,
     PodQuery,
     Rejected,
     Rejections,
@@ -70,7 +63,7 @@ class InterPodAffinityArgs(Args, frozen=True):
 
 class InterPodAffinity(Plugin):
     args: InterPodAffinityArgs
-    tallies = (EXISTING_TERMS,)
+    tallies = (EXISTING_TERMS, WIDE_TERMS)
     watches = (NAMESPACES,)
 
     def signature(self, cycle: Cycle) -> object:
@@ -81,7 +74,7 @@ class InterPodAffinity(Plugin):
         preferred = [term for term, _ in preferences(pod.affinity)]
         terms = [*pod.affinity.pod_anti_affinity.required, *preferred]
         per_node = (is_per_node(view, each.topology_key) for each in terms)
-        if _has_required_affinity(pod) or not all(per_node):
+        if pod.affinity.pod_affinity.required or not all(per_node):
             return None
         if preferred and not _any_pod_counts(self._score_terms(cycle), view.nodes):
             return None  # the score is skipped for this pod, but perhaps not for the next
@@ -107,8 +100,10 @@ class InterPodAffinity(Plugin):
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
         scores = np.zeros(len(nodes), dtype=np.int64)
-        for key in {term.topology_key for term in cycle[_SCORE_TERMS]}:
-            terms = [term for term in cycle[_SCORE_TERMS] if term.topology_key == key]
+        by_key: dict[str, list[_ScoreTerm]] = {}
+        for term in cycle[_SCORE_TERMS]:
+            by_key.setdefault(term.topology_key, []).append(term)
+        for key, terms in by_key.items():
             scores += in_domain(cycle.view, nodes, key, partial(_weighted_sum, terms))
         return scores
 
@@ -119,13 +114,7 @@ class InterPodAffinity(Plugin):
         return normalized
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        return [
-            WakeUp(PODS, Change.ADDED, self._is_relevant, only_for=_has_required_affinity),
-            WakeUp(PODS, Change.DELETED | Change.LABELS, self._is_relevant),
-            WakeUp(NODES, Change.ADDED | Change.DELETED | Change.LABELS),
-            WakeUp(NAMESPACES, Change.ANY, _was_relabelled),
-            WakeUp(ITSELF, Change.LABELS),
-        ]
+        return AffinityHints(self.handle).wake_ups()
 
     def _score_terms(self, cycle: Cycle) -> Iterator[_ScoreTerm]:
         pod, view = cycle.pod, cycle.view
@@ -139,30 +128,6 @@ class InterPodAffinity(Plugin):
             is_hard = existing.type is TermType.AFFINITY
             if weight := self.args.hard_pod_affinity_weight if is_hard else existing.weight:
                 yield _ScoreTerm(existing.term.topology_key, weight, _pods_with(existing))
-
-    def _is_relevant(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
-        view, old, new = self.handle.cluster, event.old, event.new
-
-        def selects(terms: Iterable[PodAffinityTerm], other: Pod | None) -> bool:
-            queries = (query_for([term], pod.namespace, view) for term in terms)
-            return other is not None and any(query.matches(other) for query in queries)
-
-        wanted = pod.affinity.pod_affinity.required
-        its_terms = old.affinity.pod_anti_affinity.required if old else ()
-        return (
-            selects(wanted, new)
-            or selects(wanted, old)  # the pod may now be the first of its group
-            or selects(pod.affinity.pod_anti_affinity.required, old)
-            or any(term_matches(term, event.latest.namespace, pod, view) for term in its_terms)
-        )
-
-
-def _has_required_affinity(pod: Pod) -> bool:
-    return bool(pod.affinity.pod_affinity.required)
-
-
-def _was_relabelled(pod: Pod, event: ClusterEvent[Namespace]) -> bool:
-    return not (event.old and event.new and event.old.labels == event.new.labels)
 
 
 def _pods_with(existing: ExistingTerm) -> Count:

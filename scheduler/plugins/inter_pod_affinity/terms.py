@@ -2,10 +2,12 @@
 
 import enum
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 from typing import Final, NamedTuple
 
+from scheduler.plugins.inter_pod_affinity.domains import topology_keys
 from scheduler.sdk import (
     Affinity,
     Kind,
@@ -18,6 +20,9 @@ from scheduler.sdk import (
     View,
     decoder_for,
 )
+
+_MOST_HEADINGS: Final = 1000
+_ANY_LABELS: Final = LabelSelector().anchors()
 
 
 class Namespace(Object, frozen=True, kw_only=True):
@@ -59,10 +64,44 @@ def term_matches(term: PodAffinityTerm, namespace: str, pod: Pod, view: View) ->
         return False
     if term.namespace_selector is None:
         return pod.namespace in (term.namespaces or [namespace])
-    own_namespace = view.get(NAMESPACES, pod.namespace)
-    return pod.namespace in term.namespaces or term.namespace_selector.matches(
-        own_namespace.labels if own_namespace else {}
-    )
+    labels = _namespace_labels(pod, view)
+    return pod.namespace in term.namespaces or term.namespace_selector.matches(labels)
+
+
+def _namespace_labels(pod: Pod, view: View) -> Mapping[str, str]:
+    namespace = view.get(NAMESPACES, pod.namespace)
+    return namespace.labels if namespace else {}
+
+
+def term_headings(term: PodAffinityTerm, namespace: str) -> list[Hashable]:
+    """Index keys for a term of a pod in that namespace: pairs of a namespace and a label.
+
+    If the term matches a pod, one of them is among that pod's `pod_headings`.
+    """
+    if term.label_selector is None:
+        return []
+    scopes: Sequence[Hashable] = term.namespaces or [namespace]
+    if term.namespace_selector:
+        scopes = [*term.namespaces, *_anchors(term.namespace_selector)]
+    anchors = _anchors(term.label_selector)
+    is_too_many = len(scopes) * len(anchors) > _MOST_HEADINGS
+    return list(product(scopes, _ANY_LABELS if is_too_many else anchors))
+
+
+def pod_headings(pod: Pod, view: View) -> list[Hashable]:
+    scopes = pod.namespace, *_anchors_of(_namespace_labels(pod, view))
+    return list(product(scopes, _anchors_of(pod.labels)))
+
+
+def _anchors(selector: LabelSelector) -> Sequence[Hashable]:
+    """The selector's anchors or, failing those, a label key that it needs."""
+    needed = [(each.key,) for each in selector.match_expressions if each.operator == "Exists"]
+    anchors = selector.anchors()
+    return needed[:1] if needed and anchors == _ANY_LABELS else anchors
+
+
+def _anchors_of(labels: Mapping[str, str]) -> Sequence[Hashable]:
+    return *LabelSelector.anchors_of(labels), *zip(labels)
 
 
 class TermType(enum.Enum):
@@ -104,24 +143,44 @@ def _count_terms(affinity: Affinity, namespace: str, priority: int) -> Mapping[E
     return Counter(ExistingTerm(*each, namespace, priority) for each in terms)
 
 
-def _anchors(existing: ExistingTerm) -> Iterable[Hashable]:
-    return existing.term.label_selector.anchors() if existing.term.label_selector else ()
-
-
 def _terms_of(pod: Pod) -> Mapping[ExistingTerm, int] | None:
     return (
         _count_terms(pod.affinity, pod.namespace, pod.priority) if has_terms(pod.affinity) else None
     )
 
 
-EXISTING_TERMS: Final = Tally(_terms_of, _anchors)
+def _is_wide(term: PodAffinityTerm) -> bool:
+    """Whether a namespace's name and a label's value may not be enough to find the term."""
+    expressions = term.label_selector.match_expressions if term.label_selector else ()
+    return bool(term.namespace_selector) or any(each.operator == "Exists" for each in expressions)
+
+
+def _has_wide_terms(pod: Pod) -> Mapping[None, int] | None:
+    terms = _terms_of(pod)
+    return {None: 1} if terms and any(_is_wide(each.term) for each in terms) else None
+
+
+EXISTING_TERMS: Final = Tally(_terms_of, lambda each: term_headings(each.term, each.namespace))
+WIDE_TERMS: Final = Tally(_has_wide_terms)
+"""Most clusters have none, and there a pod needs far fewer look-ups."""
 
 
 def terms_matching(pod: Pod, view: View, *types: TermType) -> list[ExistingTerm]:
-    """The placed pods' terms that match this pod."""
-    return [
-        existing
-        for anchor in LabelSelector.anchors_of(pod.labels)
-        for existing in view.keys(EXISTING_TERMS, anchor)
-        if existing.type in types and term_matches(existing.term, existing.namespace, pod, view)
-    ]
+    """The placed pods' terms that match this pod, and whose topology key some node has."""
+    headings: Sequence[Hashable]
+    if view.keys(WIDE_TERMS):
+        headings = pod_headings(pod, view)
+    else:
+        headings = [(pod.namespace, anchor) for anchor in LabelSelector.anchors_of(pod.labels)]
+    likely = [each for heading in headings for each in view.keys(EXISTING_TERMS, heading)]
+    if not likely:
+        return []
+    keys = topology_keys(view)
+    matching = (
+        each
+        for each in likely
+        if each.term.topology_key in keys
+        and each.type in types
+        and term_matches(each.term, each.namespace, pod, view)
+    )
+    return list(dict.fromkeys(matching))

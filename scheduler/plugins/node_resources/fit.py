@@ -11,9 +11,7 @@ from scheduler.plugins.node_resources.strategies import ScoringStrategy
 from scheduler.plugins.node_resources.usage import DEFAULT_RESOURCES, NON_ZERO, usages
 from scheduler.sdk import (
     ITSELF,
-    NODES,
     POD_SLOTS,
-    PODS,
     Args,
     Change,
     Code,
@@ -84,12 +82,8 @@ class NodeResourcesFit(Plugin):
         )
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        hints = RoomHints(self.handle, self._checked_requests)
-        return [
-            WakeUp(NODES, Change.ADDED | Change.RESOURCES, hints.node_is_large_enough),
-            WakeUp(PODS, Change.DELETED | Change.RESOURCES, hints.room_was_freed),
-            WakeUp(ITSELF, Change.RESOURCES),
-        ]
+        yield from RoomHints(self.handle, self._checked_requests).wake_ups()
+        yield WakeUp(ITSELF, Change.RESOURCES)
 
     def _checked_requests(self, pod: Pod) -> Iterator[tuple[str, int]]:
         for resource, wanted in pod.requests.items():

@@ -1,54 +1,66 @@
 """Which changes could make room for a pod that NodeResourcesFit rejected."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
-from scheduler.sdk import POD_SLOTS, PODS, ClusterEvent, Handle, Node, Pod
+from scheduler.sdk import (
+    NODES,
+    POD_SLOTS,
+    PODS,
+    Change,
+    ClusterEvent,
+    Handle,
+    LabelSelector,
+    Node,
+    Pod,
+    WakeUp,
+)
 
 
 class RoomHints:
-    """Queueing hints. Waiting pods are mostly alike, so an event's answers are cached by shape."""
-
     def __init__(self, handle: Handle, checked: Callable[[Pod], Iterable[tuple[str, int]]]) -> None:
         self._handle = handle
         self._checked = checked
-        self._event: ClusterEvent[Any] | None = None
-        self._node: Node | None = None
-        self._large_enough: dict[Hashable, bool] = {}
-        self._helps: dict[Hashable, bool] = {}
 
-    def node_is_large_enough(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
-        if event is not self._event:
-            subject, cluster = event.latest, self._handle.cluster
-            self._node = cluster.node(subject.node_name) if event.kind is PODS else subject
-            self._event, self._large_enough, self._helps = event, {}, {}
-        if (fits := self._large_enough.get(pod.requests)) is None:
-            fits = self._large_enough[pod.requests] = self._fits_beside((), pod)
-        return fits
-
-    def room_was_freed(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
-        if not self.node_is_large_enough(pod, event):
-            return False
-        nominated_to = self._handle.nominated_node(pod)
-        is_its_node = nominated_to == event.latest.node_name
-        shape = pod.requests, pod.priority, bool(nominated_to), is_its_node
-        if (helps := self._helps.get(shape)) is None:
-            helps = self._helps[shape] = self._may_help(pod, event, nominated_to)
-        return helps
-
-    def _may_help(self, pod: Pod, event: ClusterEvent[Pod], nominated_to: str) -> bool:
-        old, new, node_name = event.old, event.new, event.latest.node_name
-        shrank = not (old and new) or any(
-            new.requests.get(resource, 0) < old.requests.get(resource, 0)
-            for resource in pod.requests
+    def wake_ups(self) -> Iterator[WakeUp]:
+        freed = Change.DELETED | Change.RESOURCES
+        yield WakeUp(
+            NODES,
+            Change.ADDED | Change.RESOURCES,
+            lambda pod, event: self._fits(pod, event.latest, beside=()),
+            alike=lambda pod: pod.requests,
         )
-        if not shrank:
-            return False
-        if nominated_to == node_name or self._fits_beside(self._staying(node_name, pod), pod):
-            return True
-        # Through affinity or spread, a pod that leaves one node can open another to preemption.
-        nodes = self._handle.cluster.nodes
-        return not nominated_to and bool(nodes.evictable(POD_SLOTS, pod.priority).any())
+        yield WakeUp(PODS, freed, self._left_enough_room, alike=_demand)
+        yield WakeUp(
+            PODS,
+            freed,
+            _shrank,
+            pod_keys=lambda pod: filter(None, [self._handle.nominated_node(pod)]),
+            event_keys=lambda event: [event.latest.node_name],
+            alike=_demand,
+        )
+        # Through affinity, spread or a claim, a pod that leaves one node can open another to
+        # preemption. Those plugins do not hear of it if this one was first to reject every node.
+        yield WakeUp(
+            PODS,
+            Change.DELETED,
+            self._may_preempt,
+            only_for=lambda pod: not self._handle.nominated_node(pod),
+            pod_keys=lambda pod: _ties(pod, selects="placed", is_selected="pending"),
+            event_keys=lambda event: _ties(event.latest, selects="pending", is_selected="placed"),
+            alike=lambda pod: pod.priority,
+        )
+
+    def _left_enough_room(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
+        node = self._handle.cluster.node(event.latest.node_name)
+        return (
+            node is not None
+            and _shrank(pod, event)
+            and self._fits(pod, node, beside=())
+            and self._fits(pod, node, beside=self._staying(node.name, pod))
+        )
+
+    def _may_preempt(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
+        return bool(self._handle.cluster.nodes.evictable(POD_SLOTS, pod.priority).any())
 
     def _staying(self, node_name: str, pod: Pod) -> Collection[Pod]:
         """The pods whose room `pod` cannot get: all but those of lower priority, and stand-ins.
@@ -61,10 +73,33 @@ class RoomHints:
             each for each in once_each if each.priority >= pod.priority and not each.stand_in_of
         ]
 
-    def _fits_beside(self, others: Collection[Pod], pod: Pod) -> bool:
-        node = self._node
-        return node is not None and all(
-            wanted + sum(each.requests.get(resource, 0) for each in others)
+    def _fits(self, pod: Pod, node: Node, beside: Collection[Pod]) -> bool:
+        return all(
+            wanted + sum(each.requests.get(resource, 0) for each in beside)
             <= node.allocatable.get(resource, 0)
             for resource, wanted in self._checked(pod)
         )
+
+
+def _demand(pod: Pod) -> Hashable:
+    return pod.requests, pod.priority
+
+
+def _shrank(pod: Pod, event: ClusterEvent[Pod]) -> bool:
+    old, new = event.old, event.new
+    return not (old and new) or any(
+        new.requests.get(resource, 0) < old.requests.get(resource, 0) for resource in pod.requests
+    )
+
+
+def _ties(pod: Pod, *, selects: str, is_selected: str) -> Iterator[Hashable]:
+    """Keys that two pods share if a rule of one may count the other, on whichever node."""
+    terms = *pod.affinity.pod_affinity.required, *pod.affinity.pod_anti_affinity.required
+    spreads = (c for c in pod.spread_constraints if c.when_unsatisfiable == "DoNotSchedule")
+    selectors = *(each.label_selector for each in terms), *(c.label_selector for c in spreads)
+    yield from ((selects, anchor) for each in selectors if each for anchor in each.anchors())
+    yield from ((is_selected, anchor) for anchor in LabelSelector.anchors_of(pod.labels))
+    claims = (volume.persistent_volume_claim for volume in pod.volumes)
+    yield from ((pod.namespace, claim) for claim in claims if claim)
+    if pod.controller:  # the default spread constraints count its other pods
+        yield pod.controller

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
@@ -13,15 +13,11 @@ from scheduler.plugins.pod_topology_spread.constraints import (
     Spread,
     spreads_of,
 )
+from scheduler.plugins.pod_topology_spread.hints import SpreadHints
 from scheduler.sdk import (
-    ITSELF,
     MAX_SCORE,
-    NODES,
-    PODS,
     SKIP,
     Amounts,
-    Change,
-    ClusterEvent,
     Code,
     Cycle,
     Groups,
@@ -97,26 +93,7 @@ class PodTopologySpread(Plugin):
         return MAX_SCORE * (highest + lowest - scores) // highest * scored
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        yield WakeUp(NODES, Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS)
-        yield WakeUp(ITSELF, Change.LABELS | Change.TOLERATIONS)
-        counted = Change.ADDED | Change.DELETED | Change.LABELS | Change.OTHER
-        yield WakeUp(PODS, counted, self._changed_a_count)
-        if any(each.when_unsatisfiable == "DoNotSchedule" for each in self.args.defaults):
-            for kind in workloads.KINDS:
-                yield WakeUp(kind, hint=_changed_a_selector)
-
-    def _changed_a_count(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
-        return event.latest.namespace == pod.namespace and any(
-            bool(event.old and query.matches(event.old))
-            != bool(event.new and query.matches(event.new))
-            for _, query, _ in spreads_of(pod, self.handle.cluster, self.args, "DoNotSchedule")
-            if query
-        )
-
-
-def _changed_a_selector(pod: Pod, event: ClusterEvent[Any]) -> bool:
-    same = event.old and event.new and event.old.spec == event.new.spec
-    return event.latest.namespace == pod.namespace and not same
+        return SpreadHints(self.handle, self.args).wake_ups()
 
 
 def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:

@@ -1,7 +1,7 @@
 """Puts a pod where its volumes are, and binds the claims that waited for it."""
 
 import math
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Hashable, Iterable, Iterator, Sequence
 from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
@@ -16,6 +16,7 @@ from scheduler.plugins.volumes.csi import (
     CsiDriver,
     CsiNode,
 )
+from scheduler.plugins.volumes.hints import for_every_pod, for_its_claims, volume_names
 from scheduler.plugins.volumes.matching import ASSUMED, Choice, Matching
 from scheduler.plugins.volumes.objects import (
     CLAIMS,
@@ -26,7 +27,6 @@ from scheduler.plugins.volumes.objects import (
     StorageClass,
     claim_not_found,
     claims_of,
-    is_its_claim,
 )
 from scheduler.plugins.volumes.reach import can_mount
 from scheduler.sdk import (
@@ -63,6 +63,8 @@ _NO_ROOM: Final = Rejected("node(s) did not have enough free storage", Code.UNRE
 _VOLUME_GONE: Final = Rejected(
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)", Code.UNRESOLVABLE
 )
+_UNCLAIMED: Final = object()
+"""The wake-up key of a volume that any claim could get."""
 
 
 class _PodClaims(NamedTuple):
@@ -154,13 +156,13 @@ class VolumeBinding(Plugin):
         added_or_updated = Change.ADDED | Change.UPDATED
         return [
             WakeUp(NODES, Change.ADDED | Change.LABELS),
-            WakeUp(PODS, Change.DELETED, self._may_have_held_a_volume),
-            WakeUp(CLAIMS, added_or_updated, is_its_claim),
-            WakeUp(VOLUMES, added_or_updated, self._may_serve),
-            WakeUp(CLASSES, added_or_updated, _topologies_changed),
-            WakeUp(CSI_NODES, added_or_updated, _migration_changed),
-            WakeUp(CSI_DRIVERS, Change.UPDATED | Change.DELETED, _stopped_tracking_capacity),
-            WakeUp(CAPACITIES, added_or_updated, _grew),
+            for_every_pod(PODS, Change.DELETED, self._may_have_held_a_volume),
+            for_its_claims(added_or_updated),
+            WakeUp(VOLUMES, added_or_updated, pod_keys=self._awaited, event_keys=_offered),
+            for_every_pod(CLASSES, added_or_updated, _topologies_changed),
+            for_every_pod(CSI_NODES, added_or_updated, _migration_changed),
+            for_every_pod(CSI_DRIVERS, Change.UPDATED | Change.DELETED, _stopped_tracking_capacity),
+            for_every_pod(CAPACITIES, added_or_updated, _grew),
         ]
 
     def _may_have_held_a_volume(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
@@ -169,16 +171,20 @@ class VolumeBinding(Plugin):
         claims = (cluster.get(CLAIMS, name, gone.namespace) for name, _ in claims_of(gone))
         return not all(claim and claim.is_bound for claim in claims)
 
-    def _may_serve(self, pod: Pod, event: ClusterEvent[PersistentVolume]) -> bool:
-        """Ignores a volume that is bound to another claim: a burst would wake every pod."""
-        refs = [each.spec.claim_ref for each in (event.old, event.new) if each]
-        if refs[-1] is None:
-            return True
-        own = {(pod.namespace, name) for name, _ in claims_of(pod)}
-        if any(ref and (ref.namespace, ref.name) in own for ref in refs):
-            return True
-        claims = (self.handle.cluster.get(CLAIMS, name, namespace) for namespace, name in own)
-        return any(claim and claim.spec.volume_name == event.latest.name for claim in claims)
+    def _awaited(self, pod: Pod) -> Iterator[Hashable]:
+        """A volume that is bound to another claim wakes no pod: a burst would wake them all."""
+        yield _UNCLAIMED
+        yield from ((pod.namespace, name) for name, _ in claims_of(pod))
+        yield from volume_names(pod, self.handle.cluster)
+
+
+def _offered(event: ClusterEvent[PersistentVolume]) -> Iterator[Hashable]:
+    yield event.latest.name
+    if event.latest.spec.claim_ref is None:
+        yield _UNCLAIMED
+    for volume in event.old, event.new:
+        if volume and (ref := volume.spec.claim_ref):
+            yield ref.namespace, ref.name
 
 
 def _absence(name: str, ephemeral: bool) -> str:

@@ -10,13 +10,13 @@ from scheduler.plugins.volumes.csi import (
     ATTACHMENTS,
     CSI_DRIVERS,
     CSI_NODES,
-    Attachment,
     CsiDriver,
     CsiNode,
 )
+from scheduler.plugins.volumes.hints import for_every_pod, for_its_claims
 from scheduler.plugins.volumes.migration import in_tree_disk
 from scheduler.plugins.volumes.node_drivers import NodeDrivers
-from scheduler.plugins.volumes.objects import CLAIMS, claim_not_found, claims_of, is_its_claim
+from scheduler.plugins.volumes.objects import CLAIMS, claim_not_found, claims_of
 from scheduler.sdk import (
     PODS,
     SKIP,
@@ -35,6 +35,7 @@ from scheduler.sdk import (
 )
 
 _TOO_MANY: Final = Rejected("node(s) exceed max volume count")
+_ANY_DRIVER: Final = ""
 
 
 class NodeVolumeLimits(Plugin):
@@ -71,11 +72,16 @@ class NodeVolumeLimits(Plugin):
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
-            WakeUp(CSI_NODES, Change.ADDED | Change.UPDATED, _takes_more),
-            WakeUp(CSI_DRIVERS, Change.UPDATED | Change.DELETED, _may_now_be_missing),
-            WakeUp(PODS, Change.DELETED, lambda _, event: _may_attach(event.latest)),
-            WakeUp(CLAIMS, Change.ADDED, is_its_claim),
-            WakeUp(ATTACHMENTS, Change.DELETED, _may_use_that_driver),
+            for_every_pod(CSI_NODES, Change.ADDED | Change.UPDATED, _takes_more),
+            for_every_pod(CSI_DRIVERS, Change.UPDATED | Change.DELETED, _may_now_be_missing),
+            for_every_pod(PODS, Change.DELETED, lambda _, event: _may_attach(event.latest)),
+            for_its_claims(Change.ADDED),
+            WakeUp(
+                ATTACHMENTS,
+                Change.DELETED,
+                pod_keys=_possible_drivers,
+                event_keys=lambda event: (_ANY_DRIVER, event.latest.spec.attacher),
+            ),
         ]
 
 
@@ -98,6 +104,7 @@ def _takes_more(pod: Pod, event: ClusterEvent[CsiNode]) -> bool:
     return before.keys() != after.keys() or any(after[each] > before[each] for each in after)
 
 
-def _may_use_that_driver(pod: Pod, event: ClusterEvent[Attachment]) -> bool:
-    drivers = {disk.plugin.driver for disk in filter(None, map(in_tree_disk, pod.volumes))}
-    return any(claims_of(pod)) or event.latest.spec.attacher in drivers
+def _possible_drivers(pod: Pod) -> list[str]:
+    if any(claims_of(pod)):
+        return [_ANY_DRIVER]
+    return [disk.plugin.driver for disk in filter(None, map(in_tree_disk, pod.volumes))]

@@ -5,10 +5,10 @@ from typing import Final
 
 import numpy as np
 
+from scheduler.plugins.volumes.hints import for_its_claims
 from scheduler.plugins.volumes.objects import (
     CLAIMS,
     claim_not_found,
-    is_its_claim,
     named_claims_of,
 )
 from scheduler.sdk import (
@@ -16,7 +16,6 @@ from scheduler.sdk import (
     PODS,
     SKIP,
     Change,
-    ClusterEvent,
     Code,
     Cycle,
     Nodes,
@@ -95,8 +94,13 @@ class VolumeRestrictions(Plugin):
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
             WakeUp(NODES, Change.ADDED),
-            WakeUp(CLAIMS, Change.ADDED, is_its_claim),
-            WakeUp(PODS, Change.DELETED, _freed_a_volume),
+            for_its_claims(Change.ADDED),
+            WakeUp(
+                PODS,
+                Change.DELETED,
+                pod_keys=_wanted,
+                event_keys=lambda event: _uses(event.latest) or (),
+            ),
         ]
 
 
@@ -110,6 +114,5 @@ def _has_taken_claim(pod: Pod, view: View) -> bool:
     )
 
 
-def _freed_a_volume(pod: Pod, event: ClusterEvent[Pod]) -> bool:
-    wanted = [*_clashes(pod), *((pod.namespace, name) for name in named_claims_of(pod))]
-    return not (_uses(event.latest) or {}).keys().isdisjoint(wanted)
+def _wanted(pod: Pod) -> list[Hashable]:
+    return [*_clashes(pod), *((pod.namespace, name) for name in named_claims_of(pod))]

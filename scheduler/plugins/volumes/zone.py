@@ -5,6 +5,7 @@ from typing import Final
 
 import numpy as np
 
+from scheduler.plugins.volumes.hints import for_every_pod, for_its_claims, volume_names
 from scheduler.plugins.volumes.objects import (
     BETA_REGION,
     BETA_ZONE,
@@ -18,7 +19,6 @@ from scheduler.plugins.volumes.objects import (
     PersistentVolume,
     StorageClass,
     claim_not_found,
-    is_its_claim,
     named_claims_of,
 )
 from scheduler.sdk import (
@@ -74,9 +74,16 @@ class VolumeZone(Plugin):
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
             WakeUp(NODES, Change.ADDED | Change.LABELS),
-            WakeUp(CLAIMS, Change.ADDED | Change.UPDATED, is_its_claim),
-            WakeUp(VOLUMES, Change.ADDED | Change.UPDATED, _topology_changed),
-            WakeUp(CLASSES, Change.ADDED, _waits_for_consumer),
+            for_its_claims(Change.ADDED | Change.UPDATED),
+            WakeUp(
+                VOLUMES,
+                Change.ADDED | Change.UPDATED,
+                _topology_changed,
+                pod_keys=lambda pod: volume_names(pod, self.handle.cluster),
+                event_keys=lambda event: [event.latest.name],
+                alike=lambda _: None,
+            ),
+            for_every_pod(CLASSES, Change.ADDED, _waits_for_consumer),
         ]
 
 
