@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from scheduler.model.frozen import empty
+from scheduler.queue.rejected_nodes import RejectedNodes
 from scheduler.sdk import Code, Pod
 
 
@@ -36,6 +38,8 @@ class Entry:
     """When the pod is to be activated, as a plugin asked with `activate(after=...)`."""
     listens_to: Mapping[str, Code] = field(default_factory=dict)
     """The plugins whose wake-ups count, each with the code that it rejected the pod with."""
+    rejected_nodes: Mapping[str, RejectedNodes | None] = field(default_factory=empty)
+    """By plugin, for wake-ups with `on_rejected_nodes`. It is not known after a plan."""
     woken_by: set[str] = field(default_factory=set)
     """The plugins whose wake-ups came since the start of the pod's latest attempt."""
     held_room: bool = False

@@ -30,7 +30,9 @@ class Listener:
         self.wake_ups = wake_ups
         self._clock = clock
         self._share = Share(_FRACTION, _CREDIT, within)
-        self._indexes = [WakeUpIndex(w, self._report) for w in wake_ups if w.kind is not ITSELF]
+        self._indexes = [
+            WakeUpIndex(plugin, each, self._report) for each in wake_ups if each.kind is not ITSELF
+        ]
         self._has_reported = False
         self.entries: Group = {}
         self.woken: dict[Entry, str] = {}

@@ -20,6 +20,7 @@ from itertools import count
 from typing import Any, Final, Protocol
 
 from scheduler.model.backoff import exponential_backoff
+from scheduler.model.frozen import EMPTY
 from scheduler.model.nomination import node_kept_for
 from scheduler.queue.active import ActivePods
 from scheduler.queue.causes import cause_of
@@ -160,6 +161,7 @@ class Queue:
         self._taken.append(entry)
         entry.attempts += 1
         entry.woken_by.clear()
+        entry.rejected_nodes = EMPTY
         entry.activated = entry.held_room = False
         return entry
 

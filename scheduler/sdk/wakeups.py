@@ -7,7 +7,7 @@ from typing import Any, Final, Generic
 
 from msgspec import Struct
 
-from scheduler.model.decode import decode_pod
+from scheduler.model.decode import PODS, decode_pod
 from scheduler.model.kind import Kind, T
 from scheduler.model.pod import Pod
 
@@ -72,7 +72,11 @@ class WakeUp:
 
     This and `pod_keys` are called when a pod is rejected, and when it or its nomination changes.
     """
+    on_rejected_nodes: bool = False
+    """For `PODS`: whether to leave out the pods on nodes that this plugin's filter let pass."""
 
     def __post_init__(self) -> None:
+        if self.on_rejected_nodes and self.kind is not PODS:
+            raise ValueError("only a WakeUp for PODS can have `on_rejected_nodes`")
         if (self.pod_keys is None) != (self.event_keys is None):
             raise ValueError("a WakeUp needs both `pod_keys` and `event_keys`, or neither")

@@ -45,6 +45,11 @@ def cost_of_unrelated_events(pending, cluster):
     ("spec", "cluster"),
     [
         pytest.param(lambda n: apart(term(HOST, "web")), [A, BLOCKER], id="anti-affinity"),
+        pytest.param(
+            lambda n: {"cpu": 1, **apart(term(HOST, "web"))},
+            [A, BLOCKER, node("small", cpu="500m")],
+            id="anti-affinity, and resources on another node",
+        ),
         pytest.param(lambda n: near(term(HOST, f"app-{n}")), [A], id="affinity, each its own"),
         pytest.param(
             lambda n: {"labels": WEB | {"n": str(n)}},

@@ -31,6 +31,18 @@ def test_only_the_pods_that_now_fit_are_retried():
         assert cluster.node_of("two") or cluster.node_of("three")
 
 
+def test_a_pod_is_retried_for_room_on_any_of_the_nodes_that_lacked_it():
+    names = [f"n{number}" for number in range(11)]
+    hogs = {name: pod(f"hog-{name}", cpu=4, nodeName=name) for name in names[1:]}
+    spare = pod("spare", cpu=1, nodeName="n0")
+    nodes = node("n0", unschedulable=True), *map(node, names[1:])
+    with Cluster(*nodes, spare, *hogs.values(), pod("p", cpu=1)) as cluster:
+        cluster.delete(spare)
+        assert attempts(cluster) == 1
+        cluster.delete(hogs["n9"])
+        assert cluster.node_of("p") == "n9"
+
+
 def test_a_pod_is_retried_once_it_could_preempt_its_way_in():
     peer = pod("peer", cpu=2, priority=9, nodeName="a")
     with Cluster(

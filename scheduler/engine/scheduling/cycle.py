@@ -15,7 +15,8 @@ from scheduler.engine.scheduling.plan import Plan
 from scheduler.engine.scheduling.post_filter import post_filter
 from scheduler.queue.entry import Entry, State
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Cycle, Failure
+from scheduler.queue.rejected_nodes import RejectedNodesReader
+from scheduler.sdk import Cycle, Failure, Verdicts
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class SchedulingCycles:
         self._outcomes = outcomes
         self._guard = guard
         self._clock = clock
+        self._rejected_nodes = RejectedNodesReader()
         self.committer = committer
         self.plan: Plan | None = None
         """Set while a `plan` hook runs."""
@@ -75,6 +77,7 @@ class SchedulingCycles:
         decision = await self._deciders[attempt.profile.name].decide(attempt.entry.pod, self._cache)
         nominated: str | None = ""
         if decision.failure and not decision.failure.is_error and decision.verdicts:
+            self._note_rejected_nodes(attempt, decision.failure, decision.verdicts)
             self._guard.note(decision.cycle)
             nominated = await post_filter(attempt.profile, decision)
         if decision.failure:
@@ -82,3 +85,10 @@ class SchedulingCycles:
             self._outcomes.failed(attempt, decision.failure, nominated)
         else:
             await self.committer.commit({attempt: decision})
+
+    def _note_rejected_nodes(self, attempt: Attempt, failure: Failure, verdicts: Verdicts) -> None:
+        attempt.entry.rejected_nodes = {
+            plugin: self._rejected_nodes.read(verdicts, plugin)
+            for plugin in failure.rejected_by or ()
+            if any(each.on_rejected_nodes for each in attempt.profile.wake_ups.get(plugin, ()))
+        }

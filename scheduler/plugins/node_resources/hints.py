@@ -29,7 +29,7 @@ class RoomHints:
             lambda pod, event: self._fits(pod, event.latest, beside=()),
             alike=lambda pod: pod.requests,
         )
-        yield WakeUp(PODS, freed, self._left_enough_room, alike=_demand)
+        yield WakeUp(PODS, freed, self._left_enough_room, alike=_demand, on_rejected_nodes=True)
         yield WakeUp(
             PODS,
             freed,
