@@ -19,7 +19,7 @@ class Limit(NamedTuple):
 
 
 POD_TERMS: Final = Limit("spec.affinity", "pod affinity and anti-affinity terms", 100)
-TOPOLOGY_KEYS: Final = Limit("spec.affinity", "different topology keys", 20)
+TOPOLOGY_KEYS: Final = Limit("spec.affinity", "different topology keys", 50)
 POD_SELECTORS: Final = Limit("spec.affinity", "keys, values and namespaces in pod terms", 2000)
 NODE_TERMS: Final = Limit("spec.affinity", "node affinity terms and expressions", 2000)
 NODE_PREFERENCES: Final = Limit("spec.affinity", "preferred node affinity terms", 200)
@@ -27,7 +27,7 @@ NODE_KEYS: Final = Limit("spec.affinity", "different node label keys", 50)
 NODE_COMPARISONS: Final = Limit("spec.affinity", "expressions with Gt or Lt", 20)
 NODE_VALUES: Final = Limit("spec.affinity", "values in node affinity", 10_000)
 NODE_SELECTOR: Final = Limit("spec.nodeSelector", "labels", 50)
-SPREADS: Final = Limit("spec.topologySpreadConstraints", "constraints", 20)
+SPREADS: Final = Limit("spec.topologySpreadConstraints", "constraints", 50)
 SPREAD_SELECTORS: Final = Limit("spec.topologySpreadConstraints", "keys and values", 2000)
 TOLERATIONS: Final = Limit("spec.tolerations", "tolerations", 200)
 VOLUMES: Final = Limit("spec.volumes", "claims, disks and RBD monitors", 256)

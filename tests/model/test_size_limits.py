@@ -78,10 +78,10 @@ def test_the_manual_has_every_limit():
 
 
 def test_a_pending_pod_is_told_and_a_running_one_is_logged_once_and_keeps_its_room(caplog):
-    spec = SPECS[limits.TOPOLOGY_KEYS](21)
+    spec = SPECS[limits.TOPOLOGY_KEYS](51)
     running = pod("running", cpu=3, nodeName="a", **spec)
     with Cluster(node("a"), running, pod("pending", **spec)) as cluster:
         cluster.patch(running, {"metadata": {"labels": {"new": "label"}}})
-        assert "21 different topology keys" in cluster.why_pending("pending")
+        assert "51 different topology keys" in cluster.why_pending("pending")
         assert cluster.view.free("a", "cpu") == 1000
-    assert caplog.text.count("limit is 20: those are ignored") == 1
+    assert caplog.text.count("limit is 50: those are ignored") == 1

@@ -72,13 +72,14 @@ class PodTopologySpread(Plugin):
         lenient = self.args.defaulting_type != "List" and not cycle.pod.spread_constraints
         required = [] if lenient else spreads
         cycle[_SCORED] = scored = _labelled(nodes, required)
+        labelled = _labelled(cycle.view.nodes, required)
         total = np.zeros(len(nodes))
         for spread in spreads:
             domains = nodes.label(spread.constraint.topology_key)
             if spread.constraint.topology_key == HOSTNAME:
                 size, count = int(np.count_nonzero(scored)), _count(spread, nodes)
             else:
-                size, count = _domain_counts(cycle, spread, required, domains, scored)
+                size, count = _domain_counts(cycle, spread, labelled, domains, scored)
             cost = count * math.log(size + 2) + (spread.constraint.max_skew - 1)
             total += cost * domains.present
         scores: Scores = (total + 0.5).astype(np.int64) * scored
@@ -100,9 +101,11 @@ def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
     everywhere = cycle.view.nodes
     passing = np.ones(len(nodes), dtype=np.bool_)
     unlabelled, skewed = ~passing, ~passing
+    labelled = _labelled(everywhere, cycle[_HARD])
+    labelled_here = _labelled(nodes, cycle[_HARD]) if evicting else labelled
     for spread in cycle[_HARD]:
         constraint = spread.constraint
-        eligible = _eligible(cycle.pod, spread, cycle[_HARD], everywhere)
+        eligible = _eligible(cycle.pod, spread, labelled, everywhere)
         all_domains = everywhere.label(constraint.topology_key)
         counts = all_domains.totals(_count(spread, everywhere) * eligible)
         compared = counts[all_domains.occupied(eligible)]
@@ -111,7 +114,7 @@ def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
         count = counts[domains.codes]
         if evicting and spread.counted:
             evictable = nodes.count_pods(spread.counted.below(cycle.pod.priority))
-            count -= evictable * _eligible(cycle.pod, spread, cycle[_HARD], nodes)
+            count -= evictable * _eligible(cycle.pod, spread, labelled_here, nodes)
         unlabelled |= passing & ~domains.present
         passing &= domains.present
         skewed |= passing & (count > constraint.max_skew + fewest - spread.counts_itself)
@@ -120,12 +123,12 @@ def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
 
 
 def _domain_counts(
-    cycle: Cycle, spread: Spread, required: Sequence[Spread], domains: Groups[str], scored: Mask
+    cycle: Cycle, spread: Spread, labelled: Mask, domains: Groups[str], scored: Mask
 ) -> tuple[int, Amounts]:
     """How many domains the scored nodes span, and the matching pods in each node's domain."""
     everywhere = cycle.view.nodes
     all_domains = everywhere.label(spread.constraint.topology_key)
-    eligible = _eligible(cycle.pod, spread, required, everywhere)
+    eligible = _eligible(cycle.pod, spread, labelled, everywhere)
     counts = all_domains.totals(_count(spread, everywhere) * eligible)
     spanned = domains.occupied(scored)
     if blank := domains.code_of.get(""):  # upstream takes a missing label for an empty one
@@ -148,9 +151,9 @@ def _labelled(nodes: Nodes, spreads: Sequence[Spread]) -> Mask:
     return labelled
 
 
-def _eligible(pod: Pod, spread: Spread, required: Sequence[Spread], nodes: Nodes) -> Mask:
-    """The nodes whose pods and domains count towards the skew."""
-    eligible = _labelled(nodes, required)
+def _eligible(pod: Pod, spread: Spread, labelled: Mask, nodes: Nodes) -> Mask:
+    """The nodes whose pods and domains count towards the skew: some of those `labelled`."""
+    eligible = labelled.copy()
     selects_nodes = pod.node_selector or pod.affinity.node_affinity.required
     if selects_nodes and spread.constraint.node_affinity_policy == "Honor":
         eligible &= nodes.wanted_by(pod)
