@@ -32,6 +32,9 @@ def cost_of_unrelated_events(pending, cluster):
             for number in range(5):
                 other = pod("other", namespace="other", labels=WEB, nodeName="a", **host_port(81))
                 run.store.delete(Key.of(run.store.put(other)))
+                soft = {"key": f"tick-{number}", "effect": "PreferNoSchedule"}
+                taints = [*cluster[0]["spec"].get("taints", ()), soft]
+                run.store.patch(Key.of(A), {"spec": {"taints": taints}})
                 run.store.patch(Key.of(A), {"metadata": {"labels": {"tick": str(number)}}})
                 run.store.put(storage.claim(f"other-{number}"))
                 run.store.put(storage.volume(f"v{number}", claimRef=storage.reference("other")))
