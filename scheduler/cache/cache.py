@@ -14,15 +14,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scheduler.cache.holds import Holds
 from scheduler.cache.incremental import Incremental
 from scheduler.cache.node_table import NodeTable
-from scheduler.cache.nominated import NominatedPods
-from scheduler.cache.placed_pods import EVICTABLE, REQUESTED, UNCOUNTED, PlacedPods
+from scheduler.cache.nodes import NodeColumns
+from scheduler.cache.placed_pods import EVICTABLE, REQUESTED, STAND_INS, UNCOUNTED, PlacedPods
 from scheduler.cache.store import Stores
 from scheduler.cache.view import CacheView
 from scheduler.model.frozen import EMPTY
 from scheduler.model.pod import differ_only_in_version
-from scheduler.sdk import Claims, Kind, Node, Pod, Tally
+from scheduler.sdk import FROM_STAND_INS, Amounts, Claims, Kind, Node, Pod, Tally
 
 
 class Cache(CacheView):
@@ -30,17 +31,32 @@ class Cache(CacheView):
 
     def __init__(self, tallies: Iterable[Tally[Any]] = (), kinds: Iterable[Kind[Any]] = ()) -> None:
         table = NodeTable()
-        own = REQUESTED, EVICTABLE, UNCOUNTED
+        own = REQUESTED, EVICTABLE, UNCOUNTED, STAND_INS, FROM_STAND_INS
         all_tallies = tuple[Tally[Any], ...](dict.fromkeys((*own, *tallies)))
-        super().__init__(table, PlacedPods(table.rows, all_tallies), Stores(kinds))
+        placed, stores = PlacedPods(table.rows, all_tallies), Stores(kinds)
+        super().__init__(table, placed, stores, Holds(table.rows, all_tallies))
         self.incremental: Incremental = Incremental(table.rows)
-        self.nominated = NominatedPods(table.rows, all_tallies)
+        self.nominated = self.holds.nominated
+        self._unheld = CacheView(table, placed, stores, self.holds)
+        self._unheld.incremental = self.incremental
+        self._all_held: tuple[tuple[int, ...], CacheView] | None = None
+        """The view with every held pod placed, after the versions that it was made from."""
         self._free: dict[str, dict[str, int]] = {}
         self.assumed: dict[str, Claims] = {}
         """The claims of each assumed pod, by UID."""
 
+    @property
+    def unheld(self) -> CacheView:
+        return self if self.holds.is_idle else self._unheld
+
+    @property
+    def nodes(self) -> NodeColumns:
+        return super().nodes if self.holds.is_idle else _NodesLessHolds(self)
+
     def free(self, node_name: str, resource: str) -> int:
         """Cached until the node changes: a per-node plugin asks hundreds of times a cycle."""
+        if not self.holds.is_idle:
+            return self.with_all_holds().free(node_name, resource)
         try:
             return self._free[node_name][resource]
         except KeyError:
@@ -48,6 +64,13 @@ class Cache(CacheView):
             if (node := self.node(node_name)) and resource in node.allocatable:
                 self._free.setdefault(node.name, {})[resource] = free
             return free
+
+    def with_all_holds(self) -> CacheView:
+        held = self.holds.planned, self.holds.nominated
+        versions = self.version, *(each.version for each in held)
+        if self._all_held is None or self._all_held[0] != versions:
+            self._all_held = versions, self.plus(*(each.everything for each in held))
+        return self._all_held[1]
 
     def put_node(self, node: Node) -> Node | None:
         old = self.node(node.name)
@@ -75,8 +98,17 @@ class Cache(CacheView):
         return placed
 
     def put_pod(self, pod: Pod) -> Pod | None:
+        """A bound pod's objects show what it claimed. A stand-in has none, and keeps its claims."""
         self.assumed.pop(pod.uid, None)
-        return self._place(pod, EMPTY)
+        held = self.holds.pods.get(pod.uid) if pod.stand_in_of else None
+        return self._place(pod, held.claims if held else EMPTY)
+
+    def claims_of(self, uid: str, node_name: str) -> Claims:
+        """Returns the claims with which a pod is assumed or held on this node."""
+        if uid in self.assumed and uid in self._placed_pods.pods_on(node_name):
+            return self.assumed[uid]
+        held = self.holds.pods.get(uid)
+        return held.claims if held and held.pod.node_name == node_name else EMPTY
 
     def refresh_pod(self, pod: Pod) -> bool:
         """Stores a bound pod if only its resourceVersion changed. Returns whether it did."""
@@ -103,6 +135,17 @@ class Cache(CacheView):
         return old
 
     def _changed(self, node_name: str) -> None:
-        self.version += 1
+        self.version = self._unheld.version = self.version + 1
         self._free.pop(node_name, None)
         self.incremental.touch(node_name)
+
+
+class _NodesLessHolds(NodeColumns):
+    """The cache's nodes, whose `free` takes off all held room."""
+
+    def __init__(self, cache: Cache) -> None:
+        super().__init__(cache.unheld)
+        self._cache = cache
+
+    def free(self, resource: str) -> Amounts:
+        return self._cache.with_all_holds().nodes.free(resource)

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from scheduler.cache.index import Index
 from scheduler.cache.lru import Lru
-from scheduler.cache.rows import Rows, read_only, saturated, saturated_sum
+from scheduler.cache.rows import Rows, read_only, saturated
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import MAX_AMOUNT, Amounts
 
@@ -33,6 +33,8 @@ class Counts(Generic[K]):
         self.own_index = Index[K]()
         self._columns = Lru[K, tuple[Amounts, Amounts]]()  # writable, and read-only
         self._layout = rows.layout
+        self._totals: dict[K, int] = {}
+        """The sum of `own`, for the keys whose total has been asked for."""
 
     def fork(self) -> "Counts[K]":
         return Counts(self._rows, self._headings, self)
@@ -40,6 +42,8 @@ class Counts(Generic[K]):
     def add(self, node_name: str, amounts: Mapping[K, int], sign: int = 1) -> None:
         row = self._rows.row_of.get(node_name) if self._layout == self._rows.layout else None
         own, columns = self.own, self._columns
+        for key in self._totals.keys() & amounts.keys() if self._totals else ():
+            self._totals[key] += sign * amounts[key]
         for key, amount in amounts.items():
             by_node = own.get(key)
             if by_node is None:
@@ -52,6 +56,16 @@ class Counts(Generic[K]):
             if key in columns and row is not None:
                 exact = self.at(key, node_name) if self._parent else total
                 columns[key][0][row] = exact if 0 <= exact <= MAX_AMOUNT else saturated(exact)
+
+    def has(self, key: K) -> bool:
+        """False only if the key has no amount on any node."""
+        return key in self.own or bool(self._parent and self._parent.has(key))
+
+    def total(self, key: K) -> int:
+        if key in self.own and key not in self._totals:
+            self._totals[key] = sum(self.own[key].values())
+        own = self._totals.get(key, 0)
+        return own + self._parent.total(key) if self._parent else own
 
     def at(self, key: K, node_name: str) -> int:
         own: int = self.own.get(key, EMPTY).get(node_name, 0)
@@ -104,22 +118,6 @@ class Counts(Generic[K]):
 
     def _close(self, key: K) -> None:
         del self.own[key]
+        self._totals.pop(key, None)
         if self._headings:
             self.own_index.remove(key, self._headings(key))
-
-
-class WithheldCounts(Counts[K]):
-    """The parent's counts plus a column of withheld amounts. Fork it to change it."""
-
-    def __init__(self, parent: Counts[K], key: K, amounts: Amounts) -> None:
-        super().__init__(parent._rows, parent._headings, parent)
-        self._key = key
-        self._amounts = amounts
-        self._sum = read_only(saturated_sum(parent.column(key), amounts))
-
-    def at(self, key: K, node_name: str) -> int:
-        row = self._rows.row_of.get(node_name) if key == self._key else None
-        return super().at(key, node_name) + (0 if row is None else int(self._amounts[row]))
-
-    def column(self, key: K) -> Amounts:
-        return self._sum if key == self._key else super().column(key)

@@ -10,6 +10,7 @@ from scheduler.cache.grouping import LabelOf
 from scheduler.cache.incremental import Incremental
 from scheduler.cache.node_table import NodeTable
 from scheduler.cache.placed_pods import EVICTABLE, REQUESTED, PlacedPods
+from scheduler.cache.reserved import reserved
 from scheduler.cache.rows import A, read_only, saturated_sum
 from scheduler.sdk import (
     Amounts,
@@ -79,6 +80,9 @@ class NodeColumns(Nodes):
 
     def free(self, resource: str) -> Amounts:
         return self.allocatable(resource) - self.requested(resource)
+
+    def reserved(self, resource: str) -> Amounts:
+        return self._pick(reserved(self._view.placed_pods, resource))
 
     def tally(self, tally: Tally[K], key: K) -> Amounts:
         return self._pick(self._view.placed_pods.counts(tally).column(key))

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress
 from operator import attrgetter
 from typing import Any, Final
 
 from msgspec import Struct
 
-from scheduler.cache.counts import Counts, WithheldCounts
+from scheduler.cache.count_sums import ColumnCounts, CountsSum
+from scheduler.cache.counts import Counts
 from scheduler.cache.lru import Lru
 from scheduler.cache.matches import Matches, PodClass
 from scheduler.cache.rows import Rows
@@ -39,6 +40,8 @@ EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
     index=lambda key: key[:1],
 )
 """Requests by resource and priority, indexed by resource."""
+STAND_INS: Final = Tally(lambda pod: charge(pod) if pod.stand_in_of else None)
+"""The part of `REQUESTED` that comes from stand-ins."""
 UNCOUNTED: Final = Tally[Tally[Any]]()
 """For each tally, how many pods it failed on. Its totals are too low on their nodes."""
 
@@ -61,10 +64,7 @@ class PlacedPods:
         self._rows = rows
         self._parent = parent
         self._tallies = tuple(tallies)
-        self._counts: dict[Tally[Any], Counts[Any]] = {}  # an overlay forks only those it changes
-        if parent is None:
-            self._counts = {tally: Counts(rows, tally.index) for tally in self._tallies}
-        self.matches: Matches = Matches(rows, parent.matches if parent else None)
+        self._counts: dict[Tally[Any], Counts[Any]] = {}  # made, or forked, on first use
         self.own: dict[str, Placed | None] = {}
         """The pods by UID. None hides a pod of the parent."""
         self._on_node: dict[str, dict[str, Pod]] = {}
@@ -73,8 +73,23 @@ class PlacedPods:
         self.changes = 0
         """How many times the counts have changed. Updates that leave them equal are not counted."""
 
+    @cached_property
+    def matches(self) -> Matches:
+        return Matches(self._rows, self._parent.matches if self._parent else None)
+
+    @property
+    def root(self) -> "PlacedPods":
+        return self._parent.root if self._parent else self
+
     def fork(self) -> "PlacedPods":
         return PlacedPods(self._rows, self._tallies, self)
+
+    def of(self, members: Iterable[Placed]) -> "PlacedPods":
+        """Returns a new set, with the same tallies and only these pods."""
+        pods = PlacedPods(self._rows, self._tallies)
+        for placed in members:
+            pods.restore(placed)
+        return pods
 
     def get(self, uid: str) -> Placed | None:
         if self._parent is None or uid in self.own:
@@ -89,15 +104,22 @@ class PlacedPods:
     def counts(self, tally: Tally[Any]) -> Counts[Any]:
         if tally in self._counts:
             return self._counts[tally]
-        if self._parent is None:
+        if self._parent:
+            return self._parent.counts(tally)
+        if tally not in self._tallies:
             raise PluginError("a tally must be named in the plugin's `tallies` before it is used")
-        return self._parent.counts(tally)
+        return self._counts.setdefault(tally, Counts(self._rows, tally.index))
 
     def put(self, pod: Pod, claims: Claims = EMPTY) -> None:
         """Adds a pod to `pod.node_name`, in place of an earlier version of it."""
         old = self.get(pod.uid)
         self._latest = self._entries(pod, claims, old.entries if old else self._latest)
         self.restore(Placed(pod, self._latest))
+
+    def as_held(self, pod: Pod, claims: Claims) -> Placed:
+        """Counts a held pod. It cannot be evicted, and a tally's fault on it closes no node."""
+        entries = zip(self._tallies, self._entries(pod, claims, self._latest), strict=True)
+        return Placed(pod, tuple([EMPTY if t in (EVICTABLE, UNCOUNTED) else e for t, e in entries]))
 
     def refresh(self, pod: Pod) -> None:
         """Stores a newer version of a pod whose counts are known to be the same."""
@@ -115,7 +137,8 @@ class PlacedPods:
 
     def withhold(self, resource: str, amounts: Amounts) -> None:
         self.changes += 1
-        self._counts[REQUESTED] = WithheldCounts(self.counts(REQUESTED), resource, amounts).fork()
+        withheld = ColumnCounts[str](self._rows, {resource: amounts}.get)
+        self._counts[REQUESTED] = CountsSum([self.counts(REQUESTED), withheld]).fork()
 
     def restore(self, new: Placed) -> None:
         pod = new.pod
@@ -153,7 +176,8 @@ class PlacedPods:
         node_name, entries = placed.pod.node_name, placed.entries
         for tally, amounts in compress(zip(self._tallies, entries, strict=True), entries):
             if tally not in self._counts:
-                self._counts[tally] = self.counts(tally).fork()
+                counts = self.counts(tally)
+                self._counts[tally] = counts.fork() if self._parent else counts
             self._counts[tally].add(node_name, amounts, sign)
         self.matches.add(placed.pod, sign)
 

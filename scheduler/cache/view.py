@@ -1,20 +1,35 @@
 """The implementations of `View` and `Overlay`. Overlays stack on top of the cache."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Final
 
 import numpy as np
 
-from scheduler.cache.composite import PlacedPodsSum, RemovedPods
+from scheduler.cache.count_sums import ColumnCounts, CountsSum
+from scheduler.cache.holds import Holds
 from scheduler.cache.incremental import Incremental
 from scheduler.cache.lru import Lru
 from scheduler.cache.node_table import NodeTable
 from scheduler.cache.nodes import NodeColumns
-from scheduler.cache.placed_pods import REQUESTED, PlacedPods
+from scheduler.cache.placed_pods import REQUESTED, STAND_INS, UNCOUNTED, PlacedPods
+from scheduler.cache.reserved import held_beside_stand_ins
 from scheduler.cache.store import Store, Stores
+from scheduler.cache.sums import PlacedPodsSum, RemovedPods
 from scheduler.model.frozen import EMPTY
 from scheduler.model.kind import T
-from scheduler.sdk import Amounts, Claims, Kind, Node, Overlay, PluginError, Pod, Tally, View
+from scheduler.sdk import (
+    Amounts,
+    Claims,
+    HeldPod,
+    Kind,
+    Node,
+    Overlay,
+    PluginError,
+    Pod,
+    Tally,
+    View,
+)
 from scheduler.sdk.tally import K
 from scheduler.sdk.view import S
 
@@ -26,10 +41,13 @@ _GROUPS_KEPT: Final = 16
 class CacheView(View):
     """The read-only methods that the cache and overlays share."""
 
-    def __init__(self, table: NodeTable, placed_pods: PlacedPods, stores: Stores) -> None:
+    def __init__(
+        self, table: NodeTable, placed_pods: PlacedPods, stores: Stores, holds: Holds
+    ) -> None:
         self._table = table
         self._placed_pods = placed_pods
         self._stores = stores
+        self.holds = holds
         self.incremental: Incremental | None = None
         """None if this view's changes are not known node by node."""
         self.parent: CacheView | None = None
@@ -46,6 +64,11 @@ class CacheView(View):
     def placed_pods(self) -> PlacedPods:
         self.check_current()
         return self._placed_pods
+
+    @property
+    def unheld(self) -> "CacheView":
+        """This view for a cycle: its `free` takes off no held room."""
+        return self
 
     @property
     def revision(self) -> tuple[int, int]:
@@ -73,6 +96,14 @@ class CacheView(View):
     def free(self, node_name: str, resource: str) -> int:
         requested = self.placed_pods.counts(REQUESTED).at(resource, node_name)
         return self._table.allocatable.at(resource, node_name) - requested
+
+    def holds_on(self, node_name: str) -> Sequence[HeldPod]:
+        return self.holds.on(node_name, self.placed_pods)
+
+    def total(self, tally: Tally[K], key: K) -> int:
+        if failed := self.placed_pods.counts(UNCOUNTED).total(tally):
+            raise PluginError(f"a tally cannot count {failed} placed pod(s), so it has no total")
+        return self._placed_pods.counts(tally).total(key)
 
     def tally(self, tally: Tally[K], key: K) -> Mapping[str, int]:
         return self.placed_pods.counts(tally).by_node(key)
@@ -114,9 +145,19 @@ class CacheView(View):
             self._groups.keep(key, group := RemovedPods(self._placed_pods))
         return group
 
-    def plus(self, pods: PlacedPodsSum) -> "CacheView":
-        """Returns a view with the same nodes and objects, and these pods placed as well."""
-        return CacheView(self.table, PlacedPodsSum([self.placed_pods, *pods.parts]), self._stores)
+    def plus(self, *held: PlacedPods | None) -> "CacheView":
+        """Returns a view with these held pods placed too. It is valid until anything changes."""
+        placed, parts = self.placed_pods, [each for each in held if each]
+        if not parts:
+            return self
+        pods = PlacedPodsSum([placed, *parts])
+        if placed.root.counts(STAND_INS).own:
+            adds = partial(
+                held_beside_stand_ins, PlacedPodsSum(parts), placed, self._table.allocatable
+            )
+            requested = [placed.counts(REQUESTED), ColumnCounts(self._table.rows, adds)]
+            pods.replace_counts(REQUESTED, CountsSum(requested))
+        return CacheView(self._table, pods, self._stores, self.holds)
 
     def added_pods(self) -> Iterator[str]:
         """The UIDs of the pods that overlays have placed."""
@@ -125,7 +166,7 @@ class CacheView(View):
 
 class OverlayView(CacheView, Overlay):
     def __init__(self, parent: CacheView) -> None:
-        super().__init__(parent.table, parent.placed_pods.fork(), parent._stores)
+        super().__init__(parent.table, parent.placed_pods.fork(), parent._stores, parent.holds)
         self.parent: CacheView = parent
         self.incremental = parent.incremental and Incremental(parent.table.rows)
         self._parent_version = parent.version

@@ -19,6 +19,7 @@ from scheduler.engine.framework.profile import Profile
 from scheduler.engine.framework.queue_policy import PluginPolicy
 from scheduler.engine.framework.reconciler import Reconciler
 from scheduler.engine.framework.uncounted import TallyLog
+from scheduler.engine.holds import HoldKeeper
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.metrics.collectors import Metrics
 from scheduler.engine.ports import Sink, Writer
@@ -31,7 +32,7 @@ from scheduler.engine.scheduling.decide import Decider
 from scheduler.engine.settings import Settings
 from scheduler.queue.nominations import Nominations
 from scheduler.queue.queue import Queue
-from scheduler.sdk import NODES, PODS, Kind, Object, Plugin, PluginError
+from scheduler.sdk import NODES, PODS, Claims, Hold, Kind, Object, Plugin, PluginError, Pod
 
 
 class Components(Sink):
@@ -59,7 +60,7 @@ class Components(Sink):
 
         # The outcomes need the queue, which needs the policy: hence the late lookup.
         policy = PluginPolicy(self.profiles, lambda *args: self.outcomes.report(*args))
-        nominations = Nominations(self.cache.nominated.update)
+        nominations = Nominations(self.cache.holds.nominate)
         self.queue = Queue(
             policy, nominations, clock.monotonic, settings.initial_backoff, settings.max_backoff
         )
@@ -67,14 +68,19 @@ class Components(Sink):
         self.metrics = Metrics(registry, names, self.queue, self.inbox)
         self.recorder = Recorder(settings.annotations, writer, clock)
         self.reconciler = Reconciler(self.inbox, clock)
-        self.outcomes: Outcomes = Outcomes(self.queue, writer, self.metrics, clock)
-        self.bindings = BindingCycles(self.cache, self.queue, self.inbox, writer, self.outcomes)
+        self.outcomes: Outcomes = Outcomes(
+            self.queue, self.cache.holds, writer, self.metrics, clock
+        )
+        self.holds = HoldKeeper(self.cache, self.queue, self.inbox, clock, names, self._delete_now)
+        self.bindings = BindingCycles(
+            self.cache, self.queue, self.holds, self.inbox, writer, self.outcomes
+        )
         self.evictor = Evictor(self.queue, self.bindings, self.inbox, writer, clock)
         self.guard = Guard(self.cache, self.queue, self.bindings, self.inbox)
         self.eviction_limits = {name: Limits() for name in names}
         self.objects = ObjectTransformers()
         fit = KubeletFit(self.cache, self.objects)
-        committer = Committer(self.cache, fit, self.queue, self.bindings, self.outcomes)
+        committer = Committer(self.cache, fit, self.queue, self.holds, self.bindings, self.outcomes)
         self.cycles = SchedulingCycles(
             self.cache,
             self.queue,
@@ -89,6 +95,7 @@ class Components(Sink):
         self.handlers = EventHandlers(
             self.cache,
             self.queue,
+            self.holds,
             self.bindings,
             self.profiles,
             self.objects,
@@ -98,12 +105,22 @@ class Components(Sink):
         )
         self._owner: asyncio.Task[Any] | None = None
         self.transformers: dict[str, Plugin] = {}
+        self.shared: dict[object, Any] = {}
+        """The instances of `Handle.shared`, by class."""
 
     def put(self, kind: Kind[Any], obj: Object) -> None:
         self.inbox.post(self.handlers.put, kind, obj)
 
     def delete(self, kind: Kind[Any], obj: Object) -> None:
         self.inbox.post(self.handlers.delete, kind, obj)
+
+    def place_stand_in(self, stand_in: Pod, claims: Claims | None, hold: Hold) -> None:
+        """Only the owner calls it, between cycles."""
+        self.holds.add(stand_in, claims, hold)
+        self.handlers.put(PODS, stand_in)
+
+    def _delete_now(self, stand_in: Pod) -> None:
+        self.handlers.delete(PODS, stand_in)
 
     def list_began(self, kind: Kind[Any]) -> None:
         self.inbox.post(self.handlers.list_began, kind)
@@ -117,6 +134,7 @@ class Components(Sink):
     def become_owner(self) -> None:
         """Makes the current task the owner. `run` calls it, as do callers that drive cycles."""
         self._owner = asyncio.current_task()
+        self.holds.start()
 
     @property
     def is_called_by_owner(self) -> bool:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from scheduler.cache.view import CacheView
 from scheduler.engine.components import Components
-from scheduler.engine.framework.filtering import Filtering
+from scheduler.engine.framework.filtering import Filtering, view_of
+from scheduler.engine.framework.held_room import HeldRoom
 from scheduler.engine.framework.hooks import Hook
 from scheduler.engine.framework.uncounted import why_uncountable
 from scheduler.engine.ports import Event
@@ -16,11 +17,13 @@ from scheduler.engine.settings import has_hook
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import (
     PODS,
+    Claims,
     Cycle,
     Decision,
     Eviction,
     Failure,
     Handle,
+    Hold,
     Kind,
     Object,
     Plugin,
@@ -32,7 +35,7 @@ from scheduler.sdk import (
     WaitingPod,
 )
 from scheduler.sdk.decision import Verdicts
-from scheduler.sdk.handle import M
+from scheduler.sdk.handle import M, T, Ts
 
 
 class ProfileHandle(Handle):
@@ -52,6 +55,13 @@ class ProfileHandle(Handle):
 
     def now(self) -> float:
         return self._engine.clock.wall()
+
+    def shared(self, cls: Callable[[*Ts], T], *args: *Ts) -> T:
+        self._require_loop("shared")
+        if cls not in self._engine.shared:
+            self._engine.shared[cls] = cls(*args)
+        instance: T = self._engine.shared[cls]
+        return instance
 
     def waiting_pods(self) -> Sequence[WaitingPod]:
         self._require_loop("waiting_pods")
@@ -151,10 +161,7 @@ class ProfileHandle(Handle):
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
         engine = self._engine
         eviction = Eviction(preemption)
-        if engine.is_called_by_owner:
-            self._admit(preemptor, eviction)
-        else:
-            engine.inbox.post(self._admit, preemptor, eviction)
+        self._by_owner(self._admit, preemptor, eviction)
         engine.inbox.post(self._start_eviction, preemptor, eviction)
         return eviction
 
@@ -168,12 +175,39 @@ class ProfileHandle(Handle):
         limits.spare_other_schedulers |= spare_other_schedulers
 
     def enqueue(self, plugin: Plugin, pod: Pod) -> Pod:
-        return self._put_stand_in(plugin, pod, "")
+        stand_in = self._stand_in(plugin, pod, "")
+        self._engine.put(PODS, stand_in)
+        return stand_in
 
-    def hold(self, plugin: Plugin, pod: Pod, node_name: str) -> Pod:
+    def hold(
+        self,
+        plugin: Plugin,
+        pod: Pod,
+        node_name: str,
+        claims: Claims | None = None,
+        terms: Hold | None = None,
+    ) -> Pod:
         if not node_name:
             raise PluginError(f"room for {pod} must be held on a node")
-        return self._put_stand_in(plugin, pod, node_name)
+        engine, terms = self._engine, terms or Hold(plugin.name)
+        if terms.priority is None:
+            held = self._stand_in(plugin, pod, node_name)
+            engine.inbox.post(engine.place_stand_in, held, claims, terms)
+        elif pod.stand_in_of or not pod.uid:
+            raise PluginError(f"a hold with a priority is for a real pod with a UID, unlike {pod}")
+        else:
+            held = pod.replace(node_name=node_name)
+            self._by_owner(engine.holds.add, held, claims, terms)
+        return held
+
+    def end_hold(self, terms: Hold, pods: Iterable[Pod] | None = None) -> None:
+        uids = None if pods is None else [pod.uid for pod in pods]
+        run = self._engine.inbox.post if terms.priority is None else self._by_owner
+        run(self._engine.holds.end, terms, uids)
+
+    def with_holds(self, cycle: Cycle) -> View:
+        view = view_of(cycle).unheld
+        return view.plus(HeldRoom(cycle, view).planned)
 
     def release(self, stand_in: Pod) -> None:
         if not stand_in.stand_in_of:
@@ -202,6 +236,13 @@ class ProfileHandle(Handle):
         self._require_loop("request")
         return await self._engine.writer.request(method, path, body, content_type=content_type)
 
+    def _by_owner(self, action: Callable[[*Ts], object], *args: *Ts) -> None:
+        """Calls `action` now if the caller is the owner, and otherwise between cycles."""
+        if self._engine.is_called_by_owner:
+            action(*args)
+        else:
+            self._engine.inbox.post(action, *args)
+
     def _admit(self, preemptor: Pod, eviction: Eviction) -> None:
         profiles = self._engine.profiles
         profile = profiles.get(preemptor.scheduler_name) or profiles[self._profile_name]
@@ -226,8 +267,7 @@ class ProfileHandle(Handle):
             raise PluginError(f"`{call}` cannot be used from a controller: use it in `reconcile`")
 
     def _filtering(self, cycle: Cycle) -> Filtering:
-        profile = self._engine.profiles[self._profile_name]
-        return Filtering(profile, self._engine.cache.nominated, cycle)
+        return Filtering(self._engine.profiles[self._profile_name], cycle)
 
     def _plan(self, call: str) -> Plan:
         self._engine.require_owner(call)
@@ -235,15 +275,13 @@ class ProfileHandle(Handle):
             raise PluginError(f"`{call}` works only inside the `plan` hook")
         return self._engine.cycles.plan
 
-    def _put_stand_in(self, plugin: Plugin, pod: Pod, node_name: str) -> Pod:
+    def _stand_in(self, plugin: Plugin, pod: Pod, node_name: str) -> Pod:
         # A UID of its own, so that a copy of a real pod can hold room for that pod.
         uid = pod.uid if pod.stand_in_of else f"{plugin.name}/{pod.uid or pod}"
-        stand_in = pod.replace(
+        return pod.replace(
             uid=uid,
             stand_in_of=plugin.name,
             scheduler_name=self._profile_name,
             node_name=node_name,
             nominated_node="",
         )
-        self._engine.put(PODS, stand_in)
-        return stand_in

@@ -60,6 +60,7 @@ from scheduler.sdk.cycle import Cycle, Slot, Transformed
 from scheduler.sdk.decision import Decision, Failure, Verdicts
 from scheduler.sdk.estimator import Estimator
 from scheduler.sdk.handle import Handle, WaitingPod
+from scheduler.sdk.hold import FROM_STAND_INS, HeldPod, Hold
 from scheduler.sdk.nodes import Groups, Nodes
 from scheduler.sdk.pace import paced
 from scheduler.sdk.plugin import Args, Plugin
@@ -74,6 +75,7 @@ __all__ = [
     "CPU",
     "DISRUPTION_BUDGETS",
     "EPHEMERAL_STORAGE",
+    "FROM_STAND_INS",
     "ITSELF",
     "LIMIT_RANGES",
     "MAX_AMOUNT",
@@ -102,6 +104,8 @@ __all__ = [
     "Frozen",
     "Groups",
     "Handle",
+    "HeldPod",
+    "Hold",
     "HostPort",
     "Kind",
     "LabelSelector",

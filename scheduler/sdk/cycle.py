@@ -1,12 +1,13 @@
 """What the hooks of one scheduling attempt share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Final, Generic, TypeVar
 
 from msgspec import Struct, field
 
 from scheduler.model.pod import Pod
+from scheduler.sdk.hold import Hold
 from scheduler.sdk.status import PluginError
 from scheduler.sdk.view import View
 
@@ -18,6 +19,10 @@ class Slot(Generic[T]):
     """A typed key under which a hook stores state in the `Cycle` for later hooks: CycleState."""
 
     name: str
+
+
+USABLE_HOLDS: Final = Slot[Mapping[Hold, bool]]("the holds whose room the pod may use")
+"""Each hold that was given to `Cycle.may_use`, with whether it is only borrowed."""
 
 
 class Cycle(Struct, frozen=True, eq=False):
@@ -47,6 +52,13 @@ class Cycle(Struct, frozen=True, eq=False):
 
     def get(self, slot: Slot[T]) -> T | None:
         return self._slots.get(slot)
+
+    def may_use(self, *holds: Hold, borrowed: bool = False) -> None:
+        """In `pre_filter`: lets the pod take these holds' room, as their own pods may.
+
+        Unless they are `borrowed`, it also goes before the younger holds of its priority.
+        """
+        self[USABLE_HOLDS] = {**(self.get(USABLE_HOLDS) or {}), **dict.fromkeys(holds, borrowed)}
 
     def seeing(self, view: View, pod: Pod | None = None) -> "Cycle":
         """Returns a cycle with another view, or pod, that shares this one's slots and outputs."""

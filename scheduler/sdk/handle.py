@@ -1,14 +1,16 @@
 """What a plugin can ask of the scheduler."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, TypeVarTuple
 
 from scheduler.model.frozen import EMPTY
 from scheduler.model.kind import Kind, Object
 from scheduler.model.pod import Pod
 from scheduler.sdk.cycle import Cycle
 from scheduler.sdk.decision import Decision, Failure, Verdicts
+from scheduler.sdk.hold import Hold
 from scheduler.sdk.preemption import Eviction, Preemption, VictimSearch
+from scheduler.sdk.tally import Claims
 from scheduler.sdk.view import View
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from scheduler.sdk.plugin import Plugin
 
 M = TypeVar("M", bound="MetricWrapperBase")
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 class WaitingPod(Protocol):
@@ -53,6 +57,9 @@ class Handle(Protocol):
 
     def now(self) -> float:
         """Returns seconds since the epoch, by a clock that tests and simulations control."""
+
+    def shared(self, cls: Callable[[*Ts], T], *args: *Ts) -> T:
+        """Returns the class's one instance for all profiles. The first call's `args` build it."""
 
     def waiting_pods(self) -> Sequence[WaitingPod]:
         """Returns this profile's pods that wait on Permit."""
@@ -139,7 +146,7 @@ class Handle(Protocol):
         A limit cannot be lifted again. For `within_budgets`, watch `DISRUPTION_BUDGETS`.
         """
 
-    # Stand-ins
+    # Held room
 
     def enqueue(self, plugin: "Plugin", pod: Pod) -> Pod:
         """Queues and returns a stand-in: a copy of `pod` that exists only in the scheduler.
@@ -147,8 +154,26 @@ class Handle(Protocol):
         It is scheduled like any pod, but only `plugin` binds it. Then it holds room until released.
         """
 
-    def hold(self, plugin: "Plugin", pod: Pod, node_name: str) -> Pod:
-        """Places a stand-in directly on a node, even if it does not fit, and returns it."""
+    def hold(
+        self,
+        plugin: "Plugin",
+        pod: Pod,
+        node_name: str,
+        claims: Claims | None = None,
+        terms: Hold | None = None,
+    ) -> Pod:
+        """Holds room for the pod on a node, even if it does not fit, and returns the held pod.
+
+        That is a stand-in, unless the terms have a priority. With one, the room is held for the pod
+        itself until it is placed or deleted, and a call in a cycle takes effect at once. Without
+        `claims`, the pod keeps those that it has on that node.
+        """
+
+    def end_hold(self, terms: Hold, pods: Iterable[Pod] | None = None) -> None:
+        """Ends a hold, or its part for these held pods, and wakes the pods that it kept out."""
+
+    def with_holds(self, cycle: Cycle) -> View:
+        """Returns the cycle's view with the pods of the holds that its pod must respect placed."""
 
     def release(self, stand_in: Pod) -> None:
         """Removes a stand-in, queued or placed, and wakes the pods that could use its room."""

@@ -82,7 +82,10 @@ class Nodes(Protocol):
         """The part of `requested` that comes from real pods with a priority below this one."""
 
     def free(self, resource: str) -> Amounts:
-        """Allocatable less requested; below zero on an overcommitted node."""
+        """Each node's `View.free`; below zero on an overcommitted node."""
+
+    def reserved(self, resource: str) -> Amounts:
+        """The part of `free` that is the pod's own: the stand-ins that a transformer removed."""
 
     def tally(self, tally: Tally[K], key: K) -> Amounts:
         """Each node's total for this key of the tally."""

@@ -8,6 +8,7 @@ from scheduler.model.kind import Kind, T
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.sdk.arrays import Amounts
+from scheduler.sdk.hold import HeldPod
 from scheduler.sdk.nodes import Nodes
 from scheduler.sdk.tally import Claims, K, Tally
 
@@ -39,10 +40,23 @@ class View(Protocol):
         """Returns the node's bound pods, assumed pods and stand-ins."""
 
     def free(self, node_name: str, resource: str) -> int:
-        """Returns the node's allocatable amount less its pods' requests. It may be negative."""
+        """Returns the node's allocatable amount less its pods' requests. It may be negative.
+
+        `Handle.cluster` takes off all held room too, and a filter's view what is held against the
+        pod. Scores and overlays see only stand-ins.
+        """
+
+    def holds_on(self, node_name: str) -> Sequence[HeldPod]:
+        """Returns all the room that is held on the node: stand-ins, planned pods and nominees."""
 
     def tally(self, tally: Tally[K], key: K) -> Mapping[str, int]:
         """Returns the key's non-zero totals by node name. A deleted node's pods still count."""
+
+    def total(self, tally: Tally[K], key: K) -> int:
+        """Returns the sum of `tally` over all nodes, in constant time.
+
+        It raises `PluginError` while the tally fails on a placed pod: the sum would be too low.
+        """
 
     def keys(self, tally: Tally[K], heading: Hashable = ...) -> Collection[K]:
         """Returns the tally's keys in use: all, or those with this `Tally.index` heading."""

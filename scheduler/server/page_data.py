@@ -9,11 +9,13 @@ from scheduler.explain import summary
 from scheduler.explain.record import Record
 from scheduler.model.formats import format_time
 from scheduler.queue.entry import Entry
-from scheduler.sdk import Node, Pod
+from scheduler.sdk import HeldPod, Node, Pod
 from scheduler.server.pending import why_pending
 
 MOST_WAITING: Final = 50
 MOST_ATTEMPTS: Final = 10
+_END_OF_TIME: Final = 253_402_300_800
+"""The year 10000, which no timestamp can hold."""
 _FIRST_RESOURCES: Final = ("cpu", "memory")
 
 
@@ -46,6 +48,7 @@ def heat_map(cache: Cache, resource: str) -> dict[str, Any]:
         "names": cache.table.rows.names,
         "allocatable": nodes.allocatable(shown).tolist(),
         "requested": nodes.requested(shown).tolist(),
+        "held": (cache.unheld.nodes.free(shown) - nodes.free(shown)).tolist(),
         "cordoned": nodes.group_by(_is_cordoned).isin([True]).nonzero()[0].tolist(),
     }
 
@@ -54,19 +57,37 @@ def node(cache: Cache, name: str) -> dict[str, Any] | None:
     found = cache.node(name)
     if found is None:
         return None
+    unrequested = cache.unheld.free
     return {
         "cordoned": found.unschedulable,
         "labels": dict(found.labels),
         "taints": [{"key": t.key, "value": t.value, "effect": t.effect} for t in found.taints],
         "resources": [
-            {"name": key, "allocatable": amount, "requested": amount - cache.free(name, key)}
+            {
+                "name": key,
+                "allocatable": amount,
+                "requested": amount - unrequested(name, key),
+                "held": unrequested(name, key) - cache.free(name, key),
+            }
             for key, amount in sorted(found.allocatable.items())
             if amount
         ],
         "pods": [
-            {"pod": str(each), "requests": dict(each.requests), "standInOf": each.stand_in_of}
+            {"pod": str(each), "requests": dict(each.requests)}
             for each in sorted(cache.pods_on(name), key=str)
+            if not each.stand_in_of
         ],
+        "holds": list(map(held_pod, cache.holds_on(name))),
+    }
+
+
+def held_pod(held: HeldPod) -> dict[str, Any]:
+    until = held.hold.until
+    return {
+        "owner": held.hold.owner,
+        "pod": str(held.pod),
+        "requests": dict(held.pod.requests),
+        "until": format_time(until) if until < _END_OF_TIME else None,
     }
 
 

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from scheduler.engine.scheduler import Scheduler
 from scheduler.explain import summary
+from scheduler.server.page_data import held_pod
 
 MOST_LISTED: Final = 5000
 
@@ -29,12 +30,14 @@ class _State:
         if found is None:
             return web.json_response({"message": f"cannot find node {name}"}, status=404)
         remaining = {resource: cluster.free(name, resource) for resource in found.allocatable}
+        requested = {r: n - cluster.unheld.free(name, r) for r, n in found.allocatable.items()}
         return web.json_response(
             {
                 "allocatable": found.allocatable,
-                "requested": {key: found.allocatable[key] - n for key, n in remaining.items()},
+                "requested": requested,
                 "remaining": remaining,
                 "pods": sorted(map(str, cluster.pods_on(name))),
+                "holds": list(map(held_pod, cluster.holds_on(name))),
             }
         )
 

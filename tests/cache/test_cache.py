@@ -71,8 +71,10 @@ def test_a_broken_tally_is_noted_and_does_not_stop_the_others(count):
     cache.put_pod(POD)
     assert cache.free("a", "cpu") == 3
     assert cache.tally(UNCOUNTED, broken) == {"a": 1}
+    with pytest.raises(PluginError, match="cannot count 1 placed pod"):
+        cache.overlay().total(broken, "k")
     cache.remove_pod(POD.uid)
-    assert not cache.keys(UNCOUNTED)
+    assert (cache.keys(UNCOUNTED), cache.total(broken, "k")) == ((), 0)
     assert cache.free("a", "cpu") == 4
 
 

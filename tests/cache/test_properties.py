@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from scheduler.cache import lru
 from scheduler.cache.cache import Cache
+from scheduler.cache.holds import rank_of
 from scheduler.sdk import (
     MAX_AMOUNT,
     LabelSelector,
@@ -89,10 +90,11 @@ def observe(view):
         "pods": {name: set(view.pods_on(name)) for name in NAMES},
         "free": {name: view.free(name, "cpu") for name in NAMES},
         "apps": {key: dict(view.tally(APPS, key)) for key in view.keys(APPS, "*")},
+        "total": view.total(APPS, "x"),
     }
 
 
-def expected(all_nodes, all_pods):
+def expected(all_nodes, all_pods, held=()):
     """The same answers by plain loops, with none of the cache's code."""
 
     def on(name):
@@ -105,7 +107,7 @@ def expected(all_nodes, all_pods):
         here = on(node.name)
         cells = {"node": node, "taints": len(node.taints), "image": node.images.get("image", 0)}
         for name in RESOURCES:
-            lowly = [pod for pod in here if pod.priority < 1]
+            lowly = [pod for pod in here if pod.priority < 1 and pod.uid not in held]
             cells["allocatable", name] = min(node.allocatable.get(name, 0), MAX_AMOUNT)
             cells["requested", name] = min(total(here, name), MAX_AMOUNT)
             cells["evictable", name] = min(total(lowly, name), MAX_AMOUNT)
@@ -123,6 +125,7 @@ def expected(all_nodes, all_pods):
         "pods": {name: set(on(name)) for name in NAMES},
         "free": {name: offered.get(name, 0) - total(on(name), "cpu") for name in NAMES},
         "apps": apps,
+        "total": sum(apps.get("x", {}).values()),
     }
 
 
@@ -198,13 +201,15 @@ def test_nominated_pods_count_like_placed_ones_from_their_priority_down(
     cache, all_nodes, all_pods = replay(history)
     current = {}
     for nominee in (each.replace(uid=f"nominated {each.uid}") for each in nominees):
-        cache.nominated.update(current.get(nominee.uid), nominee)
+        cache.holds.nominate(current.get(nominee.uid), nominee)
         current[nominee.uid] = nominee
     counted = {uid: each for uid, each in current.items() if each.priority >= priority}
-    crowd = cache.nominated.at_or_above(priority)
-    view = cache.overlay().plus(crowd) if crowd else cache
-    assert observe(view) == observe(view.overlay()) == expected(all_nodes, all_pods | counted)
-    assert observe(cache) == expected(all_nodes, all_pods)
+    nominated = cache.holds.nominated.at_or_above(rank_of(Pod(name="", priority=priority)))
+    view = cache.overlay().plus(nominated)
+    answers = expected(all_nodes, all_pods | counted, held=counted)
+    assert observe(view) == observe(view.overlay()) == answers
+    assert observe(cache.unheld) == expected(all_nodes, all_pods)
+    assert observe(cache)["free"] == expected(all_nodes, all_pods | current)["free"]
 
 
 @given(st.lists(events, min_size=20, max_size=40))

@@ -32,7 +32,7 @@ def filled():
 def seen(view):
     apps = sorted(view.keys(APPS))
     return (
-        {app: dict(view.tally(APPS, app)) for app in apps},
+        {app: (dict(view.tally(APPS, app)), view.total(APPS, app)) for app in apps},
         [view.nodes.requested(resource).tolist() for resource in ("cpu", "pods")],
         view.nodes.count_pods(PodQuery(LabelSelector({"app": "app-1"}))).tolist(),
         [(view.free(name, "cpu"), sorted(p.uid for p in view.pods_on(name))) for name in NODES],

@@ -63,7 +63,7 @@ class Probe(Plugin):
     def state(self):
         scheduler = self.handle._engine
         cache, entries = scheduler.cache, scheduler.queue._entries.values()
-        nodes = list(cache.nodes)
+        nodes, free = list(cache.nodes), cache.unheld.free
         placed = (each.pod for each in cache._placed_pods.own.values())
         return {
             "profiles": list(scheduler.profiles),
@@ -74,7 +74,7 @@ class Probe(Plugin):
             "nodes": _versions(nodes),
             "placed": _versions(pod for pod in placed if not pod.stand_in_of),
             "queued": _versions(each.pod for each in entries),
-            "free": {n.name: [cache.free(n.name, r) for r in ("cpu", "pods")] for n in nodes},
+            "free": {n.name: [free(n.name, r) for r in ("cpu", "pods")] for n in nodes},
             "stores": {
                 f"{kind.path()}?fieldSelector={kind.field_selector}": _versions(cache.find(kind))
                 for kind in scheduler.kinds[2:]

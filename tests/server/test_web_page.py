@@ -9,8 +9,10 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from scheduler.explain.ring import Ring
 from scheduler.sandbox.manifests import node, pod
+from scheduler.sdk import format_time
 from scheduler.server import pending
 from scheduler.server.debug import debug_routes
+from tests.support.gangs import declared
 from tests.support.harness import Harness, merged
 from tests.support.plugins import Gate
 
@@ -106,8 +108,22 @@ async def test_the_heat_map_falls_back_to_cpu():
             "names": ["a", "b"],
             "allocatable": [4000, 4000],
             "requested": [1000, 0],
+            "held": [0, 0],
             "cordoned": [1],
         }
+
+
+async def test_held_room_is_shown_with_its_owner_and_its_end():
+    scene = node("a"), pod("old", cpu=1, nodeName="a"), *declared("w", 1, 1, cpu=4)
+    async with serving(*scene) as (harness, client, data):
+        shown, heat = await data("node", node="a"), await data("nodes")
+        state = await (await client.get("/apis/v1/nodes/a")).json()
+        until = format_time(harness.cache.holds_on("a")[0].hold.until)
+    held = {"owner": "gang default/w", "pod": "default/w-0", "requests": {"cpu": 4000}}
+    assert shown["holds"] == state["holds"] == [held | {"until": until}]
+    cpu = {"name": "cpu", "allocatable": 4000, "requested": 1000, "held": 4000}
+    assert (shown["resources"][0], heat["held"]) == (cpu, [4000])
+    assert (state["requested"]["cpu"], state["remaining"]["cpu"]) == (1000, -1000)
 
 
 async def test_neither_environment_values_nor_annotations_are_shown():

@@ -1,13 +1,14 @@
 """One attempt for one queued pod, from its pop to its outcome."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scheduler.engine.framework.profile import Profile
 from scheduler.engine.framework.waiting_pods import Waiting
 from scheduler.explain.record import Record
+from scheduler.model.frozen import empty
 from scheduler.queue.entry import Entry
-from scheduler.sdk import Cycle, Decision, Failure, Node
+from scheduler.sdk import Claims, Cycle, Decision, Failure, Node
 
 
 @dataclass(slots=True, eq=False)
@@ -16,9 +17,12 @@ class Attempt:
     profile: Profile
     started: float
     record: Record | None = None
+    claims: Claims = field(default_factory=empty)
+    """What the pod claims on its node, or would on the one that it is nominated to."""
 
     def note(self, decision: Decision) -> None:
         self.record = self.profile.recorder.open(decision)
+        self.claims = decision.claims
 
 
 @dataclass(slots=True, eq=False)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Literal
 
+from scheduler.cache.holds import Holds
 from scheduler.engine.attempts.attempt import Attempt
 from scheduler.engine.clock import Clock
 from scheduler.engine.framework.profile import Profile
@@ -17,8 +18,11 @@ log = logging.getLogger(__name__)
 
 
 class Outcomes:
-    def __init__(self, queue: Queue, writer: Writer, metrics: Metrics, clock: Clock) -> None:
+    def __init__(
+        self, queue: Queue, holds: Holds, writer: Writer, metrics: Metrics, clock: Clock
+    ) -> None:
         self._queue = queue
+        self._holds = holds
         self._writer = writer
         self._metrics = metrics
         self._clock = clock
@@ -49,6 +53,8 @@ class Outcomes:
             return  # it was deleted or bound in the meantime
         if nominated is not None:
             self._queue.nominate(entry.pod, nominated)
+        if attempt.claims:
+            self._holds.claim_for_nominee(entry.pod.uid, attempt.claims)
         self._queue.fail(entry, failure)
         annotations = attempt.profile.recorder.failed(entry.pod, attempt.record, failure.message)
         self.report(attempt.profile, entry.pod, failure, annotations)

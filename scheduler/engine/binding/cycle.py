@@ -11,11 +11,12 @@ from scheduler.engine.attempts.outcomes import Outcomes
 from scheduler.engine.binding.steps import BindingSteps
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.waiting_pods import Waiting
+from scheduler.engine.holds import HoldKeeper
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.ports import Writer
 from scheduler.engine.tasks import finish_or_cancel
 from scheduler.queue.queue import Queue
-from scheduler.sdk import PODS, Change, ClusterEvent, Failure, Pod
+from scheduler.sdk import PODS, Change, ClusterEvent, Failure, Hold, Pod
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +29,17 @@ MOST_BINDINGS_SENT: Final = 32
 
 class BindingCycles:
     def __init__(
-        self, cache: Cache, queue: Queue, inbox: Inbox, writer: Writer, outcomes: Outcomes
+        self,
+        cache: Cache,
+        queue: Queue,
+        holds: HoldKeeper,
+        inbox: Inbox,
+        writer: Writer,
+        outcomes: Outcomes,
     ) -> None:
         self._cache = cache
         self._queue = queue
+        self._holds = holds
         self._inbox = inbox
         self._writer = writer
         self._outcomes = outcomes
@@ -148,6 +156,7 @@ class BindingCycles:
         if self._still_assumed(placement):
             self._queue.remove(pod.uid)
             if pod.stand_in_of:  # no watch will confirm it
+                self._holds.add(pod, None, Hold(pod.stand_in_of))
                 self._cache.put_pod(pod)
                 self._queue.notify(ClusterEvent(PODS, Change.ADDED, None, pod))
 

@@ -13,6 +13,7 @@ from scheduler.engine.event_handlers.observers import Observers
 from scheduler.engine.event_handlers.races import Races
 from scheduler.engine.framework.object_transformers import ObjectTransformers
 from scheduler.engine.framework.uncounted import TallyLog
+from scheduler.engine.holds import HoldKeeper
 from scheduler.engine.metrics.timing import Timed, Timers
 from scheduler.explain.keys import asks_for_all, without_results
 from scheduler.queue.queue import Queue
@@ -30,6 +31,7 @@ class EventHandlers:
         self,
         cache: Cache,
         queue: Queue,
+        holds: HoldKeeper,
         bindings: BindingCycles,
         profiles: Container[str],
         objects: ObjectTransformers,
@@ -44,6 +46,7 @@ class EventHandlers:
         self._tally_log = tally_log
         self._cache = cache
         self._queue = queue
+        self._holds = holds
         self._bindings = bindings
         self._profiles = profiles
         self._unconfirmed: list[str] = []
@@ -105,6 +108,7 @@ class EventHandlers:
 
     def _drop_pod(self, pod: Pod) -> None:
         self._queue.remove(pod.uid)
+        self._holds.pod_deleted(pod.uid)
         self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
         if old := self._cache.remove_pod(pod.uid):
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))
@@ -146,6 +150,8 @@ class EventHandlers:
             return
         was_assumed = pod.uid in self._cache.assumed
         old = self._cache.put_pod(pod)
+        if old is None:
+            self._holds.pod_placed(pod)
         self._tally_log.pod_placed(pod)
         self._queue.remove(pod.uid)
         self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")

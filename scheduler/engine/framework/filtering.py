@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 from operator import not_
-from typing import Final, cast
+from typing import Final, NamedTuple, cast
 
 import numpy as np
 
-from scheduler.cache.nominated import NominatedPods
-from scheduler.cache.placed_pods import REQUESTED
+from scheduler.cache.placed_pods import PlacedPods
 from scheduler.cache.view import CacheView
 from scheduler.engine.framework.cycle_transformers import TRY_FIRST
+from scheduler.engine.framework.held_room import BESIDE_HOLDS, KEPT_OUT_BY, HeldRoom
 from scheduler.engine.framework.hooks import Hook
-from scheduler.engine.framework.profile import Profile
+from scheduler.engine.framework.profile import HOLDS, Profile
 from scheduler.engine.framework.sampling import Sampler
 from scheduler.engine.framework.uncounted import nodes_to_avoid
-from scheduler.sdk import POD_SLOTS, Amounts, Cycle, Mask, Rejected, Rejections, Slot
+from scheduler.sdk import Amounts, Cycle, Mask, Nodes, Rejected, Rejections, Slot
 from scheduler.sdk.decision import FilterResult, Verdicts
 
 SKIPPED_FILTERS: Final = Slot[Collection[str]]("the result of PreFilter")
@@ -27,29 +27,65 @@ def view_of(cycle: Cycle) -> CacheView:
     return cast(CacheView, cycle.view)
 
 
-class Filtering:
-    """The filters that take part in one cycle."""
+def takes_part(plugin: str, cycle: Cycle) -> bool:
+    """Whether the plugin's PreFilter left its filter in, with or without held pods."""
+    beside = cycle.get(BESIDE_HOLDS)
+    return plugin not in (beside.skipped if beside else cycle.get(SKIPPED_FILTERS) or ())
 
-    def __init__(self, profile: Profile, nominated: NominatedPods, cycle: Cycle) -> None:
-        skipped = cycle.get(SKIPPED_FILTERS) or ()
+
+class _Filters(NamedTuple):
+    by_array: Sequence[Hook]
+    by_node: Sequence[Hook]
+
+    @classmethod
+    def of(cls, profile: Profile, skipped: Collection[str]) -> "_Filters":
+        return cls(
+            [hook for hook in profile.array_filters if hook.plugin not in skipped],
+            [hook for hook in profile.node_filters if hook.plugin not in skipped],
+        )
+
+    @property
+    def plugins(self) -> list[str]:
+        return [hook.plugin for hook in (*self.by_array, *self.by_node)]
+
+
+class _Check(NamedTuple):
+    """A per-node filter, the cycle that it sees, and the list that gets its result."""
+
+    hook: Hook
+    cycle: Cycle
+    results: list[FilterResult]
+
+
+class Filtering:
+    """The filters that take part in one cycle.
+
+    A node must pass them without held pods, so that no such pod satisfies an affinity; with the
+    node's own nominees; and with all the planned pods that the cycle's pod must respect.
+    """
+
+    def __init__(self, profile: Profile, cycle: Cycle) -> None:
         self._profile = profile
-        self._skipped = skipped
-        self._nominated = nominated.at_or_above(cycle.pod.priority)
-        self._array_filters = [hook for hook in profile.array_filters if hook.plugin not in skipped]
-        self._node_filters = [hook for hook in profile.node_filters if hook.plugin not in skipped]
+        self._skipped = cycle.get(SKIPPED_FILTERS) or ()
+        self._beside = cycle.get(BESIDE_HOLDS)
+        self.held = HeldRoom(cycle, view_of(cycle))
+        self._filters = self._with_planned = _Filters.of(profile, self._skipped)
+        if self._beside:
+            self._with_planned = _Filters.of(profile, self._beside.skipped)
 
     @property
     def plugins(self) -> Collection[str]:
-        return [hook.plugin for hook in self._array_filters + self._node_filters]
+        """The names that results can have."""
+        return [*self._with_planned.plugins, HOLDS]
 
     @property
     def is_node_local(self) -> bool:
         """Whether pods can be added to and removed from many nodes in one trial."""
-        return self._profile.node_local.issuperset(self.plugins)
+        return self._profile.node_local.issuperset(self._with_planned.plugins)
 
     @property
     def goes_node_by_node(self) -> bool:
-        return bool(self._node_filters)
+        return bool(self._with_planned.by_node)
 
     def run(
         self,
@@ -58,95 +94,133 @@ class Filtering:
         earlier: Sequence[FilterResult] = (),
         sampler: Sampler | None = None,
     ) -> Verdicts:
-        """Filters the candidates. A node must pass both with and without its nominated pods."""
+        view = view_of(cycle).unheld
+        if view is not cycle.view:
+            cycle = cycle.seeing(view)
         results = list(earlier)
         passing = candidates.copy()
-        for avoided in nodes_to_avoid(self._profile, view_of(cycle), self._skipped):
+        for avoided in nodes_to_avoid(self._profile, view, self._skipped):
             results.append(avoided)
             for mask in avoided.rejections.values():
                 passing &= ~mask
-        for trial, among in self._with_nominated_pods(cycle, candidates):
-            passing &= ~among | self._apply(trial, among, results, None)
-        passing = self._apply(cycle, passing, results, sampler)
-        return Verdicts(view_of(cycle).table.rows.names, results, passing.nonzero()[0])
+        if self.held.nominated:
+            passing &= self._beside_nominees(self._filters, cycle, candidates, results, None)
+        passing = _by_array(self._filters.by_array, cycle, passing, results)
+        checks = [_Check(hook, cycle, results) for hook in self._filters.by_node]
+        if self.held.planned:
+            passing = self._beside_planned(cycle, passing, results, checks, sampler)
+        elif checks or sampler:
+            passing = _by_node(checks, cycle, passing, sampler)
+        return Verdicts(view.table.rows.names, results, passing.nonzero()[0])
 
-    def nominated_nodes(self, view: CacheView) -> Mask:
-        """Returns the nodes that have a nominated pod of this pod's priority or higher."""
-        if self._nominated is None:
-            return np.zeros(len(view.table.nodes), dtype=np.bool_)
-        return self._nominated.counts(REQUESTED).column(POD_SLOTS) > 0
+    def kept_out(self, cycle: Cycle, nodes: Nodes) -> Mask:
+        """Returns which of these nodes, of a view with the planned pods, array filters reject."""
+        rejected = np.zeros(len(nodes), dtype=np.bool_)
+        for hook in self._with_planned.by_array:
+            for _, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):
+                rejected |= mask
+        return rejected
 
-    def with_nominated(self, view: CacheView) -> CacheView:
-        """Returns the view with those nominated pods placed, the cycle's own pod included."""
-        return view.plus(self._nominated) if self._nominated else view
-
-    def _with_nominated_pods(self, cycle: Cycle, candidates: Mask) -> Iterator[tuple[Cycle, Mask]]:
-        """Yields cycles whose views include nominated pods, each with the nodes to filter in it."""
-        if self._nominated is None:
-            return
-        view = view_of(cycle)
-        one_by_one = candidates & self.nominated_nodes(view)
-        present = {cycle.pod.uid, *view.added_pods()}  # these must not count a second time
-        if self.is_node_local:
-            doubled = [each.pod.node_name for each in map(self._nominated.get, present) if each]
-            together = one_by_one & ~view.nodes.named(doubled)
-            one_by_one &= ~together
-            if np.count_nonzero(together):
-                yield cycle.seeing(self.with_nominated(view)), together
-        for row in one_by_one.nonzero()[0].tolist():
-            nominated = self._nominated.pods_on(view.table.nodes[row].name).values()
-            if absent := [pod for pod in nominated if pod.uid not in present]:
-                overlay = view.overlay()
-                for pod in absent:
-                    overlay.add_pod(pod, pod.node_name)
-                yield cycle.seeing(overlay), mask_of([row], len(candidates))
-
-    def _apply(
-        self, cycle: Cycle, candidates: Mask, results: list[FilterResult], sampler: Sampler | None
+    def _beside_nominees(
+        self,
+        filters: _Filters,
+        cycle: Cycle,
+        candidates: Mask,
+        results: list[FilterResult],
+        also: PlacedPods | None,
     ) -> Mask:
         passing = candidates.copy()
-        everywhere = np.count_nonzero(candidates) == len(candidates)
-        view = view_of(cycle)
-        nodes = view.nodes if everywhere else view.select(candidates.nonzero()[0])
-        for hook in self._array_filters:
-            rejections = {}
-            for reason, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):
-                # Either way a copy, so that the record owns it.
-                own = mask.copy() if nodes.rows is None else mask_of(nodes.rows[mask], len(passing))
-                rejections[reason] = own
-                passing &= ~own
-            results.append(FilterResult(hook.plugin, rejections))
-        if self._node_filters or sampler:
-            return self._node_by_node(cycle, passing, results, sampler)
+        together = self._profile.node_local.issuperset(filters.plugins)
+        trials = self.held.with_nominees(view_of(cycle), candidates, together=together, also=also)
+        for view, among in trials:
+            trial = cycle.seeing(view)
+            passed = _by_array(filters.by_array, trial, among, results)
+            if checks := [_Check(hook, trial, results) for hook in filters.by_node]:
+                passed = _by_node(checks, trial, passed, None)
+            passing &= ~among | passed
         return passing
 
-    def _node_by_node(
-        self, cycle: Cycle, candidates: Mask, results: list[FilterResult], sampler: Sampler | None
+    def _beside_planned(
+        self,
+        cycle: Cycle,
+        candidates: Mask,
+        results: list[FilterResult],
+        checks: Sequence[_Check],
+        sampler: Sampler | None,
     ) -> Mask:
-        nodes = view_of(cycle).table.nodes
-        order = sampler.order(candidates) if sampler else candidates.nonzero()[0]
-        if sampler and (names := cycle.get(TRY_FIRST)):
-            is_first = cycle.view.nodes.named(names)[order]
-            order = np.concatenate([order[is_first], order[~is_first]])
-        enough = sampler.enough(len(nodes)) if sampler else len(nodes)
-        rejected = {hook: defaultdict[Rejected, list[int]](list) for hook in self._node_filters}
-        passed: list[int] = []
-        seen = 0
-        while len(passed) < enough and seen < len(order):  # no more at a time than could be needed
-            rows = order[seen : seen + enough - len(passed)].tolist()
-            seen += len(rows)
-            for hook in self._node_filters:
-                reasons = hook.for_each(cycle, map(nodes.__getitem__, rows))
-                for row, reason in compress(zip(rows, reasons, strict=True), reasons):
-                    rejected[hook][reason].append(row)
-                rows = list(compress(rows, map(not_, reasons)))
-            passed += rows
-        if sampler and len(passed) == enough:
-            sampler.stopped_at(passed[-1], len(nodes))
-        for hook, rows_by_reason in rejected.items():
-            masks = {reason: mask_of(rows, len(nodes)) for reason, rows in rows_by_reason.items()}
-            results.append(FilterResult(hook.plugin, masks))
-        return mask_of(passed, len(nodes))
+        """Filters with the planned pods, and then runs `checks`. One result names the holds."""
+        view, filters, planned = view_of(cycle), self._with_planned, self.held.planned
+        trial = cycle.seeing(view.plus(planned))
+        found: list[FilterResult] = []
+        passing = candidates.copy()
+        if self._beside and self._beside.names is not None:
+            passing &= view.nodes.named(self._beside.names)
+        among = passing & self.held.planned_nodes(view) if self.is_node_local else passing.copy()
+        if np.count_nonzero(among):
+            passing &= ~among | _by_array(filters.by_array, trial, among, found)
+            passing &= ~among | self._beside_nominees(
+                filters, cycle, among & passing, found, planned
+            )
+        kept_out = candidates & ~passing
+        checks = [*checks, *(_Check(hook, trial, found) for hook in filters.by_node)]
+        if checks or sampler:
+            passing = _by_node(checks, cycle, passing, sampler)
+        kept_out |= Verdicts(view.table.rows.names, found, passing.nonzero()[0]).rejected()
+        results.append(self.held.blame(view, kept_out))
+        if results[-1].rejections:
+            # The filters that the held pods made fail wake the pod for room beside those pods.
+            found = [each for each in found if each.rejections]
+            earlier = cycle.get(KEPT_OUT_BY) or (HOLDS,)
+            cycle[KEPT_OUT_BY] = [*dict.fromkeys((*earlier, *(each.plugin for each in found)))]
+            results += [] if passing.any() else found
+        return passing
+
+
+def _by_array(
+    hooks: Sequence[Hook], cycle: Cycle, candidates: Mask, results: list[FilterResult]
+) -> Mask:
+    passing = candidates.copy()
+    everywhere = np.count_nonzero(candidates) == len(candidates)
+    view = view_of(cycle)
+    nodes = view.nodes if everywhere else view.select(candidates.nonzero()[0])
+    for hook in hooks:
+        rejections = {}
+        for reason, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):
+            # Either way a copy, so that the record owns it.
+            own = mask.copy() if nodes.rows is None else mask_of(nodes.rows[mask], len(passing))
+            rejections[reason] = own
+            passing &= ~own
+        results.append(FilterResult(hook.plugin, rejections))
+    return passing
+
+
+def _by_node(
+    checks: Sequence[_Check], cycle: Cycle, candidates: Mask, sampler: Sampler | None
+) -> Mask:
+    nodes = view_of(cycle).table.nodes
+    order = sampler.order(candidates) if sampler else candidates.nonzero()[0]
+    if sampler and (names := cycle.get(TRY_FIRST)):
+        is_first = cycle.view.nodes.named(names)[order]
+        order = np.concatenate([order[is_first], order[~is_first]])
+    enough = sampler.enough(len(nodes)) if sampler else len(nodes)
+    rejected = [(check, defaultdict[Rejected, list[int]](list)) for check in checks]
+    passed: list[int] = []
+    seen = 0
+    while len(passed) < enough and seen < len(order):  # no more at a time than could be needed
+        rows = order[seen : seen + enough - len(passed)].tolist()
+        seen += len(rows)
+        for check, rows_by_reason in rejected:
+            reasons = check.hook.for_each(check.cycle, map(nodes.__getitem__, rows))
+            for row, reason in compress(zip(rows, reasons, strict=True), reasons):
+                rows_by_reason[reason].append(row)
+            rows = list(compress(rows, map(not_, reasons)))
+        passed += rows
+    if sampler and len(passed) == enough:
+        sampler.stopped_at(passed[-1], len(nodes))
+    for check, rows_by_reason in rejected:
+        masks = {reason: mask_of(rows, len(nodes)) for reason, rows in rows_by_reason.items()}
+        check.results.append(FilterResult(check.hook.plugin, masks))
+    return mask_of(passed, len(nodes))
 
 
 def mask_of(rows: Sequence[int] | Amounts, length: int) -> Mask:

@@ -14,6 +14,8 @@ from scheduler.model.errors import BerthError
 from scheduler.sdk import DISRUPTION_BUDGETS, ITSELF, NODES, PODS, Handle, Plugin, WakeUp
 
 ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
+HOLDS: Final = "Holds"
+"""The name under which held room rejects nodes, as if it were a plugin."""
 
 _POINT_OF: Final = {hook: point for point, hooks in HOOKS_AT.items() for hook in hooks}
 _DECIDING: Final = (
@@ -61,6 +63,7 @@ class Profile:
         unwrapped = {name for name in self.plugins if not self._wrappers.touch_filter_of(name)}
         self.node_local = {name for name in unwrapped if self.plugins[name].node_local}
         self.wake_ups = {name: _wake_ups(plugin) for name, plugin in self.plugins.items()}
+        self.wake_ups.setdefault(HOLDS, ())  # the end of a hold wakes its pods directly
         self.budget_watchers = {
             name
             for name, each in self.plugins.items()
@@ -100,6 +103,11 @@ class Profile:
         self.on_failure = self._hooks("on_failure")
         self.signatures = self._signatures()
         """The `signature` hooks, or None if this profile cannot batch pods."""
+        across_nodes = {hook.plugin for hook in self.array_filters} - self.node_local
+        self.signatures_across_nodes = [
+            h for h in self.signatures or () if h.plugin in across_nodes
+        ]
+        """Those of the filters for which pods on other nodes matter, such as held ones."""
 
     def timed(self, point: str) -> Timed:
         return Timed(self._timers, point)

@@ -1,7 +1,7 @@
 """The check that every eviction passes, whether a search chose its victims or a plugin did."""
 
 import logging
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Final, NamedTuple
 
@@ -12,9 +12,11 @@ from scheduler.engine.inbox import Inbox
 from scheduler.engine.preemption.budgets import Budgets
 from scheduler.engine.preemption.judge import Judge
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Cycle, Eviction, Pod, Preemption
+from scheduler.sdk import Cycle, Eviction, Pod, Preemption, Slot
 
 log = logging.getLogger(__name__)
+
+VICTIMS: Final = Slot[Sequence[Pod]]("the victims that are evicted for the pod")
 
 _RETRY_AFTER_REFUSAL: Final = 10
 """Seconds. An immediate retry would only be refused again."""
@@ -67,6 +69,8 @@ class Guard:
         if profile.limits.within_budgets and not preemption.within_budgets:
             eviction.preemption = replace(preemption, within_budgets=True)
         if not eviction.error:
+            if cycle := self._cycles.get(preemptor.uid):
+                cycle[VICTIMS] = preemption.victims
             for uid in placed.keys() - leaving.keys():
                 is_waiting = self._bindings.waiting_pod(uid) is not None
                 self._admitted[uid] = _Admitted(placed[uid], eviction, is_waiting)
@@ -92,7 +96,8 @@ class Guard:
         leaving: Mapping[str, Pod],
     ) -> str:
         known = self._cycles.get(preemptor.uid)
-        cycle = known.seeing(self._cache) if known else Cycle(preemptor, self._cache)
+        view = self._cache.unheld
+        cycle = known.seeing(view) if known else Cycle(preemptor, view)
         for uid, veto in Judge(profile, cycle, leaving).together(victims.values()).vetoes.items():
             return f"must not evict pod {victims[uid]}: {veto.reason}"
         if profile.limits.within_budgets:

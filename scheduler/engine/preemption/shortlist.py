@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Final
 
 import numpy as np
 
 from scheduler.cache.placed_pods import EVICTABLE, charge
 from scheduler.engine.framework.filtering import Filtering, checked_rejections, view_of
-from scheduler.engine.framework.profile import Profile
+from scheduler.engine.framework.profile import HOLDS, Profile
 from scheduler.sdk import POD_SLOTS, Amounts, Cycle, Mask
 from scheduler.sdk.decision import FilterResult, Verdicts
 
@@ -40,10 +41,11 @@ def shortlist(
     )
     if open_nodes.any():
         # Nominated pods and filters without the hook might give the first reason: ask a dry run.
-        certain = open_nodes & ~filtering.nominated_nodes(view_of(cycle))
+        certain = open_nodes & ~filtering.held.nominated_nodes(view_of(cycle))
         standing = []
         # Each filter's last result: the earlier ones are about nodes with nominated pods.
-        for plugin, rejections in dict(verdicts.results).items():
+        unheld = takewhile(lambda each: each.plugin != HOLDS, verdicts.results)
+        for plugin, rejections in dict(unheld).items():
             if hook := profile.beyond_eviction.get(plugin) if rejections else None:
                 found = checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes))
                 standing.append(FilterResult(plugin, {why: mask & certain for why, mask in found}))
@@ -64,8 +66,8 @@ def most_promising_first(
     Also returns a lower bound for the highest priority among any node's victims.
     """
     view, nodes = view_of(cycle), cycle.view.nodes
-    with_nominated = filtering.with_nominated(view).nodes
-    lacking = {name: float(n) - with_nominated.free(name) for name, n in charge(cycle.pod).items()}
+    with_held = view.plus(filtering.held.planned, filtering.held.nominated).nodes
+    lacking = {name: float(n) - with_held.free(name) for name, n in charge(cycle.pod).items()}
     priorities = sorted(p for _, p in view.keys(EVICTABLE, POD_SLOTS) if p < cycle.pod.priority)
     level = np.full(len(nodes), len(priorities))
     victims = np.zeros(len(nodes))

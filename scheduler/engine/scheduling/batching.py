@@ -19,7 +19,7 @@ from scheduler.cache.lookahead import Lookahead
 from scheduler.cache.placed_pods import Placed
 from scheduler.cache.rows import A
 from scheduler.engine.framework import scoring
-from scheduler.engine.framework.filtering import checked_rejections, mask_of, view_of
+from scheduler.engine.framework.filtering import Filtering, checked_rejections, mask_of, view_of
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.profile import Profile, Scorer
 from scheduler.explain.record import RUNNERS_UP, rank
@@ -129,6 +129,14 @@ class Batch:
                 everywhere = _scatter(mask, rows, len(copies))
                 rejections.append(FilterResult(hook.plugin, {reason: everywhere}))
                 is_rejected |= everywhere
+
+        rows, filtering = rows[~is_rejected[rows]], Filtering(self._profile, cycle)
+        if filtering.held.planned and len(rows):
+            beside = view.plus(filtering.held.planned)
+            nodes = Lookahead(beside, rows, copies[rows], placed)
+            kept_out = _scatter(filtering.kept_out(cycle.seeing(beside), nodes), rows, len(copies))
+            rejections.append(filtering.held.blame(view, kept_out))
+            is_rejected |= kept_out
 
         rows, raw = rows[~is_rejected[rows]], []
         nodes = Lookahead(view, rows, copies[rows], placed)

@@ -10,6 +10,7 @@ from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.kubelet_fit import KubeletFit
 from scheduler.engine.framework.uncounted import why_uncountable
 from scheduler.engine.framework.waiting_pods import Waiting, rejected_on_its_node
+from scheduler.engine.holds import HoldKeeper
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Code, Decision, Failure, Rejected, Wait
 
@@ -20,12 +21,14 @@ class Committer:
         cache: Cache,
         fit: KubeletFit,
         queue: Queue,
+        holds: HoldKeeper,
         bindings: BindingCycles,
         outcomes: Outcomes,
     ) -> None:
         self._cache = cache
         self._fit = fit
         self._queue = queue
+        self._holds = holds
         self._bindings = bindings
         self._outcomes = outcomes
 
@@ -64,6 +67,7 @@ class Committer:
         if is_uncounted and (why := why_uncountable(attempt.profile, placed, decision.claims)):
             self._cache.remove_pod(pod.uid)
             raise HookError(why)
+        self._holds.pod_placed(placed)
         if self._queue.nominations.node_of(pod) == node.name:
             self._queue.nominations.set(pod, "")  # no room comes free, so no one is woken
         else:

@@ -6,19 +6,22 @@ from typing import Final
 
 import numpy as np
 
-from scheduler.cache.nominated import NominatedPods
+from scheduler.cache.holds import rank_of
 from scheduler.cache.placed_pods import UNCOUNTED
+from scheduler.cache.ranked_pods import RankedPods
 from scheduler.cache.view import CacheView
 from scheduler.engine.framework import scoring
 from scheduler.engine.framework.cycle_transformers import transform
 from scheduler.engine.framework.extenders.deciding import filter_with, prioritize_with
 from scheduler.engine.framework.filtering import SKIPPED_FILTERS, Filtering, view_of
+from scheduler.engine.framework.held_room import BESIDE_HOLDS, KEPT_OUT_BY, BesideHolds, HeldRoom
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.framework.object_transformers import ObjectTransformers
 from scheduler.engine.framework.profile import Profile
 from scheduler.engine.framework.sampling import Sampler
 from scheduler.engine.framework.wrappers import OVERRIDES
 from scheduler.engine.scheduling.batching import Batch
+from scheduler.engine.scheduling.claims import claims_on
 from scheduler.explain import messages
 from scheduler.explain.record import CALLS, EXTENDER_CALLS
 from scheduler.queue.nominations import Nominations
@@ -42,7 +45,7 @@ class Decider:
         self,
         profile: Profile,
         nominations: Nominations,
-        nominated: NominatedPods,
+        nominated: RankedPods,
         objects: ObjectTransformers,
         chance: random.Random,
     ) -> None:
@@ -56,7 +59,7 @@ class Decider:
         self._batch: Batch | None = None
 
     async def decide(self, pod: Pod, view: CacheView) -> Decision:
-        cycle = Cycle(pod, view)
+        cycle = Cycle(pod, view.unheld)
         signature = self._signature(cycle)
         decision = self._from_batch(signature, cycle) or await self._from_plugins(signature, cycle)
         if self._objects.changed_any:
@@ -70,12 +73,24 @@ class Decider:
         pod, hooks = cycle.pod, self._profile.signatures
         if hooks is None or pod.problem or self._profile.recorder.traces(pod):
             return None
-        if self._nominated.at_or_above(pod.priority) or self._nominations.node_of(pod):
+        if cycle.view.keys(UNCOUNTED) or (parts := Hook.unanimous(hooks, cycle)) is None:
             return None
-        if cycle.view.keys(UNCOUNTED):
+        signature = [pod.requests, *parts]
+        return signature if view_of(cycle).holds.is_idle else self._beside_holds(signature, cycle)
+
+    def _beside_holds(self, signature: list[object], cycle: Cycle) -> list[object] | None:
+        """Extends the signature by all that decides how held room affects the pod."""
+        pod, view, rank = cycle.pod, view_of(cycle), rank_of(cycle.pod)
+        if self._nominated.reaches(rank) or self._nominations.node_of(pod):
             return None
-        parts = Hook.unanimous(hooks, cycle)
-        return None if parts is None else [pod.requests, *parts]
+        planned, own = view.holds.planned, view.holds.pods.get(pod.uid)
+        if not planned.reaches(rank):
+            return signature
+        beside = cycle.seeing(view.plus(planned.everything))
+        parts = Hook.unanimous(self._profile.signatures_across_nodes, beside)
+        return (
+            None if parts is None else [signature, planned.version, rank, own and own.hold, parts]
+        )
 
     def _from_batch(self, signature: object, cycle: Cycle) -> Decision | None:
         batch, self._batch = self._batch, None
@@ -121,6 +136,8 @@ class Decider:
                 raise
         self._transform(profile.after_pre_filter, decision)
         self._transform(profile.before_filter, decision)
+        if not view_of(decision.cycle).holds.is_idle:
+            await self._pre_filter_beside_holds(decision.cycle)
 
         with profile.timed("Filter"):
             decision.verdicts = verdicts = await self._filter(decision.cycle, names, narrowed_by)
@@ -161,11 +178,28 @@ class Decider:
             raise rejection
         return names, narrowed_by
 
+    async def _pre_filter_beside_holds(self, cycle: Cycle) -> None:
+        """Asks the plugins that skipped their filter again: a planned pod may concern them."""
+        view = view_of(cycle)
+        if (planned := HeldRoom(cycle, view).planned) is None:
+            return
+        beside, skipped = cycle.seeing(view.plus(planned)), set(cycle[SKIPPED_FILTERS])
+        names: Set[str] | None = None
+        for hook in [each for each in self._profile.pre_filter if each.plugin in skipped]:
+            result = await hook.awaited(beside)
+            if isinstance(result, Rejected):
+                names = frozenset()
+            elif result is not SKIP:
+                skipped.remove(hook.plugin)
+                if result is not None:
+                    names = result if names is None else names & result
+        cycle[BESIDE_HOLDS] = BesideHolds(skipped, names)
+
     async def _filter(
         self, cycle: Cycle, names: Set[str] | None, narrowed_by: list[str]
     ) -> Verdicts:
         nodes, extenders = cycle.view.nodes, self._profile.extenders
-        filtering = Filtering(self._profile, self._nominated, cycle)
+        filtering = Filtering(self._profile, cycle)
         candidates: Mask = np.ones(len(nodes), dtype=np.bool_)
         earlier = []
         if names is not None:
@@ -202,11 +236,7 @@ class Decider:
         assert decision.verdicts
         row = decision.verdicts.feasible.item(decision._chosen)
         node = view_of(decision.cycle).table.nodes[row]
-        for hook in self._profile.claim:
-            for tally, amounts in (hook(decision.cycle, node) or {}).items():
-                if tally not in self._profile.plugins[hook.plugin].tallies:
-                    raise hook.error("it claimed in a tally that is not among its `tallies`")
-                decision.claims[tally] = {**decision.claims.get(tally, {}), **amounts}
+        decision.claims = claims_on(self._profile, decision.cycle, node)
         decision.node_name = node.name
 
     def _transform(self, hooks: Sequence[Hook], decision: Decision) -> None:
@@ -232,7 +262,8 @@ def _reject_everywhere(decision: Decision, rejection: _RejectedOutrightError) ->
 def _no_node_fits(decision: Decision, verdicts: Verdicts, also_by: Sequence[str]) -> Failure:
     # Transformers and wrappers affected the result, so their wake-ups count too.
     changes = (*decision.transformations, *(decision.cycle.get(OVERRIDES) or ()))
-    involved = [*also_by, *(each.plugin for each in changes)]
+    kept_out_by = decision.cycle.get(KEPT_OUT_BY) or ()
+    involved = [*also_by, *kept_out_by, *(each.plugin for each in changes)]
     rejected_by = dict.fromkeys(involved, Code.UNSCHEDULABLE)
     for plugin, rejections in verdicts.first_failures():
         for reason in rejections:

@@ -1,7 +1,9 @@
 """Runs the PostFilter plugins after a decision in which no node fitted."""
 
+from scheduler.engine.framework.held_room import KEPT_OUT_BY
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.profile import Profile
+from scheduler.engine.scheduling.claims import claims_of_nominee
 from scheduler.engine.settings import has_hook
 from scheduler.sdk import Code, Decision, Failure, Nomination, Rejected
 
@@ -9,22 +11,26 @@ from scheduler.sdk import Code, Decision, Failure, Nomination, Rejected
 async def post_filter(profile: Profile, decision: Decision) -> str | None:
     """Runs PostFilter, and adds the plugins' messages to the failure.
 
-    Returns the node to nominate, "" to clear the pod's nomination, or None to keep it.
+    Returns the node to nominate, "" to clear the pod's nomination, or None to keep it. The
+    decision gets the claims that the pod would make on that node.
     """
     failure = decision.failure
     assert failure is not None
     with profile.timed("PostFilter") as timed:
         nominated, words = await _run(profile, decision)
         timed.status = Code.SUCCESS if nominated else Code.UNSCHEDULABLE
+    in_dry_runs = dict.fromkeys(decision.cycle.get(KEPT_OUT_BY) or (), Code.UNSCHEDULABLE)
     decision.failure = Failure(
         f"{failure.message} {', '.join(words)}" if words else failure.message,
-        {**post_filter_plugins(profile), **(failure.rejected_by or {})},
+        {**post_filter_plugins(profile), **in_dry_runs, **(failure.rejected_by or {})},
     )
     for hook in profile.after_post_filter:
         hook.notify(decision.cycle, decision)
     kept = profile.handle.nominated_node(decision.pod)
-    if nominated is None and decision.verdicts and kept:
-        return None if decision.verdicts.is_curable(kept) else ""
+    if nominated is None and decision.verdicts and kept and not decision.verdicts.is_curable(kept):
+        return ""
+    if node_name := kept if nominated is None else nominated:
+        decision.claims = claims_of_nominee(profile, decision.cycle, node_name)
     return nominated
 
 

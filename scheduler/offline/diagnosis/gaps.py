@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from scheduler.cache.nominated import NominatedPods
+from scheduler.engine.framework.filtering import view_of
+from scheduler.engine.framework.held_room import HeldRoom
 from scheduler.model.selectors import NodeSelectorTerm, Requirement
 from scheduler.model.taints import CORDON
 from scheduler.offline.amounts import rounded_up, step_of
@@ -13,7 +14,7 @@ from scheduler.offline.diagnosis.answer import Miss, Reason
 from scheduler.offline.diagnosis.edits import Edit
 from scheduler.offline.diagnosis.failures import Failures
 from scheduler.plugins.reservation.model import annotations as reservation
-from scheduler.sdk import POD_SLOTS, Decision, Node, Pod
+from scheduler.sdk import POD_SLOTS, Decision, Node
 
 # Kubernetes sets these taints on an unhealthy node, so tolerating them is never suggested.
 _CONDITION_TAINTS: Final = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
@@ -33,11 +34,11 @@ class Gap:
 
 
 class GapFinder:
-    def __init__(self, decision: Decision, nominated: NominatedPods, *, has_peers: bool) -> None:
+    def __init__(self, decision: Decision, *, has_peers: bool) -> None:
         """`has_peers` says that other pods are placed with it, and would shrink with it."""
-        self._pod, self._view = decision.cycle.pod, decision.cycle.view
+        self._pod, self._view = decision.cycle.pod, view_of(decision.cycle)
         self._written = decision.pod
-        self._nominated = nominated.at_or_above(self._pod.priority)
+        self._held = HeldRoom(decision.cycle, self._view)
         self._has_peers = has_peers
 
     def gaps(self, failures: Failures) -> list[Gap]:
@@ -48,11 +49,10 @@ class GapFinder:
     def miss(self, gap: Gap) -> Miss:
         short = [f"{rounded_up(name, n)} {name}" for name, n in gap.lacks.items()]
         details = [f"lacks {' and '.join(short)}"] if short else []
-        stand_ins = [pod for pod in self._view.pods_on(gap.node) if pod.stand_in_of]
-        for holder in (*stand_ins, *self._nominees(gap.node))[:_MOST_HOLDERS]:
-            held = [f"{rounded_up(r, n)} {r}" for r, n in holder.requests.items() if r in gap.lacks]
-            if held:
-                details.append(f"keeps {' and '.join(held)} for {_title(holder)}")
+        for each in self._held.on(self._view, gap.node)[:_MOST_HOLDERS]:
+            requests = each.pod.requests.items()
+            if held := [f"{rounded_up(r, n)} {r}" for r, n in requests if r in gap.lacks]:
+                details.append(f"keeps {' and '.join(held)} for {each.hold.owner}")
         return Miss(node=gap.node, lacks=gap.lacks, details=details + gap.details)
 
     def _gap(self, node: Node, reasons: Sequence[Reason]) -> Gap:
@@ -87,8 +87,8 @@ class GapFinder:
 
     def _shrink(self, gap: Gap, resource: str) -> Iterator[Edit]:
         wanted, written = (pod.requests.get(resource, 0) for pod in (self._pod, self._written))
-        kept = sum(pod.requests.get(resource, 0) for pod in self._nominees(gap.node))
-        lacks = gap.lacks[resource] = wanted - self._view.free(gap.node, resource) + kept
+        free = self._held.seen_from(self._view, gap.node).free(gap.node, resource)
+        lacks = gap.lacks[resource] = wanted - free
         gap.distance += 0.5 + min(lacks / max(wanted, 1), 2)
         room = (wanted - lacks) // step_of(resource) * step_of(resource)
         # With peers, or with a request that a transformer changed, only a search finds the size.
@@ -147,10 +147,6 @@ class GapFinder:
                         gap.distance += 1
                         yield edits.Lower(name, amount, amount, with_limit=name in pod.limits)
 
-    def _nominees(self, node_name: str) -> list[Pod]:
-        nominated = self._nominated.pods_on(node_name).values() if self._nominated else ()
-        return [pod for pod in nominated if pod.uid != self._pod.uid]
-
 
 def _unmet(term: NodeSelectorTerm, node: Node) -> list[Requirement]:
     by_label = [e for e in term.match_expressions if not e.accepts(node.labels.get(e.key))]
@@ -159,9 +155,3 @@ def _unmet(term: NodeSelectorTerm, node: Node) -> list[Requirement]:
 
 def _in_words(reason: Reason) -> str:
     return f"fails {reason.plugin}: {reason.reason.removeprefix('node(s) ')}"
-
-
-def _title(holder: Pod) -> str:
-    if holder.stand_in_of == reservation.PLUGIN:
-        return f"Reservation {holder.annotations.get(reservation.NAME, holder.name)}"
-    return f"the nominated pod {holder}" if not holder.stand_in_of else holder.stand_in_of

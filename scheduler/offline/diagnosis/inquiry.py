@@ -79,7 +79,7 @@ class Inquiry:
         self, answer: Answer, dry_run: DryRun, decision: Decision, pods: Sequence[Pod], stuck: Pod
     ) -> list[Suggestion]:
         failures = await all_failures(decision, dry_run.engine.profiles)
-        finder = GapFinder(decision, dry_run.engine.cache.nominated, has_peers=len(pods) > 1)
+        finder = GapFinder(decision, has_peers=len(pods) > 1)
         gaps = finder.gaps(failures)
         answer.rejections = grouped(failures)
         if not decision.pre_filter_rejection:  # then no node is nearer than another
@@ -138,7 +138,7 @@ class Inquiry:
         if decision.failure:
             answer.message = decision.failure.message
         if own_node in failures:
-            finder = GapFinder(decision, dry_run.engine.cache.nominated, has_peers=False)
+            finder = GapFinder(decision, has_peers=False)
             answer.nearest = list(map(finder.miss, finder.gaps({own_node: failures[own_node]})))
 
     def _dry_run(self, cluster: Cluster) -> AbstractAsyncContextManager[DryRun]:

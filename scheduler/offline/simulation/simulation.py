@@ -108,7 +108,7 @@ class _Simulation:
         self._finish_what_was_under_way()
         self._settle()
 
-        nodes = scheduler.cache.nodes
+        nodes = scheduler.cache.unheld.nodes
         after = usage.requested(nodes, capacity)
         outcomes = list(map(self._outcomes.of, waiting))
         return Report(

@@ -9,9 +9,9 @@ from typing import Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
-from scheduler.plugins.coscheduling.holds.filter import FilterState
-from scheduler.plugins.coscheduling.holds.hold import Assignment, Hold, Holds, Purpose
+from scheduler.plugins.coscheduling.holds import Assignment, GangHold, GangHolds, Purpose
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.quorum import Quorum, assess
 from scheduler.plugins.coscheduling.status import StatusUpdater
@@ -35,14 +35,15 @@ class TimerKey:
 
 class GangManager:
     def __init__(self, plugin: Plugin) -> None:
-        self._plugin = plugin
+        self.primary = plugin
+        """The first profile's plugin, which hears of events and runs the timers."""
         self._handle = plugin.handle
         self.statuses = StatusUpdater(plugin)
         self.plugins: dict[str, Plugin] = {}
         self.args: dict[str, CoschedulingArgs] = {}
         """`plugins` and `args` are keyed by profile name."""
         self.gangs: dict[str, Gang] = {}
-        self.holds = Holds(self._room_was_released)
+        self.holds = GangHolds(plugin, self._room_was_released)
         self.states: dict[str, FilterState] = {}
         """What the filter must apply to the member that a plan is deciding, by the member's UID."""
         self.half_bound: dict[Gang, None] = {}
@@ -107,17 +108,17 @@ class GangManager:
 
     def set_timer(self, gang: Gang, time: float) -> None:
         after = max(time - self._handle.now(), 0)
-        self._handle.reconcile(self._plugin, TimerKey(gang.id), after=after)
+        self._handle.reconcile(self.primary, TimerKey(gang.id), after=after)
 
     def on_timer(self, gang: Gang) -> float | None:
         """Handles the gang's due deadlines. Returns the seconds until the next one, or None."""
         now, wait = self._handle.now() + 0.001, gang.wait
         times = [self._poll_barrier(gang, now)]
         if hold := self.holds.of(gang.id):
-            if hold.until <= now:
+            if hold.terms.until <= now:
                 self._expire(hold)
             else:
-                times.append(hold.until)
+                times.append(hold.terms.until)
         if wait.retry_time <= now:
             wait.retry_time, wait.due_since = math.inf, wait.due_since or now
         if wait.due_since and not gang.barrier:
@@ -143,18 +144,18 @@ class GangManager:
 
     # Held room
 
-    def _expire(self, hold: Hold) -> None:
+    def _expire(self, hold: GangHold) -> None:
         gang, now = self.gangs.get(hold.gang_id), self._handle.now()
         self.holds.release(hold)
         if gang and gang.spec and hold.purpose is Purpose.HEAD:
             wait = gang.wait
             wait.holds_expired += 1
-            wait.stuck_nodes.update(hold.nodes_without_room(self._handle.cluster))
+            wait.stuck_nodes.update(hold.nodes_without_room(self._handle.cluster.overlay()))
             wait.since, wait.hold_until = (now, next(self.sequence)), 0
             wait.no_hold_before = now + gang.spec.timeout
 
     def _room_was_released(self) -> None:
-        """Wakes the pods that this plugin rejected. A waiting gang may now get the next hold."""
+        """Wakes the members of waiting gangs, one of which may now get the next hold."""
 
         def could_help(pod: Pod) -> bool:
             gang = self.gangs.get(gang_of(pod))
@@ -167,7 +168,7 @@ class GangManager:
 
     def reserve(self, gang: Gang, pod: Pod, node_name: str) -> str:
         if hold := self.holds.of(gang.id):
-            hold.unassign(pod.uid)
+            self.holds.unassign(hold, pod.uid)
             if not hold.assigned:
                 self.holds.release(hold)
         return gang.reserve(pod.uid, node_name)
@@ -244,13 +245,13 @@ class GangManager:
         hold = self.holds.of(gang.id)
         if hold is None:
             gang_group, priority = gang.spec.gang_group, assignment.pod.priority
-            hold = Hold(gang.id, gang_group, Purpose.REPAIR, priority, wait.repair_until)
+            hold = GangHold.new(gang.id, gang_group, Purpose.REPAIR, priority, wait.repair_until)
             self.holds.add(hold)
-            self.set_timer(gang, hold.until)
-        hold.assign(assignment)
+            self.set_timer(gang, hold.terms.until)
+        self.holds.assign(hold, assignment)
 
 
-def _is_obsolete(hold: Hold, quorum: Quorum) -> bool:
+def _is_obsolete(hold: GangHold, quorum: Quorum) -> bool:
     if hold.purpose is Purpose.REPAIR:
         return not (quorum.is_half_bound and hold.assigned)
     return quorum.stage is not Stage.WAITING

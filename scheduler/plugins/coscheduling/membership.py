@@ -79,7 +79,7 @@ class Membership:
         manager = self._manager
         manager.leave_barrier(gang, uid, f"its member {name} has gone")
         if (hold := manager.holds.of(gang.id)) and uid in hold.assigned:
-            hold.unassign(uid)
+            manager.holds.unassign(hold, uid)
             hold.is_stale = True
         self._refresh_spec(gang)
         manager.reassess(gang)
@@ -94,8 +94,10 @@ class Membership:
         """Retries gangs, as other plugins' wake-ups ignore domains, holds and minResources."""
         if not event.change & _AFFECTS_GANGS:
             return
-        for hold in self._manager.holds.all:
-            hold.is_stale |= event.latest.name in hold.amounts
+        holds = self._manager.holds.all
+        for held in self._handle.cluster.holds_on(event.latest.name) if holds else ():
+            if held.hold in holds:
+                holds[held.hold].is_stale = True
         for gang in self._gangs.values():
             if gang.stage is Stage.WAITING or (gang.spec and gang.spec.required):
                 self._manager.retry(gang)

@@ -24,7 +24,8 @@ class GangMetrics:
         for stage in Stage:
             stages.labels(stage).set_function(partial(_count, manager, stage))
         held = handle.metric(Gauge, "berth_gang_held_nodes", "Nodes with room held for a gang.")
-        held.set_function(lambda: len({name for h in manager.holds.all for name in h.amounts}))
+        holds = manager.holds.all
+        held.set_function(lambda: len({name for h in holds.values() for name in h.node_names()}))
 
 
 def _count(manager: GangManager, stage: Stage) -> int:

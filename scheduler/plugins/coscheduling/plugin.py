@@ -1,16 +1,14 @@
 """The plugin's hooks. For a pod outside gangs, each costs a few look-ups in its labels."""
 
 import math
-from collections import ChainMap
 from collections.abc import Awaitable, Iterable, Set
-from typing import Any, ClassVar, Final
+from typing import Any, Final
 
 from scheduler.plugins.coscheduling import status, victims
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage
-from scheduler.plugins.coscheduling.holds.filter import FilterState
-from scheduler.plugins.coscheduling.holds.reserved_room import STAND_INS, reserved_among
 from scheduler.plugins.coscheduling.manager import GangManager, TimerKey
 from scheduler.plugins.coscheduling.membership import Membership
 from scheduler.plugins.coscheduling.objects import (
@@ -35,7 +33,6 @@ from scheduler.sdk import (
     Cycle,
     Failure,
     Handle,
-    Kind,
     Node,
     Nodes,
     Plugin,
@@ -58,23 +55,10 @@ _DEFERRED: Final = Rejected("its gang is not due to be tried", Code.UNRESOLVABLE
 _OVERDUE: Final = Rejected("it has not left after its grace period")
 
 
-class _Shared:
-    """State shared by all profiles. It is a Summary because those exist once per process."""
-
-    kinds: ClassVar[tuple[Kind[Any], ...]] = (PLUGINS_GROUPS,)
-
-    def __init__(self) -> None:
-        self.parts: tuple[GangManager, Membership] | None = None
-        self.planners: dict[str, Planner] = {}
-
-    def update(self, old: object, new: object) -> None:
-        """Does nothing: the first profile's `on_change` handles the events."""
-
-
 class Coscheduling(Plugin):
     args: CoschedulingArgs
     watches = (PODS, NODES, FINISHED_PODS, PLUGINS_GROUPS, KOORDINATOR_GROUPS, DISRUPTION_BUDGETS)
-    tallies = (victims.MEMBERS, TERMINATING, STAND_INS)
+    tallies = (victims.MEMBERS, TERMINATING)
     node_local = True
     timeouts = {"pre_bind": math.inf}  # noqa: RUF012 (the gang's own timeout ends the wait)
 
@@ -84,20 +68,16 @@ class Coscheduling(Plugin):
             within_budgets=args.never_break_budgets,
             spare_other_schedulers=args.spare_other_schedulers_pods,
         )
-        shared = handle.cluster.summary(_Shared)
-        self._is_first = shared.parts is None
-        if shared.parts is None:
-            manager = GangManager(self)
-            shared.parts = manager, Membership(manager, handle)
-        self._manager, self._membership = shared.parts
+        self._manager = handle.shared(GangManager, self)
+        self._membership = handle.shared(Membership, self._manager, handle)
         self._manager.plugins[handle.profile_name] = self
         self._manager.args[handle.profile_name] = args
-        self._planner = Planner(self, self._manager, shared.planners)
+        self._planner = Planner(self, self._manager)
 
     # The queue
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
-        if self._is_first and event.kind is not DISRUPTION_BUDGETS:
+        if self is self._manager.primary and event.kind is not DISRUPTION_BUDGETS:
             self._membership.on_change(event)
 
     def pre_enqueue(self, pod: Pod) -> Rejected | None:
@@ -127,39 +107,32 @@ class Coscheduling(Plugin):
     # Filtering and preemption
 
     def signature(self, cycle: Cycle) -> object:
-        pod, holds = cycle.pod, self._manager.holds
-        state = self._manager.states.get(pod.uid)
-        if state is None and self._gang(pod):
-            return None
-        if state is None and not holds.all:
-            return ()
-        state = state or FilterState({}, holds.against(pod.priority, ""))
-        held = [(hold.version, hold.anti_affinity.rules_for(pod)) for hold in state.holds]
-        return state, held, pod.host_ports
+        pod, manager = cycle.pod, self._manager
+        if (state := manager.states.get(pod.uid)) is None:
+            return None if self._gang(pod) else ()
+        return state, manager.holds.of(gang_of(pod))
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
-        pod, manager = cycle.pod, self._manager
-        state = manager.states.get(pod.uid)
-        if state is None:
-            gang = self._gang(pod)
-            if not (gang or manager.holds.all):
-                return SKIP
-            if gang and (obstacle := assess(gang, manager.gangs).obstacle):  # for `berth explain`
-                return Rejected(obstacle, Code.UNRESOLVABLE)
-            required = [gang.spec.required] if gang and gang.spec else []
-            domain = fixed_domain(gang, required, cycle.view) if gang else {}
-            holds = manager.holds.against(pod.priority, gang.id if gang else "")
-            state = FilterState(domain, holds)
-        if not any(state):
+        manager, gang = self._manager, self._gang(cycle.pod)
+        if gang is None:
             return SKIP
-        if state.holds and cycle.view is not (cluster := self.handle.cluster):
-            held_nodes = ChainMap(*(hold.amounts for hold in state.holds))
-            state = state._replace(reserved=reserved_among(held_nodes, cycle, cluster))
+        state = manager.states.get(cycle.pod.uid)
+        if state is None:
+            if obstacle := assess(gang, manager.gangs).obstacle:  # for `berth explain`
+                return Rejected(obstacle, Code.UNRESOLVABLE)
+            required = [gang.spec.required] if gang.spec else []
+            state = FilterState(fixed_domain(gang, required, cycle.view))
+        if hold := manager.holds.of(gang.id):
+            cycle.may_use(hold.terms)
+        if state.borrowed:
+            cycle.may_use(state.borrowed, borrowed=True)
+        if not (state.domain or state.node_name):
+            return SKIP
         cycle[_STATE] = state
         return {state.node_name} if state.node_name else None
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
-        return cycle[_STATE].rejections(cycle.pod, nodes)
+        return cycle[_STATE].rejections(nodes)
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | int | None:
         if is_overdue(victim, self.handle.now()) and self._gang(cycle.pod):
@@ -237,7 +210,7 @@ def _describe(gang: Gang, manager: GangManager) -> dict[str, Any]:
         "hold": hold
         and {
             "purpose": str(hold.purpose),
-            "until": format_time(hold.until),
+            "until": format_time(hold.terms.until),
             "nodes": {each.pod.name: each.node_name for each in hold.assigned.values()},
             "waitsFor": [str(pod) for pod in hold.leaving],
         },

@@ -25,10 +25,9 @@ def judge(cycle: Cycle, victim: Pod, gangs: Mapping[str, Gang]) -> Rejected | in
         return None
     if gang_of(cycle.pod) in gang.spec.gang_group:
         return _OWN
-    nodes = cycle.view.nodes
     lost = 0
     for other in filter(None, map(gangs.get, gang.spec.gang_group)):
-        placed = int(nodes.tally(MEMBERS, other.id).sum())
+        placed = cycle.view.total(MEMBERS, other.id)
         spare = placed + other.succeeded - (other.spec.minimum if other.spec else 0)
         if spare < 0 or (spare > 0 and other is gang):
             return 0  # the group is broken already, or can do without this member

@@ -2,7 +2,8 @@
 
 What a pod adds to its node changes with each report, so a tally cannot hold it. The tally holds a
 digest of each pod instead. Their sum tells whether a node has the pods that its figures were made
-from, in the cache and in any overlay: a gang's plan, a dry run, a view with nominated pods.
+from, in the cache and in any overlay: a gang's plan, a dry run, a view with held pods. Each node's
+previous figures are kept too, since every cycle filters both with and without the held pods.
 """
 
 import math
@@ -57,6 +58,7 @@ class Table:
         self._figures: Figures = np.zeros((rules.rows, 0))
         self._digests: Amounts = np.zeros(0, np.int64)
         """For each position, the sum of the digests that its figures were computed from."""
+        self._previous_figures, self._previous_digests = self._figures.copy(), self._digests.copy()
         self._position_of: dict[str, int] = {}
         self._additions: list[tuple[int, int, Vector]] = []
         """The position, digest and estimate of each pod that `add` has noted but not applied."""
@@ -74,6 +76,9 @@ class Table:
         outdated = digests != self._digests
         positions = None if len(nodes) == len(digests) else positions_of(nodes)
         due = outdated.nonzero()[0] if positions is None else positions[outdated[positions]]
+        if len(due):
+            self._swap(due)
+            due = due[digests[due] != self._digests[due]]
         for position in due.tolist():
             self._compute(view, all_nodes[position], position, digests[position])
         return self._figures if positions is None else self._figures.take(positions, axis=1)
@@ -90,6 +95,7 @@ class Table:
             position = int(all_nodes.named([node_name]).argmax())
         digest = _node_digest(node) + view.tally(POD_DIGESTS, None).get(node_name, 0)
         self._compute(view, node, position, digest)
+        self._previous_digests[position] = _UNKNOWN  # they may be of an earlier report
         return self._figures[:, position : position + 1].copy()
 
     def add(self, pod: Pod, demand: Demand) -> None:
@@ -122,7 +128,18 @@ class Table:
     def forget(self, node_name: str) -> None:
         self._apply_additions()
         position = self._position_of.pop(node_name, len(self._digests))
-        self._digests[position : position + 1] = _UNKNOWN
+        for digests in self._digests, self._previous_digests:
+            digests[position : position + 1] = _UNKNOWN
+
+    def _swap(self, at: Amounts) -> None:
+        """Exchanges these nodes' figures with their previous ones."""
+        self.version += 1
+        figures, digests = self._figures[:, at], self._digests[at]
+        self._figures[:, at], self._digests[at] = (
+            self._previous_figures[:, at],
+            self._previous_digests[at],
+        )
+        self._previous_figures[:, at], self._previous_digests[at] = figures, digests
 
     def _apply_additions(self) -> None:
         """Must run before figures or digests are read or moved.
@@ -156,3 +173,5 @@ class Table:
             more = max(size - len(self._digests), 0)
             self._digests = np.pad(self._digests[:size], (0, more), constant_values=_UNKNOWN)
             self._figures = np.pad(self._figures[:, :size], ((0, 0), (0, more)))
+            self._previous_digests = np.full(size, _UNKNOWN)
+            self._previous_figures = self._figures.copy()

@@ -82,7 +82,7 @@ class ReservationCache:
 
     def __init__(self) -> None:
         self.profiles: dict[str, Profile] = {}
-        """The profiles that have the plugin. The first is the primary, which handles events."""
+        """The profiles that have the plugin. They are keyed by name."""
         self.entries: dict[str, Entry] = {}
         self.on_node: dict[str, dict[Entry, None]] = {}
         """Includes ended Reservations, which are deleted sooner if their node goes."""

@@ -23,6 +23,7 @@ from scheduler.plugins.reservation.scheduling.affinity import Constraints
 from scheduler.plugins.reservation.scheduling.choice import Options
 from scheduler.plugins.reservation.use import ASSIGNMENTS, Assignment, Use
 from scheduler.sdk import (
+    FROM_STAND_INS,
     NODES,
     PODS,
     SKIP,
@@ -67,7 +68,7 @@ _CHOSEN: Final = Slot[Entry]("the pod's Reservation")
 
 class Reservation(Plugin):
     args: ReservationArgs
-    tallies = (ASSIGNMENTS, annotations.LINKED, placement.POLICIES, restore.VICTIMS)
+    tallies = (ASSIGNMENTS, annotations.LINKED, placement.POLICIES, FROM_STAND_INS)
     watches = (RESERVATIONS, PODS, NODES, *admission.POLICIES)
     node_local = True
     timeouts = MappingProxyType({"bind": math.inf})  # the room stays until the outcome is known
@@ -77,19 +78,14 @@ class Reservation(Plugin):
         self._cluster = handle.cluster
         self._cache = self._cluster.summary(ReservationCache)
         self._cache.profiles[handle.profile_name] = Profile(self, args)
-        primary = next(iter(self._cache.profiles.values())).plugin
-        assert isinstance(primary, Reservation)
-        self._is_primary = primary is self
-        self._sync: Sync = Sync(self._cache, self) if self._is_primary else primary._sync
+        self._sync = handle.shared(Sync, self._cache, self)
 
     # Owners
 
     def signature(self, cycle: Cycle) -> object:
-        """Allows batching only if the pod matches no Reservation and the current plan uses none."""
+        """Allows batching only if the pod matches no Reservation."""
         pod, cache = cycle.pod, self._cache
         if pod.stand_in_of or AFFINITY in pod.annotations or cache.by_owner.find(pod):
-            return None
-        if restore.planned_uses(cache, cycle.view, self._cluster):
             return None
         return bool(cache.by_pod)
 
@@ -101,8 +97,7 @@ class Reservation(Plugin):
         if owned or (AFFINITY in pod.annotations and not pod.stand_in_of):
             constraints = Constraints.of(pod)
             own, objections = restore.usable(owned, planned, constraints, view)
-            cycle[_OPTIONS] = options = Options(cache, self.args, constraints.affinity)
-            options.nominees = self.handle.nominated_pods
+            cycle[_OPTIONS] = options = Options(cache, self.args, constraints.affinity, view)
             options.offer(pod, own)
             counts = [*objections.items(), ("matched owner total", len(owned))]
             cycle[_OBJECTIONS] = ", ".join(f"{n} Reservation(s) {what}" for what, n in counts)
@@ -112,8 +107,6 @@ class Reservation(Plugin):
             return None
         own_nodes = [entry.reservation.status.node_name for entry in own]
         restored = restore.restored(view, own, planned)
-        if own:
-            restore.discount_victims(restored, pod, cycle[_OPTIONS], self._cluster)
         if own and cache.displaced:
             restore.discount_shortages(restored, cache, own, planned)
         return Transformed(view=restored, try_first=own_nodes)
@@ -134,6 +127,7 @@ class Reservation(Plugin):
             return rejections
         if options.affinity:
             rejections[_NONE_MATCHES] = ~nodes.named([*options.simple, *options.ambiguous])
+        options.note_held_owners(cycle)
         rejected = defaultdict[str, list[str]](list)
         for _, node_name in _among(nodes, options.ambiguous):
             for reason in options.compute(cycle, node_name).reasons:
@@ -183,7 +177,11 @@ class Reservation(Plugin):
         options = cycle.get(_OPTIONS)
         if options and (entry := options.on(cycle, node.name).entry):
             cycle[_CHOSEN] = entry
-            return {ASSIGNMENTS: {Assignment(entry.reservation.uid, cycle.pod.uid): 1}}
+            pods = {pod.uid: pod for pod in cycle.view.pods_on(node.name)}
+            return {
+                ASSIGNMENTS: {Assignment(entry.reservation.uid, cycle.pod.uid): 1},
+                FROM_STAND_INS: entry.use_in(cycle.view, pods).share_of(cycle.pod),
+            }
         return None
 
     def reserve(self, cycle: Cycle, node: Node) -> Rejected | None:
@@ -248,7 +246,7 @@ class Reservation(Plugin):
             )
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
-        if not self._is_primary:
+        if self is not self._sync.primary:
             return
         if event.kind is RESERVATIONS:
             self._sync.reservation_changed(event.old, event.new)

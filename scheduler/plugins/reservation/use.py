@@ -34,6 +34,11 @@ class Use(NamedTuple):
         left = {name: max(amount - used[name], 0) for name, amount in reserved.items()}
         return cls(owners, tuple(used[name] for name in reservation.reserved), left)
 
+    def share_of(self, pod: Pod) -> Resources:
+        """What one more owner would take of the room that is left."""
+        shares = {name: min(requested(pod.requests, name), n) for name, n in self.left.items()}
+        return {name: amount for name, amount in shares.items() if amount}
+
 
 UNUSED: Final = Use((), (), {})
 """The use of a Reservation that holds no room."""

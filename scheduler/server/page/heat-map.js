@@ -1,6 +1,6 @@
 // One cell for each node, on a canvas: thousands of elements would be slow to draw and to tab past.
 
-import { percent, use } from "./format.js";
+import { amount, percent, use } from "./format.js";
 
 const HINT = "Point at a node, or use the arrow keys.";
 const SHADES = 6;
@@ -156,9 +156,10 @@ function shortened(pen, fullName, width) {
   return text;
 }
 
-function describe({ name, requested, allocatable, cordoned }, resource) {
+function describe({ name, requested, held, allocatable, cordoned }, resource) {
   const load = allocatable
     ? `${use(resource, requested, allocatable)} ${resource}, ${percent(requested, allocatable)}`
     : `no ${resource}`;
-  return `${name}: ${load}${cordoned ? ", cordoned" : ""}`;
+  const kept = held > 0 ? `, and ${amount(resource, held)} held` : "";
+  return `${name}: ${load}${kept}${cordoned ? ", cordoned" : ""}`;
 }

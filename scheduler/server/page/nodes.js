@@ -1,19 +1,20 @@
 // The controls of the heat map, and one node in detail.
 
 import { bar, h, heading, note, quiet, row, table, tags } from "./dom.js";
-import { amounts, number, pairs, percent, use } from "./format.js";
+import { amount, amounts, number, pairs, percent, use } from "./format.js";
 import { address, podLink } from "./place.js";
 
 const { compare } = new Intl.Collator("en", { numeric: true });
 const share = (node) => (node.allocatable ? node.requested / node.allocatable : -1);
 
 /** From the server's columns, the nodes to draw, in order. */
-export function arrange({ names, requested, allocatable, cordoned }, { find = "", sort }) {
+export function arrange({ names, requested, held, allocatable, cordoned }, { find = "", sort }) {
   const closed = new Set(cordoned);
   const nodes = names
     .map((name, at) => ({
       name,
       requested: requested[at],
+      held: held[at],
       allocatable: allocatable[at],
       cordoned: closed.has(at),
     }))
@@ -45,15 +46,21 @@ const choice = (text, changes, isCurrent) =>
 
 export function nodeDetail(name, node) {
   if (!node) return note("The scheduler knows no node of this name.");
-  const resources = node.resources.map(({ name, requested, allocatable }) => [
+  const resources = node.resources.map(({ name, requested, held, allocatable }) => [
     name,
-    h("span", { class: "amount" }, use(name, requested, allocatable)),
+    [
+      h("span", { class: "amount" }, use(name, requested, allocatable)),
+      held > 0 && quiet(` and ${amount(name, held)} held`),
+    ],
     bar(requested / allocatable, percent(requested, allocatable)),
   ]);
   const taints = node.taints.map((t) => `${t.key}${t.value && `=${t.value}`}:${t.effect}`);
-  const pods = node.pods.map(({ pod, requests, standInOf }) => [
-    [podLink(pod, name), standInOf && quiet(` held by ${standInOf}`)],
+  const pods = node.pods.map(({ pod, requests }) => [podLink(pod, name), amounts(requests)]);
+  const holds = node.holds.map(({ owner, pod, requests, until }) => [
+    owner,
+    podLink(pod, name),
     amounts(requests),
+    until ? h("time", { datetime: until }, new Date(until).toLocaleString()) : quiet("released"),
   ]);
   return [
     node.cordoned && h("p", { class: "warn" }, "Cordoned"),
@@ -63,5 +70,6 @@ export function nodeDetail(name, node) {
     tags(pairs(node.labels)),
     h("h3", {}, "Pods"),
     table(["Pod", "Requests"], pods) || note("None."),
+    holds.length > 0 && [h("h3", {}, "Held room"), table(["For", "Pod", "Requests", "Until"], holds)],
   ];
 }

@@ -11,6 +11,7 @@ from scheduler.plugins import LoadAwareScheduling
 from scheduler.sandbox.manifests import priority_class
 from scheduler.sdk import MAX_AMOUNT, Plugin, Rejected, Tally, format_time, scale_to_highest
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.support.gangs import declared
 from tests.support.harness import merged
 
 TEAMS = Tally(lambda pod: {pod.labels.get("team"): 1})
@@ -298,6 +299,34 @@ def test_plugins_are_asked_once_for_each_pod_that_a_node_gets(plugins):
         cluster.add(pod("first"))
         cluster.add(*replicas(60, cpu=1))
         assert cluster.plugin(Teams).asked == 1 + 1 + 3
+
+
+def waiting_gang(size):
+    """It holds half of each of the first nodes, and waits for a pod to leave one of them."""
+    hosts = [node(f"n{i}", cpu=8, labels={"gang": str(i < size)}) for i in range(size + 2)]
+    anti = {"affinity": {"podAntiAffinity": {REQUIRED: [term("w"), term("a")]}}}
+    gang = declared(
+        "w", size, size, cpu=4, labels={"team": "w"}, nodeSelector={"gang": "True"}, **anti
+    )
+    return [*hosts, pod("old", cpu=5, nodeName="n0"), *gang]
+
+
+def test_a_batch_beside_a_hold_decides_as_ordinary_cycles_do():
+    def run(name, count, team, **fields):
+        return [pod(f"{name}{i}", cpu=1, labels={"team": team}, **fields) for i in range(count)]
+
+    pods = *run("p", 4, "b"), *run("q", 4, "a"), *run("r", 22, "b")
+    waves = [lambda c: c.add(*pods), lambda c: c.add(*run("s", 5, "b", priority=1))]
+    batched = decisions([Signed], {}, waiting_gang(4), waves)
+    assert batched == decisions([Unsigned], {}, waiting_gang(4), waves)
+    assert any("room held" in str(each["failure"]) for each in batched)
+
+
+def test_pods_beside_a_hold_share_their_answers():
+    with Cluster(*waiting_gang(18), plugins=[Teams]) as cluster:
+        cluster.plugin(Teams).asked = 0
+        cluster.add(*replicas(19, cpu=1))
+        assert cluster.plugin(Teams).asked == 2 * (1 + 1)  # each time with and without the hold
 
 
 def test_one_plugin_without_a_signature_turns_batching_off():

@@ -127,7 +127,8 @@ def test_gangs_run_whole_and_in_the_end_all_that_can_run_do(steps):
             history.check_holds()
             assert history.half_bound() <= history.interrupted
         history.wait(TIMEOUT - 5)
-        free = [cluster.view.free(f"n{index}", "cpu") // 1000 for index in range(NODES)]
+        unheld = cluster.view.overlay()
+        free = [unheld.free(f"n{index}", "cpu") // 1000 for index in range(NODES)]
         assert min(free) >= 0
         for pods in history.pending():
             name = pods[0]["metadata"]["name"].partition("-")[0]

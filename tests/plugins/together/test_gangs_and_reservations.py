@@ -80,6 +80,25 @@ def test_what_is_reserved_for_a_member_is_not_held_a_second_time():
         assert (bound(cluster, gang), status(cluster)["phase"]) == (2, "Succeeded")
 
 
+@pytest.mark.parametrize("how", ["a failed bind", "a nomination"])
+def test_room_held_for_an_owner_in_its_reservation_costs_strangers_nothing(how):
+    low = owner("low", affinity={}, cpu=2)
+    with Everything(node("a", cpu=4), reusable(cpu=2), old(1)) as cluster:
+        if how == "a failed bind":
+            cluster.refused.add("w-0")
+            cluster.add(*declared("w", 2, 2, cpu=1, labels=WEB, priority=5))
+        else:
+            cluster.add(low)
+            cluster.add(owner("urgent", affinity={}, cpu=2, priority=5))
+        victims = cluster.victims()
+        assert len(cluster.view.holds_on("a")) == 2  # the Reservation, and the owner
+        assert cluster.view.free("a", "cpu") == (1000 if how == "a failed bind" else -1000)
+        if victims:
+            cluster.patch(low, {"spec": {"containers": pod("low", cpu="1m")["spec"]["containers"]}})
+        cluster.add(pod("stranger", cpu="999m", priority=5))
+        assert (cluster.node_of("stranger"), cluster.victims()) == ("a", victims)
+
+
 def test_other_owners_get_only_what_a_waiting_gang_does_not_need_of_a_reservation():
     gang = declared("w", 2, 2, cpu=4, labels=WEB)
     with Cluster(node("a", cpu=5), node("b"), reusable(cpu=5, on="a"), old(1, "b")) as cluster:

@@ -137,7 +137,7 @@ def test_every_promise_is_kept_and_a_fresh_start_would_do_no_better(caplog, seed
             history.check()
         before = history.settle()
         for name, left in free_room(NODES, cluster.all("Pod"), cluster.all("Reservation")).items():
-            assert cluster.view.free(name, "cpu") == left["cpu"]
+            assert cluster.view.overlay().free(name, "cpu") == left["cpu"]
         if not holds(cluster):  # which a restart would hand out anew
             cluster.restart()
             assert history.settle() == before

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Final
 
-from scheduler.plugins.coscheduling.holds.filter import FilterState
-from scheduler.plugins.coscheduling.holds.hold import Assignment, Hold, Purpose, demand
+from scheduler.plugins.coscheduling.filter import FilterState
+from scheduler.plugins.coscheduling.holds import Assignment, GangHold, Purpose
 from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.planning import make_room
 from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
+from scheduler.plugins.coscheduling.planning.shapes import demand
 from scheduler.plugins.coscheduling.quorum import Part, Quorum
 from scheduler.plugins.coscheduling.victims import MEMBERS
 from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff, format_time
@@ -38,11 +39,10 @@ class GangAttempt:
         self._args = manager.args[handle.profile_name]
         self._pods = [pod for pods in members.values() for pod in pods]
         self._priority = min(pod.priority for pod in self._pods)
-        holds = self._holds.against(self._priority, self._lead.id)
-        self.placer = Placer(handle, manager.states, holds)
+        self.placer = Placer(handle, manager.states)
 
     @property
-    def hold(self) -> Hold | None:
+    def hold(self) -> GangHold | None:
         return self._holds.of(self._lead.id)
 
     async def place(self) -> Layout | Shortfall | str:
@@ -52,7 +52,7 @@ class GangAttempt:
             result = await self._on_held_room() or result
         if isinstance(result, Shortfall):
             return result
-        return self._check_min_resources(self._view, result) or result
+        return self._check_min_resources(self._view.overlay(), result) or result
 
     async def make_room(self) -> str:
         """Preempts or holds room if it can. Returns a message for the members' condition."""
@@ -65,7 +65,7 @@ class GangAttempt:
             self._manager.retry_at(self._lead, wait.no_preemption_before)
             sentences.append(wait.why_no_preemption)
         if hold := self.hold:
-            self._manager.set_timer(self._lead, hold.until)
+            self._manager.set_timer(self._lead, hold.terms.until)
             if due := self._overdue_times(hold):
                 self._manager.retry_at(self._lead, min(due))
                 sentences.append(f"It waits for {len(hold.leaving)} pod(s) to leave.")
@@ -75,16 +75,16 @@ class GangAttempt:
     async def _on_held_room(self) -> Layout | None:
         """Tries the hold's own layout, which a new greedy search may fail to find again."""
         hold = self.hold
-        if not hold or hold.is_stale or any(hold.nodes_without_room(self._view)):
+        layout = Layout(self._view.overlay())
+        if not hold or hold.is_stale or any(hold.nodes_without_room(layout.view)):
             return None
-        layout = Layout(self._view, self._view.overlay())
         for part in self._quorum.parts:
             if sum(pod.uid in hold.assigned for pod in self._members[part.gang.id]) < part.need:
                 return None
         current = {pod.uid: pod for pod in self._pods}
         for uid, assignment in hold.assigned.items():
             if pod := current.get(uid):
-                state = FilterState({}, self.placer.holds, assignment.node_name)
+                state = FilterState({}, assignment.node_name)
                 decision = await self.placer.decide(pod, layout.view, state)
                 if decision.failure:
                     return None
@@ -106,10 +106,11 @@ class GangAttempt:
 
     # Preemption
 
-    def _overdue_times(self, hold: Hold) -> list[float]:
+    def _overdue_times(self, hold: GangHold) -> list[float]:
         """When each pod that the hold still waits for becomes overdue. Past times are left out."""
         awaited = {pod.uid for pod in hold.leaving}
-        pods = (pod for name in hold.amounts for pod in self._view.pods_on(name) if awaited)
+        names = hold.node_names() if awaited else ()
+        pods = (pod for name in names for pod in self._view.pods_on(name))
         times = (make_room.overdue_at(pod, self._now) for pod in pods if pod.uid in awaited)
         return [time for time in times if time > self._now]
 
@@ -155,7 +156,8 @@ class GangAttempt:
             return False
         hold = self._new_hold(layout, Purpose.PREEMPTION, self._now + self._spec.timeout)
         victims = [victim for _, option in layout.evictions for victim in option.victims]
-        hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in hold.amounts)]
+        names = hold.node_names()
+        hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in names)]
         if not hold.leaving:
             return False
         hold.evictions = [handle.evict(pod, option) for pod, option in layout.evictions]
@@ -180,11 +182,11 @@ class GangAttempt:
             return
         self._holds.release(mine)
 
-    async def _plan_hold(self, head: Hold | None) -> Hold | None:
+    async def _plan_hold(self, head: GangHold | None) -> GangHold | None:
         if not self._args.max_hold_seconds or self._check_min_resources(self._view, None):
             return None
         wait, placer = self._lead.wait, self.placer
-        placer.holds = [each for each in placer.holds if each is not head]
+        placer.borrowed = head.terms if head and head is not self.hold else None
         draining = make_room.Draining(placer, self._spec.gang_group, wait.stuck_nodes)
         layout = await placer.place(self._quorum.parts, self._members, self._view, draining)
         if isinstance(layout, Shortfall):
@@ -195,10 +197,9 @@ class GangAttempt:
             wait.hold_until = self._now + exponential_backoff(wait.holds_expired, first, longest)
         return self._new_hold(layout, Purpose.HEAD, wait.hold_until)
 
-    def _new_hold(self, layout: Layout, purpose: Purpose, until: float) -> Hold:
-        hold = Hold(self._lead.id, self._spec.gang_group, purpose, self._priority, until)
-        for assignment in layout.assigned:
-            hold.assign(assignment)
+    def _new_hold(self, layout: Layout, purpose: Purpose, until: float) -> GangHold:
+        hold = GangHold.new(self._lead.id, self._spec.gang_group, purpose, self._priority, until)
+        hold.assigned = {each.pod.uid: each for each in layout.assigned}
         return hold
 
 
@@ -223,6 +224,6 @@ def _own_pods(part: Part, view: View, assigned: Sequence[Assignment]) -> Collect
     hosted = (pod for name in view.tally(MEMBERS, part.gang.id) for pod in view.pods_on(name))
     own = {pod.uid: pod for pod in hosted if pod.uid in part.gang.members}
     for assignment in assigned:
-        if assignment.reserved and assignment.pod.uid in part.gang.members:
-            own.update(assignment.reserved.stand_ins)
+        if assignment.pod.uid in part.gang.members:
+            own.update((stand_in.uid, stand_in) for stand_in in assignment.stand_ins)
     return own.values()

@@ -6,10 +6,10 @@ from typing import Final
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.holds.filter import FilterState
-from scheduler.plugins.coscheduling.holds.hold import demand
+from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, RoomStrategy
+from scheduler.plugins.coscheduling.planning.shapes import demand
 from scheduler.sdk import Amounts, Code, Decision, Handle, Nodes, Pod, Tally, View
 
 _OVERDUE_AFTER: Final = 30

@@ -6,22 +6,25 @@ from typing import Final, Protocol
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.holds.filter import Domain, FilterState
-from scheduler.plugins.coscheduling.holds.hold import Assignment, Hold, demand
-from scheduler.plugins.coscheduling.holds.reserved_room import copies_reserved, reserved_on
+from scheduler.plugins.coscheduling.filter import Domain, FilterState
+from scheduler.plugins.coscheduling.holds import Assignment
 from scheduler.plugins.coscheduling.planning.shapes import (
     Shape,
     competes_for_resources_alone,
     copies,
+    copies_reserved,
+    demand,
     group_by_shape,
 )
 from scheduler.plugins.coscheduling.planning.topology import candidates
 from scheduler.plugins.coscheduling.quorum import Part
 from scheduler.sdk import (
+    FROM_STAND_INS,
     Amounts,
     Decision,
     Failure,
     Handle,
+    Hold,
     Nodes,
     Overlay,
     Pod,
@@ -37,7 +40,6 @@ _FEW: Final = 16
 class Layout:
     """A tentative placement of members, with the evictions that it needs."""
 
-    cluster: View
     view: Overlay
     strategy: "RoomStrategy | None" = None
     packed: bool = False
@@ -50,14 +52,18 @@ class Layout:
 
     def fork(self) -> "Layout":
         so_far = [*self.decisions], [*self.assigned], [*self.evictions], {*self.emptied}
-        return Layout(self.cluster, self.view.overlay(), self.strategy, self.packed, *so_far)
+        return Layout(self.view.overlay(), self.strategy, self.packed, *so_far)
 
     def assign(self, decision: Decision) -> None:
-        cycle, node_name = decision.cycle, decision.node_name or ""
-        reserved = None if cycle.view is self.view else reserved_on(node_name, cycle, self.cluster)
+        node_name, stand_ins = decision.node_name or "", []
+        if FROM_STAND_INS in decision.claims:
+            seen = {pod.uid for pod in decision.cycle.view.pods_on(node_name)}
+            stand_ins = [
+                p for p in self.view.pods_on(node_name) if p.stand_in_of and p.uid not in seen
+            ]
         self.view.add_pod(decision.pod, node_name, decision.claims)
         self.decisions.append(decision)
-        self.assigned.append(Assignment(decision.pod, node_name, reserved))
+        self.assigned.append(Assignment(decision.pod, node_name, decision.claims, stand_ins))
 
     @property
     def disruption(self) -> tuple[int, ...]:
@@ -97,18 +103,17 @@ class RoomStrategy(Protocol):
 class Placer:
     """Serves one attempt. It tells the plugin's filter what to apply through `states`."""
 
-    def __init__(
-        self, handle: Handle, states: dict[str, FilterState], holds: Sequence[Hold]
-    ) -> None:
+    def __init__(self, handle: Handle, states: dict[str, FilterState]) -> None:
         self._handle = handle
         self._states = states
-        self.holds = holds
+        self.borrowed: Hold | None = None
+        """Another gang's hold, whose room the members may be planned in."""
         self.effort = 0.0
         """The work done so far, in scheduling cycles."""
 
     async def decide(self, pod: Pod, view: View, state: FilterState) -> Decision:
         self.effort += 1
-        self._states[pod.uid] = state
+        self._states[pod.uid] = state._replace(borrowed=self.borrowed) if self.borrowed else state
         try:
             return await self._handle.decide(pod, view)
         finally:
@@ -126,15 +131,14 @@ class Placer:
         is_mixed = sum(map(len, by_shape.values())) > 1
         first = parts[0]
         has_topology = first.spec.required or first.spec.preferred
-        cluster = self._handle.cluster
         if first.need <= _FEW and not (is_mixed or strategy or has_topology):
-            layout = Layout(cluster, view.overlay())
+            layout = Layout(view.overlay())
             return await self._place_each(first, by_shape[first.gang.id], layout, {})
         shapes = {key: await self._shapes(lists, view, strategy) for key, lists in by_shape.items()}
         parts = sorted(parts, key=lambda part: shapes[part.gang.id][0].hardness)
-        result = await self._place_gangs(parts, shapes, Layout(cluster, view.overlay(), strategy))
+        result = await self._place_gangs(parts, shapes, Layout(view.overlay(), strategy))
         if isinstance(result, Shortfall) and is_mixed:
-            layout = Layout(cluster, view.overlay(), strategy, packed=True)
+            layout = Layout(view.overlay(), strategy, packed=True)
             packed = await self._place_gangs(parts, shapes, layout)
             return packed if isinstance(packed, Layout) else result
         return result
@@ -142,16 +146,15 @@ class Placer:
     async def _shapes(
         self, by_shape: Sequence[list[Pod]], view: View, strategy: RoomStrategy | None
     ) -> list[Shape]:
-        state = FilterState({}, self.holds)
         shapes = []
         for pods in by_shape:
-            probe = await self.decide(pods[0], view, state)
+            probe = await self.decide(pods[0], view, FilterState({}))
             pod, nodes = probe.cycle.pod, probe.cycle.view.nodes  # with Reservations given back
-            now = copies(pod, nodes, state.free)
+            now = copies(pod, self._handle.with_holds(probe.cycle).nodes)
             feasible = now[~probe.verdicts.rejected()].sum() if probe.verdicts else 0
             hardness = int(feasible), *(-amount for _, amount in sorted(pod.requests.items()))
             potential = copies(pod, nodes, strategy.room) if strategy else now
-            reserved = copies_reserved(probe.cycle, self._handle.cluster).clip(0, now)
+            reserved = copies_reserved(pod, nodes).clip(0, now)
             shapes.append(Shape(pods, now, np.maximum(now, potential), reserved, hardness))
         return sorted(shapes, key=lambda shape: shape.hardness)
 
@@ -193,14 +196,14 @@ class Placer:
         self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain
     ) -> Shortfall | None:
         """Proves by array arithmetic that a large gang cannot fit, or else returns None."""
-        pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain, self.holds)
+        pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain)
         if len(shapes) > 1 or part.need <= _FEW or not competes_for_resources_alone(pod):
             return None
-        verdicts = (await self.decide(pod, view, state)).verdicts
-        if verdicts is None:
+        probe = await self.decide(pod, view, state)
+        if probe.verdicts is None:
             return None
-        capacity = copies(pod, view.nodes, state.free)
-        capacity *= ~verdicts.rejected()
+        capacity = copies(pod, self._handle.with_holds(probe.cycle.seeing(view)).nodes)
+        capacity *= ~probe.verdicts.rejected()
         for resource, wanted in demand(pod).items():
             view.withhold(resource, capacity * wanted)
         failure = (await self.decide(pod, view, state)).failure
@@ -211,7 +214,7 @@ class Placer:
         self, part: Part, by_shape: Sequence[Sequence[Pod]], layout: Layout, domain: Domain
     ) -> Layout | Shortfall:
         """Places members in turn. One that fails is retried, as its affinity may then be met."""
-        state, placed = FilterState(domain, self.holds), 0
+        state, placed = FilterState(domain), 0
         while True:
             spare = sum(map(len, by_shape)) + placed - part.need
             left: list[list[Pod]] = []

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Final
 
 from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage
-from scheduler.plugins.coscheduling.holds.filter import FilterState
 from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.metrics import GangMetrics
 from scheduler.plugins.coscheduling.planning.gang_attempt import GangAttempt
@@ -19,11 +19,14 @@ _EFFORT_TO_TAKE: Final = 0.1
 _EFFORT_TO_REPORT: Final = 2
 
 
+class _Planners(dict[str, "Planner"]):
+    """The planners of all profiles, by profile name."""
+
+
 class Planner:
-    def __init__(self, plugin: Plugin, manager: GangManager, peers: dict[str, "Planner"]) -> None:
-        """Adds itself to `peers`, the planners of all profiles by profile name."""
-        peers[plugin.handle.profile_name] = self
-        self._peers = peers
+    def __init__(self, plugin: Plugin, manager: GangManager) -> None:
+        self._peers = plugin.handle.shared(_Planners)
+        self._peers[plugin.handle.profile_name] = self
         self._plugin = plugin
         self._handle = plugin.handle
         self._manager = manager
@@ -113,9 +116,8 @@ class Planner:
     async def _place_alone(self, gang: Gang, pod: Pod, preferred: str = "") -> bool:
         """Places one member of a started gang. Returns whether it came as far as the commit."""
         assert gang.spec is not None
-        view, holds = self._handle.cluster, self._manager.holds.against(pod.priority, gang.id)
-        state = FilterState(fixed_domain(gang, [gang.spec.required, preferred], view), holds)
-        placer = Placer(self._handle, self._manager.states, holds)
+        view, placer = self._handle.cluster, Placer(self._handle, self._manager.states)
+        state = FilterState(fixed_domain(gang, [gang.spec.required, preferred], view))
         decision = await placer.decide(pod, view, state)
         if decision.failure or not self._handle.take(pod):
             return False

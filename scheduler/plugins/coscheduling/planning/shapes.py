@@ -8,8 +8,7 @@ from typing import Final
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.holds.hold import demand
-from scheduler.sdk import Amounts, Nodes, Pod, is_extended
+from scheduler.sdk import MAX_AMOUNT, POD_SLOTS, Amounts, Nodes, Pod, is_extended
 
 Room = Callable[[Nodes, str], Amounts]
 """Returns how much of a resource to treat as available on each node."""
@@ -39,6 +38,10 @@ class Shape:
     """A sort key that puts the hardest shape to place first."""
 
 
+def demand(pod: Pod) -> dict[str, int]:
+    return {**{r: min(n, MAX_AMOUNT) for r, n in pod.requests.items()}, POD_SLOTS: 1}
+
+
 def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
     """One list for each shape, sorted by name with `w-2` before `w-10`."""
     by_shape = defaultdict[object, list[Pod]](list)
@@ -47,7 +50,11 @@ def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
     return list(by_shape.values())
 
 
-def copies(pod: Pod, nodes: Nodes, room: Room) -> Amounts:
+def _free(nodes: Nodes, resource: str) -> Amounts:
+    return nodes.free(resource)
+
+
+def copies(pod: Pod, nodes: Nodes, room: Room = _free) -> Amounts:
     """At most how many copies of the pod fit on each node, by requests, selectors and taints."""
     suitable = nodes.wanted_by(pod) & (nodes.untolerated_taints(pod.tolerations, hard=True) == 0)
     most: Amounts = suitable * np.int64(_UNLIMITED)
@@ -56,6 +63,14 @@ def copies(pod: Pod, nodes: Nodes, room: Room) -> Amounts:
         if not is_extended(resource) or nodes.allocatable(resource).any():
             most = np.minimum(most, room(nodes, resource) // wanted)
     return np.maximum(most, 0)
+
+
+def copies_reserved(pod: Pod, nodes: Nodes) -> Amounts:
+    """Estimates how many copies of the pod fit in the room that is reserved for it on each node."""
+    most = np.zeros(len(nodes), dtype=np.int64)
+    for resource, wanted in pod.requests.items():
+        most = np.maximum(most, nodes.reserved(resource) // min(wanted, MAX_AMOUNT))
+    return most
 
 
 def competes_for_resources_alone(pod: Pod) -> bool:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.plugins.coscheduling.filter import Domain
 from scheduler.plugins.coscheduling.gang import Gang
-from scheduler.plugins.coscheduling.holds.filter import Domain
 from scheduler.plugins.coscheduling.planning.shapes import Shape
 from scheduler.plugins.coscheduling.quorum import Part
 from scheduler.sdk import Amounts, Nodes, View

@@ -13,7 +13,7 @@ from scheduler.plugins.reservation.model.admission import admitted
 from scheduler.plugins.reservation.model.annotations import is_bound, linked_uid
 from scheduler.plugins.reservation.model.objects import Phase, ReservationObject, mover_of
 from scheduler.plugins.reservation.use import UNUSED, Use, holder_of
-from scheduler.sdk import ClusterEvent, Cycle, Node, Plugin, Pod
+from scheduler.sdk import ClusterEvent, Cycle, Hold, Node, Plugin, Pod
 
 
 class Sync:
@@ -21,7 +21,8 @@ class Sync:
 
     def __init__(self, cache: ReservationCache, primary: Plugin) -> None:
         self._cache = cache
-        self._primary = primary
+        self.primary = primary
+        """The first profile's plugin, which hears of events and holds the stand-ins."""
         self._handle = primary.handle
         self._metrics = Metrics(primary.handle, cache)
         self._detector = Detector(cache, primary.handle)
@@ -83,7 +84,7 @@ class Sync:
     def reconcile(self, entry: Entry) -> None:
         """Queues an update of the status, if the Reservation is this scheduler's."""
         if entry.reservation.scheduler_name in self._cache.profiles:
-            self._handle.reconcile(self._primary, entry.reservation.uid)
+            self._handle.reconcile(self.primary, entry.reservation.uid)
 
     def _read_template(self, entry: Entry) -> None:
         stand_in, needs = entry.reservation.stand_in, entry.reservation.needs
@@ -163,7 +164,8 @@ class Sync:
         holder = holder.replace(node_name=node_name, scheduler_name=self._handle.profile_name)
         earlier = entry.stand_in
         if holder != earlier:
-            entry.stand_in = self._handle.hold(self._primary, holder, node_name)
+            terms = Hold(f"Reservation {reservation.name}")  # it ends when its status says so
+            entry.stand_in = self._handle.hold(self.primary, holder, node_name, terms=terms)
         if earlier and earlier.node_name != node_name:
             self._leave(entry, earlier.node_name)
         self._check(node_name)

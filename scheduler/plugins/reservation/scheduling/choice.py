@@ -1,6 +1,6 @@
 """Which of its Reservations a pod would use on each node, if any."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Final, NamedTuple
@@ -10,7 +10,7 @@ from scheduler.plugins.reservation.cache import Entry, ReservationCache
 from scheduler.plugins.reservation.model.resources import ports_clash, requested
 from scheduler.plugins.reservation.scheduling.affinity import Affinity
 from scheduler.plugins.reservation.use import Use
-from scheduler.sdk import MAX_SCORE, POD_SLOTS, Cycle, Pod, Resources, View
+from scheduler.sdk import FROM_STAND_INS, MAX_SCORE, POD_SLOTS, Cycle, Pod, Resources, View
 
 _PORTS_TAKEN: Final = "node(s) didn't have free ports for the requested pod ports"
 
@@ -30,12 +30,13 @@ class Options:
     cache: ReservationCache
     args: ReservationArgs
     affinity: Affinity | None = None
+    unheld: View | None = None
+    """The view in which `entries` were found. It has no held pods."""
     simple: dict[str, Choice] = field(default_factory=dict)
     """Nodes with exactly one usable Reservation, which need no check beyond the other filters."""
     ambiguous: set[str] = field(default_factory=set)
     """Nodes on which the other filters see more room than the pod may use."""
     entries: Mapping[Entry, Use] = field(default_factory=dict)
-    nominees: Callable[[str], Sequence[Pod]] = lambda node_name: ()
     _view: View | None = None
     _computed: dict[str, Choice] = field(default_factory=dict)
 
@@ -52,6 +53,18 @@ class Options:
             else:
                 score = _score(reservation.reserved, use.allocated, pod.requests)
                 simple[node_name] = Choice(entry, score)
+
+    def note_held_owners(self, cycle: Cycle) -> None:
+        """Makes the nodes ambiguous on which room in a Reservation is held for another owner."""
+        view, unheld = cycle.view, self.unheld
+        if unheld is None:
+            return
+        for name in (*cycle.pod.requests, POD_SLOTS):
+            if view.total(FROM_STAND_INS, name) != unheld.total(FROM_STAND_INS, name):
+                nodes = view.nodes
+                held = nodes.tally(FROM_STAND_INS, name) > unheld.nodes.tally(FROM_STAND_INS, name)
+                rows = (held & nodes.named(self.simple)).nonzero()[0].tolist()
+                self.ambiguous.update(nodes[row].name for row in rows)
 
     def on(self, cycle: Cycle, node_name: str) -> Choice:
         if node_name not in self.ambiguous:
@@ -95,29 +108,43 @@ class Options:
         uses = {entry: entry.use_in(view, pods) for entry in self.cache.holding_on(node_name)}
         if self.cache.displaced and not uses.keys().isdisjoint(self.entries):
             uses = {entry: entry.remains_of(use) for entry, use in uses.items()}
-        holders = [each for entry in uses if (each := pods.get(entry.reservation.stand_in.uid))]
+        holders = {e: each.requests for e in uses if (each := pods.get(e.reservation.stand_in.uid))}
+        # What each Reservation has left without the owners that room is only held for.
+        unheld = {
+            e: self.entries[e].left for e in uses if self._has_held_owner(e, uses[e])
+        } | holders
         lacking = {}
         for name in dict.fromkeys((*pod.requests, POD_SLOTS)):
             left = [use.left[name] for use in uses.values() if name in use.left]
             if left and not self.args.ignores(name):
-                held = sum(requested(each.requests, name) for each in holders)
-                free = view.free(node_name, name) + held
+                held = sum(requested(each, name) for each in holders.values())
+                promised = sum(
+                    max(n.get(name, 0) - uses[e].left.get(name, 0), 0) for e, n in unheld.items()
+                )
+                free = view.free(node_name, name) + max(held - promised, 0)  # see FROM_STAND_INS
                 if (short := requested(pod.requests, name) + sum(left) - free) > 0:
                     lacking[name] = short
         return uses, lacking
 
+    def _has_held_owner(self, entry: Entry, use: Use) -> bool:
+        """Whether this use of one of the pod's Reservations has an owner that `entries` lack."""
+        known = self.entries.get(entry, use)
+        return use is not known and bool(
+            {p.uid for p in use.owners} - {p.uid for p in known.owners}
+        )
+
     def _shortfalls(self, pod: Pod, entry: Entry, use: Use) -> Iterator[str]:
         reservation = entry.reservation
-        if not reservation.restricted:
+        # An owner that room is held for gets its part first, whatever the policy.
+        is_promised = self._has_held_owner(entry, use)
+        if is_promised and reservation.terms.allocate_once:
+            yield "Reservation(s) is already allocated"
             return
-        for nominee in self.nominees(reservation.held_node):  # it may have evicted owners to fit
-            is_ahead = nominee.priority >= pod.priority and nominee.uid != pod.uid
-            if is_ahead and not nominee.stand_in_of and reservation.is_owned_by(nominee):
-                owners = {each.uid: each for each in (*use.owners, nominee)}
-                use = Use.of(reservation, owners.values())
         for (name, reserved), used in zip(reservation.reserved.items(), use.allocated, strict=True):
             amount = requested(pod.requests, name)
-            is_limited = name in reservation.restricted and not self.args.ignores(name)
+            is_limited = (is_promised or name in reservation.restricted) and not self.args.ignores(
+                name
+            )
             if is_limited and amount > use.left[name]:
                 figures = f", requested: {amount}, used: {used}, capacity: {reserved}"
                 is_named = self.affinity and self.affinity.name

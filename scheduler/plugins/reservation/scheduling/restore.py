@@ -2,16 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Final
 
 from scheduler.plugins.reservation.cache import Entry, ReservationCache
 from scheduler.plugins.reservation.model.annotations import LINKED
 from scheduler.plugins.reservation.scheduling.affinity import Constraints
-from scheduler.plugins.reservation.scheduling.choice import Options
 from scheduler.plugins.reservation.use import ASSIGNMENTS, Use, holder_of
-from scheduler.sdk import Overlay, Pod, Tally, View
-
-VICTIMS: Final = Tally(lambda pod: {None: 1} if pod.preempted and pod.terminating else None)
+from scheduler.sdk import Overlay, View
 
 
 def planned_uses(cache: ReservationCache, view: View, cluster: View) -> dict[Entry, Use]:
@@ -77,21 +73,3 @@ def discount_shortages(
         if entry not in own and (node_name := entry.reservation.held_node) in own_nodes:
             remains = entry.remains_of(planned.get(entry) or entry.use)
             overlay.add_pod(holder_of(entry.reservation, remains), node_name)
-
-
-def discount_victims(overlay: Overlay, pod: Pod, options: Options, cluster: View) -> None:
-    """Hides victims' requests: counted with their preemptor, they would keep this owner out."""
-    for node_name in cluster.tally(VICTIMS, None):
-        choice = options.simple.get(node_name)
-        if choice is None or choice.entry is None:
-            continue
-        left = options.entries[choice.entry].left
-        safe = {
-            name
-            for name, amount in pod.requests.items()
-            if amount <= left.get(name, 0) and cluster.free(node_name, name) >= 0
-        }
-        for other in overlay.pods_on(node_name):
-            if other.preempted and other.terminating:
-                rest = {name: n for name, n in other.requests.items() if name not in safe}
-                overlay.add_pod(other.replace(requests=rest), node_name)

@@ -1,0 +1,98 @@
+"""Read-only sums of `Counts`. Fork one to change it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from functools import reduce
+from typing import Final
+
+import numpy as np
+
+from scheduler.cache.counts import Counts, K
+from scheduler.cache.lru import Lru
+from scheduler.cache.rows import Rows, read_only, saturated_sum
+from scheduler.sdk import MAX_AMOUNT, Amounts
+
+SUMS_KEPT: Final = 32
+"""How many columns a sum keeps."""
+
+
+class CountsSum(Counts[K]):
+    """The counts of all `parts`, less those of `minus`. It is valid until one of them changes."""
+
+    def __init__(self, parts: Sequence[Counts[K]], minus: Counts[K] | None = None) -> None:
+        self._rows, self._headings = parts[0]._rows, parts[0]._headings
+        self._parts, self._minus = parts, minus
+        self._sums = Lru[K, Amounts](SUMS_KEPT)
+
+    def has(self, key: K) -> bool:
+        return any(part.has(key) for part in self._parts)
+
+    def at(self, key: K, node_name: str) -> int:
+        total = sum(part.at(key, node_name) for part in self._parts)
+        return total - self._minus.at(key, node_name) if self._minus else total
+
+    def total(self, key: K) -> int:
+        total = sum(part.total(key) for part in self._parts)
+        return total - self._minus.total(key) if self._minus else total
+
+    def by_node(self, key: K) -> Mapping[str, int]:
+        parts, minus = self._terms(key)
+        if len(parts) == 1 and minus is None:
+            return parts[0].by_node(key)
+        totals = Counter[str]()
+        for part in parts:
+            totals.update(part.by_node(key))
+        totals.subtract(minus.by_node(key) if minus else {})
+        return {name: amount for name, amount in totals.items() if amount}
+
+    def keys(self, heading: Hashable = ...) -> Collection[K]:
+        keys = {key: None for part in self._parts for key in part.keys(heading)}
+        if (minus := self._minus) is None:
+            return keys
+        keys |= dict.fromkeys(minus.keys(heading))
+        return [key for key in keys if not minus.has(key) or self.by_node(key)]
+
+    def column(self, key: K) -> Amounts:
+        if (column := self._sums.recall(key)) is None:
+            self._sums.keep(key, column := read_only(self._add_up(key)))
+        return column
+
+    def _add_up(self, key: K) -> Amounts:
+        parts, minus = self._terms(key)
+        total = reduce(saturated_sum, [part.column(key) for part in parts])
+        if minus is None:
+            return total
+        if np.abs(total).max(initial=0) < MAX_AMOUNT:
+            return total - minus.column(key)
+        # A saturated column has lost the exact amounts.
+        return self._rows.column({name: self.at(key, name) for name in self._rows.names})
+
+    def _terms(self, key: K) -> tuple[Sequence[Counts[K]], Counts[K] | None]:
+        """Returns `parts` and `minus`, without those that have nothing for this key."""
+        parts = [part for part in self._parts if part.has(key)] or self._parts[:1]
+        return parts, self._minus if self._minus and self._minus.has(key) else None
+
+
+class ColumnCounts(Counts[K]):
+    """Amounts that belong to no pod, as a part of a sum. `build` gives a key's column, or None."""
+
+    def __init__(self, rows: Rows, build: Callable[[K], Amounts | None]) -> None:
+        super().__init__(rows)
+        self._build_column = build
+        self._built: dict[K, Amounts | None] = {}
+
+    def has(self, key: K) -> bool:
+        return self._column(key) is not None
+
+    def at(self, key: K, node_name: str) -> int:
+        column, row = self._column(key), self._rows.row_of.get(node_name)
+        return 0 if column is None or row is None else int(column[row])
+
+    def column(self, key: K) -> Amounts:
+        column = self._column(key)
+        return super().column(key) if column is None else column
+
+    def _column(self, key: K) -> Amounts | None:
+        if key not in self._built:
+            self._built[key] = self._build_column(key)
+        return self._built[key]

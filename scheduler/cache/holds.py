@@ -1,0 +1,142 @@
+"""All room that is held: for nominated pods, for the pods of plugins' holds, and by stand-ins.
+
+A stand-in is a placed pod, so everything counts it. The others are in no view: filters see them
+added to one, for the pods that they outrank. A planned pod, one of a hold with a priority, then
+counts for every node, as a placed pod does. A nominee counts only for its own node.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count, islice
+from typing import Any, Final
+
+from scheduler.cache.placed_pods import PlacedPods
+from scheduler.cache.ranked_pods import RANK_BITS, RankedPods
+from scheduler.cache.rows import Rows
+from scheduler.model.frozen import EMPTY
+from scheduler.sdk import Claims, HeldPod, Hold, Pod, Tally
+
+_ABOVE_ALL: Final = 2**31
+"""Above the priority of any pod."""
+_AGE_BITS: Final = RANK_BITS - 33
+
+
+def rank_of(pod: Pod) -> int:
+    """The lowest rank of the holds that a pod must respect: those of its priority."""
+    return _first_rank(min(pod.priority, _ABOVE_ALL - 1))
+
+
+def _first_rank(priority: float) -> int:
+    return int(min(max(priority, -_ABOVE_ALL), _ABOVE_ALL) + _ABOVE_ALL) << _AGE_BITS
+
+
+class Holds:
+    """A hold's rank is its priority and then its age. It exists for as long as it has pods."""
+
+    def __init__(self, rows: Rows, tallies: Sequence[Tally[Any]]) -> None:
+        self.nominated = RankedPods(rows, tallies)
+        self.planned = RankedPods(rows, tallies)
+        self.pods: dict[str, HeldPod] = {}
+        """The planned pods and the stand-ins, by UID."""
+        self.members: dict[Hold, dict[str, None]] = {}
+        """The UIDs of each hold's pods."""
+        self.is_idle = True
+        """Whether no pod is nominated or planned."""
+        self._nominees: dict[str, HeldPod] = {}
+        self._ranks: dict[Hold, int] = {}
+        self._by_rank: dict[int, Hold] = {}
+        self._ages = count(2**_AGE_BITS - 1, -1)
+
+    # Changing
+
+    def put(self, held: HeldPod) -> HeldPod | None:
+        """Adds a planned pod or a stand-in. Returns what was held for that UID before."""
+        uid, hold = held.pod.uid, held.hold
+        old = self.pods.get(uid)
+        if old and old.hold is not hold:
+            self.remove(uid)
+        self.pods[uid] = held
+        self.members.setdefault(hold, {})[uid] = None
+        if hold.priority is not None:
+            if hold not in self._ranks:
+                rank = self._ranks[hold] = _first_rank(hold.priority) + next(self._ages)
+                self._by_rank[rank] = hold
+            self.planned.put(held.pod, held.claims, self._ranks[hold])
+            self._recount_nominee(uid)
+        return old
+
+    def remove(self, uid: str) -> HeldPod:
+        held = self.pods.pop(uid)
+        del self.members[held.hold][uid]
+        if not self.members[held.hold]:
+            del self.members[held.hold]
+            if held.hold in self._ranks:
+                del self._by_rank[self._ranks.pop(held.hold)]
+        self.planned.remove(uid)
+        self._recount_nominee(uid)
+        return held
+
+    def nominate(self, old: Pod | None, new: Pod | None) -> None:
+        """Each pod has its nominated node as its `node_name`. Claims last while that stays."""
+        before = self._nominees.pop(old.uid) if old else None
+        if new:
+            claims = before.claims if before and before.pod.node_name == new.node_name else EMPTY
+            hold = Hold(f"the nominated pod {new}", priority=new.priority)
+            self._nominees[new.uid] = HeldPod(new, claims, hold)
+        if pod := new or old:
+            self._recount_nominee(pod.uid)
+
+    def claim_for_nominee(self, uid: str, claims: Claims) -> None:
+        if (nominee := self._nominees.get(uid)) and nominee.claims != claims:
+            self._nominees[uid] = HeldPod(nominee.pod, claims, nominee.hold)
+            self._recount_nominee(uid)
+
+    def _recount_nominee(self, uid: str) -> None:
+        """Counts the pod's nomination, unless a hold keeps the same room for it."""
+        nominee, planned = self._nominees.get(uid), self.pods.get(uid)
+        if nominee and not (planned and planned.pod.node_name == nominee.pod.node_name):
+            self.nominated.put(nominee.pod, nominee.claims, rank_of(nominee.pod))
+        else:
+            self.nominated.remove(uid)
+        self.is_idle = not (self._nominees or self._ranks)
+
+    # Reading
+
+    def on(self, node_name: str, placed: PlacedPods) -> list[HeldPod]:
+        """Returns the node's stand-ins among the `placed` pods, its planned pods and nominees."""
+        stand_ins = (pod for pod in placed.pods_on(node_name).values() if pod.stand_in_of)
+        return [
+            *(self._of_stand_in(pod) for pod in stand_ins),
+            *map(self.pods.__getitem__, self.planned.everything.pods_on(node_name)),
+            *map(self._nominees.__getitem__, self.nominated.everything.pods_on(node_name)),
+        ]
+
+    def planned_against(self, pod: Pod, usable: Mapping[Hold, bool]) -> PlacedPods | None:
+        """Returns the planned pods whose room the pod must leave. `usable` is as in `Cycle`."""
+        return self.planned.at_or_above(*self._bounds(pod, usable))
+
+    def only_one_against(self, pod: Pod, usable: Mapping[Hold, bool]) -> Hold | None:
+        """Returns the hold of those pods, if they all have the same."""
+        ranks = list(islice(self.planned.ranks(*self._bounds(pod, usable)), 2))
+        return self._by_rank[ranks[0]] if len(ranks) == 1 else None
+
+    def pods_of(self, hold: Hold) -> PlacedPods:
+        return self.planned.at(self._ranks[hold])
+
+    def _bounds(self, pod: Pod, usable: Mapping[Hold, bool]) -> tuple[int, Collection[int]]:
+        """Returns the lowest rank that the pod must respect, and the exceptions above it."""
+        if held := self.pods.get(pod.uid):
+            usable = {**usable, held.hold: False}
+        lowest, exempt = rank_of(pod), set()
+        for hold, is_borrowed in usable.items():
+            if (rank := self._ranks.get(hold)) is not None:
+                exempt.add(rank)
+                # Of equal priority the older hold wins, so that two cannot block each other.
+                if not is_borrowed and hold.priority == pod.priority:
+                    lowest = max(lowest, rank)
+        return lowest, exempt
+
+    def _of_stand_in(self, pod: Pod) -> HeldPod:
+        known = self.pods.get(pod.uid)  # not while it is being bound, or is only in an overlay
+        if known is None:
+            return HeldPod(pod, EMPTY, Hold(pod.stand_in_of))
+        return HeldPod(pod, known.claims, known.hold)

@@ -1,0 +1,97 @@
+"""Starts and ends plugins' holds, and wakes the pods that a hold kept out."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterable
+
+from scheduler.cache.cache import Cache
+from scheduler.engine.clock import Clock
+from scheduler.engine.framework.profile import HOLDS
+from scheduler.engine.inbox import Inbox
+from scheduler.queue.heap import Heap
+from scheduler.queue.queue import Queue
+from scheduler.sdk import Claims, HeldPod, Hold, Pod
+
+
+class HoldKeeper:
+    """Only the owner calls it. A hold with a priority may change in a cycle, as no view has it."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        queue: Queue,
+        inbox: Inbox,
+        clock: Clock,
+        profiles: Iterable[str],
+        delete_stand_in: Callable[[Pod], None],
+    ) -> None:
+        self._cache = cache
+        self._holds = cache.holds
+        self._queue = queue
+        self._inbox = inbox
+        self._clock = clock
+        self._profiles = profiles
+        self._delete_stand_in = delete_stand_in
+        self._expiries = Heap[Hold]()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    def start(self) -> None:
+        """Lets holds expire from now on. Before that, no event loop need run."""
+        self._loop = asyncio.get_running_loop()
+        self._set_timer()
+
+    def add(self, pod: Pod, claims: Claims | None, hold: Hold) -> None:
+        """Notes a held pod; the caller places a stand-in. Claims of None keep those it has."""
+        if claims is None:
+            claims = self._cache.claims_of(pod.uid, pod.node_name)
+        is_new = hold not in self._holds.members
+        old = self._holds.put(HeldPod(pod, claims, hold))
+        if old:
+            self._left(old)
+        if is_new and hold.until < math.inf:
+            self._expiries.push(hold, hold.until)
+            if self._expiries.first() == (hold, hold.until):
+                self._set_timer()
+
+    def end(self, hold: Hold, uids: Iterable[str] | None = None) -> None:
+        """Ends the hold for these pods, or for all."""
+        members = self._holds.members.get(hold, {})
+        ending = [uid for uid in (members if uids is None else uids) if uid in members]
+        for uid in ending:
+            held = self._holds.remove(uid)
+            if hold.priority is None:
+                self._delete_stand_in(held.pod)
+        if ending:
+            self._left(held)
+
+    def pod_placed(self, pod: Pod) -> None:
+        """Ends the hold for a real pod that is assumed or bound, which would count twice."""
+        if pod.uid in self._holds.pods and not pod.stand_in_of:
+            held = self._holds.remove(pod.uid)
+            self._left(held, frees_room=held.pod.node_name != pod.node_name)
+
+    def pod_deleted(self, uid: str) -> None:
+        if uid in self._holds.pods:
+            self._left(self._holds.remove(uid))
+
+    def _left(self, held: HeldPod, *, frees_room: bool = True) -> None:
+        priority = held.hold.priority
+        if held.hold not in self._holds.members:
+            self._expiries.discard(held.hold)
+        if frees_room and priority is not None:  # a stand-in wakes pods as a deleted pod does
+            for profile in self._profiles:
+                self._inbox.post(self._queue.wake, profile, HOLDS, lambda p: p.priority <= priority)
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._loop and (first := self._expiries.first()):
+            seconds = max(first[1] - self._clock.wall(), 0)
+            self._timer = self._loop.call_later(seconds, self._inbox.post, self._expire, first[1])
+
+    def _expire(self, time: float) -> None:
+        """Ends the holds that last until `time`. The timer may fire a little before it."""
+        while (first := self._expiries.first()) and first[1] <= time:
+            self.end(first[0])
+        self._set_timer()

@@ -1,0 +1,46 @@
+"""Runs the `claim` hooks, for a pod that got a node and for one that is nominated to it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scheduler.engine.framework.filtering import Filtering, takes_part, view_of
+from scheduler.engine.framework.held_room import HeldRoom
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.preemption.guard import VICTIMS
+from scheduler.sdk import Cycle, Node, Tally
+from scheduler.sdk.cycle import copy_for
+
+_Claims = dict[Tally[Any], Mapping[Any, int]]
+
+
+def claims_on(profile: Profile, cycle: Cycle, node: Node) -> _Claims:
+    """Each hook sees the held pods that its filter saw, so it does not choose what is theirs."""
+    claims: _Claims = {}
+    view = view_of(cycle)
+    for hook in profile.claim:
+        seen = cycle
+        if not view.holds.is_idle and takes_part(hook.plugin, cycle):
+            seen = cycle.seeing(HeldRoom(cycle, view).seen_from(view, node.name))
+        for tally, amounts in (hook(seen, node) or {}).items():
+            if tally not in profile.plugins[hook.plugin].tallies:
+                raise hook.error("it claimed in a tally that is not among its `tallies`")
+            claims[tally] = {**claims.get(tally, {}), **amounts}
+    return claims
+
+
+def claims_of_nominee(profile: Profile, cycle: Cycle, node_name: str) -> _Claims:
+    """Returns what the pod would claim once its victims have left, if it would fit then."""
+    node = cycle.view.node(node_name)
+    if node is None or not any(takes_part(hook.plugin, cycle) for hook in profile.claim):
+        return {}
+    afterwards = cycle.view.overlay()
+    leaving = (pod for pod in cycle.view.pods_on(node_name) if pod.terminating)
+    for pod in (*leaving, *(cycle.get(VICTIMS) or ())):
+        afterwards.remove_pod(pod)
+    trial = copy_for(cycle.pod, cycle.seeing(afterwards))
+    try:
+        verdicts = Filtering(profile, trial).run(trial, afterwards.nodes.named([node_name]))
+        return claims_on(profile, trial, node) if len(verdicts.feasible) else {}
+    except HookError:
+        return {}  # the pod's next attempt reports the fault, if it recurs

@@ -1,0 +1,111 @@
+"""Which gang holds room, and why. The engine keeps other pods out of that room."""
+
+import enum
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scheduler.plugins.coscheduling.planning.shapes import demand
+from scheduler.sdk import FROM_STAND_INS, Claims, Eviction, Hold, Overlay, Plugin, Pod, format_time
+
+
+class Purpose(enum.StrEnum):
+    HEAD = "head of the queue"
+    PREEMPTION = "preemption"
+    REPAIR = "failed bind"
+
+
+class Assignment(NamedTuple):
+    pod: Pod
+    node_name: str
+    claims: Claims | None = None
+    """None for a member that is assumed on the node, and keeps the claims that it has there."""
+    stand_ins: Collection[Pod] = ()
+    """The node's stand-ins whose room the member may use, as those of its Reservations."""
+
+
+@dataclass(eq=False)
+class GangHold:
+    gang_id: str
+    gang_group: frozenset[str]
+    """The ids of the gangs that may use the room."""
+    purpose: Purpose
+    terms: Hold
+    rank: tuple[float, ...] = ()
+    """The gang with the lowest rank gets the one hold at the head of the queue."""
+    leaving: Sequence[Pod] = ()
+    evictions: Sequence[Eviction] = ()
+    is_stale: bool = False
+    """Whether the hold's members or nodes have changed since it was planned."""
+    assigned: dict[str, Assignment] = field(default_factory=dict)
+    """By the member's UID."""
+
+    @classmethod
+    def new(
+        cls, gang_id: str, group: frozenset[str], purpose: Purpose, priority: int, until: float
+    ) -> "GangHold":
+        return cls(gang_id, group, purpose, Hold(f"gang {gang_id}", priority=priority, until=until))
+
+    def node_names(self) -> Collection[str]:
+        return {each.node_name: None for each in self.assigned.values()}
+
+    def nodes_without_room(self, view: Overlay) -> Iterator[str]:
+        """It takes an overlay, whose `free` does not take off this very hold."""
+        needed = defaultdict[str, Counter[str]](Counter)
+        for pod, node_name, claims, _ in self.assigned.values():
+            needed[node_name].update(demand(pod))
+            needed[node_name].subtract((claims or {}).get(FROM_STAND_INS, {}))
+        for name, amounts in needed.items():
+            if any(view.free(name, resource) < n for resource, n in (+amounts).items()):
+                yield name
+
+    def __str__(self) -> str:
+        until = format_time(self.terms.until)
+        return f"Room on {len(self.node_names())} node(s) is held for it until {until}."
+
+
+class GangHolds:
+    """The gangs' holds, kept in step with the engine's."""
+
+    def __init__(self, plugin: Plugin, on_release: Callable[[], None]) -> None:
+        self.all: dict[Hold, GangHold] = {}
+        self.head: GangHold | None = None
+        self._plugin = plugin
+        self._on_release = on_release
+        self._by_gang: dict[str, list[GangHold]] = {}
+        """Several holds name one gang only if gangs disagree on their group."""
+
+    def of(self, gang_id: str) -> GangHold | None:
+        holds = self._by_gang.get(gang_id)
+        return holds[0] if holds else None
+
+    def add(self, hold: GangHold) -> None:
+        self.release(self.of(hold.gang_id))
+        self.all[hold.terms] = hold
+        if hold.purpose is Purpose.HEAD:
+            self.head = hold
+        for gang_id in hold.gang_group:
+            self._by_gang.setdefault(gang_id, []).append(hold)
+        for assignment in hold.assigned.values():
+            self.assign(hold, assignment)
+
+    def assign(self, hold: GangHold, assignment: Assignment) -> None:
+        pod, node_name, claims, _ = hold.assigned[assignment.pod.uid] = assignment
+        self._plugin.handle.hold(self._plugin, pod, node_name, claims, hold.terms)
+
+    def unassign(self, hold: GangHold, uid: str) -> None:
+        if assignment := hold.assigned.pop(uid, None):
+            self._plugin.handle.end_hold(hold.terms, [assignment.pod])
+
+    def release(self, hold: GangHold | None) -> None:
+        if hold is None or not self.all.pop(hold.terms, None):
+            return
+        if hold is self.head:
+            self.head = None
+        for gang_id in hold.gang_group:
+            self._by_gang[gang_id].remove(hold)
+            if not self._by_gang[gang_id]:
+                del self._by_gang[gang_id]
+        self._plugin.handle.end_hold(hold.terms)
+        self._on_release()
