@@ -30,6 +30,7 @@ from scheduler.engine.scheduling.commit import Committer
 from scheduler.engine.scheduling.cycle import SchedulingCycles
 from scheduler.engine.scheduling.decide import Decider
 from scheduler.engine.settings import Settings
+from scheduler.model.shared_kind import parts_of
 from scheduler.queue.nominations import Nominations
 from scheduler.queue.queue import Queue
 from scheduler.sdk import NODES, PODS, Claims, Hold, Kind, Object, Plugin, PluginError, Pod
@@ -53,7 +54,7 @@ class Components(Sink):
         self.inbox = Inbox()
         self.cache = Cache(
             [tally for each in settings.plugins for tally in each.type.tallies],
-            [kind for kind in self.kinds if kind not in (NODES, PODS)],
+            [part for kind in self.kinds if kind not in (NODES, PODS) for part in parts_of(kind)],
         )
         self.profiles: dict[str, Profile] = {}
         self.deciders: dict[str, Decider] = {}

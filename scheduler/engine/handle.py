@@ -1,5 +1,6 @@
 """A profile's handle on the parts that all profiles share."""
 
+import asyncio
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -224,6 +225,16 @@ class ProfileHandle(Handle):
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str] = EMPTY) -> None:
         self._require_loop("bind")
         await self._engine.bindings.send_binding(pod, node_name, annotations)
+
+    async def assume(self, kind: Kind[Any], written: Object) -> None:
+        self._require_loop("assume")
+        engine, is_applied = self._engine, asyncio.Event()
+        if engine.is_called_by_owner:
+            raise PluginError("`assume` cannot be used in the scheduling cycle: use it in PreBind")
+        engine.cache.store(kind)  # fails here, where the caller sees it, unless it is watched
+        engine.inbox.post(engine.handlers.assume, kind, written)
+        engine.inbox.post(is_applied.set)
+        await is_applied.wait()
 
     async def request(
         self,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from scheduler.explain.keys import PREFIXES
+from scheduler.model.shared_kind import watch_of
 from scheduler.sdk import NODES, PODS, Args, Kind, Plugin
 from scheduler.sdk.attachments import controlled_kinds, has_hook_mark
 
@@ -67,7 +68,7 @@ def informer_kind(controlled: Kind[Any], watched: Collection[Kind[Any]]) -> Kind
     If no plugin watches it, the informer selects no objects, so none are cached. It still finds
     out whether the kind is installed and may be watched, before that could make kopf fail.
     """
-    return controlled if controlled in watched else _without_objects(controlled)
+    return watch_of(controlled, watched) if controlled in watched else _without_objects(controlled)
 
 
 @cache  # kinds compare by identity
@@ -146,8 +147,9 @@ class Settings:
 
     @property
     def kinds(self) -> tuple[Kind[Any], ...]:
-        """The kinds that need an informer."""
+        """The kinds that need an informer. Several declarations of one kind share it."""
         watched = [kind for each in self.plugins for kind in each.type.kinds(each.args)]
         controlled = (kind for each in self.plugins for _, kind in controlled_kinds(each.type))
         for_controllers = (informer_kind(kind, watched) for kind in controlled)
-        return tuple(dict.fromkeys((NODES, PODS, *watched, *for_controllers)))
+        watches = (watch_of(kind, watched) for kind in dict.fromkeys(watched))
+        return tuple(dict.fromkeys((NODES, PODS, *watches, *for_controllers)))

@@ -23,6 +23,7 @@ from scheduler.model.formats import MERGE_PATCH, format_time, parse_duration
 from scheduler.model.frozen import Frozen
 from scheduler.model.kind import Kind, Object, decoder_for
 from scheduler.model.names import check_qualified_name
+from scheduler.model.namespace import NAMESPACES, Namespace
 from scheduler.model.node import Node
 from scheduler.model.pod import HostPort, Owner, Pod
 from scheduler.model.quantity import (
@@ -82,6 +83,7 @@ __all__ = [
     "MAX_SCORE",
     "MEMORY",
     "MERGE_PATCH",
+    "NAMESPACES",
     "NODES",
     "PODS",
     "POD_SLOTS",
@@ -110,6 +112,7 @@ __all__ = [
     "Kind",
     "LabelSelector",
     "Mask",
+    "Namespace",
     "Node",
     "NodeAffinityRules",
     "NodeSelector",

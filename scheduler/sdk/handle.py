@@ -188,6 +188,12 @@ class Handle(Protocol):
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str] = EMPTY) -> None:
         """Creates the Binding. It raises only once the pod is known not to be on that node."""
 
+    async def assume(self, kind: Kind[Any], written: Object) -> None:
+        """Puts the reply to an update in the cache, until the watch has caught up with it.
+
+        It returns once every view shows it, so it cannot be used in the scheduling cycle.
+        """
+
     async def request(
         self,
         method: str,

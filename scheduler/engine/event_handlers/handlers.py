@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scheduler.cache.cache import Cache
 from scheduler.engine.binding.cycle import BindingCycles
+from scheduler.engine.event_handlers.assumed import AssumedObjects
 from scheduler.engine.event_handlers.changes import change_between
 from scheduler.engine.event_handlers.observers import Observers
 from scheduler.engine.event_handlers.races import Races
@@ -16,6 +17,7 @@ from scheduler.engine.framework.uncounted import TallyLog
 from scheduler.engine.holds import HoldKeeper
 from scheduler.engine.metrics.timing import Timed, Timers
 from scheduler.explain.keys import asks_for_all, without_results
+from scheduler.model.shared_kind import Readings, parts_of
 from scheduler.queue.queue import Queue
 from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Kind, Node, Object, Pod
 
@@ -49,6 +51,7 @@ class EventHandlers:
         self._holds = holds
         self._bindings = bindings
         self._profiles = profiles
+        self._assumed = AssumedObjects()
         self._unconfirmed: list[str] = []
         """The UIDs of the pods that were bound but still assumed when the last list began."""
 
@@ -60,34 +63,56 @@ class EventHandlers:
                 with Timed(self._timers, "TransformNode"):
                     obj = self._objects.transform_node(obj)
             self._put_node(obj)
-        else:
-            old = self._cache.store(kind).put(obj)
-            self._queue.notify(ClusterEvent(kind, Change.OTHER if old else Change.ADDED, old, obj))
-            self.observers.tell(kind, old, obj)
+        elif isinstance(obj, Readings):
+            for part, reading in zip(parts_of(kind), obj.by_part, strict=True):
+                if isinstance(reading, str):
+                    log.warning("%s %s cannot be read by a plugin: %.200s", kind.name, obj, reading)
+                else:
+                    self.put(part, reading)
+        elif self._assumed.admit(kind, obj):
+            self._store(kind, obj)
+
+    def assume(self, kind: Kind[Any], written: Object) -> None:
+        cached = self._cache.get(kind, written.name, written.namespace)
+        if self._assumed.add(kind, written, cached):
+            self._store(kind, written)
 
     def delete(self, kind: Kind[Any], obj: Object) -> None:
-        old: Object | None
         if kind is PODS:
             self._delete_pod(obj)
-            return
-        if kind is NODES:
+        elif kind is NODES:
             self._objects.forget_node(obj.name)
             self._bindings.abort_on(obj.name, f'node "{obj.name}" was deleted')
             old = self._cache.remove_node(obj.name)
             self._recheck_nominees(obj.name)
+            self._announce_deletion(kind, old)
         else:
-            old = self._cache.store(kind).remove(obj)
+            for part in parts_of(kind):
+                self._assumed.forget(part, obj)
+                self._announce_deletion(part, self._cache.store(part).remove(obj))
+
+    def _store(self, kind: Kind[Any], obj: Object) -> None:
+        old = self._cache.store(kind).put(obj)
+        self._queue.notify(ClusterEvent(kind, Change.OTHER if old else Change.ADDED, old, obj))
+        self.observers.tell(kind, old, obj)
+
+    def _announce_deletion(self, kind: Kind[Any], old: Object | None) -> None:
         if old:
             self._queue.notify(ClusterEvent(kind, Change.DELETED, old, None))
             self.observers.tell(kind, old, None)
 
     def list_began(self, kind: Kind[Any]) -> None:
+        for part in parts_of(kind):
+            self._assumed.list_began(part)
         if kind is PODS:
             self._races.list_began()
             self._unconfirmed = [uid for uid in self._cache.assumed if not self._queue.get(uid)]
 
     def list_ended(self, kind: Kind[Any]) -> None:
-        """Requeues pods bound before the list that it shows as unbound: etcd was restored."""
+        """Undoes the writes and binds from before the list that it lacks: etcd was restored."""
+        for part in parts_of(kind):
+            for watched in self._assumed.list_ended(part):
+                self._store(part, watched)
         if kind is not PODS:
             return
         for uid in self._unconfirmed:

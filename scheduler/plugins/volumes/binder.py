@@ -85,7 +85,9 @@ class VolumeBinder:
             reply = await self._handle.request("GET", path)
             if not is_done(kind.decode(reply)):  # else a pod that shares the claim came first
                 raise
-        return kind.decode(reply)
+        written = kind.decode(reply)
+        await self._handle.assume(kind, written)  # or the wait would see the write as undone
+        return written
 
     def _is_bound(self, written: Choice) -> bool:
         claim = self._view.get(CLAIMS, written.claim.name, written.claim.namespace)
@@ -96,13 +98,9 @@ class VolumeBinder:
             volume = self._view.get(VOLUMES, written.volume.name)
             if volume is None:
                 raise _missing("binding", VOLUMES, written.volume)
-            if _is_older(volume, written.volume):
-                return False
             self._check_reach(volume)
             if not _refers_to(claim)(volume):
                 raise _failure(f'ClaimRef got reset for pv "{volume}"')
-        elif _is_older(claim, written.claim):
-            return False
         elif not self._selects_node(claim):  # how a provisioner asks for another node
             raise _failure(f'provisioning failed for PVC "{claim.name}"')
 
@@ -126,11 +124,6 @@ class VolumeBinder:
 
 def _refers_to(claim: Claim) -> Callable[[PersistentVolume], bool]:
     return lambda volume: bool(volume.spec.claim_ref and volume.spec.claim_ref.uid == claim.uid)
-
-
-def _is_older(seen: Object, written: Object) -> bool:
-    """Whether the watch has yet to deliver this process's own write."""
-    return int(seen.resource_version or 0) < int(written.resource_version or 0)
 
 
 def _missing(what: str, kind: Kind[Any], obj: Object) -> PluginError:

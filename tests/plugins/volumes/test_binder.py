@@ -20,6 +20,7 @@ from tests.plugins.volumes.storage import (
     volume,
 )
 from tests.support.harness import Harness, decode, feasible, merged
+from tests.support.plugins import Gate
 from tests.support.waiting import eventually
 
 REF = reference("x", uid="default/x")
@@ -138,15 +139,17 @@ async def test_a_conflict_is_harmless_only_if_the_other_write_agrees(selected, f
 
 async def test_a_burst_never_gets_one_volume_twice_and_an_undone_choice_is_free_again():
     claims = [claim(name) for name in "xyz"]
-    async with cluster(*three_nodes(), storage_class(), *claims, *map(volume, "12")) as harness:
+    objects = *three_nodes(), storage_class(), *claims, *map(volume, "123")
+    async with cluster(*objects, claim("w"), plugins=[Gate]) as harness:
+        await start(harness, pod("w", "w", labels={"wait": "600"}))
         await start(harness, *(pod(name, name) for name in "xyz"))
 
         def grants():
             return [(path[-1], p["spec"]["claimRef"]["name"]) for _, path, p in harness.requests]
 
-        assert grants() == [("1", "x"), ("2", "y")]
+        assert grants() == [("2", "x"), ("3", "y")]
         assert "didn't find available persistent volumes" in await failure(harness, "z")
-        harness.delete(pod("x"))
+        harness.delete(pod("w"))
         await harness.settle()
         assert grants()[2:] == [("1", "z")]
 
@@ -174,4 +177,4 @@ async def test_pods_that_share_a_claim_agree_on_its_volume():
         await start(harness, pod("p", "x", nodeSelector={HOST: "b"}))
         assert feasible(await harness.decide(pod("q", "x"))) == ["a", "b"]
         await start(harness, pod("q", "x"))
-        assert [path for _, path, _ in harness.requests] == ["/api/v1/persistentvolumes/east"] * 2
+        assert [path for _, path, _ in harness.requests] == ["/api/v1/persistentvolumes/east"]
