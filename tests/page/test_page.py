@@ -127,7 +127,7 @@ async def test_it_shows_gangs_and_reservations(visit):
         "keptAvailablea1 of 2 cpu useddefault/owner"
     )
     await visit["#reservations >> text='a'"].click()
-    await expect(visit["#detail"]).to_contain_text("held by Reservation")
+    await expect(visit["#detail"]).to_contain_text(re.compile("Held room.*Reservation "))
 
 
 async def test_a_shared_link_shows_a_pods_way_with_scores_transformers_and_extenders(visit):
