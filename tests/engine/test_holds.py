@@ -239,7 +239,7 @@ def test_a_pods_work_does_not_grow_with_held_room(kind):
 
     clusters = []
     try:
-        assert growth(prepare, 20) < (1.1 if kind == "pods of one hold" else 1.6)
+        assert growth(prepare, 20) < 1.1
     finally:
         for each in clusters:
             each.__exit__()

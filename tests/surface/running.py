@@ -59,8 +59,12 @@ def _busy_cluster():
         cluster.delete(*_PODS)
 
 
+async def _public_routes():
+    return public_routes(CollectorRegistry(), bool, bool)  # which needs a running loop
+
+
 def routes():
-    for route in _routes_of(public_routes(CollectorRegistry(), bool, bool)):
+    for route in _routes_of(asyncio.run(_public_routes())):
         yield f"{route.method} {route.resource.canonical}", "on --listen"
     with _busy_cluster() as cluster:
         run = cluster._run
