@@ -7,6 +7,7 @@ import pytest
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.store import Key
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.plugins.reservation.bookings import reservation
 from tests.plugins.volumes import storage
 from tests.support.harness import configuration
 from tests.support.specs import HOST, PREFERRED, ZONE, apart, host_port, near, spread, term
@@ -17,13 +18,15 @@ TAINT = {"key": "k", "effect": "NoSchedule"}
 A = node("a", labels={ZONE: "1"})
 BLOCKER = pod("blocker", labels=WEB, nodeName="a", **host_port(80))
 HOG = pod("hog", cpu=3, nodeName="a")
-ALONE = {"plugins": {"multiPoint": {"disabled": [{"name": "Reservation"}]}}}
-"""Reservation's hints are asked about every pod that no node fits."""
+ROOM = reservation(
+    owners=[{"labelSelector": {"matchLabels": {"app": "other"}}}],
+    template={"tolerations": [{"operator": "Exists"}]},
+)
 
 
 def cost_of_unrelated_events(pending, cluster):
-    with closing(OfflineRun(configuration(profiles=[ALONE]).settings, epoch=0)) as run:
-        for each in *cluster, *pending:
+    with closing(OfflineRun(configuration().settings, epoch=0)) as run:
+        for each in *cluster, ROOM, *pending:
             run.store.put(each)
         run.start()
         run.run_for(0)
@@ -36,6 +39,7 @@ def cost_of_unrelated_events(pending, cluster):
                 taints = [*cluster[0]["spec"].get("taints", ()), soft]
                 run.store.patch(Key.of(A), {"spec": {"taints": taints}})
                 run.store.patch(Key.of(A), {"metadata": {"labels": {"tick": str(number)}}})
+                run.store.patch(Key.of(ROOM), {"metadata": {"labels": {"tick": str(number)}}})
                 run.store.put(storage.claim(f"other-{number}"))
                 run.store.put(storage.volume(f"v{number}", claimRef=storage.reference("other")))
                 run.run_for(0)

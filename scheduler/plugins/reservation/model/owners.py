@@ -1,6 +1,6 @@
 """Matches pods against `spec.owners`, with an index that finds a pod's Reservations."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Final, Generic, TypeVar
 
 from scheduler.sdk import Frozen, LabelSelector, Owner, Pod
@@ -8,6 +8,8 @@ from scheduler.sdk import Frozen, LabelSelector, Owner, Pod
 T = TypeVar("T", bound=Hashable)
 
 _SHAPES_KEPT: Final = 4096
+_ANY_POD: Final = None
+"""The key of the rules that require no name and no value of a label."""
 
 
 class Reference(Frozen, frozen=True, omit_defaults=True):
@@ -64,12 +66,21 @@ class OwnerRule(Frozen, frozen=True, omit_defaults=True):
             and (self.controller is None or self.controller.owns(pod))
         )
 
-    def index_keys(self) -> Sequence[Hashable]:
-        """The keys to index the rule under. Every pod that matches it has one of them."""
-        for reference in (self.object, self.controller):
-            if reference and (identity := reference.uid or reference.name):
-                return (identity,)
-        return self.label_selector.anchors()
+    def index_choices(self) -> Iterator[Collection[Hashable]]:
+        """Yields sets of keys. A pod that matches has a key of each set in its `index_keys_of`."""
+        if identity := self.object.uid or self.object.name:
+            yield (identity,)
+            return  # `rules_of` must see from the keys that the pod is unlike its replicas
+        if self.controller and (identity := self.controller.uid or self.controller.name):
+            yield (identity,)
+        for each in self.label_selector.requirements():
+            if each.operator == "In":
+                yield dict.fromkeys((each.key, value) for value in each.values)
+
+
+def index_keys_of(pod: Pod) -> Sequence[Hashable]:
+    of_owners = [part for each in pod.owners for part in (each.uid, each.name)]
+    return _ANY_POD, pod.uid, pod.name, *of_owners, *pod.labels.items()
 
 
 class OwnerIndex(Generic[T]):
@@ -77,14 +88,18 @@ class OwnerIndex(Generic[T]):
 
     def __init__(self) -> None:
         self._values: dict[OwnerRule, dict[T, None]] = {}
+        self._keys: dict[OwnerRule, Collection[Hashable]] = {}
         self._rules: dict[Hashable, dict[OwnerRule, None]] = {}
-        self._answers: dict[Hashable, Sequence[dict[T, None]]] = {}
+        self._answers: dict[Hashable, tuple[OwnerRule, ...]] = {}
 
     def add(self, value: T, rules: Iterable[OwnerRule]) -> None:
         for rule in rules:
             if rule not in self._values:
                 self._answers.clear()
-                for key in rule.index_keys():
+                # Rules often have one label in common, and another that tells them apart.
+                keys = min(rule.index_choices(), key=self._rules_under, default=(_ANY_POD,))
+                self._keys[rule] = keys
+                for key in keys:
                     self._rules.setdefault(key, {})[rule] = None
             self._values.setdefault(rule, {})[value] = None
 
@@ -94,29 +109,42 @@ class OwnerIndex(Generic[T]):
             if not self._values[rule]:
                 del self._values[rule]
                 self._answers.clear()
-                for key in rule.index_keys():
+                for key in self._keys.pop(rule):
                     del self._rules[key][rule]
                     if not self._rules[key]:
                         del self._rules[key]
 
-    def find(self, pod: Pod) -> dict[T, None]:
-        """The values with a rule that the pod matches."""
-        found: dict[T, None] = {}
+    def keys_of(self, rule: OwnerRule) -> Collection[Hashable]:
+        """The keys that the rule is indexed under. It has none if no value has the rule."""
+        return self._keys.get(rule, ())
+
+    def values_of(self, rule: OwnerRule) -> Collection[T]:
+        return self._values.get(rule, ())
+
+    def rules_of(self, pod: Pod) -> tuple[OwnerRule, ...]:
+        """The rules that the pod matches."""
         if not self._values:
-            return found
-        is_named = pod.uid in self._rules or pod.name in self._rules
-        shape = pod.namespace, pod.labels, pod.owners, is_named and (pod.uid, pod.name)
+            return ()
+        if pod.uid in self._rules or pod.name in self._rules:
+            return self._search(pod)
+        shape = pod.namespace, pod.labels, pod.owners
         answer = self._answers.get(shape)
         if answer is None:
             if len(self._answers) >= _SHAPES_KEPT:
                 self._answers.clear()
             answer = self._answers[shape] = self._search(pod)
-        for values in answer:
-            found |= values
+        return answer
+
+    def find(self, pod: Pod) -> dict[T, None]:
+        """The values with a rule that the pod matches."""
+        found: dict[T, None] = {}
+        for rule in self.rules_of(pod):
+            found |= self._values[rule]
         return found
 
-    def _search(self, pod: Pod) -> Sequence[dict[T, None]]:
-        of_owners = (part for each in pod.owners for part in (each.uid, each.name))
-        index_keys = (pod.uid, pod.name, *of_owners, *LabelSelector.anchors_of(pod.labels))
-        rules = (rule for key in index_keys for rule in self._rules.get(key, ()))
-        return [self._values[rule] for rule in rules if rule.matches(pod)]
+    def _search(self, pod: Pod) -> tuple[OwnerRule, ...]:
+        rules = (rule for key in index_keys_of(pod) for rule in self._rules.get(key, ()))
+        return tuple(dict.fromkeys(rule for rule in rules if rule.matches(pod)))
+
+    def _rules_under(self, keys: Iterable[Hashable]) -> int:
+        return sum(len(self._rules.get(key, ())) for key in keys)

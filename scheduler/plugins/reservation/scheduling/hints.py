@@ -1,57 +1,80 @@
-"""Queueing hints. They run for every pending pod, so each is as narrow as it can be."""
+"""Wake-ups. Their keys show an event only to the owners and stand-ins that it could help."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 from scheduler.plugins.reservation.cache import ReservationCache
 from scheduler.plugins.reservation.model.annotations import AFFINITY, PLUGIN
 from scheduler.plugins.reservation.model.objects import RESERVATIONS, ReservationObject
+from scheduler.plugins.reservation.model.owners import index_keys_of
 from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Node, Pod, WakeUp
 
 
 def wake_ups(cache: ReservationCache) -> Iterable[WakeUp]:
-    of_nodes = Change.ADDED | Change.LABELS | Change.RESOURCES
-    of_pods = Change.DELETED | Change.RESOURCES | Change.ANNOTATIONS
+    waits_for = partial(_waits_for, cache)
     return [
-        WakeUp(RESERVATIONS, Change.ADDED | Change.UPDATED, _offers_something_new),
-        WakeUp(NODES, of_nodes, partial(_node_changed, cache)),
-        WakeUp(PODS, of_pods, partial(_neighbour_changed, cache)),
+        WakeUp(
+            RESERVATIONS,
+            Change.ADDED | Change.UPDATED,
+            lambda pod, event: event.latest.is_owned_by(pod),
+            pod_keys=index_keys_of,
+            event_keys=partial(_offered_to, cache),
+        ),
+        WakeUp(
+            NODES,
+            Change.ADDED | Change.LABELS | Change.RESOURCES,
+            pod_keys=waits_for,
+            event_keys=partial(_helped_by_node, cache),
+        ),
+        WakeUp(
+            PODS,
+            Change.DELETED | Change.RESOURCES | Change.ANNOTATIONS,
+            pod_keys=waits_for,
+            event_keys=partial(_helped_by_neighbour, cache),
+        ),
         WakeUp(ITSELF, Change.UPDATED, partial(_pod_updated, cache)),
     ]
 
 
-def _offers_something_new(pod: Pod, event: ClusterEvent[ReservationObject]) -> bool:
+def _offered_to(
+    cache: ReservationCache, event: ClusterEvent[ReservationObject]
+) -> Iterator[Hashable]:
     old, new = event.old, event.latest
-    is_news = old is None or _offer(old) != _offer(new)
-    return is_news and bool(new.held_node) and new.is_owned_by(pod)
+    if new.takes_owners and (old is None or _offer(old) != _offer(new)):
+        for rule in new.terms.owners:
+            yield from cache.by_owner.keys_of(rule)
 
 
 def _offer(reservation: ReservationObject) -> tuple[Any, ...]:
     each = reservation
-    state = each.status.phase, each.held_node, each.marked_owner, each.problem
+    state = each.status.phase, each.held_node, each.marked_owner, each.takes_owners
     return *state, each.terms, each.labels, each.reserved, each.restricted
 
 
-def _node_changed(cache: ReservationCache, pod: Pod, event: ClusterEvent[Node]) -> bool:
-    if pod.stand_in_of == PLUGIN:
-        return bool(event.change & Change.ADDED)
-    return _owns_room_on(cache, pod, event.latest.name)
+def _waits_for(cache: ReservationCache, pod: Pod) -> Iterable[Hashable]:
+    """A stand-in's key is the plugin's name, and an owner's are its rules. A new rule wakes it."""
+    return (PLUGIN,) if pod.stand_in_of == PLUGIN else cache.by_owner.rules_of(pod)
 
 
-def _neighbour_changed(cache: ReservationCache, pod: Pod, event: ClusterEvent[Pod]) -> bool:
-    if pod.stand_in_of == PLUGIN:  # a conflict of policies may have ended
-        return event.latest.stand_in_of == PLUGIN and event.change != Change.RESOURCES
-    owns_room = _owns_room_on(cache, pod, event.latest.node_name)
-    return owns_room and bool(event.change & (Change.DELETED | Change.RESOURCES))
+def _helped_by_node(cache: ReservationCache, event: ClusterEvent[Node]) -> Iterator[Hashable]:
+    if event.change & Change.ADDED:
+        yield PLUGIN
+    yield from _rules_on(cache, event.latest.name)
+
+
+def _helped_by_neighbour(cache: ReservationCache, event: ClusterEvent[Pod]) -> Iterator[Hashable]:
+    if event.latest.stand_in_of == PLUGIN and event.change != Change.RESOURCES:
+        yield PLUGIN  # a conflict of policies may have ended
+    if event.change & (Change.DELETED | Change.RESOURCES):
+        yield from _rules_on(cache, event.latest.node_name)
+
+
+def _rules_on(cache: ReservationCache, node_name: str) -> Iterator[Hashable]:
+    for entry in cache.holding_on(node_name):
+        yield from entry.reservation.terms.owners
 
 
 def _pod_updated(cache: ReservationCache, pod: Pod, event: ClusterEvent[Pod]) -> bool:
     had_affinity = event.old is not None and AFFINITY in event.old.annotations
-    return had_affinity or bool(cache.by_owner.find(event.latest))
-
-
-def _owns_room_on(cache: ReservationCache, pod: Pod, node_name: str) -> bool:
-    return node_name in cache.on_node and any(
-        entry.reservation.is_owned_by(pod) for entry in cache.holding_on(node_name)
-    )
+    return had_affinity or bool(cache.by_owner.rules_of(event.latest))
