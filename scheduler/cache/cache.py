@@ -36,7 +36,6 @@ class Cache(CacheView):
         placed, stores = PlacedPods(table.rows, all_tallies), Stores(kinds)
         super().__init__(table, placed, stores, Holds(table.rows, all_tallies))
         self.incremental: Incremental = Incremental(table.rows)
-        self.nominated = self.holds.nominated
         self._unheld = CacheView(table, placed, stores, self.holds)
         self._unheld.incremental = self.incremental
         self._all_held: tuple[tuple[int, ...], CacheView] | None = None

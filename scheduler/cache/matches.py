@@ -22,10 +22,11 @@ class PodClass(Frozen, frozen=True):
     labels: Mapping[str, str]
     terminating: bool
     priority: int
+    stand_in_of: str
 
     @classmethod
     def of(cls, pod: Pod) -> "PodClass":
-        return cls(pod.namespace, pod.labels, pod.terminating, pod.priority)
+        return cls(pod.namespace, pod.labels, pod.terminating, pod.priority, pod.stand_in_of)
 
     def headings(self) -> Iterable[Hashable]:
         return (self.namespace, *self.labels.items())

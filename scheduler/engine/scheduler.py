@@ -54,7 +54,7 @@ class Scheduler(Components):
             limits = self.eviction_limits[each.name]
             profile = self.profiles[each.name] = Profile(each, handle, shared, timers, limits)
             self.deciders[each.name] = Decider(
-                profile, self.queue.nominations, self.cache.nominated, self.objects, self.chance
+                profile, self.queue.nominations, self.objects, self.chance
             )
         self.handlers.observers.add(self.plugins)
 

@@ -140,6 +140,8 @@ class Queryable(Protocol):
     def terminating(self) -> bool: ...
     @property
     def priority(self) -> int: ...
+    @property
+    def stand_in_of(self) -> str: ...
 
 
 class PodQuery(Frozen, frozen=True):
@@ -150,6 +152,7 @@ class PodQuery(Frozen, frozen=True):
     """None for all of them."""
     include_terminating: bool = True
     below_priority: int | None = None
+    include_stand_ins: bool = True
 
     def below(self, priority: int) -> "PodQuery":
         """Returns the query narrowed to pods of a lower priority than this."""
@@ -158,6 +161,7 @@ class PodQuery(Frozen, frozen=True):
     def matches(self, pod: Queryable) -> bool:
         return (
             (self.include_terminating or not pod.terminating)
+            and (self.include_stand_ins or not pod.stand_in_of)
             and (self.namespaces is None or pod.namespace in self.namespaces)
             and (self.below_priority is None or pod.priority < self.below_priority)
             and self.selector.matches(pod.labels)

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from scheduler.plugins import LoadAwareScheduling
-from scheduler.sdk import SKIP, Hold, Plugin, PluginError, Rejected, Tally
+from scheduler.sdk import SKIP, Hold, Plugin, PluginError, Pod, Rejected, Tally
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.load_aware.loads import node_metric
 from tests.plugins.volumes import storage
@@ -250,3 +250,20 @@ class Quiet(Plugin):
 
     def pre_filter(self, cycle):
         return None
+
+
+def test_a_stand_in_does_not_satisfy_a_real_pods_affinity():
+    class Keeper(Plugin):
+        def background(self):
+            self.handle.hold(self, Pod(name="db", namespace="default", labels={"app": "db"}), "a")
+
+    selects = {
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {"matchLabels": {"app": "db"}},
+    }
+    near = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [selects]}}
+    with Cluster(node("a"), plugins=[Keeper]) as cluster:
+        cluster.add(pod("web", affinity=near))
+        assert "didn't match pod affinity rules" in cluster.why_pending("web")
+        cluster.add(pod("real", labels={"app": "db"}))
+        assert cluster.node_of("web") == "a"

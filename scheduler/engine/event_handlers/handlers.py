@@ -181,7 +181,7 @@ class EventHandlers:
         self._queue.remove(pod.uid)
         self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")
         if pod.problem and pod.problem != (old and old.problem):
-            log.error("pod %s counts for only what can be understood of it: %s", pod, pod.problem)
+            log.error("pod %s counts only in part: %s", pod, pod.problem)
         moved = old is not None and old.node_name != pod.node_name
         if moved:
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))

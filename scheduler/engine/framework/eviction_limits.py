@@ -21,5 +21,7 @@ def _allows_more(pod: Pod, event: ClusterEvent[Any]) -> bool:
     )
 
 
-LOOSER_BUDGET: Final = WakeUp(DISRUPTION_BUDGETS, Change.UPDATED | Change.DELETED, _allows_more)
+LOOSER_BUDGET: Final = WakeUp(
+    DISRUPTION_BUDGETS, Change.UPDATED | Change.DELETED, _allows_more, alike=lambda _: None
+)
 """Retries a preemptor when a disruption budget that may have blocked it allows more."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from scheduler.cache.holds import rank_of
 from scheduler.cache.placed_pods import UNCOUNTED
-from scheduler.cache.ranked_pods import RankedPods
 from scheduler.cache.view import CacheView
 from scheduler.engine.framework import scoring
 from scheduler.engine.framework.cycle_transformers import transform
@@ -45,13 +44,11 @@ class Decider:
         self,
         profile: Profile,
         nominations: Nominations,
-        nominated: RankedPods,
         objects: ObjectTransformers,
         chance: random.Random,
     ) -> None:
         self._profile = profile
         self._nominations = nominations
-        self._nominated = nominated
         self._objects = objects
         self._chance = chance
         self._sampler = Sampler(profile.percentage_of_nodes_to_score)
@@ -81,7 +78,7 @@ class Decider:
     def _beside_holds(self, signature: list[object], cycle: Cycle) -> list[object] | None:
         """Extends the signature by all that decides how held room affects the pod."""
         pod, view, rank = cycle.pod, view_of(cycle), rank_of(cycle.pod)
-        if self._nominated.reaches(rank) or self._nominations.node_of(pod):
+        if view.holds.nominated.reaches(rank) or self._nominations.node_of(pod):
             return None
         planned, own = view.holds.planned, view.holds.pods.get(pod.uid)
         if not planned.reaches(rank):
@@ -112,7 +109,7 @@ class Decider:
         if self._profile.extenders:
             decision.cycle[EXTENDER_CALLS] = []
         if pod.problem:
-            decision.failure = Failure(f"pod {pod} cannot be understood: {pod.problem}")
+            decision.failure = Failure(f"pod {pod} is refused: {pod.problem}")
         elif not view.table.nodes:
             decision.failure = Failure(messages.NO_NODES, {NO_PLUGIN: Code.UNRESOLVABLE})
         else:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from scheduler.plugins.inter_pod_affinity.terms import (
-    NAMESPACES,
-    Namespace,
     TermType,
     pod_headings,
     query_for,
@@ -14,11 +12,13 @@ from scheduler.plugins.inter_pod_affinity.terms import (
 )
 from scheduler.sdk import (
     ITSELF,
+    NAMESPACES,
     NODES,
     PODS,
     Change,
     ClusterEvent,
     Handle,
+    Namespace,
     Pod,
     PodAffinityTerm,
     WakeUp,

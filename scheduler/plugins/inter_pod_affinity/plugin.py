@@ -5,13 +5,12 @@ from functools import partial
 from typing import Annotated, Final, NamedTuple
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from scheduler.plugins.inter_pod_affinity.domains import Count, in_domain, is_per_node
 from scheduler.plugins.inter_pod_affinity.hints import AffinityHints
 from scheduler.plugins.inter_pod_affinity.terms import (
     EXISTING_TERMS,
-    NAMESPACES,
     WIDE_TERMS,
     ExistingTerm,
     TermType,
@@ -22,6 +21,7 @@ from scheduler.plugins.inter_pod_affinity.terms import (
 )
 from scheduler.sdk import (
     MAX_SCORE,
+    NAMESPACES,
     SKIP,
     Amounts,
     Args,
@@ -178,6 +178,8 @@ class _RequiredTerms:
         if not terms:
             return unlabelled
         query = query_for(terms, self._pod.namespace, self._view)
+        if not self._pod.stand_in_of:  # a pod must not be placed beside one that may never come
+            query = structs.replace(query, include_stand_ins=False)
         alone = unlabelled.copy()
         has_members = False
         for term in terms:

@@ -9,33 +9,18 @@ from typing import Final, NamedTuple
 
 from scheduler.plugins.inter_pod_affinity.domains import topology_keys
 from scheduler.sdk import (
+    NAMESPACES,
     Affinity,
-    Kind,
     LabelSelector,
-    Object,
     Pod,
     PodAffinityTerm,
     PodQuery,
     Tally,
     View,
-    decoder_for,
 )
 
 _MOST_HEADINGS: Final = 1000
 _ANY_LABELS: Final = LabelSelector().anchors()
-
-
-class Namespace(Object, frozen=True, kw_only=True):
-    labels: Mapping[str, str] = {}
-
-
-NAMESPACES: Final = Kind(
-    "v1",
-    "Namespace",
-    "namespaces",
-    decoder_for(Namespace),
-    index=lambda namespace: LabelSelector.anchors_of(namespace.labels),
-)
 
 
 def query_for(terms: Sequence[PodAffinityTerm], namespace: str, view: View) -> PodQuery:

@@ -212,9 +212,9 @@ async def test_a_pod_that_cannot_be_understood_is_reported_and_if_bound_still_co
     pods = pod("bound", cpu=3, nodeName="a", **damage), pod("odd", **damage)
     async with Harness(A, *pods, pod("big", cpu=2), pod("small", cpu=1)) as harness:
         assert harness.bound == {"small": "a"}
-        assert "pod default/odd cannot be understood: " in harness.reports["odd"].message
+        assert "pod default/odd is refused: " in harness.reports["odd"].message
         assert "$.spec.tolerations" in harness.reports["odd"].message
-    assert "pod default/bound counts for only what can be understood" in caplog.text
+    assert "pod default/bound counts only in part" in caplog.text
 
 
 async def test_profiles_have_their_own_plugins_and_handles_and_share_the_cluster():
