@@ -35,7 +35,7 @@ class Allocation:
     task: asyncio.Task[object] | None = None
     """The latest binding cycle. If it is cancelled, no Binding was sent."""
     ended: str = ""
-    """The pod whose binding cycle has just failed, until `on_failure` says why."""
+    """The pod whose binding cycle failed last."""
     attempts: int = 0
     inherited_at: float | None = None
     """When this process first saw a mark that an earlier leader had left."""
@@ -45,13 +45,12 @@ class Allocation:
         self.failed.discard(pod_uid)
         self.attempts += 1
 
-    def end(self, pod_uid: str) -> None:
-        if self.in_flight == pod_uid:
-            self.in_flight, self.ended = "", pod_uid
-            if self.task and self.task.cancelling():
-                self.failed.add(pod_uid)
+    def end(self) -> None:
+        self.in_flight, self.ended = "", self.in_flight
+        if self.task and self.task.cancelling():
+            self.failed.add(self.ended)
 
-    def is_open_to(self, pod_uid: str, reservation: ReservationObject) -> bool:
+    def is_open_to(self, pod_uid: str | None, reservation: ReservationObject) -> bool:
         """False while another pod is being bound into the Reservation, or may have been."""
         marked = reservation.marked_owner
         is_free = marked is None or marked.uid == pod_uid or marked.uid in self.failed

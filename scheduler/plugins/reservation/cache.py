@@ -1,8 +1,9 @@
 """Every Reservation, with what the scheduler knows of it beyond the stored object."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Final, NamedTuple
 
 from scheduler.plugins.reservation.allocation import Allocation
 from scheduler.plugins.reservation.args import ReservationArgs
@@ -10,6 +11,8 @@ from scheduler.plugins.reservation.model.objects import RESERVATIONS, Reservatio
 from scheduler.plugins.reservation.model.owners import OwnerIndex, OwnerRule
 from scheduler.plugins.reservation.use import ASSIGNMENTS, UNUSED, Use
 from scheduler.sdk import Cycle, Failure, Kind, Plugin, Pod, Resources, View
+
+_CHANGES_KEPT: Final = 4096
 
 
 class Profile(NamedTuple):
@@ -88,10 +91,36 @@ class ReservationCache:
         """Includes ended Reservations, which are deleted sooner if their node goes."""
         self.by_owner = OwnerIndex[Entry]()
         """Only the Reservations that accept owners."""
-        self.displaced: dict[Entry, None] = {}
-        """The entries that have a shortage."""
         self.by_pod: dict[str, Entry] = {}
         """The Reservation that each bound or assumed owner is in, by the pod's UID."""
+        self.just_failed: dict[str, Entry] = {}
+        """The Reservation that a pod's bind failed in, by UID, until `on_failure` says why."""
+        self._marked: dict[str, dict[Entry, None]] = {}
+        self.changes = 0
+        self.changed_nodes = deque[str](maxlen=_CHANGES_KEPT)
+        """The node of each of the latest `changes`."""
+
+    def touch(self, entry: Entry) -> None:
+        """Call it with every change to an entry, or owners go on seeing its earlier state."""
+        if node_name := entry.reservation.status.node_name:
+            self.changes += 1
+            self.changed_nodes.append(node_name)
+
+    def is_kept_for(self, pod: Pod) -> bool:
+        """Whether a status marks a bind of this pod whose outcome is not known."""
+        return any(pod.uid not in each.allocation.failed for each in self._marked.get(pod.uid, ()))
+
+    def end_bind(self, entry: Entry, pod: Pod) -> None:
+        if entry.allocation.in_flight == pod.uid:
+            self._forget_failure(entry)
+            entry.allocation.end()
+            if self.entries.get(entry.reservation.uid) is entry:
+                self.just_failed[pod.uid] = entry
+            self.touch(entry)
+
+    def _forget_failure(self, entry: Entry) -> None:
+        if self.just_failed.get(entry.allocation.ended) is entry:
+            del self.just_failed[entry.allocation.ended]
 
     def update(self, old: ReservationObject | None, new: ReservationObject | None) -> None:
         """Reindexes an entry from the version that it holds, which may differ from `old`."""
@@ -99,6 +128,7 @@ class ReservationCache:
             entry = self.entries.get(old.uid)
             if entry and entry.reservation.name == old.name:  # a copied manifest shares its UID
                 self._reindex(self.entries.pop(old.uid), entry.reservation, None)
+                self._forget_failure(entry)
         if new:
             known = self.entries.get(new.uid)
             entry = self.entries[new.uid] = known or Entry(new, new.stand_in)
@@ -106,13 +136,11 @@ class ReservationCache:
             entry.reservation = new
             owners = () if new.marked_owner else new.status.current_owners
             entry.listed = frozenset(each.uid for each in owners)
+            self.touch(entry)
 
     def set_shortage(self, entry: Entry, shortage: Shortage | None) -> None:
         entry.shortage = shortage
-        if shortage:
-            self.displaced[entry] = None
-        else:
-            self.displaced.pop(entry, None)
+        self.touch(entry)
 
     def holding_on(self, node_name: str) -> list[Entry]:
         return [each for each in self.on_node.get(node_name, ()) if each.reservation.held_node]
@@ -123,13 +151,20 @@ class ReservationCache:
         if (before := _rules(old)) != (after := _rules(new)):
             self.by_owner.remove(entry, before)
             self.by_owner.add(entry, after)
+        self.touch(entry)
         left, joined = (each.status.node_name if each else "" for each in (old, new))
-        if left and left != joined:
-            del self.on_node[left][entry]
-            if not self.on_node[left]:
-                del self.on_node[left]
-        if joined:
-            self.on_node.setdefault(joined, {})[entry] = None
+        _refile(self.on_node, entry, left, joined)
+        marks = (each.marked_owner if each else None for each in (old, new))
+        _refile(self._marked, entry, *(mark.uid if mark else "" for mark in marks))
+
+
+def _refile(index: dict[str, dict[Entry, None]], entry: Entry, left: str, joined: str) -> None:
+    if left and left != joined:
+        del index[left][entry]
+        if not index[left]:
+            del index[left]
+    if joined:
+        index.setdefault(joined, {})[entry] = None
 
 
 def _rules(reservation: ReservationObject | None) -> Sequence[OwnerRule]:

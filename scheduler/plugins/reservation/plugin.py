@@ -1,13 +1,11 @@
 """The plugin's hooks."""
 
 import math
-from collections import defaultdict
-from collections.abc import Awaitable, Collection, Iterable
+from collections.abc import Awaitable, Iterable
 from types import MappingProxyType
 from typing import Any, Final
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scheduler.plugins.reservation.args import ReservationArgs
 from scheduler.plugins.reservation.cache import Entry, Profile, ReservationCache
@@ -18,10 +16,14 @@ from scheduler.plugins.reservation.model import admission, annotations
 from scheduler.plugins.reservation.model.annotations import AFFINITY, ALLOCATED, PLUGIN
 from scheduler.plugins.reservation.model.objects import RESERVATIONS, is_mover, reservation_uid_of
 from scheduler.plugins.reservation.model.resources import ports_clash
-from scheduler.plugins.reservation.scheduling import hints, placement, restore
+from scheduler.plugins.reservation.scheduling import hints, placement
 from scheduler.plugins.reservation.scheduling.affinity import Constraints
-from scheduler.plugins.reservation.scheduling.choice import Options
-from scheduler.plugins.reservation.use import ASSIGNMENTS, Assignment, Use
+from scheduler.plugins.reservation.scheduling.choice import Chooser
+from scheduler.plugins.reservation.scheduling.finder import OfferFinder, objections_to
+from scheduler.plugins.reservation.scheduling.offers import Offers
+from scheduler.plugins.reservation.scheduling.options import Options
+from scheduler.plugins.reservation.scheduling.restore import PlannedUses
+from scheduler.plugins.reservation.use import ASSIGNMENTS, OWNERS, Assignment, digest
 from scheduler.sdk import (
     FROM_STAND_INS,
     NODES,
@@ -57,18 +59,16 @@ _NONE_MATCHES: Final = Rejected(
 _WOULD_RETURN: Final = Rejected("its room would only return to its Reservation")
 _BEING_LEFT: Final = Rejected("node(s) were the one that the reservation leaves", Code.UNRESOLVABLE)
 _SHORT_THERE_TOO: Final = Rejected("the reservation would not have its room on that node either")
-_FIRST_IN_ORDER: Final = 1000
 _VANISHED: Final = "was deleted before it was bound"
 """What the binder says if a Binding got no clear answer and the pod is then gone."""
 
 _OPTIONS: Final = Slot[Options]("the pod's Reservations")
-_OBJECTIONS: Final = Slot[str]("why the pod's Reservations will not do")
 _CHOSEN: Final = Slot[Entry]("the pod's Reservation")
 
 
 class Reservation(Plugin):
     args: ReservationArgs
-    tallies = (ASSIGNMENTS, annotations.LINKED, placement.POLICIES, FROM_STAND_INS)
+    tallies = (ASSIGNMENTS, OWNERS, placement.POLICIES, FROM_STAND_INS)
     watches = (RESERVATIONS, PODS, NODES, *admission.POLICIES)
     node_local = True
     timeouts = MappingProxyType({"bind": math.inf})  # the room stays until the outcome is known
@@ -79,41 +79,35 @@ class Reservation(Plugin):
         self._cache = self._cluster.summary(ReservationCache)
         self._cache.profiles[handle.profile_name] = Profile(self, args)
         self._sync = handle.shared(Sync, self._cache, self)
+        self._planned = PlannedUses(self._cache, self._cluster)
+        self._finder = OfferFinder(self._cache)
 
     # Owners
 
     def signature(self, cycle: Cycle) -> object:
         """Allows batching only if the pod matches no Reservation."""
         pod, cache = cycle.pod, self._cache
-        if pod.stand_in_of or AFFINITY in pod.annotations or cache.by_owner.find(pod):
+        if pod.stand_in_of or AFFINITY in pod.annotations or cache.by_owner.rules_of(pod):
             return None
         return bool(cache.by_pod)
 
     def before_pre_filter(self, cycle: Cycle) -> Transformed | None:
-        pod, view, cache = cycle.pod, cycle.view, self._cache
-        owned = {} if pod.stand_in_of else cache.by_owner.find(pod)
-        planned = restore.planned_uses(cache, view, self._cluster)
-        own: dict[Entry, Use] = {}
-        if owned or (AFFINITY in pod.annotations and not pod.stand_in_of):
+        pod = cycle.pod
+        view, planned = self._planned.in_view(cycle.view)
+        if pod.stand_in_of:
+            if leaving := self._moved_by(pod):  # so that affinity and spread do not count it twice
+                view = view.without([leaving.reservation.stand_in], key=leaving)
+        elif AFFINITY in pod.annotations or self._cache.by_owner.rules_of(pod):
             constraints = Constraints.of(pod)
-            own, objections = restore.usable(owned, planned, constraints, view)
-            cycle[_OPTIONS] = options = Options(cache, self.args, constraints.affinity, view)
-            options.offer(pod, own)
-            counts = [*objections.items(), ("matched owner total", len(owned))]
-            cycle[_OBJECTIONS] = ", ".join(f"{n} Reservation(s) {what}" for what, n in counts)
-        elif leaving := self._moved_by(pod):  # so that affinity and spread do not count it twice
-            return Transformed(view=restore.restored(view, {leaving: leaving.use}, planned))
-        if not (own or planned):
-            return None
-        own_nodes = [entry.reservation.status.node_name for entry in own]
-        restored = restore.restored(view, own, planned)
-        if own and cache.displaced:
-            restore.discount_shortages(restored, cache, own, planned)
-        return Transformed(view=restored, try_first=own_nodes)
+            offers = self._finder.find(constraints, cycle.view, planned)
+            chooser = Chooser(self._cache, self.args, constraints.affinity, offers.uses)
+            cycle[_OPTIONS] = Options(chooser, offers, cycle.view)
+            return Transformed(view=offers.stand_ins.apply(view), try_first=offers.on_node)
+        return None if view is cycle.view else Transformed(view=view)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
         options = cycle.get(_OPTIONS)
-        if options and options.affinity and not options.entries:
+        if options and options.chooser.affinity and not options.chooser.entries:
             return _NONE_MATCHES
         # While any owner is placed, preemption dry runs need the filter for non-owners too.
         return None if options or self._cache.by_pod or _is_ours(cycle.pod) else SKIP
@@ -125,61 +119,57 @@ class Reservation(Plugin):
         options = cycle.get(_OPTIONS)
         if options is None:
             return rejections
-        if options.affinity:
-            rejections[_NONE_MATCHES] = ~nodes.named([*options.simple, *options.ambiguous])
-        options.note_held_owners(cycle)
-        rejected = defaultdict[str, list[str]](list)
-        for _, node_name in _among(nodes, options.ambiguous):
-            for reason in options.compute(cycle, node_name).reasons:
-                rejected[reason].append(node_name)
-        return rejections | {Rejected(why): nodes.named(where) for why, where in rejected.items()}
+        if options.chooser.affinity:
+            rejections[_NONE_MATCHES] = ~options.offered(nodes)
+        for reason, mask in options.rejections(cycle, nodes):
+            rejections[Rejected(reason)] = mask | rejections.get(Rejected(reason), False)
+        return rejections
 
     def post_filter(self, cycle: Cycle, decision: Decision) -> Rejected | None:
         """Explains an unmet affinity. The hook also lets a new Reservation wake a waiting owner."""
         options = cycle.get(_OPTIONS)
-        return Rejected(cycle[_OBJECTIONS]) if options and options.affinity else None
+        if options and options.chooser.affinity:
+            return Rejected(objections_to(cycle.pod, options.offers, self._cache))
+        return None
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | None:
         entry = self._cache.by_pod.get(victim.uid)
-        options = cycle.get(_OPTIONS) or Options(self._cache, self.args)
-        if entry is None or entry in options.entries:
+        options = cycle.get(_OPTIONS)
+        if entry is None or (options and entry in options.chooser.entries):
             return None
         reservation = entry.reservation
         amounts = zip(reservation.reserved.items(), entry.use.allocated, strict=True)
         within = {name for (name, reserved), used in amounts if used <= reserved}
         if within >= victim.requests.keys() or ports_clash(cycle.pod, reservation.stand_in):
             return _WOULD_RETURN
-        if not options.affinity or victim.node_name in options.simple:
-            options.ambiguous.add(victim.node_name)  # only part of its room would come free
-        cycle[_OPTIONS] = options
+        if options is None:
+            offers = Offers(self._cache, Constraints(cycle.pod, None, ()))
+            offers.refresh(self._cluster, (), {})
+            options = cycle[_OPTIONS] = Options(Chooser(self._cache, self.args, None, {}), offers)
+        if not options.chooser.affinity or victim.node_name in options.offers.on_node:
+            options.doubted.add(victim.node_name)  # only part of its room would come free
         return None
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
         options = cycle.get(_OPTIONS)
-        return None if options and options.entries else SKIP
+        return None if options and options.chooser.entries else SKIP
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
-        scores = np.zeros(len(nodes), dtype=np.int64)
-        options = cycle.get(_OPTIONS) or Options(self._cache, self.args)
-        first, lowest = None, math.inf
-        for position, node_name in _among(nodes, [*options.simple, *options.ambiguous]):
-            entry, scores[position], _ = options.on(cycle, node_name)
-            if entry and entry.reservation.order < lowest:
-                first, lowest = position, entry.reservation.order
-        if first is not None:
-            scores[first] = _FIRST_IN_ORDER
-        return scores
+        options = cycle.get(_OPTIONS)
+        return options.scores(cycle, nodes) if options else np.zeros(len(nodes), dtype=np.int64)
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
         return scale_to_highest(scores)
 
     def claim(self, cycle: Cycle, node: Node) -> Claims | None:
         options = cycle.get(_OPTIONS)
-        if options and (entry := options.on(cycle, node.name).entry):
+        if options and (entry := options.entry_on(cycle, node.name)):
             cycle[_CHOSEN] = entry
             pods = {pod.uid: pod for pod in cycle.view.pods_on(node.name)}
+            assignment = Assignment(entry.reservation.uid, cycle.pod.uid)
             return {
-                ASSIGNMENTS: {Assignment(entry.reservation.uid, cycle.pod.uid): 1},
+                ASSIGNMENTS: {assignment: 1},
+                OWNERS: digest(assignment),
                 FROM_STAND_INS: entry.use_in(cycle.view, pods).share_of(cycle.pod),
             }
         return None
@@ -196,7 +186,7 @@ class Reservation(Plugin):
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
         if entry := cycle.get(_CHOSEN):
-            entry.allocation.end(cycle.pod.uid)
+            self._cache.end_bind(entry, cycle.pod)
             self._sync.reconcile(entry)
         elif (leaving := self._moved_by(cycle.pod)) and leaving.move is cycle:
             self._sync.cancel_move(leaving)
@@ -207,6 +197,7 @@ class Reservation(Plugin):
         entry = cycle.get(_CHOSEN)
         if entry is None or not entry.reservation.terms.allocate_once:
             return None
+        self._cache.touch(entry)
         is_ours = entry.reservation.scheduler_name in self._cache.profiles
         return writer.mark(self.handle, entry, cycle.pod) if is_ours else None
 
@@ -217,6 +208,7 @@ class Reservation(Plugin):
                 entry.used_up_by = (cycle.pod,)
                 self._sync.reconcile(entry)
             entry.allocation.in_flight = ""
+            self._cache.touch(entry)
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return hints.wake_ups(self._cache)
@@ -232,12 +224,11 @@ class Reservation(Plugin):
         return await writer.place(self.handle, entry, node.name)
 
     def on_failure(self, pod: Pod, failure: Failure) -> None:
-        for owned in self._cache.by_owner.find(pod):
-            if owned.allocation.ended == pod.uid:
-                owned.allocation.ended = ""
-                owned.allocation.failed.add(pod.uid)
-                if _VANISHED in failure.message:  # it may have run
-                    owned.used_up_by = (pod,)
+        if owned := self._cache.just_failed.pop(pod.uid, None):
+            owned.allocation.failed.add(pod.uid)
+            if _VANISHED in failure.message:  # it may have run
+                owned.used_up_by = (pod,)
+            self._cache.touch(owned)
         if _is_ours(pod) and (entry := self._cache.entries.get(reservation_uid_of(pod))):
             entry.failure = failure
             self._sync.reconcile(entry)
@@ -286,15 +277,3 @@ class Reservation(Plugin):
 
 def _is_ours(pod: Pod) -> bool:
     return pod.stand_in_of == PLUGIN
-
-
-def _among(nodes: Nodes, wanted: Collection[str]) -> Iterable[tuple[int, str]]:
-    """Yields the position and name of each node in `nodes` whose name is in `wanted`."""
-    if not wanted:
-        return ()
-    positions = np.flatnonzero(nodes.named(wanted))
-    return zip(positions.tolist(), nodes.cached(_names, _names)[positions].tolist(), strict=True)
-
-
-def _names(nodes: Nodes) -> NDArray[np.object_]:
-    return np.array([node.name for node in nodes], dtype=np.object_)

@@ -1,10 +1,11 @@
 """How much of a Reservation its owners use, and the stand-in that holds the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Final, NamedTuple
 
 import msgspec
 
+from scheduler.plugins.reservation.model.annotations import ALLOCATED, is_bound
 from scheduler.plugins.reservation.model.objects import ReservationObject
 from scheduler.plugins.reservation.model.resources import requested
 from scheduler.sdk import POD_SLOTS, Pod, Resources, Tally
@@ -17,6 +18,16 @@ class Assignment(NamedTuple):
 
 ASSIGNMENTS: Final = Tally[Assignment](index=lambda each: (each.reservation_uid,))
 """The owners that are planned or assumed, and not yet seen to be bound."""
+
+
+def digest(owner: Hashable) -> dict[None, int]:
+    return {None: hash(owner) % 2**52 + 1}
+
+
+OWNERS: Final = Tally(
+    lambda pod: digest(pod.uid) if ALLOCATED in pod.annotations and is_bound(pod) else None
+)
+"""Sums a digest of each bound owner and assignment, to show where two views have other owners."""
 
 
 class Use(NamedTuple):

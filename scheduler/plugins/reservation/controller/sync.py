@@ -64,10 +64,12 @@ class Sync:
         """Closes the Reservation to owners. Returns False if the new node lacks room for it too."""
         if self._detector.fits_on(entry, node):
             entry.move = cycle
+            self._cache.touch(entry)
         return entry.move is cycle
 
     def cancel_move(self, entry: Entry) -> None:
         entry.move = None
+        self._cache.touch(entry)
         self._sync_mover(entry)
         for profile in self._cache.profiles.values():
             profile.plugin.handle.wake(profile.plugin, entry.reservation.is_owned_by)
@@ -126,6 +128,7 @@ class Sync:
         if entry.mover:
             self._handle.release(entry.mover)
         entry.mover = entry.move = None
+        self._cache.touch(entry)
 
     def _sync_mover(self, entry: Entry) -> None:
         """Queues or drops the mover. A move starts only once the stored status says Waiting."""
@@ -190,6 +193,7 @@ class Sync:
         by_pod.update((pod.uid, entry) for pod in use.owners)
         self._metrics.use_changed(entry.use, use)
         entry.use = use
+        self._cache.touch(entry)
 
 
 def _can_move(entry: Entry) -> bool:

@@ -4,7 +4,7 @@ from typing import Final
 
 import msgspec
 
-from scheduler.sdk import Frozen, Object, Pod, Tally
+from scheduler.sdk import Frozen, Object, Pod
 
 PLUGIN: Final = "Reservation"
 GROUP: Final = "scheduling.koordinator.sh"
@@ -47,9 +47,3 @@ def linked_uid(pod: Pod) -> str:
 def is_bound(placed: Pod) -> bool:
     """Tells a bound pod from an assumed one, which still has the pending pod's manifest."""
     return not placed.json
-
-
-LINKED: Final = Tally(
-    lambda pod: {None: 1} if ALLOCATED in pod.annotations and is_bound(pod) else None
-)
-"""Counts the bound pods that have the `ALLOCATED` annotation."""

@@ -1,7 +1,7 @@
 """A pod's reservation affinity and exact-match annotations."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Hashable, Mapping
+from typing import Final, NamedTuple, TypeVar
 
 import msgspec
 
@@ -11,6 +11,8 @@ from scheduler.plugins.reservation.model.resources import ports_clash
 from scheduler.sdk import Frozen, NodeSelectorTerm, PluginError, Pod, Toleration, View
 
 T = TypeVar("T")
+
+OTHER_NAME: Final = "didn't match the requested reservation name"
 
 
 class _Required(Frozen, frozen=True):
@@ -47,6 +49,13 @@ class Constraints(NamedTuple):
         exact = _read(pod, EXACT_MATCH, _ExactMatch)
         return cls(pod, _read(pod, AFFINITY, Affinity), exact.resource_names if exact else ())
 
+    @property
+    def key(self) -> Hashable:
+        """It is equal for pods that have the same objections."""
+        pod = self.pod
+        exact = tuple((name, pod.requests.get(name)) for name in self.exact)
+        return pod.annotations.get(AFFINITY), exact, frozenset(pod.requests), pod.host_ports
+
     def objection(self, reservation: ReservationObject, view: View) -> str:
         """Returns why the pod cannot use it, or "". The text follows `3 Reservation(s)`."""
         requests, reserved = self.pod.requests, reservation.reserved
@@ -57,8 +66,7 @@ class Constraints(NamedTuple):
         if affinity is None:
             return "is unschedulable" if is_closed else self._why_irrelevant(reservation)
         if affinity.name:
-            is_named = affinity.name == reservation.name
-            return "" if is_named else "didn't match the requested reservation name"
+            return "" if affinity.name == reservation.name else OTHER_NAME
         if is_closed and not CORDON.is_tolerated(affinity.tolerations):
             return "is unschedulable"
         for taint in reservation.terms.taints:

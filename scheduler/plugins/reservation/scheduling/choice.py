@@ -1,7 +1,7 @@
-"""Which of its Reservations a pod would use on each node, if any."""
+"""Which of its Reservations a pod would use on one node, if any."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -10,7 +10,7 @@ from scheduler.plugins.reservation.cache import Entry, ReservationCache
 from scheduler.plugins.reservation.model.resources import ports_clash, requested
 from scheduler.plugins.reservation.scheduling.affinity import Affinity
 from scheduler.plugins.reservation.use import Use
-from scheduler.sdk import FROM_STAND_INS, MAX_SCORE, POD_SLOTS, Cycle, Pod, Resources, View
+from scheduler.sdk import MAX_SCORE, POD_SLOTS, Pod, Resources, View
 
 _PORTS_TAKEN: Final = "node(s) didn't have free ports for the requested pod ports"
 
@@ -23,64 +23,22 @@ class Choice(NamedTuple):
     reasons: tuple[str, ...] = ()
 
 
-@dataclass(slots=True)
-class Options:
-    """The Reservations that a cycle's pod may use. Their stand-ins are removed from its view."""
-
+@dataclass(frozen=True, slots=True)
+class Chooser:
     cache: ReservationCache
     args: ReservationArgs
-    affinity: Affinity | None = None
-    unheld: View | None = None
-    """The view in which `entries` were found. It has no held pods."""
-    simple: dict[str, Choice] = field(default_factory=dict)
-    """Nodes with exactly one usable Reservation, which need no check beyond the other filters."""
-    ambiguous: set[str] = field(default_factory=set)
-    """Nodes on which the other filters see more room than the pod may use."""
-    entries: Mapping[Entry, Use] = field(default_factory=dict)
-    _view: View | None = None
-    _computed: dict[str, Choice] = field(default_factory=dict)
+    affinity: Affinity | None
+    entries: Mapping[Entry, Use]
+    """The Reservations that the pod may use, with their uses in the view without held pods."""
 
-    def offer(self, pod: Pod, entries: Mapping[Entry, Use]) -> None:
-        self.entries = entries
-        simple, ambiguous = self.simple, self.ambiguous
-        for entry, use in entries.items():
-            reservation = entry.reservation
-            node_name = reservation.status.node_name
-            is_short = reservation.restricted and any(self._shortfalls(pod, entry, use))
-            if is_short or node_name in simple or node_name in ambiguous:
-                simple.pop(node_name, None)
-                ambiguous.add(node_name)
-            else:
-                score = _score(reservation.reserved, use.allocated, pod.requests)
-                simple[node_name] = Choice(entry, score)
+    def take_alone(self, pod: Pod, entry: Entry, use: Use) -> Choice | None:
+        """Returns the choice of a node's only usable Reservation, or None if that is too small."""
+        reservation = entry.reservation
+        if reservation.restricted and any(self._shortfalls(pod, entry, use)):
+            return None
+        return Choice(entry, _score(reservation.reserved, use.allocated, pod.requests))
 
-    def note_held_owners(self, cycle: Cycle) -> None:
-        """Makes the nodes ambiguous on which room in a Reservation is held for another owner."""
-        view, unheld = cycle.view, self.unheld
-        if unheld is None:
-            return
-        for name in (*cycle.pod.requests, POD_SLOTS):
-            if view.total(FROM_STAND_INS, name) != unheld.total(FROM_STAND_INS, name):
-                nodes = view.nodes
-                held = nodes.tally(FROM_STAND_INS, name) > unheld.nodes.tally(FROM_STAND_INS, name)
-                rows = (held & nodes.named(self.simple)).nonzero()[0].tolist()
-                self.ambiguous.update(nodes[row].name for row in rows)
-
-    def on(self, cycle: Cycle, node_name: str) -> Choice:
-        if node_name not in self.ambiguous:
-            return self.simple.get(node_name) or Choice()
-        if cycle.view is not self._view or node_name not in self._computed:
-            return self.compute(cycle, node_name)
-        return self._computed[node_name]
-
-    def compute(self, cycle: Cycle, node_name: str) -> Choice:
-        """Chooses from the current view, since a preemption dry run changes it between passes."""
-        if cycle.view is not self._view:
-            self._view, self._computed = cycle.view, {}
-        choice = self._computed[node_name] = self._choose(cycle.pod, cycle.view, node_name)
-        return choice
-
-    def _choose(self, pod: Pod, view: View, node_name: str) -> Choice:
+    def choose(self, pod: Pod, view: View, node_name: str) -> Choice:
         uses, lacking = self._room(pod, view, node_name)
         own = [entry for entry in uses if entry in self.entries]
         with_ports = [entry for entry in own if ports_clash(pod, entry.reservation.stand_in)]
@@ -106,7 +64,7 @@ class Options:
         """Returns the use of each Reservation on the node, and what the pod lacks outside them."""
         pods = {each.uid: each for each in view.pods_on(node_name)}
         uses = {entry: entry.use_in(view, pods) for entry in self.cache.holding_on(node_name)}
-        if self.cache.displaced and not uses.keys().isdisjoint(self.entries):
+        if not uses.keys().isdisjoint(self.entries):
             uses = {entry: entry.remains_of(use) for entry, use in uses.items()}
         holders = {e: each.requests for e in uses if (each := pods.get(e.reservation.stand_in.uid))}
         # What each Reservation has left without the owners that room is only held for.

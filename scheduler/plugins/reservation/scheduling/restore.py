@@ -1,75 +1,67 @@
-"""Builds an owner's view of the cluster, in which the room of its Reservations is free."""
+"""Views in which stand-ins are hidden from their owners, or resized for a plan."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 from scheduler.plugins.reservation.cache import Entry, ReservationCache
-from scheduler.plugins.reservation.model.annotations import LINKED
-from scheduler.plugins.reservation.scheduling.affinity import Constraints
-from scheduler.plugins.reservation.use import ASSIGNMENTS, Use, holder_of
-from scheduler.sdk import Overlay, View
+from scheduler.plugins.reservation.scheduling.changes import Changes, names_at
+from scheduler.plugins.reservation.use import OWNERS, Use, holder_of
+from scheduler.sdk import Pod, View
 
 
-def planned_uses(cache: ReservationCache, view: View, cluster: View) -> dict[Entry, Use]:
-    """Returns the use of each Reservation whose owners a plan has changed in `view`."""
-    if view is cluster or not cache.on_node:
-        return {}
-    assigned = set(view.keys(ASSIGNMENTS)).symmetric_difference(cluster.keys(ASSIGNMENTS))
-    touched = set(filter(None, (cache.entries.get(each.reservation_uid) for each in assigned)))
-    if cache.by_pod:
-        nodes = view.nodes
-        has_fewer = nodes.tally(LINKED, None) < cluster.nodes.tally(LINKED, None)
-        for row in has_fewer.nonzero()[0].tolist():
-            touched.update(cache.holding_on(nodes[row].name))
-    uses = {}
-    for entry in touched:
-        if node_name := entry.reservation.held_node:
-            uses[entry] = entry.use_in(view, {pod.uid: pod for pod in view.pods_on(node_name)})
-    return uses
+class StandIns:
+    """Edits to placed stand-ins, which are kept from one cycle to the next."""
 
+    def __init__(self) -> None:
+        self._edits: dict[str, Mapping[str, Pod | None]] = {}
 
-def usable(
-    owned: Mapping[Entry, None], planned: Mapping[Entry, Use], constraints: Constraints, view: View
-) -> tuple[dict[Entry, Use], Counter[str]]:
-    """Returns the Reservations that the pod may use, and counts of why the others are unusable."""
-    uses = {}
-    objections = Counter[str]()
-    for entry in owned:
-        reservation, use = entry.reservation, planned.get(entry) or entry.use
-        if reservation.terms.allocate_once and (
-            use.owners
-            or entry.is_used_up
-            or not entry.allocation.is_open_to(constraints.pod.uid, reservation)
-        ):
-            objections["is already allocated"] += 1
-        elif entry.move:
-            objections["is moving to another node"] += 1
-        elif objection := constraints.objection(reservation, view):
-            objections[objection] += 1
+    def set(self, node_name: str, edits: Mapping[str, Pod | None]) -> None:
+        """Replaces the node's edits: by UID, the pod to see in a stand-in's place, or None."""
+        if edits:
+            self._edits[node_name] = edits
         else:
-            uses[entry] = use
-    return uses, objections
+            self._edits.pop(node_name, None)
+
+    def apply(self, view: View) -> View:
+        if not self._edits:
+            return view
+        placed = [(p, on) for name, on in self._edits.items() for p in view.pods_on(name)]
+        overlay = view.without([pod for pod, edits in placed if pod.uid in edits], key=self)
+        for pod, edits in placed:
+            if instead := edits.get(pod.uid):
+                overlay.add_pod(instead, pod.node_name)
+        return overlay
 
 
-def restored(view: View, own: Mapping[Entry, Use], planned: Mapping[Entry, Use]) -> Overlay:
-    """Returns `view` without the stand-ins of `own`, and with the others resized as planned."""
-    rules = next((entry.reservation.terms.owners for entry in own), None)
-    overlay = view.without([entry.reservation.stand_in for entry in own], key=rules)
-    for entry, use in planned.items():
-        if entry not in own:
-            overlay.add_pod(holder_of(entry.reservation, use), entry.reservation.held_node)
-    return overlay
+class PlannedUses:
+    """The use of each Reservation whose owners a plan has changed in its view."""
 
+    def __init__(self, cache: ReservationCache, cluster: View) -> None:
+        self._cache = cache
+        self._cluster = cluster
+        self._changes = Changes(cache)
+        self._stand_ins = StandIns()
+        self._on_node: dict[str, dict[Entry, Use]] = {}
 
-def discount_shortages(
-    overlay: Overlay,
-    cache: ReservationCache,
-    own: Mapping[Entry, Use],
-    planned: Mapping[Entry, Use],
-) -> None:
-    """Shrinks displaced neighbours to what they still have, so they do not block this owner."""
-    own_nodes = {entry.reservation.held_node for entry in own}
-    for entry in cache.displaced:
-        if entry not in own and (node_name := entry.reservation.held_node) in own_nodes:
-            remains = entry.remains_of(planned.get(entry) or entry.use)
-            overlay.add_pod(holder_of(entry.reservation, remains), node_name)
+    def in_view(self, view: View) -> tuple[View, Mapping[str, Mapping[Entry, Use]]]:
+        """Returns the view with the stand-ins resized for these uses, and the uses by node."""
+        if view is self._cluster or not self._cache.on_node:
+            return view, {}
+        nodes = view.nodes
+        differs = nodes.tally(OWNERS, None) != self._cluster.nodes.tally(OWNERS, None)
+        if not differs.any():
+            return view, {}
+        changed = self._changes.take(view)
+        for name in list(self._on_node) if changed.all() else names_at(nodes, changed):
+            if self._on_node.pop(name, None):
+                self._stand_ins.set(name, {})
+        for name in names_at(nodes, changed & differs):
+            self._read(view, name)
+        return self._stand_ins.apply(view), self._on_node
+
+    def _read(self, view: View, node_name: str) -> None:
+        pods = {pod.uid: pod for pod in view.pods_on(node_name)}
+        uses = {entry: entry.use_in(view, pods) for entry in self._cache.holding_on(node_name)}
+        if planned := {entry: use for entry, use in uses.items() if use is not entry.use}:
+            self._on_node[node_name] = planned
+            holders = (holder_of(entry.reservation, use) for entry, use in planned.items())
+            self._stand_ins.set(node_name, {holder.uid: holder for holder in holders})

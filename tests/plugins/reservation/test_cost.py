@@ -1,0 +1,101 @@
+"""An owner costs no more for more Reservations, and what it reuses changes no decision."""
+
+import math
+import random
+
+import pytest
+
+from scheduler.plugins.reservation.scheduling import finder
+from scheduler.sdk.testing import Cluster, node, pod
+from tests.plugins.reservation.bookings import WEB, intruder, link, owner, reservation
+from tests.support.work import calls_made
+
+GANG = "gang.scheduling.koordinator.sh"
+
+
+def gang(name, size):
+    return {f"{GANG}/name": name, f"{GANG}/min-available": str(size)}
+
+
+def cost(count, once, private=False, named=False, together=False):
+    def labels(number):
+        return WEB | ({"n": str(number)} if private else {})
+
+    rules = ([{"labelSelector": {"matchLabels": labels(n)}}] for n in range(count))
+    rooms = [
+        reservation(f"r{n}", cpu=1, allocateOnce=once, owners=each) for n, each in enumerate(rules)
+    ]
+    owners = [
+        owner(
+            f"o{n}",
+            cpu=1,
+            labels=labels(n),
+            affinity={"name": f"r{n}"} if named else {},
+            annotations=gang("g", count) if together else {},
+        )
+        for n in range(count)
+    ]
+    with Cluster(*(node(f"n{n}") for n in range(100)), *rooms) as cluster:
+        calls = calls_made(lambda: cluster.add(*owners))
+        assert len({link(cluster.get(each)) for each in owners} - {None}) == count
+    return calls
+
+
+@pytest.mark.parametrize("once", [True, False], ids=["allocateOnce", "reusable"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param({"private": True}, id="each with its own rule"),
+        pytest.param({"named": True}, id="each naming its own"),
+    ],
+)
+def test_ten_times_the_owners_and_reservations_cost_at_most_twelve_times(kind, once):
+    assert cost(120, once, **kind) < 12 * cost(12, once, **kind)
+
+
+def history(seed):
+    """Yields lists of objects to add, and numbers, each of which picks an object to delete."""
+    chance = random.Random(seed)
+    for step in range(60):
+        name, cpu, where = f"x{step}", chance.randint(1, 3), f"n{chance.randrange(6)}"
+        terms = {
+            "allocateOnce": chance.random() < 0.4,
+            "allocatePolicy": chance.choice(["Aligned", "Restricted"]),
+            "template": {"nodeSelector": {"small": "yes"}},
+        }
+        wishes = {"cpu": chance.randint(1, 2), "affinity": chance.choice([None, {}])}
+        yield chance.choice(
+            [
+                *[[reservation(name, cpu=cpu, **terms)]] * 4,
+                *[[owner(name, priority=chance.randrange(3), **wishes)]] * 3,
+                [owner(f"{name}-{n}", annotations=gang(name, 3), **wishes) for n in range(3)],
+                [pod(name, cpu=cpu, priority=5, nodeSelector={"small": "yes"})],
+                [intruder(name, where, cpu=cpu)],
+                [node(name, cpu=0)],
+                *[chance.randrange(1000)] * 2,
+            ]
+        )
+
+
+def outcomes(seed):
+    nodes = [node(f"n{n}", cpu=6, labels={"small": "yes"}) for n in range(6)]
+    made, seen = [], []
+    with Cluster(*nodes, *(node(f"idle{n}", cpu=0) for n in range(90))) as cluster:
+        for step in history(seed):
+            if isinstance(step, list):
+                cluster.add(*step)
+                made += step
+            elif alive := list(filter(cluster.get, made)):
+                cluster.delete(alive[step % len(alive)])
+            pods = (each for each in map(cluster.get, made) if each and each["kind"] == "Pod")
+            seen.append([(each["spec"].get("nodeName"), link(each)) for each in pods])
+    return seen
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_kept_offers_give_the_same_placements_as_new_ones(seed, monkeypatch):
+    monkeypatch.setattr(finder, "_FEW", math.inf)
+    afresh = outcomes(seed)
+    monkeypatch.setattr(finder, "_FEW", 0)
+    assert outcomes(seed) == afresh
+    assert any(home for placed in afresh for _, home in placed)
