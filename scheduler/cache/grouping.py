@@ -1,9 +1,11 @@
 """Nodes grouped by a feature, with the values interned as small integers."""
 
 import copy
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from itertools import count
+from operator import attrgetter, methodcaller
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -22,13 +24,18 @@ class LabelOf:
     def __call__(self, node: Node) -> str | None:
         return node.labels.get(self.key)
 
+    def of_all(self, nodes: Sequence[Node]) -> Iterator[Any]:
+        """The same for many nodes, without a Python call for each."""
+        return map(methodcaller("get", self.key), map(attrgetter("labels"), nodes))
+
 
 class Grouping(Generic[V]):
     def __init__(self, feature: Callable[[Node], V | None], nodes: Sequence[Node]) -> None:
         self._feature = feature
-        self._values: list[V | None] = [None]
-        self._code_of: dict[V | None, int] = {None: 0}
-        self._codes = np.fromiter(map(self._code, nodes), np.int64, len(nodes))
+        found = list(feature.of_all(nodes) if isinstance(feature, LabelOf) else map(feature, nodes))
+        self._values: list[V | None] = list(dict.fromkeys([None, *found]))
+        self._code_of: dict[V | None, int] = dict(zip(self._values, count()))
+        self._codes = np.fromiter(map(self._code_of.__getitem__, found), np.int64, len(nodes))
 
     @property
     def groups(self) -> Groups[V]:
@@ -49,8 +56,10 @@ class Grouping(Generic[V]):
         self._codes[row] = self._codes[-1]
         self._codes = self._codes[:-1]
 
-    def copy(self) -> "Grouping[V]":
+    def copy(self, feature: Callable[[Node], V | None]) -> "Grouping[V]":
+        """`feature` is for the nodes that are put from now on."""
         clone = copy.copy(self)
+        clone._feature = feature
         clone._values = self._values.copy()
         clone._code_of = self._code_of.copy()
         clone._codes = self._codes.copy()

@@ -1,12 +1,13 @@
 """The nodes, and every column that depends on nodes alone."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from scheduler.cache.counts import Counts
-from scheduler.cache.grouping import Grouping
+from scheduler.cache.grouping import Grouping, LabelOf
 from scheduler.cache.lru import Lru
 from scheduler.cache.rows import Rows
 from scheduler.model.change_digest import is_heartbeat
@@ -15,6 +16,10 @@ from scheduler.sdk import Groups, Node
 V = TypeVar("V", bound=Hashable)
 
 _NO_NODE = Node(name="")
+
+
+def _nothing(node: Node) -> None:
+    return None
 
 
 class NodeTable:
@@ -32,6 +37,8 @@ class NodeTable:
         self.changes: int = parent.changes if parent else 0
         """How many times a node has come, gone or changed. Heartbeats are not counted."""
         self._groupings = Lru[Hashable, Grouping[Any]]()
+        self._label_keys = Counter[str]()
+        """How many nodes have each label. Only a table without a parent reads it."""
 
     def get(self, name: str) -> Node | None:
         row = self.rows.row_of.get(name)
@@ -66,9 +73,11 @@ class NodeTable:
         grouping = self._groupings.recall(feature)
         if grouping is None:
             if self._parent is None:
+                if isinstance(feature, LabelOf) and feature.key not in self._label_keys:
+                    return self._grouping(_nothing)  # pods can name any number of such keys
                 grouping = Grouping(feature, self.nodes)
             else:
-                grouping = self._parent._grouping(feature).copy()
+                grouping = self._parent._grouping(feature).copy(feature)
                 for row in map(self.rows.row_of.__getitem__, self.replaced):
                     grouping.put(row, self.nodes[row])
             self._groupings.keep(feature, grouping)
@@ -88,6 +97,11 @@ class NodeTable:
     def _recount(self, name: str, old: Node, new: Node) -> None:
         self.changes += 1
         self.derived.clear()
+        self._label_keys.update(new.labels.keys() - old.labels.keys())
+        for key in old.labels.keys() - new.labels.keys():
+            self._label_keys[key] -= 1
+            if not self._label_keys[key]:
+                del self._label_keys[key]
         for counts, before, after in (
             (self.allocatable, old.allocatable, new.allocatable),
             (self.images, old.images, new.images),
