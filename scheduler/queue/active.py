@@ -17,6 +17,8 @@ from scheduler.sdk import Pod
 
 COSTLY: Final = 0.1
 """The seconds beyond which an attempt is costly."""
+_COSTLY_IF_FUTILE: Final = 0.02
+"""The same for a retry that neither places nor nominates the pod. Those can recur without end."""
 _PER_PLACED_POD: Final = 0.02
 """The seconds that an attempt may take in addition, for each pod that it places."""
 _LONG: Final = 1
@@ -92,7 +94,7 @@ class ActivePods:
 
     def set_suspects_aside(self) -> Iterator[None]:
         """Uncovers the pods that may go first, a step for each suspect. Run it before `choose`."""
-        if not self._is_resting():
+        if not self.is_resting():
             return
         for own, lane in (_ORDINARY, self._ordinary), *self._lanes.items():
             while (first := lane.first()) and (
@@ -109,7 +111,7 @@ class ActivePods:
             return first[0] if (first := self._ordinary.first()) else None
         firsts = filter(None, map(Heap.first, (self._ordinary, *self._lanes.values())))
         heads = [_Head(key, self._circle_of(entry).suspicion, entry) for entry, key in firsts]
-        is_resting = self._is_resting()
+        is_resting = self.is_resting()
         suspects: list[_Head] = []
         for head in sorted(heads, key=lambda head: head.key):
             if not head.suspicion:
@@ -128,10 +130,12 @@ class ActivePods:
         is_time = self._clock() < self.held_until
         return is_time and self._circle_of(entry).suspicion is _Suspicion.WORKLOAD
 
-    def charge(self, taken: Sequence[Entry], started: float, ended: float) -> None:
+    def charge(
+        self, taken: Sequence[Entry], started: float, ended: float, *, is_futile: bool = False
+    ) -> None:
         """Accounts for an attempt. `taken` has the pod that was chosen, then those of its plan."""
-        seconds = ended - started
-        if seconds > COSTLY and seconds > COSTLY + _PER_PLACED_POD * sum(map(_is_placed, taken)):
+        excess = ended - started - (_COSTLY_IF_FUTILE if is_futile else COSTLY)
+        if excess > 0 and excess > _PER_PLACED_POD * sum(map(_is_placed, taken)):
             self._charge_costly(taken, started, ended)
             return
         self.held_until = self._long_rest_until
@@ -159,7 +163,7 @@ class ActivePods:
         for entry in taken:
             entry.is_costly = True
 
-    def _is_resting(self) -> bool:
+    def is_resting(self) -> bool:
         now = self._clock()
         return now < self._share.rest_until or now < self.held_until
 

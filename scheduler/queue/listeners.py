@@ -26,6 +26,10 @@ class Listeners:
         self.with_woken: dict[Listener, None] = {}
         self.with_backlog: dict[Listener, None] = {}
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self._unindexed or self.with_woken or self.with_backlog)
+
     def add(self, entry: Entry, plugins: Mapping[str, Code]) -> None:
         self.remove(entry)
         entry.listens_to = plugins

@@ -15,7 +15,7 @@ Work that grows with the number of pods is in generators, whose steps the owner 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, Final, Protocol
 
@@ -73,6 +73,7 @@ class Queue:
         self._deadlines = Heap[Entry]()  # by the end of a backoff, or of LONGEST_PARKING
         self._activations = Heap[Entry]()  # by the time that a plugin gave to `activate`
         self._taken: list[Entry] = []  # since the last pop
+        self._charged_until = -math.inf
         self.listeners = Listeners(policy.wake_ups, clock, share)
         self.nominations = nominations
         self.sizes = Counter[State]()
@@ -118,8 +119,12 @@ class Queue:
             self._wake(entry, plugins, cause)
             yield
 
-    def catch_up(self) -> Iterator[None]:
+    def catch_up(self) -> Iterable[None]:
         """Does all that is due, in small steps. Run it to its end before each `pop`."""
+        is_idle = not (self._deadlines or self._activations or self.listeners.has_work)
+        return () if is_idle and not self.active.is_resting() else self._catch_up()
+
+    def _catch_up(self) -> Iterator[None]:
         yield from self.listeners.catch_up()
         if self.listeners.with_woken:
             yield from self.move_woken()
@@ -145,7 +150,17 @@ class Queue:
 
     def charge(self, started: float) -> None:
         """Charges the time since `started` to the pod last popped, and to those taken after it."""
-        self.active.charge(self._taken, started, self._clock())
+        head = self._taken[0]
+        is_failed_retry = head.rejections > 1 and head.state is State.PARKED
+        is_futile = is_failed_retry and not self.nominations.node_of(head.pod)
+        started = max(started, self._charged_until)
+        self.active.charge(self._taken, started, self._clock(), is_futile=is_futile)
+
+    def charge_others(self, entries: Sequence[Entry], started: float) -> None:
+        """Charges the time so far to these pods, for a plan that left the popped pod alone."""
+        started, self._charged_until = max(started, self._charged_until), self._clock()
+        self.active.charge(entries, started, self._charged_until)
+        del self._taken[1:]
 
     def next_deadline(self) -> float | None:
         """Returns when the next backoff, parking, delayed activation or wait for a share ends."""
@@ -229,6 +244,8 @@ class Queue:
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         """Nominates the pod; "" clears that. Leaving a node wakes the pods that could use it."""
+        if not (node_name or self.nominations):
+            return
         is_news = node_name != self.nominations.node_of(pod)
         if left := self.nominations.set(pod, node_name):
             self.notify(ClusterEvent(PODS, Change.DELETED, left, None), but_not=pod.uid)
@@ -250,7 +267,8 @@ class Queue:
 
     def _admit(self, entry: Entry, cause: str, *, backoff: bool = False) -> None:
         """Runs PreEnqueue and, if it passes, makes the pod poppable. Nothing else does so."""
-        self.listeners.cancel(entry)
+        if entry.listens_to:
+            self.listeners.cancel(entry)
         entry.woken_by.clear()
         if failure := self._policy.gate(entry.pod):
             if failure.is_error:

@@ -140,3 +140,14 @@ def test_a_pod_has_its_priority_again_after_a_cheap_attempt():
         cluster.advance(3)
         cluster.add(node("b", labels={"open": ""}), pod("low"))
         assert cluster.plugin(Slow).tried == ["slow0", "slow0", "slow0", "low"]
+
+
+def test_retries_that_fail_just_under_the_limit_let_others_go_first():
+    with Cluster(NODE, *taking(0.09, "big", 200, priority=1, cpu=8), plugins=[Slow]) as cluster:
+        cluster.advance(20)
+        assert cluster.metric(COSTLY_SECONDS) == 0
+        cluster.advance(285)  # by now all are being retried
+        cluster.add(pod("later"))
+        cluster.advance(1)
+        assert cluster.node_of("later") == "a"
+        assert len(cluster.plugin(Slow).tried) < 400

@@ -1,6 +1,8 @@
 """The second half of the scheduling cycle: assume, Reserve and Permit, for all or for none."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Final, TypeVar
 
 from scheduler.cache.cache import Cache
 from scheduler.engine.attempts.attempt import Attempt, Placement
@@ -14,8 +16,34 @@ from scheduler.engine.holds import HoldKeeper
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Code, Decision, Failure, Rejected, Wait
 
+T = TypeVar("T")
+
+PODS_PER_TURN: Final = 32
+"""How many of a plan's pods are dealt with before other tasks get a turn."""
+
+
+async def for_each_in_turns(items: Iterable[T], action: Callable[[T], object]) -> None:
+    """Calls `action` for every item, even if the task is cancelled meanwhile."""
+    remaining = iter(items)
+    try:
+        for count, item in enumerate(remaining, 1):
+            action(item)
+            if not count % PODS_PER_TURN:
+                await asyncio.sleep(0)
+    except asyncio.CancelledError:
+        for item in remaining:
+            action(item)
+        raise
+
 
 class Committer:
+    """Other tasks run during a large commit, and may see some of its pods assumed.
+
+    No cycle runs, no event is applied and none of its pods is bound until all are permitted.
+    """
+
+    _unstarted: Sequence[Placement] = ()
+
     def __init__(
         self,
         cache: Cache,
@@ -41,19 +69,34 @@ class Committer:
         try:
             for attempt, decision in attempts.items():
                 placements.append(self._assume(attempt, decision, planner))
+                if not len(placements) % PODS_PER_TURN:
+                    await asyncio.sleep(0)
             failure = await self._reserve(placements) or await self._permit(placements)
         except HookError as error:
             failure = Failure(str(error))
         finally:
             if failure:
-                for placement in reversed(placements):
-                    self._bindings.undo(placement)
-                for attempt in attempts:
-                    self._outcomes.failed(attempt, failure)
+                await self._fail(attempts, placements, failure)
+            elif len(placements) > PODS_PER_TURN:
+                self._unstarted = [*self._unstarted, *placements]
             else:
                 for placement in placements:
                     self._bindings.start(placement)
         return failure
+
+    async def start_large_commits(self) -> None:
+        """Starts their binding cycles. That comes after the plan, whose timeout could split it."""
+        if placements := self._unstarted:
+            self._unstarted = ()
+            await for_each_in_turns(placements, self._bindings.start)
+
+    async def _fail(
+        self, attempts: Iterable[Attempt], placements: Sequence[Placement], failure: Failure
+    ) -> None:
+        try:
+            await for_each_in_turns(reversed(placements), self._bindings.undo)
+        finally:
+            await for_each_in_turns(attempts, lambda each: self._outcomes.failed(each, failure))
 
     def _assume(self, attempt: Attempt, decision: Decision, planner: str) -> Placement:
         attempt.note(decision)
@@ -78,7 +121,9 @@ class Committer:
         return placement
 
     async def _reserve(self, placements: Sequence[Placement]) -> Failure | None:
-        for placement in placements:
+        for count, placement in enumerate(placements, 1):
+            if not count % PODS_PER_TURN:
+                await asyncio.sleep(0)
             with placement.attempt.profile.timed("Reserve") as timed:
                 for hook in placement.attempt.profile.reserve:
                     if rejected := await hook.awaited(placement.cycle, placement.node):
@@ -87,7 +132,9 @@ class Committer:
         return None
 
     async def _permit(self, placements: Sequence[Placement]) -> Failure | None:
-        for placement in placements:
+        for count, placement in enumerate(placements, 1):
+            if not count % PODS_PER_TURN:
+                await asyncio.sleep(0)
             waits: dict[str, float] = {}
             with placement.attempt.profile.timed("Permit") as timed:
                 for hook in placement.attempt.profile.permit:

@@ -6,10 +6,10 @@ from typing import Final
 from scheduler.engine.attempts.attempt import Attempt
 from scheduler.engine.attempts.outcomes import Outcomes
 from scheduler.engine.framework.hooks import Hook, HookError
-from scheduler.engine.scheduling.commit import Committer
+from scheduler.engine.scheduling.commit import Committer, for_each_in_turns
 from scheduler.engine.scheduling.post_filter import post_filter_plugins
 from scheduler.explain.record import Record
-from scheduler.queue.entry import State
+from scheduler.queue.entry import Entry, State
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Code, Cycle, Decision, Failure, PluginError, Pod
 
@@ -31,6 +31,8 @@ class Plan:
         self._open = {head.entry.pod.uid: head}
         """By UID, the pods that were taken and are not committed."""
         self._rejected_by: dict[str, Code] = {}
+        self._decided: dict[Entry, None] = {}
+        """The queued pods that the plugin asked about, whether or not it took them."""
         self._has_committed = False
         self._fitting = 0
         self._latest: Decision | None = None
@@ -44,22 +46,34 @@ class Plan:
             failure = rejected and Failure(rejected.reason, {self._hook.plugin: rejected.code})
         except HookError as error:
             failure = Failure(str(error))
+        finally:
+            if self._has_committed:
+                await self._committer.start_large_commits()
         # If the plan went ahead without its head, a gate may have closed on that pod meanwhile.
         head_must_wait = bool(
             self._has_committed
             and cycle.pod.uid in self._open
             and self._queue.is_gated(self._head.entry)
         )
-        helpers = post_filter_plugins(self._head.profile) if self._rejected_by else {}
-        for attempt in self._open.values():
-            if failure and failure.rejected_by:
-                rejected_by = {**helpers, **self._rejected_by, **failure.rejected_by}
-                self._outcomes.failed(attempt, Failure(failure.message, rejected_by), None)
-            elif failure:
-                self._outcomes.failed(attempt, failure)
-            elif attempt is not self._head or head_must_wait:
-                self._queue.put_back(attempt.entry)
-        return bool(failure) or head_must_wait or cycle.pod.uid not in self._open
+        if failure:
+            await self._fail(failure)
+            return True
+        stays = None if head_must_wait else self._open.pop(cycle.pod.uid, None)
+        if self._open:
+            await for_each_in_turns(self._open.values(), lambda a: self._queue.put_back(a.entry))
+        if stays and self._decided and stays.entry not in self._decided:
+            self._queue.charge_others(list(self._decided), stays.started)
+        return stays is None
+
+    async def _fail(self, failure: Failure) -> None:
+        nominated: str | None = ""
+        if failure.rejected_by:
+            helpers = post_filter_plugins(self._head.profile) if self._rejected_by else {}
+            rejected_by = {**helpers, **self._rejected_by, **failure.rejected_by}
+            failure, nominated = Failure(failure.message, rejected_by), None
+        await for_each_in_turns(
+            self._open.values(), lambda each: self._outcomes.failed(each, failure, nominated)
+        )
 
     def note(self, decision: Decision) -> None:
         """Records a decision that the plugin asked for.
@@ -67,6 +81,8 @@ class Plan:
         If the plan fails, all its pods get the wake-ups of the filters that left any of them
         without a node: room for one may free the place that another needs.
         """
+        if entry := self._queue.get(decision.pod.uid):
+            self._decided[entry] = None
         attempt = self._open.get(decision.pod.uid)
         if attempt and decision.failure:
             if attempt.record is None:
