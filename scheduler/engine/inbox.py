@@ -39,6 +39,8 @@ class Inbox:
         Any thread may call it.
         """
         self._messages.append((action, args))
+        if self._posted.is_set():
+            return  # `wait` clears it, and then looks at the messages
         if self.is_on_its_thread or self._loop is None:
             self._posted.set()
         else:
