@@ -20,6 +20,7 @@ from scheduler.cache.node_table import NodeTable
 from scheduler.cache.nodes import NodeColumns
 from scheduler.cache.placed_pods import EVICTABLE, REQUESTED, STAND_INS, UNCOUNTED, PlacedPods
 from scheduler.cache.store import Stores
+from scheduler.cache.victims import Leaving
 from scheduler.cache.view import CacheView
 from scheduler.model.frozen import EMPTY
 from scheduler.model.pod import differ_only_in_version
@@ -36,6 +37,7 @@ class Cache(CacheView):
         placed, stores = PlacedPods(table.rows, all_tallies), Stores(kinds)
         super().__init__(table, placed, stores, Holds(table.rows, all_tallies))
         self.incremental: Incremental = Incremental(table.rows)
+        self.leaving = Leaving(placed)
         self._unheld = CacheView(table, placed, stores, self.holds)
         self._unheld.incremental = self.incremental
         self._all_held: tuple[tuple[int, ...], CacheView] | None = None
@@ -122,12 +124,16 @@ class Cache(CacheView):
         if old:
             self.assumed.pop(uid, None)
             self._placed_pods.remove(uid)
+            if uid in self.leaving.pods:
+                self.leaving.remove(uid)
             self._changed(old.node_name)
         return old
 
     def _place(self, pod: Pod, claims: Claims) -> Pod | None:
         old = self.pod(pod.uid)
         self._placed_pods.put(pod, claims)
+        if pod.uid in self.leaving.pods:
+            self.leaving.add(pod)
         self._changed(pod.node_name)
         if old and old.node_name != pod.node_name:
             self._changed(old.node_name)

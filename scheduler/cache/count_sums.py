@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import reduce
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.cache.counts import Counts, K
 from scheduler.cache.lru import Lru
@@ -56,6 +57,10 @@ class CountsSum(Counts[K]):
         if (column := self._sums.recall(key)) is None:
             self._sums.keep(key, column := read_only(self._add_up(key)))
         return column
+
+    def below(self, heading: Hashable, limit: int | Amounts) -> NDArray[Any]:
+        total = reduce(np.add, [part.below(heading, limit) for part in self._parts])
+        return total - self._minus.below(heading, limit) if self._minus else total
 
     def _add_up(self, key: K) -> Amounts:
         parts, minus = self._terms(key)

@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.cache.cells import Cells
 from scheduler.cache.index import Index
 from scheduler.cache.lru import Lru
 from scheduler.cache.rows import Rows, read_only, saturated
@@ -35,6 +39,8 @@ class Counts(Generic[K]):
         self._layout = rows.layout
         self._totals: dict[K, int] = {}
         """The sum of `own`, for the keys whose total has been asked for."""
+        self._cells: dict[Hashable, Cells] = {}
+        """`own` as arrays, for the headings that `below` has been asked about."""
 
     def fork(self) -> "Counts[K]":
         return Counts(self._rows, self._headings, self)
@@ -42,6 +48,7 @@ class Counts(Generic[K]):
     def add(self, node_name: str, amounts: Mapping[K, int], sign: int = 1) -> None:
         row = self._rows.row_of.get(node_name) if self._layout == self._rows.layout else None
         own, columns = self.own, self._columns
+        key: Any
         for key in self._totals.keys() & amounts.keys() if self._totals else ():
             self._totals[key] += sign * amounts[key]
         for key, amount in amounts.items():
@@ -53,6 +60,8 @@ class Counts(Generic[K]):
                 del by_node[node_name]
                 if not by_node:
                     self._close(key)
+            if self._cells and key[0] in self._cells:
+                self._cells[key[0]].set(key[1], node_name, total)
             if key in columns and row is not None:
                 exact = self.at(key, node_name) if self._parent else total
                 columns[key][0][row] = exact if 0 <= exact <= MAX_AMOUNT else saturated(exact)
@@ -91,14 +100,35 @@ class Counts(Generic[K]):
         if self._parent and key not in self.own:
             return self._parent.column(key)
         if self._layout != self._rows.layout:
-            self._layout = self._rows.layout
-            self._columns.clear()
+            self._forget_arrays()
         column = self._columns.recall(key)
         if column is None:
             cells = self._build(key)
             column = cells, read_only(cells)
             self._columns.keep(key, column)
         return column[1]
+
+    def below(self, heading: Hashable, limit: int | Amounts) -> NDArray[Any]:
+        """Returns each node's exact total over the keys `(heading, n)` whose n is below the limit.
+
+        It is for a tally whose keys are all such pairs, indexed by heading.
+        """
+        if self._layout != self._rows.layout:
+            self._forget_arrays()
+        keys: Collection[Any] = self.own_index[heading]
+        if not keys:
+            self._cells.pop(heading, None)
+            total = np.zeros(len(self._rows), dtype=np.int64)
+        else:
+            if heading not in self._cells:
+                self._cells[heading] = Cells(self._rows, {key[1]: self.own[key] for key in keys})
+            total = self._cells[heading].below(limit)
+        return total + self._parent.below(heading, limit) if self._parent else total
+
+    def _forget_arrays(self) -> None:
+        self._layout = self._rows.layout
+        self._columns.clear()
+        self._cells.clear()
 
     def _build(self, key: K) -> Amounts:
         own = self.own.get(key, EMPTY)

@@ -11,8 +11,9 @@ from scheduler.cache.incremental import Incremental
 from scheduler.cache.node_table import NodeTable
 from scheduler.cache.placed_pods import EVICTABLE, REQUESTED, PlacedPods
 from scheduler.cache.reserved import reserved
-from scheduler.cache.rows import A, read_only, saturated_sum
+from scheduler.cache.rows import A, read_only
 from scheduler.sdk import (
+    MAX_AMOUNT,
     Amounts,
     Groups,
     LabelSelector,
@@ -27,6 +28,7 @@ from scheduler.sdk import (
     Taint,
     Tally,
     Toleration,
+    View,
 )
 from scheduler.sdk.nodes import V
 from scheduler.sdk.tally import K
@@ -50,8 +52,11 @@ class ColumnSource(Protocol):
 class NodeColumns(Nodes):
     imagined_pods: Amounts | int = 0
 
-    def __init__(self, view: ColumnSource, rows: Amounts | None = None) -> None:
+    def __init__(
+        self, view: ColumnSource, rows: Amounts | None = None, baseline: ColumnSource | None = None
+    ) -> None:
         self._view = view
+        self._baseline = baseline or view
         self.rows = rows
         """The selected rows, or None for all."""
 
@@ -65,18 +70,27 @@ class NodeColumns(Nodes):
     def __getitem__(self, position: int) -> Node:
         return self._view.table.nodes[position if self.rows is None else self.rows[position]]
 
+    @property
+    def baseline(self) -> View:
+        return cast(View, self._baseline)
+
+    def own_change(self, count: Callable[[Nodes], Amounts]) -> Amounts | int:
+        if self._baseline is self._view:
+            return 0
+        return count(self) - count(NodeColumns(self._baseline, self.rows))
+
     def allocatable(self, resource: str) -> Amounts:
         return self._pick(self._view.table.allocatable.column(resource))
 
     def requested(self, resource: str) -> Amounts:
         return self.tally(REQUESTED, resource)
 
-    def evictable(self, resource: str, below_priority: int) -> Amounts:
-        total = np.zeros(len(self), dtype=np.int64)
-        for key in self._view.placed_pods.counts(EVICTABLE).keys(resource):
-            if key[1] < below_priority:
-                total = saturated_sum(total, self.tally(EVICTABLE, key))
-        return total
+    def evictable(self, resource: str, below_priority: int | Amounts) -> Amounts:
+        """The engine may give one priority for each of the view's nodes."""
+        exact = self._view.placed_pods.counts(EVICTABLE).below(resource, below_priority)
+        if exact.dtype != np.int64:
+            exact = np.minimum(exact, MAX_AMOUNT).astype(np.int64)
+        return self._pick(exact)
 
     def free(self, resource: str) -> Amounts:
         return self.allocatable(resource) - self.requested(resource)

@@ -1,7 +1,7 @@
 """The placed pods, and everything that is counted from them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cached_property, lru_cache
 from itertools import compress
 from operator import attrgetter
@@ -96,6 +96,12 @@ class PlacedPods:
             return self.own.get(uid)
         return self._parent.get(uid)
 
+    def differing(self, uids: Set[str]) -> Set[str]:
+        """Returns those of the pods that some overlay has added, changed or removed."""
+        if self._parent is None:
+            return frozenset()
+        return (self.own.keys() & uids) | self._parent.differing(uids)
+
     def pods_on(self, node_name: str) -> Mapping[str, Pod]:
         if self._parent is None or node_name in self._on_node:
             return self._on_node.get(node_name, EMPTY)
@@ -129,6 +135,10 @@ class PlacedPods:
 
     def by_tally(self, placed: Placed) -> Mapping[Tally[Any], Mapping[Any, int]]:
         return dict(zip(self._tallies, placed.entries, strict=True))
+
+    def entries_of(self, pods: Iterable[Placed], tally: Tally[Any]) -> list[Mapping[Any, int]]:
+        position = self._tallies.index(tally)
+        return [each.entries[position] for each in pods]
 
     def failed_tallies(self, uid: str) -> Collection[Tally[Any]]:
         """The tallies that could not count this pod."""

@@ -5,7 +5,7 @@ An overlay would have to add or remove each pod again in every cycle. So held po
 """
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property, reduce
 from typing import Any, cast
 
@@ -38,7 +38,7 @@ class RemovedPods(PlacedPods):
 class PlacedPodsSum(PlacedPods):
     """The pods of all `parts`, less those of `minus`. It is valid until one of them changes."""
 
-    def __init__(self, parts: Sequence[PlacedPods], minus: RemovedPods | None = None) -> None:
+    def __init__(self, parts: Sequence[PlacedPods], minus: PlacedPods | None = None) -> None:
         super().__init__(parts[0]._rows, parts[0]._tallies, parts[0])
         self._parts, self._minus = parts, minus
 
@@ -48,9 +48,13 @@ class PlacedPodsSum(PlacedPods):
         return _MatchesSum([part.matches for part in self._parts], minus)
 
     def get(self, uid: str) -> Placed | None:
-        if self._minus and uid in self._minus.own:
+        if self._minus and self._minus.get(uid):
             return None
         return next(filter(None, (part.get(uid) for part in self._parts)), None)
+
+    def differing(self, uids: Set[str]) -> Set[str]:
+        differing = super().differing(uids)
+        return differing | (self._minus.own.keys() & uids) if self._minus else differing
 
     def pods_on(self, node_name: str) -> Mapping[str, Pod]:
         each = [cast(dict[str, Pod], part.pods_on(node_name)) for part in self._parts]

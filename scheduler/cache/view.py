@@ -16,6 +16,7 @@ from scheduler.cache.placed_pods import REQUESTED, STAND_INS, UNCOUNTED, PlacedP
 from scheduler.cache.reserved import held_beside_stand_ins
 from scheduler.cache.store import Store, Stores
 from scheduler.cache.sums import PlacedPodsSum, RemovedPods
+from scheduler.cache.victims import Leaving
 from scheduler.model.frozen import EMPTY
 from scheduler.model.kind import T
 from scheduler.sdk import (
@@ -83,9 +84,9 @@ class CacheView(View):
     def nodes(self) -> NodeColumns:
         return NodeColumns(self)
 
-    def select(self, rows: Amounts) -> NodeColumns:
+    def select(self, rows: Amounts, baseline: "CacheView | None" = None) -> NodeColumns:
         """Returns the nodes in these rows, which must be distinct and sorted."""
-        return NodeColumns(self, None if len(rows) == len(self._table.nodes) else rows)
+        return NodeColumns(self, None if len(rows) == len(self._table.nodes) else rows, baseline)
 
     def node(self, name: str) -> Node | None:
         return self.table.get(name)
@@ -159,9 +160,10 @@ class CacheView(View):
             pods.replace_counts(REQUESTED, CountsSum(requested))
         return CacheView(self._table, pods, self._stores, self.holds)
 
-    def added_pods(self) -> Iterator[str]:
-        """The UIDs of the pods that overlays have placed."""
-        return iter(())
+    def minus(self, absent: PlacedPods) -> "CacheView":
+        """Returns a view without these pods of this one. It is valid until anything changes."""
+        pods = PlacedPodsSum([self.placed_pods], absent)
+        return CacheView(self._table, pods, self._stores, self.holds)
 
 
 class OverlayView(CacheView, Overlay):
@@ -220,10 +222,6 @@ class OverlayView(CacheView, Overlay):
             self._withheld.append(f"withheld {resource} on {nodes} node(s)")
             self.version += 1
 
-    def added_pods(self) -> Iterator[str]:
-        yield from self.parent.added_pods()
-        yield from (uid for uid, placed in self._placed_pods.own.items() if placed)
-
     def changes(self) -> Iterator[str]:
         """Describes this overlay's changes, for the decision record."""
         for uid, placed in self._placed_pods.own.items():
@@ -239,11 +237,12 @@ class OverlayView(CacheView, Overlay):
 class DeferredOverlay(OverlayView):
     """Removes pods only when it is read, which hooks such as `judge_victim` seldom do."""
 
-    def __init__(self, parent: CacheView, absent: Iterable[str]) -> None:
-        """`absent` has the UIDs of the pods to remove."""
+    def __init__(self, parent: CacheView, leaving: Leaving, absent: Iterable[str]) -> None:
+        """It lacks the pods that are `leaving`, and those whose UIDs are in `absent`."""
         super().__init__(parent)
         self.incremental = None
         self._to_remove = dict.fromkeys(absent)
+        self._leaving = leaving if leaving.pods else None
 
     def take_off(self, uid: str) -> None:
         self._to_remove[uid] = None
@@ -253,14 +252,25 @@ class DeferredOverlay(OverlayView):
         if uid in self._to_remove:
             del self._to_remove[uid]
         elif placed := self.parent.placed_pods.get(uid):
-            self._placed_pods.restore(placed)
+            self.placed_pods.restore(placed)
         self.version += 1
 
     def check_current(self) -> None:
         """Applies the pending removals. Every read of the view calls this first."""
         super().check_current()
+        if self._leaving:
+            self._subtract(self._leaving.counted)
+            self._leaving = None
         while self._to_remove:
             self._placed_pods.remove(self._to_remove.popitem()[0])
+
+    def _subtract(self, cached: PlacedPods) -> None:
+        """Subtracts pods of the cache as a whole, but those that overlays have changed singly."""
+        placed, unchanged = self.parent.placed_pods, cached.fork()
+        for uid in placed.differing(cached.own.keys()):
+            unchanged.remove(uid)
+            self._to_remove[uid] = None
+        self._placed_pods = PlacedPodsSum([placed], unchanged).fork()
 
 
 class _OverlayWithout(OverlayView):

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Callable
 from typing import Any
 
 from prometheus_client import CollectorRegistry
@@ -25,6 +26,7 @@ from scheduler.engine.metrics.collectors import Metrics
 from scheduler.engine.ports import Sink, Writer
 from scheduler.engine.preemption.evictor import Evictor
 from scheduler.engine.preemption.guard import Guard
+from scheduler.engine.preemption.history import History
 from scheduler.engine.recorder import Recorder
 from scheduler.engine.scheduling.commit import Committer
 from scheduler.engine.scheduling.cycle import SchedulingCycles
@@ -34,6 +36,7 @@ from scheduler.model.shared_kind import parts_of
 from scheduler.queue.nominations import Nominations
 from scheduler.queue.queue import Queue
 from scheduler.sdk import NODES, PODS, Claims, Hold, Kind, Object, Plugin, PluginError, Pod
+from scheduler.sdk.handle import Ts
 
 
 class Components(Sink):
@@ -76,8 +79,11 @@ class Components(Sink):
         self.bindings = BindingCycles(
             self.cache, self.queue, self.holds, self.inbox, writer, self.outcomes
         )
-        self.evictor = Evictor(self.queue, self.bindings, self.inbox, writer, clock)
-        self.guard = Guard(self.cache, self.queue, self.bindings, self.inbox)
+        self.evictor = Evictor(
+            self.queue, self.cache.leaving, self.bindings, self.inbox, writer, clock
+        )
+        self.history = History(self.cache, self.queue, clock, self.profiles)
+        self.guard = Guard(self.cache, self.queue, self.history, self.inbox, clock)
         self.eviction_limits = {name: Limits() for name in names}
         self.objects = ObjectTransformers()
         fit = KubeletFit(self.cache, self.objects)
@@ -97,6 +103,7 @@ class Components(Sink):
             self.cache,
             self.queue,
             self.holds,
+            self.history,
             self.bindings,
             self.profiles,
             self.objects,
@@ -143,6 +150,13 @@ class Components(Sink):
             return asyncio.current_task() is self._owner
         except RuntimeError:  # no event loop runs in this thread
             return False
+
+    def by_owner(self, action: Callable[[*Ts], object], *args: *Ts) -> None:
+        """Calls `action` now if the caller is the owner, and otherwise between cycles."""
+        if self.is_called_by_owner:
+            action(*args)
+        else:
+            self.inbox.post(action, *args)
 
     def require_owner(self, call: str) -> None:
         if not self.is_called_by_owner:

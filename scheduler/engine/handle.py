@@ -9,10 +9,8 @@ from scheduler.engine.components import Components
 from scheduler.engine.framework.filtering import Filtering, view_of
 from scheduler.engine.framework.held_room import HeldRoom
 from scheduler.engine.framework.hooks import Hook
-from scheduler.engine.framework.uncounted import why_uncountable
 from scheduler.engine.ports import Event
-from scheduler.engine.preemption.extenders import reviewer
-from scheduler.engine.preemption.search import Search
+from scheduler.engine.preemption_handle import PreemptionHandle
 from scheduler.engine.scheduling.plan import Plan
 from scheduler.engine.settings import has_hook
 from scheduler.model.frozen import EMPTY
@@ -21,17 +19,13 @@ from scheduler.sdk import (
     Claims,
     Cycle,
     Decision,
-    Eviction,
     Failure,
-    Handle,
     Hold,
     Kind,
     Object,
     Plugin,
     PluginError,
     Pod,
-    Preemption,
-    VictimSearch,
     View,
     WaitingPod,
 )
@@ -39,10 +33,9 @@ from scheduler.sdk.decision import Verdicts
 from scheduler.sdk.handle import M, T, Ts
 
 
-class ProfileHandle(Handle):
+class ProfileHandle(PreemptionHandle):
     def __init__(self, profile_name: str, engine: Components) -> None:
-        self._profile_name = profile_name
-        self._engine = engine
+        super().__init__(profile_name, engine)
         self._reconcile_hooks: dict[Plugin, Hook] = {}
 
     @property
@@ -107,7 +100,9 @@ class ProfileHandle(Handle):
         return decision
 
     def take(self, pod: Pod) -> Pod | None:
-        return self._plan("take").take(pod)
+        if taken := self._plan("take").take(pod):
+            self._engine.cycles.planned[pod.uid] = None
+        return taken
 
     async def commit(self, decisions: Sequence[Decision]) -> Failure | None:
         failure = await self._plan("commit").commit(decisions)
@@ -122,58 +117,7 @@ class ProfileHandle(Handle):
         return self._engine.queue.nominations.on(node_name)
 
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
-        return self._filtering(cycle).run(cycle, cycle.view.nodes.named(node_names))
-
-    async def find_victims(
-        self,
-        decision: Decision,
-        *,
-        enough: Callable[[int], int] | None = None,
-        within_budgets: bool = False,
-        besides: Sequence[Pod] = (),
-    ) -> VictimSearch:
-        engine, cycle = self._engine, decision.cycle
-        engine.require_owner("find_victims")
-        if decision.verdicts is None or decision.node_name:
-            raise PluginError("`find_victims` needs a decision in which the filters left no node")
-        profile = engine.profiles[self._profile_name]
-        preempts = any(hook.plugin in profile.budget_watchers for hook in profile.post_filter)
-        if engine.cycles.plan and not preempts:
-            return VictimSearch((), "this profile does not preempt")
-        engine.metrics.preemption_attempts.inc()
-        search = Search(
-            profile,
-            self._filtering(cycle),
-            cycle,
-            engine.clock,
-            within_budgets or profile.limits.within_budgets,
-            reviewer(profile.extenders, cycle, engine.writer),
-            besides,
-            engine.guard.leaving(),
-        )
-        found = await search.run(decision.verdicts, enough or (lambda all_: all_), engine.chance)
-        if found.options:
-            placed = decision.pod.replace(node_name=found.options[0].node_name)
-            if why := why_uncountable(profile, placed):  # it would never be bound
-                return VictimSearch((), why)
-        engine.guard.note(cycle, found.options, search.gone.keys())
-        return found
-
-    def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
-        engine = self._engine
-        eviction = Eviction(preemption)
-        self._by_owner(self._admit, preemptor, eviction)
-        engine.inbox.post(self._start_eviction, preemptor, eviction)
-        return eviction
-
-    def limit_evictions(
-        self, *, within_budgets: bool = False, spare_other_schedulers: bool = False
-    ) -> None:
-        if self._profile_name in self._engine.profiles:
-            raise PluginError("`limit_evictions` works only in a plugin's `__init__`")
-        limits = self._engine.eviction_limits[self._profile_name]
-        limits.within_budgets |= within_budgets
-        limits.spare_other_schedulers |= spare_other_schedulers
+        return Filtering(self._profile, cycle).run(cycle, cycle.view.nodes.named(node_names))
 
     def enqueue(self, plugin: Plugin, pod: Pod) -> Pod:
         stand_in = self._stand_in(plugin, pod, "")
@@ -198,12 +142,12 @@ class ProfileHandle(Handle):
             raise PluginError(f"a hold with a priority is for a real pod with a UID, unlike {pod}")
         else:
             held = pod.replace(node_name=node_name)
-            self._by_owner(engine.holds.add, held, claims, terms)
+            engine.by_owner(engine.holds.add, held, claims, terms)
         return held
 
     def end_hold(self, terms: Hold, pods: Iterable[Pod] | None = None) -> None:
         uids = None if pods is None else [pod.uid for pod in pods]
-        run = self._engine.inbox.post if terms.priority is None else self._by_owner
+        run = self._engine.inbox.post if terms.priority is None else self._engine.by_owner
         run(self._engine.holds.end, terms, uids)
 
     def with_holds(self, cycle: Cycle) -> View:
@@ -247,23 +191,6 @@ class ProfileHandle(Handle):
         self._require_loop("request")
         return await self._engine.writer.request(method, path, body, content_type=content_type)
 
-    def _by_owner(self, action: Callable[[*Ts], object], *args: *Ts) -> None:
-        """Calls `action` now if the caller is the owner, and otherwise between cycles."""
-        if self._engine.is_called_by_owner:
-            action(*args)
-        else:
-            self._engine.inbox.post(action, *args)
-
-    def _admit(self, preemptor: Pod, eviction: Eviction) -> None:
-        profiles = self._engine.profiles
-        profile = profiles.get(preemptor.scheduler_name) or profiles[self._profile_name]
-        self._engine.guard.admit(profile, preemptor, eviction)
-
-    def _start_eviction(self, preemptor: Pod, eviction: Eviction) -> None:
-        if self._engine.guard.confirm(preemptor, eviction):
-            self._engine.metrics.preemption_victims.observe(len(eviction.preemption.victims))
-            self._engine.evictor.start(preemptor, eviction)
-
     def _stop_listening(self, uids: Sequence[str]) -> None:
         """Pods that no longer wait on Permit stop listening for wake-ups.
 
@@ -276,9 +203,6 @@ class ProfileHandle(Handle):
     def _require_loop(self, call: str) -> None:
         if not self._engine.inbox.is_on_its_thread:
             raise PluginError(f"`{call}` cannot be used from a controller: use it in `reconcile`")
-
-    def _filtering(self, cycle: Cycle) -> Filtering:
-        return Filtering(self._engine.profiles[self._profile_name], cycle)
 
     def _plan(self, call: str) -> Plan:
         self._engine.require_owner(call)

@@ -1,11 +1,14 @@
 """Waiting for tasks and for plugins, with a limit on the time."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Collection
+from contextvars import ContextVar
 from typing import Any, Final
 
 _TIME_TO_UNWIND: Final = 1
 """Seconds to wait for a cancelled task. One that ignores the cancellation is abandoned."""
+_DEADLINE: Final = ContextVar("deadline", default=math.inf)
 
 
 async def finish_or_cancel(tasks: Collection[asyncio.Task[Any]], grace: float) -> None:
@@ -23,10 +26,19 @@ async def cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
 
 async def within(seconds: float, result: Awaitable[Any], error: type[Exception]) -> Any:
     """Awaits a plugin's result. `error` tells our timeout from one that the plugin raised."""
+    deadline, outer = asyncio.timeout(seconds), _DEADLINE.get()
+    _DEADLINE.set(deadline.when() or math.inf)
     try:
-        async with asyncio.timeout(seconds) as deadline:
+        async with deadline:
             return await result
     except TimeoutError:
         if deadline.expired():
             raise error(f"no answer within {seconds} s") from None
         raise
+    finally:
+        _DEADLINE.set(outer)
+
+
+def time_left() -> float:
+    """Returns the seconds until the timeout of the hook that the caller runs in."""
+    return _DEADLINE.get() - asyncio.get_running_loop().time()

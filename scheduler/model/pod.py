@@ -13,6 +13,9 @@ from scheduler.model.quantity import Resources
 from scheduler.model.taints import Toleration
 from scheduler.model.volume import Volume
 
+OVERDUE_AFTER: Final = 30
+"""Seconds past its grace period, after which a terminating pod is no longer expected to go."""
+
 
 class Owner(Frozen, frozen=True):
     api_version: str = ""
@@ -112,6 +115,10 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     @property
     def terminating(self) -> bool:
         return self.deletion_time is not None
+
+    def is_overdue(self, now: float) -> bool:
+        """Whether the pod is still there 30 s after its grace period."""
+        return self.deletion_time is not None and now >= self.deletion_time + OVERDUE_AFTER
 
     @property
     def finished(self) -> bool:

@@ -65,7 +65,13 @@ from scheduler.sdk.hold import FROM_STAND_INS, HeldPod, Hold
 from scheduler.sdk.nodes import Groups, Nodes
 from scheduler.sdk.pace import paced
 from scheduler.sdk.plugin import Args, Plugin
-from scheduler.sdk.preemption import Eviction, Preemption, VictimSearch
+from scheduler.sdk.preemption import (
+    Eviction,
+    Preemption,
+    PreemptionState,
+    VictimRules,
+    VictimSearch,
+)
 from scheduler.sdk.status import SKIP, Code, Nomination, PluginError, Rejected, Skip, Wait
 from scheduler.sdk.tally import Claims, Tally
 from scheduler.sdk.view import Overlay, Summary, View
@@ -130,6 +136,7 @@ __all__ = [
     "PodAffinityTerm",
     "PodQuery",
     "Preemption",
+    "PreemptionState",
     "PreferredNodeTerm",
     "PreferredPodTerm",
     "Quantity",
@@ -147,6 +154,7 @@ __all__ = [
     "Toleration",
     "Transformed",
     "Verdicts",
+    "VictimRules",
     "VictimSearch",
     "View",
     "Volume",

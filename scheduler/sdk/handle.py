@@ -1,6 +1,6 @@
 """What a plugin can ask of the scheduler."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, TypeVarTuple
 
 from scheduler.model.frozen import EMPTY
@@ -9,9 +9,16 @@ from scheduler.model.pod import Pod
 from scheduler.sdk.cycle import Cycle
 from scheduler.sdk.decision import Decision, Failure, Verdicts
 from scheduler.sdk.hold import Hold
-from scheduler.sdk.preemption import Eviction, Preemption, VictimSearch
+from scheduler.sdk.preemption import (
+    Eviction,
+    Preemption,
+    PreemptionState,
+    VictimRules,
+    VictimSearch,
+)
+from scheduler.sdk.status import Nomination, Rejected
 from scheduler.sdk.tally import Claims
-from scheduler.sdk.view import View
+from scheduler.sdk.view import Overlay, View
 
 if TYPE_CHECKING:
     from prometheus_client.metrics import MetricWrapperBase
@@ -113,6 +120,23 @@ class Handle(Protocol):
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
         """Runs the filters on these nodes. Give it a cycle past PreFilter, or its `seeing(...)`."""
 
+    async def preempt(
+        self, decision: Decision, *, rules: VictimRules | None = None
+    ) -> Nomination | Rejected:
+        """In `post_filter`: waits for earlier victims, or finds and evicts new ones.
+
+        It returns the hook's answer. The plugin must watch `DISRUPTION_BUDGETS`.
+        """
+
+    def preemption_state(self, pod: Pod, *, also: Iterable[Pod] = ()) -> PreemptionState:
+        """In a cycle: says whether to wait for the pod's victims or `also` these, or to pause.
+
+        The pod is retried when that ends. In a plan, the pods taken are one preemptor.
+        """
+
+    def enough_candidates(self, nodes: int) -> int:
+        """How many options this profile's preemption looks for, among so many nodes."""
+
     async def find_victims(
         self,
         decision: Decision,
@@ -120,30 +144,51 @@ class Handle(Protocol):
         enough: Callable[[int], int] | None = None,
         within_budgets: bool = False,
         besides: Sequence[Pod] = (),
+        rules: VictimRules | None = None,
     ) -> VictimSearch:
         """Returns the preemptions that would make a rejected pod fit, ranked as by kube-scheduler.
 
         `enough` is given the number of nodes on which evictions might help, and returns how many
-        options to look for; without it all nodes are tried. `besides` are the victims chosen for
-        other pods of a plan, which use up the same budgets.
+        options to look for; without it all nodes are tried, while the hook has time. `besides` are
+        the victims chosen for other pods of a plan, which use up the same budgets.
 
         The plugin must watch `DISRUPTION_BUDGETS`. In a plan, nothing is found unless one of the
-        profile's PostFilter plugins watches them too: disabling DefaultPreemption ends preemption.
+        profile's PostFilter plugins `preempts`: disabling DefaultPreemption ends preemption.
+        """
+
+    async def trim_victims(
+        self,
+        pod: Pod,
+        options: Sequence[Preemption],
+        view: Overlay,
+        fits: Callable[[Sequence[Pod]], Awaitable[bool]],
+        *,
+        rules: VictimRules | None = None,
+    ) -> Sequence[Preemption]:
+        """In `Plugin.plan`: returns, by node, the fewest victims that the whole plan needs.
+
+        `view` lacks the victims of `options`, which were found for `pod` and others. Victims are
+        put back into it in turn, and stay if `fits`, which is given them, finds room for the plan.
         """
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
         """Evicts the victims in the background, and ends lower-priority nominations to the node.
 
-        If the preemptor is not queued, or a `judge_victim` hook or the profile's limits protect any
-        victim, none is evicted and `Eviction.error` says why.
+        If the preemptor is not queued or is paused, or a `judge_victim` hook or the profile's
+        limits protect any victim, none is evicted and `Eviction.error` says why.
         """
 
     def limit_evictions(
-        self, *, within_budgets: bool = False, spare_other_schedulers: bool = False
+        self,
+        *,
+        within_budgets: bool = False,
+        spare_other_schedulers: bool = False,
+        enough: Callable[[int], int] | None = None,
     ) -> None:
         """In a plugin's `__init__`: restricts every eviction in the profile, by any plugin.
 
-        A limit cannot be lifted again. For `within_budgets`, watch `DISRUPTION_BUDGETS`.
+        A limit cannot be lifted again. For `within_budgets`, watch `DISRUPTION_BUDGETS`. `enough`
+        becomes the profile's `enough_candidates`.
         """
 
     # Held room

@@ -1,7 +1,7 @@
 """Many nodes at once, as columns."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +13,9 @@ from scheduler.model.selectors import LabelSelector, NodeSelector, PodQuery
 from scheduler.model.taints import Toleration
 from scheduler.sdk.arrays import Amounts, Mask
 from scheduler.sdk.tally import K, Tally
+
+if TYPE_CHECKING:
+    from scheduler.sdk.view import View
 
 V = TypeVar("V", bound=Hashable)
 A = TypeVar("A", bound=NDArray[Any])
@@ -65,6 +68,16 @@ class Nodes(Protocol):
     imagined_pods: Amounts | int
     """How many copies of the cycle's pod to assume on each node: 0, except while the engine looks
     ahead for like pods. `count_pods`, `tally`, `requested` and `free` already include them."""
+
+    @property
+    def baseline(self) -> "View":
+        """The view in which a plugin that sets `uses_baseline` counts the pods of other nodes.
+
+        It is the cycle's view, except in a dry run that changes many nodes, each for itself.
+        """
+
+    def own_change(self, count: Callable[["Nodes"], Amounts]) -> Amounts | int:
+        """Returns `count(nodes)` less the same count in `baseline`: 0 outside such a dry run."""
 
     def __len__(self) -> int: ...
 

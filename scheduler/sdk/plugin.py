@@ -3,16 +3,19 @@
 Declare each new hook here with `@hook`, so that it runs only in plugins that mark it too.
 """
 
-from collections.abc import Awaitable, Iterable, Mapping, Set
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence, Set
+from functools import cached_property
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
 
+from scheduler.model.budget import DISRUPTION_BUDGETS
 from scheduler.model.frozen import EMPTY
 from scheduler.model.kind import Kind
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.sdk.arrays import Rejections, Scores
+from scheduler.sdk.attachments import hook
 from scheduler.sdk.cycle import Cycle, Transformed
 from scheduler.sdk.decision import Decision, Failure
 from scheduler.sdk.handle import Handle
@@ -44,6 +47,8 @@ class Plugin:
     """Kinds to cache besides pods and nodes, for `View.get`, `View.find` and events."""
     node_local: ClassVar[bool] = False
     """Set it if a node's filter result never depends on other nodes' pods. Dry runs get faster."""
+    uses_baseline: ClassVar[bool] = False
+    """Set it if `filter_nodes` reads other nodes' pods only in `Nodes.baseline`: the same gain."""
     timeouts: Mapping[str, float] = EMPTY
     """Timeouts in seconds by hook name, which replace the defaults of awaited hooks."""
 
@@ -60,6 +65,11 @@ class Plugin:
     def kinds(cls, args: Any) -> tuple[Kind[Any], ...]:
         """Returns the kinds to watch. Override it if they depend on the args."""
         return cls.watches
+
+    @cached_property
+    def preempts(self) -> bool:
+        """Whether the plugin evicts pods. Unless it is set: whether the plugin watches budgets."""
+        return DISRUPTION_BUDGETS in self.kinds(self.args)
 
     # The queue
 
@@ -123,6 +133,20 @@ class Plugin:
 
         Victims that were chosen earlier are absent from `cycle.view`, or shown as terminating.
         """
+        raise NotImplementedError
+
+    @hook
+    def victim_groups(self, cycle: Cycle, victims: Sequence[Pod]) -> Iterable[Collection[str]]:
+        """Returns each group of pods, as UIDs, that is of no more use once these victims are gone.
+
+        Such a group counts as one victim, and its other pods go before any pod outside it. The
+        hook is asked only about victims to which `judge_victim` gives a cost.
+        """
+        raise NotImplementedError
+
+    @hook
+    def still_holds(self, victim: Pod, preemptor: Pod) -> bool:
+        """Whether a victim that is gone has yet to free something, for which to go on waiting."""
         raise NotImplementedError
 
     # Scoring

@@ -1,9 +1,22 @@
 """Making room by evicting pods."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from scheduler.model.pod import Pod
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VictimRules:
+    """Which pods a search may choose. Vetoes and the profile's limits hold under any rules."""
+
+    eligible: Callable[[Pod], bool] | None = None
+    """Whether a placed pod may be a victim. By default, those of lower priority may."""
+    order: Callable[[Pod], Any] | None = None
+    """A sort key: the lowest goes first. By default the lowest priority, and then the youngest."""
+    anywhere: bool = False
+    """Whether victims may be on other nodes, if on no node its own pods are enough."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,5 +47,15 @@ class Eviction:
     preemption: Preemption
     error: str = ""
     """Why it was refused, or a victim could not be evicted. The preemptor is then retried."""
-    _staying: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
-    """The UIDs of the victims that will not be evicted after all. It is private to the engine."""
+    _own: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+    """The UIDs of the victims that leave because of this eviction. It is private to the engine."""
+
+
+@dataclass(frozen=True, slots=True)
+class PreemptionState:
+    """What a pod's earlier evictions mean for the next one."""
+
+    leaving: Sequence[Pod] = ()
+    """The victims that are still worth waiting for."""
+    pause: str = ""
+    """Why nothing is evicted for the pod at present, if that is so."""

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.plugins.default_preemption import history
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import ApiError, Rejected
 from tests.support.harness import Harness, merged
@@ -251,8 +250,8 @@ async def test_a_pod_whose_room_keeps_being_taken_stops_evicting_for_a_while():
         report = harness.reports["urgent"]
         assert (evicted(harness), report.nominated_node) == (["a-0", "a-1", "a-2"], "")
         assert report.message.endswith(
-            "paused for 60 s, because the room made for this pod was taken 3 times by another "
-            "scheduler, last by default-scheduler on node a."
+            "as 3 rounds of evictions for it led to no bind. "
+            "The room on node a was taken by default-scheduler."
         )
         await harness.skip(61)
         assert evicted(harness)[-1] == "a-3"
@@ -291,14 +290,3 @@ async def test_the_array_shortcuts_never_change_the_outcome(placed, cpu, rule):
         async with harness:
             outcomes.append((harness.reports, evicted(harness)))
     assert outcomes[0] == outcomes[1]
-
-
-def test_only_recent_preemptors_are_remembered(monkeypatch):
-    monkeypatch.setattr(history, "_MOST_KEPT", 2)
-    known = history.PreemptorHistory()
-    assert known.of("evicted nothing", 0) is not known.of("evicted nothing", 0)
-    for uid in "abc":
-        known.keep(uid, history.PreemptorState(0, times_room_taken=1), 0)
-    assert [known.of(uid, 0).times_room_taken for uid in "abc"] == [0, 1, 1]
-    known.of("c", 3601)
-    assert [known.of(uid, 3601).times_room_taken for uid in "bc"] == [0, 1]

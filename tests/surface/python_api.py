@@ -153,7 +153,7 @@ def _reachable(classes):
 
 
 def _given_by(cls):
-    names = {"Plugin": sdk.Plugin}  # which the handle imports for type checkers alone
+    names = {"View": sdk.View, "Plugin": sdk.Plugin}  # imported for type checkers alone
     attributes = get_type_hints(cls, localns=names)
     for member in _members(cls):
         value = inspect.getattr_static(cls, member, None)

@@ -16,6 +16,7 @@ from scheduler.engine.framework.object_transformers import ObjectTransformers
 from scheduler.engine.framework.uncounted import TallyLog
 from scheduler.engine.holds import HoldKeeper
 from scheduler.engine.metrics.timing import Timed, Timers
+from scheduler.engine.preemption.history import History
 from scheduler.explain.keys import asks_for_all, without_results
 from scheduler.model.shared_kind import Readings, parts_of
 from scheduler.queue.queue import Queue
@@ -34,6 +35,7 @@ class EventHandlers:
         cache: Cache,
         queue: Queue,
         holds: HoldKeeper,
+        history: History,
         bindings: BindingCycles,
         profiles: Container[str],
         objects: ObjectTransformers,
@@ -49,6 +51,7 @@ class EventHandlers:
         self._cache = cache
         self._queue = queue
         self._holds = holds
+        self._history = history
         self._bindings = bindings
         self._profiles = profiles
         self._assumed = AssumedObjects()
@@ -134,6 +137,7 @@ class EventHandlers:
     def _drop_pod(self, pod: Pod) -> None:
         self._queue.remove(pod.uid)
         self._holds.pod_deleted(pod.uid)
+        self._history.pod_deleted(pod)
         self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
         if old := self._cache.remove_pod(pod.uid):
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))
@@ -177,6 +181,7 @@ class EventHandlers:
         old = self._cache.put_pod(pod)
         if old is None:
             self._holds.pod_placed(pod)
+        self._history.pod_bound(pod.uid)
         self._tally_log.pod_placed(pod)
         self._queue.remove(pod.uid)
         self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")

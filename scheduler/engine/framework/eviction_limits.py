@@ -1,5 +1,6 @@
 """A profile's limits on evictions, which hold for every plugin."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -12,6 +13,7 @@ class Limits:
 
     within_budgets: bool = False
     spare_other_schedulers: bool = False
+    enough: Callable[[int], int] | None = None
 
 
 def _allows_more(pod: Pod, event: ClusterEvent[Any]) -> bool:

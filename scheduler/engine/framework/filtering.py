@@ -80,8 +80,13 @@ class Filtering:
 
     @property
     def is_node_local(self) -> bool:
-        """Whether pods can be added to and removed from many nodes in one trial."""
+        """Whether no filter looks at the pods of other nodes."""
         return self._profile.node_local.issuperset(self._with_planned.plugins)
+
+    @property
+    def isolates_nodes(self) -> bool:
+        """Whether one run can judge many changed nodes, each with only its own changes."""
+        return self._profile.isolating.issuperset(self._with_planned.plugins)
 
     @property
     def goes_node_by_node(self) -> bool:
@@ -93,7 +98,9 @@ class Filtering:
         candidates: Mask,
         earlier: Sequence[FilterResult] = (),
         sampler: Sampler | None = None,
+        baseline: CacheView | None = None,
     ) -> Verdicts:
+        """With a `baseline`, each node sees the others as they are there. See `isolates_nodes`."""
         view = view_of(cycle).unheld
         if view is not cycle.view:
             cycle = cycle.seeing(view)
@@ -104,11 +111,11 @@ class Filtering:
             for mask in avoided.rejections.values():
                 passing &= ~mask
         if self.held.nominated:
-            passing &= self._beside_nominees(self._filters, cycle, candidates, results, None)
-        passing = _by_array(self._filters.by_array, cycle, passing, results)
+            passing &= self._beside_nominees(self._filters, cycle, candidates, results, baseline)
+        passing = _by_array(self._filters.by_array, cycle, passing, results, baseline)
         checks = [_Check(hook, cycle, results) for hook in self._filters.by_node]
         if self.held.planned:
-            passing = self._beside_planned(cycle, passing, results, checks, sampler)
+            passing = self._beside_planned(cycle, passing, results, checks, sampler, baseline)
         elif checks or sampler:
             passing = _by_node(checks, cycle, passing, sampler)
         return Verdicts(view.table.rows.names, results, passing.nonzero()[0])
@@ -127,14 +134,16 @@ class Filtering:
         cycle: Cycle,
         candidates: Mask,
         results: list[FilterResult],
-        also: PlacedPods | None,
+        baseline: CacheView | None,
+        also: PlacedPods | None = None,
     ) -> Mask:
         passing = candidates.copy()
-        together = self._profile.node_local.issuperset(filters.plugins)
+        together = self._profile.isolating.issuperset(filters.plugins)
+        baseline = (baseline or view_of(cycle)).plus(also) if together else None
         trials = self.held.with_nominees(view_of(cycle), candidates, together=together, also=also)
         for view, among in trials:
             trial = cycle.seeing(view)
-            passed = _by_array(filters.by_array, trial, among, results)
+            passed = _by_array(filters.by_array, trial, among, results, baseline)
             if checks := [_Check(hook, trial, results) for hook in filters.by_node]:
                 passed = _by_node(checks, trial, passed, None)
             passing &= ~among | passed
@@ -147,6 +156,7 @@ class Filtering:
         results: list[FilterResult],
         checks: Sequence[_Check],
         sampler: Sampler | None,
+        baseline: CacheView | None,
     ) -> Mask:
         """Filters with the planned pods, and then runs `checks`. One result names the holds."""
         view, filters, planned = view_of(cycle), self._with_planned, self.held.planned
@@ -157,9 +167,10 @@ class Filtering:
             passing &= view.nodes.named(self._beside.names)
         among = passing & self.held.planned_nodes(view) if self.is_node_local else passing.copy()
         if np.count_nonzero(among):
-            passing &= ~among | _by_array(filters.by_array, trial, among, found)
+            others = baseline and baseline.plus(planned)
+            passing &= ~among | _by_array(filters.by_array, trial, among, found, others)
             passing &= ~among | self._beside_nominees(
-                filters, cycle, among & passing, found, planned
+                filters, cycle, among & passing, found, baseline, planned
             )
         kept_out = candidates & ~passing
         checks = [*checks, *(_Check(hook, trial, found) for hook in filters.by_node)]
@@ -177,12 +188,16 @@ class Filtering:
 
 
 def _by_array(
-    hooks: Sequence[Hook], cycle: Cycle, candidates: Mask, results: list[FilterResult]
+    hooks: Sequence[Hook],
+    cycle: Cycle,
+    candidates: Mask,
+    results: list[FilterResult],
+    baseline: CacheView | None,
 ) -> Mask:
     passing = candidates.copy()
-    everywhere = np.count_nonzero(candidates) == len(candidates)
+    is_plain = baseline is None and np.count_nonzero(candidates) == len(candidates)
     view = view_of(cycle)
-    nodes = view.nodes if everywhere else view.select(candidates.nonzero()[0])
+    nodes = view.nodes if is_plain else view.select(candidates.nonzero()[0], baseline)
     for hook in hooks:
         rejections = {}
         for reason, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):

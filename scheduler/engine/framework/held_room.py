@@ -65,7 +65,7 @@ class HeldRoom:
     ) -> Iterator[tuple[CacheView, Mask]]:
         """Yields views with nominees and the pods of `also`, each with the nodes to filter in it.
 
-        A node is judged with its own nominees alone. `together` says that others cannot matter.
+        A node is judged with its own nominees alone. With `together`, the filters see to that.
         """
         if self.nominated is None:
             return
@@ -103,7 +103,11 @@ class HeldRoom:
 
     def _present(self, view: CacheView) -> Collection[str]:
         """The UIDs of the pods that must not count as nominees too."""
-        return {self._pod.uid, *view.added_pods()} if self.nominated else ()
+        if self.nominated is None:
+            return ()
+        placed = view.placed_pods
+        changed = placed.differing(self._holds.nominated.everything.own.keys())
+        return {self._pod.uid, *filter(placed.get, changed)}
 
     def _nominees_on(self, node_name: str, present: Collection[str]) -> PlacedPods | None:
         if self.nominated is None:

@@ -54,6 +54,8 @@ _CONTRACTS: Final = {
     "post_filter": _Contract("PostFilter", (NoneType, Nomination, Rejected)),
     "beyond_eviction": _Contract("Filter", (NoneType, dict, Mapping)),
     "judge_victim": _Contract("JudgeVictim", (NoneType, Rejected, int, Integral)),
+    "victim_groups": _Contract("VictimGroups", (Iterable,)),
+    "still_holds": _Contract("StillHolds", (bool,)),
     "pre_score": _Contract("PreScore", (NoneType, Code)),
     "score": _Contract("Score", (int, Integral)),
     "score_nodes": _Contract("Score", (np.ndarray,)),

@@ -11,7 +11,7 @@ from scheduler.engine.metrics.timing import Timed, Timers
 from scheduler.engine.recorder import Recorder
 from scheduler.engine.settings import HOOKS_AT, PluginSettings, Point, ProfileSettings, has_hook
 from scheduler.model.errors import BerthError
-from scheduler.sdk import DISRUPTION_BUDGETS, ITSELF, NODES, PODS, Handle, Plugin, WakeUp
+from scheduler.sdk import ITSELF, NODES, PODS, Handle, Plugin, WakeUp
 
 ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
 HOLDS: Final = "Holds"
@@ -59,18 +59,13 @@ class Profile:
         self.extenders = shared.extenders
         self.recorder = shared.recorder
         self._wrappers = Wrappers(own.values())
-        # `node_local` and `beyond_eviction` do not hold for a filter that a wrapper can override.
+        # What a plugin says of its filter does not hold if a wrapper can override that filter.
         unwrapped = {name for name in self.plugins if not self._wrappers.touch_filter_of(name)}
         self.node_local = {name for name in unwrapped if self.plugins[name].node_local}
         self.wake_ups = {name: _wake_ups(plugin) for name, plugin in self.plugins.items()}
         self.wake_ups.setdefault(HOLDS, ())  # the end of a hold wakes its pods directly
-        self.budget_watchers = {
-            name
-            for name, each in self.plugins.items()
-            if DISRUPTION_BUDGETS in each.kinds(each.args)
-        }
-        """The plugins that can look for victims."""
-        for name in self.budget_watchers if limits.within_budgets else ():
+        self.preemptors = {name for name, each in self.plugins.items() if each.preempts}
+        for name in self.preemptors if limits.within_budgets else ():
             self.wake_ups[name] = (*self.wake_ups[name], LOOSER_BUDGET)
 
         self.pre_enqueue = self._hooks("pre_enqueue")
@@ -82,11 +77,17 @@ class Profile:
         self.before_filter = self._hooks("before_filter")
         self.array_filters = self._hooks("filter_nodes")
         self.node_filters = self._hooks("filter")
+        with_baseline = {name for name in unwrapped if self.plugins[name].uses_baseline}
+        self.isolating = self.node_local | (with_baseline - {h.plugin for h in self.node_filters})
+        """The plugins whose filters can judge many changed nodes at once, each for itself."""
         self.post_filter = self._hooks("post_filter")
+        self.preempts = any(hook.plugin in self.preemptors for hook in self.post_filter)
         self.beyond_eviction = {
             hook.plugin: hook for hook in self._hooks("beyond_eviction") if hook.plugin in unwrapped
         }
         self.judge_victim = self._hooks("judge_victim")
+        self.victim_groups = self._hooks("victim_groups")
+        self.still_holds = self._hooks("still_holds")
         self.after_post_filter = self._hooks("after_post_filter")
         self.before_score = self._hooks("before_score")
         self.pre_score = self._hooks("pre_score")

@@ -5,6 +5,7 @@ import logging
 from http import HTTPStatus
 from typing import Final
 
+from scheduler.cache.victims import Leaving
 from scheduler.engine.binding.cycle import BindingCycles
 from scheduler.engine.clock import Clock
 from scheduler.engine.inbox import Inbox
@@ -22,9 +23,16 @@ _SENT_BACK: Final = Failure(messages.no_node_fits(1, {"preempted": 1}), rejected
 
 class Evictor:
     def __init__(
-        self, queue: Queue, bindings: BindingCycles, inbox: Inbox, writer: Writer, clock: Clock
+        self,
+        queue: Queue,
+        leaving: Leaving,
+        bindings: BindingCycles,
+        inbox: Inbox,
+        writer: Writer,
+        clock: Clock,
     ) -> None:
         self._queue = queue
+        self._leaving = leaving
         self._bindings = bindings
         self._inbox = inbox
         self._writer = writer
@@ -66,7 +74,9 @@ class Evictor:
                 await self._writer.request("DELETE", path, options)
         except Exception as error:
             if not (isinstance(error, ApiError) and _is_gone(error)):
-                eviction._staying.add(victim.uid)
+                if victim.uid in eviction._own:
+                    eviction._own.remove(victim.uid)
+                    self._inbox.post(self._leaving.remove, victim.uid)
                 eviction.error = f"could not evict pod {victim}: {error}"
                 log.warning("for pod %s, %s", preemptor, eviction.error)
                 self._inbox.post(self._queue.activate, preemptor.uid)
@@ -74,7 +84,8 @@ class Evictor:
             self._announce(preemptor, victim)
 
     def _mark(self, preemptor: Pod, victim: Pod) -> dict[str, object]:
-        why = f"{preemptor.scheduler_name}: preempting to accommodate a higher priority pod"
+        whom = "a higher priority pod" if preemptor.priority > victim.priority else "another pod"
+        why = f"{preemptor.scheduler_name}: preempting to accommodate {whom}"
         condition = {
             "type": "DisruptionTarget",
             "status": "True",

@@ -1,15 +1,17 @@
 """The check that every eviction passes, whether a search chose its victims or a plugin did."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Final, NamedTuple
+from typing import Final
 
 from scheduler.cache.cache import Cache
-from scheduler.engine.binding.cycle import BindingCycles
+from scheduler.cache.victims import Victims
+from scheduler.engine.clock import Clock
 from scheduler.engine.framework.profile import Profile
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.preemption.budgets import Budgets
+from scheduler.engine.preemption.history import PAUSE_AFTER_ERROR, History
 from scheduler.engine.preemption.judge import Judge
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Cycle, Eviction, Pod, Preemption, Slot
@@ -18,62 +20,76 @@ log = logging.getLogger(__name__)
 
 VICTIMS: Final = Slot[Sequence[Pod]]("the victims that are evicted for the pod")
 
-_RETRY_AFTER_REFUSAL: Final = 10
-"""Seconds. An immediate retry would only be refused again."""
-
-
-class _Admitted(NamedTuple):
-    victim: Pod
-    eviction: Eviction
-    waits_on_permit: bool
-
 
 class Guard:
-    """Checks evictions against vetoes and limits, counting victims that are already leaving."""
+    """Checks evictions against vetoes, limits and the pause, counting victims that are leaving."""
 
-    def __init__(self, cache: Cache, queue: Queue, bindings: BindingCycles, inbox: Inbox) -> None:
+    def __init__(
+        self, cache: Cache, queue: Queue, history: History, inbox: Inbox, clock: Clock
+    ) -> None:
         self._cache = cache
         self._queue = queue
-        self._bindings = bindings
+        self._history = history
         self._inbox = inbox
-        self._admitted: dict[str, _Admitted] = {}
+        self._clock = clock
+        self._attempt = 0
+        self._is_in_attempt = False
         self._cycles: dict[str, Cycle] = {}
         """This attempt's failed cycles by pod UID. `judge_victim` may read their slots."""
-        self._judged: dict[int, tuple[Preemption, Set[str]]] = {}
-        """This attempt's search results by `id`, each with the victims that it assumed gone."""
+        self._judged: dict[int, Preemption] = {}
+        """The latest search's results by `id`, unless another eviction has been admitted since."""
+        self._planned: tuple[list[Pod], Victims] = [], Victims()
 
-    def leaving(self) -> dict[str, Pod]:
-        """Returns, by UID, the admitted victims that the cache does not show as terminating yet."""
-        self._admitted = {uid: a for uid, a in self._admitted.items() if self._is_unseen(a)}
-        return {uid: each.victim for uid, each in self._admitted.items()}
-
-    def note(
-        self, cycle: Cycle, options: Iterable[Preemption] = (), gone: Set[str] = frozenset()
-    ) -> None:
+    def note(self, cycle: Cycle, options: Iterable[Preemption] = ()) -> None:
         """Remembers a failed cycle, and what a search found for it, until the attempt is over."""
-        if not self._cycles:
-            self._inbox.post(self._forget_attempt)
+        self._begin_attempt()
         self._cycles[cycle.pod.uid] = cycle
-        self._judged.update((id(option), (option, gone)) for option in options)
+        self._judged = {id(option): option for option in options}
 
-    def admit(self, profile: Profile, preemptor: Pod, eviction: Eviction) -> None:
-        """Sets the eviction's `error` unless all its victims may go."""
-        preemption, leaving = eviction.preemption, self.leaving()
+    def cycle_of(self, pod: Pod) -> Cycle:
+        """Returns a cycle on the cache in which to judge the pod's victims."""
+        known, view = self._cycles.get(pod.uid), self._cache.unheld
+        return known.seeing(view) if known else Cycle(pod, view)
+
+    def indexed(self, victims: Sequence[Pod]) -> Victims:
+        """Indexes a plan's victims. If they begin with those of the last call, adds the rest."""
+        self._begin_attempt()
+        known, index = self._planned
+        if list(victims[: len(known)]) != known:
+            known, index = self._planned = [], Victims()
+        for victim in victims[len(known) :]:
+            known.append(victim)
+            index.add(victim)
+        return index
+
+    def admit(
+        self, profile: Profile, preemptor: Pod, uids: Collection[str], eviction: Eviction
+    ) -> None:
+        """Sets the eviction's `error` unless all its victims may go. `uids` share the pause."""
+        self._begin_attempt()
+        preemption, leaving = eviction.preemption, self._cache.leaving
         placed = {pod.uid: self._cache.pod(pod.uid) or pod for pod in preemption.victims}
-        _, gone = self._judged.get(id(preemption), (None, None))
-        if gone is None or not leaving.keys() <= gone:
+        if id(preemption) not in self._judged:
             try:
-                eviction.error = self._objection(profile, preemptor, placed, leaving)
+                eviction.error = self._objection(profile, preemptor, placed)
             except Exception as error:  # a failing hook must not let the eviction through
                 eviction.error = f"could not judge the victims: {error}"
         if profile.limits.within_budgets and not preemption.within_budgets:
             eviction.preemption = replace(preemption, within_budgets=True)
-        if not eviction.error:
-            if cycle := self._cycles.get(preemptor.uid):
-                cycle[VICTIMS] = preemption.victims
-            for uid in placed.keys() - leaving.keys():
-                is_waiting = self._bindings.waiting_pod(uid) is not None
-                self._admitted[uid] = _Admitted(placed[uid], eviction, is_waiting)
+        if eviction.error:
+            self._queue.activate(preemptor.uid, PAUSE_AFTER_ERROR)
+            return
+        new = [pod for uid, pod in placed.items() if not (pod.terminating or uid in leaving.pods)]
+        if pause := self._history.enter(preemptor, uids, eviction, self._attempt, bool(new)):
+            eviction.error = pause.reason
+            self.retry_at(preemptor, pause.until)
+            return
+        self._judged = {}
+        if cycle := self._cycles.get(preemptor.uid):
+            cycle[VICTIMS] = preemption.victims
+        for pod in new:
+            leaving.add(pod)
+            eviction._own.add(pod.uid)
 
     def confirm(self, preemptor: Pod, eviction: Eviction) -> bool:
         """Returns whether the eviction may start. If not, clears the preemptor's nomination."""
@@ -82,37 +98,33 @@ class Guard:
             eviction.error = f"pod {preemptor} is not queued, and only a queued pod can preempt"
         elif eviction.error:
             self._queue.nominate(entry.pod, "")
-            self._queue.activate(preemptor.uid, _RETRY_AFTER_REFUSAL)
         if eviction.error:
-            eviction._staying.update(victim.uid for victim in eviction.preemption.victims)
+            while eviction._own:
+                self._cache.leaving.remove(eviction._own.pop())
             log.warning("nothing is evicted for pod %s: %s", preemptor, eviction.error)
         return not eviction.error
 
-    def _objection(
-        self,
-        profile: Profile,
-        preemptor: Pod,
-        victims: Mapping[str, Pod],
-        leaving: Mapping[str, Pod],
-    ) -> str:
-        known = self._cycles.get(preemptor.uid)
-        view = self._cache.unheld
-        cycle = known.seeing(view) if known else Cycle(preemptor, view)
-        for uid, veto in Judge(profile, cycle, leaving).together(victims.values()).vetoes.items():
+    def retry_at(self, pod: Pod, time: float) -> None:
+        """Retries the pod just after that time, at which no cluster event would wake it."""
+        self._queue.activate(pod.uid, max(time - self._clock.wall(), 0) + 0.1)
+
+    def _objection(self, profile: Profile, preemptor: Pod, victims: dict[str, Pod]) -> str:
+        leaving = self._cache.leaving
+        judge = Judge(profile, self.cycle_of(preemptor), leaving)
+        for uid, veto in judge.together(victims.values()).vetoes.items():
             return f"must not evict pod {victims[uid]}: {veto.reason}"
         if profile.limits.within_budgets:
-            budgets = Budgets(self._cache, strict=True, evicted=leaving.values())
+            budgets = Budgets(self._cache, strict=True, evicted=[leaving])
             if over := budgets.violated_by(victims.values()):
                 return f"must not evict pod {victims[min(over)]}: a disruption budget forbids it"
         return ""
 
-    def _is_unseen(self, admitted: _Admitted) -> bool:
-        pod = self._cache.pod(admitted.victim.uid)
-        if pod is None or pod.terminating or pod.uid in admitted.eviction._staying:
-            return False
-        # A pod that waited on Permit is not deleted but sent back, and may be placed again.
-        return pod is admitted.victim or not admitted.waits_on_permit
+    def _begin_attempt(self) -> None:
+        if not self._is_in_attempt:
+            self._is_in_attempt = True
+            self._inbox.post(self._end_attempt)
 
-    def _forget_attempt(self) -> None:
-        self._cycles.clear()
-        self._judged.clear()
+    def _end_attempt(self) -> None:
+        self._attempt += 1
+        self._is_in_attempt = False
+        self._cycles, self._judged, self._planned = {}, {}, ([], Victims())

@@ -1,8 +1,9 @@
 """Whether the profile's limits and its plugins let pods be evicted, and at what cost."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final, NamedTuple
 
+from scheduler.cache.victims import Leaving
 from scheduler.cache.view import DeferredOverlay
 from scheduler.engine.framework.filtering import view_of
 from scheduler.engine.framework.profile import Profile
@@ -21,12 +22,16 @@ class Ruling(NamedTuple):
 class Judge:
     """Judges victims for one preemptor, on a view that lacks the victims chosen earlier."""
 
-    def __init__(self, profile: Profile, cycle: Cycle, gone: Collection[str]) -> None:
-        """`gone` has the UIDs of the earlier victims."""
+    def __init__(
+        self, profile: Profile, cycle: Cycle, leaving: Leaving, besides: Collection[str] = ()
+    ) -> None:
+        """The earlier victims are those that are `leaving`, and those whose UIDs are `besides`."""
         self._profile = profile
-        self._gone = gone
-        self._view = DeferredOverlay(view_of(cycle), gone)
+        self._leaving, self._besides = leaving.pods, besides
+        self._view = DeferredOverlay(view_of(cycle), leaving, besides)
         self._before, self._after = cycle, cycle.seeing(self._view)
+        self.objectors: set[str] = set()
+        """The plugins that have given a veto."""
 
     def alone(self, victim: Pod) -> int | Rejected:
         """The cost of evicting this pod, or the veto."""
@@ -36,10 +41,12 @@ class Judge:
         if profile.limits.spare_other_schedulers and not profile.handle.schedules(victim):
             return _FOREIGN
         # A hook expects to find its victim in the view.
-        cycle, cost = self._before if victim.uid in self._gone else self._after, 0
+        is_gone = victim.uid in self._leaving or victim.uid in self._besides
+        cycle, cost = self._before if is_gone else self._after, 0
         for hook in profile.judge_victim:
             verdict = hook(cycle, victim)
             if isinstance(verdict, Rejected):
+                self.objectors.add(hook.plugin)
                 return verdict
             cost += verdict or 0
         return cost
@@ -53,9 +60,14 @@ class Judge:
                 vetoes[victim.uid] = verdict
                 continue
             cost += verdict
-            if victim.uid not in self._gone:
+            if victim.uid not in self._leaving and victim.uid not in self._besides:
                 self._view.take_off(victim.uid)
                 taken_off.append(victim.uid)
         for uid in taken_off:
             self._view.put_back(uid)
         return Ruling(cost, vetoes)
+
+    def groups(self, victims: Sequence[Pod]) -> list[Collection[str]]:
+        """Returns the UIDs of each group that these victims break, such as a gang."""
+        hooks = self._profile.victim_groups
+        return [group for hook in hooks for group in hook(self._before, victims)]

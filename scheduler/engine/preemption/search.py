@@ -1,195 +1,203 @@
-"""Choosing victims and a node, by kube-scheduler's rules."""
+"""Choosing victims and a node, by kube-scheduler's rules or a plugin's."""
 
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Final
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any, Final
 
+import numpy as np
+
+from scheduler.cache.removable import RemovablePods
 from scheduler.engine.clock import Clock
-from scheduler.engine.framework.filtering import Filtering, mask_of, view_of
-from scheduler.engine.framework.profile import Profile
-from scheduler.engine.preemption.budgets import Budgets
-from scheduler.engine.preemption.judge import Judge
-from scheduler.engine.preemption.shortlist import NO_VICTIMS, most_promising_first, shortlist
+from scheduler.engine.preemption.dry_runs import DryRuns, NodeTrial
+from scheduler.engine.preemption.ranking import Candidates, Ranking
+from scheduler.engine.preemption.shortlist import NO_VICTIMS, Shortlist
+from scheduler.engine.preemption.trimming import needed, trimmed
+from scheduler.engine.tasks import time_left
 from scheduler.explain import messages
-from scheduler.sdk import Cycle, Overlay, Pod, Preemption, Rejected, VictimSearch
-from scheduler.sdk.decision import Verdicts
+from scheduler.sdk import Pod, Preemption, VictimSearch
+
+Review = Callable[[Sequence[Preemption]], Awaitable[Sequence[Preemption]]]
+_Attempt = Callable[[Mapping[int, Candidates]], Awaitable[Mapping[int, list[Pod]]]]
+"""Runs the dry runs for some rows, and returns the victims of those that could fit."""
 
 _FIRST_BATCH: Final = 8
 _LARGEST_BATCH: Final = 64
 _OVER_BUDGET: Final = "Eviction would break a disruption budget"
 _VETOED: Final = "A plugin forbids evicting all the victims needed"
+_NO_TIME: Final = "Not tried before the search ran out of time"
 _REFUSED_BY_EXTENDERS: Final = "the extenders accept no node on which evictions would make room"
 
 
-@dataclass
-class _Trial:
-    """One node's dry run."""
-
-    row: int
-    node_name: str
-    removable: list[Pod]
-    """The potential victims, in the order in which the dry run tries to put them back."""
-    protected: set[str]
-    costs: dict[str, int]
-    """What each potential victim would cost as the only victim, by UID."""
-    victims: list[Pod] = field(default_factory=list)
-
-
 class Search:
+    """It ends before its hook's timeout, with the best options that it has by then."""
+
     def __init__(
-        self,
-        profile: Profile,
-        filtering: Filtering,
-        cycle: Cycle,
-        clock: Clock,
-        within_budgets: bool,
-        review: Callable[[Sequence[Preemption]], Awaitable[Sequence[Preemption]]] | None,
-        besides: Sequence[Pod],
-        leaving: Mapping[str, Pod],
+        self, ranking: Ranking, dry_runs: DryRuns, clock: Clock, review: Review | None, pods: int
     ) -> None:
-        """`besides` are the plan's earlier victims, and `leaving` those of earlier evictions."""
-        self.gone = {**leaving, **{pod.uid: pod for pod in besides}}
-        self._judge = Judge(profile, cycle, self.gone)
-        # Where budgets only rank the options, they are read as upstream reads them.
-        evicted = self.gone.values() if within_budgets else besides
-        self._budgets = Budgets(cycle.view, strict=within_budgets, evicted=evicted)
-        self._review = review
-        self._profile = profile
-        self._filtering = filtering
-        self._cycle = cycle
+        """`pods` says how many pods share the hook's time."""
+        self._ranking = ranking
+        self._dry_runs = dry_runs
         self._clock = clock
-        self._now = clock.wall()
-        self._within_budgets = within_budgets
-        self._names = view_of(cycle).table.rows.names
-        self._reasons = Counter[str]()
+        self._review = review
+        self._view = dry_runs.view
+        self._names = self._view.table.rows.names
+        self._found: list[tuple[tuple[Any, ...], Preemption]] = []
+        """Each option after its harm, the best first."""
+        seconds, now = time_left(), clock.monotonic()
+        self._settle_at, self._give_up_at = now + seconds / (2 * pods), now + 0.8 * seconds
 
     async def run(
-        self, verdicts: Verdicts, enough: Callable[[int], int], chance: random.Random
+        self, shortlist: Shortlist, enough: Callable[[int], int], chance: random.Random
     ) -> VictimSearch:
-        narrowed = shortlist(self._profile, self._filtering, self._cycle, verdicts)
-        self._reasons += narrowed.reasons
-        rows = narrowed.candidates.nonzero()[0]
-        wanted = enough(narrowed.curable)
+        self._dry_runs.reasons += shortlist.reasons
+        wanted = enough(int(shortlist.curable.sum()))
+        rows, floor = shortlist.candidates.nonzero()[0], None
         # Where upstream would try a random sample, arrays pick out the nodes to try first.
-        floor = None
-        if len(rows) > wanted:
-            start = chance.randrange(len(rows))
-            rows, floor = most_promising_first(
-                self._cycle, self._filtering, narrowed.candidates, start
-            )
-        options: list[Preemption] = []
+        if is_sampled := len(rows) > wanted:
+            rows, floor = shortlist.most_promising_first(chance.randrange(len(rows)))
         size = _FIRST_BATCH
-        while len(rows):
-            options.extend(self._try(rows[:size].tolist()))
+        while len(rows) and self._has_time():
+            if not self._dry_runs.filtering.isolates_nodes:
+                size = 1
+            await self._try(await self._on_nodes(rows[:size].tolist()), self._with_own_pods)
             rows, size = rows[size:], min(2 * size, _LARGEST_BATCH)
-            options.sort(key=self._harm)
-            if floor is not None and options and self._can_stop(options, wanted, floor):
+            if is_sampled and self._can_stop(wanted, floor):
                 break
-            await self._clock.yield_if_due()
+        self._dry_runs.reasons[_NO_TIME] += len(rows)
+        if self._ranking.rules.anywhere and not self._found:
+            await self._try_with_any_pods(shortlist)
+        options = [option for _, option in self._found]
         if options and self._review:
-            reviewed = await self._review(options[:wanted])
-            options = sorted(filter(None, map(self._judged_again, reviewed)), key=self._harm)
+            self._found.clear()
+            for option in await self._review(options[:wanted]):
+                self._judge_again(option)
+            options = [option for _, option in sorted(self._found, key=itemgetter(0))]
             return VictimSearch(options, "" if options else _REFUSED_BY_EXTENDERS)
-        why_none = "" if options else messages.no_node_fits(len(self._names), +self._reasons)
-        return VictimSearch(options, why_none)
+        why_none = messages.no_node_fits(len(self._names), +self._dry_runs.reasons)
+        return VictimSearch(options, "" if options else why_none)
 
-    def _judged_again(self, option: Preemption) -> Preemption | None:
-        """Returns an extender's option with its new cost, or None if a victim is protected."""
-        cost, vetoes = self._judge.together(option.victims)
-        if vetoes or (self._within_budgets and self._budgets.violated_by(option.victims)):
-            return None
-        return replace(option, cost=cost)
+    def _has_time(self) -> bool:
+        return self._clock.monotonic() < (self._settle_at if self._found else self._give_up_at)
 
-    def _can_stop(self, options: Sequence[Preemption], wanted: int, floor: int) -> bool:
-        broken_budgets, cost, top_priority, *_ = self._harm(options[0])
-        return not broken_budgets and (
-            len(options) >= wanted or (not cost and top_priority <= floor and not self._review)
-        )
+    def _can_stop(self, wanted: int, floor: int | None) -> bool:
+        if not self._found or (best := self._found[0][1]).broken_budgets:
+            return False
+        is_unbeatable = floor is not None and not best.cost and best.victims[0].priority <= floor
+        return len(self._found) >= wanted or (is_unbeatable and not self._review)
 
-    def _harm(self, option: Preemption) -> tuple[int, int, int, int, int, float]:
-        """Returns the option's sort key: the lowest is best, and each part breaks earlier ties."""
-        negated_priority, started = min(map(self._importance, option.victims))
-        # The offset makes every victim count, also one of negative priority.
-        total = sum(victim.priority + 2**31 for victim in option.victims)
-        count = len(option.victims)
-        return option.broken_budgets, option.cost, -negated_priority, total, count, -started
+    def _judge_again(self, option: Preemption) -> None:
+        """Keeps an extender's option with its new cost, unless a victim is protected."""
+        ranking = self._ranking
+        cost, vetoes = ranking.judge.together(option.victims)
+        if not (vetoes or (ranking.within_budgets and ranking.budgets.violated_by(option.victims))):
+            option = replace(option, cost=cost)
+            self._found.append((ranking.harm(option, ()), option))
 
-    def _importance(self, pod: Pod) -> tuple[int, float]:
-        """Returns a sort key that puts higher priorities first, and then older pods."""
-        return -pod.priority, pod.start_time or self._now
+    # Victims on the preemptor's node
 
-    def _try(self, rows: Sequence[int]) -> Iterator[Preemption]:
-        """Yields these nodes' options. After a veto, a node is tried again without vetoed pods."""
-        vetoed: list[_Trial] = []
-        yield from self._options([t for row in rows if (t := self._prepare(row))], vetoed)
-        if vetoed:
-            reasons = self._reasons.copy()
-            options = list(self._options([self._narrowed(trial) for trial in vetoed], []))
-            self._reasons = reasons + Counter({_VETOED: len(vetoed) - len(options)})
-            yield from options
-
-    def _options(self, trials: Sequence[_Trial], vetoed: list[_Trial]) -> Iterator[Preemption]:
-        # With node-local filters, all nodes share one overlay and each pass of the filters.
-        groups = [trials] if self._filtering.is_node_local else [[trial] for trial in trials]
-        for trial in (trial for group in groups if group for trial in self._dry_run(group)):
-            broken = sum(victim.uid in trial.protected for victim in trial.victims)
-            if not trial.victims or (broken and self._within_budgets):
-                self._reasons[_OVER_BUDGET if broken else NO_VICTIMS] += 1
-                continue
-            cost = trial.costs[trial.victims[0].uid]
-            if len(trial.victims) > 1:
-                cost, vetoes = self._judge.together(trial.victims)
-                if vetoes:
-                    vetoed.append(trial)
-                    continue
-            victims = sorted(trial.victims, key=self._importance)
-            yield Preemption(trial.node_name, victims, broken, cost, self._within_budgets)
-
-    def _prepare(self, row: int) -> _Trial | None:
-        view, name = self._cycle.view, self._names[row]
-        lower = [pod for pod in view.pods_on(name) if pod.priority < self._cycle.pod.priority]
-        verdicts = {pod.uid: self._judge.alone(pod) for pod in lower}
-        costs = {uid: cost for uid, cost in verdicts.items() if not isinstance(cost, Rejected)}
-        removable = sorted((pod for pod in lower if pod.uid in costs), key=self._importance)
-        if not removable:
-            self._reasons[NO_VICTIMS] += 1
-            return None
-        protected = self._budgets.violated_by(removable)
-        removable.sort(key=lambda pod: (pod.uid not in protected, -costs[pod.uid]))
-        return _Trial(row, name, removable, protected, costs)
-
-    def _narrowed(self, trial: _Trial) -> _Trial:
-        """Returns the trial with only pods that may all go, preferring its cheapest victims."""
-        needed = {victim.uid for victim in trial.victims}
-        victims_last = sorted(trial.removable, key=lambda pod: pod.uid in needed)
-        vetoes = self._judge.together(reversed(victims_last)).vetoes
-        removable = [pod for pod in trial.removable if pod.uid not in vetoes]
-        protected = self._budgets.violated_by(sorted(removable, key=self._importance))
-        return replace(trial, removable=removable, protected=protected, victims=[])
-
-    def _dry_run(self, trials: Sequence[_Trial]) -> Sequence[_Trial]:
-        """Removes all potential victims, then puts back each one with which the pod still fits."""
-        overlay = self._cycle.view.overlay()
-        for pod in (pod for trial in trials for pod in trial.removable):
-            overlay.remove_pod(pod)
-        verdicts = self._filter(overlay, trials)
-        if len(verdicts.feasible) < len(trials):
-            self._reasons += verdicts.reasons()
-            trials = [trial for trial in trials if trial.row in verdicts.feasible]
-        for turn in range(max((len(trial.removable) for trial in trials), default=0)):
-            going = [trial for trial in trials if turn < len(trial.removable)]
-            for trial in going:
-                overlay.add_pod(trial.removable[turn], trial.node_name)
-            fitting = set(self._filter(overlay, going).feasible.tolist())
-            for trial in going:
-                if trial.row not in fitting:
-                    trial.victims.append(trial.removable[turn])
-                    if turn + 1 < len(trial.removable):  # no need after the node's last pod
-                        overlay.remove_pod(trial.removable[turn])
+    async def _on_nodes(self, rows: Sequence[int]) -> dict[int, Candidates]:
+        trials = {}
+        for row in rows:
+            await self._clock.yield_if_due()
+            pods = self._view.pods_on(self._names[row])
+            if costs := self._ranking.costs(pods):
+                trials[row] = self._ranking.candidates(pods, costs)
+        self._dry_runs.reasons[NO_VICTIMS] += len(rows) - len(trials)
         return trials
 
-    def _filter(self, overlay: Overlay, trials: Sequence[_Trial]) -> Verdicts:
-        among = mask_of([trial.row for trial in trials], len(self._names))
-        return self._filtering.run(self._cycle.seeing(overlay), among)
+    async def _with_own_pods(self, trials: Mapping[int, Candidates]) -> Mapping[int, list[Pod]]:
+        return await self._dry_runs.victims({row: each.pods for row, each in trials.items()})
+
+    # Victims on any node
+
+    async def _try_with_any_pods(self, shortlist: Shortlist) -> None:
+        """Tries the emptiest few of the nodes that would fit if all eligible pods were gone."""
+        pods: list[Pod] = []
+        costs: dict[str, int] = {}
+        for name in self._names:
+            await self._clock.yield_if_due()
+            pods += (there := self._view.pods_on(name))
+            costs |= self._ranking.costs(there)
+        if not costs:
+            return
+        everyone = self._ranking.candidates(pods, costs)
+        removable = RemovablePods(self._view, everyone.pods)
+        absent = np.ones(len(everyone.pods), dtype=np.bool_)
+        verdicts = await self._dry_runs.filter(removable, absent, shortlist.curable.nonzero()[0])
+        self._dry_runs.reasons = verdicts.reasons() + shortlist.incurable
+
+        async def attempt(trials: Mapping[int, Candidates]) -> Mapping[int, list[Pod]]:
+            [(row, candidates)] = trials.items()
+            trial = NodeTrial(self._dry_runs, row, removable)
+            trial.take_off(candidates.pods)
+            return {row: await needed(trial, candidates.pods)} if await trial.put_back(()) else {}
+
+        for row in shortlist.emptiest_first(verdicts.feasible)[:_FIRST_BATCH].tolist():
+            if self._has_time():
+                await self._try({row: everyone}, attempt)
+
+    # From dry runs to options
+
+    async def _try(self, trials: Mapping[int, Candidates], attempt: _Attempt) -> None:
+        """Adds these nodes' options. After a veto, a node is tried again without vetoed pods."""
+        if trials and (vetoed := await self._add_options(trials, attempt)):
+            reasons, before = self._dry_runs.reasons.copy(), len(self._found)
+            narrowed = {row: self._narrowed(trials[row], each) for row, each in vetoed.items()}
+            await self._add_options(narrowed, attempt)
+            in_vain = len(vetoed) - (len(self._found) - before)
+            self._dry_runs.reasons = reasons + Counter({_VETOED: in_vain})
+        self._found.sort(key=itemgetter(0))
+
+    async def _add_options(
+        self, trials: Mapping[int, Candidates], attempt: _Attempt
+    ) -> dict[int, list[Pod]]:
+        """Returns, by row, the victims that a plugin does not let go together."""
+        ranking, vetoed = self._ranking, {}
+        for row, victims in (await attempt(trials)).items():
+            await self._clock.yield_if_due()
+            _, protected, costs = trials[row]
+            broken = sum([victim.uid in protected for victim in victims])
+            if not victims or (broken and ranking.within_budgets):
+                self._dry_runs.reasons[_OVER_BUDGET if broken else NO_VICTIMS] += 1
+                continue
+            victims = ranking.by_importance(victims)
+            cost = costs[victims[0].uid]
+            if len(victims) > 1:
+                cost, vetoes = ranking.judge.together(victims)
+                if vetoes:
+                    vetoed[row] = victims
+                    continue
+            option = Preemption(self._names[row], victims, broken, cost, ranking.within_budgets)
+            groups = ranking.judge.groups(victims) if cost and len(victims) > 1 else ()
+            if groups:
+                option = await self._within_groups(option, row, trials[row].pods)
+            self._found.append((ranking.harm(option, groups), option))
+        return vetoed
+
+    async def _within_groups(self, option: Preemption, row: int, pods: list[Pod]) -> Preemption:
+        """Returns the option with pods of the groups that it breaks in place of other victims."""
+
+        def within_reach(group: Collection[str]) -> list[Pod]:
+            return [pod for pod in pods if pod.uid in group]
+
+        ranking = self._ranking
+        trial = NodeTrial(self._dry_runs, row, RemovablePods(self._view, pods))
+        trial.take_off(option.victims)
+        victims = await trimmed(ranking, trial, option.victims, within_reach, self._has_time)
+        victims = ranking.by_importance(victims)
+        cost, vetoes = ranking.judge.together(victims)
+        broken = min(option.broken_budgets, len(ranking.budgets.violated_by(victims)))
+        fewer = replace(option, victims=victims, broken_budgets=broken, cost=cost)
+        return option if vetoes or not victims else fewer
+
+    def _narrowed(self, candidates: Candidates, victims: Sequence[Pod]) -> Candidates:
+        """Returns only candidates that may all go, preferring the least harmful of the victims."""
+        chosen = {victim.uid for victim in victims}
+        victims_last = sorted(candidates.pods, key=lambda pod: pod.uid in chosen)
+        vetoes = self._ranking.judge.together(reversed(victims_last)).vetoes
+        pods = [pod for pod in candidates.pods if pod.uid not in vetoes]
+        protected = self._ranking.budgets.violated_by(self._ranking.by_importance(pods))
+        return Candidates(pods, protected, candidates.costs)

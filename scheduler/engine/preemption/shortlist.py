@@ -1,47 +1,108 @@
 """Avoids most of preemption's dry runs, by excluding and ordering nodes with array operations."""
 
 from collections import Counter
-from dataclasses import dataclass
 from itertools import takewhile
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.cache.placed_pods import EVICTABLE, charge
 from scheduler.engine.framework.filtering import Filtering, checked_rejections, view_of
 from scheduler.engine.framework.profile import HOLDS, Profile
-from scheduler.sdk import POD_SLOTS, Amounts, Cycle, Mask
+from scheduler.sdk import POD_SLOTS, Amounts, Cycle, Mask, VictimRules
 from scheduler.sdk.decision import FilterResult, Verdicts
 
 NOT_HELPFUL: Final = "Preemption is not helpful for scheduling"
 NO_VICTIMS: Final = "No preemption victims found for incoming pod"
 
 
-@dataclass(frozen=True)
 class Shortlist:
-    curable: int
-    """How many nodes upstream would consider."""
-    candidates: Mask
-    reasons: Counter[str]
-    """How many nodes were excluded, by reason."""
+    """Most of its shortcuts hold only if the victims are the pods of lower priority."""
 
+    def __init__(
+        self,
+        profile: Profile,
+        filtering: Filtering,
+        cycle: Cycle,
+        verdicts: Verdicts,
+        rules: VictimRules,
+    ) -> None:
+        self._filtering = filtering
+        self._cycle = cycle
+        self._rules = rules
+        self.curable = verdicts.curable()
+        """The nodes that upstream would consider."""
+        asked_again = filtering.plugins
+        for plugin, rejections in verdicts.results:
+            if plugin not in asked_again:  # a dry run would pass, and evict in vain
+                for mask in rejections.values():
+                    self.curable &= ~mask
+        self.incurable = Counter({NOT_HELPFUL: int((~self.curable).sum())})
+        self.reasons = self.incurable.copy()
+        """How many nodes were excluded, by reason."""
+        self.rejecting: set[str] = set()
+        """The plugins that would reject some node after any eviction."""
+        self.candidates = self.curable.copy()
+        if rules.eligible is None:
+            self.candidates &= cycle.view.nodes.evictable(POD_SLOTS, cycle.pod.priority) > 0
+            self.reasons[NO_VICTIMS] = int((self.curable & ~self.candidates).sum())
+            if self.candidates.any():
+                self._drop_those_beyond_eviction(profile, verdicts)
 
-def shortlist(
-    profile: Profile, filtering: Filtering, cycle: Cycle, verdicts: Verdicts
-) -> Shortlist:
-    nodes = cycle.view.nodes
-    curable = verdicts.curable()
-    for plugin, rejections in verdicts.results:
-        if plugin not in filtering.plugins:  # a dry run would not ask it again, and evict in vain
-            for mask in rejections.values():
-                curable &= ~mask
-    open_nodes = curable & (nodes.evictable(POD_SLOTS, cycle.pod.priority) > 0)
-    reasons = Counter(
-        {NOT_HELPFUL: int((~curable).sum()), NO_VICTIMS: int((curable & ~open_nodes).sum())}
-    )
-    if open_nodes.any():
+    def most_promising_first(self, start: int) -> tuple[Amounts, int | None]:
+        """Returns the candidates by estimated harm, from requests alone; ties rotate from `start`.
+
+        Also returns a lower bound for the highest priority among any node's victims, if known.
+        """
+        rows = np.roll(self.candidates.nonzero()[0], -start)
+        if self._rules.eligible or self._rules.order:
+            return self.emptiest_first(rows), None
+        view, own = view_of(self._cycle), self._cycle.pod.priority
+        keys = view.placed_pods.root.counts(EVICTABLE).keys(POD_SLOTS)
+        priorities = np.array(sorted([p for _, p in keys if p < own]) or [own - 1])
+        lacking, last = self._lacking(), len(priorities) - 1
+        # A binary search on all nodes at once, for the lowest priority up to which pods suffice.
+        level, above = np.zeros(len(self.candidates), dtype=np.int64), last + 1
+        high, victims = level + above, np.zeros(len(level))
+        for _ in range(above.bit_length()):
+            middle = (level + high) // 2
+            suffices, count = self._estimate(lacking, priorities[np.minimum(middle, last)] + 1)
+            lower = suffices & (level < high)
+            level = np.where(lower, level, np.minimum(middle + 1, high))
+            high, victims = np.where(lower, middle, high), np.where(lower, count, victims)
+        rows = rows[np.lexsort((victims[rows], level[rows]))]
+        return rows, priorities.item(min(level[rows[0]], last))
+
+    def emptiest_first(self, rows: Amounts) -> Amounts:
+        """Orders the rows by the largest part of one of the pod's requests that a node lacks."""
+        wanted, part = charge(self._cycle.pod), np.zeros(len(self.curable))
+        for resource, short in self._lacking().items():
+            part = np.maximum(part, short / max(float(wanted[resource]), 1))
+        return rows[np.argsort(part[rows], kind="stable")]
+
+    def _lacking(self) -> dict[str, NDArray[Any]]:
+        """How much each node lacks of each resource that some node lacks, held room included."""
+        held = self._filtering.held
+        nodes = view_of(self._cycle).plus(held.planned, held.nominated).nodes
+        lacking = {name: float(n) - nodes.free(name) for name, n in charge(self._cycle.pod).items()}
+        return {name: short for name, short in lacking.items() if short.max() > 0}
+
+    def _estimate(
+        self, lacking: dict[str, NDArray[Any]], below: Amounts
+    ) -> tuple[Mask, NDArray[Any]]:
+        """Whether each node's pods below its given priority would suffice, and how many of them."""
+        nodes = view_of(self._cycle).nodes
+        pods = nodes.evictable(POD_SLOTS, below)
+        share = np.zeros(len(pods))  # how much of what these pods hold would have to be freed
+        for resource, short in lacking.items():
+            share = np.maximum(share, short / np.maximum(nodes.evictable(resource, below), 0.5))
+        return (pods > 0) & (share <= 1), np.ceil(share * pods)
+
+    def _drop_those_beyond_eviction(self, profile: Profile, verdicts: Verdicts) -> None:
+        cycle, nodes = self._cycle, self._cycle.view.nodes
         # Nominated pods and filters without the hook might give the first reason: ask a dry run.
-        certain = open_nodes & ~filtering.held.nominated_nodes(view_of(cycle))
+        certain = self.candidates & ~self._filtering.held.nominated_nodes(view_of(cycle))
         standing = []
         # Each filter's last result: the earlier ones are about nodes with nominated pods.
         unheld = takewhile(lambda each: each.plugin != HOLDS, verdicts.results)
@@ -50,37 +111,9 @@ def shortlist(
                 found = checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes))
                 standing.append(FilterResult(plugin, {why: mask & certain for why, mask in found}))
                 for mask in standing[-1].rejections.values():
-                    open_nodes &= ~mask
+                    self.candidates &= ~mask
             else:
                 for mask in rejections.values():
                     certain &= ~mask
-        reasons += Verdicts(verdicts.node_names, standing, verdicts.feasible).reasons()
-    return Shortlist(int(curable.sum()), open_nodes, +reasons)
-
-
-def most_promising_first(
-    cycle: Cycle, filtering: Filtering, candidates: Mask, start: int
-) -> tuple[Amounts, int]:
-    """Returns the rows by estimated harm, from requests alone; ties rotate from `start`.
-
-    Also returns a lower bound for the highest priority among any node's victims.
-    """
-    view, nodes = view_of(cycle), cycle.view.nodes
-    with_held = view.plus(filtering.held.planned, filtering.held.nominated).nodes
-    lacking = {name: float(n) - with_held.free(name) for name, n in charge(cycle.pod).items()}
-    priorities = sorted(p for _, p in view.keys(EVICTABLE, POD_SLOTS) if p < cycle.pod.priority)
-    level = np.full(len(nodes), len(priorities))
-    victims = np.zeros(len(nodes))
-    for index, priority in reversed(list(enumerate(priorities))):
-        pods = nodes.evictable(POD_SLOTS, priority + 1)
-        share = np.zeros(len(nodes))  # how much of what these pods hold would have to be freed
-        for resource, short in lacking.items():
-            if short.max() > 0:
-                held = nodes.evictable(resource, priority + 1)
-                share = np.maximum(share, short / np.maximum(held, 0.5))
-        suffices = (pods > 0) & (share <= 1)
-        level = np.where(suffices, index, level)
-        victims = np.where(suffices, np.ceil(share * pods), victims)
-    rows = np.roll(candidates.nonzero()[0], -start)
-    rows = rows[np.lexsort((victims[rows], level[rows]))]
-    return rows, priorities[min(level[rows[0]], len(priorities) - 1)]
+        self.rejecting = {plugin for plugin, rejections in standing if rejections}
+        self.reasons += Verdicts(verdicts.node_names, standing, verdicts.feasible).reasons()

@@ -46,6 +46,8 @@ class SchedulingCycles:
         self.committer = committer
         self.plan: Plan | None = None
         """Set while a `plan` hook runs."""
+        self.planned: dict[str, None] = {}
+        """The UIDs of that plan's pods."""
 
     async def run(self, entry: Entry) -> None:
         """Afterwards the pod has a binding cycle, is back in the queue, or is dropped."""
@@ -66,11 +68,12 @@ class SchedulingCycles:
         """Whether some plugin's plan has ended the attempt."""
         for hook in attempt.profile.plan:
             self.plan = Plan(hook, attempt, self._queue, self.committer, self._outcomes)
+            self.planned = {attempt.entry.pod.uid: None}
             try:
                 if await self.plan.run(Cycle(attempt.entry.pod, self._cache)):
                     return True
             finally:
-                self.plan = None
+                self.plan, self.planned = None, {}
         return False
 
     async def place_alone(self, attempt: Attempt) -> None:

@@ -14,11 +14,11 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
     Returns the node to nominate, "" to clear the pod's nomination, or None to keep it. The
     decision gets the claims that the pod would make on that node.
     """
-    failure = decision.failure
-    assert failure is not None
     with profile.timed("PostFilter") as timed:
         nominated, words = await _run(profile, decision)
         timed.status = Code.SUCCESS if nominated else Code.UNSCHEDULABLE
+    failure = decision.failure
+    assert failure is not None
     in_dry_runs = dict.fromkeys(decision.cycle.get(KEPT_OUT_BY) or (), Code.UNSCHEDULABLE)
     decision.failure = Failure(
         f"{failure.message} {', '.join(words)}" if words else failure.message,
@@ -37,7 +37,7 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
 def post_filter_plugins(profile: Profile) -> dict[str, Code]:
     """Returns the PostFilter plugins whose wake-ups count too, since they may help later."""
     helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
-    held_back = profile.budget_watchers if profile.limits.within_budgets else set()
+    held_back = profile.preemptors if profile.limits.within_budgets else set()
     listening = (each for each in helpers if has_hook(each, "wake_ups") or each.name in held_back)
     return {each.name: Code.UNSCHEDULABLE for each in listening}
 

@@ -26,7 +26,7 @@ class Stage(enum.StrEnum):
 
 @dataclass(slots=True)
 class WaitState:
-    """The retry, hold and preemption state of a waiting gang. Times are seconds since the epoch."""
+    """The retry and hold state of a waiting gang. Times are seconds since the epoch."""
 
     since: tuple[float, int] = (math.inf, 0)
     """When the gang first lacked room, and a sequence number that breaks ties."""
@@ -39,9 +39,6 @@ class WaitState:
     no_hold_before: float = 0
     stuck_nodes: Counter[str] = field(default_factory=Counter)
     """For each node, how many holds expired before it had enough room."""
-    preemptions: int = 0
-    no_preemption_before: float = 0
-    why_no_preemption: str = ""
     failed_starts: int = 0
     repair_until: float = 0
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scheduler.plugins.coscheduling.planning.shapes import demand
-from scheduler.sdk import FROM_STAND_INS, Claims, Eviction, Hold, Overlay, Plugin, Pod, format_time
+from scheduler.sdk import FROM_STAND_INS, Claims, Hold, Overlay, Plugin, Pod, format_time
 
 
 class Purpose(enum.StrEnum):
@@ -35,7 +35,6 @@ class GangHold:
     rank: tuple[float, ...] = ()
     """The gang with the lowest rank gets the one hold at the head of the queue."""
     leaving: Sequence[Pod] = ()
-    evictions: Sequence[Eviction] = ()
     is_stale: bool = False
     """Whether the hold's members or nodes have changed since it was planned."""
     assigned: dict[str, Assignment] = field(default_factory=dict)

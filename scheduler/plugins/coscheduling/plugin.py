@@ -1,10 +1,10 @@
 """The plugin's hooks. For a pod outside gangs, each costs a few look-ups in its labels."""
 
 import math
-from collections.abc import Awaitable, Iterable, Set
+from collections.abc import Awaitable, Collection, Iterable, Sequence, Set
 from typing import Any, Final
 
-from scheduler.plugins.coscheduling import status, victims
+from scheduler.plugins.coscheduling import status
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.barrier import Barrier
 from scheduler.plugins.coscheduling.filter import FilterState
@@ -18,10 +18,11 @@ from scheduler.plugins.coscheduling.objects import (
     RUN,
     gang_of,
 )
-from scheduler.plugins.coscheduling.planning.make_room import TERMINATING, is_overdue
+from scheduler.plugins.coscheduling.planning.make_room import TERMINATING
 from scheduler.plugins.coscheduling.planning.planner import Planner
 from scheduler.plugins.coscheduling.planning.topology import fixed_domain
 from scheduler.plugins.coscheduling.quorum import assess
+from scheduler.plugins.coscheduling.victims import MEMBERS, broken_by, judge
 from scheduler.sdk import (
     DISRUPTION_BUDGETS,
     ITSELF,
@@ -45,6 +46,7 @@ from scheduler.sdk import (
     WakeUp,
     controller,
     format_time,
+    hook,
     service,
 )
 
@@ -52,14 +54,14 @@ _EXPLAIN: Final = "scheduler.berth/explain"
 _STATE: Final = Slot[FilterState]("Coscheduling's PreFilter state")
 _BARRIER: Final = Slot[Barrier]("the pod's gang")
 _DEFERRED: Final = Rejected("its gang is not due to be tried", Code.UNRESOLVABLE)
-_OVERDUE: Final = Rejected("it has not left after its grace period")
 
 
 class Coscheduling(Plugin):
     args: CoschedulingArgs
     watches = (PODS, NODES, FINISHED_PODS, PLUGINS_GROUPS, KOORDINATOR_GROUPS, DISRUPTION_BUDGETS)
-    tallies = (victims.MEMBERS, TERMINATING)
+    tallies = (MEMBERS, TERMINATING)
     node_local = True
+    preempts = True
     timeouts = {"pre_bind": math.inf}  # noqa: RUF012 (the gang's own timeout ends the wait)
 
     def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
@@ -135,9 +137,11 @@ class Coscheduling(Plugin):
         return cycle[_STATE].rejections(nodes)
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | int | None:
-        if is_overdue(victim, self.handle.now()) and self._gang(cycle.pod):
-            return _OVERDUE
-        return victims.judge(cycle, victim, self._manager.gangs)
+        return judge(cycle, victim, self._manager.gangs)
+
+    @hook
+    def victim_groups(self, cycle: Cycle, victims: Sequence[Pod]) -> Iterable[Collection[str]]:
+        return broken_by(victims, cycle.view, self._manager.gangs)
 
     # From Reserve to Bind
 

@@ -9,12 +9,17 @@ Count = Callable[[Nodes], Amounts]
 
 
 def in_domain(view: View, nodes: Nodes, key: str, count: Count) -> Amounts:
-    """For each node, `count` summed over its domain; 0 if the node lacks the label `key`."""
+    """For each node, `count` summed over its domain; 0 if the node lacks the label `key`.
+
+    The other nodes' pods are those of `view`.
+    """
     if is_per_node(view, key):
         return count(nodes)
     totals = view.nodes.label(key).totals(count(view.nodes))
     totals[0] = 0
-    return totals[nodes.label(key).codes]
+    domains, change = nodes.label(key), nodes.own_change(count)
+    nearby = totals[domains.codes]
+    return nearby if isinstance(change, int) else nearby + change * domains.present
 
 
 def topology_keys(view: View) -> Set[str]:

@@ -65,6 +65,7 @@ class InterPodAffinity(Plugin):
     args: InterPodAffinityArgs
     tallies = (EXISTING_TERMS, WIDE_TERMS)
     watches = (NAMESPACES,)
+    uses_baseline = True
 
     def signature(self, cycle: Cycle) -> object:
         """Allows batching only if placing the pod changes the result for no node but its own."""
@@ -157,7 +158,8 @@ class _RequiredTerms:
 
     def __init__(self, cycle: Cycle, nodes: Nodes, *, evicting: bool) -> None:
         self._pod = cycle.pod
-        self._view = cycle.view
+        self._view = nodes.baseline
+        self._views = dict.fromkeys((cycle.view, self._view))
         self._nodes = nodes
         self._evicting = evicting
 
@@ -181,14 +183,17 @@ class _RequiredTerms:
         if not self._pod.stand_in_of:  # a pod must not be placed beside one that may never come
             query = structs.replace(query, include_stand_ins=False)
         alone = unlabelled.copy()
-        has_members = False
+        has_members = unlabelled.copy()
+        change = self._nodes.own_change(_pods_matching(query))
         for term in terms:
-            unlabelled |= ~self._nodes.label(term.topology_key).present
+            present = self._nodes.label(term.topology_key).present
+            unlabelled |= ~present
             alone |= self._count_in_domain(term.topology_key, query) <= 0
             in_a_domain = self._view.nodes.label(term.topology_key).present
-            has_members |= bool(((self._view.nodes.count_pods(query) > 0) & in_a_domain).any())
-        starts_its_group = not has_members and query.matches(self._pod)
-        return unlabelled if starts_its_group else unlabelled | alone
+            members = (self._view.nodes.count_pods(query) * in_a_domain).sum()
+            has_members |= members + change * present > 0
+        starts_its_group = ~has_members & query.matches(self._pod)
+        return unlabelled | (alone & ~starts_its_group)
 
     def _fails_anti_affinity(self) -> Mask:
         anti_affinity = np.zeros(len(self._nodes), dtype=np.bool_)
@@ -199,7 +204,8 @@ class _RequiredTerms:
 
     def _fails_existing(self) -> Mask:
         by_existing = np.zeros(len(self._nodes), dtype=np.bool_)
-        for existing in terms_matching(self._pod, self._view, TermType.ANTI_AFFINITY):
+        found = (terms_matching(self._pod, view, TermType.ANTI_AFFINITY) for view in self._views)
+        for existing in set[ExistingTerm]().union(*found):
             key = existing.term.topology_key
             nearby = in_domain(self._view, self._nodes, key, _pods_with(existing))
             if self._evicting and existing.priority < self._pod.priority:

@@ -4,12 +4,10 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
 from scheduler.sdk import (
     NODES,
-    POD_SLOTS,
     PODS,
     Change,
     ClusterEvent,
     Handle,
-    LabelSelector,
     Node,
     Pod,
     WakeUp,
@@ -38,17 +36,6 @@ class RoomHints:
             event_keys=lambda event: [event.latest.node_name],
             alike=_demand,
         )
-        # Through affinity, spread or a claim, a pod that leaves one node can open another to
-        # preemption. Those plugins do not hear of it if this one was first to reject every node.
-        yield WakeUp(
-            PODS,
-            Change.DELETED,
-            self._may_preempt,
-            only_for=lambda pod: not self._handle.nominated_node(pod),
-            pod_keys=lambda pod: _ties(pod, selects="placed", is_selected="pending"),
-            event_keys=lambda event: _ties(event.latest, selects="pending", is_selected="placed"),
-            alike=lambda pod: pod.priority,
-        )
 
     def _left_enough_room(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
         node = self._handle.cluster.node(event.latest.node_name)
@@ -58,9 +45,6 @@ class RoomHints:
             and self._fits(pod, node, beside=())
             and self._fits(pod, node, beside=self._staying(node.name, pod))
         )
-
-    def _may_preempt(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
-        return bool(self._handle.cluster.nodes.evictable(POD_SLOTS, pod.priority).any())
 
     def _staying(self, node_name: str, pod: Pod) -> Collection[Pod]:
         """The pods whose room `pod` cannot get: all but those of lower priority, and stand-ins.
@@ -90,16 +74,3 @@ def _shrank(pod: Pod, event: ClusterEvent[Pod]) -> bool:
     return not (old and new) or any(
         new.requests.get(resource, 0) < old.requests.get(resource, 0) for resource in pod.requests
     )
-
-
-def _ties(pod: Pod, *, selects: str, is_selected: str) -> Iterator[Hashable]:
-    """Keys that two pods share if a rule of one may count the other, on whichever node."""
-    terms = *pod.affinity.pod_affinity.required, *pod.affinity.pod_anti_affinity.required
-    spreads = (c for c in pod.spread_constraints if c.when_unsatisfiable == "DoNotSchedule")
-    selectors = *(each.label_selector for each in terms), *(c.label_selector for c in spreads)
-    yield from ((selects, anchor) for each in selectors if each for anchor in each.anchors())
-    yield from ((is_selected, anchor) for anchor in LabelSelector.anchors_of(pod.labels))
-    claims = (volume.persistent_volume_claim for volume in pod.volumes)
-    yield from ((pod.namespace, claim) for claim in claims if claim)
-    if pod.controller:  # the default spread constraints count its other pods
-        yield pod.controller

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Final
 
 import numpy as np
@@ -15,6 +16,7 @@ from scheduler.plugins.pod_topology_spread.constraints import (
 )
 from scheduler.plugins.pod_topology_spread.hints import SpreadHints
 from scheduler.sdk import (
+    MAX_AMOUNT,
     MAX_SCORE,
     SKIP,
     Amounts,
@@ -44,6 +46,7 @@ _UNLABELLED: Final = Rejected(f"{_SKEWED.reason} (missing required label)", Code
 class PodTopologySpread(Plugin):
     args: PodTopologySpreadArgs
     watches = workloads.KINDS
+    uses_baseline = True
 
     def signature(self, cycle: Cycle) -> object:
         pod = cycle.pod
@@ -98,28 +101,35 @@ class PodTopologySpread(Plugin):
 
 
 def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
-    everywhere = cycle.view.nodes
+    everywhere = nodes.baseline.nodes
     passing = np.ones(len(nodes), dtype=np.bool_)
     unlabelled, skewed = ~passing, ~passing
     labelled = _labelled(everywhere, cycle[_HARD])
-    labelled_here = _labelled(nodes, cycle[_HARD]) if evicting else labelled
     for spread in cycle[_HARD]:
         constraint = spread.constraint
         eligible = _eligible(cycle.pod, spread, labelled, everywhere)
         all_domains = everywhere.label(constraint.topology_key)
         counts = all_domains.totals(_count(spread, everywhere) * eligible)
         compared = counts[all_domains.occupied(eligible)]
-        fewest = compared.min() if len(compared) >= max(constraint.min_domains, 1) else 0
+        is_enough = len(compared) >= max(constraint.min_domains, 1)
+        fewest = compared.min() if is_enough else 0
         domains = nodes.label(constraint.topology_key)
-        count = counts[domains.codes]
+        count, change = counts[domains.codes], nodes.own_change(partial(_count, spread))
         if evicting and spread.counted:
-            evictable = nodes.count_pods(spread.counted.below(cycle.pod.priority))
-            count -= evictable * _eligible(cycle.pod, spread, labelled_here, nodes)
+            change = -nodes.count_pods(spread.counted.below(cycle.pod.priority))
+        if not isinstance(change, int):
+            if is_enough:  # a pod that is added to the emptiest domain may raise the minimum
+                fewest = np.where(count == fewest, _second_lowest(compared), fewest)
+            count += change * _eligible(cycle.pod, spread, _labelled(nodes, cycle[_HARD]), nodes)
         unlabelled |= passing & ~domains.present
         passing &= domains.present
-        skewed |= passing & (count > constraint.max_skew + fewest - spread.counts_itself)
+        skewed |= passing & (count - fewest > constraint.max_skew - spread.counts_itself)
         passing &= ~skewed
     return {_UNLABELLED: unlabelled, _SKEWED: skewed}
+
+
+def _second_lowest(counts: Amounts) -> int:
+    return int(np.partition(counts, 1)[1]) if len(counts) > 1 else MAX_AMOUNT
 
 
 def _domain_counts(

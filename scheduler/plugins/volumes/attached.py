@@ -16,7 +16,7 @@ from scheduler.plugins.volumes.objects import (
     Claim,
     claims_of,
 )
-from scheduler.sdk import Kind, Mask, Nodes, Object, Pod, Tally, View
+from scheduler.sdk import Amounts, Kind, Mask, Nodes, Object, Pod, Tally, View
 
 T = TypeVar("T", bound=Object)
 
@@ -42,6 +42,9 @@ class Lookup:
             claim = self._get(CLAIMS, name, pod.namespace)
             if claim and (volume := self._behind(claim)):
                 yield volume
+
+    def mounted(self, pods: Iterable[Pod]) -> set[CsiVolume]:
+        return {volume for pod in pods if pod.volumes for volume in self.volumes_of(pod)}
 
     def attached_to(self, node_name: str) -> Iterator[CsiVolume]:
         for attachment in self._view.find(ATTACHMENTS, node_name):
@@ -93,74 +96,112 @@ class _NodesBy:
             self._keys[node_name] = keys
 
 
+class _Counts:
+    """One count of attached volumes for each node that has a limit.
+
+    It is redone only when the node's fingerprint differs, or an object that went into it changes.
+    """
+
+    def __init__(self) -> None:
+        self.columns = Columns()
+        self.users = _NodesBy()
+        self.dependents = _NodesBy()
+
+    def stale(self, nodes: Nodes, fingerprints: Amounts) -> Mask:
+        stale: Mask = self.columns.read(nodes, "counted") == 0
+        stale |= self.columns.read(nodes, "fingerprint") != fingerprints
+        return stale
+
+    def count(
+        self, view: View, cluster: View, node_name: str, limits: dict[str, int], fingerprint: int
+    ) -> None:
+        lookup = Lookup(view)
+        mounted = lookup.mounted(view.pods_on(node_name))
+        attached = set(lookup.attached_to(node_name))
+        if attached - mounted:  # the attachments of a pod that the view lacks would end with it
+            attached -= lookup.mounted(p for p in cluster.pods_on(node_name) if not p.stand_in_of)
+        in_use = Counter(each.driver for each in mounted | attached)
+        for driver, limit in limits.items():
+            self.columns.set(node_name, ("free", driver), limit - in_use[driver])
+        self.columns.set(node_name, "fingerprint", fingerprint)
+        self.columns.set(node_name, "counted", 1)
+        self.users.file(node_name, mounted)
+        self.dependents.file(node_name, lookup.asked_for)
+
+    def would_exceed(self, volumes: Collection[CsiVolume], driver: str, nodes: Nodes) -> Mask:
+        new = np.zeros(len(nodes), dtype=np.int64)
+        for volume in volumes:
+            if volume.driver == driver:
+                new += ~nodes.named(self.users[volume])
+        return (new > 0) & (new > self.columns.read(nodes, ("free", driver)))
+
+    def forget(self, node_name: str) -> None:
+        self.columns.forget(node_name)
+        self.users.file(node_name, ())
+        self.dependents.file(node_name, ())
+
+
 class Attached:
     """Counts each node's attached volumes, which depend on more objects than a tally can see.
 
-    A node's count is cached. It is recomputed only when the node's fingerprint differs in the
-    current view, or when an object that it was computed from has changed.
+    A node has one count as it is in the cluster, and one for the last view in which it differed,
+    since every cycle filters both with and without held pods.
     """
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (CSI_NODES, ATTACHMENTS, CLAIMS, VOLUMES, CLASSES)
 
     def __init__(self) -> None:
-        self._columns = Columns()
         self._limits: dict[str, dict[str, int]] = {}
-        self._users = _NodesBy()
-        self._dependents = _NodesBy()
+        self._limited = Columns()
+        self._real, self._supposed = _Counts(), _Counts()
 
     def update(self, old: Object | None, new: Object | None) -> None:
         for obj in filter(None, (old, new)):
             if isinstance(obj, CsiNode):
                 self._set_limits(obj.name, obj.limits if obj is new else {})
-            elif isinstance(obj, Attachment):
-                self._mark_stale([obj.spec.node_name])
-            else:
-                self._mark_stale(self._dependents[obj.namespace, obj.name])
+                continue
+            for counts in self._real, self._supposed:
+                names = counts.dependents[obj.namespace, obj.name]
+                for name in [obj.spec.node_name] if isinstance(obj, Attachment) else names:
+                    if name in self._limits:
+                        counts.columns.set(name, "counted", 0)
 
-    def would_exceed(self, volumes: Collection[CsiVolume], view: View, nodes: Nodes) -> Mask:
-        read = self._columns.read
+    def would_exceed(
+        self, volumes: Collection[CsiVolume], view: View, cluster: View, nodes: Nodes
+    ) -> Mask:
         exceeded = np.zeros(len(nodes), dtype=np.bool_)
         for driver in {volume.driver for volume in volumes}:
-            limited = read(nodes, ("limited", driver)) > 0
+            limited = self._limited.read(nodes, driver) > 0
             if not limited.any():
                 continue
-            self._refresh(view, nodes, limited)
-            new = np.zeros(len(nodes), dtype=np.int64)
-            for volume in volumes:
-                if volume.driver == driver:
-                    new += ~nodes.named(self._users[volume])
-            exceeded |= limited & (new > 0) & (new > read(nodes, ("free", driver)))
+            real = cluster.nodes.tally(FINGERPRINTS, None)[nodes.cached(_positions, _positions)]
+            seen = nodes.tally(FINGERPRINTS, None)
+            fingerprints = seen ^ (real << 1)
+            for counts, among in (self._real, seen == real), (self._supposed, seen != real):
+                if not (among := among & limited).any():
+                    continue
+                for at in np.flatnonzero(counts.stale(nodes, fingerprints) & among).tolist():
+                    name = nodes[at].name
+                    counts.count(view, cluster, name, self._limits[name], fingerprints[at])
+                exceeded |= among & counts.would_exceed(volumes, driver, nodes)
         return exceeded
 
-    def _refresh(self, view: View, nodes: Nodes, among: Mask) -> None:
-        fingerprints = nodes.tally(FINGERPRINTS, None)
-        stale = self._columns.read(nodes, "counted") == 0
-        stale |= self._columns.read(nodes, "fingerprint") != fingerprints
-        for position in np.flatnonzero(stale & among).tolist():
-            self._count(view, nodes[position].name, fingerprints[position])
-
-    def _count(self, view: View, node_name: str, fingerprint: int) -> None:
-        lookup = Lookup(view)
-        pods = (pod for pod in view.pods_on(node_name) if pod.volumes)
-        mounted = {volume for pod in pods for volume in lookup.volumes_of(pod)}
-        in_use = Counter(each.driver for each in mounted.union(lookup.attached_to(node_name)))
-        for driver, limit in self._limits[node_name].items():
-            self._columns.set(node_name, ("free", driver), limit - in_use[driver])
-        self._columns.set(node_name, "fingerprint", fingerprint)
-        self._columns.set(node_name, "counted", 1)
-        self._users.file(node_name, mounted)
-        self._dependents.file(node_name, lookup.asked_for)
+    def is_detaching(self, node_name: str, cluster: View) -> bool:
+        """Whether an attachment that no pod uses takes one of the node's limited slots."""
+        lookup, limits = Lookup(cluster), self._limits.get(node_name, {})
+        unused = set(lookup.attached_to(node_name)) - lookup.mounted(cluster.pods_on(node_name))
+        return any(each.driver in limits for each in unused)
 
     def _set_limits(self, node_name: str, limits: dict[str, int]) -> None:
-        self._columns.forget(node_name)
+        for each in self._limited, self._real, self._supposed:
+            each.forget(node_name)
         self._limits.pop(node_name, None)
-        self._users.file(node_name, ())
-        self._dependents.file(node_name, ())
         for driver in limits:
             self._limits[node_name] = limits
-            self._columns.set(node_name, ("limited", driver), 1)
+            self._limited.set(node_name, driver, 1)
+            for counts in self._real, self._supposed:  # a new slot later would cost a cycle time
+                counts.columns.set(node_name, "counted", 0)
 
-    def _mark_stale(self, node_names: Iterable[str]) -> None:
-        for node_name in node_names:
-            if node_name in self._limits:
-                self._columns.set(node_name, "counted", 0)
+
+def _positions(nodes: Nodes) -> Amounts:
+    return np.arange(len(nodes))

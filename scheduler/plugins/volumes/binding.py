@@ -17,7 +17,7 @@ from scheduler.plugins.volumes.csi import (
     CsiNode,
 )
 from scheduler.plugins.volumes.hints import for_every_pod, for_its_claims, volume_names
-from scheduler.plugins.volumes.matching import ASSUMED, Choice, Matching
+from scheduler.plugins.volumes.matching import ASSUMED, Choice, Matching, unmet
 from scheduler.plugins.volumes.objects import (
     CLAIMS,
     CLASSES,
@@ -91,6 +91,7 @@ class VolumeBinding(Plugin):
     args: VolumeBindingArgs
     timeouts = MappingProxyType({"pre_bind": math.inf})  # its args say how long it waits
     tallies = (ASSUMED,)
+    uses_baseline = True
     watches = (CLAIMS, VOLUMES, CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES)
 
     def signature(self, cycle: Cycle) -> object:
@@ -121,8 +122,7 @@ class VolumeBinding(Plugin):
         out_of_reach = np.zeros(len(nodes), dtype=np.bool_)
         rejections = {_OUT_OF_REACH: out_of_reach}
         if delayed:
-            matching = Matching(delayed, cycle.view, nodes)
-            rejections |= {_NO_VOLUME: matching.no_volume, _NO_ROOM: matching.no_room}
+            rejections[_NO_VOLUME], rejections[_NO_ROOM] = unmet(delayed, cycle.view, nodes)
         for claim in bound:
             volume = cycle.view.get(VOLUMES, claim.spec.volume_name)
             if volume is None:
@@ -144,7 +144,7 @@ class VolumeBinding(Plugin):
         nodes = cycle.view.nodes
         position = int(nodes.named([node.name]).argmax())
         cycle[_CHOICES] = choices = Matching(claims.delayed, cycle.view, nodes).choices(position)
-        return {ASSUMED: {choice.assumed: 1 for choice in choices}}
+        return {ASSUMED: {choice.assumed_on(node.name): 1 for choice in choices}}
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[None] | None:
         if choices := cycle.get(_CHOICES):

@@ -32,6 +32,7 @@ from scheduler.sdk import (
     Rejections,
     Skip,
     WakeUp,
+    hook,
 )
 
 _TOO_MANY: Final = Rejected("node(s) exceed max volume count")
@@ -67,8 +68,16 @@ class NodeVolumeLimits(Plugin):
                 reason = f"{driver} CSI driver is not installed on the node"
                 rejections[Rejected(reason, Code.UNRESOLVABLE)] = lacking & passed
                 passed &= ~lacking
-        exceeded = view.summary(Attached).would_exceed(volumes, view, nodes)
+        exceeded = view.summary(Attached).would_exceed(volumes, view, self.handle.cluster, nodes)
         return rejections | {_TOO_MANY: exceeded & passed}
+
+    @hook
+    def still_holds(self, victim: Pod, preemptor: Pod) -> bool:
+        """A volume is detached only some time after its pod has gone."""
+        if not (_may_attach(victim) and _may_attach(preemptor)):
+            return False
+        cluster = self.handle.cluster
+        return cluster.summary(Attached).is_detaching(victim.node_name, cluster)
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [

@@ -1,7 +1,7 @@
 """How a pod's unbound claims would be met on each node: by a volume, or by provisioning."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -19,7 +19,9 @@ class Assumed(NamedTuple):
     claim: tuple[str, str]
     class_name: str
     volume_name: str
-    """Empty if the volume is to be provisioned, on the node that the pod is assumed on."""
+    """Empty if the volume is to be provisioned."""
+    node_name: str
+    """The node that the pod is assumed on."""
 
 
 def _index_keys(assumed: Assumed) -> list[Hashable]:
@@ -34,10 +36,9 @@ class Choice(NamedTuple):
     volume: PersistentVolume | None
     """None if the volume is to be provisioned."""
 
-    @property
-    def assumed(self) -> Assumed:
+    def assumed_on(self, node_name: str) -> Assumed:
         volume_name = self.volume.name if self.volume else ""
-        return Assumed(_key(self.claim), self.claim.class_name, volume_name)
+        return Assumed(_key(self.claim), self.claim.class_name, volume_name, node_name)
 
 
 class _Offer(NamedTuple):
@@ -57,8 +58,12 @@ class _Offer(NamedTuple):
 class Matching:
     """A node fails for the first claim that cannot be met there, as in kube-scheduler."""
 
-    def __init__(self, claims: Sequence[Claim], view: View, nodes: Nodes) -> None:
+    def __init__(
+        self, claims: Sequence[Claim], view: View, nodes: Nodes, changed: Collection[Assumed] = ()
+    ) -> None:
+        """Each of `changed` is left out if the view has it, and added if not."""
         self._view = view
+        self._changed = changed
         self._nodes = nodes
         self._offers: list[_Offer] = []
         self._picked = defaultdict[str, list[Amounts]](list)
@@ -80,25 +85,30 @@ class Matching:
     def _follow_earlier_choice(self, claim: Claim) -> bool:
         """Applies the choice of a pod that shares the claim. Returns whether there was one."""
         selected = claim.annotations.selected_node
-        node_names = [] if selected is None else [selected]
-        for assumed in self._view.keys(ASSUMED, _key(claim)):
+        node_names = []
+        for assumed in self._assumed(_key(claim)):
             if not assumed.volume_name:
-                node_names = list(self._view.tally(ASSUMED, assumed))
+                node_names.append(assumed.node_name)
             elif volume := self._view.get(VOLUMES, assumed.volume_name):
                 self._offers.append(self._offer_only(claim, volume))
                 self.no_volume |= self._offers[-1].unmet
                 return True
-        if node_names:
+        if node_names := node_names or ([] if selected is None else [selected]):
             self._offers.append(_Offer(claim, (), np.zeros(len(self._nodes), dtype=np.int64)))
             self.no_volume |= ~self._nodes.named(node_names)
         return bool(node_names)
+
+    def _assumed(self, heading: Hashable) -> Collection[Assumed]:
+        listed = self._view.keys(ASSUMED, heading)
+        changed = [each for each in self._changed if heading in _index_keys(each)]
+        return sorted(set(listed).symmetric_difference(changed)) if changed else listed
 
     def _offer(self, claim: Claim) -> _Offer:
         for volume in self._view.find(VOLUMES, _key(claim)):
             if volume.is_reserved_for(claim) and _can_serve(volume, claim):
                 return self._offer_only(claim, volume)
         free = self._view.summary(AvailableByClass).of(claim.class_name)
-        taken = [each.volume_name for each in self._view.keys(ASSUMED, claim.class_name)]
+        taken = [each.volume_name for each in self._assumed(claim.class_name)]
         earlier = self._picked[claim.class_name]
         earlier.append(free.index.first(self._nodes, free.suitable(claim, taken), earlier))
         return _Offer(claim, free.volumes, earlier[-1])
@@ -123,6 +133,37 @@ class Matching:
         if driver and driver.spec.storage_capacity:
             enough = self._view.summary(CapacityByClass).is_enough(claim, self._nodes)
             self.no_room |= where & ~self.no_volume & ~enough
+
+
+def unmet(claims: Sequence[Claim], view: View, nodes: Nodes) -> tuple[Mask, Mask]:
+    """Returns the nodes that lack a volume, and those that lack the capacity to provision one."""
+    baseline = nodes.baseline
+    matching = Matching(claims, baseline, nodes)
+    no_volume, no_room = matching.no_volume, matching.no_room
+    for names, changed in () if baseline is view else _own_changes(claims, view, baseline):
+        if (here := nodes.named(names)).any():
+            matching = Matching(claims, baseline, nodes, changed)
+            no_volume[here], no_room[here] = matching.no_volume[here], matching.no_room[here]
+    return no_volume, no_room
+
+
+def _own_changes(
+    claims: Sequence[Claim], view: View, baseline: View
+) -> Iterator[tuple[list[str], set[Assumed]]]:
+    """Groups the nodes whose own changes take or free the same volumes, each with one's changes."""
+    own = {_key(claim) for claim in claims}
+    changes = defaultdict[str, set[Assumed]](set)
+    effects = defaultdict[str, set[Hashable]](set)
+    for heading in {*own, *(claim.class_name for claim in claims)}:
+        before = set(baseline.keys(ASSUMED, heading))
+        for each in before.symmetric_difference(view.keys(ASSUMED, heading)):
+            changes[each.node_name] |= {each}
+            effect = each if each.claim in own else (each.volume_name, each in before)
+            effects[each.node_name] |= {effect}
+    alike = defaultdict[Hashable, list[str]](list)
+    for node_name, all_effects in effects.items():
+        alike[frozenset(all_effects)] += [node_name]
+    return ((names, changes[names[0]]) for names in alike.values())
 
 
 def _key(claim: Claim) -> tuple[str, str]:

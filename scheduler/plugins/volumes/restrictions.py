@@ -1,6 +1,7 @@
 """Keeps pods off disks and claims that cannot be shared."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from operator import methodcaller
 from typing import Final
 
 import numpy as np
@@ -70,6 +71,7 @@ _USES: Final = Tally(_uses)
 class VolumeRestrictions(Plugin):
     tallies = (_USES,)
     watches = (CLAIMS,)
+    uses_baseline = True
 
     def signature(self, cycle: Cycle) -> object:
         return None if cycle.pod.volumes else ()
@@ -87,9 +89,11 @@ class VolumeRestrictions(Plugin):
         taken = np.zeros(len(nodes), dtype=np.bool_)
         for clash in _clashes(cycle.pod):
             taken |= nodes.named(cycle.view.tally(_USES, clash))
-        if _has_taken_claim(cycle.pod, cycle.view):
-            return {_DISK_TAKEN: taken, _CLAIM_TAKEN: ~taken}
-        return {_DISK_TAKEN: taken}
+        in_use = np.zeros(len(nodes), dtype=np.bool_)
+        for claim in _exclusive_claims(cycle.pod, cycle.view):
+            users = methodcaller("tally", _USES, claim)
+            in_use |= users(nodes.baseline.nodes).sum() + nodes.own_change(users) > 0
+        return {_DISK_TAKEN: taken, _CLAIM_TAKEN: in_use & ~taken}
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [
@@ -104,14 +108,16 @@ class VolumeRestrictions(Plugin):
         ]
 
 
+def _exclusive_claims(pod: Pod, view: View) -> Iterator[tuple[str, str]]:
+    for name in named_claims_of(pod):
+        claim = view.get(CLAIMS, name, pod.namespace)
+        if claim and "ReadWriteOncePod" in claim.spec.access_modes:
+            yield pod.namespace, name
+
+
 def _has_taken_claim(pod: Pod, view: View) -> bool:
-    claims = (view.get(CLAIMS, name, pod.namespace) for name in named_claims_of(pod))
-    return any(
-        view.node(node_name)
-        for claim in claims
-        if claim and "ReadWriteOncePod" in claim.spec.access_modes
-        for node_name in view.tally(_USES, (claim.namespace, claim.name))
-    )
+    users = (view.tally(_USES, claim) for claim in _exclusive_claims(pod, view))
+    return any(view.node(node_name) for by_node in users for node_name in by_node)
 
 
 def _wanted(pod: Pod) -> list[Hashable]:

@@ -232,7 +232,7 @@ async def test_a_victim_that_was_sent_back_and_placed_again_counts_again():
         h.put(node("n1"))
         await h.skip(11)
         assert h.bound == {"urgent": "n0", "v0": "n1"}
-        assert h.scheduler.guard.leaving() == {}
+        assert h.cache.leaving.pods == {}
 
 
 def test_an_eviction_for_a_pod_that_is_not_queued_fails_and_says_so():

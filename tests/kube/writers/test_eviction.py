@@ -16,7 +16,7 @@ pytestmark = pytest.mark.parametrize("within_budgets", [False, True])
 
 async def evict(writer, victim, within_budgets):
     queue = SimpleNamespace(get=bool, activate=None, nominations=Nominations(lambda *_: None))
-    evictor = Evictor(queue, SimpleNamespace(waiting_pod={}.get), Inbox(), writer, Clock())
+    evictor = Evictor(queue, None, SimpleNamespace(waiting_pod={}.get), Inbox(), writer, Clock())
     eviction = Eviction(Preemption("node", (victim,), 0, 0, within_budgets))
     evictor.start(Pod(name="urgent", uid="urgent"), eviction)
     await evictor.stop(30)

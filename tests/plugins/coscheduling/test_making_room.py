@@ -290,7 +290,7 @@ def test_a_refused_eviction_is_named_and_tried_again(monkeypatch):
         monkeypatch.setattr(MemoryWriter, "request", refuse)
         cluster.add(*gang)
         cluster.advance(5)
-        assert "Preemption failed: could not evict pod default/low" in cluster.why_pending("w-1")
+        assert "Preemption: could not evict pod default/low" in cluster.why_pending("w-1")
         monkeypatch.undo()
         cluster.advance(10)
         assert bound(cluster, gang) == 2
@@ -304,7 +304,7 @@ def test_a_gang_whose_room_is_taken_again_and_again_stops_evicting():
             cluster.add(on("a", f"thief{index}", 4, scheduler_name="other"))
             cluster.advance(4.1)
         assert cluster.node_of("thief3") == "a"
-        assert "Preemption is paused until" in cluster.why_pending("w-0")
+        assert "Preemption: paused until" in cluster.why_pending("w-0")
         cluster.advance(65)
         assert bound(cluster, gang) == 2
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Final
+from functools import partial
 
 from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.holds import Assignment, GangHold, Purpose
@@ -10,14 +10,10 @@ from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.planning import make_room
 from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
 from scheduler.plugins.coscheduling.planning.shapes import demand
+from scheduler.plugins.coscheduling.planning.trimming import Rearrangement
 from scheduler.plugins.coscheduling.quorum import Part, Quorum
 from scheduler.plugins.coscheduling.victims import MEMBERS
-from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff, format_time
-
-_PREEMPTIONS_BEFORE_PAUSE: Final = 3
-_FIRST_PAUSE: Final = 60
-_LONGEST_PAUSE: Final = 15 * 60
-_PAUSE_AFTER_ERROR: Final = 10
+from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff
 
 
 class GangAttempt:
@@ -58,16 +54,13 @@ class GangAttempt:
         """Preempts or holds room if it can. Returns a message for the members' condition."""
         wait = self._lead.wait
         wait.since = min(wait.since, (self._now, next(self._manager.sequence)))
-        if not (self._is_still_preempting() or await self._preempt()):
+        why_not = await self._preempt()
+        if not (self.hold and self.hold.purpose is Purpose.PREEMPTION):
             await self._hold_at_the_head()
-        sentences = []
-        if self._now < wait.no_preemption_before:
-            self._manager.retry_at(self._lead, wait.no_preemption_before)
-            sentences.append(wait.why_no_preemption)
+        sentences = [f"Preemption: {why_not.removesuffix('.')}."] if why_not else []
         if hold := self.hold:
             self._manager.set_timer(self._lead, hold.terms.until)
-            if due := self._overdue_times(hold):
-                self._manager.retry_at(self._lead, min(due))
+            if hold.leaving:
                 sentences.append(f"It waits for {len(hold.leaving)} pod(s) to leave.")
             sentences.append(str(hold))
         return " ".join(sentences)
@@ -106,64 +99,61 @@ class GangAttempt:
 
     # Preemption
 
-    def _overdue_times(self, hold: GangHold) -> list[float]:
-        """When each pod that the hold still waits for becomes overdue. Past times are left out."""
-        awaited = {pod.uid for pod in hold.leaving}
-        names = hold.node_names() if awaited else ()
-        pods = (pod for name in names for pod in self._view.pods_on(name))
-        times = (make_room.overdue_at(pod, self._now) for pod in pods if pod.uid in awaited)
-        return [time for time in times if time > self._now]
+    async def _preempt(self) -> str:
+        """Afterwards the gang holds room if victims are leaving. Returns what forbids evictions."""
+        handle, hold = self._handle, self.hold
+        may_not = any(pod.preemption_policy == "Never" for pod in self._pods)
+        if hold and hold.purpose is Purpose.PREEMPTION:
+            if handle.preemption_state(self._pods[0], also=hold.leaving).leaving:
+                return ""
+            self._holds.release(hold)
+        if may_not or not self._args.enable_preemption:
+            return ""
+        if pause := handle.preemption_state(self._pods[0]).pause:
+            return pause
+        return (
+            await self._evict()
+            if self._view.nodes.evictable(POD_SLOTS, self._priority).any()
+            else ""
+        )
 
-    def _is_still_preempting(self) -> bool:
-        hold, wait = self.hold, self._lead.wait
-        if not (hold and hold.purpose is Purpose.PREEMPTION):
-            return False
-        if error := next((each.error for each in hold.evictions if each.error), ""):
-            wait.no_preemption_before = self._now + _PAUSE_AFTER_ERROR
-            wait.why_no_preemption = f"Preemption failed: {error}."
-        elif self._overdue_times(hold):
-            return True
-        elif wait.preemptions >= _PREEMPTIONS_BEFORE_PAUSE:
-            retries = wait.preemptions - _PREEMPTIONS_BEFORE_PAUSE
-            pause = exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
-            wait.no_preemption_before = self._now + pause
-            wait.why_no_preemption = (
-                f"Preemption is paused until {format_time(self._now + pause)}, as the room made "
-                f"for it was taken {wait.preemptions} times."
-            )
-        self._holds.release(hold)
-        return False
-
-    async def _preempt(self) -> bool:
-        handle, view, wait = self._handle, self._view, self._lead.wait
-        if (
-            not self._args.enable_preemption
-            or self._now < wait.no_preemption_before
-            or any(pod.preemption_policy == "Never" for pod in self._pods)
-            or not view.nodes.evictable(POD_SLOTS, self._priority).any()
-        ):
-            return False
-        terminating, afterwards = list(make_room.leaving(view, self._now)), view.overlay()
+    async def _evict(self) -> str:
+        handle = self._handle
+        terminating, afterwards = (
+            list(make_room.leaving(self._view, self._now)),
+            self._view.overlay(),
+        )
         for pod in terminating:
             afterwards.remove_pod(pod)
         members = {  # no victim may outrank any member
             gang_id: [pod.replace(priority=self._priority) for pod in pods]
             for gang_id, pods in self._members.items()
         }
-        evicting = make_room.Evicting(handle, self.placer, self._priority)
-        layout = await self.placer.place(self._quorum.parts, members, afterwards, evicting)
-        if isinstance(layout, Shortfall) or self._check_min_resources(layout.view, layout):
-            return False
+        place = partial(self.placer.place, self._quorum.parts, members)
+        layout = await place(afterwards, make_room.Evicting(handle, self.placer, self._priority))
+        if isinstance(layout, Shortfall) or not self._suffices(layout):
+            return ""
+        evictions = layout.evictions
+        if evictions:
+            moves = Rearrangement(self.placer, layout, afterwards, place, self._suffices)
+            first, options = evictions[0][0], [option for _, option in evictions]
+            preemptors = {option.node_name: pod for pod, option in evictions}
+            fewest = await handle.trim_victims(first, options, moves.view, moves.fits)
+            evictions = [(preemptors.get(each.node_name, first), each) for each in fewest]
+            layout.assigned = moves.assigned
         hold = self._new_hold(layout, Purpose.PREEMPTION, self._now + self._spec.timeout)
-        victims = [victim for _, option in layout.evictions for victim in option.victims]
+        victims = [victim for _, option in evictions for victim in option.victims]
         names = hold.node_names()
         hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in names)]
-        if not hold.leaving:
-            return False
-        hold.evictions = [handle.evict(pod, option) for pod, option in layout.evictions]
-        wait.preemptions += bool(victims)
-        self._holds.add(hold)
-        return True
+        for pod, option in evictions:
+            if error := handle.evict(pod, option).error:
+                return error
+        if handle.preemption_state(self._pods[0], also=hold.leaving).leaving:
+            self._holds.add(hold)
+        return ""
+
+    def _suffices(self, layout: Layout) -> bool:
+        return not self._check_min_resources(layout.view, layout)
 
     # The head of the queue
 

@@ -12,26 +12,16 @@ from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Ro
 from scheduler.plugins.coscheduling.planning.shapes import demand
 from scheduler.sdk import Amounts, Code, Decision, Handle, Nodes, Pod, Tally, View
 
-_OVERDUE_AFTER: Final = 30
-"""Seconds past its grace period, after which a terminating pod is no longer expected to go."""
 _MOST_NODES_TRIED: Final = 32
 _SEARCH_EFFORT: Final = 20
 
 TERMINATING: Final = Tally(lambda pod: {"pods": 1} if pod.terminating else None)
 
 
-def overdue_at(pod: Pod, now: float) -> float:
-    return (pod.deletion_time or now) + _OVERDUE_AFTER
-
-
-def is_overdue(pod: Pod, now: float) -> bool:
-    return pod.terminating and now >= overdue_at(pod, now)
-
-
 def leaving(view: View, now: float) -> Iterator[Pod]:
     for node_name in view.tally(TERMINATING, "pods"):
         for pod in view.pods_on(node_name):
-            if pod.terminating and not is_overdue(pod, now):
+            if pod.terminating and not pod.is_overdue(now):
                 yield pod
 
 
@@ -53,7 +43,7 @@ class Evicting(RoomStrategy):
         self._placer.effort += _SEARCH_EFFORT
         search = await self._handle.find_victims(
             failed,
-            enough=lambda nodes: max(nodes // 10, 100),
+            enough=self._handle.enough_candidates,
             besides=[victim for _, option in layout.evictions for victim in option.victims],
         )
         for option in search.options[:_MOST_NODES_TRIED]:

@@ -32,7 +32,7 @@ from scheduler.sdk import (
     View,
 )
 
-_FEW: Final = 16
+FEW: Final = 16
 """Up to this many members, placing them one by one is cheap enough to need no estimates."""
 
 
@@ -49,10 +49,12 @@ class Layout:
     evictions: list[tuple[Pod, Preemption]] = field(default_factory=list)
     emptied: set[str] = field(default_factory=set)
     """The nodes whose pods `Draining` has removed from the view."""
+    domains: dict[str, Domain] = field(default_factory=dict)
+    """The domain of each gang, by its id."""
 
     def fork(self) -> "Layout":
         so_far = [*self.decisions], [*self.assigned], [*self.evictions], {*self.emptied}
-        return Layout(self.view.overlay(), self.strategy, self.packed, *so_far)
+        return Layout(self.view.overlay(), self.strategy, self.packed, *so_far, {**self.domains})
 
     def assign(self, decision: Decision) -> None:
         node_name, stand_ins = decision.node_name or "", []
@@ -131,7 +133,7 @@ class Placer:
         is_mixed = sum(map(len, by_shape.values())) > 1
         first = parts[0]
         has_topology = first.spec.required or first.spec.preferred
-        if first.need <= _FEW and not (is_mixed or strategy or has_topology):
+        if first.need <= FEW and not (is_mixed or strategy or has_topology):
             layout = Layout(view.overlay())
             return await self._place_each(first, by_shape[first.gang.id], layout, {})
         shapes = {key: await self._shapes(lists, view, strategy) for key, lists in by_shape.items()}
@@ -197,7 +199,7 @@ class Placer:
     ) -> Shortfall | None:
         """Proves by array arithmetic that a large gang cannot fit, or else returns None."""
         pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain)
-        if len(shapes) > 1 or part.need <= _FEW or not competes_for_resources_alone(pod):
+        if len(shapes) > 1 or part.need <= FEW or not competes_for_resources_alone(pod):
             return None
         probe = await self.decide(pod, view, state)
         if probe.verdicts is None:
@@ -215,6 +217,7 @@ class Placer:
     ) -> Layout | Shortfall:
         """Places members in turn. One that fails is retried, as its affinity may then be met."""
         state, placed = FilterState(domain), 0
+        layout.domains[part.gang.id] = domain
         while True:
             spare = sum(map(len, by_shape)) + placed - part.need
             left: list[list[Pod]] = []

@@ -1,0 +1,100 @@
+"""Which pods may be a preemptor's victims, and which of them do the least harm."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from scheduler.engine.preemption.budgets import Budgets
+from scheduler.engine.preemption.judge import Judge
+from scheduler.sdk import Pod, Preemption, Rejected, VictimRules
+
+
+class Candidates(NamedTuple):
+    pods: list[Pod]
+    """In the order in which a dry run tries to put them back: the most harmful victim first."""
+    protected: set[str]
+    """The UIDs of those that a disruption budget would protect if all were evicted."""
+    costs: dict[str, int]
+    """What each would cost as the only victim, by UID."""
+
+
+class Ranking:
+    """kube-scheduler's order, unless the plugin's rules give another."""
+
+    def __init__(
+        self,
+        preemptor: Pod,
+        rules: VictimRules,
+        judge: Judge,
+        budgets: Budgets,
+        now: float,
+        within_budgets: bool,
+    ) -> None:
+        self.rules = rules
+        self.judge = judge
+        self.budgets = budgets
+        self.within_budgets = within_budgets
+        self._now = now
+        self._is_eligible = rules.eligible or (lambda pod: pod.priority < preemptor.priority)
+        self._order = rules.order or (lambda pod: (pod.priority, -(pod.start_time or now)))
+
+    def costs(self, pods: Iterable[Pod]) -> dict[str, int]:
+        """Returns, by UID, the cost of each of these pods that may be a victim."""
+        return {
+            pod.uid: cost
+            for pod in filter(self._is_eligible, pods)
+            if not (pod.deletion_time and pod.is_overdue(self._now))
+            and not isinstance(cost := self.judge.alone(pod), Rejected)
+        }
+
+    def candidates(self, pods: Iterable[Pod], costs: dict[str, int]) -> Candidates:
+        """Orders those of the pods that have a cost."""
+        ordered = self.by_importance([pod for pod in pods if pod.uid in costs])
+        protected = self.budgets.violated_by(ordered)
+        if protected or any(costs.values()):
+            ordered.sort(key=lambda pod: (pod.uid not in protected, -costs[pod.uid]))
+        return Candidates(ordered, protected, costs)
+
+    def by_importance(self, pods: Iterable[Pod]) -> list[Pod]:
+        return sorted(pods, key=self._order, reverse=True)
+
+    def by_node(self, victims: Sequence[Pod], first: Iterable[str]) -> list[Preemption]:
+        """Returns a preemption for each node that has victims, those of `first` in that order."""
+        on_node: dict[str, list[Pod]] = {name: [] for name in first}
+        for victim in self.by_importance(victims):
+            on_node.setdefault(victim.node_name, []).append(victim)
+        protected = self.budgets.violated_by(victims)
+        return [
+            Preemption(
+                name,
+                pods,
+                sum(pod.uid in protected for pod in pods),
+                self.judge.together(pods).cost,
+                self.within_budgets,
+            )
+            for name, pods in on_node.items()
+            if pods
+        ]
+
+    def harm(self, option: Preemption, groups: Sequence[Collection[str]]) -> tuple[Any, ...]:
+        """Returns the option's sort key: the lowest is best, and each part breaks earlier ties."""
+        units = as_units(self.by_importance(option.victims), groups)
+        worst = self._order(units[0][0])
+        if self.rules.order:
+            return option.broken_budgets, option.cost, worst, len(units)
+        # The offset makes every victim count, also one of negative priority.
+        total = sum(unit[0].priority + 2**31 for unit in units)
+        return option.broken_budgets, option.cost, worst[0], total, len(units), worst[1]
+
+
+def as_units(victims: Sequence[Pod], groups: Sequence[Collection[str]]) -> list[list[Pod]]:
+    """Returns the victims in their order, with those of one group together."""
+    if not groups:
+        return [[victim] for victim in victims]
+    uids = {victim.uid for victim in victims}
+    group_of = {
+        uid: index for index, group in enumerate(groups) for uid in uids.intersection(group)
+    }
+    units: dict[object, list[Pod]] = {}
+    for victim in victims:
+        units.setdefault(group_of.get(victim.uid, victim.uid), []).append(victim)
+    return list(units.values())

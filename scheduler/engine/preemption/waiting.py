@@ -1,0 +1,57 @@
+"""Which victims a preemptor waits for, and for how long."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Final
+
+from scheduler.cache.cache import Cache
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.preemption.history import Round
+from scheduler.model.pod import OVERDUE_AFTER
+from scheduler.sdk import Pod
+
+_LONGEST_RELEASE: Final = 120
+"""Seconds to wait for what a victim holds after it has gone, such as a volume's attachment."""
+
+
+@dataclass
+class Awaited:
+    present: list[Pod] = field(default_factory=list)
+    """The victims that are still on their nodes."""
+    releasing: list[Pod] = field(default_factory=list)
+    """Those that are gone, but still hold something that the preemptor needs."""
+    overdue: list[Pod] = field(default_factory=list)
+    """The part of `present` that is no longer expected to go."""
+    until: float | None = None
+    """When the next of the others becomes overdue. None if there is nothing to wait for."""
+
+
+def awaited(
+    profile: Profile, cache: Cache, round_: Round | None, also: Iterable[Pod], now: float
+) -> Awaited:
+    """Looks up the victims of the preemptor's latest round, and `also` these."""
+    found, times = Awaited(), []
+    uids = {pod.uid: None for pod in also}
+    for preemptor, eviction in round_.evictions if round_ else ():
+        for victim in eviction.preemption.victims:
+            if cache.pod(victim.uid):
+                uids[victim.uid] = None
+            elif any(hook(victim, preemptor) for hook in profile.still_holds):
+                found.releasing.append(victim)
+    for pod in filter(None, map(cache.pod, uids)):
+        # A victim that waited on Permit is not deleted but sent back, and may be placed again.
+        if pod.terminating or pod.uid in cache.leaving.pods:
+            found.present.append(pod)
+            if pod.is_overdue(now):
+                found.overdue.append(pod)
+            else:
+                times.append((pod.deletion_time or now) + OVERDUE_AFTER)
+    if round_ and found.releasing:
+        if not times:
+            round_.freed_by = min(round_.freed_by, now + _LONGEST_RELEASE)
+        if now >= round_.freed_by:
+            found.releasing = []
+        elif not times:
+            times.append(round_.freed_by)
+    found.until = min(times, default=None)
+    return found

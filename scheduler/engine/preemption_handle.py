@@ -1,0 +1,244 @@
+"""The handle's calls for preemption: the one policy for lone pods, plans and plugins."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Final
+
+from scheduler.cache.view import OverlayView
+from scheduler.engine.components import Components
+from scheduler.engine.framework.filtering import Filtering
+from scheduler.engine.framework.profile import Profile
+from scheduler.engine.framework.uncounted import why_uncountable
+from scheduler.engine.preemption.budgets import Budgets
+from scheduler.engine.preemption.dry_runs import DryRuns
+from scheduler.engine.preemption.extenders import reviewer
+from scheduler.engine.preemption.judge import Judge
+from scheduler.engine.preemption.ranking import Ranking
+from scheduler.engine.preemption.search import Search
+from scheduler.engine.preemption.shortlist import Shortlist
+from scheduler.engine.preemption.trimming import PlanTrial, trimmed
+from scheduler.engine.preemption.waiting import Awaited, awaited
+from scheduler.engine.tasks import time_left
+from scheduler.model.pod import OVERDUE_AFTER
+from scheduler.sdk import (
+    Code,
+    Cycle,
+    Decision,
+    Eviction,
+    Handle,
+    Nomination,
+    Overlay,
+    PluginError,
+    Pod,
+    Preemption,
+    PreemptionState,
+    Rejected,
+    VictimRules,
+    VictimSearch,
+)
+
+_NEVER: Final = Rejected("preemption: not eligible due to preemptionPolicy=Never.")
+_TERMINATING: Final = "preemption: not eligible due to a terminating pod on the nominated node."
+_BY_PRIORITY: Final = VictimRules()
+
+
+class PreemptionHandle(Handle):
+    def __init__(self, profile_name: str, engine: Components) -> None:
+        self._profile_name = profile_name
+        self._engine = engine
+
+    async def preempt(
+        self, decision: Decision, *, rules: VictimRules | None = None
+    ) -> Nomination | Rejected:
+        engine, pod = self._engine, decision.pod
+        engine.require_owner("preempt")
+        if decision.cycle.pod.preemption_policy == "Never":
+            return _NEVER
+        victims = self._awaited_by_nominee(decision)
+        if victims.until is not None:
+            engine.guard.retry_at(pod, victims.until)
+            return _waiting_for(victims)
+        if not (why := self._pause(pod)):
+            search = await self.find_victims(decision, enough=self.enough_candidates, rules=rules)
+            why = self.evict(pod, search.options[0]).error if search.options else search.why_none
+            if not why:
+                engine.guard.retry_at(pod, engine.clock.wall() + OVERDUE_AFTER)
+                return Nomination(search.options[0].node_name)
+        # With no other victims to be had, overdue ones are still the pod's best hope.
+        return _waiting_for(victims) if victims.overdue else Nomination(None, f"preemption: {why}")
+
+    def preemption_state(self, pod: Pod, *, also: Iterable[Pod] = ()) -> PreemptionState:
+        self._engine.require_owner("preemption_state")
+        victims = self._awaited(pod, also)
+        if victims.until is None:
+            return PreemptionState(pause=self._pause(pod))
+        self._engine.guard.retry_at(pod, victims.until)
+        now = self._engine.clock.wall()
+        expected = [each for each in victims.present if not each.is_overdue(now)]
+        return PreemptionState([*expected, *victims.releasing])
+
+    def enough_candidates(self, nodes: int) -> int:
+        enough = self._engine.eviction_limits[self._profile_name].enough
+        return enough(nodes) if enough else max(nodes // 10, 100)
+
+    async def find_victims(
+        self,
+        decision: Decision,
+        *,
+        enough: Callable[[int], int] | None = None,
+        within_budgets: bool = False,
+        besides: Sequence[Pod] = (),
+        rules: VictimRules | None = None,
+    ) -> VictimSearch:
+        engine, cycle, plan = self._engine, decision.cycle, self._engine.cycles.plan
+        engine.require_owner("find_victims")
+        if decision.verdicts is None or decision.failure is None:
+            raise PluginError("`find_victims` needs a decision in which the filters left no node")
+        profile = self._profile
+        if plan and not profile.preempts:
+            return VictimSearch((), "this profile does not preempt")
+        if not plan and (pause := self.preemption_state(decision.pod).pause):
+            return VictimSearch((), pause)
+        engine.metrics.preemption_attempts.inc()
+        filtering = Filtering(profile, cycle)
+        ranking = self._ranking(cycle, rules, within_budgets, besides)
+        shortlist = Shortlist(profile, filtering, cycle, decision.verdicts, ranking.rules)
+        dry_runs = DryRuns(filtering, cycle, engine.clock)
+        review = reviewer(profile.extenders, cycle, engine.writer)
+        search = Search(ranking, dry_runs, engine.clock, review, len(self._together(decision.pod)))
+        found = await search.run(shortlist, enough or (lambda all_: all_), engine.chance)
+        if found.options:
+            placed = decision.pod.replace(node_name=found.options[0].node_name)
+            if why := why_uncountable(profile, placed):  # it would never be bound
+                return VictimSearch((), why)
+        elif decision.failure.rejected_by is not None:
+            # What stood in the search's way wakes the pod too.
+            plugins = shortlist.rejecting | dry_runs.rejecting | ranking.judge.objectors
+            rejected_by = dict.fromkeys(sorted(plugins), Code.UNSCHEDULABLE)
+            rejected_by.update(decision.failure.rejected_by)
+            decision.failure = replace(decision.failure, rejected_by=rejected_by)
+            if plan:
+                plan.note(decision)
+        engine.guard.note(cycle, found.options)
+        return found
+
+    async def trim_victims(
+        self,
+        pod: Pod,
+        options: Sequence[Preemption],
+        view: Overlay,
+        fits: Callable[[Sequence[Pod]], Awaitable[bool]],
+        *,
+        rules: VictimRules | None = None,
+    ) -> Sequence[Preemption]:
+        engine = self._engine
+        engine.require_owner("trim_victims")
+        if not isinstance(view, OverlayView):
+            raise PluginError("`trim_victims` needs an overlay of `cycle.view`")
+        within_budgets = any(option.within_budgets for option in options)
+        ranking = self._ranking(engine.guard.cycle_of(pod), rules, within_budgets, ())
+        stop_at = engine.clock.monotonic() + time_left() / 2
+
+        def within_reach(group: Collection[str]) -> list[Pod]:
+            return [each.pod for each in map(view.placed_pods.get, group) if each]
+
+        victims = await trimmed(
+            ranking,
+            PlanTrial(view, fits, engine.clock),
+            [victim for option in options for victim in option.victims],
+            within_reach,
+            lambda: engine.clock.monotonic() < stop_at,
+        )
+        return ranking.by_node(victims, [option.node_name for option in options])
+
+    def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
+        engine, eviction = self._engine, Eviction(preemption)
+        engine.by_owner(self._admit, preemptor, eviction)
+        engine.inbox.post(self._start_eviction, preemptor, eviction)
+        return eviction
+
+    def limit_evictions(
+        self,
+        *,
+        within_budgets: bool = False,
+        spare_other_schedulers: bool = False,
+        enough: Callable[[int], int] | None = None,
+    ) -> None:
+        if self._profile_name in self._engine.profiles:
+            raise PluginError("`limit_evictions` works only in a plugin's `__init__`")
+        limits = self._engine.eviction_limits[self._profile_name]
+        limits.within_budgets |= within_budgets
+        limits.spare_other_schedulers |= spare_other_schedulers
+        limits.enough = enough or limits.enough
+
+    @property
+    def _profile(self) -> Profile:
+        return self._engine.profiles[self._profile_name]
+
+    def _ranking(
+        self, cycle: Cycle, rules: VictimRules | None, within_budgets: bool, besides: Sequence[Pod]
+    ) -> Ranking:
+        engine, profile = self._engine, self._profile
+        leaving, planned = engine.cache.leaving, engine.guard.indexed(besides)
+        strict = within_budgets or profile.limits.within_budgets
+        # Where budgets only rank the options, they are read as upstream reads them.
+        evicted = [planned, leaving] if strict else [planned]
+        return Ranking(
+            cycle.pod,
+            rules or _BY_PRIORITY,
+            Judge(profile, cycle, leaving, planned.pods),
+            Budgets(cycle.view, strict=strict, evicted=evicted),
+            engine.clock.wall(),
+            strict,
+        )
+
+    def _together(self, pod: Pod) -> Collection[str]:
+        """The UIDs of the pods that are one preemptor with this one."""
+        planned = self._engine.cycles.planned
+        return planned if pod.uid in planned else (pod.uid,)
+
+    def _pause(self, pod: Pod) -> str:
+        if (pause := self._engine.history.pause(self._together(pod))) is None:
+            return ""
+        self._engine.guard.retry_at(pod, pause.until)
+        return pause.reason
+
+    def _awaited(self, pod: Pod, also: Iterable[Pod]) -> Awaited:
+        engine = self._engine
+        round_ = engine.history.round_of(pod.uid)
+        return awaited(self._profile, engine.cache, round_, also, engine.clock.wall())
+
+    def _awaited_by_nominee(self, decision: Decision) -> Awaited:
+        """Returns the pod's victims, if it will fit on its nominated node once they have gone."""
+        pod, cycle = decision.pod, decision.cycle
+        node_name = self.nominated_node(pod)
+        if not (decision.verdicts and decision.verdicts.is_curable(node_name)):
+            return Awaited()
+        # After a restart, only their marks tell the victims.
+        marked = [
+            each
+            for each in cycle.view.pods_on(node_name)
+            if each.terminating and each.preempted and each.priority < cycle.pod.priority
+        ]
+        victims = self._awaited(pod, marked)
+        if victims.present and not victims.releasing and self._engine.history.round_of(pod.uid):
+            afterwards = cycle.view.overlay()  # their room may have been taken already
+            for each in victims.present:
+                afterwards.remove_pod(each)
+            if not len(self.dry_run(cycle.seeing(afterwards), [node_name]).feasible):
+                return Awaited()
+        return victims
+
+    def _admit(self, preemptor: Pod, eviction: Eviction) -> None:
+        profile = self._engine.profiles.get(preemptor.scheduler_name) or self._profile
+        self._engine.guard.admit(profile, preemptor, self._together(preemptor), eviction)
+
+    def _start_eviction(self, preemptor: Pod, eviction: Eviction) -> None:
+        if self._engine.guard.confirm(preemptor, eviction):
+            self._engine.metrics.preemption_victims.observe(len(eviction.preemption.victims))
+            self._engine.evictor.start(preemptor, eviction)
+
+
+def _waiting_for(victims: Awaited) -> Rejected:
+    overdue = ", ".join(sorted(map(str, victims.overdue)))
+    return Rejected(_TERMINATING + (overdue and f" Still there after the grace period: {overdue}."))
