@@ -140,7 +140,8 @@ class EventHandlers:
         self._history.pod_deleted(pod)
         self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
         if old := self._cache.remove_pod(pod.uid):
-            self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))
+            waiting = self._history.victim_left(pod.uid)
+            self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None), but_not=waiting)
 
     def _known(self, uid: str) -> Pod | None:
         entry = self._queue.get(uid)

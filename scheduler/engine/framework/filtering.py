@@ -122,11 +122,19 @@ class Filtering:
 
     def kept_out(self, cycle: Cycle, nodes: Nodes) -> Mask:
         """Returns which of these nodes, of a view with the planned pods, array filters reject."""
-        rejected = np.zeros(len(nodes), dtype=np.bool_)
-        for hook in self._with_planned.by_array:
-            for _, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):
-                rejected |= mask
-        return rejected
+        return _rejected_by_any(self._with_planned.by_array, cycle, nodes)
+
+    def crowded_out(self, cycle: Cycle) -> Mask:
+        """Returns the nodes that filters across nodes will reject once all nominees are placed.
+
+        No node is refused for that, but evictions on such a node are likely to be in vain.
+        """
+        local, view = self._profile.node_local, view_of(cycle)
+        hooks = [hook for hook in self._with_planned.by_array if hook.plugin not in local]
+        if not (hooks and self.held.nominated):
+            return np.zeros(len(view.table.nodes), dtype=np.bool_)
+        view = self.held.with_everyone(view)
+        return _rejected_by_any(hooks, cycle.seeing(view), view.nodes)
 
     def _beside_nominees(
         self,
@@ -185,6 +193,14 @@ class Filtering:
             cycle[KEPT_OUT_BY] = [*dict.fromkeys((*earlier, *(each.plugin for each in found)))]
             results += [] if passing.any() else found
         return passing
+
+
+def _rejected_by_any(hooks: Sequence[Hook], cycle: Cycle, nodes: Nodes) -> Mask:
+    rejected = np.zeros(len(nodes), dtype=np.bool_)
+    for hook in hooks:
+        for _, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):
+            rejected |= mask
+    return rejected
 
 
 def _by_array(

@@ -54,6 +54,14 @@ class HeldRoom:
         """Returns the view in which this node is judged: with planned pods and its nominees."""
         return view.plus(self.planned, self._nominees_on(node_name, self._present(view)))
 
+    def with_everyone(self, view: CacheView) -> CacheView:
+        """Returns the view with the planned pods and all other nominees placed."""
+        others = self.nominated and self.nominated.fork()
+        if others:
+            for uid in self._present(view):
+                others.remove(uid)
+        return view.plus(self.planned, others)
+
     def on(self, view: CacheView, node_name: str) -> list[HeldPod]:
         """Returns what is held against the pod on this node, stand-ins included."""
         seen = self.seen_from(view, node_name).placed_pods.pods_on(node_name)

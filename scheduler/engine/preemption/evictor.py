@@ -18,6 +18,8 @@ from scheduler.sdk import PODS, ApiError, Eviction, Failure, Pod
 
 log = logging.getLogger(__name__)
 
+_MOST_AT_ONCE: Final = 32
+"""More would only open more connections, and delay the first preemptors of a burst."""
 _SENT_BACK: Final = Failure(messages.no_node_fits(1, {"preempted": 1}), rejected_by={})
 
 
@@ -38,6 +40,7 @@ class Evictor:
         self._writer = writer
         self._clock = clock
         self._tasks: set[asyncio.Task[None]] = set()
+        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
 
     def start(self, preemptor: Pod, eviction: Eviction) -> None:
         """Starts the evictions. The owner calls it once it has applied the pending events."""
@@ -59,19 +62,9 @@ class Evictor:
         await finish_or_cancel(self._tasks, grace)
 
     async def _evict(self, preemptor: Pod, victim: Pod, eviction: Eviction) -> None:
-        path = PODS.path(victim.namespace, victim.name)
-        options = {"preconditions": {"uid": victim.uid}}
         try:
-            if eviction.preemption.within_budgets:  # the server marks the victim itself
-                header = {"apiVersion": "policy/v1", "kind": "Eviction"}
-                body = {**header, "metadata": {"name": victim.name}, "deleteOptions": options}
-                await self._writer.request("POST", f"{path}/eviction", body)
-            else:
-                mark = self._mark(preemptor, victim)
-                await self._writer.request(
-                    "PATCH", f"{path}/status", mark, content_type=STRATEGIC_MERGE_PATCH
-                )
-                await self._writer.request("DELETE", path, options)
+            async with self._slots:
+                await self._remove(preemptor, victim, eviction.preemption.within_budgets)
         except Exception as error:
             if not (isinstance(error, ApiError) and _is_gone(error)):
                 if victim.uid in eviction._own:
@@ -82,6 +75,20 @@ class Evictor:
                 self._inbox.post(self._queue.activate, preemptor.uid)
         else:
             self._announce(preemptor, victim)
+
+    async def _remove(self, preemptor: Pod, victim: Pod, within_budgets: bool) -> None:
+        path = PODS.path(victim.namespace, victim.name)
+        options = {"preconditions": {"uid": victim.uid}}
+        if within_budgets:  # the server marks the victim itself
+            header = {"apiVersion": "policy/v1", "kind": "Eviction"}
+            body = {**header, "metadata": {"name": victim.name}, "deleteOptions": options}
+            await self._writer.request("POST", f"{path}/eviction", body)
+        else:
+            mark = self._mark(preemptor, victim)
+            await self._writer.request(
+                "PATCH", f"{path}/status", mark, content_type=STRATEGIC_MERGE_PATCH
+            )
+            await self._writer.request("DELETE", path, options)
 
     def _mark(self, preemptor: Pod, victim: Pod) -> dict[str, object]:
         whom = "a higher priority pod" if preemptor.priority > victim.priority else "another pod"

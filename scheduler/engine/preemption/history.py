@@ -15,6 +15,7 @@ from scheduler.cache.lru import Lru
 from scheduler.engine.clock import Clock
 from scheduler.model.backoff import exponential_backoff
 from scheduler.model.formats import format_time
+from scheduler.queue.entry import Entry
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Eviction, Pod
 
@@ -74,6 +75,8 @@ class History:
         self._clock = clock
         self._profiles = profiles
         self._by_uid: dict[str, _Record] = {}
+        self._evicted_for: dict[str, tuple[Entry, int, Eviction]] = {}
+        """By a victim's UID: its preemptor, that pod's attempts so far, and the eviction."""
         self._orphans = Lru[Hashable, deque[tuple[float, _Record]]](10_000)
         """The records of deleted preemptors, each after its time of deletion."""
 
@@ -108,7 +111,23 @@ class History:
         round_.evictions.append((preemptor, eviction))
         if (name := eviction.preemption.node_name) not in round_.neighbours:
             round_.neighbours[name] = frozenset(self._cache.placed_pods.pods_on(name))
+        if entry := self._queue.get(preemptor.uid):
+            for victim in eviction.preemption.victims:
+                if self._cache.pod(victim.uid) and victim.uid not in self._cache.assumed:
+                    self._evicted_for[victim.uid] = entry, entry.attempts, eviction
         return None
+
+    def victim_left(self, uid: str) -> str:
+        """Returns the UID of a preemptor that needs its other victims gone too, or "".
+
+        An attempt for that pod would be in vain, unless something else has woken it meanwhile.
+        """
+        if uid not in self._evicted_for:
+            return ""
+        entry, attempts, eviction = self._evicted_for.pop(uid)
+        others = any(victim.uid in self._evicted_for for victim in eviction.preemption.victims)
+        must_wait = others and entry.attempts == attempts and not eviction.error
+        return entry.pod.uid if must_wait else ""
 
     def pod_bound(self, uid: str) -> None:
         if (record := self._by_uid.pop(uid, None)) and record.round:

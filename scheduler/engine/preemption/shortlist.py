@@ -71,7 +71,8 @@ class Shortlist:
             lower = suffices & (level < high)
             level = np.where(lower, level, np.minimum(middle + 1, high))
             high, victims = np.where(lower, middle, high), np.where(lower, count, victims)
-        rows = rows[np.lexsort((victims[rows], level[rows]))]
+        crowded = self._filtering.crowded_out(self._cycle)
+        rows = rows[np.lexsort((victims[rows], crowded[rows], level[rows]))]
         return rows, priorities.item(min(level[rows[0]], last))
 
     def emptiest_first(self, rows: Amounts) -> Amounts:
@@ -83,8 +84,7 @@ class Shortlist:
 
     def _lacking(self) -> dict[str, NDArray[Any]]:
         """How much each node lacks of each resource that some node lacks, held room included."""
-        held = self._filtering.held
-        nodes = view_of(self._cycle).plus(held.planned, held.nominated).nodes
+        nodes = self._filtering.held.with_everyone(view_of(self._cycle)).nodes
         lacking = {name: float(n) - nodes.free(name) for name, n in charge(self._cycle.pod).items()}
         return {name: short for name, short in lacking.items() if short.max() > 0}
 

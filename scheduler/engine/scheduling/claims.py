@@ -14,14 +14,19 @@ from scheduler.sdk.cycle import copy_for
 _Claims = dict[Tally[Any], Mapping[Any, int]]
 
 
-def claims_on(profile: Profile, cycle: Cycle, node: Node) -> _Claims:
-    """Each hook sees the held pods that its filter saw, so it does not choose what is theirs."""
+def claims_on(profile: Profile, cycle: Cycle, node: Node, *, beside_all: bool = False) -> _Claims:
+    """Each hook sees the held pods that its filter saw, so it does not choose what is theirs.
+
+    With `beside_all`, it sees the nominees of other nodes too.
+    """
     claims: _Claims = {}
     view = view_of(cycle)
     for hook in profile.claim:
         seen = cycle
         if not view.holds.is_idle and takes_part(hook.plugin, cycle):
-            seen = cycle.seeing(HeldRoom(cycle, view).seen_from(view, node.name))
+            held = HeldRoom(cycle, view)
+            beside = held.with_everyone(view) if beside_all else held.seen_from(view, node.name)
+            seen = cycle.seeing(beside)
         for tally, amounts in (hook(seen, node) or {}).items():
             if tally not in profile.plugins[hook.plugin].tallies:
                 raise hook.error("it claimed in a tally that is not among its `tallies`")
@@ -40,7 +45,10 @@ def claims_of_nominee(profile: Profile, cycle: Cycle, node_name: str) -> _Claims
         afterwards.remove_pod(pod)
     trial = copy_for(cycle.pod, cycle.seeing(afterwards))
     try:
-        verdicts = Filtering(profile, trial).run(trial, afterwards.nodes.named([node_name]))
-        return claims_on(profile, trial, node) if len(verdicts.feasible) else {}
+        filtering, there = Filtering(profile, trial), afterwards.nodes.named([node_name])
+        if not len(filtering.run(trial, there).feasible):
+            return {}
+        is_crowded_out = (filtering.crowded_out(trial) & there).any()
+        return claims_on(profile, trial, node, beside_all=not is_crowded_out)
     except HookError:
         return {}  # the pod's next attempt reports the fault, if it recurs

@@ -1,5 +1,6 @@
 """The cost of preemption, by counts of work."""
 
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -114,3 +115,20 @@ def test_a_search_that_runs_out_of_time_yields_and_keeps_its_best_answer(at_once
         assert cluster.node_of("urgent")
     assert len(judged) < 150
     assert meter.longest_turn < 0.1
+
+
+async def test_a_preemptor_is_tried_again_only_when_its_last_victim_has_gone():
+    fleet = full(1, 4)
+    async with Harness(*fleet, urgent()) as harness:
+        for victim in fleet[1:]:
+            assert harness.attempts("urgent") == 1
+            harness.delete(victim)
+            await harness.settle()
+        assert harness.bound == {"urgent": "n0"}
+
+
+def test_preemptors_with_spread_do_not_crowd_one_zone_and_evict_in_vain():
+    with Cluster(*full(200)) as cluster:
+        leave_slowly(cluster)
+        cluster.add(*(urgent(f"w{i}", **spread(ZONE, "w")) for i in range(30)))
+        assert Counter(int(name[1:]) % 3 for name in evicted(cluster)) == {0: 10, 1: 10, 2: 10}
