@@ -17,7 +17,7 @@ from scheduler.engine.preemption.ranking import Ranking
 from scheduler.engine.preemption.search import Search
 from scheduler.engine.preemption.shortlist import Shortlist
 from scheduler.engine.preemption.trimming import PlanTrial, trimmed
-from scheduler.engine.preemption.waiting import Awaited, awaited
+from scheduler.engine.preemption.waiting import Awaited, awaited, end_of_patience
 from scheduler.engine.tasks import time_left
 from scheduler.model.pod import OVERDUE_AFTER
 from scheduler.sdk import (
@@ -39,6 +39,7 @@ from scheduler.sdk import (
 
 _NEVER: Final = Rejected("preemption: not eligible due to preemptionPolicy=Never.")
 _TERMINATING: Final = "preemption: not eligible due to a terminating pod on the nominated node."
+_BEHIND_OTHERS: Final = Rejected("preemption: waiting for other nominated pods to be bound.")
 _BY_PRIORITY: Final = VictimRules()
 
 
@@ -221,12 +222,21 @@ class PreemptionHandle(Handle):
             if each.terminating and each.preempted and each.priority < cycle.pod.priority
         ]
         victims = self._awaited(pod, marked)
-        if victims.present and not victims.releasing and self._engine.history.round_of(pod.uid):
-            afterwards = cycle.view.overlay()  # their room may have been taken already
-            for each in victims.present:
-                afterwards.remove_pod(each)
-            if not len(self.dry_run(cycle.seeing(afterwards), [node_name]).feasible):
-                return Awaited()
+        round_ = self._engine.history.round_of(pod.uid)
+        if round_ is None or victims.releasing:
+            return victims
+        afterwards = cycle.view.overlay()  # their room may have been taken already
+        for each in victims.present:
+            afterwards.remove_pod(each)
+        trial, filtering = cycle.seeing(afterwards), Filtering(self._profile, cycle)
+        there = afterwards.nodes.named([node_name])
+        if victims.present and len(filtering.run(trial, there).feasible):
+            return victims
+        # A spread constraint may only need other nominees to be bound first.
+        if not filtering.fits_after_nominees(trial, there):
+            return Awaited()
+        if not victims.present:
+            victims.until = end_of_patience(round_, self._engine.clock.wall())
         return victims
 
     def _admit(self, preemptor: Pod, eviction: Eviction) -> None:
@@ -240,5 +250,7 @@ class PreemptionHandle(Handle):
 
 
 def _waiting_for(victims: Awaited) -> Rejected:
+    if not (victims.present or victims.releasing):
+        return _BEHIND_OTHERS
     overdue = ", ".join(sorted(map(str, victims.overdue)))
     return Rejected(_TERMINATING + (overdue and f" Still there after the grace period: {overdue}."))

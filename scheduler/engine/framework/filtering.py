@@ -124,6 +124,13 @@ class Filtering:
         """Returns which of these nodes, of a view with the planned pods, array filters reject."""
         return _rejected_by_any(self._with_planned.by_array, cycle, nodes)
 
+    def fits_after_nominees(self, cycle: Cycle, node: Mask) -> bool:
+        """Whether there are other nominees, with all of which placed the array filters pass."""
+        if self.is_node_local or len(view_of(cycle).holds.nominated.everything.own) < 2:
+            return False
+        view = self.held.with_everyone(view_of(cycle))
+        return not self.kept_out(cycle.seeing(view), view.select(node.nonzero()[0])).any()
+
     def crowded_out(self, cycle: Cycle) -> Mask:
         """Returns the nodes that filters across nodes will reject once all nominees are placed.
 

@@ -48,8 +48,8 @@ class Round:
     neighbours: dict[str, frozenset[str]] = field(default_factory=dict)
     """By node, the UIDs of the pods that were there at the time of the eviction."""
     led_to_bind: bool = False
-    freed_by: float = math.inf
-    """When to stop waiting for what victims that are gone still hold."""
+    wait_until: float = math.inf
+    """When to stop waiting, once the victims are gone."""
     outcome: _Outcome | None = None
 
     @property

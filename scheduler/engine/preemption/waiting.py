@@ -10,8 +10,8 @@ from scheduler.engine.preemption.history import Round
 from scheduler.model.pod import OVERDUE_AFTER
 from scheduler.sdk import Pod
 
-_LONGEST_RELEASE: Final = 120
-"""Seconds to wait for what a victim holds after it has gone, such as a volume's attachment."""
+_PATIENCE: Final = 120
+"""Seconds to go on waiting after the victims have gone, as for a volume to be detached."""
 
 
 @dataclass
@@ -46,12 +46,15 @@ def awaited(
                 found.overdue.append(pod)
             else:
                 times.append((pod.deletion_time or now) + OVERDUE_AFTER)
-    if round_ and found.releasing:
-        if not times:
-            round_.freed_by = min(round_.freed_by, now + _LONGEST_RELEASE)
-        if now >= round_.freed_by:
-            found.releasing = []
-        elif not times:
-            times.append(round_.freed_by)
     found.until = min(times, default=None)
+    if round_ and found.releasing and found.until is None:
+        found.until = end_of_patience(round_, now)
+        if found.until is None:
+            found.releasing = []
     return found
+
+
+def end_of_patience(round_: Round, now: float) -> float | None:
+    """Returns until when to wait now that the victims are gone, or None if that time has passed."""
+    round_.wait_until = min(round_.wait_until, now + _PATIENCE)
+    return round_.wait_until if now < round_.wait_until else None

@@ -82,6 +82,14 @@ class Matching:
             for claim, volumes, positions in self._offers
         ]
 
+    def chosen_volumes(self) -> set[str]:
+        """The names of the volumes that some claim gets on some node."""
+        return {
+            volumes[position].name
+            for _, volumes, positions in self._offers
+            for position in np.unique(positions[positions < len(volumes)]).tolist()
+        }
+
     def _follow_earlier_choice(self, claim: Claim) -> bool:
         """Applies the choice of a pod that shares the claim. Returns whether there was one."""
         selected = claim.annotations.selected_node
@@ -140,7 +148,9 @@ def unmet(claims: Sequence[Claim], view: View, nodes: Nodes) -> tuple[Mask, Mask
     baseline = nodes.baseline
     matching = Matching(claims, baseline, nodes)
     no_volume, no_room = matching.no_volume, matching.no_room
-    for names, changed in () if baseline is view else _own_changes(claims, view, baseline):
+    if baseline is view:
+        return no_volume, no_room
+    for names, changed in _own_changes(claims, view, baseline, matching.chosen_volumes()):
         if (here := nodes.named(names)).any():
             matching = Matching(claims, baseline, nodes, changed)
             no_volume[here], no_room[here] = matching.no_volume[here], matching.no_room[here]
@@ -148,9 +158,13 @@ def unmet(claims: Sequence[Claim], view: View, nodes: Nodes) -> tuple[Mask, Mask
 
 
 def _own_changes(
-    claims: Sequence[Claim], view: View, baseline: View
+    claims: Sequence[Claim], view: View, baseline: View, chosen: Collection[str]
 ) -> Iterator[tuple[list[str], set[Assumed]]]:
-    """Groups the nodes whose own changes take or free the same volumes, each with one's changes."""
+    """Groups the nodes whose own changes take or free the same volumes, each with one's changes.
+
+    It leaves out the nodes that only lose volumes which the claims have not `chosen` anywhere.
+    """
+    affected: set[str] = set()
     own = {_key(claim) for claim in claims}
     changes = defaultdict[str, set[Assumed]](set)
     effects = defaultdict[str, set[Hashable]](set)
@@ -160,9 +174,11 @@ def _own_changes(
             changes[each.node_name] |= {each}
             effect = each if each.claim in own else (each.volume_name, each in before)
             effects[each.node_name] |= {effect}
+            if each.claim in own or each in before or each.volume_name in chosen:
+                affected.add(each.node_name)
     alike = defaultdict[Hashable, list[str]](list)
-    for node_name, all_effects in effects.items():
-        alike[frozenset(all_effects)] += [node_name]
+    for node_name in affected:
+        alike[frozenset(effects[node_name])].append(node_name)
     return ((names, changes[names[0]]) for names in alike.values())
 
 

@@ -132,3 +132,7 @@ def test_preemptors_with_spread_do_not_crowd_one_zone_and_evict_in_vain():
         leave_slowly(cluster)
         cluster.add(*(urgent(f"w{i}", **spread(ZONE, "w")) for i in range(30)))
         assert Counter(int(name[1:]) % 3 for name in evicted(cluster)) == {0: 10, 1: 10, 2: 10}
+        for name in sorted(evicted(cluster), key=lambda name: int(name[1:]) % 3):  # zone by zone
+            cluster.delete(pod(name))
+        assert len(evicted(cluster)) == 30
+        assert all(cluster.node_of(f"w{i}") for i in range(30))
