@@ -40,6 +40,8 @@ from scheduler.sdk import (
 _NEVER: Final = Rejected("preemption: not eligible due to preemptionPolicy=Never.")
 _TERMINATING: Final = "preemption: not eligible due to a terminating pod on the nominated node."
 _BEHIND_OTHERS: Final = Rejected("preemption: waiting for other nominated pods to be bound.")
+_LOOK_AGAIN_AFTER: Final = 10
+"""Seconds. No event says that the preemptors which a pod waits for have given up."""
 _BY_PRIORITY: Final = VictimRules()
 
 
@@ -230,13 +232,18 @@ class PreemptionHandle(Handle):
             afterwards.remove_pod(each)
         trial, filtering = cycle.seeing(afterwards), Filtering(self._profile, cycle)
         there = afterwards.nodes.named([node_name])
-        if victims.present and len(filtering.run(trial, there).feasible):
-            return victims
-        # A spread constraint may only need other nominees to be bound first.
-        if not filtering.fits_after_nominees(trial, there):
+        verdicts = filtering.run(trial, there)
+        if len(verdicts.feasible):
+            return victims if victims.present else Awaited()
+        # A spread constraint may only need other preemptors to be bound first.
+        local = self._profile.node_local
+        has_room = not any(each.rejections for each in verdicts.results if each.plugin in local)
+        are_coming = self._engine.history.victims_of_like(pod) > len(victims.present)
+        if not (has_room and (are_coming or filtering.fits_after_nominees(trial, there))):
             return Awaited()
-        if not victims.present:
-            victims.until = end_of_patience(round_, self._engine.clock.wall())
+        now = self._engine.clock.wall()
+        if not victims.present and (until := end_of_patience(round_, now)):
+            victims.until = min(until, now + _LOOK_AGAIN_AFTER)
         return victims
 
     def _admit(self, preemptor: Pod, eviction: Eviction) -> None:

@@ -5,7 +5,7 @@ wants to evict again or is deleted before it has been bound, whatever stopped th
 """
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Container, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
@@ -75,8 +75,9 @@ class History:
         self._clock = clock
         self._profiles = profiles
         self._by_uid: dict[str, _Record] = {}
-        self._evicted_for: dict[str, tuple[Entry, int, Eviction]] = {}
-        """By a victim's UID: its preemptor, that pod's attempts so far, and the eviction."""
+        self._evicted_for: dict[str, tuple[Entry, int, Eviction, Hashable]] = {}
+        """By a victim's UID: its preemptor, that pod's attempts, the eviction and the likeness."""
+        self._victims_by_likeness = Counter[Hashable]()
         self._orphans = Lru[Hashable, deque[tuple[float, _Record]]](10_000)
         """The records of deleted preemptors, each after its time of deletion."""
 
@@ -114,7 +115,10 @@ class History:
         if entry := self._queue.get(preemptor.uid):
             for victim in eviction.preemption.victims:
                 if self._cache.pod(victim.uid) and victim.uid not in self._cache.assumed:
-                    self._evicted_for[victim.uid] = entry, entry.attempts, eviction
+                    self.victim_left(victim.uid)  # it may have had another preemptor
+                    like = _likeness(entry.pod)
+                    self._evicted_for[victim.uid] = entry, entry.attempts, eviction, like
+                    self._victims_by_likeness[like] += 1
         return None
 
     def victim_left(self, uid: str) -> str:
@@ -124,10 +128,17 @@ class History:
         """
         if uid not in self._evicted_for:
             return ""
-        entry, attempts, eviction = self._evicted_for.pop(uid)
+        entry, attempts, eviction, like = self._evicted_for.pop(uid)
+        self._victims_by_likeness[like] -= 1
+        if not self._victims_by_likeness[like]:
+            del self._victims_by_likeness[like]
         others = any(victim.uid in self._evicted_for for victim in eviction.preemption.victims)
         must_wait = others and entry.attempts == attempts and not eviction.error
         return entry.pod.uid if must_wait else ""
+
+    def victims_of_like(self, pod: Pod) -> int:
+        """How many victims of this pod, and of the pods like it, are still there."""
+        return self._victims_by_likeness[_likeness(pod)]
 
     def pod_bound(self, uid: str) -> None:
         if (record := self._by_uid.pop(uid, None)) and record.round:
