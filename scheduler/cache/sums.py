@@ -1,11 +1,11 @@
 """Several sets of placed pods, read as one without copying any of them.
 
 An overlay would have to add or remove each pod again in every cycle. So held pods, and those that
-`View.without` hides, are counted apart, and their columns are added or subtracted.
+`View.edited` hides, are counted apart, and their columns are added or subtracted.
 """
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property, reduce
 from typing import Any, cast
 
@@ -15,24 +15,36 @@ from scheduler.cache.lru import Lru
 from scheduler.cache.matches import Matches
 from scheduler.cache.placed_pods import Placed, PlacedPods
 from scheduler.cache.rows import read_only, saturated_sum
+from scheduler.model.frozen import EMPTY
 from scheduler.sdk import Amounts, Pod, PodQuery, Tally
+from scheduler.sdk.view import Edits
 
 
 class RemovedPods(PlacedPods):
-    """The pods that `View.without` hides. The next cycle only amends their counts."""
+    """The pods that `View.edited` hides. The next cycle only amends their counts."""
 
     def __init__(self, like: PlacedPods) -> None:
         super().__init__(like._rows, like._tallies)
+        self.replacements = like.of(())
         self.version = 0
 
-    def become(self, members: Mapping[str, Placed]) -> None:
-        gone = self.own.keys() - members.keys()
-        changed = [each for uid, each in members.items() if self.own.get(uid) is not each]
-        for uid in gone:
-            self.remove(uid)
-        for placed in changed:
-            self.restore(placed)
-        self.version += bool(gone or changed)
+    def amend(self, under: PlacedPods, edits: Edits, node_names: Iterable[str] | None) -> None:
+        """Reads the edits of these nodes again, or of all."""
+        before = self.changes, self.replacements.changes
+        for name in {**self._on_node, **edits} if node_names is None else node_names:
+            there = under.pods_on(name)
+            wanted = {uid: pod for uid, pod in edits.get(name, EMPTY).items() if uid in there}
+            for uid in self.pods_on(name).keys() - wanted.keys():
+                self.remove(uid)
+                self.replacements.remove(uid)
+            for uid, instead in wanted.items():
+                if (placed := under.get(uid)) and placed is not self.own.get(uid):
+                    self.restore(placed)
+                if instead:
+                    self.replacements.put(instead.replace(uid=uid, node_name=name))
+                else:
+                    self.replacements.remove(uid)
+        self.version += before != (self.changes, self.replacements.changes)
 
 
 class PlacedPodsSum(PlacedPods):

@@ -32,10 +32,10 @@ from scheduler.sdk import (
     View,
 )
 from scheduler.sdk.tally import K
-from scheduler.sdk.view import S
+from scheduler.sdk.view import Edits, S
 
 SMALLEST_GROUP: Final = 16
-"""Below this many pods, `without` is faster if it removes them one by one."""
+"""Below this many pods, `edited` is faster if it changes them one by one."""
 _GROUPS_KEPT: Final = 16
 
 
@@ -128,23 +128,36 @@ class CacheView(View):
         return OverlayView(self)
 
     def without(self, pods: Iterable[Pod], key: Hashable) -> "OverlayView":
-        find = self.placed_pods.get
-        members = {pod.uid: placed for pod in pods if (placed := find(pod.uid))}
-        if len(members) >= SMALLEST_GROUP:
-            group = self._group(key)
-            group.become(members)
-            return _OverlayWithout(self, group)
+        edits: dict[str, dict[str, None]] = {}
+        for placed in filter(None, (self.placed_pods.get(pod.uid) for pod in pods)):
+            edits.setdefault(placed.pod.node_name, {})[placed.pod.uid] = None
+        return self.edited(edits, key)
+
+    def edited(
+        self, edits: Edits, key: Hashable, changed: Iterable[str] | None = None
+    ) -> "OverlayView":
+        groups = self._kept_groups(key)
+        if len(edits) >= SMALLEST_GROUP or sum(map(len, edits.values())) >= SMALLEST_GROUP:
+            if (group := groups.recall(key)) is None:
+                groups.keep(key, group := RemovedPods(self._placed_pods))
+                changed = None
+            group.amend(self.placed_pods, edits, changed)
+            return _EditedOverlay(self, group)
+        groups.pop(key, None)  # it would miss this call's changes
         overlay = self.overlay()
-        for placed in members.values():
-            overlay.remove_pod(placed.pod)
+        for name, on_node in edits.items():
+            there = self.placed_pods.pods_on(name)
+            for uid in filter(there.__contains__, on_node):
+                if instead := on_node[uid]:
+                    overlay.add_pod(instead.replace(uid=uid), name)
+                else:
+                    overlay.remove_pod(there[uid])
         return overlay
 
-    def _group(self, key: Hashable) -> RemovedPods:
+    def _kept_groups(self, key: Hashable) -> Lru[Hashable, RemovedPods]:
         if self._groups is None:
             self._groups = Lru(_GROUPS_KEPT)
-        if (group := self._groups.recall(key)) is None:
-            self._groups.keep(key, group := RemovedPods(self._placed_pods))
-        return group
+        return self._groups
 
     def plus(self, *held: PlacedPods | None) -> "CacheView":
         """Returns a view with these held pods placed too. It is valid until anything changes."""
@@ -174,8 +187,8 @@ class OverlayView(CacheView, Overlay):
         self._parent_version = parent.version
         self._withheld: list[str] = []
 
-    def _group(self, key: Hashable) -> RemovedPods:
-        return self.parent._group(key)
+    def _kept_groups(self, key: Hashable) -> Lru[Hashable, RemovedPods]:
+        return self.parent._kept_groups(key)
 
     def check_current(self) -> None:
         if self.parent.version != self._parent_version:
@@ -273,17 +286,22 @@ class DeferredOverlay(OverlayView):
         self._placed_pods = PlacedPodsSum([placed], unchanged).fork()
 
 
-class _OverlayWithout(OverlayView):
+class _EditedOverlay(OverlayView):
     def __init__(self, parent: CacheView, group: RemovedPods) -> None:
         super().__init__(parent)
-        self._placed_pods = PlacedPodsSum([parent.placed_pods], group).fork()
+        pods = PlacedPodsSum([parent.placed_pods], group)
+        if group.replacements.own:
+            pods = PlacedPodsSum([pods, group.replacements])
+        self._placed_pods = pods.fork()
         self.incremental = None
         self._absent = group
         self._absent_version = group.version
 
-    def _group(self, key: Hashable) -> RemovedPods:
-        shared = super()._group(key)
-        return RemovedPods(self._placed_pods) if shared is self._absent else shared
+    def _kept_groups(self, key: Hashable) -> Lru[Hashable, RemovedPods]:
+        shared = super()._kept_groups(key)
+        if shared.get(key) is self._absent:
+            del shared[key]  # this view goes on reading it
+        return shared
 
     def check_current(self) -> None:
         if self._absent.version != self._absent_version:
@@ -291,5 +309,9 @@ class _OverlayWithout(OverlayView):
         super().check_current()
 
     def changes(self) -> Iterator[str]:
-        yield f"took {len(self._absent.own)} pods off their nodes"
+        replaced = len(self._absent.replacements.own)
+        if removed := len(self._absent.own) - replaced:
+            yield f"took {removed} pods off their nodes"
+        if replaced:
+            yield f"changed {replaced} pods"
         yield from super().changes()

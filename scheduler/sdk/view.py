@@ -26,6 +26,8 @@ class Summary(Protocol):
 
 
 S = TypeVar("S", bound=Summary)
+Edits = Mapping[str, Mapping[str, Pod | None]]
+"""By node name and UID, the pod to see in place of a placed one, or None to hide that."""
 
 
 class View(Protocol):
@@ -80,6 +82,14 @@ class View(Protocol):
         """Returns an overlay without these pods. For many pods it is faster than `remove_pod`.
 
         Only the difference from the last call with `key` is computed, which invalidates its result.
+        """
+
+    def edited(
+        self, edits: Edits, key: Hashable, changed: Iterable[str] | None = None
+    ) -> "Overlay":
+        """Like `without`, but it can also replace pods.
+
+        `changed` names the only nodes whose pods or edits differ from the last call with `key`.
         """
 
 

@@ -20,7 +20,8 @@ def transform(hook: Hook, cycle: Cycle, result: Transformed | None, decision: De
     pod, view = result.pod or cycle.pod, result.view or cycle.view
     changes = (*changes_between(hook, cycle.pod, pod), *_view_changes(hook, cycle.view, view))
     if result.try_first:
-        cycle[TRY_FIRST] = [*(cycle.get(TRY_FIRST) or ()), *result.try_first]
+        earlier = cycle.get(TRY_FIRST)
+        cycle[TRY_FIRST] = [*earlier, *result.try_first] if earlier else result.try_first
     if changes:
         decision.transformations.append(Transformation(hook.plugin, hook.point, changes))
     return cycle.seeing(view, pod)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from scheduler.cache import view
 from scheduler.plugins.reservation.scheduling import finder
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.reservation.bookings import WEB, intruder, link, owner, reservation
@@ -47,6 +48,9 @@ def cost(count, once, private=False, named=False, together=False):
     [
         pytest.param({"private": True}, id="each with its own rule"),
         pytest.param({"named": True}, id="each naming its own"),
+        pytest.param({}, id="one rule in common"),
+        pytest.param({"together": True}, id="a gang with one rule"),
+        pytest.param({"together": True, "private": True}, id="a gang with a rule each"),
     ],
 )
 def test_ten_times_the_owners_and_reservations_cost_at_most_twelve_times(kind, once):
@@ -97,5 +101,6 @@ def test_kept_offers_give_the_same_placements_as_new_ones(seed, monkeypatch):
     monkeypatch.setattr(finder, "_FEW", math.inf)
     afresh = outcomes(seed)
     monkeypatch.setattr(finder, "_FEW", 0)
+    monkeypatch.setattr(view, "SMALLEST_GROUP", 2)
     assert outcomes(seed) == afresh
     assert any(home for placed in afresh for _, home in placed)

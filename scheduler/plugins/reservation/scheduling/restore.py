@@ -13,9 +13,11 @@ class StandIns:
 
     def __init__(self) -> None:
         self._edits: dict[str, Mapping[str, Pod | None]] = {}
+        self._changed: dict[str, None] = {}
 
     def set(self, node_name: str, edits: Mapping[str, Pod | None]) -> None:
         """Replaces the node's edits: by UID, the pod to see in a stand-in's place, or None."""
+        self._changed[node_name] = None
         if edits:
             self._edits[node_name] = edits
         else:
@@ -24,12 +26,8 @@ class StandIns:
     def apply(self, view: View) -> View:
         if not self._edits:
             return view
-        placed = [(p, on) for name, on in self._edits.items() for p in view.pods_on(name)]
-        overlay = view.without([pod for pod, edits in placed if pod.uid in edits], key=self)
-        for pod, edits in placed:
-            if instead := edits.get(pod.uid):
-                overlay.add_pod(instead, pod.node_name)
-        return overlay
+        changed, self._changed = self._changed, {}
+        return view.edited(self._edits, self, changed)
 
 
 class PlannedUses:
