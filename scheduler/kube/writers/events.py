@@ -1,4 +1,4 @@
-"""Writes Events from a bounded queue, in the time that binds and conditions leave free.
+"""Writes Events from a bounded queue, in the time that other writes leave free.
 
 An Event costs the API server almost as much as a bind, and nobody's pod waits for it.
 """

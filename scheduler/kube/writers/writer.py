@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from scheduler.engine.ports import Event, FailureReport
-from scheduler.kube.client.client import Client
+from scheduler.kube.client.client import READS, Client
 from scheduler.kube.leader.fence import Fence, FencedError
 from scheduler.kube.writers.binder import Binder
 from scheduler.kube.writers.conditions import ConditionWriter
@@ -29,12 +29,13 @@ class ApiWriter:
             Fence(until, may_reopen=outlasts_outages) for _ in range(3)
         )
         self._client = client.behind(self._fence)
-        self._binds = 0
+        self._urgent = 0
+        """How many binds and other writes, such as evictions, are in flight."""
         self._left: set[str] = set()
         """UIDs of pods whose binds are left to the next leader. No failure is reported for them."""
         self._binder = Binder(self._client, self._bind_fence)
         events = client.with_own_throttle().behind(self._event_fence)
-        self._events = EventWriter(events, lambda: bool(self._binds or self._conditions.backlog))
+        self._events = EventWriter(events, lambda: bool(self._urgent or self._conditions.backlog))
         self._conditions: ConditionWriter = ConditionWriter(self._client, self._events.wake)
 
     def hold_lease_until(self, deadline: float) -> None:
@@ -96,7 +97,7 @@ class ApiWriter:
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
         self._conditions.drop(pod)
-        self._binds += 1
+        self._urgent += 1
         try:
             await self._binder.bind(pod, node_name, annotations)
         except FencedError:
@@ -104,13 +105,16 @@ class ApiWriter:
                 self._left.add(pod.uid)
             raise
         finally:
-            if self._binds > 1:
-                self._binds -= 1
-            else:  # queued binds start in the loop's next iteration, so Events must keep waiting
-                asyncio.get_running_loop().call_soon(self._end_last_bind)
+            self._end_urgent()
 
-    def _end_last_bind(self) -> None:
-        self._binds -= 1
+    def _end_urgent(self) -> None:
+        if self._urgent > 1:
+            self._urgent -= 1
+        else:  # queued writes start in the loop's next iteration, so Events must keep waiting
+            asyncio.get_running_loop().call_soon(self._end_last_urgent)
+
+    def _end_last_urgent(self) -> None:
+        self._urgent -= 1
         self._events.wake()
 
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
@@ -128,4 +132,10 @@ class ApiWriter:
     async def request(
         self, method: str, path: str, body: object = None, *, content_type: str = JSON
     ) -> bytes:
-        return await self._client.request(method, path, body, content_type=content_type)
+        if method.upper() in READS:
+            return await self._client.request(method, path, body, content_type=content_type)
+        self._urgent += 1
+        try:
+            return await self._client.request(method, path, body, content_type=content_type)
+        finally:
+            self._end_urgent()

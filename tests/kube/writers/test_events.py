@@ -161,6 +161,19 @@ async def test_an_event_waits_for_the_conditions(writer, proxy, new_pod, idle, w
     assert written() == [("no room", 1)]
 
 
+async def test_an_event_waits_for_an_eviction(writer, proxy, new_pod, idle, written):
+    held, victim = proxy.inject(Hold(), "DELETE "), new_pod()
+    async with asyncio.TaskGroup() as group:
+        group.create_task(writer.request("DELETE", PODS.path(victim.namespace, victim.name)))
+        await eventually(lambda: proxy.seen("DELETE "), "the eviction")
+        writer.record(failed())
+        await writer.request("GET", "/version")
+        early = proxy.seen("/events")
+        held.release()
+    await idle()
+    assert (early, written()) == ([], [("no room", 1)])
+
+
 async def test_an_old_event_stops_yielding(writer, stuck_bind, written, monkeypatch):
     monkeypatch.setattr(events, "MAX_DEFERRAL", 0.1)
     writer.record(failed())
