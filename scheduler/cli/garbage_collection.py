@@ -1,4 +1,4 @@
-"""Garbage collection in commands that read a whole cluster."""
+"""Garbage collection while a command loads its modules or reads a whole cluster."""
 
 import atexit
 import gc
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def rarely_collecting() -> Iterator[None]:
-    """Makes collections rare: these commands create millions of dicts, and keep them all."""
+    """Makes collections rare, for work that creates very many objects and keeps them all."""
     atexit.register(gc.freeze)  # or the interpreter takes them all apart before it ends
     usual = gc.get_threshold()
     gc.set_threshold(100_000, 50, 100)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from scheduler.cli.garbage_collection import rarely_collecting
 from scheduler.cli.logs import log_to_stderr
 from scheduler.cli.options import config_option, context_option, kubeconfig_option
 from scheduler.model.errors import BerthError
@@ -73,11 +74,12 @@ def run(
 
     A pod asks with `schedulerName: berth` in its spec, or with the name of a profile in --config.
     """
-    import uvloop
+    with rarely_collecting():
+        import uvloop
 
-    from scheduler import config
-    from scheduler.cli.daemon import Daemon
-    from scheduler.server.listener import Address
+        from scheduler import config
+        from scheduler.cli.daemon import Daemon
+        from scheduler.server.listener import Address
 
     log_to_stderr(log_format, log_level)
     try:
