@@ -31,16 +31,17 @@ from scheduler.engine.recorder import Recorder
 from scheduler.engine.scheduling.commit import Committer
 from scheduler.engine.scheduling.cycle import SchedulingCycles
 from scheduler.engine.scheduling.decide import Decider
+from scheduler.engine.scheduling.journal import Journal
 from scheduler.engine.settings import Settings
 from scheduler.model.shared_kind import parts_of
 from scheduler.queue.nominations import Nominations
 from scheduler.queue.queue import Queue
-from scheduler.sdk import NODES, PODS, Claims, Hold, Kind, Object, Plugin, PluginError, Pod
+from scheduler.sdk import NODES, PODS, Claims, Failure, Hold, Kind, Object, Plugin, PluginError, Pod
 from scheduler.sdk.handle import Ts
 
 
 class Components(Sink):
-    """What a profile's handle can reach. `Scheduler` adds the plugins and the loop."""
+    """What a profile's handle can reach. `Engine` adds the plugins."""
 
     def __init__(
         self,
@@ -49,6 +50,8 @@ class Components(Sink):
         registry: CollectorRegistry,
         clock: Clock,
         chance: random.Random,
+        *,
+        is_dry_run: bool,
     ) -> None:
         self.kinds = settings.kinds
         self.writer = writer
@@ -62,11 +65,14 @@ class Components(Sink):
         self.profiles: dict[str, Profile] = {}
         self.deciders: dict[str, Decider] = {}
 
-        # The outcomes need the queue, which needs the policy: hence the late lookup.
-        policy = PluginPolicy(self.profiles, lambda *args: self.outcomes.report(*args))
+        self.policy = PluginPolicy(self.profiles, self._report_gate_error)
         nominations = Nominations(self.cache.holds.nominate)
         self.queue = Queue(
-            policy, nominations, clock.monotonic, settings.initial_backoff, settings.max_backoff
+            self.policy,
+            nominations,
+            clock.monotonic,
+            settings.initial_backoff,
+            settings.max_backoff,
         )
         names = [each.name for each in settings.profiles]
         self.metrics = Metrics(registry, names, self.queue, self.inbox)
@@ -88,13 +94,15 @@ class Components(Sink):
         self.objects = ObjectTransformers()
         fit = KubeletFit(self.cache, self.objects)
         committer = Committer(self.cache, fit, self.queue, self.holds, self.bindings, self.outcomes)
+        self.journal = Journal(self.cache, self.queue, self.history) if is_dry_run else None
+        """In a dry run, it gets what the committer, the outcomes and the evictor would."""
         self.cycles = SchedulingCycles(
             self.cache,
             self.queue,
             self.profiles,
             self.deciders,
-            committer,
-            self.outcomes,
+            self.journal or committer,
+            self.journal or self.outcomes,
             self.guard,
             clock,
         )
@@ -126,6 +134,10 @@ class Components(Sink):
         """Only the owner calls it, between cycles."""
         self.holds.add(stand_in, claims, hold)
         self.handlers.put(PODS, stand_in)
+
+    def _report_gate_error(self, profile: Profile, pod: Pod, failure: Failure) -> None:
+        if self.journal is None:
+            self.outcomes.report(profile, pod, failure)
 
     def _delete_now(self, stand_in: Pod) -> None:
         self.handlers.delete(PODS, stand_in)

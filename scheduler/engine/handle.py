@@ -19,6 +19,7 @@ from scheduler.sdk import (
     Claims,
     Cycle,
     Decision,
+    Eviction,
     Failure,
     Hold,
     Kind,
@@ -26,6 +27,7 @@ from scheduler.sdk import (
     Plugin,
     PluginError,
     Pod,
+    Preemption,
     View,
     WaitingPod,
 )
@@ -46,6 +48,10 @@ class ProfileHandle(PreemptionHandle):
     def cluster(self) -> View:
         self._require_loop("cluster")
         return self._engine.cache
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self._engine.journal is not None
 
     def now(self) -> float:
         return self._engine.clock.wall()
@@ -94,7 +100,11 @@ class ProfileHandle(PreemptionHandle):
             raise PluginError("`decide` needs `cycle.view`, or an overlay of it")
         self._engine.require_owner("decide")
         await self._engine.clock.yield_if_due()
-        decision = await self._engine.deciders[self._profile_name].decide(pod, view)
+        decider, asked = (
+            self._engine.deciders[self._profile_name],
+            self._engine.cycles.exhaustive_for,
+        )
+        decision = await decider.decide(pod, view, exhaustive=pod.uid == asked)
         if self._engine.cycles.plan:
             self._engine.cycles.plan.note(decision)
         return decision
@@ -108,6 +118,19 @@ class ProfileHandle(PreemptionHandle):
         failure = await self._plan("commit").commit(decisions)
         self._engine.inbox.post(self._stop_listening, [each.pod.uid for each in decisions])
         return failure
+
+    def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
+        engine = self._engine
+        if engine.journal is None:
+            return super().evict(preemptor, preemption)
+        eviction = Eviction(preemption)
+        if not engine.is_called_by_owner:
+            eviction.error = "a dry run evicts no pod"
+            return eviction
+        self._admit(preemptor, eviction)
+        if engine.guard.confirm(preemptor, eviction):
+            engine.journal.evicted(preemptor, eviction)
+        return eviction
 
     def nominated_node(self, pod: Pod) -> str:
         return self._engine.queue.nominations.node_of(pod)

@@ -1,4 +1,4 @@
-"""Builds the profiles, and runs the owner: the one task that changes the cache and the queue."""
+"""Runs the owner: the one task that changes the cache and the queue."""
 
 import asyncio
 import random
@@ -6,22 +6,18 @@ from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry
 
+from scheduler.engine.assembly import Engine
 from scheduler.engine.clock import Clock
-from scheduler.engine.components import Components
 from scheduler.engine.framework.background import run_in_background
-from scheduler.engine.framework.extenders.extender import Extender
 from scheduler.engine.framework.hooks import hooks_of
-from scheduler.engine.framework.profile import Profile, Shared, build_plugin
-from scheduler.engine.handle import ProfileHandle
 from scheduler.engine.ports import Event, ExtenderTransport, Writer
-from scheduler.engine.scheduling.decide import Decider
 from scheduler.engine.settings import Settings
 from scheduler.queue.entry import Entry
-from scheduler.sdk import PODS, Decision, Plugin, Pod
+from scheduler.sdk import PODS
 
 
-class Scheduler(Components):
-    """The engine. `put` objects of its `kinds`, `run` it, and `open` it after the first lists."""
+class Scheduler(Engine):
+    """The live engine. `put` objects of its `kinds`, `run` it, and `open` it after the lists."""
 
     def __init__(
         self,
@@ -33,36 +29,10 @@ class Scheduler(Components):
         extender_transport: ExtenderTransport | None = None,
     ) -> None:
         """Without a transport, extenders are left out."""
-        super().__init__(settings, writer, registry, clock, chance)
+        super().__init__(settings, writer, registry, clock, chance, extender_transport)
         self._is_open = False
         self._grace: float | None = None
         """The seconds that binds get to finish. None until `stop` is called."""
-        # Last, since a plugin may use its handle at once.
-        self._build_plugins(settings, extender_transport)
-
-    def _build_plugins(self, settings: Settings, transport: ExtenderTransport | None) -> None:
-        first = ProfileHandle(settings.profiles[0].name, self)
-        for transformer in settings.transformers:
-            self.transformers[transformer.type.name] = build_plugin(transformer, first)
-        extenders = [Extender(each, transport) for each in settings.extenders] if transport else []
-        shared = Shared(self.transformers, extenders, self.recorder)
-        self.objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod")
-        self.objects.node_hooks = hooks_of(self.transformers.values(), "transform_node")
-        for each in settings.profiles:
-            handle = ProfileHandle(each.name, self)
-            timers = self.metrics.timers(each.name)
-            limits = self.eviction_limits[each.name]
-            profile = self.profiles[each.name] = Profile(each, handle, shared, timers, limits)
-            self.deciders[each.name] = Decider(
-                profile, self.queue.nominations, self.objects, self.chance
-            )
-        self.handlers.observers.add(self.plugins)
-
-    @property
-    def plugins(self) -> list[Plugin]:
-        """Every instance: the global transformers, then each profile's own."""
-        instances = (p for profile in self.profiles.values() for p in profile.plugins.values())
-        return list({id(each): each for each in instances}.values())
 
     # From any task
 
@@ -78,15 +48,6 @@ class Scheduler(Components):
         """`run` returns after this cycle, and after up to `grace` seconds for binds to finish."""
         self.outcomes.is_stopping = True
         self.inbox.post(self._stop, grace)
-
-    async def decide(self, pod: Pod) -> Decision:
-        """Returns the decision for a pod that is not queued. Call it only while no cycle runs."""
-        try:
-            pod = self.objects.transform_pod(pod)
-            return await self.deciders[pod.scheduler_name].decide(pod, self.cache)
-        finally:
-            if not (self.queue.get(pod.uid) or self.cache.pod(pod.uid)):
-                self.objects.forget_pod(pod.uid)
 
     # The owner
 
@@ -140,7 +101,7 @@ class Scheduler(Components):
         pod = entry.pod
         if entry.is_costly and not (was_costly or pod.stand_in_of or pod.uid in self.cache.assumed):
             note = (
-                f"Its attempt took {self.clock.monotonic() - started:.1f} s. While other pods are "
+                f"Its attempt took {self.clock.monotonic() - started:.2f} s. While other pods are "
                 "queued, such attempts get a fifth of the scheduler's time, at any priority."
             )
             self.writer.record(

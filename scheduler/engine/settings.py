@@ -153,3 +153,11 @@ class Settings:
         for_controllers = (informer_kind(kind, watched) for kind in controlled)
         watches = (watch_of(kind, watched) for kind in dict.fromkeys(watched))
         return tuple(dict.fromkeys((NODES, PODS, *watches, *for_controllers)))
+
+    def without_verbs(self, *unwanted: str) -> "Settings":
+        """Returns the settings with these verbs removed from every extender."""
+        extenders = tuple(
+            replace(each, verbs={v: path for v, path in each.verbs.items() if v not in unwanted})
+            for each in self.extenders
+        )
+        return replace(self, extenders=extenders)

@@ -1,7 +1,7 @@
 """Keeps apart pods that want the same host port."""
 
 from collections.abc import Iterable
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -9,17 +9,22 @@ from scheduler.sdk import (
     NODES,
     PODS,
     SKIP,
+    AboutRejection,
     Change,
     Cycle,
+    Edit,
+    Explanation,
     HostPort,
     Nodes,
     Plugin,
     Pod,
+    Question,
     Rejected,
     Rejections,
     Skip,
     Tally,
     WakeUp,
+    hook,
 )
 
 _Key = tuple[str, int, str | None]
@@ -60,6 +65,12 @@ class NodePorts(Plugin):
                 taken |= nodes.tally(_PORTS, key) > 0
         return {_TAKEN: taken}
 
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        if not isinstance(question, AboutRejection):
+            return None
+        return Explanation(edits=[_giving_up(each.port) for each in question.cycle.pod.host_ports])
+
     def wake_ups(self) -> Iterable[WakeUp]:
         yield WakeUp(NODES, Change.ADDED)
         yield WakeUp(
@@ -68,3 +79,16 @@ class NodePorts(Plugin):
             pod_keys=lambda pod: (key for port in pod.host_ports for key in _clashes(port)),
             event_keys=lambda event: _occupied(event.latest),
         )
+
+
+def _giving_up(number: int) -> Edit:
+    def apply(pod: dict[str, Any]) -> None:
+        spec = pod["spec"]
+        if spec.get("hostNetwork"):  # the API server would put it back
+            return
+        for container in (*spec.get("initContainers", ()), *spec["containers"]):
+            for port in container.get("ports", ()):
+                if port.get("hostPort") == number:
+                    del port["hostPort"]
+
+    return Edit(f"give up hostPort {number}", apply)

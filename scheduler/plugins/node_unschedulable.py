@@ -6,19 +6,24 @@ from typing import Final
 from scheduler.sdk import (
     ITSELF,
     NODES,
+    AboutRejection,
     Change,
     ClusterEvent,
     Code,
     Cycle,
+    Edit,
+    Explanation,
     Mask,
     Node,
     Nodes,
     Plugin,
     Pod,
+    Question,
     Rejected,
     Rejections,
     Taint,
     WakeUp,
+    hook,
 )
 
 _CORDON: Final = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -35,6 +40,12 @@ class NodeUnschedulable(Plugin):
         if _CORDON.is_tolerated(cycle.pod.tolerations):
             return None
         return {_CORDONED: nodes.cached(_cordoned, _cordoned)}
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        if not isinstance(question, AboutRejection) or question.node.problem:
+            return None
+        return Explanation(details=["is cordoned"], edits=[Edit.uncordoning(question.node)])
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return [

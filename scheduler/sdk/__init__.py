@@ -60,6 +60,15 @@ from scheduler.sdk.attachments import controller, hook, service
 from scheduler.sdk.cycle import Cycle, Slot, Transformed
 from scheduler.sdk.decision import Decision, Failure, Verdicts
 from scheduler.sdk.estimator import Estimator
+from scheduler.sdk.explanation import (
+    AboutData,
+    AboutPod,
+    AboutRejection,
+    Edit,
+    Explanation,
+    Question,
+    format_requirement,
+)
 from scheduler.sdk.handle import Handle, WaitingPod
 from scheduler.sdk.hold import FROM_STAND_INS, HeldPod, Hold
 from scheduler.sdk.nodes import Groups, Nodes
@@ -96,6 +105,9 @@ __all__ = [
     "PRIORITY_CLASSES",
     "RUNTIME_CLASSES",
     "SKIP",
+    "AboutData",
+    "AboutPod",
+    "AboutRejection",
     "Affinity",
     "Amounts",
     "ApiError",
@@ -106,8 +118,10 @@ __all__ = [
     "Code",
     "Cycle",
     "Decision",
+    "Edit",
     "Estimator",
     "Eviction",
+    "Explanation",
     "Failure",
     "Frozen",
     "Groups",
@@ -140,6 +154,7 @@ __all__ = [
     "PreferredNodeTerm",
     "PreferredPodTerm",
     "Quantity",
+    "Question",
     "Rejected",
     "Rejections",
     "Requirement",
@@ -169,6 +184,7 @@ __all__ = [
     "decoder_for",
     "exponential_backoff",
     "format_quantity",
+    "format_requirement",
     "format_time",
     "hook",
     "is_extended",

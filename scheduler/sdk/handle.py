@@ -62,6 +62,10 @@ class Handle(Protocol):
     def cluster(self) -> View:
         """The live cache, assumed pods included. Inside a cycle, read `cycle.view` instead."""
 
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether the engine only decides: nothing is written, and no hook from Reserve on runs."""
+
     def now(self) -> float:
         """Returns seconds since the epoch, by a clock that tests and simulations control."""
 

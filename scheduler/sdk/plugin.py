@@ -18,6 +18,7 @@ from scheduler.sdk.arrays import Rejections, Scores
 from scheduler.sdk.attachments import hook
 from scheduler.sdk.cycle import Cycle, Transformed
 from scheduler.sdk.decision import Decision, Failure
+from scheduler.sdk.explanation import Explanation, Question
 from scheduler.sdk.handle import Handle
 from scheduler.sdk.nodes import Nodes
 from scheduler.sdk.status import Nomination, Rejected, Skip, Wait
@@ -220,6 +221,11 @@ class Plugin:
 
     def background(self) -> MayAwait[None]:
         """Runs on every replica once the cluster has been read, and again if it raises."""
+        raise NotImplementedError
+
+    @hook
+    def explain(self, question: Question) -> MayAwait[Explanation | None]:
+        """Answers a question of `berth explain`. Return None for one that you do not know."""
         raise NotImplementedError
 
     # Transformers: what they change lasts until scoring ends

@@ -7,9 +7,10 @@ import json
 import time
 
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
-from scheduler.offline.diagnosis.dry_run import ExternalAccess
 from scheduler.offline.diagnosis.inquiry import Inquiry
+from scheduler.offline.diagnosis.trials import ExternalAccess
 from scheduler.offline.kinds import watched_by
+from scheduler.sandbox.manifests import pod
 from tests.support.commands import berth
 from tests.support.harness import configuration, merged
 
@@ -63,3 +64,9 @@ def patched(manifest, patch):
         else:
             holder[int(last) if isinstance(holder, list) else last] = operation["value"]
     return result
+
+
+def gang(size, minimum, name="job", prefix="m", **fields):
+    terms = {"name": name, "min-available": str(minimum)}
+    annotations = {f"gang.scheduling.koordinator.sh/{key}": value for key, value in terms.items()}
+    return [pod(f"{prefix}{n}", annotations=annotations, **fields) for n in range(size)]

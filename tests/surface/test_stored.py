@@ -5,6 +5,7 @@ annotations that `berth run` had left. The second has two of its pods with their
 snapshot leaves out.
 """
 
+import asyncio
 import copy
 import hashlib
 import json
@@ -14,12 +15,13 @@ from pathlib import Path
 import pytest
 
 from scheduler.offline.admission.inventory import Inventory
-from scheduler.offline.diagnosis.ranking import recorded, reservation_of
+from scheduler.offline.diagnosis.ranking import recorded
 from scheduler.offline.inputs.files import read_files
 from scheduler.offline.kinds import FOR_DEFAULTS, watched_by
 from scheduler.plugins import BUILT_IN
 from scheduler.sdk import Kind, Object, decoder_for
 from scheduler.sdk.testing import Cluster, pod
+from tests.support.explaining import inquiry
 from tests.support.harness import configuration, decode
 from tests.support.simulating import report_of
 
@@ -111,7 +113,7 @@ def test_a_status_stands_after_a_restart(kind, name, phase):
 
 
 def test_an_owner_is_found_in_its_reservation():
-    assert reservation_of(decode(stored("Pod", "owner"))) == "shared"
+    assert asyncio.run(inquiry().about_bound(stored("Pod", "owner"))).reservation == "shared"
     with restarted() as cluster:
         assert cluster.view.free("a", "cpu") == 2000  # as a stranger it would leave 1000
 

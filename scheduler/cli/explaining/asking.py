@@ -14,10 +14,9 @@ from scheduler.kube.extenders import extender_client
 from scheduler.model.errors import BerthError
 from scheduler.offline.diagnosis.answer import Answer
 from scheduler.offline.diagnosis.cluster import as_pod
-from scheduler.offline.diagnosis.dry_run import DryRun, ExternalAccess
-from scheduler.offline.diagnosis.inquiry import Inquiry
+from scheduler.offline.diagnosis.inquiry import Inquiry, about_recorded
 from scheduler.offline.diagnosis.new_pods import NewPods
-from scheduler.offline.diagnosis.ranking import recorded
+from scheduler.offline.diagnosis.trials import ExternalAccess, Trials
 from scheduler.offline.inputs.entry import Inputs
 from scheduler.offline.kinds import watched_by
 
@@ -36,7 +35,7 @@ class Asker:
     async def about_pod(self, namespace: str, name: str) -> Answer:
         manifest = await reading.read_pod(self.client, namespace, name)
         pod = as_pod(manifest)
-        if answer := recorded(pod):
+        if answer := await about_recorded(pod, self._local, time.time()):
             return answer
         if not pod.node_name and (pod.terminating or pod.finished):
             raise BerthError(f"pod {pod} has ended or is being deleted, and never had a node")
@@ -64,11 +63,11 @@ class Asker:
         else:
             chosen = await setup.from_cluster(self.client, scheduler)
         settings, now, access = chosen.settings, time.time(), await self._access()
-        dry_run = DryRun(settings, now, access)
-        on_page = partial(dry_run.load_early, but_not=about) if about else None
+        trials = Trials(settings, now, access)
+        on_page = partial(trials.load_early, but_not=about) if about else None
         cluster = await reading.read_cluster(self.client, watched_by(settings), now, on_page)
         cluster.notes[:0] = chosen.notes
-        return Inquiry(cluster, settings, access, dry_run), chosen.origin
+        return Inquiry(cluster, settings, access, trials), chosen.origin
 
     async def _access(self) -> ExternalAccess:
         """Returns what the dry run may call. URLs come only from the user's own file."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from itertools import compress
 from operator import not_
 from typing import Final, NamedTuple, cast
@@ -48,6 +49,9 @@ class _Filters(NamedTuple):
     def plugins(self) -> list[str]:
         return [hook.plugin for hook in (*self.by_array, *self.by_node)]
 
+    def only(self, hook: Hook) -> "_Filters":
+        return _Filters(*([hook] if hook in hooks else [] for hooks in self))
+
 
 class _Check(NamedTuple):
     """A per-node filter, the cycle that it sees, and the list that gets its result."""
@@ -63,6 +67,8 @@ class Filtering:
     A node must pass them without held pods, so that no such pod satisfies an affinity; with the
     node's own nominees; and with all the planned pods that the cycle's pod must respect.
     """
+
+    _is_one_by_one = False
 
     def __init__(self, profile: Profile, cycle: Cycle) -> None:
         self._profile = profile
@@ -91,6 +97,24 @@ class Filtering:
     @property
     def goes_node_by_node(self) -> bool:
         return bool(self._with_planned.by_node)
+
+    def one_by_one(self) -> Iterator["Filtering"]:
+        """Yields a copy for each filter, in which no other filter hides what that one finds."""
+        for hook in (*self._with_planned.by_array, *self._with_planned.by_node):
+            one = copy(self)
+            one._filters, one._with_planned = (
+                self._filters.only(hook),
+                self._with_planned.only(hook),
+            )
+            one._is_one_by_one = True
+            yield one
+
+    def without_holds(self) -> "Filtering":
+        """Returns a copy that sees neither nominees nor planned pods."""
+        bare = copy(self)
+        bare.held = copy(self.held)
+        bare.held.nominated = bare.held.planned = None
+        return bare
 
     def run(
         self,
@@ -198,7 +222,7 @@ class Filtering:
             found = [each for each in found if each.rejections]
             earlier = cycle.get(KEPT_OUT_BY) or (HOLDS,)
             cycle[KEPT_OUT_BY] = [*dict.fromkeys((*earlier, *(each.plugin for each in found)))]
-            results += [] if passing.any() else found
+            results += found if self._is_one_by_one or not passing.any() else []
         return passing
 
 

@@ -102,6 +102,7 @@ class Profile:
         self.bind = self._hooks("bind")
         self.post_bind = self._hooks("post_bind")
         self.on_failure = self._hooks("on_failure")
+        self.explain = {hook.plugin: hook for hook in self._hooks("explain")}
         self.signatures = self._signatures()
         """The `signature` hooks, or None if this profile cannot batch pods."""
         across_nodes = {hook.plugin for hook in self.array_filters} - self.node_local

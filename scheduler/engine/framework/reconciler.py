@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
@@ -75,15 +75,41 @@ class Reconciler:
         firsts = filter(None, map(_Lane.first, self._lanes.values()))
         return min((due_at for _, due_at in firsts), default=None)
 
-    def start_due(self) -> None:
+    def start_due(self, may_start: Callable[[_Job], bool] | None = None) -> None:
         self._has_started = True
         for lane in self._lanes.values():
             while (first := lane.first()) and first[1] <= self._clock.monotonic():
                 job = first[0]
                 del self._due_at[job]
                 lane.ready.discard(job)
-                lane.running += 1
-                self._start(job)
+                if may_start is None or may_start(job):
+                    lane.running += 1
+                    self._start(job)
+
+    async def finish_due(self, patience: float) -> set[str]:
+        """Drains the inbox and runs the due jobs, and those that they request, once each.
+
+        Returns the plugins whose jobs are still running after `patience` seconds.
+        """
+        started, again = set[_Job](), list[_Job]()
+
+        def is_first_run(job: _Job) -> bool:
+            if job in started:
+                again.append(job)
+                return False
+            started.add(job)
+            return True
+
+        deadline = self._clock.monotonic() + patience
+        while True:
+            await self._clock.pace(self._inbox.drain_in_steps())
+            self.start_due(is_first_run)
+            if not self._running or (left := deadline - self._clock.monotonic()) <= 0:
+                break
+            await self._inbox.wait(left)
+        for job in again:
+            self.request(job.hook, job.key, 0)
+        return {job.hook.plugin for job in self._running}
 
     async def stop(self) -> None:
         """Cancels the running jobs, which the next leader will repeat."""

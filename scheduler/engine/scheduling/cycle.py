@@ -11,6 +11,7 @@ from scheduler.engine.framework.profile import Profile
 from scheduler.engine.preemption.guard import Guard
 from scheduler.engine.scheduling.commit import Committer
 from scheduler.engine.scheduling.decide import Decider
+from scheduler.engine.scheduling.journal import Journal
 from scheduler.engine.scheduling.plan import Plan
 from scheduler.engine.scheduling.post_filter import post_filter
 from scheduler.queue.entry import Entry, State
@@ -30,8 +31,8 @@ class SchedulingCycles:
         queue: Queue,
         profiles: Mapping[str, Profile],
         deciders: Mapping[str, Decider],
-        committer: Committer,
-        outcomes: Outcomes,
+        committer: Committer | Journal,
+        outcomes: Outcomes | Journal,
         guard: Guard,
         clock: Clock,
     ) -> None:
@@ -43,22 +44,25 @@ class SchedulingCycles:
         self._guard = guard
         self._clock = clock
         self._rejected_nodes = RejectedNodesReader()
-        self.committer = committer
+        self._committer = committer
+        self.exhaustive_for: str | None = None
+        """The UID of the pod whose decisions are exhaustive in this cycle."""
         self.plan: Plan | None = None
         """Set while a `plan` hook runs."""
         self.planned: dict[str, None] = {}
         """The UIDs of that plan's pods."""
 
-    async def run(self, entry: Entry) -> None:
+    async def run(self, entry: Entry, *, exhaustive: bool = False) -> None:
         """Afterwards the pod has a binding cycle, is back in the queue, or is dropped."""
         pod = entry.pod
         if pod.terminating:
             self._outcomes.dropped(pod)
             return
+        self.exhaustive_for = pod.uid if exhaustive else None
         attempt = Attempt(entry, self._profiles[pod.scheduler_name], self._clock.monotonic())
         try:
             if not (attempt.profile.plan and await self._planned(attempt)):
-                await self.place_alone(attempt)
+                await self._place_alone(attempt)
         except Exception as error:  # a fault of our own, which must not cost the other pods
             log.exception("the scheduling cycle of pod %s failed", pod)
             if entry.state is State.IN_FLIGHT and pod.uid not in self._cache.assumed:
@@ -67,7 +71,7 @@ class SchedulingCycles:
     async def _planned(self, attempt: Attempt) -> bool:
         """Whether some plugin's plan has ended the attempt."""
         for hook in attempt.profile.plan:
-            self.plan = Plan(hook, attempt, self._queue, self.committer, self._outcomes)
+            self.plan = Plan(hook, attempt, self._queue, self._committer, self._outcomes)
             self.planned = {attempt.entry.pod.uid: None}
             try:
                 if await self.plan.run(Cycle(attempt.entry.pod, self._cache)):
@@ -76,8 +80,10 @@ class SchedulingCycles:
                 self.plan, self.planned = None, {}
         return False
 
-    async def place_alone(self, attempt: Attempt) -> None:
-        decision = await self._deciders[attempt.profile.name].decide(attempt.entry.pod, self._cache)
+    async def _place_alone(self, attempt: Attempt) -> None:
+        decision = await self._deciders[attempt.profile.name].decide(
+            attempt.entry.pod, self._cache, exhaustive=self.exhaustive_for is not None
+        )
         nominated: str | None = ""
         if decision.failure and not decision.failure.is_error and decision.verdicts:
             self._note_rejected_nodes(attempt, decision.failure, decision.verdicts)
@@ -87,7 +93,7 @@ class SchedulingCycles:
             attempt.note(decision)
             self._outcomes.failed(attempt, decision.failure, nominated)
         else:
-            await self.committer.commit({attempt: decision})
+            await self._committer.commit({attempt: decision})
 
     def _note_rejected_nodes(self, attempt: Attempt, failure: Failure, verdicts: Verdicts) -> None:
         attempt.entry.rejected_nodes = {

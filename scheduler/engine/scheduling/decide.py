@@ -21,10 +21,12 @@ from scheduler.engine.framework.sampling import Sampler
 from scheduler.engine.framework.wrappers import OVERRIDES
 from scheduler.engine.scheduling.batching import Batch
 from scheduler.engine.scheduling.claims import claims_on
+from scheduler.engine.scheduling.exhaustive import FINDINGS, findings_of
 from scheduler.explain import messages
 from scheduler.explain.record import CALLS, EXTENDER_CALLS
 from scheduler.queue.nominations import Nominations
 from scheduler.sdk import SKIP, Amounts, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
+from scheduler.sdk.cycle import copy_for
 from scheduler.sdk.decision import FilterResult, Verdicts
 
 NO_PLUGIN: Final = ""
@@ -35,6 +37,9 @@ class _RejectedOutrightError(Exception):
     def __init__(self, reason: Rejected, plugins: Sequence[str]) -> None:
         self.reason = reason
         self.plugins = plugins
+
+    def on_all(self, nodes: int) -> FilterResult:
+        return FilterResult(self.plugins[0], {self.reason: np.ones(nodes, dtype=np.bool_)})
 
 
 class Decider:
@@ -55,10 +60,13 @@ class Decider:
         self._scores_node_by_node = any(scorer.per_node for scorer in profile.scorers)
         self._batch: Batch | None = None
 
-    async def decide(self, pod: Pod, view: CacheView) -> Decision:
+    async def decide(self, pod: Pod, view: CacheView, *, exhaustive: bool = False) -> Decision:
+        """An `exhaustive` decision is the same, and leaves `FINDINGS` in its cycle."""
         cycle = Cycle(pod, view.unheld)
-        signature = self._signature(cycle)
+        signature = None if exhaustive else self._signature(cycle)
         decision = self._from_batch(signature, cycle) or await self._from_plugins(signature, cycle)
+        if exhaustive and decision.verdicts:
+            await self._exhaust(decision, decision.verdicts)
         if self._objects.changed_any:
             involved = filter(None, (pod, view.node(decision.node_name or "")))
             earlier = [each for obj in involved for each in self._objects.transformations(obj)]
@@ -127,7 +135,7 @@ class Decider:
         self._transform(profile.before_pre_filter, decision)
         with profile.timed("PreFilter") as timed:
             try:
-                names, narrowed_by = await self._pre_filter(decision.cycle)
+                names, narrowed_by = await self._pre_filter(decision.cycle, profile.pre_filter)
             except _RejectedOutrightError as rejection:
                 timed.status = rejection.reason.code
                 raise
@@ -149,13 +157,32 @@ class Decider:
         self._claim_chosen(decision)
         self._batch = None if decision.claims else batch
 
-    async def _pre_filter(self, cycle: Cycle) -> tuple[Set[str] | None, list[str]]:
+    async def _exhaust(self, decision: Decision, verdicts: Verdicts) -> None:
+        """Goes on where the decision stopped: past a PreFilter's rejection, and past a filter's."""
+        cycle, results = copy_for(decision.cycle.pod, decision.cycle), []
+        if decision.pre_filter_rejection:
+            skipped = {verdicts.results[0].plugin, *(cycle.get(SKIPPED_FILTERS) or ())}
+            for hook in [each for each in self._profile.pre_filter if each.plugin not in skipped]:
+                try:
+                    await self._pre_filter(cycle, [hook])
+                    skipped.update(cycle[SKIPPED_FILTERS])
+                except HookError:
+                    skipped.add(hook.plugin)
+                except _RejectedOutrightError as rejection:
+                    skipped.add(hook.plugin)
+                    results.append(rejection.on_all(len(verdicts.node_names)))
+            cycle[SKIPPED_FILTERS] = skipped
+        decision.cycle[FINDINGS] = findings_of(self._profile, decision, cycle, results)
+
+    async def _pre_filter(
+        self, cycle: Cycle, hooks: Sequence[Hook]
+    ) -> tuple[Set[str] | None, list[str]]:
         """Runs PreFilter. Returns the nodes to which plugins limit the pod, and those plugins."""
         cycle[SKIPPED_FILTERS] = skipped = set[str]()
         names: Set[str] | None = None
         narrowed_by: list[str] = []
         rejection: _RejectedOutrightError | None = None
-        for hook in self._profile.pre_filter:
+        for hook in hooks:
             result = await hook.awaited(cycle)
             if result is SKIP:
                 skipped.add(hook.plugin)
@@ -249,8 +276,7 @@ class Decider:
 
 def _reject_everywhere(decision: Decision, rejection: _RejectedOutrightError) -> None:
     names = view_of(decision.cycle).table.rows.names
-    everywhere = {rejection.reason: np.ones(len(names), dtype=np.bool_)}
-    results = [FilterResult(rejection.plugins[0], everywhere)]
+    results = [rejection.on_all(len(names))]
     decision.pre_filter_rejection = rejection.reason
     decision.verdicts = Verdicts(names, results, np.empty(0, dtype=np.int64))
     decision.failure = _no_node_fits(decision, decision.verdicts, rejection.plugins)

@@ -7,6 +7,7 @@ from scheduler.engine.attempts.attempt import Attempt
 from scheduler.engine.attempts.outcomes import Outcomes
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.scheduling.commit import Committer, for_each_in_turns
+from scheduler.engine.scheduling.journal import Journal
 from scheduler.engine.scheduling.post_filter import post_filter_plugins
 from scheduler.explain.record import Record
 from scheduler.queue.entry import Entry, State
@@ -21,7 +22,12 @@ class Plan:
     """One call of a `plan` hook. Each pod that it takes ends up committed, failed or put back."""
 
     def __init__(
-        self, hook: Hook, head: Attempt, queue: Queue, committer: Committer, outcomes: Outcomes
+        self,
+        hook: Hook,
+        head: Attempt,
+        queue: Queue,
+        committer: Committer | Journal,
+        outcomes: Outcomes | Journal,
     ) -> None:
         self._hook = hook
         self._head = head

@@ -28,6 +28,14 @@ class Miss(_Part):
     details: list[str]
 
 
+class Held(_Part):
+    """Room that is held on nodes which the pod would otherwise fit."""
+
+    owner: str
+    until: str | None
+    nodes: list[str]
+
+
 class Suggestion(_Part):
     changes: list[str]
     """Changes that are all needed together."""
@@ -76,6 +84,7 @@ class Answer(_Part):
     ranking: list[RankedNode] = []
     rejections: list[Rejection] = []
     nearest: list[Miss] = []
+    held: list[Held] = []
     preemptions: list[Victims] = []
     suggestions: list[Suggestion] = []
     notes: list[str] = []

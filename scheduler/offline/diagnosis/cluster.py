@@ -9,8 +9,9 @@ import msgspec
 
 from scheduler.model.kind import Json, Kind, Object
 from scheduler.model.nesting import at_any_depth
+from scheduler.model.taints import CORDON
 from scheduler.offline.store import Manifest
-from scheduler.sdk import PODS, Pod
+from scheduler.sdk import NODES, PODS, Node, Pod
 
 
 @dataclass
@@ -40,6 +41,14 @@ class Cluster:
         changed = self.objects.get(PODS, {}) | {(pod.namespace, pod.name): pod for pod in pods}
         return dataclasses.replace(self, objects=self.objects | {PODS: changed})
 
+    def uncordoning(self, names: Collection[str]) -> "Cluster":
+        """Returns a copy in which these nodes are open."""
+        nodes = {
+            key: uncordoned(node) if isinstance(node, Node) and node.name in names else node
+            for key, node in self.objects.get(NODES, {}).items()
+        }
+        return dataclasses.replace(self, objects=self.objects | {NODES: nodes})
+
     def pending(self) -> list[Pod]:
         pods = self.objects.get(PODS, {}).values()
         return [p for p in pods if isinstance(p, Pod) and not (p.node_name or p.terminating)]
@@ -47,3 +56,8 @@ class Cluster:
 
 def as_pod(manifest: Manifest) -> Pod:
     return PODS.decode(msgspec.json.encode(manifest))
+
+
+def uncordoned(node: Node) -> Node:
+    taints = [each for each in node.taints if each.key != CORDON]
+    return node.replace(unschedulable=False, taints=taints)

@@ -8,7 +8,6 @@ import msgspec
 from scheduler.explain import keys
 from scheduler.explain.record import RUNNERS_UP, ranking
 from scheduler.offline.diagnosis.answer import Answer, RankedNode
-from scheduler.plugins.reservation.model.annotations import ALLOCATED
 from scheduler.sdk import Decision, Pod
 
 _FINAL_SCORES: Final = "finalscore-result"
@@ -26,10 +25,6 @@ class _Summary(msgspec.Struct, rename="camel"):
     feasible: int
     score: int | None = None
     runners_up: list[_RunnerUp] = []
-
-
-class _Named(msgspec.Struct):
-    name: str
 
 
 def recorded(pod: Pod) -> Answer | None:
@@ -55,7 +50,6 @@ def recorded(pod: Pod) -> Answer | None:
         state="bound",
         node=pod.node_name,
         source="recorded",
-        reservation=reservation_of(pod),
         feasible=summary.feasible,
         ranking=ranked,
     )
@@ -77,13 +71,6 @@ def computed(decision: Decision, own_node: str = "") -> list[RankedNode]:
         )
         for each, own in zip(shown, tables, strict=True)
     ]
-
-
-def reservation_of(pod: Pod) -> str | None:
-    try:
-        return msgspec.json.decode(pod.annotations.get(ALLOCATED, ""), type=_Named).name
-    except _UNREADABLE:
-        return None
 
 
 def _recorded_scores(pod: Pod) -> dict[str, dict[str, int]]:

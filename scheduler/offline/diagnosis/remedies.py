@@ -8,9 +8,9 @@ from typing import Final, NamedTuple
 from scheduler.offline.amounts import step_of
 from scheduler.offline.diagnosis.answer import Suggestion
 from scheduler.offline.diagnosis.cluster import as_pod
-from scheduler.offline.diagnosis.dry_run import DryRun
-from scheduler.offline.diagnosis.edits import DropGates, Edit, Lower, Uncordon, json_patch
+from scheduler.offline.diagnosis.edits import DROP_GATES, Change, Lower, cost_of, json_patch
 from scheduler.offline.diagnosis.gaps import Gap
+from scheduler.offline.diagnosis.trials import Trials
 from scheduler.offline.store import Manifest
 from scheduler.sdk import Pod
 
@@ -18,8 +18,9 @@ MOST_SUGGESTIONS: Final = 3
 _MOST_CANDIDATES: Final = 24
 _TRIES_OF_A_SHAPE: Final = 3
 _MOST_DECISIONS: Final = 5000
+_UNCORDON: Final = object()
 
-Edits = Sequence[Edit]
+Edits = Sequence[Change]
 
 
 class Remedy(NamedTuple):
@@ -32,27 +33,27 @@ class Remedy(NamedTuple):
 
 
 class Search:
-    def __init__(self, dry_run: DryRun, pods: Sequence[Pod], stuck: Pod) -> None:
+    def __init__(self, trials: Trials, pods: Sequence[Pod], stuck: Pod) -> None:
         """All `pods` must fit. Edits apply to `stuck`, and to the pods with the same requests."""
-        self._dry_run = dry_run
+        self._trials = trials
         self._pods = pods
         self._stuck = stuck
-        self._always = [DropGates()] if stuck.scheduling_gates else []
+        self._always = [DROP_GATES] if stuck.scheduling_gates else []
         self.was_cut_short = False
 
     async def remedies(self, gaps: Sequence[Gap]) -> list[Remedy]:
         """Returns the remedies that pass a trial, the cheapest first."""
         found: dict[frozenset[object], Remedy] = {}
-        limit = self._dry_run.decision_count + _MOST_DECISIONS
+        limit = self._trials.decision_count + _MOST_DECISIONS
         for edits in _candidates(gaps):
             if any(shape == _shape(edits) or shape < set(edits) for shape in found):
                 continue
-            if self._dry_run.decision_count > limit:
+            if self._trials.decision_count > limit:
                 self.was_cut_short = True
                 break
             if remedy := await self._verified(edits):
                 found.setdefault(_shape(remedy.edits), remedy)
-        return sorted(found.values(), key=lambda each: sum(edit.cost for edit in each.edits))
+        return sorted(found.values(), key=lambda each: sum(map(cost_of, each.edits)))
 
     async def as_it_is(self) -> list[Remedy]:
         """Returns the remedy, if any, that only removes the pod's scheduling gates."""
@@ -79,7 +80,15 @@ class Search:
         return manifest
 
     async def _trial(self, edits: Edits) -> Remedy | None:
-        decisions = await self._dry_run.place(self.edited(edits), _uncordoned(edits))
+        try:
+            pods = self.edited(edits)
+            if list(map(_identity, pods)) != list(map(_identity, self._pods)):
+                raise ValueError("it makes another pod of it")
+        except Exception as error:  # an edit is a plugin's code
+            advice = " and ".join(map(str, edits))
+            self._trials.notes.append(f"It was not possible to {advice}: {error!r}")
+            return None
+        decisions = await self._trials.place(pods, _uncordoned(edits))
         nodes = {each.pod.uid: each.node_name for each in decisions}
         node = nodes.get(self._stuck.uid)
         return Remedy(edits, node) if node and all(nodes.values()) else None
@@ -109,7 +118,7 @@ class Search:
 
 def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:
     """Yields sets of edits to try: for each sort of change, only those of the nearest few nodes."""
-    tries, seen = Counter[frozenset[object]](), set[frozenset[Edit]]()
+    tries, seen = Counter[frozenset[object]](), set[frozenset[Change]]()
     for gap in gaps:
         shape, whole = _shape(gap.edits), frozenset(gap.edits)
         if gap.is_closable and whole not in seen and tries[shape] < _TRIES_OF_A_SHAPE:
@@ -123,7 +132,7 @@ def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:
 def _shape(edits: Edits) -> frozenset[object]:
     """Returns what sort of change the edits are: without amounts and the names of nodes."""
     return frozenset(
-        each.resource if isinstance(each, Lower) else Uncordon if type(each) is Uncordon else each
+        each.resource if isinstance(each, Lower) else _UNCORDON if each.uncordon else each
         for each in edits
     )
 
@@ -137,4 +146,8 @@ def _scaled(edits: Edits, part: int, whole: int) -> Edits:
 
 
 def _uncordoned(edits: Edits) -> list[str]:
-    return [each.node for each in edits if isinstance(each, Uncordon)]
+    return [each.uncordon for each in edits if not isinstance(each, Lower) and each.uncordon]
+
+
+def _identity(pod: Pod) -> tuple[str, ...]:
+    return pod.uid, str(pod), pod.scheduler_name, pod.node_name

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from scheduler.offline.diagnosis.answer import Answer, Peers, RankedNode
+from scheduler.offline.diagnosis.answer import Answer, Held, Peers, RankedNode
 from scheduler.offline.terminal import counted, indented_table, note, plain
 from scheduler.offline.text import printable
 
@@ -24,6 +24,7 @@ def render(answer: Answer) -> Lines:
     yield from _rejections(answer)
     title = "Its node would not take it now" if answer.state == "bound" else "Nearest misses"
     yield from _section(title, [(e.node, _lines(e.details)) for e in answer.nearest])
+    yield from _section("Held room that keeps it out", _held(answer.held))
     victims = [(f"on {e.node}", plain(_some(e.pods, _MOST_VICTIMS))) for e in answer.preemptions]
     yield from _section("It would preempt", victims)
     yield from _suggestions(answer)
@@ -120,6 +121,16 @@ def _rejections(answer: Answer) -> Lines:
             yield _indented(Text.assemble(printable(each.reason), (plugin, "dim")), 4)
     if rest := sum(len(each.nodes) for each in groups[_MOST_GROUPS:]):
         yield Text(f"  and {counted(rest, 'node')} in other ways; -o json has them all", "dim")
+
+
+def _held(holds: Sequence[Held]) -> list[tuple[str, Text]]:
+    rows = []
+    for each in holds[:_MOST_GROUPS]:
+        end = f" until {each.until}" if each.until else ""
+        rows.append((_some(each.nodes, _MOST_NAMES), plain(f"for {each.owner}{end}")))
+    if rest := len(holds[_MOST_GROUPS:]):
+        rows.append(("", Text(f"and {rest:,} more; -o json has them all", "dim")))
+    return rows
 
 
 def _suggestions(answer: Answer) -> Lines:

@@ -23,7 +23,8 @@ from scheduler.offline.simulation.report import Fit, Pending, Placed, Report, Us
 from scheduler.offline.simulation.writer import SimulationWriter
 from scheduler.offline.store import Manifest
 from scheduler.offline.text import printable
-from scheduler.sdk import Pod
+from scheduler.plugins.load_aware import LoadAwareScheduling
+from scheduler.sdk import Plugin, Pod
 
 Progress = Callable[[int, int], object]
 """Called with how many pods have been tried, and how many there are."""
@@ -62,7 +63,7 @@ def simulate(
 def _adapted(settings: Settings) -> Settings:
     """Returns settings without extenders' binds, which would be real, or default records."""
     annotations = replace(settings.annotations, summary=False, records_all=False)
-    return replace(omissions.without_verbs(settings, "bind"), annotations=annotations)
+    return replace(settings.without_verbs("bind"), annotations=annotations)
 
 
 class _YieldingClock(Clock):
@@ -122,7 +123,7 @@ class _Simulation:
             skipped={},
             notes=[
                 *self._outcomes.unplaced_reservations(),
-                *omissions.of_plugins(scheduler.plugins, _how_to_simulate),
+                *dict.fromkeys(note for each in scheduler.plugins for note in _left_out_of(each)),
             ],
         )
 
@@ -207,5 +208,9 @@ def _non_preempting(manifest: Manifest) -> Manifest:
     return {**manifest, "spec": {**manifest["spec"], "nodeName": "", "preemptionPolicy": "Never"}}
 
 
-def _how_to_simulate(source: str) -> str:
-    return "a simulation calls no URL, so use `source: NodeMetric` and give NodeMetrics with -f"
+def _left_out_of(plugin: Plugin) -> list[str]:
+    if not isinstance(plugin, LoadAwareScheduling):
+        return omissions.of_background(plugin)
+    source = plugin.args.source
+    advice = "a simulation calls no URL, so use `source: NodeMetric` and give NodeMetrics with -f"
+    return [] if source == "NodeMetric" else [f"Load from {source} was left out; {advice}."]

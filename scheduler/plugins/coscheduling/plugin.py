@@ -29,15 +29,18 @@ from scheduler.sdk import (
     NODES,
     PODS,
     SKIP,
+    AboutPod,
     ClusterEvent,
     Code,
     Cycle,
+    Explanation,
     Failure,
     Handle,
     Node,
     Nodes,
     Plugin,
     Pod,
+    Question,
     Rejected,
     Rejections,
     Skip,
@@ -87,7 +90,8 @@ class Coscheduling(Plugin):
         if not gang_id or pod.stand_in_of or pod.terminating:
             return None
         gang = self._membership.put_member(gang_id, pod)
-        return _DEFERRED if self._manager.defer_if_busy(gang) else None
+        is_due = self.handle.is_dry_run or not self._manager.defer_if_busy(gang)
+        return None if is_due else _DEFERRED
 
     def wake_ups(self) -> Iterable[WakeUp]:
         """A member that found no node also wakes on the events of the filters that it failed."""
@@ -95,7 +99,19 @@ class Coscheduling(Plugin):
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
         gang = self._gang(cycle.pod)
-        return self._planner.plan(cycle.pod, gang) if gang or self._manager.half_bound else None
+        if not (gang or self._manager.half_bound):
+            return None
+        return (self._plan_dry if self.handle.is_dry_run else self._planner.plan)(cycle.pod, gang)
+
+    async def _plan_dry(self, pod: Pod, gang: Gang | None) -> Rejected | None:
+        """No member reaches PreBind in a dry run, so nothing else would end a gang's barrier."""
+        involved = [gang, *self._manager.half_bound]
+        try:
+            return await self._planner.plan(pod, gang)
+        finally:
+            for each in involved:
+                if each and each.barrier:
+                    self._manager.start_over(each.barrier)
 
     def on_failure(self, pod: Pod, failure: Failure) -> bool:
         """Returns True, which suppresses the report, if a member's message has not changed."""
@@ -179,6 +195,10 @@ class Coscheduling(Plugin):
         if isinstance(key, TimerKey):
             return self._manager.on_timer(gang) if gang else None
         return self._manager.statuses.write(gang or Gang(key.gang_id))
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        return Explanation(gang=gang_of(question.pod)) if isinstance(question, AboutPod) else None
 
     @service("gangs")
     def gangs(self) -> list[dict[str, Any]]:

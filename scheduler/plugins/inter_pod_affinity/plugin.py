@@ -7,6 +7,7 @@ from typing import Annotated, Final, NamedTuple
 import numpy as np
 from msgspec import Meta, structs
 
+from scheduler.plugins.inter_pod_affinity.advice import dropping_terms
 from scheduler.plugins.inter_pod_affinity.domains import Count, in_domain, is_per_node
 from scheduler.plugins.inter_pod_affinity.hints import AffinityHints
 from scheduler.plugins.inter_pod_affinity.terms import (
@@ -23,20 +24,24 @@ from scheduler.sdk import (
     MAX_SCORE,
     NAMESPACES,
     SKIP,
+    AboutRejection,
     Amounts,
     Args,
     Code,
     Cycle,
+    Explanation,
     Mask,
     Nodes,
     Plugin,
     PodQuery,
+    Question,
     Rejected,
     Rejections,
     Scores,
     Skip,
     Slot,
     WakeUp,
+    hook,
 )
 
 
@@ -113,6 +118,12 @@ class InterPodAffinity(Plugin):
         # Dividing first, in floats, as upstream does: 29 of 100 comes out as 28.
         normalized: Scores = (MAX_SCORE * (above / max(int(above.max()), 1))).astype(np.int64)
         return normalized
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        if not isinstance(question, AboutRejection):
+            return None
+        return Explanation(edits=dropping_terms(question.cycle.pod))
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return AffinityHints(self.handle).wake_ups()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections import OrderedDict
 from collections.abc import Awaitable, Iterable
 from types import MappingProxyType
@@ -21,20 +22,25 @@ from scheduler.sdk import (
     ITSELF,
     NODES,
     PODS,
+    AboutData,
+    AboutRejection,
     Change,
     ClusterEvent,
     Cycle,
+    Explanation,
     Handle,
     Kind,
     Node,
     Nodes,
     Plugin,
     Pod,
+    Question,
     Rejections,
     Scores,
     Slot,
     View,
     WakeUp,
+    hook,
     paced,
     service,
 )
@@ -81,7 +87,7 @@ class LoadAwareScheduling(Plugin):
     args: LoadAwareArgs
     tallies = (POD_DIGESTS,)
     node_local = True
-    timeouts = MappingProxyType({"pre_filter": FIRST_READ_WAIT + 25})
+    timeouts = MappingProxyType({"pre_filter": FIRST_READ_WAIT + 25, "explain": math.inf})
 
     def __init__(self, args: LoadAwareArgs, handle: Handle) -> None:
         super().__init__(args, handle)
@@ -251,6 +257,20 @@ class LoadAwareScheduling(Plugin):
             WakeUp(NODES, Change.ADDED | _UPDATED),
             WakeUp(ITSELF, _UPDATED),
         )
+
+    # `berth explain`
+
+    @hook
+    async def explain(self, question: Question) -> Explanation | None:
+        if isinstance(question, AboutRejection):
+            return Explanation(lacks=dict.fromkeys(self._rules.resources_of(question.rejected)))
+        if not isinstance(question, AboutData):
+            return None
+        if (source := self.args.source) != "NodeMetric":  # those come like any object
+            if refusal := question.refusal(source):
+                return Explanation(notes=[f"Load from {source} was left out; {refusal}."])
+            await self.refresh()
+        return Explanation()
 
     # The debug port
 

@@ -221,6 +221,11 @@ class Rules:
             found[self._reasons[False][index]] = over
         return found
 
+    def resources_of(self, rejected: Rejected) -> list[str]:
+        """Returns the resource whose threshold the rejection is about, if it is about one."""
+        pairs = zip(self._resources, *self._reasons, strict=True)
+        return [name for name, *reasons in pairs if rejected in reasons]
+
     def scores(
         self, figures: Figures, demand: Demand, stale: Stale | None, pods: Amounts | int = 1
     ) -> Scores:

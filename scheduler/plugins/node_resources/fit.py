@@ -12,18 +12,22 @@ from scheduler.plugins.node_resources.usage import DEFAULT_RESOURCES, NON_ZERO, 
 from scheduler.sdk import (
     ITSELF,
     POD_SLOTS,
+    AboutRejection,
     Args,
     Change,
     Code,
     Cycle,
+    Explanation,
     Nodes,
     Plugin,
     Pod,
+    Question,
     Rejected,
     Rejections,
     Scores,
     WakeUp,
     check_qualified_name,
+    hook,
     is_extended,
 )
 
@@ -80,6 +84,17 @@ class NodeResourcesFit(Plugin):
                 usages(resources, requests, some, non_zero=True), len(some)
             ),
         )
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        if not isinstance(question, AboutRejection):
+            return None
+        cycle, node = question.cycle, question.node
+        for resource, wanted in self._checked_requests(cycle.pod):
+            if question.rejected in _insufficient(resource):
+                return Explanation(lacks={resource: wanted - cycle.view.free(node.name, resource)})
+        slots = node.allocatable.get(POD_SLOTS, 0)
+        return Explanation(details=[f"has all its {slots} pod slots taken"])
 
     def wake_ups(self) -> Iterable[WakeUp]:
         yield from RoomHints(self.handle, self._checked_requests).wake_ups()

@@ -8,6 +8,7 @@ from typing import Final
 import numpy as np
 
 from scheduler.plugins.pod_topology_spread import workloads
+from scheduler.plugins.pod_topology_spread.advice import relaxing_spreads
 from scheduler.plugins.pod_topology_spread.constraints import (
     HOSTNAME,
     PodTopologySpreadArgs,
@@ -19,20 +20,24 @@ from scheduler.sdk import (
     MAX_AMOUNT,
     MAX_SCORE,
     SKIP,
+    AboutRejection,
     Amounts,
     Code,
     Cycle,
+    Explanation,
     Groups,
     Mask,
     Nodes,
     Plugin,
     Pod,
+    Question,
     Rejected,
     Rejections,
     Scores,
     Skip,
     Slot,
     WakeUp,
+    hook,
 )
 
 _HARD: Final = Slot[list[Spread]]("PodTopologySpread's PreFilter state")
@@ -95,6 +100,12 @@ class PodTopologySpread(Plugin):
             return MAX_SCORE * scored
         lowest = int((scores if scored.all() else scores[scored]).min())
         return MAX_SCORE * (highest + lowest - scores) // highest * scored
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        if not isinstance(question, AboutRejection):
+            return None
+        return Explanation(edits=relaxing_spreads(question.cycle.pod))
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return SpreadHints(self.handle, self.args).wake_ups()

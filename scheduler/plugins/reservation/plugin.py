@@ -12,6 +12,7 @@ from scheduler.plugins.reservation.cache import Entry, Profile, ReservationCache
 from scheduler.plugins.reservation.controller import writer
 from scheduler.plugins.reservation.controller.describe import describe
 from scheduler.plugins.reservation.controller.sync import Sync
+from scheduler.plugins.reservation.explaining import explanation
 from scheduler.plugins.reservation.model import admission, annotations
 from scheduler.plugins.reservation.model.annotations import AFFINITY, ALLOCATED, PLUGIN
 from scheduler.plugins.reservation.model.objects import RESERVATIONS, is_mover, reservation_uid_of
@@ -34,12 +35,14 @@ from scheduler.sdk import (
     Code,
     Cycle,
     Decision,
+    Explanation,
     Failure,
     Handle,
     Node,
     Nodes,
     Plugin,
     Pod,
+    Question,
     Rejected,
     Rejections,
     Scores,
@@ -48,6 +51,7 @@ from scheduler.sdk import (
     Transformed,
     WakeUp,
     controller,
+    hook,
     paced,
     scale_to_highest,
     service,
@@ -260,6 +264,10 @@ class Reservation(Plugin):
         if entry is None or profile is None:
             return None
         return await writer.reconcile(profile.plugin.handle, entry, profile.args)
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        return explanation(question, self._cache)
 
     @service("reservations")
     async def reservations(self) -> dict[str, object]:

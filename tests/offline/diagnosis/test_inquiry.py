@@ -7,11 +7,11 @@ import time
 import pytest
 
 from scheduler.model.formats import format_time
-from scheduler.offline.diagnosis.dry_run import ExternalAccess
+from scheduler.offline.diagnosis.trials import ExternalAccess
 from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Plugin, Rejected
-from tests.support.explaining import asked, inquiry, patched, stored
+from tests.support.explaining import asked, gang, inquiry, patched, stored
 from tests.support.harness import merged
 from tests.support.simulating import manifest
 from tests.support.specs import HOST, ZONE, apart, host_port, near, spread, term
@@ -264,12 +264,6 @@ def test_a_stranger_hears_of_the_reservation_and_an_owner_gets_it():
     assert miss.details == ["lacks 1 cpu", "keeps 3 cpu for Reservation spare"]
     owner = asked(pod("p", cpu=2, **WEB), node("a"), RESERVATION)
     assert (owner.node, owner.reservation) == ("a", "spare")
-
-
-def gang(size, minimum, **fields):
-    terms = {"name": "job", "min-available": str(minimum)}
-    annotations = {f"gang.scheduling.koordinator.sh/{key}": value for key, value in terms.items()}
-    return [pod(f"m{n}", annotations=annotations, **fields) for n in range(size)]
 
 
 def test_a_gang_member_that_would_fit_alone_is_pending_for_its_gang():

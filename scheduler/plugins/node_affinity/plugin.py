@@ -1,4 +1,4 @@
-"""Node selectors and node affinity."""
+"""NodeAffinity's filter and score."""
 
 from collections.abc import Hashable, Iterable, Set
 from functools import lru_cache
@@ -6,14 +6,17 @@ from typing import Final
 
 import numpy as np
 
+from scheduler.plugins.node_affinity.advice import explain_mismatch
 from scheduler.sdk import (
     NODES,
     SKIP,
+    AboutRejection,
     Args,
     Change,
     ClusterEvent,
     Code,
     Cycle,
+    Explanation,
     LabelSelector,
     Node,
     NodeAffinityRules,
@@ -24,12 +27,14 @@ from scheduler.sdk import (
     PluginError,
     Pod,
     PreferredNodeTerm,
+    Question,
     Rejected,
     Rejections,
     Scores,
     Skip,
     WakeUp,
     check_qualified_name,
+    hook,
     scale_to_highest,
 )
 
@@ -103,6 +108,12 @@ class NodeAffinity(Plugin):
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
         return scale_to_highest(scores)
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        if not isinstance(question, AboutRejection):
+            return None
+        return explain_mismatch(question.cycle.pod, question.node)
 
     def wake_ups(self) -> Iterable[WakeUp]:
         yield WakeUp(

@@ -1,0 +1,71 @@
+"""Builds the profiles and their plugins on top of the shared parts."""
+
+import random
+
+from prometheus_client import CollectorRegistry
+
+from scheduler.cache.view import CacheView
+from scheduler.engine.clock import Clock
+from scheduler.engine.components import Components
+from scheduler.engine.framework.extenders.extender import Extender
+from scheduler.engine.framework.hooks import hooks_of
+from scheduler.engine.framework.profile import Profile, Shared, build_plugin
+from scheduler.engine.handle import ProfileHandle
+from scheduler.engine.ports import ExtenderTransport, Writer
+from scheduler.engine.scheduling.decide import Decider
+from scheduler.engine.settings import Settings
+from scheduler.sdk import Decision, Plugin, Pod
+
+
+class Engine(Components):
+    """What `Scheduler` and `DryRun` have in common: all but the choice of what runs when."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        writer: Writer,
+        registry: CollectorRegistry,
+        clock: Clock,
+        chance: random.Random,
+        extender_transport: ExtenderTransport | None,
+        *,
+        is_dry_run: bool = False,
+    ) -> None:
+        super().__init__(settings, writer, registry, clock, chance, is_dry_run=is_dry_run)
+        # Last, since a plugin may use its handle at once.
+        self._build_plugins(settings, extender_transport)
+
+    def _build_plugins(self, settings: Settings, transport: ExtenderTransport | None) -> None:
+        first = ProfileHandle(settings.profiles[0].name, self)
+        for transformer in settings.transformers:
+            self.transformers[transformer.type.name] = build_plugin(transformer, first)
+        extenders = [Extender(each, transport) for each in settings.extenders] if transport else []
+        shared = Shared(self.transformers, extenders, self.recorder)
+        self.objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod")
+        self.objects.node_hooks = hooks_of(self.transformers.values(), "transform_node")
+        for each in settings.profiles:
+            handle = ProfileHandle(each.name, self)
+            timers = self.metrics.timers(each.name)
+            limits = self.eviction_limits[each.name]
+            profile = self.profiles[each.name] = Profile(each, handle, shared, timers, limits)
+            self.deciders[each.name] = Decider(
+                profile, self.queue.nominations, self.objects, self.chance
+            )
+        self.handlers.observers.add(self.plugins)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        """Every instance: the global transformers, then each profile's own."""
+        instances = (p for profile in self.profiles.values() for p in profile.plugins.values())
+        return list({id(each): each for each in instances}.values())
+
+    async def decide(
+        self, pod: Pod, view: CacheView | None = None, *, exhaustive: bool = False
+    ) -> Decision:
+        """Filters and scores a pod, by default on the cache. Call it only while no cycle runs."""
+        try:
+            pod, decider = self.objects.transform_pod(pod), self.deciders[pod.scheduler_name]
+            return await decider.decide(pod, view or self.cache, exhaustive=exhaustive)
+        finally:
+            if not (self.queue.get(pod.uid) or self.cache.pod(pod.uid)):
+                self.objects.forget_pod(pod.uid)

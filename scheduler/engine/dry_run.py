@@ -1,0 +1,124 @@
+"""The engine in a mode that decides on request, and never writes."""
+
+import random
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from http import HTTPStatus
+from typing import Final, Self
+
+from prometheus_client import CollectorRegistry
+
+from scheduler.engine.assembly import Engine
+from scheduler.engine.clock import Clock
+from scheduler.engine.ports import Event, ExtenderTransport, FailureReport
+from scheduler.engine.scheduling.journal import Outcome
+from scheduler.engine.settings import Settings
+from scheduler.model.formats import JSON
+from scheduler.sdk import PODS, ApiError, Decision, Pod
+
+Get = Callable[[str], Awaitable[bytes]]
+"""Reads a path of the API server."""
+
+_ONLY_READS: Final = "a dry run changes nothing"
+
+
+class DryRun(Engine):
+    """`put` objects of its `kinds`, `settle` it, and ask for any number of attempts.
+
+    Use it in `async with`, whose task becomes the owner. No hook from Reserve on runs, nor does
+    `on_failure`. Only what plugins do themselves outlasts an attempt, such as holding room.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        registry: CollectorRegistry,
+        clock: Clock,
+        chance: random.Random,
+        get: Get | None = None,
+        extender_transport: ExtenderTransport | None = None,
+    ) -> None:
+        """Plugins can read the API server through `get`. Extenders only filter and score."""
+        settings, writer = settings.without_verbs("bind", "preempt"), _ReadOnlyWriter(get)
+        super().__init__(
+            settings, writer, registry, clock, chance, extender_transport, is_dry_run=True
+        )
+
+    async def __aenter__(self) -> Self:
+        self.become_owner()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.reconciler.stop()
+
+    async def settle(self, patience: float) -> Collection[str]:
+        """Applies the events so far, and runs the `reconcile` hooks that are due.
+
+        Returns the plugins whose hooks have not finished within `patience` seconds.
+        """
+        busy = await self.reconciler.finish_due(patience)
+        await self.clock.pace(self.queue.catch_up())
+        return busy
+
+    async def attempt(
+        self, pod: Pod, after: Sequence[Decision] = (), *, exhaustive: bool = False
+    ) -> Outcome:
+        """Runs a whole scheduling cycle, with plans and preemption, as if `after` were carried out.
+
+        The pod must name a profile. Unless a version of it is queued, it is queued for this cycle.
+        """
+        self.require_owner("attempt")
+        await self.clock.yield_if_due()
+        self.inbox.drain()
+        is_placed = pod.node_name or pod.finished or self.cache.pod(pod.uid)
+        if is_placed or pod.scheduler_name not in self.profiles:
+            raise ValueError(f"pod {pod} is not a pending pod of one of the profiles")
+        if is_visitor := self.queue.get(pod.uid) is None:
+            self.put(PODS, pod)
+            self.inbox.drain()
+        try:
+            return await self._run_cycle(pod.uid, after, exhaustive)
+        finally:
+            if is_visitor:
+                self.handlers.delete(PODS, pod)
+
+    async def _run_cycle(self, uid: str, after: Sequence[Decision], exhaustive: bool) -> Outcome:
+        entry, journal = self.queue.get(uid), self.journal
+        assert entry is not None
+        assert journal is not None
+        try:
+            for decision in after:
+                journal.assume(decision.pod, decision)
+            if not (gate := self.policy.gate(entry.pod)):
+                await self.cycles.run(self.queue.take(entry), exhaustive=exhaustive)
+                gate = self.policy.gate(entry.pod)  # a plan that left the pod out may have gated it
+        finally:
+            outcome = journal.close()
+        if gate and uid not in outcome.decisions:
+            outcome.failures.setdefault(uid, gate)
+        return outcome
+
+
+class _ReadOnlyWriter:
+    """Implements `Writer`, for what plugins send through their handles."""
+
+    def __init__(self, get: Get | None) -> None:
+        self._get = get
+
+    async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
+        raise ApiError(_ONLY_READS, HTTPStatus.FORBIDDEN)
+
+    def report_failure(self, pod: Pod, report: FailureReport) -> None:
+        """Failures go to the journal."""
+
+    def report_wait(self, pod: Pod, node_name: str) -> None:
+        """No binding cycle runs, so no pod waits."""
+
+    def record(self, event: Event) -> None:
+        """Drops the Event."""
+
+    async def request(
+        self, method: str, path: str, body: object = None, *, content_type: str = JSON
+    ) -> bytes:
+        if method != "GET" or self._get is None:
+            raise ApiError(f"{method} {path}: {_ONLY_READS}", HTTPStatus.FORBIDDEN)
+        return await self._get(path)

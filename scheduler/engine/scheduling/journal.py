@@ -1,0 +1,85 @@
+"""Takes the place of the commit, the reports and the evictions in a dry run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from scheduler.cache.cache import Cache
+from scheduler.engine.attempts.attempt import Attempt
+from scheduler.engine.preemption.history import History
+from scheduler.model.nomination import node_kept_for
+from scheduler.queue.entry import Entry, State
+from scheduler.queue.queue import Queue
+from scheduler.sdk import Decision, Eviction, Failure, Pod, Preemption
+
+
+@dataclass
+class Outcome:
+    """What one scheduling cycle would have carried out. Pods are keyed by UID."""
+
+    decisions: dict[str, Decision] = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    preemptions: list[Preemption] = field(default_factory=list)
+
+
+class Journal:
+    """Notes what a cycle does. The rest of that cycle sees it, and `close` then takes it back."""
+
+    def __init__(self, cache: Cache, queue: Queue, history: History) -> None:
+        self._cache = cache
+        self._queue = queue
+        self._history = history
+        self._outcome = Outcome()
+        self._entries: list[Entry] = []
+        self._assumed: list[str] = []
+        self._evictions: list[Eviction] = []
+
+    def assume(self, pod: Pod, decision: Decision) -> None:
+        self._involve(pod)
+        self._queue.nominations.set(pod, "")
+        self._cache.assume(pod, decision.node_name or "", decision.claims)
+        self._assumed.append(pod.uid)
+
+    async def commit(self, attempts: Mapping[Attempt, Decision], planner: str = "") -> None:
+        for attempt, decision in attempts.items():
+            self.assume(attempt.entry.pod, decision)
+            self._outcome.decisions[decision.pod.uid] = decision
+
+    async def start_large_commits(self) -> None:
+        """A dry run has no binding cycles."""
+
+    def failed(self, attempt: Attempt, failure: Failure, nominated: str | None = "") -> None:
+        self._involve(attempt.entry.pod)
+        self._outcome.failures[attempt.entry.pod.uid] = failure
+
+    def dropped(self, pod: Pod) -> None:
+        self._involve(pod)
+        self._outcome.failures[pod.uid] = Failure(f"pod {pod} is being deleted", {})
+
+    def evicted(self, preemptor: Pod, eviction: Eviction) -> None:
+        self._involve(preemptor)
+        self._evictions.append(eviction)
+        self._outcome.preemptions.append(eviction.preemption)
+
+    def close(self) -> Outcome:
+        """Restores the cache, the queue and the history of evictions, and returns the notes."""
+        for uid in self._assumed:
+            self._cache.remove_pod(uid)
+        for eviction in self._evictions:
+            while eviction._own:
+                self._cache.leaving.remove(eviction._own.pop())
+            for victim in eviction.preemption.victims:
+                self._history.victim_left(victim.uid)
+        for entry in self._entries:
+            self._history.pod_bound(entry.pod.uid)  # so that the round never counts as futile
+            self._queue.nominations.set(entry.pod, node_kept_for(entry.pod))
+            if entry.state is State.IN_FLIGHT:
+                self._queue.put_back(entry)
+        if first := self._queue.pop():  # the queue lists the pods taken until its next `pop`
+            self._queue.put_back(first)
+        outcome, self._outcome = self._outcome, Outcome()
+        self._entries, self._assumed, self._evictions = [], [], []
+        return outcome
+
+    def _involve(self, pod: Pod) -> None:
+        if entry := self._queue.get(pod.uid):
+            self._entries.append(entry)

@@ -1,0 +1,103 @@
+"""Tries pods on a copy of the cluster, which a dry run of the engine holds."""
+
+import random
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Final, Self
+
+from prometheus_client import CollectorRegistry
+
+from scheduler.engine.clock import Clock
+from scheduler.engine.dry_run import DryRun, Get
+from scheduler.engine.ports import ExtenderTransport
+from scheduler.engine.settings import Settings
+from scheduler.offline.diagnosis.cluster import Cluster, uncordoned
+from scheduler.offline.diagnosis.questions import Questions
+from scheduler.sdk import NODES, PODS, Decision, Kind, Object, Pod
+
+_PATIENCE: Final = 10
+"""Seconds for plugins to rebuild their state in `reconcile`."""
+
+
+@dataclass(frozen=True)
+class ExternalAccess:
+    """The external systems that a dry run may read. By default, none."""
+
+    get: Get | None = None
+    extenders: ExtenderTransport | None = None
+    metrics: Collection[str] = ()
+    """The sources of load that may be read."""
+
+    def refusal(self, source: str) -> str:
+        if source in self.metrics:
+            return ""
+        return "see --read-metrics" + (" with --config" if source == "Prometheus" else "")
+
+
+class Trials:
+    def __init__(self, settings: Settings, now: float, access: ExternalAccess) -> None:
+        self._access = access
+        unsampled = (replace(each, percentage_of_nodes_to_score=100) for each in settings.profiles)
+        self.engine = DryRun(
+            replace(settings, profiles=tuple(unsampled)),
+            CollectorRegistry(),
+            Clock(wall=lambda: now),
+            random.Random(0),
+            access.get,
+            access.extenders,
+        )
+        self.notes: list[str] = []
+        self.questions = Questions(self.engine.profiles, self.notes)
+        self.decision_count = 0
+        """How many pods `place` has tried, to bound a search."""
+
+    def load_early(self, kind: Kind[Any], objects: Iterable[Object], but_not: str) -> None:
+        """Loads nodes and bound pods while the rest of the cluster is still being listed."""
+        for obj in objects:
+            if kind is NODES or (kind is PODS and _is_bound(obj) and str(obj) != but_not):
+                self.engine.put(kind, obj)
+        self.engine.inbox.drain()
+
+    @asynccontextmanager
+    async def loaded(self, cluster: Cluster, profile: str) -> AsyncIterator[Self]:
+        """Loads all that `load_early` has not, and lets the profile's plugins read their data."""
+        async with self.engine as engine:
+            for kind in engine.kinds:
+                for obj in cluster.objects.get(kind, {}).values():
+                    is_known_node = kind is NODES and engine.cache.node(obj.name)
+                    if not (is_known_node or (kind is PODS and engine.cache.pod(obj.uid))):
+                        engine.put(kind, obj)
+            for plugin in sorted(await engine.settle(_PATIENCE)):
+                self.notes.append(f"{plugin} was still reconciling after {_PATIENCE} s.")
+            await self.questions.about_data(profile, self._access.refusal)
+            engine.inbox.drain()
+            yield self
+
+    async def place(
+        self, pods: Sequence[Pod], uncordon: Collection[str] = (), *, exhaustive: bool = False
+    ) -> list[Decision]:
+        """Places the pods in turn on an overlay, up to the first that does not fit.
+
+        With `exhaustive`, the last decision is.
+        """
+        engine = self.engine
+        view, decisions = engine.cache.overlay(), []
+        for node in filter(None, map(view.node, uncordon)):
+            view.replace_node(uncordoned(node))
+        for pod in pods:
+            self.decision_count += 1
+            is_last = pod is pods[-1]
+            decision = await engine.decide(pod, view, exhaustive=exhaustive and is_last)
+            if decision.failure and exhaustive and not is_last:
+                decision = await engine.decide(pod, view, exhaustive=True)
+                is_last = True
+            decisions.append(decision)
+            if decision.node_name is None or is_last:
+                break
+            view.add_pod(decision.pod, decision.node_name, decision.claims)
+        return decisions
+
+
+def _is_bound(obj: Object) -> bool:
+    return isinstance(obj, Pod) and bool(obj.node_name)

@@ -1,0 +1,5 @@
+"""Node selectors and node affinity."""
+
+from scheduler.plugins.node_affinity.plugin import NodeAffinity
+
+__all__ = ["NodeAffinity"]
