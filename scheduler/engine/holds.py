@@ -3,6 +3,8 @@
 import asyncio
 import math
 from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Final
 
 from scheduler.cache.cache import Cache
 from scheduler.engine.clock import Clock
@@ -11,6 +13,8 @@ from scheduler.engine.inbox import Inbox
 from scheduler.queue.heap import Heap
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Claims, HeldPod, Hold, Pod
+
+_EXPIRED_AT_ONCE: Final = 128
 
 
 class HoldKeeper:
@@ -92,6 +96,9 @@ class HoldKeeper:
 
     def _expire(self, time: float) -> None:
         """Ends the holds that last until `time`. The timer may fire a little before it."""
-        while (first := self._expiries.first()) and first[1] <= time:
-            self.end(first[0])
-        self._set_timer()
+        if (first := self._expiries.first()) and first[1] <= time:
+            hold = first[0]
+            self.end(hold, islice(self._holds.members[hold], _EXPIRED_AT_ONCE))
+            self._inbox.post(self._expire, time)  # the owner can yield between two messages
+        else:
+            self._set_timer()

@@ -1,9 +1,14 @@
 """Makes the members of a plan wait for each other between Reserve and Bind."""
 
 import asyncio
+from collections import deque
 from collections.abc import Collection, Sequence
+from typing import Final
 
 from scheduler.sdk import Plugin, Rejected, WaitingPod
+
+_RELEASED_PER_TURN: Final = 32
+"""The binding cycles that are released together all run in the next turn of the event loop."""
 
 
 class Barrier:
@@ -17,36 +22,60 @@ class Barrier:
         self.members = set(uids)
         """The members' UIDs. After a failure, only those that have not been unreserved yet."""
         self.failure = ""
-        self.at_permit: Sequence[WaitingPod] = ()
+        self.at_permit = deque[WaitingPod]()
         self._plugin = plugin
+        self._loop = asyncio.get_running_loop()
         self._unready = set(uids)
-        self._done = asyncio.Event()
+        self._is_decided = False
+        self._after_pre_bind = deque[asyncio.Future[None]]()
+        self._to_release = deque[WaitingPod | asyncio.Future[None]]()
 
     def allow_if_ready(self) -> None:
         """Allows all members once no other Permit plugin delays any. No event says so: poll it."""
-        name = self._plugin.name
-        if all(tuple(each.waiting_for) == (name,) for each in self.at_permit):
-            for each in self.at_permit:
-                each.allow(self._plugin)
-            self.at_permit = ()
+        alone = (self._plugin.name,)
+        for position, each in enumerate(self.at_permit):
+            if tuple(each.waiting_for) != alone:
+                self.at_permit.rotate(-position)  # the next poll asks this member first
+                return
+        self._release(self.at_permit)
 
     def arrive(self, uid: str) -> bool:
         """Marks a member as ready to bind. Returns True for the last one, which releases all."""
         self._unready.discard(uid)
-        if self._unready or self._done.is_set():
+        if self._unready or self._is_decided:
             return False
-        self._done.set()
+        self._is_decided = True
+        self._release(self._after_pre_bind)
         return True
 
     async def outcome(self) -> Rejected | None:
-        await self._done.wait()
+        if not self._is_decided:
+            self._after_pre_bind.append(released := self._loop.create_future())
+            await released
         return Rejected(self.failure) if self.failure else None
 
     def abort(self, reason: str) -> None:
-        if self._done.is_set():
-            return
-        self.failure = reason
-        self._done.set()
-        for each in self.at_permit:
-            each.reject(self._plugin, reason)
-        self.at_permit = ()
+        if not self._is_decided:
+            self.failure, self._is_decided = reason, True
+            self._release(self._after_pre_bind)
+            self._release(self.at_permit)
+
+    def _release(self, members: deque[WaitingPod] | deque[asyncio.Future[None]]) -> None:
+        is_under_way = bool(self._to_release)
+        self._to_release.extend(members)
+        members.clear()
+        if not is_under_way:
+            self._release_some()
+
+    def _release_some(self) -> None:
+        for _ in range(min(len(self._to_release), _RELEASED_PER_TURN)):
+            member = self._to_release.popleft()
+            if isinstance(member, asyncio.Future):
+                if not member.cancelled():
+                    member.set_result(None)
+            elif self.failure:
+                member.reject(self._plugin, self.failure)
+            else:
+                member.allow(self._plugin)
+        if self._to_release:
+            self._loop.call_soon(self._release_some)

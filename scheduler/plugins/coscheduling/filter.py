@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.sdk import Code, Hold, Nodes, Rejected, Rejections
+from scheduler.sdk import Code, Hold, Mask, Nodes, Rejected, Rejections
 
 Domain = Mapping[str, str | None]
 """Node labels and their values. None stands for a value that no node has."""
@@ -21,10 +21,13 @@ class FilterState(NamedTuple):
     def rejections(self, nodes: Nodes) -> Rejections:
         if not self.domain:
             return {}
-        outside = np.zeros(len(nodes), dtype=np.bool_)
+        return {Rejected(self._outside(), Code.UNRESOLVABLE): ~self.inside(nodes)}
+
+    def inside(self, nodes: Nodes) -> Mask:
+        inside = np.ones(len(nodes), dtype=np.bool_)
         for key, value in self.domain.items():
-            outside |= ~nodes.label(key).isin([] if value is None else [value])
-        return {Rejected(self._outside(), Code.UNRESOLVABLE): outside}
+            inside &= nodes.label(key).isin([] if value is None else [value])
+        return inside
 
     def _outside(self) -> str:
         if unknown := [key for key, value in self.domain.items() if value is None]:

@@ -101,6 +101,29 @@ class Gang:
     def succeeded(self) -> int:
         return self.counted - len(self.placed)
 
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether a member of any run has."""
+        return any(succeeded for _, succeeded in self._outcomes)
+
+    @property
+    def need(self) -> int:
+        """How many members must be placed together, or 0 if they go singly."""
+        if (spec := self.spec) is None:
+            return 0
+        counted = self.counted
+        missing = max(spec.minimum - counted, 0)
+        if not (counted and missing):
+            return missing
+        match spec.policy:
+            case "once-satisfied":
+                return 0
+            case "waiting-and-running":
+                return missing
+            case "only-waiting":  # an interrupted start by Berth needs only the missing members
+                return missing if self.run and not self.reached(spec.minimum) else spec.minimum
+        return 0 if self.reached(spec.minimum) else missing
+
     def reached(self, minimum: int) -> bool:
         return max(self._peak, self._size_of_run()) >= minimum
 

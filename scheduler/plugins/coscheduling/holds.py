@@ -1,13 +1,17 @@
 """Which gang holds room, and why. The engine keeps other pods out of that room."""
 
+import asyncio
 import enum
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from scheduler.plugins.coscheduling.planning.shapes import demand
-from scheduler.sdk import FROM_STAND_INS, Claims, Hold, Overlay, Plugin, Pod, format_time
+from scheduler.sdk import FROM_STAND_INS, Claims, Hold, Overlay, Plugin, Pod, format_time, paced
+
+_ENDED_AT_ONCE: Final = 128
+"""How many members' room is released in one call."""
 
 
 class Purpose(enum.StrEnum):
@@ -79,15 +83,20 @@ class GangHolds:
         holds = self._by_gang.get(gang_id)
         return holds[0] if holds else None
 
-    def add(self, hold: GangHold) -> None:
-        self.release(self.of(hold.gang_id))
+    async def add(self, hold: GangHold) -> None:
+        """Holds the room of all of `hold.assigned`, in place of the gang's earlier hold."""
+        await self.release_now(self.of(hold.gang_id))
+        self.open(hold)
+        async for assignment in paced([*hold.assigned.values()]):
+            if hold.terms in self.all:  # it may expire meanwhile
+                self.assign(hold, assignment)
+
+    def open(self, hold: GangHold) -> None:
         self.all[hold.terms] = hold
         if hold.purpose is Purpose.HEAD:
             self.head = hold
         for gang_id in hold.gang_group:
             self._by_gang.setdefault(gang_id, []).append(hold)
-        for assignment in hold.assigned.values():
-            self.assign(hold, assignment)
 
     def assign(self, hold: GangHold, assignment: Assignment) -> None:
         pod, node_name, claims, _ = hold.assigned[assignment.pod.uid] = assignment
@@ -98,13 +107,38 @@ class GangHolds:
             self._plugin.handle.end_hold(hold.terms, [assignment.pod])
 
     def release(self, hold: GangHold | None) -> None:
+        """The room of a large hold comes free in parts, over the next turns of the event loop."""
+        self._end_in_turns(self._close(hold), hold)
+
+    async def release_now(self, hold: GangHold | None) -> None:
+        """For a plan, which goes on to use the room."""
+        pods = self._close(hold)
+        try:
+            while hold and pods:
+                self._end_some(pods, hold)
+                await asyncio.sleep(0)
+        finally:
+            self._end_in_turns(pods, hold)
+
+    def _end_in_turns(self, pods: list[Pod], hold: GangHold | None) -> None:
+        if hold and pods:
+            self._end_some(pods, hold)
+            if pods:
+                asyncio.get_running_loop().call_soon(self._end_in_turns, pods, hold)
+
+    def _end_some(self, pods: list[Pod], hold: GangHold) -> None:
+        self._plugin.handle.end_hold(hold.terms, pods[-_ENDED_AT_ONCE:])
+        del pods[-_ENDED_AT_ONCE:]
+
+    def _close(self, hold: GangHold | None) -> list[Pod]:
+        """Forgets the hold, and returns the pods for which the engine still keeps it."""
         if hold is None or not self.all.pop(hold.terms, None):
-            return
+            return []
         if hold is self.head:
             self.head = None
         for gang_id in hold.gang_group:
             self._by_gang[gang_id].remove(hold)
             if not self._by_gang[gang_id]:
                 del self._by_gang[gang_id]
-        self._plugin.handle.end_hold(hold.terms)
         self._on_release()
+        return [each.pod for each in hold.assigned.values()]

@@ -1,7 +1,6 @@
 """The gangs of all profiles between attempts: retries, hold expiry, and the wait before Bind."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
@@ -11,8 +10,8 @@ from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.barrier import Barrier
 from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
+from scheduler.plugins.coscheduling.groups import Gangs
 from scheduler.plugins.coscheduling.holds import Assignment, GangHold, GangHolds, Purpose
-from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.quorum import Quorum, assess
 from scheduler.plugins.coscheduling.status import StatusUpdater
 from scheduler.sdk import Plugin, Pod, exponential_backoff
@@ -21,7 +20,9 @@ _DEBOUNCE: Final = 1
 """Seconds without a new member before a blocked gang's members get their failure message."""
 _LONGEST_DEBOUNCE: Final = 10
 _PAUSE_PER_CYCLE: Final = 0.0125
-"""A cycle takes about 0.5 ms, so this limits all failing gangs together to 4% of the time."""
+"""A cycle takes about 0.5 ms, so this limits a gang that keeps failing to 4% of the time."""
+_MOST_SHARED_EFFORT: Final = 40
+"""In cycles. From about here on, the engine counts a retry as costly and limits it too."""
 _LONGEST_PAUSE: Final = 60
 _PERMIT_POLL: Final = 0.1
 
@@ -42,15 +43,16 @@ class GangManager:
         self.plugins: dict[str, Plugin] = {}
         self.args: dict[str, CoschedulingArgs] = {}
         """`plugins` and `args` are keyed by profile name."""
-        self.gangs: dict[str, Gang] = {}
+        self.gangs = Gangs(plugin.handle.cluster)
         self.holds = GangHolds(plugin, self._room_was_released)
         self.states: dict[str, FilterState] = {}
         """What the filter must apply to the member that a plan is deciding, by the member's UID."""
         self.half_bound: dict[Gang, None] = {}
         """The half-bound gangs to try before the next pod of the queue, as an ordered set."""
-        self.short_of_resources: set[Gang] = set()
-        self.listed_by = defaultdict[str, set[Gang]](set)
-        """For each gang id, the other gangs that list it in their gang group."""
+        # The gangs to retry, once each: when a pod goes, a node changes, and a hold is released.
+        self.short_of_resources: dict[Gang, None] = {}
+        self.short_of_nodes: dict[Gang, None] = {}
+        self.short_of_a_hold: dict[Gang, None] = {}
         self.sequence = count()
         self._busy_until = 0.0
 
@@ -58,7 +60,8 @@ class GangManager:
 
     def reassess(self, gang: Gang) -> None:
         """Updates stage, retry and hold after a change, for the gang and those that list it."""
-        for each in (gang, *self.listed_by.get(gang.id, ())):
+        self.gangs.refresh(gang)
+        for each in self.gangs.affected_by(gang):
             quorum = assess(each, self.gangs)
             before, each.stage = each.stage, quorum.stage
             if quorum.stage is Stage.BLOCKED:
@@ -86,6 +89,18 @@ class GangManager:
             gang.wait.due_since = self._handle.now()
             self.set_timer(gang, gang.wait.not_before)
 
+    def retry_all(self, gangs: dict[Gang, None]) -> None:
+        """Empties the set, so further events cost nothing until its gangs have failed again."""
+        for gang in gangs:
+            self.retry(gang)
+        gangs.clear()
+
+    def stop_waiting(self, gang: Gang) -> None:
+        """For a gang that has no pending member."""
+        for gangs in self.short_of_resources, self.short_of_nodes, self.short_of_a_hold:
+            gangs.pop(gang, None)
+        self.half_bound.pop(gang, None)
+
     def retry_at(self, gang: Gang, time: float) -> None:
         gang.wait.retry_time = min(gang.wait.retry_time, time)
         self.set_timer(gang, time)
@@ -97,12 +112,14 @@ class GangManager:
     def pause(self, gangs: Iterable[Gang], effort: float, at_least: float, *, alone: bool) -> None:
         """Sets the backoff after a failure, in proportion to the attempt's `effort`.
 
-        All gangs' pauses add up, unless `alone`: a gang with a hold must not leave that room idle.
+        The pauses for cheap attempts, which the engine does not limit, add up over all gangs.
+        Not so if `alone`: a gang with a hold must not leave that room idle.
         """
         now, seconds = self._handle.now(), effort * _PAUSE_PER_CYCLE
         if not alone:
-            self._busy_until = min(max(self._busy_until, now) + seconds, now + _LONGEST_PAUSE)
-            seconds = self._busy_until - now
+            shared = min(effort, _MOST_SHARED_EFFORT) * _PAUSE_PER_CYCLE
+            self._busy_until = min(max(self._busy_until, now) + shared, now + _LONGEST_PAUSE)
+            seconds = max(seconds, self._busy_until - now)
         for gang in gangs:
             gang.wait.not_before = now + max(min(seconds, _LONGEST_PAUSE), at_least)
 
@@ -139,7 +156,9 @@ class GangManager:
         """Delays the retry, so that each new member does not rewrite all the others' conditions."""
         now, wait = self._handle.now(), gang.wait
         if not wait.due_since or now < wait.due_since + _LONGEST_DEBOUNCE:
-            wait.not_before = now + _DEBOUNCE + len(gang.reported) * _PAUSE_PER_CYCLE
+            group = self.gangs.group_of.get(gang)
+            others = len(group.gangs) - 1 if group and gang.reported else 0
+            wait.not_before = now + _DEBOUNCE + (len(gang.reported) + others) * _PAUSE_PER_CYCLE
         self.retry(gang)
 
     # Held room
@@ -147,6 +166,8 @@ class GangManager:
     def _expire(self, hold: GangHold) -> None:
         gang, now = self.gangs.get(hold.gang_id), self._handle.now()
         self.holds.release(hold)
+        if gang and gang.stage is Stage.WAITING:
+            self.retry(gang)
         if gang and gang.spec and hold.purpose is Purpose.HEAD:
             wait = gang.wait
             wait.holds_expired += 1
@@ -155,14 +176,8 @@ class GangManager:
             wait.no_hold_before = now + gang.spec.timeout
 
     def _room_was_released(self) -> None:
-        """Wakes the members of waiting gangs, one of which may now get the next hold."""
-
-        def could_help(pod: Pod) -> bool:
-            gang = self.gangs.get(gang_of(pod))
-            return gang is None or gang.stage is not Stage.BLOCKED
-
-        for plugin in self.plugins.values():
-            plugin.handle.wake(plugin, could_help)
+        """Retries the gangs that may now get the next hold, or a domain that this one closed."""
+        self.retry_all(self.short_of_a_hold)
 
     # From Reserve to Bind
 
@@ -171,7 +186,9 @@ class GangManager:
             self.holds.unassign(hold, pod.uid)
             if not hold.assigned:
                 self.holds.release(hold)
-        return gang.reserve(pod.uid, node_name)
+        run = gang.reserve(pod.uid, node_name)
+        self.gangs.refresh(gang)
+        return run
 
     def arrive(self, barrier: Barrier, uid: str) -> None:
         if barrier.arrive(uid):
@@ -190,6 +207,7 @@ class GangManager:
 
     def unreserve(self, gang: Gang, pod: Pod, node_name: str) -> None:
         gang.unreserve(pod.uid)
+        self.gangs.refresh(gang)
         if gang.barrier:
             self.leave_barrier(gang, pod.uid, f"its member {pod.name} could not go on")
             return
@@ -246,7 +264,7 @@ class GangManager:
         if hold is None:
             gang_group, priority = gang.spec.gang_group, assignment.pod.priority
             hold = GangHold.new(gang.id, gang_group, Purpose.REPAIR, priority, wait.repair_until)
-            self.holds.add(hold)
+            self.holds.open(hold)
             self.set_timer(gang, hold.terms.until)
         self.holds.assign(hold, assignment)
 

@@ -45,6 +45,8 @@ class Membership:
         has_new_spec = declarations != gang.declarations.keys() and self._refresh_spec(gang)
         if has_new_spec or not old or counts != (len(gang.pending), len(gang.placed)):
             self._manager.reassess(gang)
+        else:
+            self._gangs.refresh(gang)
         if pod.node_name:
             self._manager.bound(gang, pod)
         self._manager.statuses.request(gang_id)
@@ -57,8 +59,7 @@ class Membership:
         else:
             self._remove_member(event.latest)
         if self._manager.short_of_resources and event.change & (Change.DELETED | Change.RESOURCES):
-            for gang in self._manager.short_of_resources:
-                self._manager.retry(gang)
+            self._manager.retry_all(self._manager.short_of_resources)
 
     def _remove_member(self, pod: Pod) -> None:
         if (gang := self._gang_by_uid.pop(pod.uid, None)) and pod.uid in gang.members:
@@ -77,6 +78,7 @@ class Membership:
 
     def _member_left(self, gang: Gang, uid: str, name: str) -> None:
         manager = self._manager
+        self._gangs.refresh(gang)
         manager.leave_barrier(gang, uid, f"its member {name} has gone")
         if (hold := manager.holds.of(gang.id)) and uid in hold.assigned:
             manager.holds.unassign(hold, uid)
@@ -85,10 +87,9 @@ class Membership:
         manager.reassess(gang)
         self._manager.statuses.request(gang.id)
         if not gang.pending:
-            manager.half_bound.pop(gang, None)
-            manager.short_of_resources.discard(gang)
+            manager.stop_waiting(gang)
         if not (gang.members or gang.finished):
-            del self._gangs[gang.id]
+            self._gangs.forget(gang)
 
     def _node_changed(self, event: ClusterEvent[Node]) -> None:
         """Retries gangs, as other plugins' wake-ups ignore domains, holds and minResources."""
@@ -98,9 +99,7 @@ class Membership:
         for held in self._handle.cluster.holds_on(event.latest.name) if holds else ():
             if held.hold in holds:
                 holds[held.hold].is_stale = True
-        for gang in self._gangs.values():
-            if gang.stage is Stage.WAITING or (gang.spec and gang.spec.required):
-                self._manager.retry(gang)
+        self._manager.retry_all(self._manager.short_of_nodes)
 
     def _gang(self, gang_id: str) -> Gang:
         return self._gangs.get(gang_id) or self._gangs.setdefault(gang_id, Gang(gang_id))
@@ -122,19 +121,10 @@ class Membership:
             problem = str(error)
         if (spec, problem) == (gang.spec, gang.problem):
             return False
-        self._index_gang_group(gang, spec)
         gang.spec, gang.problem = spec, problem
         gang.stage, gang.wait = Stage.BLOCKED, WaitState()
+        self._gangs.regroup(gang)
         self._manager.holds.release(self._manager.holds.of(gang.id))
         if gang.barrier:
             gang.barrier.abort(f"gang {gang.id} gave up its nodes, as its terms have changed")
         return True
-
-    def _index_gang_group(self, gang: Gang, spec: GangSpec | None) -> None:
-        listed_by = self._manager.listed_by
-        for other_id in gang.spec.gang_group - {gang.id} if gang.spec else ():
-            listed_by[other_id].discard(gang)
-            if not listed_by[other_id]:
-                del listed_by[other_id]
-        for other_id in spec.gang_group - {gang.id} if spec else ():
-            listed_by[other_id].add(gang)

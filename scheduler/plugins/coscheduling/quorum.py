@@ -1,9 +1,11 @@
 """Whether a gang can be tried, and how many of its members must be placed together."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from scheduler.plugins.coscheduling.gang import Gang, Stage
+from scheduler.plugins.coscheduling.groups import GangGroup, Gangs
 from scheduler.plugins.coscheduling.spec import GangSpec
 
 
@@ -15,64 +17,46 @@ class Part(NamedTuple):
     need: int
 
 
-class Quorum(NamedTuple):
+@dataclass
+class Quorum:
     stage: Stage
     obstacle: str = ""
-    parts: tuple[Part, ...] = ()
-    """The group's unstarted gangs, sorted by id. The first one's `wait` serves the whole group."""
     is_half_bound: bool = False
+    waiting: GangGroup | None = None
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """A waiting group's unstarted gangs, by id. The first one's `wait` serves all of them."""
+        gangs = sorted(self.waiting.unstarted, key=lambda gang: gang.id) if self.waiting else ()
+        return tuple(Part(gang, gang.spec, gang.need) for gang in gangs if gang.spec)
 
 
-def assess(gang: Gang, gangs: Mapping[str, Gang]) -> Quorum:
+def assess(gang: Gang, gangs: Gangs) -> Quorum:
+    """Takes no longer for a larger group."""
     spec = gang.spec
     if spec is None:
         return Quorum(Stage.BLOCKED, f"gang {gang.id}: {gang.problem}")
-    if not _need(gang, spec):
+    if not gang.need:
         return Quorum(Stage.STARTED, is_half_bound=gang.counted < spec.minimum)
-    parts, counted = [], 0
-    for gang_id in sorted(spec.gang_group):
-        other = gangs.get(gang_id)
-        subject = f"gang {gang.id}" + ("" if other is gang else f" waits for gang {gang_id}")
-        if other is None or not (other.members or other.finished):
-            return Quorum(Stage.BLOCKED, f"{subject}: no member exists")
-        if not other.members:
-            if any(each.succeeded for each in other.finished.values()) and gang.finished:
-                continue  # the other gang has finished, and this one is replacing failed members
-            return Quorum(Stage.BLOCKED, f"{subject}: all its members have ended")
-        if other.spec is None:
-            return Quorum(Stage.BLOCKED, f"{subject}: {other.problem}")
-        counted += other.counted
-        if need := _need(other, other.spec):
-            parts.append(Part(other, other.spec, need))
-            if obstacle := _obstacle(parts[-1], spec):
-                return Quorum(Stage.BLOCKED, f"{subject}: {obstacle}")
-    return Quorum(Stage.WAITING, parts=tuple(parts), is_half_bound=counted > 0)
+    group = gangs.group_of[gang]
+    # A gang that is replacing failed members does not wait for one that has completed.
+    if first := group.blocking[:1] + ([] if gang.finished else group.completed[:1]):
+        other_id = min(first)
+        subject = f"gang {gang.id}" + ("" if other_id == gang.id else f" waits for gang {other_id}")
+        return Quorum(Stage.BLOCKED, f"{subject}: {_obstacle(gangs.get(other_id), spec)}")
+    return Quorum(Stage.WAITING, is_half_bound=bool(group.begun), waiting=group)
 
 
-def _need(gang: Gang, spec: GangSpec) -> int:
-    counted = gang.counted
-    missing = max(spec.minimum - counted, 0)
-    if not (counted and missing):
-        return missing
-    match spec.policy:
-        case "once-satisfied":
-            return 0
-        case "waiting-and-running":
-            return missing
-        case "only-waiting":  # an interrupted start by Berth needs only the missing members
-            return missing if gang.run and not gang.reached(spec.minimum) else spec.minimum
-    return 0 if gang.reached(spec.minimum) else missing
-
-
-def _obstacle(part: Part, asking: GangSpec) -> str:
-    gang, spec, need = part
-    if spec.gang_group != asking.gang_group:
+def _obstacle(gang: Gang | None, asking: GangSpec) -> str:
+    if gang is None or not gang.members:
+        return "all its members have ended" if gang and gang.finished else "no member exists"
+    if (spec := gang.spec) is None:
+        return gang.problem
+    if spec.gang_group is not asking.gang_group and spec.gang_group != asking.gang_group:
         return "the two disagree on who is in their gang group"
     if spec.scheduler_name != asking.scheduler_name:
         return f"they name different schedulers: {asking.scheduler_name} and {spec.scheduler_name}"
-    if len(gang.pending) >= need:
-        return ""
-    accepted = spec.minimum - need
+    accepted = spec.minimum - gang.need
     text = f"{accepted + len(gang.pending)} of {spec.minimum} members exist"
     if gang.counted > accepted:
         text += f", besides {gang.counted} that the match policy only-waiting does not count"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final, NamedTuple, TypeVar, get_args
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -28,6 +29,9 @@ _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
 _POLICY: Final = "gang.scheduling.koordinator.sh/match-policy"
 _REQUIRED: Final = "scheduler.berth/gang-topology-required"
 _PREFERRED: Final = "scheduler.berth/gang-topology-preferred"
+
+_PARSED_GROUPS: Final = WeakValueDictionary[str, frozenset[str]]()
+"""By the annotation's text. Each gang repeats its group's list, and all share one set."""
 
 
 class Declaration(NamedTuple):
@@ -121,7 +125,8 @@ def read_spec(
     else:
         timeout = timeout or parse_duration(args.default_timeout) or 600
         policy = policy or args.default_match_policy
-    gang_group = _agreed(_GROUPS, (_gang_group(each.groups, gang_id) for each in sources))
+    listed = (_gang_group(each.groups, gang_id) for each in sources)
+    gang_group = _agreed(_GROUPS, listed, show=lambda ids: str(tuple(sorted(ids))))
     return GangSpec(
         scheduler_name=names[0],
         pod_group_uid=group.uid if group else "",
@@ -129,17 +134,17 @@ def read_spec(
         min_resources=_min_resources(group),
         timeout=timeout,
         policy=policy or "",
-        gang_group=frozenset(gang_group or [gang_id]),
+        gang_group=gang_group or frozenset([gang_id]),
         required=_label(_REQUIRED, (each.required for each in everyone)),
         preferred=_label(_PREFERRED, (each.preferred for each in everyone)),
     )
 
 
-def _agreed(subject: str, values: Iterable[T]) -> T | None:
+def _agreed(subject: str, values: Iterable[T], show: Callable[[T], str] = str) -> T | None:
     """The value that the members set, or None if none does. Raises if they set different ones."""
     given = set(filter(None, values))
     if len(given) > 1:
-        raise ValueError(f"its members disagree on {subject}: {_listed(map(str, given))}")
+        raise ValueError(f"its members disagree on {subject}: {_listed(map(show, given))}")
     return given.pop() if given else None
 
 
@@ -171,11 +176,17 @@ def _policy(text: str) -> str:
     return text
 
 
-def _gang_group(text: str, gang_id: str) -> tuple[str, ...]:
+def _gang_group(text: str, gang_id: str) -> frozenset[str]:
+    if (ids := _PARSED_GROUPS.get(text)) is None:
+        ids = _PARSED_GROUPS[text] = _parse_group(text, gang_id)
+    return ids | {gang_id} if ids and gang_id not in ids else ids
+
+
+def _parse_group(text: str, gang_id: str) -> frozenset[str]:
     with suppress(msgspec.DecodeError):
         listed = msgspec.json.decode(text or "[]", type=list[str] | None) or []
         if all("/" in each for each in listed):
-            return tuple(sorted({*listed, gang_id})) if listed else ()
+            return frozenset(listed)
     raise ValueError(f'{_GROUPS} is {text!r:.80}, not a JSON list like ["{gang_id}", "ns/other"]')
 
 

@@ -1,53 +1,80 @@
 """The cost of evicting a gang's member, for any preemptor."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
 from scheduler.plugins.coscheduling.gang import Gang
+from scheduler.plugins.coscheduling.groups import GangGroup, Gangs
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.sdk import Cycle, Pod, Rejected, Tally, View
 
 _OWN: Final = Rejected("it is a member of the same gang")
+_DIGEST: Final = ""
+"""A key of `MEMBERS` whose amount differs between two views on the nodes whose members differ."""
+_FEW_GANGS: Final = 8
 
 
 def _membership(pod: Pod) -> Mapping[str, int] | None:
-    gang_id = gang_of(pod)
-    return {gang_id: 1} if gang_id and not (pod.terminating or pod.stand_in_of) else None
+    if (gang_id := gang_of(pod)) and not (pod.terminating or pod.stand_in_of):
+        return {gang_id: 1, _DIGEST: 1 + hash(gang_id) % 2**40}
+    return None
 
 
 MEMBERS: Final = Tally(_membership)
 
 
-def judge(cycle: Cycle, victim: Pod, gangs: Mapping[str, Gang]) -> Rejected | int | None:
+def judge(cycle: Cycle, victim: Pod, gangs: Gangs) -> Rejected | int | None:
     """The victim's cost: its gang group's placed members if it would break the gang, or else 0."""
     gang = gangs.get(gang_of(victim))
     if gang is None or gang.spec is None or victim.terminating:
         return None
     if gang_of(cycle.pod) in gang.spec.gang_group:
         return _OWN
-    lost = 0
-    for other in filter(None, map(gangs.get, gang.spec.gang_group)):
-        spare = _spare(other, cycle.view)
-        if spare < 0 or (spare > 0 and other is gang):
-            return 0  # the group is broken already, or can do without this member
-        lost += cycle.view.total(MEMBERS, other.id)
-    return lost
+    if _spare(gang, cycle.view):
+        return 0  # the gang is broken already, or can do without this member
+    return _size_if_whole(gangs.group_of[gang], cycle.view, gangs)
 
 
-def broken_by(
-    victims: Sequence[Pod], view: View, gangs: Mapping[str, Gang]
-) -> list[Collection[str]]:
+def broken_by(victims: Sequence[Pod], view: View, gangs: Gangs) -> list[Collection[str]]:
     """Returns the placed members' UIDs, for each gang group that is whole but for the victims."""
-    losses = Counter(gang_of(victim) for victim in victims if not victim.terminating)
-    specs = (gang.spec for gang in map(gangs.get, losses) if gang and gang.spec)
-    broken: list[Collection[str]] = []
-    for gang_group in dict.fromkeys(spec.gang_group for spec in specs):
-        group = [gang for gang in map(gangs.get, sorted(gang_group)) if gang and gang.spec]
-        spare = {gang.id: _spare(gang, view) for gang in group}
-        if min(spare.values(), default=0) >= 0 and any(losses[i] > n for i, n in spare.items()):
-            broken.append({uid: None for gang in group for uid in gang.placed})
-    return broken
+    losses = Counter(gangs.get(gang_of(victim)) for victim in victims if not victim.terminating)
+    hit = {
+        gangs.group_of[gang]: None
+        for gang, lost in losses.items()
+        if gang and gang.spec and lost > _spare(gang, view)
+    }
+    return [
+        {uid: None for gang in sorted(group.gangs, key=lambda g: g.id) for uid in gang.placed}
+        for group in hit
+        if _size_if_whole(group, view, gangs)
+    ]
+
+
+def _size_if_whole(group: GangGroup, view: View, gangs: Gangs) -> int:
+    """The group's placed members in the view, or 0 if one of its gangs is below its minimum."""
+    size, seen = group.placed, set()
+    for gang in _may_differ(group, view, gangs):
+        if _spare(gang, view) < 0:
+            return 0
+        if gang not in seen:
+            seen.add(gang)
+            size += view.total(MEMBERS, gang.id) - len(gang.placed)
+    return size if group.below_minimum.keys() <= seen else 0
+
+
+def _may_differ(group: GangGroup, view: View, gangs: Gangs) -> Iterator[Gang]:
+    """Yields, some more than once, all of the group's gangs whose members the view has changed."""
+    if len(group.gangs) > _FEW_GANGS:
+        nodes, cluster = view.nodes, gangs.cluster
+        differs = nodes.tally(MEMBERS, _DIGEST) != cluster.nodes.tally(MEMBERS, _DIGEST)
+        if len(rows := differs.nonzero()[0]) < len(group.gangs):
+            for name in (nodes[row].name for row in rows):
+                for pod in (*cluster.pods_on(name), *view.pods_on(name)):
+                    if (gang := gangs.get(gang_of(pod))) and gang in group.gangs:
+                        yield gang
+            return
+    yield from group.gangs
 
 
 def _spare(gang: Gang, view: View) -> int:

@@ -13,7 +13,7 @@ from scheduler.plugins.coscheduling.planning.shapes import demand
 from scheduler.plugins.coscheduling.planning.trimming import Rearrangement
 from scheduler.plugins.coscheduling.quorum import Part, Quorum
 from scheduler.plugins.coscheduling.victims import MEMBERS
-from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff
+from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff, paced
 
 
 class GangAttempt:
@@ -106,7 +106,7 @@ class GangAttempt:
         if hold and hold.purpose is Purpose.PREEMPTION:
             if handle.preemption_state(self._pods[0], also=hold.leaving).leaving:
                 return ""
-            self._holds.release(hold)
+            await self._holds.release_now(hold)
         if may_not or not self._args.enable_preemption:
             return ""
         if pause := handle.preemption_state(self._pods[0]).pause:
@@ -123,7 +123,7 @@ class GangAttempt:
             list(make_room.leaving(self._view, self._now)),
             self._view.overlay(),
         )
-        for pod in terminating:
+        async for pod in paced(terminating):
             afterwards.remove_pod(pod)
         members = {  # no victim may outrank any member
             gang_id: [pod.replace(priority=self._priority) for pod in pods]
@@ -135,7 +135,8 @@ class GangAttempt:
             return ""
         evictions = layout.evictions
         if evictions:
-            moves = Rearrangement(self.placer, layout, afterwards, place, self._suffices)
+            moves = Rearrangement(self.placer, afterwards, place, self._suffices)
+            await moves.start_from(layout)
             first, options = evictions[0][0], [option for _, option in evictions]
             preemptors = {option.node_name: pod for pod, option in evictions}
             fewest = await handle.trim_victims(first, options, moves.view, moves.fits)
@@ -145,11 +146,11 @@ class GangAttempt:
         victims = [victim for _, option in evictions for victim in option.victims]
         names = hold.node_names()
         hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in names)]
-        for pod, option in evictions:
+        async for pod, option in paced(evictions):
             if error := handle.evict(pod, option).error:
                 return error
         if handle.preemption_state(self._pods[0], also=hold.leaving).leaving:
-            self._holds.add(hold)
+            await self._holds.add(hold)
         return ""
 
     def _suffices(self, layout: Layout) -> bool:
@@ -167,10 +168,10 @@ class GangAttempt:
             self._manager.retry_at(self._lead, wait.no_hold_before)
         elif not is_outranked and (hold := await self._plan_hold(head)):
             hold.rank = rank
-            self._holds.release(head)
-            self._holds.add(hold)
+            await self._holds.release_now(head)
+            await self._holds.add(hold)
             return
-        self._holds.release(mine)
+        await self._holds.release_now(mine)
 
     async def _plan_hold(self, head: GangHold | None) -> GangHold | None:
         if not self._args.max_hold_seconds or self._check_min_resources(self._view, None):

@@ -1,6 +1,6 @@
 """Places a gang's members on an overlay of the cluster. Nothing here changes the real state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from scheduler.plugins.coscheduling.filter import Domain, FilterState
 from scheduler.plugins.coscheduling.holds import Assignment
+from scheduler.plugins.coscheduling.planning.bounds import Bounds
 from scheduler.plugins.coscheduling.planning.shapes import (
     Shape,
     competes_for_resources_alone,
@@ -30,6 +31,7 @@ from scheduler.sdk import (
     Pod,
     Preemption,
     View,
+    paced,
 )
 
 FEW: Final = 16
@@ -51,10 +53,27 @@ class Layout:
     """The nodes whose pods `Draining` has removed from the view."""
     domains: dict[str, Domain] = field(default_factory=dict)
     """The domain of each gang, by its id."""
+    removed: list[Pod] = field(default_factory=list)
+    """The pods that the strategy has taken out of the view."""
 
-    def fork(self) -> "Layout":
-        so_far = [*self.decisions], [*self.assigned], [*self.evictions], {*self.emptied}
-        return Layout(self.view.overlay(), self.strategy, self.packed, *so_far, {**self.domains})
+    def trial(self) -> "Layout":
+        """Returns a layout for one more gang, on top of this one, which can `adopt` it."""
+        view, strategy = self.view.overlay(), self.strategy
+        return Layout(
+            view, strategy, self.packed, evictions=[*self.evictions], emptied={*self.emptied}
+        )
+
+    async def adopt(self, trial: "Layout") -> None:
+        """Repeats its changes here, since a stack of overlays is slower to read with each one."""
+        async for pod in paced(trial.removed):
+            self.view.remove_pod(pod)
+        async for each in paced(trial.assigned):
+            self.view.add_pod(each.pod, each.node_name, each.claims or {})
+        self.decisions += trial.decisions
+        self.assigned += trial.assigned
+        self.removed += trial.removed
+        self.domains |= trial.domains
+        self.evictions, self.emptied = trial.evictions, trial.emptied
 
     def assign(self, decision: Decision) -> None:
         node_name, stand_ins = decision.node_name or "", []
@@ -97,6 +116,9 @@ class RoomStrategy(Protocol):
 
     def penalty(self, nodes: Nodes) -> Amounts: ...
 
+    async def at_best(self, view: View, domain: Domain, members: Iterable[Pod]) -> View | None:
+        """The view with all the room made that can be in the domain, if a rehearsal there pays."""
+
     async def place(
         self, layout: Layout, failed: Decision, state: FilterState
     ) -> Decision | None: ...
@@ -112,6 +134,8 @@ class Placer:
         """Another gang's hold, whose room the members may be planned in."""
         self.effort = 0.0
         """The work done so far, in scheduling cycles."""
+        self._hopeless: set[tuple[object, ...]] = set()
+        """The rehearsals that failed with no other gang placed, which need not be repeated."""
 
     async def decide(self, pod: Pod, view: View, state: FilterState) -> Decision:
         self.effort += 1
@@ -165,24 +189,33 @@ class Placer:
     ) -> Layout | Shortfall:
         for part in parts:
             result = await self._place_gang(part, shapes[part.gang.id], layout)
-            if isinstance(result, Shortfall):
+            if isinstance(result, Shortfall) or len(parts) == 1:
                 return result
-            layout = result
+            if result is not layout:
+                await layout.adopt(result)
         return layout
 
     async def _place_gang(
         self, part: Part, shapes: Sequence[Shape], base: Layout
     ) -> Layout | Shortfall:
+        """Returns a trial on `base`. Without a topology there is one try, on `base` itself."""
         strategy, packed = base.strategy, base.packed
         by_shape = _easiest(shapes, part.need) if packed else [shape.pods for shape in shapes]
         penalty = strategy.penalty(base.view.nodes) if strategy else None
+        has_topology = part.spec.required or part.spec.preferred
+        bounds = await self._bounds(part, shapes, base) if has_topology else ()
         layouts: list[Layout] = []
-        shortfalls = []
-        for domain, may_fit in candidates(part, shapes, base.view, penalty):
+        shortfalls: list[Shortfall] = []
+        for domain, may_fit in candidates(part, shapes, bounds, base.view, penalty):
             if not may_fit and (strategy or packed):
                 break
+            if shortfalls and await self._is_hopeless(part, shapes, base, domain):
+                continue
             shortfall = None if may_fit else await self._quick_shortfall(part, shapes, base, domain)
-            result = shortfall or await self._place_each(part, by_shape, base.fork(), domain)
+            layout = base.trial() if has_topology else base
+            result = shortfall or await self._place_each(part, by_shape, layout, domain)
+            if not has_topology:
+                return result
             if isinstance(result, Shortfall):
                 shortfalls.append(result)
                 continue
@@ -193,6 +226,36 @@ class Placer:
             return min(layouts, key=lambda layout: layout.disruption)
         no_domain = Shortfall(part, 0, Failure("no domain is large enough", {}))
         return max(shortfalls, key=lambda each: each.placed, default=no_domain)
+
+    async def _bounds(self, part: Part, shapes: Sequence[Shape], base: Layout) -> Bounds:
+        """Unlike the shapes' own estimates, these allow for the group's earlier gangs."""
+        bounds, made = Bounds(part.need), base.strategy.room if base.strategy else None
+        for shape in shapes:
+            probe = await self.decide(shape.pods[0], base.view, FilterState({}))
+            bounds.add(shape.pods, probe, self._handle.with_holds(probe.cycle).nodes, made)
+        return bounds
+
+    async def _is_hopeless(
+        self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain
+    ) -> bool:
+        """Rehearses with all possible room made, which is far cheaper than making it pod by pod."""
+        if base.strategy is None:
+            return False
+        key = base.strategy, part.gang.id, *domain.items()
+        if key in self._hopeless:
+            return True
+        by_shape = [shape.pods for shape in shapes]
+        view = await base.strategy.at_best(base.view, domain, (pods[0] for pods in by_shape))
+        if view is None:
+            return False
+        tries = [(by_shape, False), (_easiest(shapes, part.need), True)]
+        for members, packed in tries if len(shapes) > 1 else tries[:1]:
+            layout = Layout(view.overlay(), packed=packed)
+            if isinstance(await self._place_each(part, members, layout, domain), Layout):
+                return False
+        if not base.assigned:
+            self._hopeless.add(key)
+        return True
 
     async def _quick_shortfall(
         self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain

@@ -6,13 +6,14 @@ from typing import Final
 from scheduler.plugins.coscheduling.barrier import Barrier
 from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage
+from scheduler.plugins.coscheduling.holds import Purpose
 from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.metrics import GangMetrics
 from scheduler.plugins.coscheduling.planning.gang_attempt import GangAttempt
 from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
 from scheduler.plugins.coscheduling.planning.topology import fixed_domain
 from scheduler.plugins.coscheduling.quorum import Part, Quorum, assess
-from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected
+from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected, paced
 
 # The cost for each member, in scheduling cycles, of dequeuing it and of reporting a new message.
 _EFFORT_TO_TAKE: Final = 0.1
@@ -34,7 +35,8 @@ class Planner:
 
     async def plan(self, pod: Pod, gang: Gang | None) -> Rejected | None:
         for other in list(self._manager.half_bound):
-            await self._complete_ahead_of(pod, gang, other)
+            if other in self._manager.half_bound:  # or it was tried with its group
+                await self._complete_ahead_of(pod, gang, other)
         if gang is None:
             return None
         if gang.barrier:
@@ -43,17 +45,22 @@ class Planner:
         quorum = assess(gang, self._manager.gangs)
         gang.stage = quorum.stage
         if quorum.stage is Stage.STARTED:
+            if gang.spec and gang.spec.required:
+                self._manager.short_of_nodes[gang] = None
             await self._try_preferred(gang, pod)
             return None
         if quorum.stage is Stage.WAITING:
             return await self._place_together(quorum)
-        self._take([gang])
+        if group := self._manager.gangs.group_of.get(gang):
+            group.told[gang] = None
+        await self._take([gang])
         gang.message = quorum.obstacle
         return Rejected(quorum.obstacle, Code.UNRESOLVABLE)
 
     async def _place_together(self, quorum: Quorum) -> Rejected | None:
         manager, gangs = self._manager, [part.gang for part in quorum.parts]
-        members = self._take(gangs)
+        members = await self._take(gangs)
+        manager.short_of_nodes |= dict.fromkeys(gangs)
         for gang, spec, need in quorum.parts:
             if (missing := need - len(members[gang.id])) > 0:
                 why = f"{missing} of {spec.minimum} members are kept out of the queue by a plugin"
@@ -66,8 +73,10 @@ class Planner:
         if isinstance(result, Shortfall) and result.failure.is_error:
             raise PluginError(str(result))
         if any(part.spec.min_resources for part in quorum.parts):
-            manager.short_of_resources.update(gangs)
+            manager.short_of_resources |= dict.fromkeys(gangs)
         message = f"{result} {await attempt.make_room()}".rstrip()
+        if not (attempt.hold and attempt.hold.purpose is Purpose.PREEMPTION):
+            manager.short_of_a_hold |= dict.fromkeys(gangs)
         each = _EFFORT_TO_TAKE + _EFFORT_TO_REPORT * (message != gangs[0].message)
         effort = attempt.placer.effort + each * sum(map(len, members.values()))
         at_least = manager.args[self._handle.profile_name].pod_group_backoff_seconds
@@ -75,12 +84,16 @@ class Planner:
         self._metrics.attempts.labels("unschedulable").inc()
         return self._reject(gangs, message)
 
-    def _take(self, gangs: Sequence[Gang]) -> Mapping[str, list[Pod]]:
+    async def _take(self, gangs: Sequence[Gang]) -> Mapping[str, list[Pod]]:
         for gang in gangs:
             gang.wait.not_before = gang.wait.due_since = 0
-            self._manager.short_of_resources.discard(gang)
-        take = self._handle.take
-        return {gang.id: list(filter(None, map(take, [*gang.pending.values()]))) for gang in gangs}
+            self._manager.short_of_resources.pop(gang, None)
+            self._manager.short_of_a_hold.pop(gang, None)
+        taken: dict[str, list[Pod]] = {gang.id: [] for gang in gangs}
+        async for gang, pod in paced((g, pod) for g in gangs for pod in [*g.pending.values()]):
+            if member := self._handle.take(pod):
+                taken[gang.id].append(member)
+        return taken
 
     def _reject(self, gangs: Sequence[Gang], message: str) -> Rejected:
         for gang in gangs:
@@ -89,12 +102,12 @@ class Planner:
 
     async def _commit(self, quorum: Quorum, layout: Layout) -> None:
         manager, handle, lead = self._manager, self._handle, quorum.parts[0].gang
+        await manager.holds.release_now(manager.holds.of(lead.id))
         now, uids = handle.now(), [decision.pod.uid for decision in layout.decisions]
         deadline = now + min(part.spec.timeout for part in quorum.parts)
         barrier = Barrier(self._plugin, [part.gang.id for part in quorum.parts], uids, deadline)
         for part in quorum.parts:
             part.gang.barrier = barrier
-        manager.holds.release(manager.holds.of(lead.id))
         is_committed = False
         try:
             is_committed = await handle.commit(layout.decisions) is None
@@ -104,7 +117,7 @@ class Planner:
         self._metrics.attempts.labels("placed" if is_committed else "refused").inc()
         if is_committed:
             self._metrics.waited.observe(max(now - lead.wait.since[0], 0))
-            barrier.at_permit = [w for w in handle.waiting_pods() if w.pod.uid in barrier.members]
+            barrier.at_permit += (w for w in handle.waiting_pods() if w.pod.uid in barrier.members)
             barrier.allow_if_ready()
             manager.set_timer(lead, now if barrier.at_permit else deadline)
 
@@ -135,6 +148,8 @@ class Planner:
         quorum = assess(gang, manager.gangs)
         if spec is None or gang.barrier or not quorum.is_half_bound:
             return
+        for part in quorum.parts:
+            manager.half_bound.pop(part.gang, None)
         if spec.scheduler_name != popped.scheduler_name:
             if peer := self._peers.get(spec.scheduler_name):
                 await peer._keep_room_for(gang, quorum)
@@ -152,11 +167,11 @@ class Planner:
         if spec is None or not gang.pending or manager.holds.of(gang.id):
             return
         missing = min(spec.minimum - gang.counted, len(gang.pending))
-        quorum = quorum._replace(parts=quorum.parts or (Part(gang, spec, missing),))
+        quorum.parts = quorum.parts or (Part(gang, spec, missing),)
         members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
         layout = await GangAttempt(self._handle, manager, quorum, members).place()
         if isinstance(layout, Layout):
-            for assignment in layout.assigned:
+            async for assignment in paced(layout.assigned):
                 manager.hold_for_repair(gang, assignment)
             manager.wake(gang)
 
@@ -168,7 +183,7 @@ class Planner:
             return
         for part in quorum.parts:
             part.gang.wait.not_before = 0
-        if all(self._handle.take(decision.pod) for decision in layout.decisions):
+        if all([self._handle.take(each.pod) async for each in paced(layout.decisions)]):
             await self._commit(quorum, layout)
         else:
             for part in quorum.parts:

@@ -1,12 +1,13 @@
 """Which domains to try for a gang, and in which order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.plugins.coscheduling.filter import Domain
 from scheduler.plugins.coscheduling.gang import Gang
+from scheduler.plugins.coscheduling.planning.bounds import Bound
 from scheduler.plugins.coscheduling.planning.shapes import Shape
 from scheduler.plugins.coscheduling.quorum import Part
 from scheduler.sdk import Amounts, Nodes, View
@@ -29,11 +30,16 @@ def fixed_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str |
 
 
 def candidates(
-    part: Part, shapes: Sequence[Shape], view: View, penalty: Amounts | None
+    part: Part,
+    shapes: Sequence[Shape],
+    bounds: Iterable[Bound],
+    view: View,
+    penalty: Amounts | None,
 ) -> Iterator[Candidate]:
     """Yields the domains to try: most room reserved for the gang first, then the tightest fit.
 
-    If all are too small, the largest comes last, so that the failure can say what is lacking.
+    If all are too small, or `bounds` rule some out, the largest of those comes last. Its failure
+    says what is lacking, and makes the gang wait for the right events.
     A `penalty` for each node means that room must be made. Then the least penalized and emptiest
     domain comes first, and the preferred topology is ignored.
     """
@@ -43,7 +49,7 @@ def candidates(
         levels.insert(0, [*required, part.spec.preferred])
     for keys in levels:
         fixed = fixed_domain(part.gang, keys, view)
-        for candidate in _ranked(keys, fixed, part.need, shapes, view.nodes, penalty):
+        for candidate in _ranked(keys, fixed, part.need, shapes, bounds, view.nodes, penalty):
             if candidate.may_fit or keys is required:
                 yield candidate
 
@@ -53,6 +59,7 @@ def _ranked(
     fixed: Domain,
     need: int,
     shapes: Sequence[Shape],
+    bounds: Iterable[Bound],
     nodes: Nodes,
     penalty: Amounts | None,
 ) -> Iterator[Candidate]:
@@ -78,8 +85,14 @@ def _ranked(
     room = totals(shapes[0].copies)
     # Members beyond the minimum come later, and must get into the same domain.
     order = (room, -reserved, -capacity) if penalty is None else (-room, totals(penalty))
-    for index in np.lexsort(order).tolist():
-        if capacity[index] >= need or reserved[index]:  # members may have their own Reservations
-            yield Candidate(labels_of(index), may_fit=True)
+    ranking = np.lexsort(order)
+    is_large = (capacity >= need) | (reserved > 0)  # members may have their own Reservations
+    may_fit = is_large.copy()
+    for bound in bounds:
+        may_fit &= np.bincount(domain_of, bound.room[rows]) >= float(bound.least)
+    for index in ranking[may_fit[ranking]].tolist():
+        yield Candidate(labels_of(index), may_fit=True)
     if capacity.max() < need:
         yield Candidate(labels_of(int(capacity.argmax())), may_fit=False)
+    elif (ruled_out := is_large & ~may_fit).any():
+        yield Candidate(labels_of(int((capacity * ruled_out).argmax())), may_fit=False)

@@ -7,7 +7,7 @@ from scheduler.plugins.coscheduling.holds import Assignment
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.planning.placement import FEW, Layout, Placer, Shortfall
 from scheduler.plugins.coscheduling.planning.shapes import group_by_shape
-from scheduler.sdk import Overlay, Pod, View
+from scheduler.sdk import Overlay, Pod, View, paced
 
 
 class Rearrangement:
@@ -16,7 +16,6 @@ class Rearrangement:
     def __init__(
         self,
         placer: Placer,
-        layout: Layout,
         base: View,
         place_anew: Callable[[View], Awaitable[Layout | Shortfall]],
         suffices: Callable[[Layout], bool],
@@ -26,10 +25,12 @@ class Rearrangement:
         self._place_anew = place_anew
         self._suffices = suffices
         self.view = base.overlay()
-        for _, option in layout.evictions:
-            for victim in option.victims:
-                self.view.remove_pod(victim)
-        self._adopt(layout)
+        self._may_start_over = False
+
+    async def start_from(self, layout: Layout) -> None:
+        async for victim in paced(layout.removed):
+            self.view.remove_pod(victim)
+        await self._adopt(layout)
         # Like members without a domain can take each other's places, so moving a few is enough.
         shapes = group_by_shape(each.pod for each in layout.assigned)
         is_uniform = len(shapes) == 1 and not any(layout.domains.values())
@@ -39,25 +40,25 @@ class Rearrangement:
         """Whether the gang fits beside these pods, which are back in `view`. If so, it moves."""
         layout = await self._without_displaced(returned)
         if layout is None and self._may_start_over:
-            result = await self._place_anew(self._lacking(self.assigned))
+            result = await self._place_anew(await self._lacking(self.assigned))
             layout = result if isinstance(result, Layout) else None
         if layout is None or not self._suffices(layout):
             return False
-        for each in self.assigned:
+        async for each in paced(self.assigned):
             self.view.remove_pod(each.pod)
-        self._adopt(layout)
+        await self._adopt(layout)
         return True
 
     async def _without_displaced(self, returned: Sequence[Pod]) -> Layout | None:
         """Places the members of these pods' nodes again, and then checks all the members."""
         names = dict.fromkeys(pod.node_name for pod in returned)
         displaced = [each for name in names for each in self._on_node.get(name, ())]
-        moved = await self._place(displaced, self._lacking(displaced), may_move=True)
+        moved = await self._place(displaced, await self._lacking(displaced), may_move=True)
         if moved is None:
             return None
         new = {each.pod.uid: each for each in moved.assigned}
         assigned = [new.get(each.pod.uid, each) for each in self.assigned]
-        return await self._place(assigned, self._lacking(assigned), may_move=False)
+        return await self._place(assigned, await self._lacking(assigned), may_move=False)
 
     async def _place(
         self, members: Iterable[Assignment], view: Overlay, *, may_move: bool
@@ -71,15 +72,15 @@ class Rearrangement:
             layout.assign(decision)
         return layout
 
-    def _lacking(self, members: Iterable[Assignment]) -> Overlay:
+    async def _lacking(self, members: Iterable[Assignment]) -> Overlay:
         view = self.view.overlay()
-        for each in members:
+        async for each in paced(members):
             view.remove_pod(each.pod)
         return view
 
-    def _adopt(self, layout: Layout) -> None:
+    async def _adopt(self, layout: Layout) -> None:
         self.assigned, self._domains = layout.assigned, layout.domains
         self._on_node: dict[str, list[Assignment]] = {}
-        for each in self.assigned:
+        async for each in paced(self.assigned):
             self.view.add_pod(each.pod, each.node_name, each.claims or {})
             self._on_node.setdefault(each.node_name, []).append(each)

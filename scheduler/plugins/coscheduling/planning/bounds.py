@@ -1,0 +1,113 @@
+"""Rules out, by array arithmetic, the domains that cannot hold a gang's members all together."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from scheduler.plugins.coscheduling.planning.shapes import Room, copies, demand
+from scheduler.sdk import Amounts, Decision, HostPort, Mask, Nodes, Pod, PodAffinityTerm
+
+_HOSTNAME: Final = "kubernetes.io/hostname"
+_ABOVE_ALL_PRIORITIES: Final = 2**31
+
+
+class Bound(NamedTuple):
+    """The gang fits no domain whose nodes' `room` adds up to less than `least`."""
+
+    room: Amounts
+    least: int
+
+
+@dataclass(slots=True)
+class _Size:
+    """The members that request the same."""
+
+    demand: dict[str, int]
+    count: int
+    copies: Amounts
+
+
+class Bounds:
+    """Every estimate errs towards more room, so a domain in which the gang fits meets them all."""
+
+    def __init__(self, need: int) -> None:
+        self._need = need
+        self._sizes: dict[object, _Size] = {}
+        self._room: dict[str, Amounts] = {}
+        self._exclusive = Counter[HostPort | PodAffinityTerm]()
+        self._has_hostname: Mask | bool = False
+
+    def add(self, pods: Sequence[Pod], probe: Decision, held: Nodes, made: Room | None) -> None:
+        """Adds the members of one shape. `probe` is the decision for the first of them.
+
+        `held` are its nodes with held room taken, and `made` is what room can be made.
+        """
+        pod, nodes = probe.cycle.pod, probe.cycle.view.nodes
+
+        def room(_: Nodes, resource: str) -> Amounts:
+            free = made(nodes, resource) if made else held.free(resource)
+            # Another member may own a Reservation that the first does not.
+            stand_ins = nodes.requested(resource) - nodes.evictable(resource, _ABOVE_ALL_PRIORITIES)
+            most = (free + np.minimum(stand_ins, nodes.allocatable(resource) - free)).clip(min=0)
+            self._room[resource] = np.maximum(most, self._room.get(resource, 0))
+            return self._room[resource]
+
+        fitting = copies(pod, nodes, room)
+        size = self._sizes.setdefault(pod.requests, _Size(demand(pod), 0, fitting))
+        size.count, size.copies = size.count + len(pods), np.maximum(size.copies, fitting)
+        for each in pods if pod.host_ports or pod.affinity.pod_anti_affinity.required else ():
+            self._exclusive.update(_exclusive(each))
+        self._has_hostname = nodes.label(_HOSTNAME).present
+
+    def __iter__(self) -> Iterator[Bound]:
+        sizes = list(self._sizes.values())
+        spare = sum(size.count for size in sizes) - self._need
+        usable = np.any([size.copies > 0 for size in sizes], axis=0)
+        for resource, room in self._room.items():
+            yield Bound(room * usable, self._least(resource))
+        for _, count in self._exclusive.most_common(1):
+            yield Bound(usable * np.where(self._has_hostname, 1, count), count - spare)
+        largest = min(sizes, key=lambda size: size.copies.sum())
+        for size in (each for each in sizes if each.count > spare):
+            yield Bound(size.copies, size.count - spare)
+            if size is not largest and largest.count > spare:
+                yield self._beside(largest, size, spare)
+
+    def _least(self, resource: str) -> int:
+        """What the members that request the least of it need between them."""
+        total, left = 0, self._need
+        for amount, count in sorted(
+            (size.demand.get(resource, 0), size.count) for size in self._sizes.values()
+        ):
+            total, left = total + amount * min(count, left), max(left - count, 0)
+        return total
+
+    def _beside(self, large: _Size, small: _Size, spare: int) -> Bound:
+        """If the large members need all their places, the small ones must fit in what is left.
+
+        A large member is given the weight of a node full of small ones. A node then weighs the
+        most when it is full of large members.
+        """
+        fitting = small.copies
+        for resource in small.demand.keys() & self._room.keys():
+            left = self._room[resource] - large.copies * large.demand.get(resource, 0)
+            fitting = np.minimum(fitting, left // small.demand[resource])
+        weight = int(small.copies.max(initial=0))
+        least = weight * (large.count - spare) + small.count - spare
+        return Bound(weight * large.copies + fitting, least)
+
+
+def _exclusive(pod: Pod) -> set[HostPort | PodAffinityTerm]:
+    """Returns the pod's ports and terms. Two members that have one in common share no node."""
+    terms = (
+        term
+        for term in pod.affinity.pod_anti_affinity.required
+        if term.topology_key == _HOSTNAME
+        and (pod.namespace in term.namespaces or not (term.namespaces or term.namespace_selector))
+        and term.label_selector
+        and term.label_selector.matches(pod.labels)
+    )
+    return {*pod.host_ports, *terms}
