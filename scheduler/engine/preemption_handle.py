@@ -237,9 +237,11 @@ class PreemptionHandle(Handle):
             return victims if victims.present else Awaited()
         # A spread constraint may only need other preemptors to be bound first.
         local = self._profile.node_local
-        has_room = not any(each.rejections for each in verdicts.results if each.plugin in local)
-        are_coming = self._engine.history.victims_of_like(pod) > len(victims.present)
-        if not (has_room and (are_coming or filtering.fits_after_nominees(trial, there))):
+        if any(each.rejections for each in verdicts.results if each.plugin in local):
+            return Awaited()
+        history = self._engine.history
+        history.excuse(pod, round_)
+        if not (history.is_in_a_burst(pod) or filtering.fits_after_nominees(trial, there)):
             return Awaited()
         now = self._engine.clock.wall()
         if not victims.present and (until := end_of_patience(round_, now)):

@@ -83,6 +83,9 @@ class Queue:
     def __iter__(self) -> Iterator[Entry]:
         return iter(self._entries.values())
 
+    def __reversed__(self) -> Iterator[Entry]:
+        return reversed(self._entries.values())
+
     def get(self, uid: str) -> Entry | None:
         return self._entries.get(uid)
 

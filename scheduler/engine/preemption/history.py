@@ -1,13 +1,15 @@
 """Each preemptor's evictions: which victims it waits for, and the pause after futile ones.
 
 A round is all that is evicted for a preemptor in one attempt. It was futile if the preemptor
-wants to evict again or is deleted before it has been bound, whatever stopped the bind.
+wants to evict again or is deleted before it has been bound, whatever stopped the bind. The one
+exception is a preemptor that others have overtaken: see `History.excuse`.
 """
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Collection, Container, Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Final, NamedTuple
 
 from scheduler.cache.cache import Cache
@@ -15,9 +17,9 @@ from scheduler.cache.lru import Lru
 from scheduler.engine.clock import Clock
 from scheduler.model.backoff import exponential_backoff
 from scheduler.model.formats import format_time
-from scheduler.queue.entry import Entry
+from scheduler.queue.entry import Entry, State
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Eviction, Pod
+from scheduler.sdk import POD_SLOTS, Eviction, Pod
 
 PAUSE_AFTER_ERROR: Final = 10
 """Seconds. An immediate retry would only be refused again."""
@@ -26,6 +28,8 @@ _FIRST_PAUSE: Final = 60
 _LONGEST_PAUSE: Final = 15 * 60
 _FORGET_AFTER: Final = 3600
 """Seconds for which the record of a deleted preemptor waits for its replacement."""
+_NEWEST: Final = 100
+"""How many of the pods that were queued last show whether a burst is still going on."""
 
 
 class Pause(NamedTuple):
@@ -43,11 +47,14 @@ class _Outcome(NamedTuple):
 @dataclass(eq=False)
 class Round:
     attempt: int
+    peers: int
+    """The most pods of the preemptor's priority that were placed at the start of any round."""
     evictions: list[tuple[Pod, Eviction]] = field(default_factory=list)
     """Each with its preemptor. The pods of a plan share a round."""
     neighbours: dict[str, frozenset[str]] = field(default_factory=dict)
     """By node, the UIDs of the pods that were there at the time of the eviction."""
     led_to_bind: bool = False
+    is_excused: bool = False
     wait_until: float = math.inf
     """When to stop waiting, once the victims are gone."""
     outcome: _Outcome | None = None
@@ -75,9 +82,8 @@ class History:
         self._clock = clock
         self._profiles = profiles
         self._by_uid: dict[str, _Record] = {}
-        self._evicted_for: dict[str, tuple[Entry, int, Eviction, Hashable]] = {}
-        """By a victim's UID: its preemptor, that pod's attempts, the eviction and the likeness."""
-        self._victims_by_likeness = Counter[Hashable]()
+        self._evicted_for: dict[str, tuple[Entry, int, Eviction]] = {}
+        """By a victim's UID: its preemptor, that pod's attempts, and the eviction."""
         self._orphans = Lru[Hashable, deque[tuple[float, _Record]]](10_000)
         """The records of deleted preemptors, each after its time of deletion."""
 
@@ -108,17 +114,16 @@ class History:
             pause, round_ = self.pause(uids), None
         if pause and is_new:
             return pause
-        round_ = round_ or self._open(uids, Round(attempt), pause or Pause())
+        if round_ is None:
+            peers = max(self._peers(preemptor), record.round.peers if record.round else 0)
+            round_ = self._open(uids, Round(attempt, peers), pause or Pause())
         round_.evictions.append((preemptor, eviction))
         if (name := eviction.preemption.node_name) not in round_.neighbours:
             round_.neighbours[name] = frozenset(self._cache.placed_pods.pods_on(name))
         if entry := self._queue.get(preemptor.uid):
             for victim in eviction.preemption.victims:
                 if self._cache.pod(victim.uid) and victim.uid not in self._cache.assumed:
-                    self.victim_left(victim.uid)  # it may have had another preemptor
-                    like = _likeness(entry.pod)
-                    self._evicted_for[victim.uid] = entry, entry.attempts, eviction, like
-                    self._victims_by_likeness[like] += 1
+                    self._evicted_for[victim.uid] = entry, entry.attempts, eviction
         return None
 
     def victim_left(self, uid: str) -> str:
@@ -128,17 +133,26 @@ class History:
         """
         if uid not in self._evicted_for:
             return ""
-        entry, attempts, eviction, like = self._evicted_for.pop(uid)
-        self._victims_by_likeness[like] -= 1
-        if not self._victims_by_likeness[like]:
-            del self._victims_by_likeness[like]
+        entry, attempts, eviction = self._evicted_for.pop(uid)
         others = any(victim.uid in self._evicted_for for victim in eviction.preemption.victims)
         must_wait = others and entry.attempts == attempts and not eviction.error
         return entry.pod.uid if must_wait else ""
 
-    def victims_of_like(self, pod: Pod) -> int:
-        """How many victims of this pod, and of the pods like it, are still there."""
-        return self._victims_by_likeness[_likeness(pod)]
+    def is_in_a_burst(self, pod: Pod) -> bool:
+        """Whether pods like this one are about to be tried for the first time."""
+        like = _likeness(pod)
+        return any(
+            not each.attempts and each.state is State.ACTIVE and _likeness(each.pod) == like
+            for each in islice(reversed(self._queue), _NEWEST)
+        )
+
+    def excuse(self, pod: Pod, round_: Round) -> None:
+        """For a pod whose room is there, but which a filter across nodes now keeps out of it.
+
+        The round does not count if its peers were placed first. It takes more of them each time,
+        so the evictions end.
+        """
+        round_.is_excused = self._peers(pod) > round_.peers
 
     def pod_bound(self, uid: str) -> None:
         if (record := self._by_uid.pop(uid, None)) and record.round:
@@ -155,6 +169,10 @@ class History:
                 orphans = self._orphans_like(pod)
                 orphans.append((self._clock.wall(), record))
                 self._orphans.keep(_likeness(pod), orphans)
+
+    def _peers(self, pod: Pod) -> int:
+        below = self._cache.nodes.evictable
+        return int((below(POD_SLOTS, pod.priority + 1) - below(POD_SLOTS, pod.priority)).sum())
 
     def _record(self, uid: str) -> _Record | None:
         may_inherit = self._orphans and uid not in self._by_uid
@@ -190,8 +208,9 @@ class History:
             record.futile = 0
             return
         has_evicted, error, rivals = round_.outcome = round_.outcome or self._outcome(round_)
-        record.futile += has_evicted
-        if has_evicted and record.futile >= _ROUNDS_BEFORE_PAUSE:
+        is_futile = has_evicted and not round_.is_excused
+        record.futile += is_futile
+        if is_futile and record.futile >= _ROUNDS_BEFORE_PAUSE:
             retries = record.futile - _ROUNDS_BEFORE_PAUSE
             until = now + exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
             cause = f"{record.futile} rounds of evictions for it led to no bind"

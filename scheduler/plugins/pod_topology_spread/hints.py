@@ -3,12 +3,15 @@
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+import numpy as np
+
 from scheduler.plugins.pod_topology_spread import workloads
 from scheduler.plugins.pod_topology_spread.constraints import (
     PodTopologySpreadArgs,
     Spread,
     spreads_of,
 )
+from scheduler.plugins.pod_topology_spread.skew import rejections
 from scheduler.sdk import (
     ITSELF,
     NODES,
@@ -38,10 +41,10 @@ class SpreadHints:
         yield WakeUp(
             PODS,
             Change.ADDED | Change.DELETED | Change.LABELS | Change.OTHER,
-            self._changed_a_count,
+            lambda pod, event: self._changed_a_count(pod, event) and not self._waits_its_turn(pod),
             pod_keys=self._anchors,
             event_keys=_anchors_of,
-            alike=self._queries,
+            alike=self._likeness,
         )
         if any(each.when_unsatisfiable == "DoNotSchedule" for each in self._args.defaults):
             for kind in workloads.KINDS:
@@ -81,6 +84,36 @@ class SpreadHints:
             != bool(event.new and query.matches(event.new))
             for query in self._queries(pod)
         )
+
+    def _waits_its_turn(self, pod: Pod) -> bool:
+        """Whether a nominee has its room, but other nominees must be bound before it can use any.
+
+        Each of those ends in an event: it is bound, or it loses its nomination.
+        """
+        if not (node_name := self._handle.nominated_node(pod)):
+            return False
+        nodes, spreads = self._handle.cluster.nodes, self._spreads(pod)
+        is_open = ~np.logical_or.reduce([*rejections(pod, spreads, nodes).values()])
+        has_room = np.ones(len(nodes), dtype=np.bool_)  # `free` would leave out nominees' room
+        for resource, amount in pod.requests.items():
+            has_room &= nodes.allocatable(resource) - nodes.requested(resource) >= amount
+        if not (nodes.named([node_name]) & has_room & ~is_open).any():
+            return False
+        queries = self._queries(pod)
+
+        def is_for_a_sibling(row: int) -> bool:
+            return any(
+                other.priority >= pod.priority and any(query.matches(other) for query in queries)
+                for other in self._handle.nominated_pods(nodes[row].name)
+            )
+
+        usable = (is_open & has_room).nonzero()[0].tolist()
+        return all(map(is_for_a_sibling, usable)) and any(
+            map(is_for_a_sibling, usable or is_open.nonzero()[0].tolist())
+        )
+
+    def _likeness(self, pod: Pod) -> Hashable:
+        return pod.uid if self._handle.nominated_node(pod) else self._queries(pod)
 
 
 def _anchors_of(event: ClusterEvent[Pod]) -> Iterator[Hashable]:

@@ -1,8 +1,7 @@
 """PodTopologySpread's filter and score."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable
 from typing import Final
 
 import numpy as np
@@ -16,22 +15,24 @@ from scheduler.plugins.pod_topology_spread.constraints import (
     spreads_of,
 )
 from scheduler.plugins.pod_topology_spread.hints import SpreadHints
+from scheduler.plugins.pod_topology_spread.skew import (
+    counts_on,
+    eligible_for,
+    labelled_for,
+    rejections,
+)
 from scheduler.sdk import (
-    MAX_AMOUNT,
     MAX_SCORE,
     SKIP,
     AboutRejection,
     Amounts,
-    Code,
     Cycle,
     Explanation,
     Groups,
     Mask,
     Nodes,
     Plugin,
-    Pod,
     Question,
-    Rejected,
     Rejections,
     Scores,
     Skip,
@@ -43,9 +44,6 @@ from scheduler.sdk import (
 _HARD: Final = Slot[list[Spread]]("PodTopologySpread's PreFilter state")
 _SOFT: Final = Slot[list[Spread]]("PodTopologySpread's PreScore state")
 _SCORED: Final = Slot[Mask]("the nodes that PodTopologySpread scored")
-
-_SKEWED: Final = Rejected("node(s) didn't match pod topology spread constraints")
-_UNLABELLED: Final = Rejected(f"{_SKEWED.reason} (missing required label)", Code.UNRESOLVABLE)
 
 
 class PodTopologySpread(Plugin):
@@ -64,10 +62,10 @@ class PodTopologySpread(Plugin):
         return None if spreads else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
-        return _filter(cycle, nodes, evicting=False)
+        return rejections(cycle.pod, cycle[_HARD], nodes)
 
     def beyond_eviction(self, cycle: Cycle, nodes: Nodes) -> Rejections:
-        return _filter(cycle, nodes, evicting=True)
+        return rejections(cycle.pod, cycle[_HARD], nodes, evicting=True)
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
         cycle[_SOFT] = spreads = spreads_of(cycle.pod, cycle.view, self.args, "ScheduleAnyway")
@@ -79,13 +77,13 @@ class PodTopologySpread(Plugin):
         # The system defaults must not shut out the nodes of a cluster without zones.
         lenient = self.args.defaulting_type != "List" and not cycle.pod.spread_constraints
         required = [] if lenient else spreads
-        cycle[_SCORED] = scored = _labelled(nodes, required)
-        labelled = _labelled(cycle.view.nodes, required)
+        cycle[_SCORED] = scored = labelled_for(nodes, required)
+        labelled = labelled_for(cycle.view.nodes, required)
         total = np.zeros(len(nodes))
         for spread in spreads:
             domains = nodes.label(spread.constraint.topology_key)
             if spread.constraint.topology_key == HOSTNAME:
-                size, count = int(np.count_nonzero(scored)), _count(spread, nodes)
+                size, count = int(np.count_nonzero(scored)), counts_on(spread, nodes)
             else:
                 size, count = _domain_counts(cycle, spread, labelled, domains, scored)
             cost = count * math.log(size + 2) + (spread.constraint.max_skew - 1)
@@ -111,73 +109,17 @@ class PodTopologySpread(Plugin):
         return SpreadHints(self.handle, self.args).wake_ups()
 
 
-def _filter(cycle: Cycle, nodes: Nodes, *, evicting: bool) -> Rejections:
-    everywhere = nodes.baseline.nodes
-    passing = np.ones(len(nodes), dtype=np.bool_)
-    unlabelled, skewed = ~passing, ~passing
-    labelled = _labelled(everywhere, cycle[_HARD])
-    for spread in cycle[_HARD]:
-        constraint = spread.constraint
-        eligible = _eligible(cycle.pod, spread, labelled, everywhere)
-        all_domains = everywhere.label(constraint.topology_key)
-        counts = all_domains.totals(_count(spread, everywhere) * eligible)
-        compared = counts[all_domains.occupied(eligible)]
-        is_enough = len(compared) >= max(constraint.min_domains, 1)
-        fewest = compared.min() if is_enough else 0
-        domains = nodes.label(constraint.topology_key)
-        count, change = counts[domains.codes], nodes.own_change(partial(_count, spread))
-        if evicting and spread.counted:
-            change = -nodes.count_pods(spread.counted.below(cycle.pod.priority))
-        if not isinstance(change, int):
-            if is_enough:  # a pod that is added to the emptiest domain may raise the minimum
-                fewest = np.where(count == fewest, _second_lowest(compared), fewest)
-            count += change * _eligible(cycle.pod, spread, _labelled(nodes, cycle[_HARD]), nodes)
-        unlabelled |= passing & ~domains.present
-        passing &= domains.present
-        skewed |= passing & (count - fewest > constraint.max_skew - spread.counts_itself)
-        passing &= ~skewed
-    return {_UNLABELLED: unlabelled, _SKEWED: skewed}
-
-
-def _second_lowest(counts: Amounts) -> int:
-    return int(np.partition(counts, 1)[1]) if len(counts) > 1 else MAX_AMOUNT
-
-
 def _domain_counts(
     cycle: Cycle, spread: Spread, labelled: Mask, domains: Groups[str], scored: Mask
 ) -> tuple[int, Amounts]:
     """How many domains the scored nodes span, and the matching pods in each node's domain."""
     everywhere = cycle.view.nodes
     all_domains = everywhere.label(spread.constraint.topology_key)
-    eligible = _eligible(cycle.pod, spread, labelled, everywhere)
-    counts = all_domains.totals(_count(spread, everywhere) * eligible)
+    eligible = eligible_for(cycle.pod, spread, labelled, everywhere)
+    counts = all_domains.totals(counts_on(spread, everywhere) * eligible)
     spanned = domains.occupied(scored)
     if blank := domains.code_of.get(""):  # upstream takes a missing label for an empty one
         counts[blank] += counts[0]
         spanned[blank] |= spanned[0]
         spanned[0] = False
     return int(np.count_nonzero(spanned)), counts[domains.codes]
-
-
-def _count(spread: Spread, nodes: Nodes) -> Amounts:
-    if spread.counted is None:
-        return np.zeros(len(nodes), dtype=np.int64)
-    return nodes.count_pods(spread.counted)
-
-
-def _labelled(nodes: Nodes, spreads: Sequence[Spread]) -> Mask:
-    labelled = np.ones(len(nodes), dtype=np.bool_)
-    for spread in spreads:
-        labelled &= nodes.label(spread.constraint.topology_key).present
-    return labelled
-
-
-def _eligible(pod: Pod, spread: Spread, labelled: Mask, nodes: Nodes) -> Mask:
-    """The nodes whose pods and domains count towards the skew: some of those `labelled`."""
-    eligible = labelled.copy()
-    selects_nodes = pod.node_selector or pod.affinity.node_affinity.required
-    if selects_nodes and spread.constraint.node_affinity_policy == "Honor":
-        eligible &= nodes.wanted_by(pod)
-    if spread.constraint.node_taints_policy == "Honor":
-        eligible &= nodes.untolerated_taints(pod.tolerations, hard=True) == 0
-    return eligible
