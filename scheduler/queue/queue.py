@@ -151,6 +151,10 @@ class Queue:
         first = self._backoff.first()
         return self.take(first[0]) if first and not self.active.is_held(first[0]) else None
 
+    def forget_taken(self) -> None:
+        """Ends an attempt that is charged to no one, for a caller that takes pods without `pop`."""
+        self._taken.clear()
+
     def charge(self, started: float) -> None:
         """Charges the time since `started` to the pod last popped, and to those taken after it."""
         head = self._taken[0]

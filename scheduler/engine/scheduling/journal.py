@@ -74,8 +74,7 @@ class Journal:
             self._queue.nominations.set(entry.pod, node_kept_for(entry.pod))
             if entry.state is State.IN_FLIGHT:
                 self._queue.put_back(entry)
-        if first := self._queue.pop():  # the queue lists the pods taken until its next `pop`
-            self._queue.put_back(first)
+        self._queue.forget_taken()
         outcome, self._outcome = self._outcome, Outcome()
         self._entries, self._assumed, self._evictions = [], [], []
         return outcome
