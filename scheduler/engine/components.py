@@ -108,6 +108,7 @@ class Components(Sink):
         )
         self.races = Races(self.cache, fit, self.bindings, self.profiles, self.metrics)
         self.handlers = EventHandlers(
+            self.inbox,
             self.cache,
             self.queue,
             self.holds,

@@ -3,7 +3,7 @@
 Declare each new hook here with `@hook`, so that it runs only in plugins that mark it too.
 """
 
-from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Awaitable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -204,11 +204,12 @@ class Plugin:
 
     # Outside the scheduling and binding cycles
 
-    def on_change(self, event: ClusterEvent[Any]) -> None:
+    def on_change(self, event: ClusterEvent[Any]) -> Iterator[object] | None:
         """Runs for each change to a kind in `watches`, between cycles and on every replica.
 
         `PODS` there means every unfinished pod, pending or placed. The hook's calls to the handle
-        take effect before the next cycle.
+        take effect before the next cycle. For long work it returns a generator, whose steps all
+        run before the next cycle too. Other events may come between two steps.
         """
         raise NotImplementedError
 

@@ -15,6 +15,7 @@ from scheduler.engine.event_handlers.races import Races
 from scheduler.engine.framework.object_transformers import ObjectTransformers
 from scheduler.engine.framework.uncounted import TallyLog
 from scheduler.engine.holds import HoldKeeper
+from scheduler.engine.inbox import Inbox
 from scheduler.engine.metrics.timing import Timed, Timers
 from scheduler.engine.preemption.history import History
 from scheduler.explain.keys import asks_for_all, without_results
@@ -32,6 +33,7 @@ class EventHandlers:
 
     def __init__(
         self,
+        inbox: Inbox,
         cache: Cache,
         queue: Queue,
         holds: HoldKeeper,
@@ -43,7 +45,7 @@ class EventHandlers:
         timers: Timers,
         tally_log: TallyLog,
     ) -> None:
-        self.observers = Observers()
+        self.observers = Observers(inbox)
         self._objects = objects
         self._races = races
         self._timers = timers

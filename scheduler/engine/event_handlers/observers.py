@@ -1,16 +1,19 @@
 """Calls plugins' `on_change` hooks with the informers' events."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from scheduler.engine.event_handlers.changes import change_between
 from scheduler.engine.framework.hooks import Hook, hooks_of
+from scheduler.engine.inbox import Inbox
 from scheduler.sdk import Change, ClusterEvent, Kind, Node, Object, Plugin, Pod
 
 
 class Observers:
-    def __init__(self) -> None:
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
         self._hooks = defaultdict[Kind[Any], list[Hook]](list)
 
     def add(self, plugins: Iterable[Plugin]) -> None:
@@ -23,7 +26,13 @@ class Observers:
         if hooks := self._hooks.get(kind):
             event = ClusterEvent(kind, _change(old, new), old, new)
             for hook in hooks:
-                hook.notify(event)
+                if (steps := hook.notify(event)) is not None and isinstance(steps, Iterator):
+                    self._step(steps)
+
+    def _step(self, steps: Iterator[object]) -> None:
+        """Each further step is a message, so the owner can yield but starts no cycle."""
+        for _ in islice(steps, 1):
+            self._inbox.post(self._step, steps)
 
 
 def _change(old: Object | None, new: Object | None) -> Change:

@@ -1,7 +1,7 @@
 """The plugin's hooks."""
 
 import math
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Iterator
 from types import MappingProxyType
 from typing import Any, Final
 
@@ -240,9 +240,9 @@ class Reservation(Plugin):
                 RESERVATIONS, entry.reservation, "FailedScheduling", failure.message, warning=True
             )
 
-    def on_change(self, event: ClusterEvent[Any]) -> None:
+    def on_change(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
         if self is not self._sync.primary:
-            return
+            return None
         if event.kind is RESERVATIONS:
             self._sync.reservation_changed(event.old, event.new)
         elif event.kind is PODS:
@@ -250,7 +250,8 @@ class Reservation(Plugin):
         elif event.kind is NODES:
             self._sync.node_changed(event)
         else:
-            self._sync.policy_changed(event)
+            return self._sync.policy_changed(event)
+        return None
 
     @controller(RESERVATIONS)
     def take_over(self, uid: str, event: dict[str, Any], **_: object) -> None:

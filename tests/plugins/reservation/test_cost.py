@@ -8,8 +8,8 @@ import pytest
 from scheduler.cache import view
 from scheduler.plugins.reservation.scheduling import finder
 from scheduler.sdk.testing import Cluster, node, pod
-from tests.plugins.reservation.bookings import WEB, intruder, link, owner, reservation
-from tests.support.work import calls_made
+from tests.plugins.reservation.bookings import DEFAULTS, WEB, intruder, link, owner, reservation
+from tests.support.work import calls_made, metered
 
 GANG = "gang.scheduling.koordinator.sh"
 
@@ -104,3 +104,14 @@ def test_kept_offers_give_the_same_placements_as_new_ones(seed, monkeypatch):
     monkeypatch.setattr(view, "SMALLEST_GROUP", 2)
     assert outcomes(seed) == afresh
     assert any(home for placed in afresh for _, home in placed)
+
+
+def test_a_policy_that_affects_many_templates_does_not_stall_the_loop():
+    rooms = [reservation(f"r{n}", cpu=1) for n in range(200)]
+    for each in rooms:
+        each["spec"]["template"]["metadata"] = {"namespace": "default"}
+    with Cluster(*(node(f"n{n}") for n in range(50)), *rooms) as cluster:
+        with metered(cluster, seconds_per_call=1e-5) as meter:
+            cluster.add(DEFAULTS)
+        assert meter.calls > 20_000
+        assert meter.longest_turn < 0.1

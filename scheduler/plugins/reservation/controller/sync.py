@@ -4,6 +4,7 @@ The cluster view holds what non-owners must see: every owner in full, and a stan
 A displaced Reservation keeps that stand-in while a second one, its mover, looks for another node.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from scheduler.plugins.reservation.cache import Entry, Profile, ReservationCache
@@ -37,10 +38,13 @@ class Sync:
             entry = self._known[new.uid] = self._cache.entries[new.uid]
             self._read_template(entry)
 
-    def policy_changed(self, event: ClusterEvent[Any]) -> None:
-        for entry in self._cache.entries.values():
-            if entry.reservation.needs.include(event.kind, event.latest):
+    def policy_changed(self, event: ClusterEvent[Any]) -> Iterator[None]:
+        """Reads one affected template in each step. A Reservation may go between two steps."""
+        for uid in list(self._cache.entries):
+            entry = self._cache.entries.get(uid)
+            if entry and entry.reservation.needs.include(event.kind, event.latest):
                 self._read_template(entry)
+                yield
 
     def pod_changed(self, event: ClusterEvent[Pod]) -> None:
         if not self._cache.on_node:
