@@ -21,6 +21,7 @@ def rejections(
     passing = np.ones(len(nodes), dtype=np.bool_)
     unlabelled, skewed = ~passing, ~passing
     labelled = labelled_for(everywhere, spreads)
+    labelled_here = labelled if len(nodes) == len(everywhere) else labelled_for(nodes, spreads)
     for spread in spreads:
         constraint = spread.constraint
         eligible = eligible_for(pod, spread, labelled, everywhere)
@@ -36,7 +37,7 @@ def rejections(
         if not isinstance(change, int):
             if is_enough:  # a pod that is added to the emptiest domain may raise the minimum
                 fewest = np.where(count == fewest, _second_lowest(compared), fewest)
-            count += change * eligible_for(pod, spread, labelled_for(nodes, spreads), nodes)
+            count += change * eligible_for(pod, spread, labelled_here, nodes)
         unlabelled |= passing & ~domains.present
         passing &= domains.present
         skewed |= passing & (count - fewest > constraint.max_skew - spread.counts_itself)
