@@ -1,12 +1,14 @@
 """An event or a pod costs no more for the pods that it does not concern."""
 
 from contextlib import closing
+from itertools import chain
 
 import pytest
 
 from scheduler.offline.run import OfflineRun
 from scheduler.offline.store import Key
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.engine.preemption.scenes import leave_slowly
 from tests.plugins.reservation.bookings import reservation
 from tests.plugins.volumes import storage
 from tests.support.harness import configuration
@@ -104,6 +106,40 @@ def test_a_pod_that_leaves_one_node_can_open_another_to_preemption():
         assert cluster.node_of("urgent") is None
         cluster.delete(rival)
         assert cluster.node_of("urgent") == "a"
+
+
+def test_deletions_cost_the_same_beside_more_pods_that_wait_for_their_victims():
+    def cost(count):
+        full = [(node(f"n{n}"), pod(f"low{n}", cpu=3, nodeName=f"n{n}")) for n in range(count)]
+        small = pod("small", cpu="10m", nodeName="a")
+        with Cluster(*chain(*full)) as cluster:
+            leave_slowly(cluster)
+            cluster.add(*(pod(f"p{n}", cpu=3, priority=1 + n) for n in reversed(range(count))))
+            cluster.add(A, HOG, small)
+            return calls_made(lambda: cluster.delete(small))
+
+    assert cost(50) < 1.05 * cost(5)
+
+
+def test_a_pod_that_waits_for_its_victim_takes_room_that_comes_free_elsewhere():
+    equal = pod("equal", cpu=3, priority=9, nodeName="b")
+    with Cluster(A, HOG, node("b"), equal) as cluster:
+        leave_slowly(cluster)
+        cluster.add(pod("urgent", cpu=3, priority=9))
+        assert cluster.node_of("urgent") is None
+        cluster.delete(equal)
+        assert cluster.node_of("urgent") == "b"
+
+
+def test_a_pod_whose_victim_is_overdue_wakes_when_it_could_preempt_elsewhere():
+    equal = pod("equal", cpu=2, priority=9, nodeName="b")
+    with Cluster(A, HOG, node("b"), equal, pod("low", cpu=2, nodeName="b")) as cluster:
+        leave_slowly(cluster)
+        cluster.add(pod("urgent", cpu=3, priority=9))
+        cluster.advance(100)
+        assert "Still there after the grace period" in cluster.why_pending("urgent")
+        cluster.delete(equal)
+        assert "deletionTimestamp" in cluster.get(pod("low"))["metadata"]
 
 
 def preferring(number, keys, **fields):

@@ -1,6 +1,7 @@
 """Which changes could make room for a pod that NodeResourcesFit rejected."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from functools import partial
 
 from scheduler.sdk import (
     NODES,
@@ -27,7 +28,22 @@ class RoomHints:
             lambda pod, event: self._fits(pod, event.latest, beside=()),
             alike=lambda pod: pod.requests,
         )
-        yield WakeUp(PODS, freed, self._left_enough_room, alike=_demand, on_rejected_nodes=True)
+        yield WakeUp(
+            PODS,
+            freed,
+            partial(self._left_enough_room, may_evict=True),
+            only_for=lambda pod: not self._awaits_its_victims(pod),
+            alike=_demand,
+            on_rejected_nodes=True,
+        )
+        yield WakeUp(
+            PODS,
+            freed,
+            partial(self._left_enough_room, may_evict=False),
+            only_for=self._awaits_its_victims,
+            alike=lambda pod: pod.requests,
+            on_rejected_nodes=True,
+        )
         yield WakeUp(
             PODS,
             freed,
@@ -37,24 +53,32 @@ class RoomHints:
             alike=_demand,
         )
 
-    def _left_enough_room(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
+    def _awaits_its_victims(self, pod: Pod) -> bool:
+        """Whether the pod is nominated and would evict no others, so that only free room helps."""
+        node_name, now = self._handle.nominated_node(pod), self._handle.now()
+        neighbours = self._handle.cluster.pods_on(node_name)
+        return bool(node_name) and not any(each.is_overdue(now) for each in neighbours)
+
+    def _left_enough_room(self, pod: Pod, event: ClusterEvent[Pod], *, may_evict: bool) -> bool:
         node = self._handle.cluster.node(event.latest.node_name)
         return (
             node is not None
             and _shrank(pod, event)
             and self._fits(pod, node, beside=())
-            and self._fits(pod, node, beside=self._staying(node.name, pod))
+            and self._fits(pod, node, beside=self._staying(node.name, pod, may_evict))
         )
 
-    def _staying(self, node_name: str, pod: Pod) -> Collection[Pod]:
-        """The pods whose room `pod` cannot get: all but those of lower priority, and stand-ins.
+    def _staying(self, node_name: str, pod: Pod, may_evict: bool) -> Collection[Pod]:
+        """The pods whose room `pod` cannot get: all but those that it may evict, and stand-ins.
 
         A stand-in may hold room for `pod`. The engine lets no transformer hide any other pod.
         """
         there = *self._handle.nominated_pods(node_name), *self._handle.cluster.pods_on(node_name)
         once_each = {each.uid: each for each in there}.values()
         return [
-            each for each in once_each if each.priority >= pod.priority and not each.stand_in_of
+            each
+            for each in once_each
+            if not (each.stand_in_of or (may_evict and each.priority < pod.priority))
         ]
 
     def _fits(self, pod: Pod, node: Node, beside: Collection[Pod]) -> bool:
