@@ -1,8 +1,9 @@
-"""The pods that are ready for an attempt, in their order but for those that burn time.
+"""The pods that are ready for an attempt, in queue order except for the costly ones.
 
-Costly attempts are charged to one `Share`. While it rests, suspects are set aside and the other
-pods go first. A suspect is a pod whose last attempt was costly or, since a new pod has no record,
-one of a circle of similar pods in which the latest attempts were.
+Costly attempts are charged to one `Share` of the time. While that is overdrawn, costly pods are
+deferred and the others go first. A pod counts as costly if its last attempt was. A new pod has no
+last attempt, so it also counts as costly if the latest attempts in one of its categories were:
+its workload, its priority within its namespace, or its namespace.
 """
 
 import enum
@@ -23,13 +24,13 @@ _PER_PLACED_POD: Final = 0.02
 """The seconds that an attempt may take in addition, for each pod that it places."""
 _LONG: Final = 1
 """An attempt of this many seconds noticeably delays a pod that arrives just after its start."""
-_STRIKES: Final = 2
-"""How many pods of a circle must be costly in a row. One may have met a pause of the machine."""
-_MOST_CIRCLES: Final = 64
+_COSTLY_IN_A_ROW: Final = 2
+"""The costly attempts in a row that make a category costly. One alone may be a stall of the host."""
+_MOST_CATEGORIES: Final = 64
 _FORGET_AFTER: Final = 600
 
 
-class _Suspicion(enum.IntEnum):
+class _Similarity(enum.IntEnum):
     """What a pod has in common with costly ones."""
 
     NONE = 0
@@ -38,27 +39,27 @@ class _Suspicion(enum.IntEnum):
     WORKLOAD = 3
 
 
-class _Circle(NamedTuple):
-    suspicion: _Suspicion
+class _Category(NamedTuple):
+    similarity: _Similarity
     key: Hashable
 
 
-_ORDINARY: Final = _Circle(_Suspicion.NONE, None)
-_KNOWN_AS_COSTLY: Final = _Circle(_Suspicion.WORKLOAD, None)
+_ORDINARY: Final = _Category(_Similarity.NONE, None)
+_KNOWN_AS_COSTLY: Final = _Category(_Similarity.WORKLOAD, None)
 
 
 class _Head(NamedTuple):
     key: Any
-    suspicion: _Suspicion
+    similarity: _Similarity
     entry: Entry
 
 
-def _circles_of(pod: Pod) -> Iterator[_Circle]:
-    """The narrowest comes first."""
+def _categories_of(pod: Pod) -> Iterator[_Category]:
+    """Yields the pod's categories, the narrowest first."""
     workload = pod.controller or pod.labels
-    yield _Circle(_Suspicion.WORKLOAD, (pod.namespace, pod.priority, workload))
-    yield _Circle(_Suspicion.PRIORITY, (pod.namespace, pod.priority))
-    yield _Circle(_Suspicion.NAMESPACE, pod.namespace)
+    yield _Category(_Similarity.WORKLOAD, (pod.namespace, pod.priority, workload))
+    yield _Category(_Similarity.PRIORITY, (pod.namespace, pod.priority))
+    yield _Category(_Similarity.NAMESPACE, pod.namespace)
 
 
 class ActivePods:
@@ -66,69 +67,72 @@ class ActivePods:
         self._share = share
         self._clock = clock
         self._ordinary = Heap[Entry]()
-        self._lanes: dict[_Circle, Heap[Entry]] = {}
-        """The pods that were set aside, by the circle that made them suspects."""
-        self._lane_of: dict[Entry, _Circle] = {}
-        self._strikes: dict[_Circle, int] = {}
+        self._deferred: dict[_Category, Heap[Entry]] = {}
+        """The deferred pods, by the category that made them count as costly."""
+        self._deferred_in: dict[Entry, _Category] = {}
+        self._costly_runs: dict[_Category, int] = {}
+        """How many attempts in a row were costly in each category."""
         self._forget_at = math.inf
         self._long_rest_until = -math.inf
-        self._probes = False
+        self._tries_least_similar = False
         self.held_until = -math.inf
         """Until then costly pods wait even if no other is queued, since others keep arriving."""
         self.costly_seconds = 0.0
 
     @property
     def deferred(self) -> int:
-        return len(self._lane_of)
+        return len(self._deferred_in)
 
     def push(self, entry: Entry, key: Any) -> None:
         self._ordinary.push(entry, key)
 
     def discard(self, entry: Entry) -> None:
-        if circle := self._lane_of.pop(entry, None):
-            self._lanes[circle].discard(entry)
-            if not self._lanes[circle]:
-                del self._lanes[circle]
+        if category := self._deferred_in.pop(entry, None):
+            self._deferred[category].discard(entry)
+            if not self._deferred[category]:
+                del self._deferred[category]
         else:
             self._ordinary.discard(entry)
 
-    def set_suspects_aside(self) -> Iterator[None]:
-        """Uncovers the pods that may go first, a step for each suspect. Run it before `choose`."""
+    def defer_costly_pods(self) -> Iterator[None]:
+        """Moves costly pods off the front of the queue, one a step. Run it before `choose`."""
         if not self.is_resting():
             return
-        for own, lane in (_ORDINARY, self._ordinary), *self._lanes.items():
-            while (first := lane.first()) and (
-                (circle := self._circle_of(first[0])) not in (_ORDINARY, own)
+        for own, heap in (_ORDINARY, self._ordinary), *self._deferred.items():
+            while (first := heap.first()) and (
+                (category := self._category_of(first[0])) not in (_ORDINARY, own)
             ):
                 self.discard(first[0])
-                self._lanes.setdefault(circle, Heap()).push(*first)
-                self._lane_of[first[0]] = circle
+                self._deferred.setdefault(category, Heap()).push(*first)
+                self._deferred_in[first[0]] = category
                 yield
 
     def choose(self) -> Entry | None:
         """Returns the pod whose turn it is."""
-        if not self._lanes:
+        if not self._deferred:
             return first[0] if (first := self._ordinary.first()) else None
-        firsts = filter(None, map(Heap.first, (self._ordinary, *self._lanes.values())))
-        heads = [_Head(key, self._circle_of(entry).suspicion, entry) for entry, key in firsts]
+        firsts = filter(None, map(Heap.first, (self._ordinary, *self._deferred.values())))
+        heads = [_Head(key, self._category_of(entry).similarity, entry) for entry, key in firsts]
         is_resting = self.is_resting()
-        suspects: list[_Head] = []
+        costly: list[_Head] = []
         for head in sorted(heads, key=lambda head: head.key):
-            if not head.suspicion:
-                if is_resting or not suspects:
+            if not head.similarity:
+                if is_resting or not costly:
                     return head.entry
                 break
             if not self.is_held(head.entry):
-                suspects.append(head)
-        # Every other turn goes to the least suspect pod, so that it can clear its circle.
-        self._probes = not self._probes
-        if self._probes:
-            suspects.sort(key=lambda head: head.suspicion)
-        return suspects[0].entry if suspects else None
+                costly.append(head)
+        # Every other turn goes to the pod least like the costly ones. If its attempt is cheap,
+        # its categories no longer count as costly.
+        self._tries_least_similar = not self._tries_least_similar
+        if self._tries_least_similar:
+            costly.sort(key=lambda head: head.similarity)
+        return costly[0].entry if costly else None
 
     def is_held(self, entry: Entry) -> bool:
+        """Whether the pod must wait even if no other is queued. See `held_until`."""
         is_time = self._clock() < self.held_until
-        return is_time and self._circle_of(entry).suspicion is _Suspicion.WORKLOAD
+        return is_time and self._category_of(entry).similarity is _Similarity.WORKLOAD
 
     def charge(
         self, taken: Sequence[Entry], started: float, ended: float, *, is_futile: bool = False
@@ -142,37 +146,40 @@ class ActivePods:
         for entry in taken:
             entry.is_costly = False
         if ended > self._forget_at:
-            self._strikes.clear()
-        for circle in _circles_of(taken[0].pod) if self._strikes else ():
-            self._strikes.pop(circle, None)
+            self._costly_runs.clear()
+        for category in _categories_of(taken[0].pod) if self._costly_runs else ():
+            self._costly_runs.pop(category, None)
 
     def _charge_costly(self, taken: Sequence[Entry], started: float, ended: float) -> None:
         self.costly_seconds += ended - started
-        if self._circle_of(taken[0]).suspicion:  # it cut a rest short only if no one was waiting
+        # A costly pod runs during a rest only if no other pod waits, so no one is owed that rest.
+        if self._category_of(taken[0]).similarity:
             self._share.forgive(started)
         self._share.charge(started, ended)
         if self._share.rest_until <= ended:
-            return  # the credit covers it, as it does a garbage collection
+            return  # within the share's credit, which absorbs such things as a garbage collection
         if ended - started >= _LONG:
             self._long_rest_until = self._share.rest_until
-        for circle in () if taken[0].is_costly else _circles_of(taken[0].pod):
-            self._strikes[circle] = self._strikes.pop(circle, 0) + 1
-        while len(self._strikes) > _MOST_CIRCLES:
-            del self._strikes[next(iter(self._strikes))]
+        for category in () if taken[0].is_costly else _categories_of(taken[0].pod):
+            self._costly_runs[category] = self._costly_runs.pop(category, 0) + 1
+        while len(self._costly_runs) > _MOST_CATEGORIES:
+            del self._costly_runs[next(iter(self._costly_runs))]
         self._forget_at = self._share.rest_until + _FORGET_AFTER
         for entry in taken:
             entry.is_costly = True
 
     def is_resting(self) -> bool:
+        """Whether costly pods have used up their time, and must let the others go first."""
         now = self._clock()
         return now < self._share.rest_until or now < self.held_until
 
-    def _circle_of(self, entry: Entry) -> _Circle:
-        """The narrowest circle that makes the pod a suspect."""
+    def _category_of(self, entry: Entry) -> _Category:
+        """Returns the narrowest category that makes the pod count as costly, or `_ORDINARY`."""
         if entry.is_costly:
             return _KNOWN_AS_COSTLY
-        circles = _circles_of(entry.pod) if self._strikes else ()
-        return next((c for c in circles if self._strikes.get(c, 0) >= _STRIKES), _ORDINARY)
+        categories = _categories_of(entry.pod) if self._costly_runs else ()
+        costly = (each for each in categories if self._costly_runs.get(each, 0) >= _COSTLY_IN_A_ROW)
+        return next(costly, _ORDINARY)
 
 
 def _is_placed(entry: Entry) -> bool:

@@ -14,14 +14,14 @@ from scheduler.sdk import ITSELF, ClusterEvent, Pod, WakeUp
 log = logging.getLogger(__name__)
 
 LONGEST_DELAY: Final = 30
-"""Seconds that news may wait for a plugin's hints. Then all its pods are woken without them."""
+"""Seconds that an event may wait for a plugin's hints. Then all its pods are woken without them."""
 _FRACTION: Final = 1 / 20
 _CREDIT: Final = 0.25
 _SLICE: Final = 0.002
 
 
 class Listener:
-    """Hints are asked at once, unless they are slow: then the news waits in a backlog."""
+    """Hints are asked at once, unless they are slow: then events wait in a backlog."""
 
     def __init__(
         self, plugin: str, wake_ups: Sequence[WakeUp], clock: Callable[[], float], within: Share
@@ -38,7 +38,7 @@ class Listener:
         self.woken: dict[Entry, str] = {}
         """The pods that the queue has yet to move, each with the cause."""
         self.backlog = deque[tuple[float, Iterator[None]]]()
-        """For each piece of news, when it came, and the steps that ask about it."""
+        """For each event, when it came, and the steps that ask about it."""
         self.seconds = 0.0
 
     def add(self, entry: Entry) -> None:
@@ -47,7 +47,7 @@ class Listener:
             index.add(entry)
 
     def remove(self, entry: Entry) -> bool:
-        """Returns whether the pod was woken, or may have been by news in the backlog."""
+        """Returns whether the pod was woken, or may have been by an event in the backlog."""
         del self.entries[entry]
         for index in self._indexes:
             index.remove(entry)
@@ -85,7 +85,7 @@ class Listener:
         return bool(self.backlog) and self._clock() >= self._share.rest_until
 
     def ask(self, *, is_free: bool = False) -> None:
-        """Works on the backlog for one slice of time. That `is_free` while no pod is ready."""
+        """Works on the backlog for one slice of time. With `is_free`, that is not charged."""
         started = now = self._clock()
         while self.backlog and now - started < _SLICE:
             since, steps = self.backlog[0]
@@ -134,7 +134,7 @@ class Listener:
             yield
 
     def _wake(self, group: Group, cause: str, but_not: Entry | None) -> None:
-        """Empties the group, so that further news for the same pods costs nothing."""
+        """Empties the group, so that further events for the same pods cost nothing."""
         woken = dict.fromkeys(group, cause)
         group.clear()
         if but_not and woken.pop(but_not, None):

@@ -45,7 +45,7 @@ class Listeners:
         self._unindexed[entry] = None
 
     def remove(self, entry: Entry) -> None:
-        """Adds to the pod's `woken_by` the plugins whose news it would otherwise miss."""
+        """Adds to the pod's `woken_by` the plugins whose wake-ups it would otherwise miss."""
         if entry in self._unindexed:
             del self._unindexed[entry]
             if self._changes_meanwhile:
@@ -55,7 +55,7 @@ class Listeners:
         entry.listens_to = {}
 
     def cancel(self, entry: Entry) -> None:
-        """Removes a pod for which news no longer matters."""
+        """Removes a pod for which wake-ups no longer matter."""
         if entry in self._unindexed:
             del self._unindexed[entry]
             entry.listens_to = {}
@@ -94,7 +94,7 @@ class Listeners:
             self._track(listener)
 
     def ask_for_free(self) -> None:
-        """Gives one slice of time to the next listener with a backlog."""
+        """Gives the next listener with a backlog a slice of idle time, which is not charged."""
         listener = next(iter(self.with_backlog))
         del self.with_backlog[listener]
         listener.ask(is_free=True)

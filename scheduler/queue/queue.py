@@ -141,7 +141,7 @@ class Queue:
             due[0].activate_at = math.inf
             self.activate(due[0].pod.uid)
             yield
-        yield from self.active.set_suspects_aside()
+        yield from self.active.defer_costly_pods()
 
     def pop(self) -> Entry | None:
         """Takes the next active pod or, if there is none, a woken pod that is still in backoff."""

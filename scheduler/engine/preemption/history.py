@@ -93,7 +93,7 @@ class History:
         return record.round if record and record.round and not record.round.error else None
 
     def pause(self, uids: Iterable[str]) -> Pause | None:
-        """For pods that wait no longer: counts their latest round, and returns any pause."""
+        """Counts the latest round of pods that await no victims, and returns any pause."""
         records = [record for uid in uids if (record := self._record(uid))]
         for record in records:
             self._settle(record)
@@ -147,10 +147,10 @@ class History:
         )
 
     def excuse(self, pod: Pod, round_: Round) -> None:
-        """For a pod whose room is there, but which a filter across nodes now keeps out of it.
+        """For a pod that has its room, but that a filter across nodes, such as spread, now rejects.
 
-        The round does not count if its peers were placed first. It takes more of them each time,
-        so the evictions end.
+        The round is not futile if more pods of its priority are placed than at the start of any of
+        its rounds. That number must rise for each excused round, so the evictions end.
         """
         round_.is_excused = self._peers(pod) > round_.peers
 

@@ -54,7 +54,7 @@ async def trimmed(
     within_reach: Callable[[Collection[str]], Iterable[Pod]],
     has_time: Callable[[], bool],
 ) -> list[Pod]:
-    """Returns the victims that are needed. The trial lacks them all at first.
+    """Returns the victims that are needed. All must be off the trial when it is called.
 
     The other pods of a group that they break are lost anyway, so those go before any other victim.
     `within_reach` gives the pods of a group whose room could help.

@@ -32,7 +32,7 @@ class GangGroup:
         self.begun: dict[str, None] = {}
         """The ids with members that count towards their minimum."""
         self.has_flipped = False
-        """Whether one of those three has become empty or ceased to be, since `affected_by`."""
+        """Whether one of those three went from or to empty since the last `affected_by`."""
 
     def count(self, gang: Gang) -> None:
         assert gang.spec is not None
@@ -122,7 +122,7 @@ class Gangs(dict[str, Gang]):
     def affected_by(self, gang: Gang) -> Collection[Gang]:
         """Returns a changed gang, and the others whose stage, message or next attempt may differ.
 
-        One gang stands for a group that goes on waiting, since its attempt is that of all.
+        Of a group that goes on waiting it returns one gang, whose attempt covers the whole group.
         """
         groups: Collection[GangGroup] = [own] if (own := self.group_of.get(gang)) else ()
         if gang.id in self._with_news:

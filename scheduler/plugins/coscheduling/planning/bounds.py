@@ -88,8 +88,8 @@ class Bounds:
     def _beside(self, large: _Size, small: _Size, spare: int) -> Bound:
         """If the large members need all their places, the small ones must fit in what is left.
 
-        A large member is given the weight of a node full of small ones. A node then weighs the
-        most when it is full of large members.
+        A small member counts 1, and a large one as many as the most small ones that any node takes.
+        No filling of a node then counts more than its large copies plus the small ones beside them.
         """
         fitting = small.copies
         for resource in small.demand.keys() & self._room.keys():

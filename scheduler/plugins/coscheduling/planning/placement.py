@@ -117,7 +117,7 @@ class RoomStrategy(Protocol):
     def penalty(self, nodes: Nodes) -> Amounts: ...
 
     async def at_best(self, view: View, domain: Domain, members: Iterable[Pod]) -> View | None:
-        """The view with all the room made that can be in the domain, if a rehearsal there pays."""
+        """Returns the view with all possible room made in the domain. None skips the rehearsal."""
 
     async def place(
         self, layout: Layout, failed: Decision, state: FilterState
@@ -238,7 +238,7 @@ class Placer:
     async def _is_hopeless(
         self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain
     ) -> bool:
-        """Rehearses with all possible room made, which is far cheaper than making it pod by pod."""
+        """Whether the gang fails in a rehearsal: a cheap try with all possible room made."""
         if base.strategy is None:
             return False
         key = base.strategy, part.gang.id, *domain.items()
