@@ -25,7 +25,7 @@ _PER_PLACED_POD: Final = 0.02
 _LONG: Final = 1
 """An attempt of this many seconds noticeably delays a pod that arrives just after its start."""
 _COSTLY_IN_A_ROW: Final = 2
-"""The costly attempts in a row that make a category costly. One alone may be a stall of the host."""
+"""The costly attempts in a row that make a category costly. One may be a stall of the host."""
 _MOST_CATEGORIES: Final = 64
 _FORGET_AFTER: Final = 600
 
