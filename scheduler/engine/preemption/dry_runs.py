@@ -34,13 +34,14 @@ class DryRuns:
         pods = RemovablePods(self.view, [pod for each in removable.values() for pod in each])
         turns = np.array([turn for each in removable.values() for turn in range(len(each))])
         absent = np.ones(len(turns), dtype=np.bool_)
-        verdicts = await self.filter(pods, absent, list(removable), isolated=True)
+        isolated = len(removable) > 1  # even in a turn of one node, the others' pods are absent
+        verdicts = await self.filter(pods, absent, list(removable), isolated=isolated)
         if len(verdicts.feasible) < len(removable):
             self.reasons += verdicts.reasons()
         is_tried = mask_of(verdicts.feasible, size)[pods.rows]
         for turn in range(int(turns[is_tried].max(initial=-1)) + 1):
             back = is_tried & (turns == turn)
-            fitting = await self.filter(pods, absent & ~back, pods.rows[back], isolated=True)
+            fitting = await self.filter(pods, absent & ~back, pods.rows[back], isolated=isolated)
             absent &= ~(back & mask_of(fitting.feasible, size)[pods.rows])
         victims: dict[int, list[Pod]] = {row: [] for row in verdicts.feasible.tolist()}
         for position in (absent & is_tried).nonzero()[0].tolist():
@@ -58,7 +59,7 @@ class DryRuns:
         """With `isolated`, each of the nodes is judged as if only its own pods were absent."""
         await self._clock.yield_if_due()
         among = mask_of(rows, len(self.view.table.nodes))
-        baseline = self.view if isolated and len(rows) > 1 else None
+        baseline = self.view if isolated else None
         cycle = self._cycle.seeing(pods.without(absent))
         verdicts = self.filtering.run(cycle, among, baseline=baseline)
         self.rejecting.update([plugin for plugin, rejections in verdicts.results if rejections])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scheduler.sdk import DISRUPTION_BUDGETS, Plugin, Rejected, Tally, VictimRules
 from scheduler.sdk.testing import Cluster, node, pod
-from tests.engine.preemption.scenes import evicted
+from tests.engine.preemption.scenes import evicted, leave_slowly
 from tests.plugins.volumes import storage
 from tests.support.gangs import bound, declared, nodes
 from tests.support.harness import Harness
@@ -174,3 +174,20 @@ async def test_all_nodes_at_once_give_the_answers_of_one_node_at_a_time(placed, 
             paths = [path for _, path, _ in harness.requests]
             outcomes.append((harness.reports, harness.bound, paths))
     assert outcomes[0] == outcomes[1]
+
+
+def test_the_node_with_the_most_pods_is_not_judged_as_if_anothers_victims_were_gone():
+    """Zone 1 must lose two pods, and the dry run on `b` is over before that on `a`."""
+
+    def replicas(on, priority):
+        fields = {"nodeName": on, "priority": priority, "labels": {"app": "x"}}
+        return [pod(f"{on}{index}", **fields) for index in range(2)]
+
+    objects = [node(name, labels={ZONE: zone}) for name, zone in ("a1", "b1", "c2")]
+    objects += [*replicas("a", 0), *replicas("b", 1), *replicas("c", 99)]
+    objects += [pod("hog", cpu=4, nodeName="c", priority=99)]
+    objects += [pod(f"kept{index}", nodeName="a", priority=5) for index in range(2)]
+    with Cluster(*objects) as cluster:
+        leave_slowly(cluster)
+        cluster.add(pod("urgent", cpu=1, priority=10, labels={"app": "x"}, **spread(ZONE, "x")))
+        assert sorted(evicted(cluster)) == ["a0", "a1"]
