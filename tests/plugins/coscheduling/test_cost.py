@@ -175,3 +175,15 @@ def test_a_huge_gang_waits_for_held_room_without_stalling_the_loop(fails, monkey
             cluster.advance(0.5)
         assert bound(cluster, gang) == (0 if fails else 400)
         assert meter.longest_turn < 0.1
+
+
+def test_a_gang_is_retried_for_room_in_a_rack_that_was_too_small_to_be_tried():
+    """The only rack that is tried is closed by anti-affinity, so no node lacks resources."""
+    rival = pod("rival", nodeName="n0", **apart("rack"))
+    leaving = pod("leaving", cpu=2, nodeName="n1")
+    gang = declared("g", 2, 2, IN_A_RACK, cpu=2, labels={"app": "g"})
+    with Cluster(*racks(2, 1), rival, leaving, *gang) as cluster:
+        cluster.advance(20)
+        cluster.delete(leaving)
+        cluster.advance(20)
+        assert places(cluster, gang) == ["n1", "n1"]

@@ -18,6 +18,7 @@ from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected, paced
 # The cost for each member, in scheduling cycles, of dequeuing it and of reporting a new message.
 _EFFORT_TO_TAKE: Final = 0.1
 _EFFORT_TO_REPORT: Final = 2
+_FIT: Final = "NodeResourcesFit"
 
 
 class _Planners(dict[str, "Planner"]):
@@ -72,7 +73,7 @@ class Planner:
             return None
         if isinstance(result, Shortfall) and result.failure.is_error:
             raise PluginError(str(result))
-        if any(part.spec.min_resources for part in quorum.parts):
+        if _needs_waking_for_room(quorum, result):
             manager.short_of_resources |= dict.fromkeys(gangs)
         message = f"{result} {await attempt.make_room()}".rstrip()
         if not (attempt.hold and attempt.hold.purpose is Purpose.PREEMPTION):
@@ -188,3 +189,14 @@ class Planner:
         else:
             for part in quorum.parts:
                 self._manager.wake(part.gang)
+
+
+def _needs_waking_for_room(quorum: Quorum, result: Shortfall | str) -> bool:
+    """Whether the gang may lack resources in a way for which NodeResourcesFit would not wake it.
+
+    That filter knows neither minResources nor the domains that were too small to be tried.
+    """
+    is_woken = isinstance(result, Shortfall) and _FIT in (result.failure.rejected_by or ())
+    return any(
+        spec.min_resources or (spec.required and not is_woken) for _, spec, _ in quorum.parts
+    )
