@@ -1,6 +1,7 @@
 """Limits on the size of a pod, beyond which its rules would make scheduling cycles slow."""
 
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -43,7 +44,10 @@ _Sizes = Iterable[tuple[Limit, int]]
 def within_limits(
     pod: api_types.Pod, summary: ContainerSummary
 ) -> tuple[api_types.PodSpec, ContainerSummary, str]:
-    """Returns the pod's parts less those that are past a limit, and what to say about them."""
+    """Returns the pod's parts cut down to the limits, and what to say about them.
+
+    Of a part that keeps other pods away, as much is kept as a pod within the limits could have.
+    """
     spec = pod.spec
     if _is_small(pod, summary):
         return spec, summary, ""
@@ -51,14 +55,24 @@ def within_limits(
     if not excess:
         return spec, summary, ""
     if "pod_affinity" in excess:
-        spec = replace(spec, affinity=Affinity(spec.affinity.node_affinity))
+        spec = replace(spec, affinity=_without_pod_terms(spec.affinity))
     if "node_affinity" in excess:
         spec = replace(spec, affinity=replace(spec.affinity, node_affinity=NodeAffinityRules()))
     if "host_ports" in excess:
-        summary = summary._replace(host_ports=())
-    emptied = {name: getattr(_EMPTY, name) for name in excess if name in spec.__struct_fields__}
-    fix = "those are ignored" if spec.node_name else "use fewer, or another scheduler"
-    return replace(spec, **emptied), summary, f"{'; '.join(excess.values())}: {fix}"
+        summary = summary._replace(host_ports=summary.host_ports[: HOST_PORTS.most])
+    cut = {name: getattr(_EMPTY, name) for name in excess if name in spec.__struct_fields__}
+    if "volumes" in excess:
+        sizes = zip(spec.volumes, accumulate(map(_size_of_volume, spec.volumes)), strict=True)
+        cut["volumes"] = tuple(volume for volume, total in sizes if total <= VOLUMES.most)
+    fix = "some or all are ignored" if spec.node_name else "use fewer, or another scheduler"
+    return replace(spec, **cut), summary, f"{'; '.join(excess.values())}: {fix}"
+
+
+def _without_pod_terms(affinity: Affinity) -> Affinity:
+    """Keeps the required anti-affinity, if that alone is within the limits."""
+    bare = Affinity(affinity.node_affinity)
+    kept = replace(bare, pod_anti_affinity=replace(affinity.pod_anti_affinity, preferred=()))
+    return bare if _excess(_of_pod_affinity(kept)) else kept
 
 
 def _is_small(pod: api_types.Pod, summary: ContainerSummary) -> bool:

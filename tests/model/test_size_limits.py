@@ -7,6 +7,7 @@ import pytest
 
 from scheduler.model import limits
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.plugins.volumes import storage
 from tests.support.harness import decode
 from tests.support.specs import HOST, PREFERRED, REQUIRED, apart, host_port, spread, term
 
@@ -67,6 +68,8 @@ def test_a_limit(limit):
     running, plain = (decode(pod("p", nodeName="a", **spec)) for spec in (too_large, {}))
     if limit in ALWAYS_COUNTED:
         assert running.problem == ""
+    elif limit is limits.HOST_PORTS:
+        assert running.host_ports == decode(pod("p", **listening(limit.most))).host_ports
     else:
         assert running == plain.replace(problem=running.problem) != plain
 
@@ -84,4 +87,38 @@ def test_a_pending_pod_is_told_and_a_running_one_is_logged_once_and_keeps_its_ro
         cluster.patch(running, {"metadata": {"labels": {"new": "label"}}})
         assert "51 different topology keys" in cluster.why_pending("pending")
         assert cluster.view.free("a", "cpu") == 1000
-    assert caplog.text.count("limit is 50: those are ignored") == 1
+    assert caplog.text.count("limit is 50: some or all are ignored") == 1
+
+
+def mounting(count):
+    claims = [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in names(count)]
+    return {"volumes": claims}
+
+
+def with_many_preferences(spec):
+    preferred = [{"weight": 1, "podAffinityTerm": term(HOST, each)} for each in names(101)]
+    return {
+        "affinity": {
+            "podAntiAffinity": spec["affinity"]["podAntiAffinity"] | {PREFERRED: preferred}
+        }
+    }
+
+
+@pytest.mark.parametrize(
+    ("running", "pending", "reason"),
+    [
+        (listening(1025), host_port(1), "free ports"),
+        (mounting(257), mounting(1), "ReadWriteOncePod"),
+        (
+            with_many_preferences(apart(term(HOST, "web"))),
+            {"labels": {"app": "web"}},
+            "anti-affinity",
+        ),
+    ],
+    ids=["host ports", "claims", "required anti-affinity"],
+)
+def test_a_running_pod_past_a_limit_still_keeps_others_from_its(running, pending, reason):
+    claim = storage.bound("k0", modes=["ReadWriteOncePod"])
+    with Cluster(node("a"), *claim, pod("running", nodeName="a", **running)) as cluster:
+        cluster.add(pod("pending", **pending))
+        assert reason in cluster.why_pending("pending")
