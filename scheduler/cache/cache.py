@@ -38,10 +38,10 @@ class Cache(CacheView):
         super().__init__(table, placed, stores, Holds(table.rows, all_tallies))
         self.incremental: Incremental = Incremental(table.rows)
         self.leaving = Leaving(placed)
-        self._unheld = CacheView(table, placed, stores, self.holds)
+        self._unheld = CacheView(table, placed, stores, self.holds, self)
         self._unheld.incremental = self.incremental
         self._all_held: tuple[tuple[int, ...], CacheView] | None = None
-        """The view with every held pod placed, after the versions that it was made from."""
+        """The view with every held pod placed, and the versions that it was made from."""
         self._free: dict[str, dict[str, int]] = {}
         self.assumed: dict[str, Claims] = {}
         """The claims of each assumed pod, by UID."""

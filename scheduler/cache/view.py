@@ -43,7 +43,12 @@ class CacheView(View):
     """The read-only methods that the cache and overlays share."""
 
     def __init__(
-        self, table: NodeTable, placed_pods: PlacedPods, stores: Stores, holds: Holds
+        self,
+        table: NodeTable,
+        placed_pods: PlacedPods,
+        stores: Stores,
+        holds: Holds,
+        made_from: "CacheView | None" = None,
     ) -> None:
         self._table = table
         self._placed_pods = placed_pods
@@ -52,6 +57,7 @@ class CacheView(View):
         self.incremental: Incremental | None = None
         """None if this view's changes are not known node by node."""
         self.parent: CacheView | None = None
+        self._made_from = made_from
         self._groups: Lru[Hashable, RemovedPods] | None = None
         self.version = 0
         """Incremented by every change to this view's pods or nodes."""
@@ -155,6 +161,9 @@ class CacheView(View):
         return overlay
 
     def _kept_groups(self, key: Hashable) -> Lru[Hashable, RemovedPods]:
+        """All views of a cache share them, since `edited` is told of each change only once."""
+        if self._made_from:
+            return self._made_from._kept_groups(key)
         if self._groups is None:
             self._groups = Lru(_GROUPS_KEPT)
         return self._groups
@@ -171,24 +180,22 @@ class CacheView(View):
             )
             requested = [placed.counts(REQUESTED), ColumnCounts(self._table.rows, adds)]
             pods.replace_counts(REQUESTED, CountsSum(requested))
-        return CacheView(self._table, pods, self._stores, self.holds)
+        return CacheView(self._table, pods, self._stores, self.holds, self)
 
     def minus(self, absent: PlacedPods) -> "CacheView":
         """Returns a view without these pods of this one. It is valid until anything changes."""
         pods = PlacedPodsSum([self.placed_pods], absent)
-        return CacheView(self._table, pods, self._stores, self.holds)
+        return CacheView(self._table, pods, self._stores, self.holds, self)
 
 
 class OverlayView(CacheView, Overlay):
     def __init__(self, parent: CacheView) -> None:
-        super().__init__(parent.table, parent.placed_pods.fork(), parent._stores, parent.holds)
+        pods = parent.placed_pods.fork()
+        super().__init__(parent.table, pods, parent._stores, parent.holds, parent)
         self.parent: CacheView = parent
         self.incremental = parent.incremental and Incremental(parent.table.rows)
         self._parent_version = parent.version
         self._withheld: list[str] = []
-
-    def _kept_groups(self, key: Hashable) -> Lru[Hashable, RemovedPods]:
-        return self.parent._kept_groups(key)
 
     def check_current(self) -> None:
         if self.parent.version != self._parent_version:
@@ -278,7 +285,7 @@ class DeferredOverlay(OverlayView):
             self._placed_pods.remove(self._to_remove.popitem()[0])
 
     def _subtract(self, cached: PlacedPods) -> None:
-        """Subtracts pods of the cache as a whole, but those that overlays have changed singly."""
+        """Subtracts the pods in one step. Those that an overlay has changed are removed singly."""
         placed, unchanged = self.parent.placed_pods, cached.fork()
         for uid in placed.differing(cached.own.keys()):
             unchanged.remove(uid)

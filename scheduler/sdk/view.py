@@ -89,7 +89,8 @@ class View(Protocol):
     ) -> "Overlay":
         """Like `without`, but it can also replace pods.
 
-        `changed` names the only nodes whose pods or edits differ from the last call with `key`.
+        `changed` names the only nodes whose pods or edits differ from the last call with `key`,
+        whichever view that call was made on.
         """
 
 

@@ -67,3 +67,18 @@ def test_overlays_of_one_key_nest():
     first = filled().without(map(placed, range(SMALLEST_GROUP)), "key")
     second = first.without(map(placed, range(2 * SMALLEST_GROUP)), "key")
     assert second.nodes.requested("pods").sum() == 1
+
+
+@pytest.mark.parametrize(
+    "another",
+    [lambda cache: cache.unheld, lambda cache: cache.with_all_holds().overlay()],
+    ids=["a cycle's view", "a view with held pods"],
+)
+def test_a_change_that_one_view_was_told_of_counts_in_the_others(another):
+    cache = filled()
+    edits = {name: dict.fromkeys(pod.uid for pod in cache.pods_on(name)) for name in NODES}
+    cache.edited(edits, "key")
+    cache.holds.nominate(None, placed(99))
+    cache.put_pod(placed(0, cpu=5))
+    another(cache).edited(edits, "key", changed=["a"])
+    assert cache.edited(edits, "key", changed=[]).nodes.requested("cpu").tolist() == [0, 0, 0]

@@ -6,7 +6,9 @@ import random
 import pytest
 
 from scheduler.cache import view
+from scheduler.plugins.reservation import Reservation
 from scheduler.plugins.reservation.scheduling import finder
+from scheduler.sdk import Hold, Pod
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.reservation.bookings import DEFAULTS, WEB, intruder, link, owner, reservation
 from tests.support.work import calls_made, metered
@@ -115,3 +117,18 @@ def test_a_policy_that_affects_many_templates_does_not_stall_the_loop():
             cluster.add(DEFAULTS)
         assert meter.calls > 20_000
         assert meter.longest_turn < 0.1
+
+
+def test_kept_offers_follow_a_change_that_happened_while_room_was_held():
+    rooms = [reservation(f"r{n}", cpu=4, on=f"n{n}") for n in range(20)]
+    nodes = (node(f"n{n}", cpu=4 * (n < 20)) for n in range(100))
+    with Cluster(*nodes, *rooms) as cluster:
+        plugin, terms, asking = cluster.plugin(Reservation), Hold("x", priority=0), owner(cpu=4)
+        assert "n0" in cluster.decide(asking).feasible_nodes()
+        plugin.handle.hold(plugin, Pod(name="held", uid="held"), "n99", terms=terms)
+        cluster.delete(rooms[0])
+        cluster.add(intruder(on="n0", cpu=4))
+        assert "n0" not in cluster.decide(asking).feasible_nodes()
+        plugin.handle.end_hold(terms)
+        cluster.advance(0)
+        assert "n0" not in cluster.decide(asking).feasible_nodes()
