@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 from scheduler.engine.event_handlers.changes import change_between
@@ -27,12 +26,12 @@ class Observers:
             event = ClusterEvent(kind, _change(old, new), old, new)
             for hook in hooks:
                 if (steps := hook.notify(event)) is not None and isinstance(steps, Iterator):
-                    self._step(steps)
+                    self._step(hook, steps)
 
-    def _step(self, steps: Iterator[object]) -> None:
+    def _step(self, hook: Hook, steps: Iterator[object]) -> None:
         """Each further step is a message, so the owner can yield but starts no cycle."""
-        for _ in islice(steps, 1):
-            self._inbox.post(self._step, steps)
+        if hook.step(steps):
+            self._inbox.post(self._step, hook, steps)
 
 
 def _change(old: Object | None, new: Object | None) -> Change:

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from numbers import Integral, Real
 from types import CoroutineType, NoneType
 from typing import Any, Final, NamedTuple
@@ -169,6 +169,17 @@ class Hook:
         except HookError as error:
             self.log_once(error)
             return None
+
+    def step(self, steps: Iterator[object]) -> bool:
+        """Advances a generator that the hook returned. Returns False if it has ended or failed."""
+        try:
+            next(steps)
+        except StopIteration:
+            return False
+        except (Exception, SystemExit) as error:
+            self.log_once(self._raised(error, ()))
+            return False
+        return True
 
     @staticmethod
     def unanimous(hooks: Iterable["Hook"], cycle: Cycle) -> list[object] | None:

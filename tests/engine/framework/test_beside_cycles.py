@@ -72,9 +72,18 @@ def test_on_change_sees_the_cluster_with_the_change_and_acts_before_the_next_cyc
         assert "Insufficient cpu" in cluster.why_pending("p")
 
 
-def test_a_failing_on_change_is_logged_once_and_harms_no_one(caplog):
+@pytest.mark.parametrize(
+    "on_change",
+    [
+        lambda event: 1 / 0,
+        lambda event: (1 / 0 for _ in "x"),
+        lambda event: (1 / n for n in (1, 0)),
+    ],
+    ids=["at once", "in its first step", "in a later step"],
+)
+def test_a_failing_on_change_is_logged_once_and_harms_no_one(on_change, caplog):
     heard = []
-    broken = plugin("Broken", watches=(NODES,), on_change=lambda event: 1 / 0)
+    broken = plugin("Broken", watches=(NODES,), on_change=on_change)
     with Cluster(node("a"), node("b"), pod("p"), plugins=[broken, observer(heard, NODES)]) as c:
         assert (len(heard), bool(c.node_of("p"))) == (2, True)
     assert caplog.text.count('running OnChange plugin "Broken"') == 1
