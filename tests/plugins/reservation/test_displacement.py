@@ -2,8 +2,9 @@
 
 import pytest
 
+from scheduler.plugins.reservation import Reservation
 from scheduler.sandbox.manifests import node, pod
-from scheduler.sdk import Plugin, Rejected, Wait
+from scheduler.sdk import Hold, Plugin, Pod, Rejected, Wait
 from scheduler.sdk.testing import Cluster
 from tests.plugins.reservation.bookings import (
     WEB,
@@ -289,3 +290,12 @@ def test_it_takes_no_owner_in_the_middle_of_a_move_and_wakes_it_if_the_move_fail
         assert "1 Reservation(s) is moving to another node" in cluster.why_pending("owner")
         cluster.advance(61)
         assert (cluster.node_of("owner"), home(cluster), free(cluster)) == ("a", "r", [2, 4])
+
+
+def test_it_moves_into_room_that_is_held_for_a_lower_priority():
+    with Cluster(node("a"), reservation(cpu=4)) as cluster:
+        plugin, held = cluster.plugin(Reservation), Pod(name="x", uid="x", requests={"cpu": 4000})
+        plugin.handle.hold(plugin, held, "b", terms=Hold("x", priority=-1))
+        cluster.add(node("b"), intruder(cpu=1))
+        cluster.advance(2)
+        assert standing(cluster) == ("Available", "b")

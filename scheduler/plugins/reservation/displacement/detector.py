@@ -76,7 +76,7 @@ class Detector:
 
     def fits_on(self, entry: Entry, node: Node) -> bool:
         """Whether the Reservation has all its room on the node where its mover was just assumed."""
-        cluster = self._handle.cluster
+        cluster = self._handle.cluster.overlay()  # without held room, which the filters have judged
         return not (
             why_unusable(node, entry.template)
             or _port_conflicts(entry, self._pods_on(node.name))
