@@ -83,7 +83,7 @@ class Reservation(Plugin):
         self._cache = self._cluster.summary(ReservationCache)
         self._cache.profiles[handle.profile_name] = Profile(self, args)
         self._sync = handle.shared(Sync, self._cache, self)
-        self._planned = PlannedUses(self._cache, self._cluster)
+        self._planned = PlannedUses(self._cache, None if handle.is_dry_run else self._cluster)
         self._finder = OfferFinder(self._cache)
 
     # Owners

@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.offline.diagnosis import holds
 from scheduler.sandbox.manifests import node, pod
+from tests.plugins.reservation.bookings import owner, reservation
 from tests.support.explaining import COMMAND, asked, gang
 from tests.support.harness import merged
 from tests.support.simulating import manifest
@@ -86,3 +87,12 @@ def test_a_reservation_is_shown_with_its_expiry_unless_the_node_is_too_small_any
     (room,) = asked(pod("p", cpu=2), node("a"), spare).held
     assert (room.owner, room.until) == ("Reservation spare", "2999-01-01T00:00:00Z")
     assert not asked(pod("p", cpu=5), node("a"), spare).held
+
+
+@pytest.mark.parametrize("once", [True, False], ids=["allocateOnce", "Restricted"])
+def test_new_owners_do_not_all_get_the_same_room_of_a_reservation(once):
+    status = {"phase": "Available", "nodeName": "a", "allocatable": {"cpu": "1"}}
+    room = reservation(cpu=1, allocateOnce=once, allocatePolicy="Restricted", status=status)
+    room = merged(room, metadata={"creationTimestamp": "2998-12-31T00:00:00Z"})
+    answer = asked([owner(name, cpu=1, affinity={}) for name in "pq"], node("a"), room)
+    assert (answer.state, answer.name, answer.peers.fitting) == ("pending", "q", 1)

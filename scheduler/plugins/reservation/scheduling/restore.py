@@ -33,7 +33,8 @@ class StandIns:
 class PlannedUses:
     """The use of each Reservation whose owners a plan has changed in its view."""
 
-    def __init__(self, cache: ReservationCache, cluster: View) -> None:
+    def __init__(self, cache: ReservationCache, cluster: View | None) -> None:
+        """The entries' uses are those in `cluster`. A dry run has none: it runs no Reserve."""
         self._cache = cache
         self._cluster = cluster
         self._changes = Changes(cache)
@@ -45,7 +46,8 @@ class PlannedUses:
         if view is self._cluster or not self._cache.on_node:
             return view, {}
         nodes = view.nodes
-        differs = nodes.tally(OWNERS, None) != self._cluster.nodes.tally(OWNERS, None)
+        known = self._cluster.nodes.tally(OWNERS, None) if self._cluster else 0
+        differs = nodes.tally(OWNERS, None) != known
         if not differs.any():
             return view, {}
         changed = self._changes.take(view)
