@@ -29,6 +29,11 @@ def _first_rank(priority: float) -> int:
     return int(min(max(priority, -_ABOVE_ALL), _ABOVE_ALL) + _ABOVE_ALL) << _AGE_BITS
 
 
+def _covers(held: HeldPod, nominee: Pod) -> bool:
+    outranks = held.hold.priority is None or held.hold.priority >= nominee.priority
+    return outranks and held.pod.node_name == nominee.node_name
+
+
 class Holds:
     """A hold's rank is its priority and then its age. It exists for as long as it has pods."""
 
@@ -91,9 +96,9 @@ class Holds:
             self._recount_nominee(uid)
 
     def _recount_nominee(self, uid: str) -> None:
-        """Counts the pod's nomination, unless a hold keeps the same room for it."""
+        """Counts the pod's nomination, unless a hold keeps the same room from the same pods."""
         nominee, planned = self._nominees.get(uid), self.pods.get(uid)
-        if nominee and not (planned and planned.pod.node_name == nominee.pod.node_name):
+        if nominee and not (planned and _covers(planned, nominee.pod)):
             self.nominated.put(nominee.pod, nominee.claims, rank_of(nominee.pod))
         else:
             self.nominated.remove(uid)

@@ -12,13 +12,13 @@ from scheduler.engine.framework.profile import HOLDS
 from scheduler.engine.inbox import Inbox
 from scheduler.queue.heap import Heap
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Claims, HeldPod, Hold, Pod
+from scheduler.sdk import PODS, Change, Claims, ClusterEvent, HeldPod, Hold, Pod
 
 _EXPIRED_AT_ONCE: Final = 128
 
 
 class HoldKeeper:
-    """Only the owner calls it. A hold with a priority may change in a cycle, as no view has it."""
+    """Only the owner calls it. A hold with a priority is in no view, so a cycle may change it."""
 
     def __init__(
         self,
@@ -47,6 +47,9 @@ class HoldKeeper:
 
     def add(self, pod: Pod, claims: Claims | None, hold: Hold) -> None:
         """Notes a held pod; the caller places a stand-in. Claims of None keep those it has."""
+        is_bound = self._cache.pod(pod.uid) and pod.uid not in self._cache.assumed
+        if is_bound and not pod.stand_in_of:
+            return  # it was bound before the plugin's call got here
         if claims is None:
             claims = self._cache.claims_of(pod.uid, pod.node_name)
         is_new = hold not in self._holds.members
@@ -69,15 +72,27 @@ class HoldKeeper:
         if ending:
             self._left(held)
 
-    def pod_placed(self, pod: Pod) -> None:
-        """Ends the hold for a real pod that is assumed or bound, which would count twice."""
+    def pod_assumed(self, pod: Pod) -> None:
+        """Ends the hold for a real pod, which would otherwise count twice."""
         if pod.uid in self._holds.pods and not pod.stand_in_of:
             held = self._holds.remove(pod.uid)
-            self._left(held, frees_room=held.pod.node_name != pod.node_name)
+            has_moved = held.pod.node_name != pod.node_name
+            self._left(held, frees_room=has_moved)
+            if not has_moved:
+                self.room_was_taken(pod)
 
-    def pod_deleted(self, uid: str) -> None:
+    def room_was_taken(self, pod: Pod) -> None:
+        """For a pod assumed in its own held room. That room comes free only if its commit fails."""
+        self._inbox.post(self._wake_if_undone, pod)
+
+    def end_for(self, uid: str) -> None:
+        """Ends the hold for a pod that is bound or deleted."""
         if uid in self._holds.pods:
             self._left(self._holds.remove(uid))
+
+    def _wake_if_undone(self, pod: Pod) -> None:
+        if self._cache.pod(pod.uid) is None:
+            self._queue.notify(ClusterEvent(PODS, Change.DELETED, pod, None), but_not=pod.uid)
 
     def _left(self, held: HeldPod, *, frees_room: bool = True) -> None:
         priority = held.hold.priority

@@ -1,17 +1,19 @@
 """Held room: who may take it, which filters see it, when it ends, and what it costs."""
 
+import asyncio
 import math
 
 import pytest
 
 from scheduler.plugins import LoadAwareScheduling
-from scheduler.sdk import SKIP, Hold, Plugin, PluginError, Pod, Rejected, Tally
+from scheduler.sdk import SKIP, Code, Hold, Nomination, Plugin, PluginError, Pod, Rejected, Tally
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.load_aware.loads import node_metric
 from tests.plugins.volumes import storage
 from tests.support.everything import Everything
+from tests.support.explaining import stored
 from tests.support.gangs import declared, holds, nodes
-from tests.support.harness import decode
+from tests.support.harness import decode, merged
 from tests.support.specs import HOST, ZONE, term
 from tests.support.work import growth
 
@@ -267,3 +269,82 @@ def test_a_stand_in_does_not_satisfy_a_real_pods_affinity():
         assert "didn't match pod affinity rules" in cluster.why_pending("web")
         cluster.add(pod("real", labels={"app": "db"}))
         assert cluster.node_of("web") == "a"
+
+
+class Refuser(Plugin):
+    def permit(self, cycle, node):
+        return Rejected("no") if cycle.pod.name == "own" else None
+
+    def wake_ups(self):
+        return ()
+
+
+def test_a_held_pod_that_is_refused_leaves_its_room_to_those_it_kept_out():
+    own = stored(pod("own", cpu=3))
+    with Cluster(node("a"), plugins=[Holder, Refuser]) as cluster:
+        hold(cluster, own, "a", Hold("it", priority=0))
+        cluster.add(pod("p", cpu=2))
+        assert "had room held for it" in cluster.why_pending("p")
+        cluster.add(own)
+        cluster.advance(11)
+        assert (cluster.node_of("own"), cluster.node_of("p")) == (None, "a")
+
+
+def test_a_nominee_that_is_refused_leaves_its_room_to_those_it_kept_out():
+    own = merged(pod("own", cpu=3, nodeSelector={"open": "yes"}), status={"nominatedNodeName": "a"})
+
+    class Waits(Plugin):
+        def post_filter(self, cycle, decision):
+            return Nomination("a") if cycle.pod.name == "own" else None
+
+    with Cluster(node("a"), own, plugins=[Refuser, Waits]) as cluster:
+        cluster.add(pod("p", cpu=2))
+        assert "Insufficient cpu" in cluster.why_pending("p")
+        cluster.patch(own, {"spec": {"nodeSelector": None}})
+        cluster.plugin(Waits).handle.activate([decode(cluster.get(own))])
+        cluster.advance(11)
+        assert (cluster.node_of("own"), cluster.node_of("p")) == (None, "a")
+
+
+def test_a_pod_that_pre_filter_keeps_from_a_held_pod_is_woken_when_that_has_run():
+    class Alone(Plugin):
+        def pre_filter(self, cycle):
+            is_busy = cycle.pod.name == "p" and cycle.view.pods_on("a")
+            return Rejected("it runs alone", Code.UNRESOLVABLE) if is_busy else SKIP
+
+        def filter(self, cycle, node):
+            return None
+
+    own = stored(pod("own"))
+    with Cluster(node("a"), plugins=[Holder, Alone]) as cluster:
+        hold(cluster, own, "a", Hold("it", priority=0))
+        cluster.add(pod("p"))
+        assert "had room held for it" in cluster.why_pending("p")
+        cluster.add(own)
+        cluster.delete(own)
+        cluster.advance(11)
+        assert cluster.node_of("p") == "a"
+
+
+@pytest.mark.parametrize("seconds", [1, 6], ids=["assumed", "bound"])
+def test_a_hold_that_comes_late_does_not_count_a_running_pod_twice(seconds):
+    class Slow(Plugin):
+        async def pre_bind(self, cycle, node):
+            await asyncio.sleep(5 if cycle.pod.name == "own" else 0)
+
+    own = stored(pod("own", cpu=2))
+    with Cluster(node("a"), own, plugins=[Holder, Slow]) as cluster:
+        cluster.advance(seconds)
+        hold(cluster, own, "a", Hold("it", priority=0))
+        cluster.add(pod("p", cpu=2))
+        cluster.advance(11)
+        assert (cluster.node_of("p"), cluster.view.holds_on("a")) == ("a", [])
+
+
+def test_a_hold_of_a_lower_priority_does_not_weaken_the_pods_nomination():
+    urgent = stored(pod("urgent", cpu=3, priority=9))
+    with Cluster(node("a"), pod("low", cpu=2, nodeName="a"), plugins=[Holder]) as cluster:
+        cluster._run.writer.request = stays
+        cluster.add(urgent)
+        hold(cluster, urgent, "a", Hold("it", priority=1))
+        assert [p for p in (0, 5, 9, 10) if fits(cluster, cpu=2, priority=p)] == [10]

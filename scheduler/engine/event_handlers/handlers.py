@@ -138,7 +138,7 @@ class EventHandlers:
 
     def _drop_pod(self, pod: Pod) -> None:
         self._queue.remove(pod.uid)
-        self._holds.pod_deleted(pod.uid)
+        self._holds.end_for(pod.uid)
         self._history.pod_deleted(pod)
         self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
         if old := self._cache.remove_pod(pod.uid):
@@ -182,8 +182,8 @@ class EventHandlers:
             return
         was_assumed = pod.uid in self._cache.assumed
         old = self._cache.put_pod(pod)
-        if old is None:
-            self._holds.pod_placed(pod)
+        if pod.uid in self._cache.holds.pods and not pod.stand_in_of:
+            self._holds.end_for(pod.uid)
         self._history.pod_bound(pod.uid)
         self._tally_log.pod_placed(pod)
         self._queue.remove(pod.uid)

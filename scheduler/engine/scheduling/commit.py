@@ -85,7 +85,7 @@ class Committer:
         return failure
 
     async def start_large_commits(self) -> None:
-        """Starts their binding cycles. That comes after the plan, whose timeout could split it."""
+        """Starts their binding cycles, after the `plan` hook so that its timeout cannot hit."""
         if placements := self._unstarted:
             self._unstarted = ()
             await for_each_in_turns(placements, self._bindings.start)
@@ -110,9 +110,10 @@ class Committer:
         if is_uncounted and (why := why_uncountable(attempt.profile, placed, decision.claims)):
             self._cache.remove_pod(pod.uid)
             raise HookError(why)
-        self._holds.pod_placed(placed)
+        self._holds.pod_assumed(placed)
         if self._queue.nominations.node_of(pod) == node.name:
             self._queue.nominations.set(pod, "")  # no room comes free, so no one is woken
+            self._holds.room_was_taken(placed)
         else:
             self._queue.nominate(pod, "")
         placement = Placement(attempt, decision.cycle.seeing(self._cache, placed), node)

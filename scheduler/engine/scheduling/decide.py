@@ -16,7 +16,7 @@ from scheduler.engine.framework.filtering import SKIPPED_FILTERS, Filtering, vie
 from scheduler.engine.framework.held_room import BESIDE_HOLDS, KEPT_OUT_BY, BesideHolds, HeldRoom
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.framework.object_transformers import ObjectTransformers
-from scheduler.engine.framework.profile import Profile
+from scheduler.engine.framework.profile import HOLDS, Profile
 from scheduler.engine.framework.sampling import Sampler
 from scheduler.engine.framework.wrappers import OVERRIDES
 from scheduler.engine.scheduling.batching import Batch
@@ -211,6 +211,8 @@ class Decider:
         names: Set[str] | None = None
         for hook in [each for each in self._profile.pre_filter if each.plugin in skipped]:
             result = await hook.awaited(beside)
+            if isinstance(result, Rejected | Set):  # so that the plugin's wake-ups retry the pod
+                cycle[KEPT_OUT_BY] = [*(cycle.get(KEPT_OUT_BY) or (HOLDS,)), hook.plugin]
             if isinstance(result, Rejected):
                 names = frozenset()
             elif result is not SKIP:
