@@ -99,7 +99,7 @@ class Filtering:
         return bool(self._with_planned.by_node)
 
     def one_by_one(self) -> Iterator["Filtering"]:
-        """Yields a copy for each filter, in which no other filter hides what that one finds."""
+        """Yields a copy for each filter alone, so that no earlier rejection hides its own."""
         for hook in (*self._with_planned.by_array, *self._with_planned.by_node):
             one = copy(self)
             one._filters, one._with_planned = (
@@ -149,7 +149,7 @@ class Filtering:
         return _rejected_by_any(self._with_planned.by_array, cycle, nodes)
 
     def fits_after_nominees(self, cycle: Cycle, node: Mask) -> bool:
-        """Whether there are other nominees, with all of which placed the array filters pass."""
+        """Whether other pods are nominated, and the array filters pass once they are all placed."""
         if self.is_node_local or len(view_of(cycle).holds.nominated.everything.own) < 2:
             return False
         view = self.held.with_everyone(view_of(cycle))
@@ -218,7 +218,7 @@ class Filtering:
         kept_out |= Verdicts(view.table.rows.names, found, passing.nonzero()[0]).rejected()
         results.append(self.held.blame(view, kept_out))
         if results[-1].rejections:
-            # The filters that the held pods made fail wake the pod for room beside those pods.
+            # These filters' wake-ups retry the pod when room comes free beside the held pods.
             found = [each for each in found if each.rejections]
             earlier = cycle.get(KEPT_OUT_BY) or (HOLDS,)
             cycle[KEPT_OUT_BY] = [*dict.fromkeys((*earlier, *(each.plugin for each in found)))]

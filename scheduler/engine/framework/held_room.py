@@ -73,7 +73,8 @@ class HeldRoom:
     ) -> Iterator[tuple[CacheView, Mask]]:
         """Yields views with nominees and the pods of `also`, each with the nodes to filter in it.
 
-        A node is judged with its own nominees alone. With `together`, the filters see to that.
+        A node is judged with its own nominees alone. With `together`, the filters keep nodes apart
+        themselves, so one view can serve many nodes.
         """
         if self.nominated is None:
             return

@@ -15,7 +15,7 @@ _Claims = dict[Tally[Any], Mapping[Any, int]]
 
 
 def claims_on(profile: Profile, cycle: Cycle, node: Node, *, beside_all: bool = False) -> _Claims:
-    """Each hook sees the held pods that its filter saw, so it does not choose what is theirs.
+    """Each hook sees the held pods that its filter saw, so it cannot claim what they hold.
 
     With `beside_all`, it sees the nominees of other nodes too.
     """

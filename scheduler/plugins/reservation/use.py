@@ -27,7 +27,7 @@ def digest(owner: Hashable) -> dict[None, int]:
 OWNERS: Final = Tally(
     lambda pod: digest(pod.uid) if ALLOCATED in pod.annotations and is_bound(pod) else None
 )
-"""Sums a digest of each bound owner and assignment, to show where two views have other owners."""
+"""Sums a digest of each bound owner and assignment, so views with different owners differ."""
 
 
 class Use(NamedTuple):

@@ -34,7 +34,7 @@ class Changes:
 
 
 def _stamp(nodes: Nodes) -> Amounts:
-    """`Nodes.incremental` calls it for the nodes that changed, which so get a new number."""
+    """Returns a number not used before. `Nodes.incremental` asks only for the changed nodes."""
     return np.full(len(nodes), next(_STAMPS))
 
 

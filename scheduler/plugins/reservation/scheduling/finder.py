@@ -11,7 +11,7 @@ from scheduler.plugins.reservation.use import Use
 from scheduler.sdk import Pod, View
 
 _FEW: Final = 16
-"""The offers of fewer Reservations are found anew, so they do not crowd out those of many."""
+"""Offers from fewer Reservations are cheap to find, so they are not cached."""
 _MOST_KEPT: Final = 8
 
 

@@ -48,7 +48,7 @@ class Offers:
         self.versions: Amounts = np.zeros(node_count, dtype=np.int64)
         """How often each node has changed."""
         self.answers: dict[Hashable, object] = {}
-        """What others have derived from `kinds` and `versions`."""
+        """The cache of `Options`, by the pod's requests and ports. It is reset with `kinds`."""
 
     def refresh(
         self,
