@@ -46,6 +46,10 @@ class Inbox:
         else:
             self._loop.call_soon_threadsafe(self._posted.set)
 
+    def resume(self, action: Callable[[*Ts], object], *args: *Ts) -> None:
+        """Within a drain: continues the present call in the next step, ahead of all others."""
+        self._messages.appendleft((action, args))
+
     async def wait_for_room(self) -> None:
         """Also waits for the end of a drain, which a flood of events would put off for ever."""
         must_wait = self._is_draining

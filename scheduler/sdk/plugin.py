@@ -209,7 +209,7 @@ class Plugin:
 
         `PODS` there means every unfinished pod, pending or placed. The hook's calls to the handle
         take effect before the next cycle. For long work it returns a generator, whose steps all
-        run before the next cycle too. Other events may come between two steps.
+        run before the next event and the next cycle.
         """
         raise NotImplementedError
 

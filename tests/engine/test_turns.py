@@ -122,6 +122,28 @@ def test_what_a_hook_posts_in_a_long_drain_takes_effect_before_the_next_cycle():
         assert "Insufficient cpu" in cluster.why_pending("p")
 
 
+def test_an_endless_on_change_answers_no_later_call_so_the_replica_is_found_stuck():
+    steps, answered = [], []
+
+    class Endless(Plugin):
+        watches = (NODES,)
+
+        def on_change(self, event):
+            while True:
+                steps.append(meter.spend(0.001))
+                yield
+
+    with Cluster(plugins=[Endless]) as cluster, metered(cluster) as meter:
+        run = cluster._run
+        run.store.put(node("a"))
+        meter.run_for(0.1)
+        run.scheduler.inbox.post(answered.append, "ping")
+        meter.run_for(0.1)
+        assert (len(steps) > 100, answered) == (True, [])
+        run.scheduler.inbox._messages.clear()  # lets the owner stop
+    assert meter.longest_turn < LONGEST_TURN
+
+
 class SlowHint(Gate):
     """Takes a millisecond to say that only the deletion of `key` helps."""
 

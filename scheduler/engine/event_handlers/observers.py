@@ -29,9 +29,9 @@ class Observers:
                     self._step(hook, steps)
 
     def _step(self, hook: Hook, steps: Iterator[object]) -> None:
-        """Each further step is a message, so the owner can yield but starts no cycle."""
+        """The owner can yield between steps, but takes no ping: an endless hook shows as stuck."""
         if hook.step(steps):
-            self._inbox.post(self._step, hook, steps)
+            self._inbox.resume(self._step, hook, steps)
 
 
 def _change(old: Object | None, new: Object | None) -> Change:

@@ -39,7 +39,7 @@ class Sync:
             self._read_template(entry)
 
     def policy_changed(self, event: ClusterEvent[Any]) -> Iterator[None]:
-        """Reads one affected template in each step. A Reservation may go between two steps."""
+        """Reads one affected template in each step."""
         for uid in list(self._cache.entries):
             entry = self._cache.entries.get(uid)
             if entry and entry.reservation.needs.include(event.kind, event.latest):
