@@ -69,6 +69,10 @@ ENDINGS = {
 @pytest.mark.parametrize("end", ENDINGS.values(), ids=ENDINGS)
 def test_nothing_is_left_after(end, owner, tmp_path):
     assert owner.stdout.readline() == "ready\n"
+    wait_until(
+        lambda: "sleep" in {process.name() for process in descendants(owner.pid)},
+        "the shell's child to become sleep",
+    )
     processes = descendants(owner.pid)
     assert {"etcd", "kube-apiserver", "sleep"} <= {process.name() for process in processes}
     assert any(tmp_path.iterdir())
