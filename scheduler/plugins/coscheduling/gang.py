@@ -3,7 +3,7 @@
 import enum
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -123,6 +123,15 @@ class Gang:
             case "only-waiting":  # an interrupted start by Berth needs only the missing members
                 return missing if self.run and not self.reached(spec.minimum) else spec.minimum
         return 0 if self.reached(spec.minimum) else missing
+
+    @property
+    def missing_roles(self) -> Mapping[str, int]:
+        """For each role that is below its minimum, how many of its members must still be placed."""
+        return {}
+
+    def role_of(self, uid: str) -> str:
+        """A member's role, such as `worker`. It is empty if the gang's dialect gives it none."""
+        return ""
 
     def reached(self, minimum: int) -> bool:
         return max(self._peak, self._size_of_run()) >= minimum

@@ -20,7 +20,7 @@ from scheduler.plugins.coscheduling.objects import (
 )
 from scheduler.plugins.coscheduling.planning.make_room import TERMINATING
 from scheduler.plugins.coscheduling.planning.planner import Planner
-from scheduler.plugins.coscheduling.planning.topology import fixed_domain
+from scheduler.plugins.coscheduling.planning.topology import state_alone
 from scheduler.plugins.coscheduling.quorum import assess
 from scheduler.plugins.coscheduling.victims import MEMBERS, broken_by, judge
 from scheduler.sdk import (
@@ -138,8 +138,7 @@ class Coscheduling(Plugin):
         if state is None:
             if obstacle := assess(gang, manager.gangs).obstacle:  # for `berth explain`
                 return Rejected(obstacle, Code.UNRESOLVABLE)
-            required = [gang.spec.required] if gang.spec else []
-            state = FilterState(fixed_domain(gang, required, cycle.view))
+            state = state_alone(gang, cycle.pod, cycle.view)
         if hold := manager.holds.of(gang.id):
             cycle.may_use(hold.terms)
         if state.borrowed:

@@ -1,25 +1,24 @@
 """A gang's settings, read from its PodGroup and its members' labels and annotations."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Final, NamedTuple, TypeVar, get_args
+from typing import Final, NamedTuple, get_args
 from weakref import WeakValueDictionary
 
 import msgspec
 
+from scheduler.plugins.coscheduling.agreement import agreed, listed
 from scheduler.plugins.coscheduling.args import CoschedulingArgs, MatchPolicy
+from scheduler.plugins.coscheduling.levels import Topology, TopologyRequest, read_topology
 from scheduler.plugins.coscheduling.objects import PLUGINS_GROUPS, PodGroup, kind_named_by
 from scheduler.sdk import (
     Kind,
     Pod,
     Resources,
-    check_qualified_name,
     parse_duration,
     parse_resources,
 )
-
-T = TypeVar("T")
 
 _MINIMUM_LABEL: Final = "pod-group.scheduling.sigs.k8s.io/min-available"
 _POLICY_ALIAS: Final = "pod-group.scheduling.sigs.k8s.io/match-policy"
@@ -27,8 +26,6 @@ _MINIMUM: Final = "gang.scheduling.koordinator.sh/min-available"
 _TIMEOUT: Final = "gang.scheduling.koordinator.sh/waiting-time"
 _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
 _POLICY: Final = "gang.scheduling.koordinator.sh/match-policy"
-_REQUIRED: Final = "scheduler.berth/gang-topology-required"
-_PREFERRED: Final = "scheduler.berth/gang-topology-preferred"
 
 _PARSED_GROUPS: Final = WeakValueDictionary[str, frozenset[str]]()
 """By the annotation's text. Each gang repeats its group's list, and all share one set."""
@@ -44,8 +41,7 @@ class Declaration(NamedTuple):
     timeout: str
     groups: str
     policy: str
-    required: str
-    preferred: str
+    topology: TopologyRequest
 
     @classmethod
     def of(cls, pod: Pod) -> "Declaration":
@@ -68,8 +64,7 @@ class Declaration(NamedTuple):
             read(_TIMEOUT, ""),
             read(_GROUPS, ""),
             read(_POLICY) or read(_POLICY_ALIAS, ""),
-            read(_REQUIRED, ""),
-            read(_PREFERRED, ""),
+            TopologyRequest.of(annotations),
         )
 
 
@@ -85,9 +80,7 @@ class GangSpec:
     """One of Koordinator's match policies, or empty."""
     gang_group: frozenset[str]
     """The ids of the gangs that must start together, this one included."""
-    required: str
-    preferred: str
-    """The required and preferred topology keys. Either may be empty."""
+    topology: Topology
 
 
 def read_spec(
@@ -99,9 +92,9 @@ def read_spec(
     """Raises `ValueError` with a message for the members' PodScheduled condition."""
     names = sorted({each.scheduler_name for each in members})
     if len(names) > 1:
-        raise ValueError(f"its members name different schedulers: {_listed(names)}")
+        raise ValueError(f"its members name different schedulers: {listed(names)}")
     args = args_of.get(names[0]) or CoschedulingArgs()
-    _agreed("how it is declared", (_describe(each.kind) for each in members))
+    agreed("how it is declared", (_describe(each.kind) for each in members))
     kind = next(iter(members)).kind
     group = find_group(kind) if kind else None
     if kind and not group:
@@ -115,18 +108,18 @@ def read_spec(
         if minimum < 1:
             raise ValueError(f"its PodGroup's minMember is {minimum}, not a positive number")
     else:
-        minimum = _agreed(_MINIMUM, (_minimum(each.minimum) for each in members)) or 0
-        timeout = _agreed(_TIMEOUT, (_timeout(each.timeout) for each in members))
+        minimum = agreed(_MINIMUM, (_minimum(each.minimum) for each in members)) or 0
+        timeout = agreed(_TIMEOUT, (_timeout(each.timeout) for each in members))
         if not minimum:
             raise ValueError(f"no member has the annotation {_MINIMUM}")
-    policy = _agreed(_POLICY, (_policy(each.policy) for each in sources))
+    policy = agreed(_POLICY, (_policy(each.policy) for each in sources))
     if kind is PLUGINS_GROUPS:
         timeout = timeout or args.permit_waiting_time_seconds or 60
     else:
         timeout = timeout or parse_duration(args.default_timeout) or 600
         policy = policy or args.default_match_policy
-    listed = (_gang_group(each.groups, gang_id) for each in sources)
-    gang_group = _agreed(_GROUPS, listed, show=lambda ids: str(tuple(sorted(ids))))
+    named = (_gang_group(each.groups, gang_id) for each in sources)
+    gang_group = agreed(_GROUPS, named, show=lambda ids: str(tuple(sorted(ids))))
     return GangSpec(
         scheduler_name=names[0],
         pod_group_uid=group.uid if group else "",
@@ -135,21 +128,8 @@ def read_spec(
         timeout=timeout,
         policy=policy or "",
         gang_group=gang_group or frozenset([gang_id]),
-        required=_label(_REQUIRED, (each.required for each in everyone)),
-        preferred=_label(_PREFERRED, (each.preferred for each in everyone)),
+        topology=read_topology([each.topology for each in everyone]),
     )
-
-
-def _agreed(subject: str, values: Iterable[T], show: Callable[[T], str] = str) -> T | None:
-    """The value that the members set, or None if none does. Raises if they set different ones."""
-    given = set(filter(None, values))
-    if len(given) > 1:
-        raise ValueError(f"its members disagree on {subject}: {_listed(map(show, given))}")
-    return given.pop() if given else None
-
-
-def _listed(values: Iterable[str]) -> str:
-    return " and ".join(value[:80] for value in sorted(values)[:3])
 
 
 def _describe(kind: Kind[PodGroup] | None) -> str:
@@ -188,12 +168,6 @@ def _parse_group(text: str, gang_id: str) -> frozenset[str]:
         if all("/" in each for each in listed):
             return frozenset(listed)
     raise ValueError(f'{_GROUPS} is {text!r:.80}, not a JSON list like ["{gang_id}", "ns/other"]')
-
-
-def _label(annotation: str, keys: Iterable[str]) -> str:
-    if key := _agreed(annotation, keys):
-        check_qualified_name(key, annotation)
-    return key or ""
 
 
 def _min_resources(group: PodGroup | None) -> Resources:

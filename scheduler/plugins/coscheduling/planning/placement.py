@@ -156,7 +156,7 @@ class Placer:
         by_shape = {part.gang.id: group_by_shape(members[part.gang.id]) for part in parts}
         is_mixed = sum(map(len, by_shape.values())) > 1
         first = parts[0]
-        has_topology = first.spec.required or first.spec.preferred
+        has_topology = first.spec.topology.required or first.spec.topology.preferred
         if first.need <= FEW and not (is_mixed or strategy or has_topology):
             layout = Layout(view.overlay())
             return await self._place_each(first, by_shape[first.gang.id], layout, {})
@@ -202,7 +202,7 @@ class Placer:
         strategy, packed = base.strategy, base.packed
         by_shape = _easiest(shapes, part.need) if packed else [shape.pods for shape in shapes]
         penalty = strategy.penalty(base.view.nodes) if strategy else None
-        has_topology = part.spec.required or part.spec.preferred
+        has_topology = part.spec.topology.required or part.spec.topology.preferred
         bounds = await self._bounds(part, shapes, base) if has_topology else ()
         layouts: list[Layout] = []
         shortfalls: list[Shortfall] = []

@@ -46,7 +46,7 @@ class Planner:
         quorum = assess(gang, self._manager.gangs)
         gang.stage = quorum.stage
         if quorum.stage is Stage.STARTED:
-            if gang.spec and gang.spec.required:
+            if gang.spec and gang.spec.topology.required:
                 self._manager.short_of_nodes[gang] = None
             await self._try_preferred(gang, pod)
             return None
@@ -124,14 +124,14 @@ class Planner:
 
     async def _try_preferred(self, gang: Gang, pod: Pod) -> bool:
         """Tries the preferred domain. False leaves the member to an ordinary cycle."""
-        preferred = gang.spec.preferred if gang.spec else ""
+        preferred = gang.spec.topology.preferred if gang.spec else ""
         return bool(preferred) and await self._place_alone(gang, pod, preferred)
 
     async def _place_alone(self, gang: Gang, pod: Pod, preferred: str = "") -> bool:
         """Places one member of a started gang. Returns whether it came as far as the commit."""
         assert gang.spec is not None
         view, placer = self._handle.cluster, Placer(self._handle, self._manager.states)
-        state = FilterState(fixed_domain(gang, [gang.spec.required, preferred], view))
+        state = FilterState(fixed_domain(gang, [gang.spec.topology.required, preferred], view))
         decision = await placer.decide(pod, view, state)
         if decision.failure or not self._handle.take(pod):
             return False
@@ -198,5 +198,6 @@ def _needs_waking_for_room(quorum: Quorum, result: Shortfall | str) -> bool:
     """
     is_woken = isinstance(result, Shortfall) and _FIT in (result.failure.rejected_by or ())
     return any(
-        spec.min_resources or (spec.required and not is_woken) for _, spec, _ in quorum.parts
+        spec.min_resources or (spec.topology.required and not is_woken)
+        for _, spec, _ in quorum.parts
     )

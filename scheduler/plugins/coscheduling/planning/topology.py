@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.filter import Domain
+from scheduler.plugins.coscheduling.filter import Domain, FilterState
 from scheduler.plugins.coscheduling.gang import Gang
 from scheduler.plugins.coscheduling.planning.bounds import Bound
 from scheduler.plugins.coscheduling.planning.shapes import Shape
 from scheduler.plugins.coscheduling.quorum import Part
-from scheduler.sdk import Amounts, Nodes, View
+from scheduler.sdk import Amounts, Nodes, Pod, View
 
 
 class Candidate(NamedTuple):
@@ -29,6 +29,12 @@ def fixed_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str |
     return domain
 
 
+def state_alone(gang: Gang, member: Pod, view: View) -> FilterState:
+    """What the filter applies to a member that is decided outside a plan."""
+    required = [gang.spec.topology.required] if gang.spec else []
+    return FilterState(fixed_domain(gang, required, view))
+
+
 def candidates(
     part: Part,
     shapes: Sequence[Shape],
@@ -43,10 +49,10 @@ def candidates(
     A `penalty` for each node means that room must be made. Then the least penalized and emptiest
     domain comes first, and the preferred topology is ignored.
     """
-    required = [part.spec.required] if part.spec.required else []
+    required = [part.spec.topology.required] if part.spec.topology.required else []
     levels = [required]
-    if part.spec.preferred and penalty is None:
-        levels.insert(0, [*required, part.spec.preferred])
+    if part.spec.topology.preferred and penalty is None:
+        levels.insert(0, [*required, part.spec.topology.preferred])
     for keys in levels:
         fixed = fixed_domain(part.gang, keys, view)
         for candidate in _ranked(keys, fixed, part.need, shapes, bounds, view.nodes, penalty):
