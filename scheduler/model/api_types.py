@@ -80,12 +80,24 @@ class ClaimStatus(Frozen, frozen=True):
     overhead: tuple[ClaimOverhead, ...] = ()
 
 
+class ClaimSource(Frozen, frozen=True):
+    """An entry of `spec.resourceClaims`, or the status that names a generated claim."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+
+
+class SchedulingGroup(Frozen, frozen=True):
+    pod_group_name: str = ""
+
+
 class PodSpec(Frozen, frozen=True):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
     priority: int = 0
     preemption_policy: str = "PreemptLowerPriority"
     scheduling_gates: tuple[Named, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
     init_containers: tuple[Container, ...] = ()
     containers: tuple[Container, ...] = ()
     resources: Requirements = Requirements()
@@ -95,7 +107,7 @@ class PodSpec(Frozen, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[ClaimSource, ...] = ()
 
 
 class PodStatus(Frozen, frozen=True):
@@ -108,6 +120,8 @@ class PodStatus(Frozen, frozen=True):
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
     node_allocatable_resource_claim_statuses: tuple[ClaimStatus, ...] = ()
+    resource_claim_statuses: tuple[ClaimSource, ...] = ()
+    extended_resource_claim_status: ClaimSource | None = None
 
 
 class Pod(Frozen, frozen=True):

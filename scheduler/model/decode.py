@@ -1,6 +1,6 @@
 """From the API server's JSON to `Pod` and `Node`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Final, TypeVar
@@ -14,7 +14,7 @@ from scheduler.model.kind import Json, Kind
 from scheduler.model.limits import within_limits
 from scheduler.model.node import Node
 from scheduler.model.partial_decode import decode_partially
-from scheduler.model.pod import Condition, Pod
+from scheduler.model.pod import ClaimRef, Condition, Pod
 from scheduler.model.quantity import parse_resources
 from scheduler.model.volume import affects_placement
 
@@ -60,6 +60,7 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
     scheduled = conditions.get("PodScheduled")
     placed = (_true_since(scheduled) or meta.creation_timestamp) if spec.node_name else None
     initialized = _true_since(conditions.get("Initialized"))
+    has_claims = spec.resource_claims or status.extended_resource_claim_status
     return Pod(
         name=meta.name,
         namespace=_shared(meta.namespace),
@@ -77,6 +78,7 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         priority=spec.priority,
         preemption_policy=_shared(spec.preemption_policy),
         scheduling_gates=tuple([gate.name for gate in spec.scheduling_gates]),
+        scheduling_group=spec.scheduling_group.pod_group_name if spec.scheduling_group else "",
         requests=summary.requests.real,
         non_zero_requests=summary.requests.non_zero,
         incoming_requests=summary.requests.incoming,
@@ -88,7 +90,8 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         host_ports=summary.host_ports,
         images=summary.images,
         volumes=tuple(filter(affects_placement, spec.volumes)),
-        resource_claims=tuple([claim.name for claim in spec.resource_claims]),
+        resource_claims=tuple([each.name for each in spec.resource_claims]) if has_claims else (),
+        claim_refs=tuple(_claim_refs(spec, status)) if has_claims else (),
         phase=_shared(status.phase),
         start_time=status.start_time.timestamp() if status.start_time else None,
         scheduled_time=_seconds(placed) if placed else None,
@@ -98,6 +101,17 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         preempted=disruption is not None
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
     )
+
+
+def _claim_refs(spec: api_types.PodSpec, status: api_types.PodStatus) -> Iterator[ClaimRef]:
+    generated = {each.name: each.resource_claim_name for each in status.resource_claim_statuses}
+    for each in spec.resource_claims:
+        if each.resource_claim_name:
+            yield ClaimRef(each.resource_claim_name)
+        elif generated.get(each.name) != "":  # a status without a name says that none is needed
+            yield ClaimRef(generated.get(each.name, ""), is_generated=True)
+    if extended := status.extended_resource_claim_status:
+        yield ClaimRef(extended.resource_claim_name, is_generated=True, is_extended=True)
 
 
 def _true_since(condition: Condition | None) -> str | None:

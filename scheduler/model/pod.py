@@ -45,6 +45,16 @@ class HostPort(Frozen, frozen=True):
         return is_same_port and (self.ip == other.ip or "0.0.0.0" in (self.ip, other.ip))
 
 
+class ClaimRef(Frozen, frozen=True):
+    """A ResourceClaim that a pod uses, in the pod's namespace."""
+
+    name: str
+    """Empty until the claim has been made from its template."""
+    is_generated: bool = False
+    is_extended: bool = False
+    """Whether a scheduler made it for the pod's extended resources."""
+
+
 class Pod(PodOrNode, frozen=True, kw_only=True):
     generation: int = 0
     owners: tuple[Owner, ...] = ()
@@ -56,6 +66,8 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     priority: int = 0
     preemption_policy: str = "PreemptLowerPriority"
     scheduling_gates: tuple[str, ...] = ()
+    scheduling_group: str = ""
+    """The name of the Kubernetes PodGroup that it belongs to."""
 
     requests: Resources = field(default_factory=empty)
     """What the pod takes from a node, with init containers, overhead and resizes. No zeros."""
@@ -76,6 +88,8 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     volumes: tuple[Volume, ...] = ()
     """Only those that affect placement."""
     resource_claims: tuple[str, ...] = ()
+    """The names by which its containers refer to claims."""
+    claim_refs: tuple[ClaimRef, ...] = ()
 
     phase: str = "Pending"
     start_time: float | None = None
@@ -123,6 +137,11 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def claim_names(self) -> list[str]:
+        """The names of its ResourceClaims, less those that have yet to be made from a template."""
+        return list(dict.fromkeys(each.name for each in self.claim_refs if each.name))
 
     @property
     def controller(self) -> Owner | None:

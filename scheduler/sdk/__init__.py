@@ -37,6 +37,13 @@ from scheduler.model.quantity import (
     is_extended,
     parse_resources,
 )
+from scheduler.model.resource_claim import (
+    RESOURCE_CLAIMS,
+    AllocatedDevice,
+    DeviceRequest,
+    DeviceSelector,
+    ResourceClaim,
+)
 from scheduler.model.selectors import (
     LabelSelector,
     NodeSelector,
@@ -59,6 +66,7 @@ from scheduler.sdk.arrays import (
 from scheduler.sdk.attachments import controller, hook, service
 from scheduler.sdk.cycle import Cycle, Slot, Transformed
 from scheduler.sdk.decision import Decision, Failure, Verdicts
+from scheduler.sdk.devices import SERVED_BY_DEVICES
 from scheduler.sdk.estimator import Estimator
 from scheduler.sdk.explanation import (
     AboutData,
@@ -103,12 +111,15 @@ __all__ = [
     "PODS",
     "POD_SLOTS",
     "PRIORITY_CLASSES",
+    "RESOURCE_CLAIMS",
     "RUNTIME_CLASSES",
+    "SERVED_BY_DEVICES",
     "SKIP",
     "AboutData",
     "AboutPod",
     "AboutRejection",
     "Affinity",
+    "AllocatedDevice",
     "Amounts",
     "ApiError",
     "Args",
@@ -118,6 +129,8 @@ __all__ = [
     "Code",
     "Cycle",
     "Decision",
+    "DeviceRequest",
+    "DeviceSelector",
     "Edit",
     "Estimator",
     "Eviction",
@@ -158,6 +171,7 @@ __all__ = [
     "Rejected",
     "Rejections",
     "Requirement",
+    "ResourceClaim",
     "Resources",
     "Scores",
     "Skip",

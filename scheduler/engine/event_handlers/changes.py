@@ -27,7 +27,7 @@ _POD_FIELDS: Final = {
     Change.TOLERATIONS: ("tolerations",),
     Change.OTHER: (
         *("scheduling_gates", "node_selector", "affinity"),
-        *("owners", "terminating", "problem", "images"),
+        *("owners", "terminating", "problem", "images", "claim_refs"),
     ),
 }
 

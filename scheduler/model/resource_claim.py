@@ -1,0 +1,166 @@
+"""ResourceClaims: the devices that a pod asks for, and those that it was given."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Final
+
+from msgspec import field, structs
+
+from scheduler.model.frozen import Frozen, empty, freeze
+from scheduler.model.kind import Kind, Object, decoder_for
+from scheduler.model.pod import Condition, Owner
+from scheduler.model.quantity import Quantity
+from scheduler.model.selectors import NodeSelector
+from scheduler.model.taints import Toleration
+
+
+class _Cel(Frozen, frozen=True):
+    expression: str = ""
+
+
+class DeviceSelector(Frozen, frozen=True):
+    cel: _Cel = _Cel()
+
+
+class _DeviceToleration(Toleration, frozen=True, omit_defaults=True):
+    toleration_seconds: int | None = None
+
+
+class _CapacityRequests(Frozen, frozen=True):
+    requests: Mapping[str, Quantity] = field(default_factory=empty)
+
+    def __post_init__(self) -> None:
+        structs.force_setattr(self, "requests", freeze(self.requests))
+
+
+class DeviceRequest(Frozen, frozen=True):
+    """A request's `exactly`, or one entry of its `firstAvailable`."""
+
+    name: str = ""
+    device_class_name: str = ""
+    selectors: tuple[DeviceSelector, ...] = ()
+    allocation_mode: str = "ExactCount"
+    count: int = 1
+    admin_access: bool = False
+    tolerations: tuple[_DeviceToleration, ...] = ()
+    capacity: _CapacityRequests = _CapacityRequests()
+
+
+class _Request(Frozen, frozen=True):
+    name: str
+    exactly: DeviceRequest | None = None
+    first_available: tuple[DeviceRequest, ...] = ()
+
+    @property
+    def alternatives(self) -> dict[str, DeviceRequest]:
+        """The ways to meet the request, the best first, by the name that results give them."""
+        if self.exactly:
+            return {self.name: self.exactly}
+        return {f"{self.name}/{each.name}": each for each in self.first_available}
+
+
+class _Constraint(Frozen, frozen=True):
+    requests: tuple[str, ...] = ()
+    match_attribute: str = ""
+    distinct_attribute: str = ""
+
+
+class _Requests(Frozen, frozen=True):
+    requests: tuple[_Request, ...] = ()
+    constraints: tuple[_Constraint, ...] = ()
+    config: tuple[Mapping[str, Any], ...] = ()
+
+
+class _Spec(Frozen, frozen=True):
+    devices: _Requests = _Requests()
+
+
+class AllocatedDevice(Frozen, frozen=True, omit_defaults=True):
+    request: str
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool = False
+    tolerations: tuple[_DeviceToleration, ...] = ()
+    share_id: str = field(default="", name="shareID")
+    """Set if the claim has only a share of the device: `consumed_capacity`."""
+    consumed_capacity: Mapping[str, Quantity] | None = None
+    binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.consumed_capacity is not None:
+            structs.force_setattr(self, "consumed_capacity", freeze(self.consumed_capacity))
+
+    @property
+    def id(self) -> tuple[str, str, str]:
+        return self.driver, self.pool, self.device
+
+
+class _Results(Frozen, frozen=True):
+    results: tuple[AllocatedDevice, ...] = ()
+
+
+class _Allocation(Frozen, frozen=True):
+    devices: _Results = _Results()
+    node_selector: NodeSelector | None = None
+
+
+class _Consumer(Frozen, frozen=True, omit_defaults=True):
+    resource: str
+    name: str
+    uid: str
+    api_group: str = ""
+
+
+class _DeviceStatus(Frozen, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    share_id: str = field(default="", name="shareID")
+    conditions: tuple[Condition, ...] | None = None
+
+
+class _Status(Frozen, frozen=True):
+    allocation: _Allocation | None = None
+    reserved_for: tuple[_Consumer, ...] = ()
+    devices: tuple[_DeviceStatus, ...] = ()
+
+
+class ResourceClaim(Object, frozen=True, kw_only=True):
+    owner_references: tuple[Owner, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    deletion_timestamp: str | None = None
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+    @property
+    def allocated(self) -> tuple[AllocatedDevice, ...]:
+        return self.status.allocation.devices.results if self.status.allocation else ()
+
+    def devices_by_class(self) -> Counter[str]:
+        """Counts the claim's devices, less those for admin access. A share counts as one.
+
+        Until it is allocated, each request counts for its first choice, and `All` for one device.
+        """
+        choices = [each.alternatives for each in self.spec.devices.requests]
+        if self.status.allocation:
+            by_name = {name: each for choice in choices for name, each in choice.items()}
+            counts = [(by_name.get(each.request), 1) for each in self.allocated]
+        else:
+            firsts = [next(iter(choice.values())) for choice in choices if choice]
+            counts = [(each, max(each.count, 1)) for each in firsts]
+        total = Counter[str]()
+        for request, count in counts:
+            if request and not request.admin_access:
+                total[request.device_class_name] += count
+        return total
+
+
+RESOURCE_CLAIMS: Final = Kind(
+    "resource.k8s.io/v1",
+    "ResourceClaim",
+    "resourceclaims",
+    decoder_for(ResourceClaim),
+    optional=True,
+)
