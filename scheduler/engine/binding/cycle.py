@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from typing import Final
 
 from scheduler.cache.cache import Cache
@@ -25,6 +26,10 @@ log = logging.getLogger(__name__)
 MOST_BINDS_AHEAD: Final = 256
 MOST_BINDINGS_SENT: Final = 32
 """How many Binding requests may be in flight at once."""
+MOST_REQUESTS_AHEAD: Final = 48
+"""Deciding also pauses while plugins have this many requests in flight from binding cycles."""
+
+_IS_BINDING: Final = ContextVar("whether the task is a binding cycle", default=False)
 
 
 class BindingCycles:
@@ -47,6 +52,7 @@ class BindingCycles:
         self._waiting: dict[str, Waiting] = {}
         self._binds = 0
         """How many pods are past PreBind, and not bound yet."""
+        self._requests = 0
         self._sending = asyncio.Semaphore(MOST_BINDINGS_SENT)
 
     def __len__(self) -> int:
@@ -54,7 +60,7 @@ class BindingCycles:
 
     @property
     def is_saturated(self) -> bool:
-        return self._binds >= MOST_BINDS_AHEAD
+        return self._binds >= MOST_BINDS_AHEAD or self._requests >= MOST_REQUESTS_AHEAD
 
     def waiting_pods(self) -> Iterable[Waiting]:
         """Returns the pods that wait on Permit, and prunes those whose wait has ended."""
@@ -185,7 +191,19 @@ class BindingCycles:
                 placement.may_be_bound = True
             await self._writer.bind(pod, node_name, annotations)
 
+    async def request(self, method: str, path: str, body: object, content_type: str) -> bytes:
+        """Sends a plugin's request. One from a binding cycle counts towards `is_saturated`."""
+        weight = int(_IS_BINDING.get())
+        self._requests += weight
+        try:
+            return await self._writer.request(method, path, body, content_type=content_type)
+        finally:
+            if weight and self._requests == MOST_REQUESTS_AHEAD:
+                self._inbox.post(lambda: None)  # the owner may be waiting
+            self._requests -= weight
+
     async def _run(self, placement: Placement) -> Failure | None:
+        _IS_BINDING.set(True)
         steps = BindingSteps(placement, self._writer)
         try:
             if failure := await steps.prepare():
