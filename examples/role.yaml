@@ -73,7 +73,7 @@ rules:
   - apiGroups: [""]
     resources: [limitranges]
     verbs: [list, watch]
-  # Gangs. Koordinator's PodGroup has no status subresource.
+  # Gangs. Koordinator's and Volcano's PodGroups have no status subresource.
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch]
@@ -83,6 +83,29 @@ rules:
   - apiGroups: [scheduling.sigs.k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, patch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch, patch]
+  - apiGroups: [scheduling.run.ai, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  # The size of a gang that has only the annotation scheduler.berth/gang.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
+  # These create no pods until their PodGroup is admitted. Their templates say whose it is.
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, tfjobs, mpijobs, xgboostjobs, paddlejobs, jaxjobs]
+    verbs: [get]
   # The Lease of each scheduler name. Add berth.NAME for every profile of your own.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

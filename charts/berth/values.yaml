@@ -8,6 +8,10 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+scheduler:
+  # With false the release runs only the shadow, and is granted no right to write.
+  enabled: true
+
 # One leads, and the others stand by with a warm cache.
 replicas: 2
 
@@ -27,6 +31,45 @@ loadAware:
   enabled: false
   # Its args, for each profile that gives none of its own.
   args: {}
+
+gpuPacking:
+  # Adds GpuPacking to every profile.
+  enabled: false
+  args: {}
+
+elasticQuota:
+  # Adds ElasticQuota to every profile, and grants its rights.
+  enabled: false
+  args: {}
+
+webhook:
+  # Gives Berth the new pods of each namespace that has the label
+  # scheduler.berth/scheduler-name, with a profile's name as its value.
+  enabled: false
+  # Who makes the certificate: chart, cert-manager or auto. With auto it is the chart, unless the
+  # renderer cannot read the last certificate, as Argo CD cannot, and the cluster has cert-manager.
+  issuer: auto
+  # An upgrade renews the chart's certificate once it is this old. It is valid for ten years.
+  renewAfterDays: 365
+  # The firewall of a managed control plane usually lets this port through, since kubelets use it.
+  port: 10250
+  resources:
+    requests:
+      cpu: 100m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+
+shadow:
+  # Runs `berth shadow` in a pod of its own, with a role that can only read.
+  enabled: false
+  # Whose pods it compares. Name one of Berth's profiles to try a change beside the live scheduler.
+  scheduler: default-scheduler
+  # The namespaces whose pods it compares; all if empty.
+  namespaces: []
+  # It runs with the scheduler's values. To change one for the shadow alone, repeat it here:
+  # config, berthConfig, plugins, loadAware, gpuPacking, elasticQuota, rbac or resources.
+  # Mappings are merged, and a list is replaced.
 
 crds:
   # Creates those of the Reservation and PodGroup definitions that the cluster lacks.
@@ -127,9 +170,9 @@ dashboard:
     grafana_dashboard: "1"
 
 networkPolicy:
-  # Lets in nothing but connections to the metrics port.
+  # Lets in nothing but connections to the metrics port, and to the webhook's.
   enabled: false
-  # The peers that may connect to it; any if empty.
+  # The peers that may connect to the metrics port; any if empty.
   from: []
   # Egress rules, which must let the API server through; no limit if empty.
   egress: []

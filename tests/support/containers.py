@@ -44,11 +44,13 @@ def create_pod(cluster, deployment, name):
     return cluster.api.request("POST", PODS, template | {"metadata": metadata})
 
 
-def start(cluster, pod, folder):
-    """Starts its container. `wait_ready` must follow."""
-    name, [container] = pod["metadata"]["name"], pod["spec"]["containers"]
-    root = folder / name
-    address = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+def new_address():
+    return "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+
+
+def start(cluster, pod, folder, address=None):
+    """Starts its first container. `wait_ready` must follow."""
+    root = folder / pod["metadata"]["name"]
     _write(root / "etc/berth", files(pod, cluster))
     token = cluster.service_account_token(NAMESPACE, pod["spec"]["serviceAccountName"])
     account = {"token": token, "ca.crt": cluster.ca_file.read_text(), "namespace": NAMESPACE}
@@ -56,7 +58,12 @@ def start(cluster, pod, folder):
 
     server = urlsplit(cluster.url)
     env = {"KUBERNETES_SERVICE_HOST": server.hostname, "KUBERNETES_SERVICE_PORT": str(server.port)}
-    env |= _environment(container, pod)
+    return start_container(cluster, pod, 0, root, address or new_address(), env)
+
+
+def start_container(cluster, pod, index, root, address, env):
+    name, container = pod["metadata"]["name"], pod["spec"]["containers"][index]
+    env = env | _environment(container, pod)
     moves = {"=/": f"={root}/", "=:": f"={address}:", "=127.0.0.1:": f"={address}:"}
     args = container["args"]
     for old, new in moves.items():
@@ -70,7 +77,7 @@ def start(cluster, pod, folder):
 
 def wait_ready(cluster, pod, process):
     """Waits until it passes each of its probes, and reports so in its status."""
-    [container] = pod["spec"]["containers"]
+    container = pod["spec"]["containers"][0]
     probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
     assert {probe["port"] for probe in probes} == {container["ports"][0]["name"]}
     process.wait_ready(
@@ -99,7 +106,7 @@ def confined(command, user, env):
 
 def files(pod, cluster=None):
     """What Berth finds in /etc/berth if this pod, or a pod of this template, starts now."""
-    [container] = pod["spec"]["containers"]
+    container = pod["spec"]["containers"][0]
     [mount] = [each for each in container["volumeMounts"] if each["mountPath"] == "/etc/berth"]
     [volume] = [each for each in pod["spec"]["volumes"] if each["name"] == mount["name"]]
     if "configMap" in volume:
@@ -122,7 +129,7 @@ def _write(folder, texts):
 
 
 def _environment(container, pod):
-    return {variable["name"]: _value(variable, pod) for variable in container["env"]}
+    return {variable["name"]: _value(variable, pod) for variable in container.get("env", ())}
 
 
 def _value(variable, pod):

@@ -22,46 +22,14 @@
     {{- end }}
     {{- $_ := set $profile "schedulerName" $.Release.Name }}
   {{- end }}
-  {{- if $.Values.loadAware.enabled }}
-    {{- include "berth.enableLoadAware" (dict "profile" $profile "args" $.Values.loadAware.args) }}
+  {{- range $key, $plugin := include "berth.switches" $ | fromYaml }}
+    {{- $switch := get $.Values $key | default dict }}
+    {{- if $switch.enabled }}
+      {{- include "berth.enable" (dict "profile" $profile "plugin" $plugin "args" $switch.args) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- toYaml $config }}
-{{- end }}
-
-{{/* Changes `.profile` in place, and leaves alone what it already says about the plugin. */}}
-{{- define "berth.enableLoadAware" -}}
-{{- $entry := dict "name" "LoadAwareScheduling" }}
-{{- if not (include "berth.usesLoadAware" .profile) }}
-  {{- $plugins := .profile.plugins | default dict }}
-  {{- $point := $plugins.multiPoint | default dict }}
-  {{- $_ := set $point "enabled" (append ($point.enabled | default list) $entry) }}
-  {{- $_ := set .profile "plugins" (set $plugins "multiPoint" $point) }}
-{{- end }}
-{{- if and .args (not (include "berth.loadAwareEntry" .profile.pluginConfig)) }}
-  {{- $configs := .profile.pluginConfig | default list }}
-  {{- $_ := set .profile "pluginConfig" (append $configs (dict "name" $entry.name "args" .args)) }}
-{{- end }}
-{{- end }}
-
-{{/* The plugin's entry in a list of named ones, as YAML; empty if there is none. */}}
-{{- define "berth.loadAwareEntry" -}}
-{{- range . }}{{ if eq (toString .name) "LoadAwareScheduling" }}{{ toYaml . }}{{ end }}{{ end }}
-{{- end }}
-
-{{/* Not empty if the profile enables the plugin at any point. */}}
-{{- define "berth.usesLoadAware" -}}
-{{- range .plugins }}{{ include "berth.loadAwareEntry" (.).enabled }}{{ end }}
-{{- end }}
-
-{{/* The sources from which the profiles read load, each followed by a space. */}}
-{{- define "berth.loadSources" -}}
-{{- range (include "berth.config" . | fromYaml).profiles }}
-  {{- if include "berth.usesLoadAware" . }}
-    {{- $entry := include "berth.loadAwareEntry" .pluginConfig | fromYaml }}
-    {{- ($entry.args).source | default "MetricsAPI" | printf "%s " }}
-  {{- end }}
-{{- end }}
 {{- end }}
 
 {{- define "berth.berthConfig" -}}

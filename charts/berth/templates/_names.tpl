@@ -1,10 +1,17 @@
 {{/* The name of the release's objects, its Lease included. A Service's cannot start with a digit. */}}
 {{- define "berth.name" -}}
 {{- ternary "" "berth-" (regexMatch "^([a-z].*)?berth" .Release.Name) }}{{ .Release.Name }}
+{{- if .IsShadow }}-shadow{{ end }}
+{{- end }}
+
+{{/* A name as a Service can have it: without dots, and of at most 63 characters. */}}
+{{- define "berth.serviceName" -}}
+{{- $name := replace "." "-" . }}
+{{- ternary $name (printf "%s-%s" (trunc 54 $name) (sha256sum . | trunc 8)) (le (len $name) 63) }}
 {{- end }}
 
 {{- define "berth.selector" -}}
-app.kubernetes.io/name: berth
+app.kubernetes.io/name: berth{{ if .IsShadow }}-shadow{{ end }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 

@@ -1,4 +1,4 @@
-{{- if .Values.alerts.enabled -}}
+{{- if and .Values.alerts.enabled (include "berth.schedules" .) -}}
 {{- $rules := .Files.Get "files/alerts.yaml" | replace "$release" (include "berth.series" .) | fromYamlArray }}
 {{- range $rules }}
   {{- $_ := set .labels "namespace" $.Release.Namespace }}

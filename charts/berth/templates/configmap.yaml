@@ -1,3 +1,4 @@
+{{- if include "berth.schedules" . -}}
 # A copy for `berth explain`. No pod reads it: each carries its own files.
 apiVersion: v1
 kind: ConfigMap
@@ -30,4 +31,5 @@ metadata:
 data:
   {{- toYaml $earlier.data | nindent 2 }}
   {{- end }}
+{{- end }}
 {{- end }}

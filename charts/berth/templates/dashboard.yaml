@@ -1,4 +1,4 @@
-{{- if .Values.dashboard.enabled -}}
+{{- if and .Values.dashboard.enabled (include "berth.schedules" .) -}}
 {{- $dashboard := .Files.Get "files/dashboard.yaml" | replace "$release" (include "berth.series" .) | fromYaml }}
 {{- $id := printf "%s/%s" .Release.Namespace .Release.Name }}
 {{- $_ := set $dashboard "title" (printf "Berth: %s" $id) }}

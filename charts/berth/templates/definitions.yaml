@@ -5,7 +5,7 @@ The folder is not called crds, which `--include-crds` prints and Helm 4 applies 
 
 Helm's own capabilities name no kinds. Those that come from a cluster do, as under Argo CD.
 */}}
-{{- if and .Values.crds.install (.Capabilities.APIVersions.Has "apiextensions.k8s.io/v1/CustomResourceDefinition") }}
+{{- if and .Values.crds.install (include "berth.schedules" .) (.Capabilities.APIVersions.Has "apiextensions.k8s.io/v1/CustomResourceDefinition") }}
 {{- $served := join " " .Capabilities.APIVersions }}
 {{- range $file := .Files.Glob "definitions/*.yaml" }}
   {{- $crd := toString $file | fromYaml }}

@@ -1,17 +1,19 @@
-{{- /* The fields that both containers have. */}}
+{{- /* The fields that all containers have, for a list of the root and the resources. */}}
 {{- define "berth.container" -}}
-{{- with .Values.image }}
-{{- $version := ternary (printf "@%s" .digest) (printf ":%s" (.tag | default $.Chart.AppVersion)) (not (empty .digest)) -}}
+{{- $root := first . }}
+{{- with $root.Values.image }}
+{{- $version := ternary (printf "@%s" .digest) (printf ":%s" (.tag | default $root.Chart.AppVersion)) (not (empty .digest)) -}}
 image: {{ print .repository $version | quote }}
 imagePullPolicy: {{ .pullPolicy }}
 {{- end }}
 resources:
-  {{- toYaml .Values.resources | nindent 2 }}
+  {{- toYaml (last .) | nindent 2 }}
 securityContext:
-  {{- toYaml .Values.securityContext | nindent 2 }}
+  {{- toYaml $root.Values.securityContext | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
+{{- define "berth.deployment" -}}
 {{- $election := (include "berth.config" . | fromYaml).leaderElection -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -64,7 +66,7 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       initContainers:
         - name: files
-          {{- include "berth.container" . | nindent 10 }}
+          {{- include "berth.container" (list . .Values.resources) | nindent 10 }}
           command:
             - python
             - -c
@@ -84,12 +86,20 @@ spec:
             {{- end }}
       containers:
         - name: berth
-          {{- include "berth.container" . | nindent 10 }}
+          {{- include "berth.container" (list . .Values.resources) | nindent 10 }}
           args:
+            {{- if .IsShadow }}
+            - shadow
+            - {{ print "--scheduler=" (.Values.shadow.scheduler | default "default-scheduler") | quote }}
+            {{- range .Values.shadow.namespaces }}
+            - {{ print "--namespace=" . | quote }}
+            {{- end }}
+            {{- else }}
             - run
+            {{- end }}
             - --config=/etc/berth/berth.yaml
             - --listen=:10251
-            {{- if .Values.debug.enabled }}
+            {{- if and .Values.debug.enabled (not .IsShadow) }}
             - --debug-listen=127.0.0.1:10252
             {{- end }}
             - --log-format={{ .Values.log.format }}
@@ -134,12 +144,22 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- if (.Values.webhook).enabled }}
+          {{- include "berth.drain" . | nindent 10 }}
+        {{- include "berth.webhookContainer" . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: berth-files
           emptyDir: {}
         - name: tmp
           emptyDir:
             sizeLimit: 64Mi
+        {{- if (.Values.webhook).enabled }}
+        {{- include "berth.webhookVolume" . | nindent 8 }}
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+{{- end }}
+
+{{- include "berth.forBoth" (list . "berth.deployment") }}

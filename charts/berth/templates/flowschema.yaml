@@ -1,5 +1,5 @@
 {{- $election := (include "berth.config" . | fromYaml).leaderElection -}}
-{{- if .Values.flowSchema.create -}}
+{{- if and .Values.flowSchema.create (include "berth.schedules" .) -}}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:

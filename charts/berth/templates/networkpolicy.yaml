@@ -1,4 +1,4 @@
-{{- if .Values.networkPolicy.enabled -}}
+{{- define "berth.networkPolicy" -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -15,8 +15,17 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if (.Values.webhook).enabled }}
+    # No selector can name the API server, which calls this port.
+    - ports:
+        - port: webhook
+    {{- end }}
   {{- with .Values.networkPolicy.egress }}
   egress:
     {{- toYaml . | nindent 4 }}
   {{- end }}
+{{- end }}
+
+{{- if .Values.networkPolicy.enabled }}
+{{- include "berth.forBoth" (list . "berth.networkPolicy") }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "berth.schedules" . -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -8,3 +9,4 @@ spec:
   selector:
     matchLabels:
       {{- include "berth.selector" . | nindent 6 }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.priorityClass.create -}}
+{{- if and .Values.priorityClass.create (include "berth.schedules" .) -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

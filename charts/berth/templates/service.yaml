@@ -1,7 +1,8 @@
+{{- define "berth.service" -}}
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "berth.name" . | replace "." "-" }}
+  name: {{ include "berth.serviceName" (include "berth.name" .) }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "berth.labels" . | nindent 4 }}
@@ -15,3 +16,6 @@ spec:
     - name: metrics
       port: 10251
       targetPort: metrics
+{{- end }}
+
+{{- include "berth.forBoth" (list . "berth.service") }}

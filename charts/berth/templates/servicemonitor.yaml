@@ -1,4 +1,4 @@
-{{- if .Values.serviceMonitor.enabled -}}
+{{- define "berth.serviceMonitor" -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -12,4 +12,8 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
+{{- end }}
+
+{{- if .Values.serviceMonitor.enabled }}
+{{- include "berth.forBoth" (list . "berth.serviceMonitor") }}
 {{- end }}
