@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: the devices that pods claim."""

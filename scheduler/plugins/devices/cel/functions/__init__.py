@@ -1,0 +1,16 @@
+"""The operators and functions that selectors may call. Importing a module declares its own."""
+
+from scheduler.plugins.devices.cel.functions import (  # noqa: F401
+    addresses,
+    conversions,
+    lists,
+    operators,
+    optionals,
+    patterns,
+    quantities,
+    strings,
+    versions,
+)
+from scheduler.plugins.devices.cel.functions.registry import call, is_declared
+
+__all__ = ["call", "is_declared"]

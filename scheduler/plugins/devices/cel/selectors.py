@@ -1,0 +1,112 @@
+"""Selectors, their verdicts, and the limits on their work and memory."""
+
+import itertools
+from functools import cached_property, lru_cache
+from typing import Final
+
+from scheduler.plugins.devices.cel.device import Reads, device
+from scheduler.plugins.devices.cel.errors import (
+    AbortError,
+    Budget,
+    EvaluationError,
+    TooCostlyError,
+    UnsupportedError,
+)
+from scheduler.plugins.devices.cel.facts import Facts
+from scheduler.plugins.devices.cel.parser import parse
+from scheduler.plugins.devices.cel.tree import Node, Scope
+from scheduler.plugins.devices.cel.values import Value, type_name
+
+# A selector starts with the most steps, and earns more for each device. So one evaluation is
+# short, and a selector that is nearly too costly is not evaluated for every device of a cluster.
+MOST_STEPS: Final = 50_000
+STEPS_PER_DEVICE: Final = 2_500
+
+MOST_VERDICTS: Final = 100_000
+_MOST_SELECTORS: Final = 512
+_LONGEST_EXPRESSION: Final = 10_240  # the API server's limit
+_LONGEST_QUOTE: Final = 200
+
+_NOT_A_BOOL: Final = {
+    "int": "unsupported type conversion from 'int' to bool",
+    "string": "unsupported native conversion from string to 'bool'",
+    "kubernetes.Semver": "type conversion error from 'Semver' to 'bool'",
+}
+
+_serials = itertools.count()
+_verdicts: dict[tuple[int, object], bool | str] = {}
+"""Of all selectors, so that one bound holds for them all. A string is the text of an error."""
+
+
+class SelectorError(Exception):
+    """A selector has no verdict for a device. The text is kube-scheduler's, if it fails too."""
+
+
+class Selector:
+    def __init__(self, expression: str) -> None:
+        self.expression = expression
+        self._serial = next(_serials)
+        self._reads = Reads()
+        self._budget = Budget(MOST_STEPS)
+        self._refusal = ""
+        """Why it has no verdict for any further device."""
+
+    def matches(self, facts: Facts) -> bool:
+        """Evaluates once for all devices that agree in what the expression reads."""
+        verdict = _verdicts.get((self._serial, self._reads.of(facts)))
+        if verdict is None:
+            verdict = self._refusal or self._judge(facts)
+            if len(_verdicts) >= MOST_VERDICTS:
+                _verdicts.clear()
+            _verdicts[self._serial, self._reads.of(facts)] = verdict
+        if isinstance(verdict, str):
+            raise SelectorError(verdict)
+        return verdict
+
+    def _judge(self, facts: Facts) -> bool | str:
+        self._budget.steps = min(self._budget.steps + STEPS_PER_DEVICE, MOST_STEPS)
+        try:
+            tree = self._tree
+            if isinstance(tree, str):
+                return tree
+            scope = Scope(self._budget, {"device": device(facts, self._reads)})
+            return _as_verdict(tree.evaluate(scope))
+        except (TooCostlyError, RecursionError):
+            self._refusal = self._cannot(TooCostlyError())
+            return self._refusal
+        except UnsupportedError as error:
+            return self._cannot(error)
+        except (EvaluationError, AbortError) as error:
+            return _shortened(str(error))
+
+    @cached_property
+    def _tree(self) -> Node | str:
+        """The parsed expression, or why there is none."""
+        if len(self.expression) > _LONGEST_EXPRESSION:
+            return self._cannot(f"it is longer than {_LONGEST_EXPRESSION} characters")
+        try:
+            return parse(self.expression, self._budget)
+        except AbortError as error:
+            return self._cannot(error)
+
+    def _cannot(self, reason: object) -> str:
+        quoted = _shortened(" ".join(self.expression.split()))
+        return f"Berth cannot evaluate `{quoted}`: {_shortened(str(reason))}"
+
+
+@lru_cache(maxsize=_MOST_SELECTORS)
+def selector(expression: str) -> Selector:
+    """Never fails: what is wrong with an expression is raised when it meets a device."""
+    return Selector(expression)
+
+
+def _as_verdict(result: Value) -> bool | str:
+    if isinstance(result, bool):
+        return result
+    kind = type_name(result)
+    reason = _NOT_A_BOOL.get(kind, "type conversion error")
+    return f"CEL result of type {kind} could not be converted to bool: {reason}"
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."

@@ -1,0 +1,169 @@
+"""CEL's values, and how they compare.
+
+Null, bool, int, double, string and bytes are Python's own, and a list is a tuple.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Final
+
+import numpy as np
+
+from scheduler.plugins.devices.cel.errors import AbortError, Budget, UnsupportedError
+
+Value = Any
+List = tuple[Value, ...]
+
+ABSENT: Final = object()
+INT64: Final = range(-(2**63), 2**63)
+UINT64: Final = range(2**64)
+
+
+class Uint(int):
+    TYPE = "uint"
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    TYPE = "type"
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Optional:
+    TYPE = "optional_type"
+    value: Value = ABSENT
+
+
+class Opaque:
+    """A type that Kubernetes adds. Comparing one with a value of another type is an error."""
+
+    TYPE: ClassVar[str]
+
+    def equals(self, other: Value) -> bool | None:
+        return bool(self == other) if type(other) is type(self) else None
+
+
+NUMBERS: Final = (int, Uint, float)
+SCALARS: Final = (*NUMBERS, bool, str)
+_TYPE_NAMES: Final = {
+    type(None): "null_type",
+    bool: "bool",
+    int: "int",
+    float: "double",
+    str: "string",
+    bytes: "bytes",
+    tuple: "list",
+}
+TYPES: Final = {
+    name: Type(name) for name in (*_TYPE_NAMES.values(), "uint", "map", "type", "optional_type")
+}
+
+
+class Map:
+    TYPE = "map"
+    HAS_ZERO = True
+    """Whether `optional.ofNonZeroValue` takes an empty one for none."""
+
+    def __init__(self, entries: Iterable[tuple[Value, Value]] = ()) -> None:
+        self._entries = {_typed_key(key): value for key, value in entries}
+
+    def put(self, key: Value, value: Value) -> None:
+        self._entries[_typed_key(key)] = value
+
+    def keys(self) -> Collection[Value]:
+        return [key for _, key in self._entries]
+
+    def items(self) -> Iterator[tuple[Value, Value]]:
+        return ((key, self.find(key)) for key in self.keys())
+
+    def size(self) -> int:
+        return len(self._entries)
+
+    def has(self, key: Value) -> bool:
+        return self.find(key) is not ABSENT
+
+    def find(self, key: Value) -> Value:
+        """The key's value, or `ABSENT`. A number also finds an integer key that equals it."""
+        if not self._entries:
+            return ABSENT
+        found = self._entries.get(_typed_key(key), ABSENT)
+        if found is ABSENT and type(key) in NUMBERS:
+            return self._entries.get((int, key), self._entries.get((Uint, key), ABSENT))
+        return found
+
+
+def _typed_key(key: Value) -> tuple[type, Value]:
+    check_hashable(key)
+    if type(key) not in SCALARS:
+        raise UnsupportedError(f"a {type_name(key)} is not supported as the key of a map")
+    return type(key), key
+
+
+def check_hashable(value: Value) -> None:
+    """kube-scheduler panics when it looks up one of these in a map or in a list of constants."""
+    go_type = {"kubernetes.Semver": "cel.Semver", "bytes": "types.Bytes"}.get(type_name(value))
+    if go_type:
+        raise AbortError(f"internal error: runtime error: hash of unhashable type {go_type}")
+
+
+def type_name(value: Value) -> str:
+    return _TYPE_NAMES.get(type(value)) or value.TYPE
+
+
+def as_text(scalar: Value) -> str:
+    """A bool, a number or a string, as Go prints it."""
+    if isinstance(scalar, bool):
+        return str(scalar).lower()
+    if not isinstance(scalar, float):
+        return str(scalar)
+    if not math.isfinite(scalar):
+        return "NaN" if math.isnan(scalar) else "+Inf" if scalar > 0 else "-Inf"
+    if scalar == 0 or 1e-4 <= abs(scalar) < 1e6:
+        return np.format_float_positional(scalar, trim="-")
+    return np.format_float_scientific(scalar, trim="-", exp_digits=2)
+
+
+def order(left: Value, right: Value) -> int | None:
+    """-1, 0 or 1; None if the two have no order."""
+    kinds = type(left), type(right)
+    if kinds[0] in NUMBERS and kinds[1] in NUMBERS:
+        if float in kinds:
+            left, right = float(left), float(right)
+            if math.isnan(left) or math.isnan(right):
+                return None
+    elif kinds[0] is not kinds[1] or kinds[0] not in (bool, str, bytes):
+        return None
+    return int(left > right) - int(left < right)
+
+
+def equal(budget: Budget, left: Value, right: Value) -> bool | None:
+    """None if comparing the two is an error."""
+    budget.pay(1 + len(left) // 1024 if isinstance(left, str | bytes) else 2)
+    if left is None or right is None:
+        return left is right
+    if isinstance(left, Opaque):
+        return left.equals(right)
+    if isinstance(left, tuple):
+        return (
+            isinstance(right, tuple)
+            and len(left) == len(right)
+            and _none_differ(budget, zip(left, right, strict=True))
+        )
+    if isinstance(left, Map):
+        return (
+            isinstance(right, Map)
+            and left.size() == right.size()
+            and _none_differ(budget, ((value, right.find(key)) for key, value in left.items()))
+        )
+    if isinstance(left, Optional) and isinstance(right, Optional):
+        if left.value is ABSENT or right.value is ABSENT:
+            return left.value is right.value
+        return equal(budget, left.value, right.value)
+    return left == right if isinstance(left, Type) else order(left, right) == 0
+
+
+def _none_differ(budget: Budget, pairs: Iterable[tuple[Value, Value]]) -> bool:
+    """Inside lists and maps, kube-scheduler takes values that it cannot compare for equal."""
+    return all(b is not ABSENT and equal(budget, a, b) is not False for a, b in pairs)
