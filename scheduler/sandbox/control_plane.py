@@ -23,6 +23,15 @@ _CONFIG_HEADER = {
     "kind": "KubeSchedulerConfiguration",
 }
 
+DEVICE_GATES = (
+    "DRAConsumableCapacity",
+    "DRADeviceBindingConditions",
+    "DRADeviceTaints",
+    "DRAExtendedResource",
+    "DRAPartitionableDevices",
+)
+"""The feature gates for devices that are off in Kubernetes 1.34 and on from 1.36."""
+
 
 class Sandbox:
     """A control plane that runs for the length of a `with` block, and leaves nothing behind."""
@@ -36,6 +45,10 @@ class Sandbox:
     api: Api
     etcd: Etcd
     _api_server: Process
+
+    def __init__(self, feature_gates: Sequence[str] = ()) -> None:
+        self.feature_gates = tuple(feature_gates)
+        """Turned on in the API server, kube-scheduler and the controller manager."""
 
     def __enter__(self) -> Self:
         binaries.require("cryptography")
@@ -201,9 +214,12 @@ class Sandbox:
         return bool(self.api.list("/api/v1/namespaces", fieldSelector="metadata.name=default"))
 
     def _launch_api_server(self, port: int) -> Process:
+        # With this gate, kube-scheduler does not start until it can list DeviceTaintRules.
+        has_taint_rules = "DRADeviceTaints" in self.feature_gates
         return self._launch(
             "kube-apiserver",
             port,
+            *(["--runtime-config=resource.k8s.io/v1alpha3=true"] if has_taint_rules else []),
             f"--etcd-servers={CLIENT_URL}",
             f"--advertise-address={HOST}",
             "--endpoint-reconciler-type=none",
@@ -233,7 +249,8 @@ class Sandbox:
             f"--tls-cert-file={self._serving.certificate}",
             f"--tls-private-key-file={self._serving.key}",
         ]
-        argv: Argv = [self.binary(name), *serving, *flags]
+        gates = [f"--feature-gates={gate}=true" for gate in self.feature_gates]
+        argv: Argv = [self.binary(name), *serving, *gates, *flags]
         process = self._supervisor.run(name, argv, cwd=self.directory)  # where etcd's socket is
         process.url = f"https://{HOST}:{port}"
         return process
