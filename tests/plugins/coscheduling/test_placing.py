@@ -86,9 +86,9 @@ def test_members_are_packed_if_spreading_them_leaves_no_room():
 
 
 def test_a_large_member_beyond_the_minimum_does_not_keep_the_others_out():
-    pods = *declared("w", 1, 2, cpu=4), *declared("w", [1, 2], 2, cpu=1)
+    pods = *declared("w", 2, 3, cpu=2), *declared("w", [2, 3], 3, cpu=1)
     with Cluster(node("a"), *pods) as cluster:
-        assert places(cluster, pods) == [None, "a", "a"]
+        assert places(cluster, pods) == ["a", None, "a", "a"]
 
 
 def test_members_see_each_other():

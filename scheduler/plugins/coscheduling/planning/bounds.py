@@ -1,16 +1,22 @@
 """Rules out, by array arithmetic, the domains that cannot hold a gang's members all together."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.planning.shapes import Room, copies, demand
-from scheduler.sdk import Amounts, Decision, HostPort, Mask, Nodes, Pod, PodAffinityTerm
+from scheduler.plugins.coscheduling.planning.shapes import (
+    HOSTNAME,
+    Room,
+    Shape,
+    copies,
+    demand,
+    exclusions,
+)
+from scheduler.sdk import Amounts, Decision, HostPort, Mask, Nodes, PodAffinityTerm
 
-_HOSTNAME: Final = "kubernetes.io/hostname"
 _ABOVE_ALL_PRIORITIES: Final = 2**31
 
 
@@ -33,19 +39,22 @@ class _Size:
 class Bounds:
     """Every estimate errs towards more room, so a domain in which the gang fits meets them all."""
 
-    def __init__(self, need: int) -> None:
+    def __init__(self, need: int, minimums: Mapping[str, int]) -> None:
+        """`minimums` are by role."""
         self._need = need
+        self._minimums = minimums
+        self._by_role: dict[str, Amounts] = {}
         self._sizes: dict[object, _Size] = {}
         self._room: dict[str, Amounts] = {}
         self._exclusive = Counter[HostPort | PodAffinityTerm]()
         self._has_hostname: Mask | bool = False
 
-    def add(self, pods: Sequence[Pod], probe: Decision, held: Nodes, made: Room | None) -> None:
+    def add(self, shape: Shape, probe: Decision, held: Nodes, made: Room | None) -> None:
         """Adds the members of one shape. `probe` is the decision for the first of them.
 
         `held` are its nodes with held room taken, and `made` is what room can be made.
         """
-        pod, nodes = probe.cycle.pod, probe.cycle.view.nodes
+        pods, pod, nodes = shape.pods, probe.cycle.pod, probe.cycle.view.nodes
 
         def room(_: Nodes, resource: str) -> Amounts:
             free = made(nodes, resource) if made else held.free(resource)
@@ -56,11 +65,13 @@ class Bounds:
             return self._room[resource]
 
         fitting = copies(pod, nodes, room)
+        if shape.role in self._minimums:
+            self._by_role[shape.role] = fitting + self._by_role.get(shape.role, 0)
         size = self._sizes.setdefault(pod.requests, _Size(demand(pod), 0, fitting))
         size.count, size.copies = size.count + len(pods), np.maximum(size.copies, fitting)
         for each in pods if pod.host_ports or pod.affinity.pod_anti_affinity.required else ():
-            self._exclusive.update(_exclusive(each))
-        self._has_hostname = nodes.label(_HOSTNAME).present
+            self._exclusive.update(exclusions(each))
+        self._has_hostname = nodes.label(HOSTNAME).present
 
     def __iter__(self) -> Iterator[Bound]:
         sizes = list(self._sizes.values())
@@ -68,6 +79,8 @@ class Bounds:
         usable = np.any([size.copies > 0 for size in sizes], axis=0)
         for resource, room in self._room.items():
             yield Bound(room * usable, self._least(resource))
+        for role, fitting in self._by_role.items():
+            yield Bound(fitting, self._minimums[role])
         for _, count in self._exclusive.most_common(1):
             yield Bound(usable * np.where(self._has_hostname, 1, count), count - spare)
         largest = min(sizes, key=lambda size: size.copies.sum())
@@ -98,16 +111,3 @@ class Bounds:
         weight = int(small.copies.max(initial=0))
         least = weight * (large.count - spare) + small.count - spare
         return Bound(weight * large.copies + fitting, least)
-
-
-def _exclusive(pod: Pod) -> set[HostPort | PodAffinityTerm]:
-    """Returns the pod's ports and terms. Two members that have one in common share no node."""
-    terms = (
-        term
-        for term in pod.affinity.pod_anti_affinity.required
-        if term.topology_key == _HOSTNAME
-        and (pod.namespace in term.namespaces or not (term.namespaces or term.namespace_selector))
-        and term.label_selector
-        and term.label_selector.matches(pod.labels)
-    )
-    return {*pod.host_ports, *terms}

@@ -1,19 +1,19 @@
 """One attempt for a gang or a gang group: place it, or else preempt, or else hold room."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from scheduler.plugins.coscheduling.filter import FilterState
-from scheduler.plugins.coscheduling.holds import Assignment, GangHold, Purpose
+from scheduler.plugins.coscheduling.holds import GangHold, Purpose
 from scheduler.plugins.coscheduling.manager import GangManager
-from scheduler.plugins.coscheduling.planning import make_room
-from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
-from scheduler.plugins.coscheduling.planning.shapes import demand
+from scheduler.plugins.coscheduling.planning import make_room, min_resources
+from scheduler.plugins.coscheduling.planning.layout import Layout, Shortfall
+from scheduler.plugins.coscheduling.planning.placement import Placer
+from scheduler.plugins.coscheduling.planning.prober import Prober
+from scheduler.plugins.coscheduling.planning.roles import assign_roles
 from scheduler.plugins.coscheduling.planning.trimming import Rearrangement
-from scheduler.plugins.coscheduling.quorum import Part, Quorum
-from scheduler.plugins.coscheduling.victims import MEMBERS
-from scheduler.sdk import CPU, POD_SLOTS, Handle, Pod, View, exponential_backoff, paced
+from scheduler.plugins.coscheduling.quorum import Quorum
+from scheduler.sdk import POD_SLOTS, Handle, Pod, exponential_backoff, paced
 
 
 class GangAttempt:
@@ -35,7 +35,8 @@ class GangAttempt:
         self._args = manager.args[handle.profile_name]
         self._pods = [pod for pods in members.values() for pod in pods]
         self._priority = min(pod.priority for pod in self._pods)
-        self.placer = Placer(handle, manager.states)
+        self.prober = Prober(handle, manager.states)
+        self._placer = Placer(self.prober)
 
     @property
     def hold(self) -> GangHold | None:
@@ -43,12 +44,12 @@ class GangAttempt:
 
     async def place(self) -> Layout | Shortfall | str:
         """Returns a layout, or why there is none. A string says what minResources lacks."""
-        result = await self.placer.place(self._quorum.parts, self._members, self._view)
+        result = await self._placer.place(self._quorum.parts, self._members, self._view)
         if isinstance(result, Shortfall):
             result = await self._on_held_room() or result
         if isinstance(result, Shortfall):
             return result
-        return self._check_min_resources(self._view.overlay(), result) or result
+        return min_resources.lack(self._quorum.parts, self._view.overlay(), result) or result
 
     async def make_room(self) -> str:
         """Preempts or holds room if it can. Returns a message for the members' condition."""
@@ -66,36 +67,29 @@ class GangAttempt:
         return " ".join(sentences)
 
     async def _on_held_room(self) -> Layout | None:
-        """Tries the hold's own layout, which a new greedy search may fail to find again."""
+        """Tries the hold's own layout, which a new try may fail to find again."""
         hold = self.hold
         layout = Layout(self._view.overlay())
-        if not hold or hold.is_stale or any(hold.nodes_without_room(layout.view)):
+        if not (hold and self._is_current(hold)) or any(hold.nodes_without_room(layout.view)):
             return None
-        for part in self._quorum.parts:
-            if sum(pod.uid in hold.assigned for pod in self._members[part.gang.id]) < part.need:
-                return None
         current = {pod.uid: pod for pod in self._pods}
         for uid, assignment in hold.assigned.items():
             if pod := current.get(uid):
                 state = FilterState({}, assignment.node_name)
-                decision = await self.placer.decide(pod, layout.view, state)
+                decision = await self.prober.decide(pod, layout.view, state)
                 if decision.failure:
                     return None
                 layout.assign(decision)
         return layout
 
-    def _check_min_resources(self, view: View, layout: Layout | None) -> str:
-        """A message if minResources is not met, or "". With no layout, all nodes count as empty."""
+    def _is_current(self, hold: GangHold) -> bool:
+        """Whether the held members could start the gang. A new kind of member may have come."""
         for part in self._quorum.parts:
-            lacking = [
-                f"{short / 1000:g} {resource}" if resource == CPU else f"{short} {resource}"
-                for resource, wanted in _min_resources(part).items()
-                if (short := wanted - _total_room(part, view, resource, layout)) > 0
-            ]
-            if lacking:
-                amounts = ", ".join(lacking)
-                return f"gang {part.gang.id}: the cluster is {amounts} short of minResources."
-        return ""
+            seats, by_role = assign_roles(part, self._members[part.gang.id])
+            held = {r: sum(pod.uid in hold.assigned for pod in of) for r, of in by_role.items()}
+            if not seats.can_be_filled(held):
+                return False
+        return not hold.is_stale
 
     # Preemption
 
@@ -129,19 +123,27 @@ class GangAttempt:
             gang_id: [pod.replace(priority=self._priority) for pod in pods]
             for gang_id, pods in self._members.items()
         }
-        place = partial(self.placer.place, self._quorum.parts, members)
-        layout = await place(afterwards, make_room.Evicting(handle, self.placer, self._priority))
-        if isinstance(layout, Shortfall) or not self._suffices(layout):
+        place = partial(self._placer.place, self._quorum.parts, members)
+        evicting = make_room.Evicting(handle, self.prober, self._priority)
+        layout = await place(afterwards, evicting)
+        if isinstance(layout, Shortfall):
+            return ""
+        needs_more = not self._suffices(layout)
+        parts, spare = self._quorum.parts, []
+        if needs_more and not await min_resources.evict_for(parts, layout, evicting, self.prober):
             return ""
         evictions = layout.evictions
         if evictions:
-            moves = Rearrangement(self.placer, afterwards, place, self._suffices)
+            moves = Rearrangement(self.prober, afterwards, place, self._suffices)
             await moves.start_from(layout)
             first, options = evictions[0][0], [option for _, option in evictions]
             preemptors = {option.node_name: pod for pod, option in evictions}
             fewest = await handle.trim_victims(first, options, moves.view, moves.fits)
             evictions = [(preemptors.get(each.node_name, first), each) for each in fewest]
             layout.assigned = moves.assigned
+            if needs_more:
+                spare = min_resources.freed_room(parts, first, fewest, moves.view)
+        layout.assigned += spare
         hold = self._new_hold(layout, Purpose.PREEMPTION, self._now + self._spec.timeout)
         victims = [victim for _, option in evictions for victim in option.victims]
         names = hold.node_names()
@@ -154,13 +156,13 @@ class GangAttempt:
         return ""
 
     def _suffices(self, layout: Layout) -> bool:
-        return not self._check_min_resources(layout.view, layout)
+        return not min_resources.lack(self._quorum.parts, layout.view, layout)
 
     # The head of the queue
 
     async def _hold_at_the_head(self) -> None:
         wait, mine, head = self._lead.wait, self.hold, self._holds.head
-        if mine and mine is head and not mine.is_stale:
+        if mine and mine is head and self._is_current(mine):
             return
         rank = (-self._priority, not self._quorum.is_half_bound, *wait.since)
         is_outranked = head and head is not mine and head.rank <= rank
@@ -174,12 +176,12 @@ class GangAttempt:
         await self._holds.release_now(mine)
 
     async def _plan_hold(self, head: GangHold | None) -> GangHold | None:
-        if not self._args.max_hold_seconds or self._check_min_resources(self._view, None):
+        parts, wait = self._quorum.parts, self._lead.wait
+        if not self._args.max_hold_seconds or min_resources.lack(parts, self._view, None):
             return None
-        wait, placer = self._lead.wait, self.placer
-        placer.borrowed = head.terms if head and head is not self.hold else None
-        draining = make_room.Draining(placer, self._spec.gang_group, wait.stuck_nodes)
-        layout = await placer.place(self._quorum.parts, self._members, self._view, draining)
+        self.prober.borrowed = head.terms if head and head is not self.hold else None
+        draining = make_room.Draining(self.prober, self._spec.gang_group, wait.stuck_nodes)
+        layout = await self._placer.place(parts, self._members, self._view, draining)
         if isinstance(layout, Shortfall):
             return None
         if wait.hold_until <= self._now:
@@ -192,29 +194,3 @@ class GangAttempt:
         hold = GangHold.new(self._lead.id, self._spec.gang_group, purpose, self._priority, until)
         hold.assigned = {each.pod.uid: each for each in layout.assigned}
         return hold
-
-
-def _min_resources(part: Part) -> Mapping[str, int]:
-    wanted = part.spec.min_resources
-    return {**wanted, POD_SLOTS: part.spec.minimum - part.gang.succeeded} if wanted else {}
-
-
-def _total_room(part: Part, view: View, resource: str, layout: Layout | None) -> int:
-    """The cluster's free amount, counting the gang's own members and reserved room as free."""
-    if layout is None:
-        return sum(view.nodes.allocatable(resource).tolist())
-    own = Counter[str]()
-    for pod in _own_pods(part, view, layout.assigned):
-        own[pod.node_name] += demand(pod).get(resource, 0)
-    free: int = sum(view.nodes.free(resource).clip(min=0).tolist())
-    overdrawn = (min(view.free(name, resource), 0) for name in own)
-    return free + sum(max(n + debt, 0) for n, debt in zip(own.values(), overdrawn, strict=True))
-
-
-def _own_pods(part: Part, view: View, assigned: Sequence[Assignment]) -> Collection[Pod]:
-    hosted = (pod for name in view.tally(MEMBERS, part.gang.id) for pod in view.pods_on(name))
-    own = {pod.uid: pod for pod in hosted if pod.uid in part.gang.members}
-    for assignment in assigned:
-        if assignment.pod.uid in part.gang.members:
-            own.update((stand_in.uid, stand_in) for stand_in in assignment.stand_ins)
-    return own.values()

@@ -1,23 +1,25 @@
 """The two ways to make room in a layout: evicting pods, and waiting for them to end."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 
 import numpy as np
 
-from scheduler.plugins.coscheduling.filter import Domain, FilterState
+from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.objects import gang_of
-from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, RoomStrategy
-from scheduler.plugins.coscheduling.planning.shapes import demand
+from scheduler.plugins.coscheduling.planning.layout import Layout, RoomStrategy
+from scheduler.plugins.coscheduling.planning.prober import Prober
+from scheduler.plugins.coscheduling.planning.shapes import demand, selectors_of
 from scheduler.sdk import (
     Amounts,
     Code,
     Decision,
     Handle,
-    LabelSelector,
+    Mask,
     Nodes,
     Pod,
+    Preemption,
     Tally,
     View,
     paced,
@@ -38,10 +40,11 @@ def leaving(view: View, now: float) -> Iterator[Pod]:
 
 class Evicting(RoomStrategy):
     domains_compared = 4
+    is_rehearsed = True
 
-    def __init__(self, handle: Handle, placer: Placer, priority: int) -> None:
+    def __init__(self, handle: Handle, prober: Prober, priority: int) -> None:
         self._handle = handle
-        self._placer = placer
+        self._prober = prober
         self._priority = priority
 
     def room(self, nodes: Nodes, resource: str) -> Amounts:
@@ -50,28 +53,25 @@ class Evicting(RoomStrategy):
     def penalty(self, nodes: Nodes) -> Amounts:
         return np.zeros(len(nodes), dtype=np.int64)
 
-    async def at_best(self, view: View, domain: Domain, members: Iterable[Pod]) -> View | None:
-        nodes, emptied, needed = view.nodes, view.overlay(), _selectors_of(members)
-        rows = FilterState(domain).inside(nodes).nonzero()[0].tolist()
-        async for pod in paced(pod for row in rows for pod in view.pods_on(nodes[row].name)):
-            if pod.priority < self._priority and not pod.stand_in_of:
-                if any(selector.matches(pod.labels) for selector in needed):
-                    return None
-                emptied.remove_pod(pod)
-        return emptied
+    def may_remove(self, pod: Pod) -> bool:
+        return pod.priority < self._priority and not pod.stand_in_of
 
-    async def place(self, layout: Layout, failed: Decision, state: FilterState) -> Decision | None:
-        self._placer.effort += _SEARCH_EFFORT
+    async def options(self, layout: Layout, failed: Decision) -> Sequence[Preemption]:
+        """Returns the best few sets of further victims that would let the pod in."""
+        self._prober.effort += _SEARCH_EFFORT
         search = await self._handle.find_victims(
             failed,
             enough=self._handle.enough_candidates,
             besides=[victim for _, option in layout.evictions for victim in option.victims],
         )
-        for option in search.options[:_MOST_NODES_TRIED]:
+        return search.options[:_MOST_NODES_TRIED]
+
+    async def place(self, layout: Layout, failed: Decision, state: FilterState) -> Decision | None:
+        for option in await self.options(layout, failed):
             for victim in option.victims:
                 layout.view.remove_pod(victim)
             there = state._replace(node_name=option.node_name)
-            decision = await self._placer.decide(failed.pod, layout.view, there)
+            decision = await self._prober.decide(failed.pod, layout.view, there)
             if decision.node_name:
                 layout.evictions.append((failed.pod, option))
                 layout.removed += option.victims
@@ -85,9 +85,10 @@ class Draining(RoomStrategy):
     """Plans as if nodes had drained, preferring those with few expired holds, then the emptiest."""
 
     domains_compared = 1
+    is_rehearsed = False
 
-    def __init__(self, placer: Placer, gang_group: frozenset[str], stuck: Counter[str]) -> None:
-        self._placer = placer
+    def __init__(self, prober: Prober, gang_group: frozenset[str], stuck: Counter[str]) -> None:
+        self._prober = prober
         self._gang_group = gang_group
         self._stuck = stuck
         self._penalty: Amounts | None = None
@@ -100,19 +101,19 @@ class Draining(RoomStrategy):
             self._penalty = np.array([self._stuck[node.name] for node in nodes], dtype=np.int64)
         return self._penalty
 
-    async def at_best(self, view: View, domain: Domain, members: Iterable[Pod]) -> None:
-        """Draining a domain is about as cheap as a rehearsal."""
+    def may_remove(self, pod: Pod) -> bool:
+        return not (_is_permanent(pod) or gang_of(pod) in self._gang_group)
 
     async def place(self, layout: Layout, failed: Decision, state: FilterState) -> Decision | None:
         view = layout.view
         for node_name in self._nearest(layout, failed):
             layout.emptied.add(node_name)
             for pod in view.pods_on(node_name):
-                if not (_is_permanent(pod) or gang_of(pod) in self._gang_group):
+                if self.may_remove(pod):
                     view.remove_pod(pod)
                     layout.removed.append(pod)
             there = state._replace(node_name=node_name)
-            decision = await self._placer.decide(failed.pod, view, there)
+            decision = await self._prober.decide(failed.pod, view, there)
             if decision.node_name:
                 return decision
         return None
@@ -132,14 +133,21 @@ class Draining(RoomStrategy):
         return [nodes[row].name for row in rows[:_MOST_NODES_TRIED].tolist()]
 
 
-def _selectors_of(members: Iterable[Pod]) -> set[LabelSelector]:
-    """These select the pods whose absence could keep a member out: by affinity, or by spread."""
-    selectors: set[LabelSelector | None] = set()
-    for pod in members:
-        selectors.update(term.label_selector for term in pod.affinity.pod_affinity.required)
-        hard = (c for c in pod.spread_constraints if c.when_unsatisfiable == "DoNotSchedule")
-        selectors.update(each.label_selector for each in hard)
-    return {each for each in selectors if each is not None}
+async def emptied(
+    view: View, among: Mask, strategy: RoomStrategy, members: Iterable[Pod]
+) -> View | None:
+    """Returns the view with all possible room made on these nodes.
+
+    It returns None if a member's affinity or spread selects a pod that would go.
+    """
+    nodes, overlay, needed = view.nodes, view.overlay(), selectors_of(members)
+    rows = among.nonzero()[0].tolist()
+    async for pod in paced(pod for row in rows for pod in view.pods_on(nodes[row].name)):
+        if strategy.may_remove(pod):
+            if any(selector.matches(pod.labels) for selector in needed):
+                return None
+            overlay.remove_pod(pod)
+    return overlay
 
 
 def _is_permanent(pod: Pod) -> bool:

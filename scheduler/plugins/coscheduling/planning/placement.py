@@ -1,149 +1,52 @@
 """Places a gang's members on an overlay of the cluster. Nothing here changes the real state."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Final, Protocol
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Final
 
 import numpy as np
 
 from scheduler.plugins.coscheduling.filter import Domain, FilterState
-from scheduler.plugins.coscheduling.holds import Assignment
-from scheduler.plugins.coscheduling.planning.bounds import Bounds
+from scheduler.plugins.coscheduling.levels import Topology
+from scheduler.plugins.coscheduling.planning.bounds import Bound, Bounds
+from scheduler.plugins.coscheduling.planning.closeness import Route
+from scheduler.plugins.coscheduling.planning.greedy import Alike, Greedy
+from scheduler.plugins.coscheduling.planning.layout import Layout, RoomStrategy, Shortfall
+from scheduler.plugins.coscheduling.planning.make_room import emptied
+from scheduler.plugins.coscheduling.planning.pod_sets import PodSet, pod_sets_of
+from scheduler.plugins.coscheduling.planning.prober import Prober
+from scheduler.plugins.coscheduling.planning.roles import assign_roles
+from scheduler.plugins.coscheduling.planning.search import Search, greedy_is_exact
 from scheduler.plugins.coscheduling.planning.shapes import (
-    Shape,
     competes_for_resources_alone,
     copies,
-    copies_reserved,
     demand,
     group_by_shape,
 )
-from scheduler.plugins.coscheduling.planning.topology import candidates
+from scheduler.plugins.coscheduling.planning.topology import Level, candidates
 from scheduler.plugins.coscheduling.quorum import Part
-from scheduler.sdk import (
-    FROM_STAND_INS,
-    Amounts,
-    Decision,
-    Failure,
-    Handle,
-    Hold,
-    Nodes,
-    Overlay,
-    Pod,
-    Preemption,
-    View,
-    paced,
-)
+from scheduler.sdk import POD_SLOTS, Failure, Mask, Pod, View
 
 FEW: Final = 16
 """Up to this many members, placing them one by one is cheap enough to need no estimates."""
 
-
-@dataclass(slots=True)
-class Layout:
-    """A tentative placement of members, with the evictions that it needs."""
-
-    view: Overlay
-    strategy: "RoomStrategy | None" = None
-    packed: bool = False
-    """Whether members go to the fullest feasible node, whatever the scores."""
-    decisions: list[Decision] = field(default_factory=list)
-    assigned: list[Assignment] = field(default_factory=list)
-    evictions: list[tuple[Pod, Preemption]] = field(default_factory=list)
-    emptied: set[str] = field(default_factory=set)
-    """The nodes whose pods `Draining` has removed from the view."""
-    domains: dict[str, Domain] = field(default_factory=dict)
-    """The domain of each gang, by its id."""
-    removed: list[Pod] = field(default_factory=list)
-    """The pods that the strategy has taken out of the view."""
-
-    def trial(self) -> "Layout":
-        """Returns a layout for one more gang, on top of this one, which can `adopt` it."""
-        view, strategy = self.view.overlay(), self.strategy
-        return Layout(
-            view, strategy, self.packed, evictions=[*self.evictions], emptied={*self.emptied}
-        )
-
-    async def adopt(self, trial: "Layout") -> None:
-        """Repeats its changes here, since a stack of overlays is slower to read with each one."""
-        async for pod in paced(trial.removed):
-            self.view.remove_pod(pod)
-        async for each in paced(trial.assigned):
-            self.view.add_pod(each.pod, each.node_name, each.claims or {})
-        self.decisions += trial.decisions
-        self.assigned += trial.assigned
-        self.removed += trial.removed
-        self.domains |= trial.domains
-        self.evictions, self.emptied = trial.evictions, trial.emptied
-
-    def assign(self, decision: Decision) -> None:
-        node_name, stand_ins = decision.node_name or "", []
-        if FROM_STAND_INS in decision.claims:
-            seen = {pod.uid for pod in decision.cycle.view.pods_on(node_name)}
-            stand_ins = [
-                p for p in self.view.pods_on(node_name) if p.stand_in_of and p.uid not in seen
-            ]
-        self.view.add_pod(decision.pod, node_name, decision.claims)
-        self.decisions.append(decision)
-        self.assigned.append(Assignment(decision.pod, node_name, decision.claims, stand_ins))
-
-    @property
-    def disruption(self) -> tuple[int, ...]:
-        options = [option for _, option in self.evictions]
-        priorities = [victim.priority for option in options for victim in option.victims]
-        broken, cost = sum(o.broken_budgets for o in options), sum(o.cost for o in options)
-        return (broken, cost, max(priorities), len(priorities)) if priorities else ()
-
-
-@dataclass(frozen=True, slots=True)
-class Shortfall:
-    part: Part
-    placed: int
-    failure: Failure
-    """Why the next member did not fit."""
-
-    def __str__(self) -> str:
-        gang, spec, need = self.part
-        room = spec.minimum - need + self.placed
-        return f"gang {gang.id}: room for {room} of {spec.minimum}: {self.failure.message}"
-
-
-class RoomStrategy(Protocol):
-    """A way to make room for a member that fits nowhere."""
-
-    domains_compared: int
-
-    def room(self, nodes: Nodes, resource: str) -> Amounts: ...
-
-    def penalty(self, nodes: Nodes) -> Amounts: ...
-
-    async def at_best(self, view: View, domain: Domain, members: Iterable[Pod]) -> View | None:
-        """Returns the view with all possible room made in the domain. None skips the rehearsal."""
-
-    async def place(
-        self, layout: Layout, failed: Decision, state: FilterState
-    ) -> Decision | None: ...
+# The bounds of the search. Cycles are counted for a whole attempt, for each way to make room.
+_MOST_MEMBERS: Final = 128
+_MOST_CYCLES: Final = 1000
+_MOST_CYCLES_TO_MAKE_ROOM: Final = 250
+_MOST_PODS_REMOVED: Final = 2000
+_EFFORT_TO_REMOVE: Final = 0.05
 
 
 class Placer:
-    """Serves one attempt. It tells the plugin's filter what to apply through `states`."""
+    """Serves one attempt."""
 
-    def __init__(self, handle: Handle, states: dict[str, FilterState]) -> None:
-        self._handle = handle
-        self._states = states
-        self.borrowed: Hold | None = None
-        """Another gang's hold, whose room the members may be planned in."""
-        self.effort = 0.0
-        """The work done so far, in scheduling cycles."""
+    def __init__(self, prober: Prober) -> None:
+        self._prober = prober
+        self._cycles_left: dict[RoomStrategy | None, float] = {None: _MOST_CYCLES}
         self._hopeless: set[tuple[object, ...]] = set()
-        """The rehearsals that failed with no other gang placed, which need not be repeated."""
-
-    async def decide(self, pod: Pod, view: View, state: FilterState) -> Decision:
-        self.effort += 1
-        self._states[pod.uid] = state._replace(borrowed=self.borrowed) if self.borrowed else state
-        try:
-            return await self._handle.decide(pod, view)
-        finally:
-            del self._states[pod.uid]
+        """The rehearsals that failed with no other pod set placed, which need not be repeated."""
 
     async def place(
         self,
@@ -152,68 +55,73 @@ class Placer:
         view: View,
         strategy: RoomStrategy | None = None,
     ) -> Layout | Shortfall:
-        """Places members by score. If members of different shapes do not fit, retries packed."""
-        by_shape = {part.gang.id: group_by_shape(members[part.gang.id]) for part in parts}
-        is_mixed = sum(map(len, by_shape.values())) > 1
-        first = parts[0]
-        has_topology = first.spec.topology.required or first.spec.topology.preferred
-        if first.need <= FEW and not (is_mixed or strategy or has_topology):
-            layout = Layout(view.overlay())
-            return await self._place_each(first, by_shape[first.gang.id], layout, {})
-        shapes = {key: await self._shapes(lists, view, strategy) for key, lists in by_shape.items()}
-        parts = sorted(parts, key=lambda part: shapes[part.gang.id][0].hardness)
-        result = await self._place_gangs(parts, shapes, Layout(view.overlay(), strategy))
-        if isinstance(result, Shortfall) and is_mixed:
-            layout = Layout(view.overlay(), strategy, packed=True)
-            packed = await self._place_gangs(parts, shapes, layout)
-            return packed if isinstance(packed, Layout) else result
-        return result
-
-    async def _shapes(
-        self, by_shape: Sequence[list[Pod]], view: View, strategy: RoomStrategy | None
-    ) -> list[Shape]:
-        shapes = []
-        for pods in by_shape:
-            probe = await self.decide(pods[0], view, FilterState({}))
-            pod, nodes = probe.cycle.pod, probe.cycle.view.nodes  # with Reservations given back
-            now = copies(pod, self._handle.with_holds(probe.cycle).nodes)
-            feasible = now[~probe.verdicts.rejected()].sum() if probe.verdicts else 0
-            hardness = int(feasible), *(-amount for _, amount in sorted(pod.requests.items()))
-            potential = copies(pod, nodes, strategy.room) if strategy else now
-            reserved = copies_reserved(pod, nodes).clip(0, now)
-            shapes.append(Shape(pods, now, np.maximum(now, potential), reserved, hardness))
-        return sorted(shapes, key=lambda shape: shape.hardness)
-
-    async def _place_gangs(
-        self, parts: Sequence[Part], shapes: Mapping[str, Sequence[Shape]], layout: Layout
-    ) -> Layout | Shortfall:
+        """Places members by score. If that fails, it packs unlike ones, and then searches."""
+        if len(parts) == 1 and not strategy:
+            result = await self._place_few(parts[0], members[parts[0].gang.id], view)
+            if result:
+                return result
+        pod_sets = []
         for part in parts:
-            result = await self._place_gang(part, shapes[part.gang.id], layout)
-            if isinstance(result, Shortfall) or len(parts) == 1:
+            pod_sets += await pod_sets_of(part, members[part.gang.id], self._prober, view, strategy)
+        pod_sets.sort(key=lambda each: [shape.hardness for shape in each.shapes[:1]])
+        result = await self._place_all(pod_sets, Layout(view.overlay(), strategy))
+        if isinstance(result, Layout) or result.failure.is_error:
+            return result
+        shapes = [shape for each in pod_sets for shape in each.shapes]
+        if len(shapes) > 1:
+            packed = await self._place_all(pod_sets, Layout(view.overlay(), strategy, packed=True))
+            if isinstance(packed, Layout):
+                return packed
+        elif not shapes or _needs_no_search(shapes[0].pods):
+            return result
+        return await self._search(pod_sets, view, strategy) or result
+
+    async def _place_few(
+        self, part: Part, pods: Sequence[Pod], view: View
+    ) -> Layout | Shortfall | None:
+        """The short way, for a small gang of one shape. None leaves the answer to the long way."""
+        if part.need > FEW or part.spec.topology != Topology():
+            return None
+        seats, by_role = assign_roles(part, pods)
+        alike = [Alike(role, each) for role, of in by_role.items() for each in group_by_shape(of)]
+        if len(alike) != 1:
+            return None
+        result = await Greedy(self._prober, Layout(view.overlay()), {}).place(part, seats, alike)
+        return result if isinstance(result, Layout) or _needs_no_search(pods) else None
+
+    # Greedy tries
+
+    async def _place_all(self, pod_sets: Sequence[PodSet], layout: Layout) -> Layout | Shortfall:
+        placed = Counter[str]()
+        for pod_set in pod_sets:
+            result, gang_id = await self._place_set(pod_set, layout), pod_set.part.gang.id
+            if isinstance(result, Shortfall):
+                return replace(result, placed=result.placed + placed[gang_id])
+            if len(pod_sets) == 1:
                 return result
             if result is not layout:
                 await layout.adopt(result)
+            placed[gang_id] += pod_set.seats.left
         return layout
 
-    async def _place_gang(
-        self, part: Part, shapes: Sequence[Shape], base: Layout
-    ) -> Layout | Shortfall:
+    async def _place_set(self, pod_set: PodSet, base: Layout) -> Layout | Shortfall:
         """Returns a trial on `base`. Without a topology there is one try, on `base` itself."""
-        strategy, packed = base.strategy, base.packed
-        by_shape = _easiest(shapes, part.need) if packed else [shape.pods for shape in shapes]
+        strategy, has_topology = base.strategy, any(pod_set.levels)
         penalty = strategy.penalty(base.view.nodes) if strategy else None
-        has_topology = part.spec.topology.required or part.spec.topology.preferred
-        bounds = await self._bounds(part, shapes, base) if has_topology else ()
+        bounds = await self._bounds([pod_set], base.view, strategy) if has_topology else ()
         layouts: list[Layout] = []
         shortfalls: list[Shortfall] = []
-        for domain, may_fit in candidates(part, shapes, bounds, base.view, penalty):
-            if not may_fit and (strategy or packed):
+        for domain, may_fit in candidates(pod_set, bounds, base.view, penalty):
+            if not may_fit and (strategy or base.packed):
                 break
-            if shortfalls and await self._is_hopeless(part, shapes, base, domain):
+            if shortfalls and await self._is_hopeless(pod_set, base, domain):
                 continue
-            shortfall = None if may_fit else await self._quick_shortfall(part, shapes, base, domain)
+            shortfall = None if may_fit else await self._quick_shortfall(pod_set, base, domain)
             layout = base.trial() if has_topology else base
-            result = shortfall or await self._place_each(part, by_shape, layout, domain)
+            inner = tuple(key for key in pod_set.levels.preferred if key not in domain)
+            is_routed = inner and may_fit and not strategy
+            route = Route(self._prober, domain, inner, pod_set.anchors) if is_routed else None
+            result = shortfall or await self._place_in(pod_set, layout, domain, route)
             if not has_topology:
                 return result
             if isinstance(result, Shortfall):
@@ -224,107 +132,127 @@ class Placer:
                 break
         if layouts:
             return min(layouts, key=lambda layout: layout.disruption)
-        no_domain = Shortfall(part, 0, Failure("no domain is large enough", {}))
-        return max(shortfalls, key=lambda each: each.placed, default=no_domain)
+        no_domain = Shortfall(pod_set.part, 0, Failure("no domain is large enough", {}))
+        # Of equal ones the last is from the widest domain, and so names the real obstacle.
+        widest_first = shortfalls[::-1] if pod_set.levels.preferred else shortfalls
+        return max(widest_first, key=lambda each: each.placed, default=no_domain)
 
-    async def _bounds(self, part: Part, shapes: Sequence[Shape], base: Layout) -> Bounds:
-        """Unlike the shapes' own estimates, these allow for the group's earlier gangs."""
-        bounds, made = Bounds(part.need), base.strategy.room if base.strategy else None
-        for shape in shapes:
-            probe = await self.decide(shape.pods[0], base.view, FilterState({}))
-            bounds.add(shape.pods, probe, self._handle.with_holds(probe.cycle).nodes, made)
-        return bounds
+    async def _place_in(
+        self, pod_set: PodSet, layout: Layout, domain: Domain, route: Route | None = None
+    ) -> Layout | Shortfall:
+        shapes = pod_set.easiest() if layout.packed else pod_set.shapes
+        members = [Alike(shape.role, shape.pods) for shape in shapes]
+        greedy = Greedy(self._prober, layout, domain, route)
+        return await greedy.place(pod_set.part, pod_set.seats.copy(), members)
 
-    async def _is_hopeless(
-        self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain
-    ) -> bool:
-        """Whether the gang fails in a rehearsal: a cheap try with all possible room made."""
-        if base.strategy is None:
+    async def _bounds(
+        self, pod_sets: Sequence[PodSet], view: View, strategy: RoomStrategy | None
+    ) -> list[Bound]:
+        """Unlike the shapes' own estimates, these allow for the earlier pod sets in the view."""
+        minimums = pod_sets[0].seats.minimums if len(pod_sets) == 1 else {}
+        bounds = Bounds(sum(each.seats.left for each in pod_sets), minimums)
+        made = strategy.room if strategy else None
+        for shape in (shape for each in pod_sets for shape in each.shapes):
+            probe = await self._prober.decide(shape.pods[0], view, FilterState({}))
+            bounds.add(shape, probe, self._prober.beside_holds(probe), made)
+        return list(bounds)
+
+    async def _is_hopeless(self, pod_set: PodSet, base: Layout, domain: Domain) -> bool:
+        """Whether the pod set fails in a rehearsal: a cheap try with all possible room made."""
+        if not (base.strategy and base.strategy.is_rehearsed):
             return False
-        key = base.strategy, part.gang.id, *domain.items()
+        key = pod_set, *domain.items()
         if key in self._hopeless:
             return True
-        by_shape = [shape.pods for shape in shapes]
-        view = await base.strategy.at_best(base.view, domain, (pods[0] for pods in by_shape))
+        inside, members = FilterState(domain).inside(base.view.nodes), _examples([pod_set])
+        view = await emptied(base.view, inside, base.strategy, members)
         if view is None:
             return False
-        tries = [(by_shape, False), (_easiest(shapes, part.need), True)]
-        for members, packed in tries if len(shapes) > 1 else tries[:1]:
+        for packed in (False, True) if len(members) > 1 else (False,):
             layout = Layout(view.overlay(), packed=packed)
-            if isinstance(await self._place_each(part, members, layout, domain), Layout):
+            if isinstance(await self._place_in(pod_set, layout, domain), Layout):
                 return False
         if not base.assigned:
             self._hopeless.add(key)
         return True
 
     async def _quick_shortfall(
-        self, part: Part, shapes: Sequence[Shape], base: Layout, domain: Domain
+        self, pod_set: PodSet, base: Layout, domain: Domain
     ) -> Shortfall | None:
-        """Proves by array arithmetic that a large gang cannot fit, or else returns None."""
-        pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain)
-        if len(shapes) > 1 or part.need <= FEW or not competes_for_resources_alone(pod):
+        """Proves by array arithmetic that a large pod set cannot fit, or else returns None."""
+        shapes, need = pod_set.shapes, pod_set.seats.left
+        if len(shapes) != 1 or need <= FEW or not competes_for_resources_alone(shapes[0].pods[0]):
             return None
-        probe = await self.decide(pod, view, state)
+        pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain)
+        probe = await self._prober.decide(pod, view, state)
         if probe.verdicts is None:
             return None
-        capacity = copies(pod, self._handle.with_holds(probe.cycle.seeing(view)).nodes)
+        capacity = copies(pod, self._prober.beside_holds(probe, view))
         capacity *= ~probe.verdicts.rejected()
         for resource, wanted in demand(pod).items():
             view.withhold(resource, capacity * wanted)
-        failure = (await self.decide(pod, view, state)).failure
+        failure = (await self._prober.decide(pod, view, state)).failure
         placed = int(capacity.sum())
-        return Shortfall(part, placed, failure) if failure and placed < part.need else None
+        return Shortfall(pod_set.part, placed, failure) if failure and placed < need else None
 
-    async def _place_each(
-        self, part: Part, by_shape: Sequence[Sequence[Pod]], layout: Layout, domain: Domain
-    ) -> Layout | Shortfall:
-        """Places members in turn. One that fails is retried, as its affinity may then be met."""
-        state, placed = FilterState(domain), 0
-        layout.domains[part.gang.id] = domain
-        while True:
-            spare = sum(map(len, by_shape)) + placed - part.need
-            left: list[list[Pod]] = []
-            failures: list[tuple[int, Failure]] = []
-            for pods in by_shape:
-                left.append([])
-                for index, pod in enumerate(pods):
-                    decision = await self._place_one(pod, layout, state)
-                    if decision.failure is None:
-                        layout.assign(decision)
-                        if (placed := placed + 1) == part.need:
-                            return layout
-                        continue
-                    failures.append((placed, decision.failure))
-                    if (spare := spare - 1) < 0:  # skip the remaining members of this shape
-                        left[-1] += pods[index:]
-                        break
-                    left[-1].append(pod)
-            if failures[0][0] == placed:
-                return Shortfall(part, placed, failures[0][1])
-            by_shape = left
+    # The search
 
-    async def _place_one(self, pod: Pod, layout: Layout, state: FilterState) -> Decision:
-        decision = await self.decide(pod, layout.view, state)
-        if decision.failure and decision.verdicts and layout.strategy:
-            return await layout.strategy.place(layout, decision, state) or decision
-        if layout.packed and decision.node_name and decision.verdicts:
-            feasible, nodes = decision.verdicts.feasible, decision.cycle.view.nodes
-            fullest = nodes[feasible[_leftover(pod, nodes)[feasible].argmin()]]
-            return await self.decide(pod, layout.view, state._replace(node_name=fullest.name))
-        return decision
+    async def _search(
+        self, pod_sets: Sequence[PodSet], view: View, strategy: RoomStrategy | None
+    ) -> Layout | None:
+        """With a strategy, it searches as if all room were made, and then makes what is needed."""
+        prober, cycles = self._prober, self._cycles_left.get(strategy, _MOST_CYCLES_TO_MAKE_ROOM)
+        if cycles <= 0 or not 1 < sum(each.size for each in pod_sets) <= _MOST_MEMBERS:
+            return None
+        before = prober.effort
+        areas = await self._areas(pod_sets, view, strategy)
+        roomy = areas and (await self._emptied(areas, view, strategy) if strategy else view)
+        found = await Search(prober, roomy, areas, cycles).run() if roomy else None
+        self._cycles_left[strategy] = cycles - (prober.effort - before)
+        return await self._make_room_for(found, view, strategy) if found and strategy else found
+
+    async def _areas(
+        self, pod_sets: Sequence[PodSet], view: View, strategy: RoomStrategy | None
+    ) -> dict[PodSet, Mask]:
+        """The nodes that the bounds leave each pod set. It is empty if they rule any out."""
+        areas = {}
+        for each in pod_sets:
+            bounds = await self._bounds([each], view, strategy) if each.shapes else ()
+            areas[each] = Level(each, 0, bounds, view).viable_nodes
+            if not areas[each].any():
+                return {}
+        together = await self._bounds(pod_sets, view, strategy) if len(pod_sets) > 1 else ()
+        return areas if all(b.room.sum(dtype=float) >= b.least for b in together) else {}
+
+    async def _emptied(
+        self, areas: Mapping[PodSet, Mask], view: View, strategy: RoomStrategy
+    ) -> View | None:
+        among = np.logical_or.reduce([*areas.values()])
+        pods = int(view.nodes.requested(POD_SLOTS)[among].sum())
+        if pods > _MOST_PODS_REMOVED:
+            return None
+        self._prober.effort += pods * _EFFORT_TO_REMOVE
+        return await emptied(view, among, strategy, _examples([*areas]))
+
+    async def _make_room_for(
+        self, found: Layout, view: View, strategy: RoomStrategy
+    ) -> Layout | None:
+        layout = Layout(view.overlay(), strategy)
+        for pod, node_name, *_ in found.assigned:
+            there = FilterState(found.domains.get(pod.uid, {}), node_name)
+            decision = await self._prober.decide(pod, layout.view, there)
+            if decision.failure and decision.verdicts:
+                decision = await strategy.place(layout, decision, there) or decision
+            if decision.failure:
+                return None
+            layout.assign(decision, there.domain)
+        return layout
 
 
-def _easiest(shapes: Sequence[Shape], count: int) -> list[list[Pod]]:
-    """The `count` members that are easiest to place, grouped by shape, hardest first."""
-    by_shape: list[list[Pod]] = []
-    for shape in reversed(shapes):
-        by_shape.insert(0, shape.pods[:count])
-        count -= len(by_shape[0])
-    return by_shape
+def _examples(pod_sets: Sequence[PodSet]) -> list[Pod]:
+    return [shape.pods[0] for each in pod_sets for shape in each.shapes]
 
 
-def _leftover(pod: Pod, nodes: Nodes) -> Amounts:
-    """How many copies of the pod each node has room for, in thousandths."""
-    times = np.min([nodes.free(r) / wanted for r, wanted in demand(pod).items()], axis=0)
-    thousandths: Amounts = (times * 1000).astype(np.int64)
-    return thousandths
+def _needs_no_search(alike: Sequence[Pod]) -> bool:
+    """For the members of a gang that has one shape."""
+    return greedy_is_exact(alike[0]) and all(pod.labels == alike[0].labels for pod in alike)

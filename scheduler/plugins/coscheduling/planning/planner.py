@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Final
 
 from scheduler.plugins.coscheduling.barrier import Barrier
-from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage
 from scheduler.plugins.coscheduling.holds import Purpose
 from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.metrics import GangMetrics
+from scheduler.plugins.coscheduling.planning.closeness import Route
 from scheduler.plugins.coscheduling.planning.gang_attempt import GangAttempt
-from scheduler.plugins.coscheduling.planning.placement import Layout, Placer, Shortfall
-from scheduler.plugins.coscheduling.planning.topology import fixed_domain
+from scheduler.plugins.coscheduling.planning.layout import Layout, Shortfall
+from scheduler.plugins.coscheduling.planning.pod_sets import surroundings
+from scheduler.plugins.coscheduling.planning.prober import Prober
+from scheduler.plugins.coscheduling.planning.topology import state_alone
 from scheduler.plugins.coscheduling.quorum import Part, Quorum, assess
 from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected, paced
 
@@ -46,9 +48,10 @@ class Planner:
         quorum = assess(gang, self._manager.gangs)
         gang.stage = quorum.stage
         if quorum.stage is Stage.STARTED:
-            if gang.spec and gang.spec.topology.required:
+            if gang.spec and gang.spec.topology.may_require:
                 self._manager.short_of_nodes[gang] = None
-            await self._try_preferred(gang, pod)
+            if surroundings(gang, pod)[0].preferred:
+                await self._place_alone(gang, pod)  # or else an ordinary cycle reports or preempts
             return None
         if quorum.stage is Stage.WAITING:
             return await self._place_together(quorum)
@@ -79,7 +82,7 @@ class Planner:
         if not (attempt.hold and attempt.hold.purpose is Purpose.PREEMPTION):
             manager.short_of_a_hold |= dict.fromkeys(gangs)
         each = _EFFORT_TO_TAKE + _EFFORT_TO_REPORT * (message != gangs[0].message)
-        effort = attempt.placer.effort + each * sum(map(len, members.values()))
+        effort = attempt.prober.effort + each * sum(map(len, members.values()))
         at_least = manager.args[self._handle.profile_name].pod_group_backoff_seconds
         manager.pause(gangs, effort, at_least, alone=attempt.hold is not None)
         self._metrics.attempts.labels("unschedulable").inc()
@@ -122,17 +125,16 @@ class Planner:
             barrier.allow_if_ready()
             manager.set_timer(lead, now if barrier.at_permit else deadline)
 
-    async def _try_preferred(self, gang: Gang, pod: Pod) -> bool:
-        """Tries the preferred domain. False leaves the member to an ordinary cycle."""
-        preferred = gang.spec.topology.preferred if gang.spec else ""
-        return bool(preferred) and await self._place_alone(gang, pod, preferred)
-
-    async def _place_alone(self, gang: Gang, pod: Pod, preferred: str = "") -> bool:
+    async def _place_alone(self, gang: Gang, pod: Pod) -> bool:
         """Places one member of a started gang. Returns whether it came as far as the commit."""
-        assert gang.spec is not None
-        view, placer = self._handle.cluster, Placer(self._handle, self._manager.states)
-        state = FilterState(fixed_domain(gang, [gang.spec.topology.required, preferred], view))
-        decision = await placer.decide(pod, view, state)
+        view, prober = self._handle.cluster, Prober(self._handle, self._manager.states)
+        state = state_alone(gang, pod, view)
+        levels, anchors = surroundings(gang, pod)
+        if levels.preferred:
+            route = Route(prober, state.domain, levels.preferred, anchors)
+            decision = await route.decide([pod], 0, view, max(len(gang.pending), 1))
+        else:
+            decision = await prober.decide(pod, view, state)
         if decision.failure or not self._handle.take(pod):
             return False
         await self._handle.commit([decision])
@@ -157,7 +159,7 @@ class Planner:
         elif quorum.stage is Stage.STARTED:
             others = [pod for pod in gang.pending.values() if pod.uid != popped.uid]
             for pod in others[: max(spec.minimum - gang.counted - bool(is_own_turn), 0)]:
-                if not (await self._try_preferred(gang, pod) or await self._place_alone(gang, pod)):
+                if not await self._place_alone(gang, pod):
                     return
         elif not is_own_turn:
             await self._place_if_it_fits(quorum)
@@ -198,6 +200,6 @@ def _needs_waking_for_room(quorum: Quorum, result: Shortfall | str) -> bool:
     """
     is_woken = isinstance(result, Shortfall) and _FIT in (result.failure.rejected_by or ())
     return any(
-        spec.min_resources or (spec.topology.required and not is_woken)
+        spec.min_resources or (spec.topology.may_require and not is_woken)
         for _, spec, _ in quorum.parts
     )

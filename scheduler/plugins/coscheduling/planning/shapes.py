@@ -8,11 +8,23 @@ from typing import Final
 
 import numpy as np
 
-from scheduler.sdk import MAX_AMOUNT, POD_SLOTS, Amounts, Nodes, Pod, is_extended
+from scheduler.sdk import (
+    MAX_AMOUNT,
+    POD_SLOTS,
+    Amounts,
+    HostPort,
+    LabelSelector,
+    Nodes,
+    Pod,
+    PodAffinityTerm,
+    SpreadConstraint,
+    is_extended,
+)
 
 Room = Callable[[Nodes, str], Amounts]
 """Returns how much of a resource to treat as available on each node."""
 
+HOSTNAME: Final = "kubernetes.io/hostname"
 _UNLIMITED: Final = 10**6
 _shape = attrgetter(
     "requests",
@@ -27,13 +39,14 @@ _shape = attrgetter(
 
 @dataclass(slots=True)
 class Shape:
+    role: str
     pods: list[Pod]
-    copies: Amounts
-    """An upper bound on how many of these pods fit on each node now."""
+    likely: Amounts
+    """An estimate of how many of these pods fit on each node now."""
     potential: Amounts
-    """The same bound after making room."""
+    """An upper bound on how many fit, after making room if that is allowed."""
     reserved: Amounts
-    """How many of `copies` would be in room that is reserved for them."""
+    """How many of them would be in room that is reserved for them."""
     hardness: tuple[int, ...]
     """A sort key that puts the hardest shape to place first."""
 
@@ -46,7 +59,7 @@ def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
     """One list for each shape, sorted by name with `w-2` before `w-10`."""
     by_shape = defaultdict[object, list[Pod]](list)
     for pod in sorted(members, key=lambda pod: (len(pod.name), pod.name)):
-        by_shape[_shape(pod)].append(pod)
+        by_shape[_shape(pod), len(pod.resource_claims)].append(pod)
     return list(by_shape.values())
 
 
@@ -76,4 +89,37 @@ def copies_reserved(pod: Pod, nodes: Nodes) -> Amounts:
 def competes_for_resources_alone(pod: Pod) -> bool:
     """Whether placing such a pod changes nothing for the next one but the free amounts."""
     rules = pod.affinity.pod_affinity.required, pod.affinity.pod_anti_affinity.required
-    return not (any(rules) or pod.spread_constraints or pod.host_ports or pod.volumes)
+    shares = pod.host_ports or pod.volumes or pod.resource_claims
+    return not (any(rules) or pod.spread_constraints or shares)
+
+
+def rules_that_others_can_meet(pod: Pod) -> list[PodAffinityTerm | SpreadConstraint]:
+    """Required affinity and spread: the rules by which placing another pod can open a node."""
+    hard = (each for each in pod.spread_constraints if each.when_unsatisfiable == "DoNotSchedule")
+    return [*pod.affinity.pod_affinity.required, *hard]
+
+
+def selectors_of(members: Iterable[Pod]) -> set[LabelSelector]:
+    """These select the pods whose absence could keep a member out: by affinity, or by spread."""
+    rules = (rule for pod in members for rule in rules_that_others_can_meet(pod))
+    return {rule.label_selector for rule in rules if rule.label_selector is not None}
+
+
+def exclusions(pod: Pod) -> set[HostPort | PodAffinityTerm]:
+    """Returns the pod's ports and terms. Two members that have one in common share no node."""
+    terms = (
+        term
+        for term in pod.affinity.pod_anti_affinity.required
+        if term.topology_key == HOSTNAME
+        and (pod.namespace in term.namespaces or not (term.namespaces or term.namespace_selector))
+        and term.label_selector
+        and term.label_selector.matches(pod.labels)
+    )
+    return {*pod.host_ports, *terms}
+
+
+def leftover(pod: Pod, nodes: Nodes) -> Amounts:
+    """How many copies of the pod each node has room for, in thousandths."""
+    times = np.min([nodes.free(r) / wanted for r, wanted in demand(pod).items()], axis=0)
+    thousandths: Amounts = (times * 1000).astype(np.int64)
+    return thousandths

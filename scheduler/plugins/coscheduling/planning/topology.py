@@ -1,16 +1,21 @@
-"""Which domains to try for a gang, and in which order."""
+"""Which domains to try for a pod set, and in which order."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from scheduler.plugins.coscheduling.filter import Domain, FilterState
 from scheduler.plugins.coscheduling.gang import Gang
 from scheduler.plugins.coscheduling.planning.bounds import Bound
+from scheduler.plugins.coscheduling.planning.closeness import examples, numbered, spans, totals
+from scheduler.plugins.coscheduling.planning.pod_sets import PodSet, surroundings
 from scheduler.plugins.coscheduling.planning.shapes import Shape
-from scheduler.plugins.coscheduling.quorum import Part
-from scheduler.sdk import Amounts, Nodes, Pod, View
+from scheduler.sdk import Amounts, Mask, Pod, View
+
+_MOST_PREFERRED: Final = 16
+"""How many domains of one preferred level are tried before the next wider level."""
 
 
 class Candidate(NamedTuple):
@@ -18,87 +23,101 @@ class Candidate(NamedTuple):
     may_fit: bool
 
 
-def fixed_domain(gang: Gang, keys: Sequence[str], view: View) -> dict[str, str | None]:
-    """The value of each topology key on the nodes of the members that are already placed."""
-    domain: dict[str, str | None] = {}
-    for key in filter(None, keys):
-        for node in filter(None, map(view.node, gang.placed.values())):
-            if key in node.labels:
-                domain[key] = node.labels[key]
-                break
-    return domain
+def fixed_domain(anchors: Iterable[str], keys: Sequence[str], view: View) -> Domain:
+    """The domain of the first of these nodes that is in one, or else an empty mapping."""
+    for node in filter(None, map(view.node, anchors if keys else ())):
+        if all(key in node.labels for key in keys):
+            return {key: node.labels[key] for key in keys}
+    return {}
 
 
 def state_alone(gang: Gang, member: Pod, view: View) -> FilterState:
     """What the filter applies to a member that is decided outside a plan."""
-    required = [gang.spec.topology.required] if gang.spec else []
-    return FilterState(fixed_domain(gang, required, view))
+    levels, anchors = surroundings(gang, member)
+    return FilterState(fixed_domain(anchors, levels.required, view))
 
 
 def candidates(
-    part: Part,
-    shapes: Sequence[Shape],
-    bounds: Iterable[Bound],
-    view: View,
-    penalty: Amounts | None,
+    pod_set: PodSet, bounds: Sequence[Bound], view: View, penalty: Amounts | None
 ) -> Iterator[Candidate]:
-    """Yields the domains to try: most room reserved for the gang first, then the tightest fit.
+    """Yields the domains to try: those of the narrowest preferred level first, the required last.
 
-    If all are too small, or `bounds` rule some out, the largest of those comes last. Its failure
-    says what is lacking, and makes the gang wait for the right events.
-    A `penalty` for each node means that room must be made. Then the least penalized and emptiest
-    domain comes first, and the preferred topology is ignored.
+    If all required ones are too small, or `bounds` rule some out, the largest of those comes last.
+    Its failure says what is lacking, and makes the gang wait for the right events.
+    A `penalty` for each node means that room must be made. Then the preferred levels are ignored.
     """
-    required = [part.spec.topology.required] if part.spec.topology.required else []
-    levels = [required]
-    if part.spec.topology.preferred and penalty is None:
-        levels.insert(0, [*required, part.spec.topology.preferred])
-    for keys in levels:
-        fixed = fixed_domain(part.gang, keys, view)
-        for candidate in _ranked(keys, fixed, part.need, shapes, bounds, view.nodes, penalty):
-            if candidate.may_fit or keys is required:
-                yield candidate
+    widest = Level(pod_set, 0, bounds, view)
+    if penalty is None and not pod_set.anchors and pod_set.levels.preferred:
+        # Members beyond the minimum come later, and should get into the same domain.
+        wanted = max(widest.likely.max(), pod_set.seats.left)
+        for depth in range(len(pod_set.levels.preferred), 0, -1):
+            level = Level(pod_set, depth, bounds, view)
+            is_roomy = (level.likely >= wanted) | (level.reserved > 0)
+            yield from islice(level.ranked(level.may_fit & is_roomy, None), _MOST_PREFERRED)
+    yield from widest.ranked(widest.may_fit, penalty)
+    yield from widest.largest_in_vain()
 
 
-def _ranked(
-    keys: Sequence[str],
-    fixed: Domain,
-    need: int,
-    shapes: Sequence[Shape],
-    bounds: Iterable[Bound],
-    nodes: Nodes,
-    penalty: Amounts | None,
-) -> Iterator[Candidate]:
-    codes, eligible = np.zeros(len(nodes), dtype=np.int64), np.ones(len(nodes), dtype=np.bool_)
-    for key in keys:
-        label = nodes.label(key)
-        codes = codes * len(label.values) + label.codes
-        eligible &= label.isin([fixed[key] or ""]) if key in fixed else label.present
-    rows = eligible.nonzero()[0]
-    if not len(rows):
-        yield Candidate({key: fixed.get(key) for key in keys}, may_fit=False)
-        return
-    _, examples, domain_of = np.unique(codes[rows], return_index=True, return_inverse=True)
+class Level:
+    """The domains of the required levels and the first `depth` preferred ones, by number."""
 
-    def totals(amounts: Amounts) -> Amounts:
-        return np.bincount(domain_of, amounts[rows]).astype(np.int64)
+    def __init__(self, pod_set: PodSet, depth: int, bounds: Sequence[Bound], view: View) -> None:
+        required, preferred = pod_set.levels
+        self._pod_set = pod_set
+        self._nodes = nodes = view.nodes
+        self._keys = (*required, *preferred[:depth])
+        self._fixed = fixed_domain(pod_set.anchors, required, view)
+        self._domains = numbered(nodes, self._keys)
+        self._exists = totals(self._domains, FilterState(self._fixed).inside(nodes)) > 0
+        self._potential = self._members(lambda shape: shape.potential)
+        self.likely = self._members(lambda shape: shape.likely)
+        self.reserved = self._members(lambda shape: shape.reserved)
+        # Members may have Reservations of their own, which their shape's first one does not see.
+        self._is_large = (self._potential >= pod_set.seats.left) | (self.reserved > 0)
+        self.may_fit: Mask = self._is_large & self._exists
+        for bound in bounds:
+            self.may_fit &= np.bincount(self._domains, bound.room, 1) >= float(bound.least)
 
-    def labels_of(index: int) -> Domain:
-        return {key: nodes[rows[examples[index]]].labels[key] for key in keys}
+    @property
+    def viable_nodes(self) -> Mask:
+        return self.may_fit[self._domains]
 
-    capacity = np.sum([totals(each.potential).clip(max=len(each.pods)) for each in shapes], axis=0)
-    reserved = np.sum([totals(each.reserved).clip(max=len(each.pods)) for each in shapes], axis=0)
-    room = totals(shapes[0].copies)
-    # Members beyond the minimum come later, and must get into the same domain.
-    order = (room, -reserved, -capacity) if penalty is None else (-room, totals(penalty))
-    ranking = np.lexsort(order)
-    is_large = (capacity >= need) | (reserved > 0)  # members may have their own Reservations
-    may_fit = is_large.copy()
-    for bound in bounds:
-        may_fit &= np.bincount(domain_of, bound.room[rows]) >= float(bound.least)
-    for index in ranking[may_fit[ranking]].tolist():
-        yield Candidate(labels_of(index), may_fit=True)
-    if capacity.max() < need:
-        yield Candidate(labels_of(int(capacity.argmax())), may_fit=False)
-    elif (ruled_out := is_large & ~may_fit).any():
-        yield Candidate(labels_of(int((capacity * ruled_out).argmax())), may_fit=False)
+    def ranked(self, among: Mask, penalty: Amounts | None) -> Iterator[Candidate]:
+        """Most room for the members, then most reserved, the fewest narrower domains, the tightest.
+
+        With a `penalty`, the least penalized comes first, and then the emptiest.
+        """
+        numbers = among.nonzero()[0]
+        if len(numbers) > 1:
+            pod_set, hardest = self._pod_set, self._pod_set.shapes[0]
+            room = totals(self._domains, hardest.likely)
+            if penalty is None:
+                keys = (*pod_set.levels.required, *pod_set.levels.preferred)
+                inner = spans(self._nodes, keys, len(self._keys), hardest.likely, pod_set.size)
+                order = [room, *inner, -self.likely, -self.reserved, -self._potential]
+            else:
+                order = [-room, totals(self._domains, penalty)]
+            numbers = numbers[np.lexsort([each[numbers] for each in order])]
+        return self._candidates(numbers.tolist(), may_fit=True)
+
+    def largest_in_vain(self) -> Iterator[Candidate]:
+        sizes = self._potential + self._exists
+        if not self._exists.any():
+            yield Candidate({key: self._fixed.get(key) for key in self._keys}, may_fit=False)
+        elif self._potential.max() < self._pod_set.seats.left:
+            yield from self._candidates([int(sizes.argmax())], may_fit=False)
+        elif (ruled_out := self._is_large & ~self.may_fit).any():
+            yield from self._candidates([int((sizes * ruled_out).argmax())], may_fit=False)
+
+    def _candidates(self, numbers: Iterable[int], *, may_fit: bool) -> Iterator[Candidate]:
+        rows = examples(self._domains)
+        for number in numbers:
+            labels = self._nodes[rows[number]].labels
+            yield Candidate({key: labels[key] for key in self._keys}, may_fit)
+
+    def _members(self, estimate: Callable[[Shape], Amounts]) -> Amounts:
+        """How many members each domain takes by one of the shapes' estimates, shape by shape."""
+        total = np.zeros(len(self._exists), dtype=np.int64)
+        for shape in self._pod_set.shapes:
+            total += totals(self._domains, estimate(shape)).clip(max=len(shape.pods))
+        return total * self._exists

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.holds import Assignment
-from scheduler.plugins.coscheduling.objects import gang_of
-from scheduler.plugins.coscheduling.planning.placement import FEW, Layout, Placer, Shortfall
+from scheduler.plugins.coscheduling.planning.layout import Layout, Shortfall
+from scheduler.plugins.coscheduling.planning.placement import FEW
+from scheduler.plugins.coscheduling.planning.prober import Prober
 from scheduler.plugins.coscheduling.planning.shapes import group_by_shape
 from scheduler.sdk import Overlay, Pod, View, paced
 
@@ -15,13 +16,13 @@ class Rearrangement:
 
     def __init__(
         self,
-        placer: Placer,
+        prober: Prober,
         base: View,
         place_anew: Callable[[View], Awaitable[Layout | Shortfall]],
         suffices: Callable[[Layout], bool],
     ) -> None:
         """`base` is the view on which the layout was made."""
-        self._placer = placer
+        self._prober = prober
         self._place_anew = place_anew
         self._suffices = suffices
         self.view = base.overlay()
@@ -33,7 +34,7 @@ class Rearrangement:
         await self._adopt(layout)
         # Like members without a domain can take each other's places, so moving a few is enough.
         shapes = group_by_shape(each.pod for each in layout.assigned)
-        is_uniform = len(shapes) == 1 and not any(layout.domains.values())
+        is_uniform = len(shapes) == 1 and not layout.domains
         self._may_start_over = len(layout.assigned) <= FEW and not is_uniform
 
     async def fits(self, returned: Sequence[Pod]) -> bool:
@@ -65,8 +66,8 @@ class Rearrangement:
     ) -> Layout | None:
         layout = Layout(view, domains=self._domains)
         for pod, node_name, *_ in members:
-            state = FilterState(self._domains.get(gang_of(pod), {}), "" if may_move else node_name)
-            decision = await self._placer.decide(pod, view, state)
+            state = FilterState(self._domains.get(pod.uid, {}), "" if may_move else node_name)
+            decision = await self._prober.decide(pod, view, state)
             if decision.failure:
                 return None
             layout.assign(decision)

@@ -1,0 +1,53 @@
+"""Asks the profile's plugins about one member at a time, and counts that work."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from scheduler.plugins.coscheduling.filter import FilterState
+from scheduler.plugins.coscheduling.planning.shapes import copies, exclusions
+from scheduler.sdk import Amounts, Decision, Handle, Hold, Nodes, Pod, View
+
+_MOST_COPIES_TRIED: Final = 16
+
+
+class Prober:
+    """Serves one attempt. It tells the plugin's filter what to apply through `states`."""
+
+    def __init__(self, handle: Handle, states: dict[str, FilterState]) -> None:
+        self._handle = handle
+        self._states = states
+        self.borrowed: Hold | None = None
+        """Another gang's hold, whose room the members may be planned in."""
+        self.effort = 0.0
+        """The work done so far, in scheduling cycles."""
+
+    async def decide(self, pod: Pod, view: View, state: FilterState) -> Decision:
+        self.effort += 1
+        self._states[pod.uid] = state._replace(borrowed=self.borrowed) if self.borrowed else state
+        try:
+            return await self._handle.decide(pod, view)
+        finally:
+            del self._states[pod.uid]
+
+    def beside_holds(self, probe: Decision, view: View | None = None) -> Nodes:
+        """The nodes that the pod saw, or those of `view`, less the room that is held against it."""
+        return self._handle.with_holds(probe.cycle.seeing(view) if view else probe.cycle).nodes
+
+    async def capacity(self, probe: Decision, view: View, alike: Sequence[Pod]) -> Amounts:
+        """Estimates how many of these pods each node takes. `probe` is the first one's decision.
+
+        Requests do not show what a pod claims, such as devices. So for such pods the roomiest node
+        is filled as a test, and no node is expected to take more.
+        """
+        fitting = copies(probe.cycle.pod, self.beside_holds(probe))
+        fitting *= ~probe.verdicts.rejected() if probe.verdicts else False
+        if exclusions(probe.pod):
+            return fitting.clip(max=1)
+        if probe.claims and len(alike) > 1 and fitting.max() > 1:
+            trial, there = view.overlay(), view.nodes[int(fitting.argmax())].name
+            for count, pod in enumerate(alike[: min(_MOST_COPIES_TRIED, fitting.max())]):
+                decision = await self.decide(pod, trial, FilterState({}, there))
+                if decision.failure:
+                    return fitting.clip(max=max(count, 1))
+                trial.add_pod(pod, there, decision.claims)
+        return fitting

@@ -1,0 +1,121 @@
+"""Which members a gang may start with: its roles' minimums, or else one of each kind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Final
+
+from scheduler.plugins.coscheduling.gang import Gang
+from scheduler.plugins.coscheduling.quorum import Part
+from scheduler.sdk import Pod, is_extended
+
+_ROLE_LABELS: Final = (
+    "training.kubeflow.org/replica-type",
+    "training.kubeflow.org/job-role",
+    "jobset.sigs.k8s.io/replicatedjob-name",
+    "ray.io/node-type",
+    "spark-role",
+)
+_HOSTNAME: Final = "kubernetes.io/hostname"
+_ALIKE_WITHIN: Final = 1.25
+"""Members whose CPU, memory and storage differ by no more than this factor are of one kind."""
+
+
+class Seats:
+    """The members that a plan still needs: some of given roles, and the rest of any.
+
+    If more seats are kept for roles than are needed, any of those seats may stay empty.
+    """
+
+    def __init__(self, need: int, kept: Mapping[str, int]) -> None:
+        self.left = need
+        self._kept = Counter(kept)
+        self._open = max(need - self._kept.total(), 0)
+
+    def copy(self) -> "Seats":
+        return Seats(self.left, +self._kept)
+
+    @property
+    def minimums(self) -> Mapping[str, int]:
+        """The seats that only members of one role can fill, and that must be filled."""
+        kept = +self._kept
+        return kept if kept.total() <= self.left else {}
+
+    @property
+    def is_short_of_seats(self) -> bool:
+        """Whether there are too few for one member of each kind."""
+        return (+self._kept).total() > self.left
+
+    def admits(self, role: str) -> bool:
+        return self.left > 0 and (self._open > 0 or self._kept[role] > 0)
+
+    def take(self, role: str) -> None:
+        self.left -= 1
+        self._kept[role] = kept = self._kept.get(role, 0) - 1
+        self._open -= kept < 0
+
+    def give_back(self, role: str) -> None:
+        self.left += 1
+        self._open += self._kept[role] < 0
+        self._kept[role] += 1
+
+    def can_be_filled(self, supply: Mapping[str, int]) -> bool:
+        """`supply` is how many members each role can give."""
+        kept = sum(min(count, max(self._kept[role], 0)) for role, count in supply.items())
+        return kept + min(self._open, sum(supply.values()) - kept) >= self.left
+
+
+def assign_roles(part: Part, pods: Sequence[Pod]) -> tuple[Seats, Mapping[str, Sequence[Pod]]]:
+    """Returns the gang's seats, and these pending members by role or by kind."""
+    gang, by_role = part.gang, defaultdict[str, list[Pod]](list)
+    if stated := gang.missing_roles:
+        for pod in pods:
+            by_role[gang.role_of(pod.uid)].append(pod)
+        return Seats(max(part.need, sum(stated.values())), stated), by_role
+    if len(pods) <= part.need:
+        return Seats(part.need, {}), {"": pods}
+    placed = [gang.members[uid].pod for uid in gang.placed]
+    kind_of = _kinds(gang, [*pods, *placed])
+    for pod in pods:
+        by_role[kind_of[pod.uid]].append(pod)
+    absent = by_role.keys() - {kind_of[pod.uid] for pod in placed}
+    return Seats(part.need, dict.fromkeys(absent, 1)), by_role
+
+
+def named_role(gang: Gang, pod: Pod) -> str:
+    """The member's role by its gang's dialect, or else by the label that its operator sets."""
+    return gang.role_of(pod.uid) or next(filter(None, map(pod.labels.get, _ROLE_LABELS)), "")
+
+
+def _kinds(gang: Gang, pods: Iterable[Pod]) -> dict[str, str]:
+    """Returns each pod's kind by its UID. A kind is known by the UID of its smallest member."""
+    families = defaultdict[object, list[Pod]](list)
+    for pod in pods:
+        families[named_role(gang, pod), _traits(pod)].append(pod)
+    kinds = {}
+    for family in families.values():
+        family.sort(key=lambda pod: sorted(pod.requests.items()))
+        first = family[0]
+        for pod in family:
+            if not _is_about_as_large(pod, first):
+                first = pod
+            kinds[pod.uid] = first.uid
+    return kinds
+
+
+def _traits(pod: Pod) -> object:
+    """What a template gives all its pods. Volumes, ports, labels and hosts may differ by pod."""
+    required = pod.affinity.node_affinity.required
+    terms = required.terms if required else ()
+    rules = (rule for term in terms for rule in term.match_expressions)
+    return (
+        pod.images,
+        frozenset((r, n if is_extended(r) else None) for r, n in pod.requests.items()),
+        len(pod.resource_claims),
+        frozenset(item for item in pod.node_selector.items() if item[0] != _HOSTNAME),
+        frozenset(rule for rule in rules if rule.key != _HOSTNAME),
+    )
+
+
+def _is_about_as_large(pod: Pod, other: Pod) -> bool:
+    ratios = (amount / other.requests[resource] for resource, amount in pod.requests.items())
+    return all(1 / _ALIKE_WITHIN <= ratio <= _ALIKE_WITHIN for ratio in ratios)
