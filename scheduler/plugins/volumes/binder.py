@@ -46,10 +46,12 @@ class VolumeBinder:
 
     async def _write(self, choice: Choice) -> Choice:
         """Returns the choice with the object that it wrote, as the API server now has it."""
-        claim, volume = choice
+        claim, volume = choice.claim, choice.volume
         if volume is None:
-            patch: dict[str, Any] = {"metadata": {"annotations": {SELECTED_NODE: self._node.name}}}
-            return Choice(await self._ensure(CLAIMS, claim, self._selects_node, patch), None)
+            node_name = self._node_to_select(choice)
+            patch: dict[str, Any] = {"metadata": {"annotations": {SELECTED_NODE: node_name}}}
+            written = await self._ensure(CLAIMS, claim, _selects(node_name), patch)
+            return choice._replace(claim=written)
 
         ref = {
             "apiVersion": CLAIMS.api_version,
@@ -101,7 +103,8 @@ class VolumeBinder:
             self._check_reach(volume)
             if not _refers_to(claim)(volume):
                 raise _failure(f'ClaimRef got reset for pv "{volume}"')
-        elif not self._selects_node(claim):  # how a provisioner asks for another node
+        elif claim.annotations.selected_node != self._node_to_select(written):
+            # That is how a provisioner asks for another node.
             raise _failure(f'provisioning failed for PVC "{claim.name}"')
 
         bound_to = self._view.get(VOLUMES, claim.spec.volume_name)
@@ -110,8 +113,8 @@ class VolumeBinder:
         self._check_reach(bound_to)
         return claim.is_bound
 
-    def _selects_node(self, claim: Claim) -> bool:
-        return claim.annotations.selected_node == self._node.name
+    def _node_to_select(self, choice: Choice) -> str:
+        return choice.provisioned_for or self._node.name
 
     def _check_reach(self, volume: PersistentVolume) -> None:
         node = self._view.node(self._node.name) or self._node
@@ -120,6 +123,10 @@ class VolumeBinder:
                 f'pv "{volume}" node affinity doesn\'t match node "{node}": '
                 "no matching NodeSelectorTerms"
             )
+
+
+def _selects(node_name: str) -> Callable[[Claim], bool]:
+    return lambda claim: claim.annotations.selected_node == node_name
 
 
 def _refers_to(claim: Claim) -> Callable[[PersistentVolume], bool]:

@@ -122,7 +122,8 @@ class VolumeBinding(Plugin):
         out_of_reach = np.zeros(len(nodes), dtype=np.bool_)
         rejections = {_OUT_OF_REACH: out_of_reach}
         if delayed:
-            rejections[_NO_VOLUME], rejections[_NO_ROOM] = unmet(delayed, cycle.view, nodes)
+            lacking = unmet(delayed, cycle.view, nodes, self.handle.cluster)
+            rejections[_NO_VOLUME], rejections[_NO_ROOM] = lacking
         for claim in bound:
             volume = cycle.view.get(VOLUMES, claim.spec.volume_name)
             if volume is None:
@@ -143,8 +144,10 @@ class VolumeBinding(Plugin):
             return None
         nodes = cycle.view.nodes
         position = int(nodes.named([node.name]).argmax())
-        cycle[_CHOICES] = choices = Matching(claims.delayed, cycle.view, nodes).choices(position)
-        return {ASSUMED: {choice.assumed_on(node.name): 1 for choice in choices}}
+        matching = Matching(claims.delayed, cycle.view, nodes, self.handle.cluster)
+        cycle[_CHOICES] = choices = matching.choices(position)
+        own = (choice for choice in choices if not choice.provisioned_for)
+        return {ASSUMED: {choice.assumed_on(node.name): 1 for choice in own}}
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[None] | None:
         if choices := cycle.get(_CHOICES):

@@ -8,7 +8,13 @@ import numpy as np
 
 from scheduler.plugins.volumes.available import AvailableByClass, CapacityByClass
 from scheduler.plugins.volumes.csi import CSI_DRIVERS
-from scheduler.plugins.volumes.objects import CLASSES, VOLUMES, Claim, PersistentVolume
+from scheduler.plugins.volumes.objects import (
+    CLASSES,
+    VOLUMES,
+    Claim,
+    PersistentVolume,
+    StorageClass,
+)
 from scheduler.plugins.volumes.reach import within
 from scheduler.sdk import Amounts, Mask, Nodes, NodeSelector, PluginError, Tally, View
 
@@ -35,6 +41,8 @@ class Choice(NamedTuple):
     claim: Claim
     volume: PersistentVolume | None
     """None if the volume is to be provisioned."""
+    provisioned_for: str = ""
+    """The node of another pod of the plan, if the volume is to be provisioned for that pod."""
 
     def assumed_on(self, node_name: str) -> Assumed:
         volume_name = self.volume.name if self.volume else ""
@@ -59,10 +67,20 @@ class Matching:
     """A node fails for the first claim that cannot be met there, as in kube-scheduler."""
 
     def __init__(
-        self, claims: Sequence[Claim], view: View, nodes: Nodes, changed: Collection[Assumed] = ()
+        self,
+        claims: Sequence[Claim],
+        view: View,
+        nodes: Nodes,
+        cluster: View,
+        changed: Collection[Assumed] = (),
     ) -> None:
-        """Each of `changed` is left out if the view has it, and added if not."""
+        """What `view` has beyond the live `cluster` is only planned.
+
+        Each of `changed` is left out if the view has it, and added if not.
+        """
         self._view = view
+        self._cluster = cluster
+        self._shared: list[Choice] = []
         self._changed = changed
         self._nodes = nodes
         self._offers: list[_Offer] = []
@@ -77,7 +95,7 @@ class Matching:
 
     def choices(self, position: int) -> list[Choice]:
         """Returns the choice for each claim on the node at this position."""
-        return [
+        return self._shared + [
             Choice(claim, volumes[found] if (found := positions[position]) < len(volumes) else None)
             for claim, volumes, positions in self._offers
         ]
@@ -96,6 +114,11 @@ class Matching:
         node_names = []
         for assumed in self._assumed(_key(claim)):
             if not assumed.volume_name:
+                if claim.is_for_many_nodes and self._is_only_planned(assumed):
+                    # A lone pod can wait for the volume. Pods that start together cannot.
+                    self._shared.append(Choice(claim, None, assumed.node_name))
+                    self.no_volume |= ~self._allowed_by(self._view.get(CLASSES, claim.class_name))
+                    return True
                 node_names.append(assumed.node_name)
             elif volume := self._view.get(VOLUMES, assumed.volume_name):
                 self._offers.append(self._offer_only(claim, volume))
@@ -105,6 +128,15 @@ class Matching:
             self._offers.append(_Offer(claim, (), np.zeros(len(self._nodes), dtype=np.int64)))
             self.no_volume |= ~self._nodes.named(node_names)
         return bool(node_names)
+
+    def _is_only_planned(self, assumed: Assumed) -> bool:
+        return assumed not in self._cluster.keys(ASSUMED, assumed.claim)
+
+    def _allowed_by(self, storage_class: StorageClass | None) -> Mask:
+        topologies = storage_class.allowed_topologies if storage_class else ()
+        if not topologies:
+            return np.ones(len(self._nodes), dtype=np.bool_)
+        return self._nodes.matching(NodeSelector(tuple(each.as_node_term() for each in topologies)))
 
     def _assumed(self, heading: Hashable) -> Collection[Assumed]:
         listed = self._view.keys(ASSUMED, heading)
@@ -134,25 +166,23 @@ class Matching:
         if not storage_class.provisions:
             self.no_volume |= where
             return
-        if topologies := storage_class.allowed_topologies:
-            terms = tuple(each.as_node_term() for each in topologies)
-            self.no_volume |= where & ~self._nodes.matching(NodeSelector(terms))
+        self.no_volume |= where & ~self._allowed_by(storage_class)
         driver = self._view.get(CSI_DRIVERS, storage_class.provisioner)
         if driver and driver.spec.storage_capacity:
             enough = self._view.summary(CapacityByClass).is_enough(claim, self._nodes)
             self.no_room |= where & ~self.no_volume & ~enough
 
 
-def unmet(claims: Sequence[Claim], view: View, nodes: Nodes) -> tuple[Mask, Mask]:
+def unmet(claims: Sequence[Claim], view: View, nodes: Nodes, cluster: View) -> tuple[Mask, Mask]:
     """Returns the nodes that lack a volume, and those that lack the capacity to provision one."""
     baseline = nodes.baseline
-    matching = Matching(claims, baseline, nodes)
+    matching = Matching(claims, baseline, nodes, cluster)
     no_volume, no_room = matching.no_volume, matching.no_room
     if baseline is view:
         return no_volume, no_room
     for names, changed in _own_changes(claims, view, baseline, matching.chosen_volumes()):
         if (here := nodes.named(names)).any():
-            matching = Matching(claims, baseline, nodes, changed)
+            matching = Matching(claims, baseline, nodes, cluster, changed)
             no_volume[here], no_room[here] = matching.no_volume[here], matching.no_room[here]
     return no_volume, no_room
 

@@ -85,6 +85,10 @@ class Claim(Object, frozen=True, kw_only=True):
     def is_bound(self) -> bool:
         return bool(self.spec.volume_name) and self.annotations.bind_completed is not None
 
+    @property
+    def is_for_many_nodes(self) -> bool:
+        return not self.spec.access_modes.isdisjoint(("ReadWriteMany", "ReadOnlyMany"))
+
     def ownership_fault(self, pod: Pod) -> str | None:
         """Returns an error unless the pod owns this claim, as an ephemeral volume requires."""
         if any(owner.controller and owner.uid == pod.uid for owner in self.owner_references):
