@@ -15,7 +15,15 @@ from scheduler.plugins.coscheduling.planning.shapes import (
     demand,
     exclusions,
 )
-from scheduler.sdk import Amounts, Decision, HostPort, Mask, Nodes, PodAffinityTerm
+from scheduler.sdk import (
+    SERVED_BY_DEVICES,
+    Amounts,
+    Decision,
+    HostPort,
+    Mask,
+    Nodes,
+    PodAffinityTerm,
+)
 
 _ABOVE_ALL_PRIORITIES: Final = 2**31
 
@@ -46,6 +54,8 @@ class Bounds:
         self._by_role: dict[str, Amounts] = {}
         self._sizes: dict[object, _Size] = {}
         self._room: dict[str, Amounts] = {}
+        self._served: set[str] = set()
+        """The resources that devices supply too, so that their room is no bound."""
         self._exclusive = Counter[HostPort | PodAffinityTerm]()
         self._has_hostname: Mask | bool = False
 
@@ -64,7 +74,8 @@ class Bounds:
             self._room[resource] = np.maximum(most, self._room.get(resource, 0))
             return self._room[resource]
 
-        fitting = copies(pod, nodes, room)
+        fitting = copies(probe.cycle, nodes, room)
+        self._served.update(probe.cycle.get(SERVED_BY_DEVICES) or ())
         if shape.role in self._minimums:
             self._by_role[shape.role] = fitting + self._by_role.get(shape.role, 0)
         size = self._sizes.setdefault(pod.requests, _Size(demand(pod), 0, fitting))
@@ -77,8 +88,8 @@ class Bounds:
         sizes = list(self._sizes.values())
         spare = sum(size.count for size in sizes) - self._need
         usable = np.any([size.copies > 0 for size in sizes], axis=0)
-        for resource, room in self._room.items():
-            yield Bound(room * usable, self._least(resource))
+        for resource in self._room.keys() - self._served:
+            yield Bound(self._room[resource] * usable, self._least(resource))
         for role, fitting in self._by_role.items():
             yield Bound(fitting, self._minimums[role])
         for _, count in self._exclusive.most_common(1):
@@ -105,7 +116,7 @@ class Bounds:
         No filling of a node then counts more than its large copies plus the small ones beside them.
         """
         fitting = small.copies
-        for resource in small.demand.keys() & self._room.keys():
+        for resource in (small.demand.keys() & self._room.keys()) - self._served:
             left = self._room[resource] - large.copies * large.demand.get(resource, 0)
             fitting = np.minimum(fitting, left // small.demand[resource])
         weight = int(small.copies.max(initial=0))

@@ -88,6 +88,7 @@ def _placeholder(member: Pod, node_name: str, amounts: Mapping[str, int]) -> Pod
         host_ports=(),
         volumes=(),
         resource_claims=(),
+        claim_refs=(),
     )
 
 

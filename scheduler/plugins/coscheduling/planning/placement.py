@@ -181,13 +181,13 @@ class Placer:
     ) -> Shortfall | None:
         """Proves by array arithmetic that a large pod set cannot fit, or else returns None."""
         shapes, need = pod_set.shapes, pod_set.seats.left
-        if len(shapes) != 1 or need <= FEW or not competes_for_resources_alone(shapes[0].pods[0]):
+        if len(shapes) != 1 or need <= FEW:
             return None
         pod, view, state = shapes[0].pods[0], base.view.overlay(), FilterState(domain)
         probe = await self._prober.decide(pod, view, state)
-        if probe.verdicts is None:
+        if probe.verdicts is None or not competes_for_resources_alone(probe.cycle):
             return None
-        capacity = copies(pod, self._prober.beside_holds(probe, view))
+        capacity = copies(probe.cycle, self._prober.beside_holds(probe, view))
         capacity *= ~probe.verdicts.rejected()
         for resource, wanted in demand(pod).items():
             view.withhold(resource, capacity * wanted)
@@ -254,5 +254,7 @@ def _examples(pod_sets: Sequence[PodSet]) -> list[Pod]:
 
 
 def _needs_no_search(alike: Sequence[Pod]) -> bool:
-    """For the members of a gang that has one shape."""
-    return greedy_is_exact(alike[0]) and all(pod.labels == alike[0].labels for pod in alike)
+    """For the members of a gang that has one shape. Their generated claims may still differ."""
+    first = alike[0]
+    are_twins = not first.claim_refs and all(pod.labels == first.labels for pod in alike)
+    return are_twins and greedy_is_exact(first)

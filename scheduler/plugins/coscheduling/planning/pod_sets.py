@@ -120,10 +120,10 @@ async def _measure(
 ) -> Shape:
     probe = await prober.decide(pods[0], view, FilterState({}))
     pod, nodes = probe.cycle.pod, probe.cycle.view.nodes  # with Reservations given back
-    now = likely = copies(pod, prober.beside_holds(probe))
+    now = likely = copies(probe.cycle, prober.beside_holds(probe))
     feasible = now[~probe.verdicts.rejected()].sum() if probe.verdicts else 0
     hardness = int(feasible), *(-amount for _, amount in sorted(pod.requests.items()))
-    potential = np.maximum(now, copies(pod, nodes, strategy.room)) if strategy else now
+    potential = np.maximum(now, copies(probe.cycle, nodes, strategy.room)) if strategy else now
     reserved = copies_reserved(pod, nodes).clip(0, now)
     if part.spec.topology != Topology() and not (strategy or rules_that_others_can_meet(pod)):
         likely = await prober.capacity(probe, view, pods)

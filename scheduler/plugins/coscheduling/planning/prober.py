@@ -39,7 +39,7 @@ class Prober:
         Requests do not show what a pod claims, such as devices. So for such pods the roomiest node
         is filled as a test, and no node is expected to take more.
         """
-        fitting = copies(probe.cycle.pod, self.beside_holds(probe))
+        fitting = copies(probe.cycle, self.beside_holds(probe))
         fitting *= ~probe.verdicts.rejected() if probe.verdicts else False
         if exclusions(probe.pod):
             return fitting.clip(max=1)

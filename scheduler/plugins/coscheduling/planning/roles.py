@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
 from scheduler.plugins.coscheduling.gang import Gang
+from scheduler.plugins.coscheduling.planning.shapes import HOSTNAME
 from scheduler.plugins.coscheduling.quorum import Part
 from scheduler.sdk import Pod, is_extended
 
@@ -15,7 +16,6 @@ _ROLE_LABELS: Final = (
     "ray.io/node-type",
     "spark-role",
 )
-_HOSTNAME: Final = "kubernetes.io/hostname"
 _ALIKE_WITHIN: Final = 1.25
 """Members whose CPU, memory and storage differ by no more than this factor are of one kind."""
 
@@ -110,9 +110,9 @@ def _traits(pod: Pod) -> object:
     return (
         pod.images,
         frozenset((r, n if is_extended(r) else None) for r, n in pod.requests.items()),
-        len(pod.resource_claims),
-        frozenset(item for item in pod.node_selector.items() if item[0] != _HOSTNAME),
-        frozenset(rule for rule in rules if rule.key != _HOSTNAME),
+        pod.resource_claims,
+        frozenset(item for item in pod.node_selector.items() if item[0] != HOSTNAME),
+        frozenset(rule for rule in rules if rule.key != HOSTNAME),
     )
 
 

@@ -82,7 +82,7 @@ class Search:
         return self._layout if await self._complete() else None
 
     async def _find_twins(self) -> None:
-        """Twins have one shape, pass on the same nodes, and look the same to the members' rules."""
+        """Twins have one shape, claim as much, pass the same nodes and match the same rules."""
         selectors = {rule.label_selector for rule in self._rules if rule.label_selector}
         keys = {each.key for selector in selectors for each in selector.requirements()}
         keys.update(
@@ -98,11 +98,12 @@ class Search:
                 for pod in reversed(shape.pods):
                     probe = await self._prober.decide(pod, self._layout.view, FilterState({}))
                     labels = frozenset(item for item in pod.labels.items() if item[0] in keys)
-                    alike[labels, self._passing(probe).tobytes()].append(pod)
+                    claimed = sum(map(len, probe.claims.values()))
+                    alike[labels, claimed, self._passing(probe).tobytes()].append(pod)
                 for pods in alike.values():
                     pod = pods[0]
                     is_counted = any(selector.matches(pod.labels) for selector in counting)
-                    is_picky = rules_that_others_can_meet(pod) or pod.volumes or pod.resource_claims
+                    is_picky = rules_that_others_can_meet(pod) or pod.volumes or pod.claim_refs
                     self._twins.append(
                         _Twins(pod_set, shape.role, pods, not (is_counted or is_picky))
                     )
@@ -171,7 +172,7 @@ class Search:
         nodes, area = probe.cycle.view.nodes, self._areas[twins.pod_set]
         now = area & self._passing(probe)
         ever = area & state.inside(nodes) if rules_that_others_can_meet(pod) else now
-        most = int(copies(probe.cycle.pod, nodes)[ever].sum())
+        most = int(copies(probe.cycle, nodes)[ever].sum())
         return _Options(now, min(most, len(twins.unplaced)))
 
     def _may_fill(

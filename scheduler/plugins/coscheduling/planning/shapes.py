@@ -11,7 +11,9 @@ import numpy as np
 from scheduler.sdk import (
     MAX_AMOUNT,
     POD_SLOTS,
+    SERVED_BY_DEVICES,
     Amounts,
+    Cycle,
     HostPort,
     LabelSelector,
     Nodes,
@@ -34,6 +36,7 @@ _shape = attrgetter(
     "spread_constraints",
     "host_ports",
     "volumes",
+    "resource_claims",
 )
 
 
@@ -59,7 +62,8 @@ def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
     """One list for each shape, sorted by name with `w-2` before `w-10`."""
     by_shape = defaultdict[object, list[Pod]](list)
     for pod in sorted(members, key=lambda pod: (len(pod.name), pod.name)):
-        by_shape[_shape(pod), len(pod.resource_claims)].append(pod)
+        named_claims = pod.claim_refs and tuple(c for c in pod.claim_refs if not c.is_generated)
+        by_shape[_shape(pod), named_claims].append(pod)
     return list(by_shape.values())
 
 
@@ -67,14 +71,18 @@ def _free(nodes: Nodes, resource: str) -> Amounts:
     return nodes.free(resource)
 
 
-def copies(pod: Pod, nodes: Nodes, room: Room = _free) -> Amounts:
+def copies(cycle: Cycle, nodes: Nodes, room: Room = _free) -> Amounts:
     """At most how many copies of the pod fit on each node, by requests, selectors and taints."""
+    pod, served = cycle.pod, cycle.get(SERVED_BY_DEVICES) or ()
     suitable = nodes.wanted_by(pod) & (nodes.untolerated_taints(pod.tolerations, hard=True) == 0)
     most: Amounts = suitable * np.int64(_UNLIMITED)
     for resource, wanted in demand(pod).items():
         # An extended resource that no node lists may be managed by an extender.
         if not is_extended(resource) or nodes.allocatable(resource).any():
-            most = np.minimum(most, room(nodes, resource) // wanted)
+            fitting = room(nodes, resource) // wanted
+            if resource in served:
+                fitting = np.where(nodes.allocatable(resource) > 0, fitting, _UNLIMITED)
+            most = np.minimum(most, fitting)
     return np.maximum(most, 0)
 
 
@@ -86,10 +94,11 @@ def copies_reserved(pod: Pod, nodes: Nodes) -> Amounts:
     return most
 
 
-def competes_for_resources_alone(pod: Pod) -> bool:
+def competes_for_resources_alone(cycle: Cycle) -> bool:
     """Whether placing such a pod changes nothing for the next one but the free amounts."""
+    pod = cycle.pod
     rules = pod.affinity.pod_affinity.required, pod.affinity.pod_anti_affinity.required
-    shares = pod.host_ports or pod.volumes or pod.resource_claims
+    shares = pod.host_ports or pod.volumes or pod.claim_refs or cycle.get(SERVED_BY_DEVICES)
     return not (any(rules) or pod.spread_constraints or shares)
 
 
