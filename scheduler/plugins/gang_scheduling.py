@@ -12,7 +12,6 @@ from scheduler.sdk import SKIP, Code, Cycle, Frozen, Plugin, Pod, Rejected, Skip
 
 
 class _Spec(Frozen, frozen=True):
-    scheduling_group: object = None
     workload_ref: object = None
     """Kubernetes 1.35's field for the same purpose."""
 
@@ -43,9 +42,6 @@ class GangScheduling(Plugin):
 
 def _group_field(pod: Pod) -> str:
     """The field in which the pod names its group; empty if it has none."""
-    if b"schedulingGroup" not in pod.json and b"workloadRef" not in pod.json:
-        return ""
-    spec = _decode(pod.json).spec
     return (
-        "schedulingGroup" if spec.scheduling_group else "workloadRef" if spec.workload_ref else ""
+        "workloadRef" if b"workloadRef" in pod.json and _decode(pod.json).spec.workload_ref else ""
     )

@@ -89,11 +89,8 @@ def test_a_gang_whose_members_need_different_features_is_placed():
         assert (gangs.bound(cluster, plain), gangs.places(cluster, picky)) == (1, ["new"])
 
 
-@pytest.mark.parametrize(
-    ("field", "value"),
-    [("schedulingGroup", {"podGroupName": "g"}), ("workloadRef", {"name": "w", "podGroup": "g"})],
-)
-def test_a_member_of_a_native_group_stays_pending_says_why_and_evicts_no_one(field, value):
+def test_a_member_of_a_workload_of_1_35_stays_pending_says_why_and_evicts_no_one():
+    field, value = "workloadRef", {"name": "w", "podGroup": "g"}
     pods = [pod("before"), pod("member", priority=9, **{field: value})]
     pods += [pod("after", annotations={field: "only a word"})]
     with Cluster(node("a"), node("b"), *pods) as cluster:

@@ -19,6 +19,8 @@ class CoschedulingArgs(Args, frozen=True):
     enable_preemption: bool = True
     never_break_budgets: bool = False
     spare_other_schedulers_pods: bool = False
+    volcano_is_absent: bool = False
+    allow_gpu_fractions: bool = False
 
     # Upstream's configurations may set these. They have no effect.
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10

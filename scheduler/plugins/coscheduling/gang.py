@@ -46,6 +46,7 @@ class WaitState:
 class _Member(NamedTuple):
     pod: Pod
     declaration: Declaration
+    role: str
     node_name: str
     """The node on which the member is bound or reserved, or empty."""
     run: str
@@ -59,6 +60,8 @@ class Gang:
         self.spec: GangSpec | None = None
         self.problem = ""
         """Why `spec` is None."""
+        self.source: tuple[str, str] | None = None
+        """The namespace and name of the object that describes the gang."""
         self.stage = Stage.BLOCKED
         self.message = ""
         self.reported: dict[str, str] = {}
@@ -78,6 +81,9 @@ class Gang:
         self._last_run: str | None = None
         self._outcomes = Counter[tuple[str, bool]]()  # finished pods, by run and success
         self._ended_controllers = Counter[tuple[str, str]]()  # the same, by run and controller
+        self._pending_roles = Counter[str]()
+        self._placed_roles = Counter[str]()
+        self._succeeded_roles = Counter[tuple[str, str]]()  # by run and role
         self._peak = 0  # the largest size that the last run has had
 
     @property
@@ -89,17 +95,20 @@ class Gang:
         """The id of the current run (one start of the gang), or None if a new run must begin."""
         if self._runs:
             return next(iter(self._runs))
+        if self.spec and not self.spec.counts_succeeded:
+            return None
         return next((run for run in self._earlier_runs() if self._outcomes[run, True]), None)
 
     @property
     def counted(self) -> int:
         """How many members count towards the minimum: those of this run, placed or succeeded."""
-        run = self.run
-        return 0 if run is None else len(self.placed) + self._outcomes[run, True]
+        return len(self.placed) + self.succeeded
 
     @property
     def succeeded(self) -> int:
-        return self.counted - len(self.placed)
+        """How many of those have succeeded."""
+        run = self._run_of_successes()
+        return 0 if run is None else self._outcomes[run, True]
 
     @property
     def has_succeeded(self) -> bool:
@@ -111,9 +120,8 @@ class Gang:
         """How many members must be placed together, or 0 if they go singly."""
         if (spec := self.spec) is None:
             return 0
-        counted = self.counted
-        missing = max(spec.minimum - counted, 0)
-        if not (counted and missing):
+        missing = self.missing
+        if not (missing and self.counted):
             return missing
         match spec.policy:
             case "once-satisfied":
@@ -125,13 +133,42 @@ class Gang:
         return 0 if self.reached(spec.minimum) else missing
 
     @property
+    def missing(self) -> int:
+        """How many members must still be placed to meet the gang's minimum and its roles'."""
+        if (spec := self.spec) is None:
+            return 0
+        for_roles = sum(self.missing_roles.values()) if spec.roles else 0
+        return max(spec.minimum - self.counted, for_roles)
+
+    @property
     def missing_roles(self) -> Mapping[str, int]:
         """For each role that is below its minimum, how many of its members must still be placed."""
-        return {}
+        return {
+            role: missing
+            for role, to_place in self.roles_to_place().items()
+            if (missing := to_place - self._placed_roles[role]) > 0
+        }
+
+    @property
+    def absent_roles(self) -> Mapping[str, int]:
+        """For each role that has too few pods to reach its minimum, how many it lacks."""
+        return {
+            role: absent
+            for role, missing in self.missing_roles.items()
+            if (absent := missing - self._pending_roles[role]) > 0
+        }
+
+    def roles_to_place(self) -> Mapping[str, int]:
+        """The roles' minimums, less their members that have succeeded."""
+        roles = self.spec.roles if self.spec else {}
+        if not (roles and self._succeeded_roles) or (run := self._run_of_successes()) is None:
+            return roles
+        return {role: count - self._succeeded_roles[run, role] for role, count in roles.items()}
 
     def role_of(self, uid: str) -> str:
         """A member's role, such as `worker`. It is empty if the gang's dialect gives it none."""
-        return ""
+        member = self.members.get(uid)
+        return member.role if member else ""
 
     def reached(self, minimum: int) -> bool:
         return max(self._peak, self._size_of_run()) >= minimum
@@ -146,7 +183,8 @@ class Gang:
             node_name, run = pod.node_name, pod.annotations.get(RUN, "")
         else:
             node_name, run = (old.node_name, old.run) if old else ("", "")
-        self._add(_Member(pod, Declaration.of(pod), node_name, run))
+        declaration = Declaration.of(pod)
+        self._add(_Member(pod, declaration, declaration.dialect.role(pod), node_name, run))
 
     def remove(self, uid: str) -> None:
         self._drop(uid)
@@ -178,6 +216,10 @@ class Gang:
     def remove_finished(self, uid: str) -> None:
         if old := self.finished.pop(uid, None):
             self._count_finished(old, -1)
+
+    def _run_of_successes(self) -> str | None:
+        """The run whose succeeded members count towards the minimums."""
+        return None if self.spec and not self.spec.counts_succeeded else self.run
 
     def _earlier_runs(self) -> Iterator[str]:
         """The runs that have no placed member left, but that the pending members continue."""
@@ -220,11 +262,16 @@ class Gang:
         _bump(self._controllers, controller_of(member.pod.owners), sign)
         if member.node_name:
             _bump(self._runs, member.run, sign)
+            _bump(self._placed_roles, member.role, sign)
+        elif not member.pod.scheduling_gates:
+            _bump(self._pending_roles, member.role, sign)
         self.bound += sign * bool(member.pod.node_name)
 
     def _count_finished(self, pod: FinishedPod, sign: int) -> None:
         _bump(self._outcomes, (pod.run, pod.succeeded), sign)
         _bump(self._ended_controllers, (pod.run, pod.controller), sign)
+        if pod.succeeded:
+            _bump(self._succeeded_roles, (pod.run, pod.role), sign)
 
 
 def _bump(counter: Counter[K], key: K, sign: int) -> None:

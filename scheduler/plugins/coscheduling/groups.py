@@ -35,10 +35,9 @@ class GangGroup:
         """Whether one of those three went from or to empty since the last `affected_by`."""
 
     def count(self, gang: Gang) -> None:
-        assert gang.spec is not None
         self.placed += len(gang.placed) - self.gangs.get(gang, 0)
         self.gangs[gang] = len(gang.placed)
-        _keep(self.below_minimum, gang, gang.counted < gang.spec.minimum)
+        _keep(self.below_minimum, gang, gang.missing > 0)
         _keep(self.unstarted, gang, gang.need > 0)
 
     def remove(self, gang: Gang) -> None:
@@ -105,7 +104,7 @@ class Gangs(dict[str, Gang]):
             gang.problem,
             is_completed=not gang.members and gang.has_succeeded,
             is_unstarted=need > 0,
-            has_enough=len(gang.pending) >= need,
+            has_enough=not need or (len(gang.pending) >= need and not gang.absent_roles),
             has_begun=bool(group and gang.counted),
         )
         if standing != self._standings.get(gang.id):

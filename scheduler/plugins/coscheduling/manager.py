@@ -202,7 +202,7 @@ class GangManager:
             self.leave_barrier(gang, pod.uid, "")
         elif gang.barrier:  # someone else bound the member
             self.arrive(gang.barrier, pod.uid)
-        if gang.spec and gang.bound >= gang.spec.minimum:
+        if gang.spec and gang.bound >= gang.spec.minimum and not gang.missing_roles:
             gang.wait.repair_until = 0
 
     def unreserve(self, gang: Gang, pod: Pod, node_name: str) -> None:

@@ -1,12 +1,13 @@
-"""Keeps the gangs up to date from pod, PodGroup and node events."""
+"""Keeps the gangs up to date from the events of pods, nodes, PodGroups and workloads."""
 
 from typing import Any
 
+from scheduler.plugins.coscheduling.dialects.job import JobSize
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
 from scheduler.plugins.coscheduling.manager import GangManager
-from scheduler.plugins.coscheduling.objects import FINISHED_PODS, FinishedPod, PodGroup, gang_of
+from scheduler.plugins.coscheduling.objects import FINISHED_PODS, FinishedPod, gang_of
 from scheduler.plugins.coscheduling.spec import GangSpec, read_spec
-from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Kind, Node, Pod
+from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Node, Object, Pod
 
 _AFFECTS_GANGS = Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS | Change.RESOURCES
 
@@ -17,6 +18,8 @@ class Membership:
         self._gangs = manager.gangs
         self._gang_by_uid: dict[str, Gang] = {}
         """Needed because another scheduler's pending pod has no labels in its deletion event."""
+        self._by_source: dict[tuple[str, str], dict[Gang, None]] = {}
+        """By `Gang.source`. A namesake of another kind only causes a needless read."""
         self._handle = handle
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
@@ -26,9 +29,9 @@ class Membership:
             self._node_changed(event)
         elif event.kind is FINISHED_PODS:
             self._finished_changed(event.old, event.new)
-        elif (gang := self._gangs.get(str(event.latest))) and self._refresh_spec(gang):
-            self._manager.reassess(gang)
-            self._manager.statuses.request(gang.id)
+        else:
+            self._manager.statuses.source_changed(event)
+            self._source_changed(event.latest)
 
     def put_member(self, gang_id: str, pod: Pod) -> Gang:
         """Adds or updates a member. PreEnqueue calls this too, as it runs before `on_change`."""
@@ -38,12 +41,13 @@ class Membership:
         old = gang.members.get(pod.uid)
         if (old and old.pod is pod) or pod.uid in gang.finished:
             return gang
-        counts = len(gang.pending), len(gang.placed)
+        before = len(gang.pending), len(gang.placed), gang.role_of(pod.uid)
         declarations = set(gang.declarations)
         gang.put(pod)
         self._gang_by_uid[pod.uid] = gang
         has_new_spec = declarations != gang.declarations.keys() and self._refresh_spec(gang)
-        if has_new_spec or not old or counts != (len(gang.pending), len(gang.placed)):
+        after = len(gang.pending), len(gang.placed), gang.role_of(pod.uid)
+        if has_new_spec or not old or before != after:
             self._manager.reassess(gang)
         else:
             self._gangs.refresh(gang)
@@ -91,6 +95,12 @@ class Membership:
         if not (gang.members or gang.finished):
             self._gangs.forget(gang)
 
+    def _source_changed(self, source: Object) -> None:
+        name = (source.job_set if isinstance(source, JobSize) else "") or source.name
+        for gang in [*self._by_source.get((source.namespace, name), ())]:
+            if self._refresh_spec(gang):
+                self._manager.reassess(gang)
+
     def _node_changed(self, event: ClusterEvent[Node]) -> None:
         """Retries gangs, as other plugins' wake-ups ignore domains, holds and minResources."""
         if not event.change & _AFFECTS_GANGS:
@@ -104,18 +114,29 @@ class Membership:
     def _gang(self, gang_id: str) -> Gang:
         return self._gangs.get(gang_id) or self._gangs.setdefault(gang_id, Gang(gang_id))
 
+    def _follow_source(self, gang: Gang) -> None:
+        first = next(iter(gang.declarations), None)
+        source = (gang.id.partition("/")[0], first.source_name) if first else None
+        if source == gang.source:
+            return
+        if gang.source:
+            del self._by_source[gang.source][gang]
+            if not self._by_source[gang.source]:
+                del self._by_source[gang.source]
+        if source:
+            self._by_source.setdefault(source, {})[gang] = None
+        gang.source = source
+
     def _refresh_spec(self, gang: Gang) -> bool:
         """Returns whether the spec changed. If so, the gang loses its hold and reserved nodes."""
-        namespace, _, name = gang.id.partition("/")
-
-        def find_group(kind: Kind[PodGroup]) -> PodGroup | None:
-            return self._handle.cluster.get(kind, name, namespace)
-
+        self._follow_source(gang)
         spec: GangSpec | None = None
         problem = "no member exists"
         try:
             if gang.declarations:
-                spec = read_spec(gang.id, gang.declarations, find_group, self._manager.args)
+                spec = read_spec(
+                    gang.id, gang.declarations, self._handle.cluster, self._manager.args
+                )
                 problem = ""
         except ValueError as error:
             problem = str(error)

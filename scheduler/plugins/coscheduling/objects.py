@@ -1,66 +1,26 @@
-"""The API objects that describe gangs: PodGroups, pods' labels, and finished pods."""
+"""Which gang a pod is in, and what is kept of finished pods."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Final
+from typing import Any, Final
 
 import msgspec
 
-from scheduler.sdk import Frozen, Kind, Object, Owner, Pod, Quantity, decoder_for
+from scheduler.plugins.coscheduling.dialects import dialect_of
+from scheduler.plugins.coscheduling.dialects.dialect import Dialect
+from scheduler.sdk import Frozen, Kind, Object, Owner, Pod
 
 RUN: Final = "scheduler.berth/gang-run"
 """Set with each member's Binding, to tell its gang from an earlier gang of the same name."""
 
 
-class PodGroupSpec(Frozen, frozen=True):
-    min_member: int = 0
-    min_resources: Mapping[str, Quantity] = {}
-    schedule_timeout_seconds: Annotated[int, msgspec.Meta(lt=2**31)] = 0
+def gang_of(pod: Pod) -> str:
+    """The gang's id, such as `ml/train` or `ml/volcano:train`. Empty for a pod outside gangs."""
+    found = dialect_of(pod)
+    return gang_id(pod.namespace, *found) if found else ""
 
 
-class PodGroup(Object, frozen=True, kw_only=True):
-    annotations: Mapping[str, str] = {}
-    spec: PodGroupSpec = PodGroupSpec()
-    status: Mapping[str, Any] = {}
-
-
-PLUGINS_GROUPS: Final = Kind(
-    "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", decoder_for(PodGroup), optional=True
-)
-KOORDINATOR_GROUPS: Final = Kind(
-    "scheduling.sigs.k8s.io/v1alpha1", "PodGroup", "podgroups", decoder_for(PodGroup), optional=True
-)
-_PLUGINS_LABEL: Final = "scheduling.x-k8s.io/pod-group"
-_KOORDINATOR_LABEL: Final = "pod-group.scheduling.sigs.k8s.io"
-
-
-class _Metadata(Frozen, frozen=True):
-    name: str
-    namespace: str = ""
-    uid: str = ""
-    resource_version: str = ""
-    labels: Mapping[str, str] = {}
-    annotations: Mapping[str, str] = {}
-    owner_references: tuple[Owner, ...] = ()
-    deletion_timestamp: str | None = None
-
-
-def gang_of(pod: Pod | _Metadata) -> str:
-    """The gang's id, `namespace/name`. It is empty for a pod outside gangs."""
-    labels = pod.labels
-    name = (
-        labels.get(_PLUGINS_LABEL)
-        or labels.get(_KOORDINATOR_LABEL)
-        or labels.get("pod-group.scheduling.sigs.k8s.io/name")
-        or pod.annotations.get("gang.scheduling.koordinator.sh/name")
-    )
-    return f"{pod.namespace}/{name}" if name else ""
-
-
-def kind_named_by(labels: Mapping[str, str]) -> Kind[PodGroup] | None:
-    """The kind of PodGroup that a pod's labels name, or None if they name no PodGroup."""
-    if labels.get(_PLUGINS_LABEL):
-        return PLUGINS_GROUPS
-    return KOORDINATOR_GROUPS if labels.get(_KOORDINATOR_LABEL) else None
+def gang_id(namespace: str, dialect: Dialect[Any], name: str) -> str:
+    return f"{namespace}/{dialect.prefix}{name}"
 
 
 def controller_of(owners: tuple[Owner, ...]) -> str:
@@ -72,9 +32,25 @@ class FinishedPod(Object, frozen=True, kw_only=True):
 
     gang: str = ""
     run: str = ""
+    role: str = ""
     controller: str = ""
-    kind: Kind[PodGroup] | None = None
+    dialect: Dialect[Any] | None = None
     succeeded: bool = False
+
+
+class _Metadata(Object, frozen=True, kw_only=True):
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+    deletion_timestamp: str | None = None
+
+
+class _SchedulingGroup(Frozen, frozen=True):
+    pod_group_name: str = ""
+
+
+class _Spec(Frozen, frozen=True):
+    scheduling_group: _SchedulingGroup | None = None
 
 
 class _Status(Frozen, frozen=True):
@@ -83,6 +59,7 @@ class _Status(Frozen, frozen=True):
 
 class _Manifest(Frozen, frozen=True):
     metadata: _Metadata
+    spec: _Spec = _Spec()
     status: _Status = _Status()
 
 
@@ -90,23 +67,32 @@ _DECODER: Final = msgspec.json.Decoder(_Manifest)
 
 
 def _decode_finished(data: bytes | msgspec.Raw) -> FinishedPod:
-    pod = _DECODER.decode(data)
-    meta = pod.metadata
+    manifest = _DECODER.decode(data)
+    meta, group = manifest.metadata, manifest.spec.scheduling_group
     bare = FinishedPod(
         name=meta.name,
         namespace=meta.namespace,
         uid=meta.uid,
         resource_version=meta.resource_version,
     )
-    if meta.deletion_timestamp or not (gang := gang_of(meta)):
+    pod = Pod(
+        name=meta.name,
+        labels=meta.labels,
+        annotations=meta.annotations,
+        owners=meta.owner_references,
+        scheduling_group=group.pod_group_name if group else "",
+    )
+    if meta.deletion_timestamp or not (found := dialect_of(pod)):
         return bare
+    dialect, name = found
     return msgspec.structs.replace(
         bare,
-        gang=gang,
+        gang=gang_id(meta.namespace, dialect, name),
         run=meta.annotations.get(RUN, ""),
-        controller=controller_of(meta.owner_references),
-        kind=kind_named_by(meta.labels),
-        succeeded=pod.status.phase == "Succeeded",
+        role=dialect.role(pod),
+        controller=controller_of(pod.owners),
+        dialect=dialect,
+        succeeded=manifest.status.phase == "Succeeded",
     )
 
 

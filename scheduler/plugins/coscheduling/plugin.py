@@ -1,27 +1,24 @@
-"""The plugin's hooks. For a pod outside gangs, each costs a few look-ups in its labels."""
+"""The plugin's hooks. For a pod outside gangs, each costs a few look-ups in its metadata."""
 
 import math
 from collections.abc import Awaitable, Collection, Iterable, Sequence, Set
 from typing import Any, Final
 
-from scheduler.plugins.coscheduling import status
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.dialects import KINDS
+from scheduler.plugins.coscheduling.dialects.refusals import refusal
 from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage
+from scheduler.plugins.coscheduling.gang_scheduling import ProfilesWithGangs
 from scheduler.plugins.coscheduling.manager import GangManager, TimerKey
 from scheduler.plugins.coscheduling.membership import Membership
-from scheduler.plugins.coscheduling.objects import (
-    FINISHED_PODS,
-    KOORDINATOR_GROUPS,
-    PLUGINS_GROUPS,
-    RUN,
-    gang_of,
-)
+from scheduler.plugins.coscheduling.objects import FINISHED_PODS, RUN, gang_of
 from scheduler.plugins.coscheduling.planning.make_room import TERMINATING
 from scheduler.plugins.coscheduling.planning.planner import Planner
 from scheduler.plugins.coscheduling.planning.topology import state_alone
 from scheduler.plugins.coscheduling.quorum import assess
+from scheduler.plugins.coscheduling.status import StatusKey
 from scheduler.plugins.coscheduling.victims import MEMBERS, broken_by, judge
 from scheduler.sdk import (
     DISRUPTION_BUDGETS,
@@ -47,7 +44,6 @@ from scheduler.sdk import (
     Slot,
     Wait,
     WakeUp,
-    controller,
     format_time,
     hook,
     service,
@@ -61,7 +57,7 @@ _DEFERRED: Final = Rejected("its gang is not due to be tried", Code.UNRESOLVABLE
 
 class Coscheduling(Plugin):
     args: CoschedulingArgs
-    watches = (PODS, NODES, FINISHED_PODS, PLUGINS_GROUPS, KOORDINATOR_GROUPS, DISRUPTION_BUDGETS)
+    watches = (PODS, NODES, FINISHED_PODS, *KINDS, DISRUPTION_BUDGETS)
     tallies = (MEMBERS, TERMINATING)
     node_local = True
     preempts = True
@@ -77,6 +73,8 @@ class Coscheduling(Plugin):
         self._membership = handle.shared(Membership, self._manager, handle)
         self._manager.plugins[handle.profile_name] = self
         self._manager.args[handle.profile_name] = args
+        self._manager.statuses.volcano_is_absent |= args.volcano_is_absent
+        handle.shared(ProfilesWithGangs).add(handle.profile_name)
         self._planner = Planner(self, self._manager)
 
     # The queue
@@ -127,10 +125,12 @@ class Coscheduling(Plugin):
     def signature(self, cycle: Cycle) -> object:
         pod, manager = cycle.pod, self._manager
         if (state := manager.states.get(pod.uid)) is None:
-            return None if self._gang(pod) else ()
-        return state, manager.holds.of(gang_of(pod))
+            return None if self._gang(pod) else refusal(pod, self.args)
+        return state, manager.holds.of(gang_of(pod)), refusal(pod, self.args)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
+        if reason := refusal(cycle.pod, self.args):
+            return Rejected(reason, Code.UNRESOLVABLE)
         manager, gang = self._manager, self._gang(cycle.pod)
         if gang is None:
             return SKIP
@@ -184,12 +184,7 @@ class Coscheduling(Plugin):
 
     # Status, timers and debug services
 
-    @controller(PLUGINS_GROUPS)
-    @controller(KOORDINATOR_GROUPS)
-    def group_changed(self, namespace: str, name: str, **_: object) -> None:
-        self.handle.reconcile(self, status.StatusKey(f"{namespace}/{name}"), after=status.DELAY)
-
-    def reconcile(self, key: TimerKey | status.StatusKey) -> Awaitable[None] | float | None:
+    def reconcile(self, key: TimerKey | StatusKey) -> Awaitable[None] | float | None:
         gang = self._manager.gangs.get(key.gang_id)
         if isinstance(key, TimerKey):
             return self._manager.on_timer(gang) if gang else None

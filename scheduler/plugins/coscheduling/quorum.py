@@ -37,7 +37,7 @@ def assess(gang: Gang, gangs: Gangs) -> Quorum:
     if spec is None:
         return Quorum(Stage.BLOCKED, f"gang {gang.id}: {gang.problem}")
     if not gang.need:
-        return Quorum(Stage.STARTED, is_half_bound=gang.counted < spec.minimum)
+        return Quorum(Stage.STARTED, is_half_bound=gang.missing > 0)
     group = gangs.group_of[gang]
     # A gang that is replacing failed members does not wait for one that has completed.
     if first := group.blocking[:1] + ([] if gang.finished else group.completed[:1]):
@@ -56,8 +56,12 @@ def _obstacle(gang: Gang | None, asking: GangSpec) -> str:
         return "the two disagree on who is in their gang group"
     if spec.scheduler_name != asking.scheduler_name:
         return f"they name different schedulers: {asking.scheduler_name} and {spec.scheduler_name}"
-    accepted = spec.minimum - gang.need
-    text = f"{accepted + len(gang.pending)} of {spec.minimum} members exist"
-    if gang.counted > accepted:
-        text += f", besides {gang.counted} that the match policy only-waiting does not count"
+    if absent := next(iter(gang.absent_roles.items()), None):
+        role, minimum = absent[0], spec.roles[absent[0]]
+        text = f"{minimum - absent[1]} of {minimum} members with the role {role:.80} exist"
+    else:
+        accepted = spec.minimum - gang.need
+        text = f"{accepted + len(gang.pending)} of {spec.minimum} members exist"
+        if gang.counted > accepted:
+            text += f", besides {gang.counted} that the match policy only-waiting does not count"
     return f"{text}, and {gang.gated} more with scheduling gates" if gang.gated else text

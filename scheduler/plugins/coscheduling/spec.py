@@ -1,70 +1,62 @@
-"""A gang's settings, read from its PodGroup and its members' labels and annotations."""
+"""A gang's settings: its dialect's terms, and the annotations that work in every dialect."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Final, NamedTuple, get_args
+from typing import Any, Final, NamedTuple, get_args
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from scheduler.plugins.coscheduling.agreement import agreed, listed
 from scheduler.plugins.coscheduling.args import CoschedulingArgs, MatchPolicy
+from scheduler.plugins.coscheduling.dialects import dialect_of
+from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms
 from scheduler.plugins.coscheduling.levels import Topology, TopologyRequest, read_topology
-from scheduler.plugins.coscheduling.objects import PLUGINS_GROUPS, PodGroup, kind_named_by
-from scheduler.sdk import (
-    Kind,
-    Pod,
-    Resources,
-    parse_duration,
-    parse_resources,
-)
+from scheduler.sdk import Pod, Resources, View, parse_duration
 
-_MINIMUM_LABEL: Final = "pod-group.scheduling.sigs.k8s.io/min-available"
 _POLICY_ALIAS: Final = "pod-group.scheduling.sigs.k8s.io/match-policy"
-_MINIMUM: Final = "gang.scheduling.koordinator.sh/min-available"
 _TIMEOUT: Final = "gang.scheduling.koordinator.sh/waiting-time"
 _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
 _POLICY: Final = "gang.scheduling.koordinator.sh/match-policy"
+_MOST_ROLES: Final = 128
+"""Each event of a member checks every role's minimum."""
 
 _PARSED_GROUPS: Final = WeakValueDictionary[str, frozenset[str]]()
 """By the annotation's text. Each gang repeats its group's list, and all share one set."""
 
 
-class Declaration(NamedTuple):
-    """The gang settings on one member or PodGroup, still unparsed."""
+class Options(NamedTuple):
+    """The annotations for gangs of any dialect on one member or PodGroup, still unparsed."""
 
-    scheduler_name: str
-    kind: Kind[PodGroup] | None
-    """The kind of the PodGroup that the member names."""
-    minimum: str
     timeout: str
     groups: str
     policy: str
     topology: TopologyRequest
 
     @classmethod
-    def of(cls, pod: Pod) -> "Declaration":
-        kind = kind_named_by(pod.labels)
-        return cls.read(pod.scheduler_name, kind, pod.annotations, pod.labels.get(_MINIMUM_LABEL))
+    def of(cls, annotations: Mapping[str, str]) -> "Options":
+        read = annotations.get
+        policy = read(_POLICY) or read(_POLICY_ALIAS, "")
+        return cls(read(_TIMEOUT, ""), read(_GROUPS, ""), policy, TopologyRequest.of(annotations))
+
+
+class Declaration(NamedTuple):
+    """All that one member says of its gang."""
+
+    scheduler_name: str
+    dialect: Dialect[Any]
+    source_name: str
+    settings: Hashable
+    options: Options
 
     @classmethod
-    def read(
-        cls,
-        scheduler_name: str,
-        kind: Kind[PodGroup] | None,
-        annotations: Mapping[str, str],
-        minimum: str | None = None,
-    ) -> "Declaration":
-        read = annotations.get
+    def of(cls, pod: Pod) -> "Declaration":
+        found = dialect_of(pod)
+        assert found is not None
+        dialect, options = found[0], Options.of(pod.annotations)
         return cls(
-            scheduler_name,
-            kind,
-            minimum or read(_MINIMUM, ""),
-            read(_TIMEOUT, ""),
-            read(_GROUPS, ""),
-            read(_POLICY) or read(_POLICY_ALIAS, ""),
-            TopologyRequest.of(annotations),
+            pod.scheduler_name, dialect, dialect.source_name(pod), dialect.settings(pod), options
         )
 
 
@@ -72,8 +64,12 @@ class Declaration(NamedTuple):
 class GangSpec:
     scheduler_name: str
     pod_group_uid: str
-    """Empty for a gang without a PodGroup."""
+    """That of the PodGroup or workload that describes the gang. Empty if only its pods do."""
     minimum: int
+    roles: Mapping[str, int]
+    """The minimum of each role that has one. Together they do not exceed `minimum`."""
+    counts_succeeded: bool
+    """Whether members that have succeeded count towards the minimums."""
     min_resources: Resources
     timeout: float
     policy: str
@@ -86,7 +82,7 @@ class GangSpec:
 def read_spec(
     gang_id: str,
     members: Collection[Declaration],
-    find_group: Callable[[Kind[PodGroup]], PodGroup | None],
+    cluster: View,
     args_of: Mapping[str, CoschedulingArgs],
 ) -> GangSpec:
     """Raises `ValueError` with a message for the members' PodScheduled condition."""
@@ -94,52 +90,43 @@ def read_spec(
     if len(names) > 1:
         raise ValueError(f"its members name different schedulers: {listed(names)}")
     args = args_of.get(names[0]) or CoschedulingArgs()
-    agreed("how it is declared", (_describe(each.kind) for each in members))
-    kind = next(iter(members)).kind
-    group = find_group(kind) if kind else None
-    if kind and not group:
-        raise ValueError(f"its {_describe(kind)} does not exist")
+    agreed("how it is declared", (each.dialect.title for each in members))
+    first = next(iter(members))
+    source = Source(cluster, gang_id.partition("/")[0], first.source_name, args)
+    terms = first.dialect.read(source, {each.settings for each in members})
+    if len(terms.roles) > _MOST_ROLES:
+        raise ValueError(
+            f"{len(terms.roles)} of its roles have a minimum; the limit is {_MOST_ROLES}"
+        )
     # With a PodGroup, only the topology may still come from the pods.
-    sources = [Declaration.read("", kind, group.annotations)] if group else members
-    everyone = [*sources, *members]
-    timeout: float | None
-    if group:
-        minimum, timeout = group.spec.min_member, max(group.spec.schedule_timeout_seconds, 0)
-        if minimum < 1:
-            raise ValueError(f"its PodGroup's minMember is {minimum}, not a positive number")
-    else:
-        minimum = agreed(_MINIMUM, (_minimum(each.minimum) for each in members)) or 0
-        timeout = agreed(_TIMEOUT, (_timeout(each.timeout) for each in members))
-        if not minimum:
-            raise ValueError(f"no member has the annotation {_MINIMUM}")
-    policy = agreed(_POLICY, (_policy(each.policy) for each in sources))
-    if kind is PLUGINS_GROUPS:
-        timeout = timeout or args.permit_waiting_time_seconds or 60
-    else:
-        timeout = timeout or parse_duration(args.default_timeout) or 600
-        policy = policy or args.default_match_policy
-    named = (_gang_group(each.groups, gang_id) for each in sources)
+    on_pods = {each.options for each in members}
+    options = on_pods if terms.annotations is None else {Options.of(terms.annotations)}
+    timeout = terms.timeout or agreed(_TIMEOUT, (_timeout(each.timeout) for each in options))
+    policy = agreed(_POLICY, (_policy(each.policy) for each in options))
+    named = (_gang_group(each.groups, gang_id) for each in options)
     gang_group = agreed(_GROUPS, named, show=lambda ids: str(tuple(sorted(ids))))
     return GangSpec(
         scheduler_name=names[0],
-        pod_group_uid=group.uid if group else "",
-        minimum=minimum,
-        min_resources=_min_resources(group),
-        timeout=timeout,
-        policy=policy or "",
+        pod_group_uid=terms.uid,
+        minimum=terms.minimum,
+        roles=terms.roles,
+        counts_succeeded=terms.counts_succeeded,
+        min_resources=terms.min_resources,
+        timeout=timeout or parse_duration(args.default_timeout) or 600,
+        policy=policy or terms.default_policy,
         gang_group=gang_group or frozenset([gang_id]),
-        topology=read_topology([each.topology for each in everyone]),
+        topology=read_topology([_levels(terms), *(each.topology for each in options | on_pods)]),
     )
 
 
-def _describe(kind: Kind[PodGroup] | None) -> str:
-    return f"PodGroup of {kind.api_version.partition('/')[0]}" if kind else "on the pods alone"
-
-
-def _minimum(text: str) -> int:
-    if text and not (text.isascii() and text.isdigit() and len(text) < 11 and int(text)):
-        raise ValueError(f"min-available is {text!r:.40}, not a positive number")
-    return int(text or 0)
+def _levels(terms: Terms) -> TopologyRequest:
+    """A PodGroup's own topology fields mean the same as these annotations."""
+    return TopologyRequest.of(
+        {
+            "scheduler.berth/gang-topology-required": terms.required_level,
+            "scheduler.berth/gang-topology-preferred": terms.preferred_level,
+        }
+    )
 
 
 def _timeout(text: str) -> float:
@@ -168,10 +155,3 @@ def _parse_group(text: str, gang_id: str) -> frozenset[str]:
         if all("/" in each for each in listed):
             return frozenset(listed)
     raise ValueError(f'{_GROUPS} is {text!r:.80}, not a JSON list like ["{gang_id}", "ns/other"]')
-
-
-def _min_resources(group: PodGroup | None) -> Resources:
-    try:
-        return parse_resources(group.spec.min_resources if group else {})
-    except ValueError as error:
-        raise ValueError(f"in its PodGroup's minResources, {error}") from None

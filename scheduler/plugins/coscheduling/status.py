@@ -1,16 +1,22 @@
-"""Computes and writes PodGroups' statuses."""
+"""Writes the statuses of the PodGroups that are Berth's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
+from scheduler.plugins.coscheduling.dialects import DIALECTS
+from scheduler.plugins.coscheduling.dialects.pod_group import PodGroup, PodGroupDialect, Progress
+from scheduler.plugins.coscheduling.dialects.volcano import Volcano
 from scheduler.plugins.coscheduling.gang import Gang
-from scheduler.plugins.coscheduling.objects import KOORDINATOR_GROUPS, PLUGINS_GROUPS, PodGroup
-from scheduler.sdk import MERGE_PATCH, ApiError, Handle, Kind, Plugin, format_time
+from scheduler.plugins.coscheduling.objects import FinishedPod, gang_id
+from scheduler.plugins.coscheduling.ownership import schedulers_named_by_owner
+from scheduler.sdk import MERGE_PATCH, ApiError, ClusterEvent, Handle, Plugin, Pod
 
-DELAY: Final = 2
+_DELAY: Final = 2
 """Seconds for which changes are gathered into one write."""
+_FINAL_PHASES: Final = ("Finished", "Failed", "Completed")
+_DIALECTS: Final = {each.kind: each for each in DIALECTS if isinstance(each, PodGroupDialect)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,98 +26,107 @@ class StatusKey:
     gang_id: str
 
 
-class MemberCounts(NamedTuple):
-    unfinished: int
-    bound: int
-    running: int
-    succeeded: int
-    failed: int
-
-
 class StatusUpdater:
     """Merges the many changes of a large gang into one status update."""
 
     def __init__(self, plugin: Plugin) -> None:
         self._plugin = plugin
+        self._handle = plugin.handle
         self._requested: set[str] = set()
+        self._ours: set[str] = set()
+        """The UIDs of the PodGroups whose last pods were Berth's."""
+        self.volcano_is_absent = False
 
     def request(self, gang_id: str) -> None:
-        if gang_id not in self._requested and any(_groups(self._plugin.handle, gang_id)):
+        if gang_id not in self._requested and any(_groups(self._handle, gang_id)):
             self._requested.add(gang_id)
-            self._plugin.handle.reconcile(self._plugin, StatusKey(gang_id), after=DELAY)
+            self._handle.reconcile(self._plugin, StatusKey(gang_id), after=_DELAY)
+
+    def source_changed(self, event: ClusterEvent[Any]) -> None:
+        if dialect := _DIALECTS.get(event.kind):
+            group = event.latest
+            self.request(gang_id(group.namespace, dialect, group.name))
+            if event.old and not (event.new and event.new.uid == event.old.uid):
+                self._ours.discard(event.old.uid)
 
     async def write(self, gang: Gang) -> None:
         self._requested.discard(gang.id)
-        handle = self._plugin.handle
-        for kind, group in _groups(handle, gang.id):
-            if changes := _changes(handle, kind, group, gang):
-                await _patch(handle, kind, group, changes)
+        for dialect, group in _groups(self._handle, gang.id):
+            members = [m.pod for m in gang.members.values() if m.declaration.dialect is dialect]
+            ended = [
+                each
+                for each in gang.finished.values()
+                if each.dialect is dialect
+                and (not each.run or each.run.startswith(f"{group.uid}/"))
+            ]
+            changes = _changes(dialect, group, members, ended, self._handle.now())
+            if members or ended:
+                self._note_whose(group, members, ended)
+            elif changes and group.uid not in self._ours and await self._awaits_us(dialect, group):
+                await _patch(self._handle, dialect, group, changes)
+            if changes and group.uid in self._ours:
+                await _patch(self._handle, dialect, group, changes)
+
+    def _note_whose(
+        self, group: PodGroup, members: Sequence[Pod], ended: Sequence[FinishedPod]
+    ) -> None:
+        was_bound_here = any(each.run for each in ended)
+        if all(map(self._handle.schedules, members)) if members else was_bound_here:
+            self._ours.add(group.uid)
+        else:
+            self._ours.discard(group.uid)
+
+    async def _awaits_us(self, dialect: PodGroupDialect, group: PodGroup) -> bool:
+        """Whether a group without pods is Berth's."""
+        if self.volcano_is_absent and isinstance(dialect, Volcano):
+            return True
+        names = await schedulers_named_by_owner(self._handle, group)
+        templates = (Pod(name="", scheduler_name=name) for name in names)
+        return bool(names) and all(map(self._handle.schedules, templates))
 
 
-def phase_of(kind: Kind[PodGroup], minimum: int, counts: MemberCounts) -> str:
-    unfinished, bound, running, succeeded, failed = counts
-    minimum = max(minimum, 1)
-    if succeeded >= minimum:
-        return "Finished"
-    if running + succeeded >= minimum:
-        return "Running"
-    if failed and running + succeeded + failed >= minimum:
-        return "Failed"
-    if unfinished + succeeded + failed < minimum:
-        return "Pending"
-    if kind is PLUGINS_GROUPS:
-        return "Scheduling"
-    if bound + succeeded >= minimum:
-        return "Scheduled"
-    return "Scheduling" if bound + succeeded + failed else "PreScheduling"
-
-
-def _groups(handle: Handle, gang_id: str) -> Iterator[tuple[Kind[PodGroup], PodGroup]]:
+def _groups(handle: Handle, gang_id: str) -> Iterator[tuple[PodGroupDialect, PodGroup]]:
     namespace, _, name = gang_id.partition("/")
-    for kind in PLUGINS_GROUPS, KOORDINATOR_GROUPS:
-        if group := handle.cluster.get(kind, name, namespace):
-            yield kind, group
+    for kind, dialect in _DIALECTS.items():
+        own_name = name.removeprefix(dialect.prefix)
+        if name.startswith(dialect.prefix) and (
+            group := handle.cluster.get(kind, own_name, namespace)
+        ):
+            yield dialect, group
 
 
-async def _patch(handle: Handle, kind: Kind[PodGroup], group: PodGroup, changes: object) -> None:
-    path = kind.path(group.namespace, group.name) + ("/status" if kind is PLUGINS_GROUPS else "")
+def _changes(
+    dialect: PodGroupDialect,
+    group: PodGroup,
+    members: Sequence[Pod],
+    ended: Sequence[FinishedPod],
+    now: float,
+) -> dict[str, Any]:
+    old = group.status
+    is_over = not members and old.get("phase") in _FINAL_PHASES
+    if is_over and len(ended) < old.get("succeeded", 0) + old.get("failed", 0):
+        return {}  # a final phase stays when the finished pods are deleted
+    succeeded = sum(each.succeeded for each in ended)
+    progress = Progress(
+        unfinished=len(members),
+        bound=sum(bool(pod.node_name) for pod in members),
+        running=sum(pod.phase == "Running" for pod in members),
+        succeeded=succeeded,
+        failed=len(ended) - succeeded,
+        owners=next((pod.owners for pod in members if pod.owners), ()),
+    )
+    counts = {"running": progress.running, "succeeded": succeeded, "failed": progress.failed}
+    new = dialect.status(group, progress, now) | counts
+    return {key: value for key, value in new.items() if (old.get(key) or None) != (value or None)}
+
+
+async def _patch(
+    handle: Handle, dialect: PodGroupDialect, group: PodGroup, changes: object
+) -> None:
+    path = dialect.kind.path(group.namespace, group.name) + dialect.status_path
     patch = {"metadata": {"uid": group.uid}, "status": changes}
     try:
         await handle.request("PATCH", path, patch, content_type=MERGE_PATCH)
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
-
-
-def _changes(handle: Handle, kind: Kind[PodGroup], group: PodGroup, gang: Gang) -> dict[str, Any]:
-    members = [each.pod for each in gang.members.values() if each.declaration.kind is kind]
-    ended = [
-        each
-        for each in gang.finished.values()
-        if each.kind is kind and (not each.run or each.run.startswith(f"{group.uid}/"))
-    ]
-    is_ours = any(map(handle.schedules, members)) or any(each.run for each in ended)
-    old = group.status
-    if (members or ended) and not is_ours:
-        return {}
-    is_over = not members and old.get("phase") in ("Finished", "Failed")
-    if is_over and len(ended) < old.get("succeeded", 0) + old.get("failed", 0):
-        return {}  # a final phase stays when the finished pods are deleted
-    succeeded = sum(each.succeeded for each in ended)
-    bound = sum(bool(pod.node_name) for pod in members)
-    running = sum(pod.phase == "Running" for pod in members)
-    counts = MemberCounts(len(members), bound, running, succeeded, len(ended) - succeeded)
-    new: dict[str, Any] = {
-        "phase": phase_of(kind, group.spec.min_member, counts),
-        "running": running,
-        "succeeded": succeeded,
-        "failed": counts.failed,
-    }
-    if kind is KOORDINATOR_GROUPS:
-        new["scheduled"] = bound + len(ended)
-    if new["phase"] != "Pending":
-        owners = next((pod.owners for pod in members if pod.owners), ())
-        occupants = ",".join(sorted(f"{group.namespace}/{owner.name}" for owner in owners))
-        new["occupiedBy"] = old.get("occupiedBy") or occupants
-        new["scheduleStartTime"] = old.get("scheduleStartTime") or format_time(handle.now())
-    return {key: value for key, value in new.items() if (old.get(key) or None) != (value or None)}

@@ -1,12 +1,13 @@
 """The cost of evicting a gang's member, for any preemptor."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
+from scheduler.plugins.coscheduling.dialects import dialect_of
 from scheduler.plugins.coscheduling.gang import Gang
 from scheduler.plugins.coscheduling.groups import GangGroup, Gangs
-from scheduler.plugins.coscheduling.objects import gang_of
+from scheduler.plugins.coscheduling.objects import gang_id, gang_of
 from scheduler.sdk import Cycle, Pod, Rejected, Tally, View
 
 _OWN: Final = Rejected("it is a member of the same gang")
@@ -15,10 +16,15 @@ _DIGEST: Final = ""
 _FEW_GANGS: Final = 8
 
 
-def _membership(pod: Pod) -> Mapping[str, int] | None:
-    if (gang_id := gang_of(pod)) and not (pod.terminating or pod.stand_in_of):
-        return {gang_id: 1, _DIGEST: 1 + hash(gang_id) % 2**40}
-    return None
+def _membership(pod: Pod) -> Mapping[str | tuple[str, str], int] | None:
+    """Counts a member under its gang's id, and also under that id and its role."""
+    if not (found := dialect_of(pod)) or pod.terminating or pod.stand_in_of:
+        return None
+    key = gang_id(pod.namespace, *found), found[0].role(pod)
+    counts: dict[str | tuple[str, str], int] = {key[0]: 1, _DIGEST: 1 + hash(key) % 2**40}
+    if key[1]:
+        counts[key] = 1
+    return counts
 
 
 MEMBERS: Final = Tally(_membership)
@@ -31,18 +37,22 @@ def judge(cycle: Cycle, victim: Pod, gangs: Gangs) -> Rejected | int | None:
         return None
     if gang_of(cycle.pod) in gang.spec.gang_group:
         return _OWN
-    if _spare(gang, cycle.view):
+    if _spare(gang, cycle.view) and not _breaks_a_role(gang, [victim], cycle.view):
         return 0  # the gang is broken already, or can do without this member
     return _size_if_whole(gangs.group_of[gang], cycle.view, gangs)
 
 
 def broken_by(victims: Sequence[Pod], view: View, gangs: Gangs) -> list[Collection[str]]:
     """Returns the placed members' UIDs, for each gang group that is whole but for the victims."""
-    losses = Counter(gangs.get(gang_of(victim)) for victim in victims if not victim.terminating)
+    losses = defaultdict[Gang | None, list[Pod]](list)
+    for victim in victims:
+        if not victim.terminating:
+            losses[gangs.get(gang_of(victim))].append(victim)
     hit = {
         gangs.group_of[gang]: None
         for gang, lost in losses.items()
-        if gang and gang.spec and lost > _spare(gang, view)
+        if gang and gang.spec
+        if len(lost) > _spare(gang, view) or _breaks_a_role(gang, lost, view)
     }
     return [
         {uid: None for gang in sorted(group.gangs, key=lambda g: g.id) for uid in gang.placed}
@@ -55,7 +65,7 @@ def _size_if_whole(group: GangGroup, view: View, gangs: Gangs) -> int:
     """The group's placed members in the view, or 0 if one of its gangs is below its minimum."""
     size, seen = group.placed, set()
     for gang in _may_differ(group, view, gangs):
-        if _spare(gang, view) < 0:
+        if _spare(gang, view) < 0 or _breaks_a_role(gang, (), view):
             return 0
         if gang not in seen:
             seen.add(gang)
@@ -75,6 +85,14 @@ def _may_differ(group: GangGroup, view: View, gangs: Gangs) -> Iterator[Gang]:
                         yield gang
             return
     yield from group.gangs
+
+
+def _breaks_a_role(gang: Gang, victims: Sequence[Pod], view: View) -> bool:
+    """Whether a role is below its minimum once these members are gone."""
+    if not (roles := gang.roles_to_place()):
+        return False
+    lost = Counter(gang.role_of(victim.uid) for victim in victims)
+    return any(view.total(MEMBERS, (gang.id, role)) - lost[role] < n for role, n in roles.items())
 
 
 def _spare(gang: Gang, view: View) -> int:

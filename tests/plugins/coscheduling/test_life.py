@@ -227,8 +227,9 @@ def test_the_status_through_a_gangs_life(dialect, waiting, placed):
         return cluster.get(terms)["status"]
 
     with Cluster(terms) as cluster:
+        cluster.add(pods[0])
         assert status() == {"phase": "Pending"}
-        cluster.add(*pods[:3])
+        cluster.add(*pods[1:3])
         assert (status()["phase"], status()["occupiedBy"]) == (waiting, "default/job")
         cluster.add(node("a"))
         assert status()["phase"] == placed

@@ -1,0 +1,118 @@
+"""A Job whose pod template has the annotation `scheduler.berth/gang`."""
+
+from collections.abc import Collection, Mapping
+from typing import Final
+
+import msgspec
+
+from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms
+from scheduler.plugins.coscheduling.dialects.workload import (
+    GANG,
+    asks_for_a_gang,
+    terms_of_workload,
+)
+from scheduler.sdk import Frozen, Kind, Object, Pod
+
+JOB_SET: Final = "jobset.sigs.k8s.io/jobset-name"
+REPLICATED_JOB: Final = "jobset.sigs.k8s.io/replicatedjob-name"
+_JOB_SET_UID: Final = "jobset.sigs.k8s.io/jobset-uid"
+_RESTARTS: Final = "jobset.sigs.k8s.io/restart-attempt"
+
+
+def attempt_of(labels: Mapping[str, str]) -> tuple[str, str]:
+    """Tells a JobSet's Jobs and pods from those of its namesakes, and from before its restarts."""
+    return labels.get(_JOB_SET_UID, ""), labels.get(_RESTARTS, "")
+
+
+class JobSpec(Frozen, frozen=True):
+    parallelism: int = 1
+    completions: int | None = None
+
+    def size(self, succeeded: int = 0, given_up: int = 0) -> int:
+        """How many pods the Job runs at once, after so many completions have ended."""
+        if self.completions is None:  # a work queue, which replaces no pod after a success
+            return 0 if succeeded else self.parallelism
+        return max(min(self.parallelism, self.completions - succeeded - given_up), 0)
+
+
+class JobSize(Object, frozen=True, kw_only=True):
+    """All that is kept of a Job. Every Job of the cluster is watched."""
+
+    size: int
+    shrunk_by: int
+    """How many pods fewer it runs than at its start."""
+    job_set: str = ""
+    replicated_job: str = ""
+    attempt: tuple[str, str] = ("", "")
+
+
+class _Metadata(Object, frozen=True, kw_only=True):
+    labels: Mapping[str, str] = {}
+
+
+class _Status(Frozen, frozen=True):
+    succeeded: int = 0
+    failed_indexes: str = ""
+
+
+class _Manifest(Frozen, frozen=True):
+    metadata: _Metadata
+    spec: JobSpec = JobSpec()
+    status: _Status = _Status()
+
+
+_DECODER: Final = msgspec.json.Decoder(_Manifest)
+
+
+def _decode(data: bytes | msgspec.Raw) -> JobSize:
+    job = _DECODER.decode(data)
+    meta, size = (
+        job.metadata,
+        job.spec.size(job.status.succeeded, _count_indexes(job.status.failed_indexes)),
+    )
+    alone = JobSize(
+        name=meta.name,
+        namespace=meta.namespace,
+        uid=meta.uid,
+        resource_version=meta.resource_version,
+        size=size,
+        shrunk_by=job.spec.size() - size,
+    )
+    if not (job_set := meta.labels.get(JOB_SET)):
+        return alone
+    part, attempt = meta.labels.get(REPLICATED_JOB, ""), attempt_of(meta.labels)
+    return msgspec.structs.replace(alone, job_set=job_set, replicated_job=part, attempt=attempt)
+
+
+def _count_indexes(indexes: str) -> int:
+    """Counts a list like `1,3-5`."""
+    spans = (each.split("-") for each in indexes.split(",") if each)
+    return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
+
+
+JOBS: Final = Kind("batch/v1", "Job", "jobs", _decode)
+
+
+class Job(Dialect[str]):
+    """Its settings are the UID of a member's Job."""
+
+    title = "on a Job"
+    prefix = "job:"
+    annotations = (GANG,)
+    kinds = (JOBS,)
+
+    def gang_name(self, pod: Pod) -> str:
+        owner = pod.controller if asks_for_a_gang(pod.annotations) else None
+        # Volcano has a kind of the same name.
+        return (
+            owner.name if owner and (owner.api_version, owner.kind) == ("batch/v1", "Job") else ""
+        )
+
+    def settings(self, pod: Pod) -> str:
+        return pod.controller.uid if pod.controller else ""
+
+    def read(self, source: Source, members: Collection[str]) -> Terms:
+        job = source.get("Job", JOBS)
+        if any(uid != job.uid for uid in members):
+            raise ValueError("pods of another Job of this name have yet to leave")
+        return terms_of_workload(job.size, job.uid)

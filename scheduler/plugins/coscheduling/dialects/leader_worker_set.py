@@ -1,0 +1,94 @@
+"""A LeaderWorkerSet with the annotation `scheduler.berth/gang`. Each of its groups is a gang."""
+
+from collections.abc import Collection, Mapping
+from typing import Final, NamedTuple
+
+from scheduler.plugins.coscheduling.agreement import agreed
+from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, positive_number
+from scheduler.plugins.coscheduling.dialects.workload import (
+    GANG,
+    PodTemplate,
+    asks_for_a_gang,
+    terms_of_workload,
+)
+from scheduler.sdk import Frozen, Kind, Object, Pod, decoder_for
+
+NAME: Final = "leaderworkerset.sigs.k8s.io/name"
+_GROUP_INDEX: Final = "leaderworkerset.sigs.k8s.io/group-index"
+_GROUP_KEY: Final = "leaderworkerset.sigs.k8s.io/group-key"
+_WORKER_INDEX: Final = "leaderworkerset.sigs.k8s.io/worker-index"
+_REVISION: Final = "leaderworkerset.sigs.k8s.io/template-revision-hash"
+_SIZE: Final = "leaderworkerset.sigs.k8s.io/size"
+_EXCLUSIVE: Final = "leaderworkerset.sigs.k8s.io/exclusive-topology"
+
+
+class _Templates(Frozen, frozen=True):
+    leader_template: PodTemplate | None = None
+    worker_template: PodTemplate = PodTemplate()
+
+
+class _Spec(Frozen, frozen=True):
+    leader_worker_template: _Templates = _Templates()
+    startup_policy: str = ""
+
+
+class _Set(Object, frozen=True, kw_only=True):
+    annotations: Mapping[str, str] = {}
+    spec: _Spec = _Spec()
+
+    @property
+    def starts_leader_first(self) -> bool:
+        """Whether workers are created only once their leader has a node."""
+        return self.spec.startup_policy == "LeaderReady" or _EXCLUSIVE in self.annotations
+
+
+_SETS: Final = Kind(
+    "leaderworkerset.x-k8s.io/v1",
+    "LeaderWorkerSet",
+    "leaderworkersets",
+    decoder_for(_Set),
+    optional=True,
+)
+
+
+class _Settings(NamedTuple):
+    role: str
+    revision: str
+    size: str
+    """In a rolling update, a group keeps the size that it was created with."""
+
+
+class LeaderWorkerSet(Dialect[_Settings]):
+    title = "on a LeaderWorkerSet"
+    prefix = "lws:"
+    annotations = (GANG,)
+    kinds = (_SETS,)
+
+    def gang_name(self, pod: Pod) -> str:
+        label = pod.labels.get
+        name, group = label(NAME), label(_GROUP_INDEX) or label(_GROUP_KEY)
+        return f"{name}-{group}" if name and group and asks_for_a_gang(pod.annotations) else ""
+
+    def source_name(self, pod: Pod) -> str:
+        return pod.labels[NAME]
+
+    def role(self, pod: Pod) -> str:
+        return "leader" if pod.labels.get(_WORKER_INDEX) == "0" else "worker"
+
+    def settings(self, pod: Pod) -> _Settings:
+        revision, size = pod.labels.get(_REVISION, ""), pod.annotations.get(_SIZE, "")
+        return _Settings(self.role(pod), revision, size)
+
+    def read(self, source: Source, members: Collection[_Settings]) -> Terms:
+        workload = source.get("LeaderWorkerSet", _SETS)
+        if len({each.revision for each in members}) > 1:
+            raise ValueError("pods of another revision of its group have yet to leave")
+        size = agreed(_SIZE, (positive_number(each.size, _SIZE) for each in members))
+        if not size:
+            raise ValueError(f"no member has the annotation {_SIZE}")
+        templates, present = workload.spec.leader_worker_template, {each.role for each in members}
+        leader, worker = templates.leader_template, templates.worker_template
+        has_leader = "leader" in present or (leader or worker).asks_for_a_gang
+        awaits_workers = worker.asks_for_a_gang and not workload.starts_leader_first
+        workers = size - 1 if "worker" in present or awaits_workers else 0
+        return terms_of_workload(has_leader + workers, workload.uid)

@@ -1,0 +1,66 @@
+"""What a pod may ask of other schedulers that Berth cannot honour. Such a pod stays pending."""
+
+from typing import Final
+
+from scheduler.plugins.coscheduling.args import CoschedulingArgs
+from scheduler.plugins.coscheduling.dialects import (
+    dialect_of,
+    job,
+    kai,
+    koordinator,
+    kueue,
+    leader_worker_set,
+    volcano,
+    yunikorn,
+)
+from scheduler.plugins.coscheduling.dialects.workload import GANG
+from scheduler.sdk import Pod
+
+_GPU_FRACTIONS: Final = ("gpu-fraction", "gpu-memory", "kubeshare/gpu_request", "kubeshare/gpu_mem")
+_KAI_QUEUE: Final = "kai.scheduler/queue"
+_NEEDS: Final = {
+    koordinator.MINIMUM: f"the annotation {koordinator.NAME}",
+    kueue.TOTAL: f"the label {kueue.NAME}",
+    yunikorn.TASK_GROUPS: f"the label {yunikorn.APP_ID}",
+    yunikorn.TASK_GROUP: f"the label {yunikorn.APP_ID}",
+    "scheduling.volcano.sh/group-min-member": f"a PodGroup, named in {volcano.NAME}",
+}
+"""Annotations that make no gang by themselves, each with what it lacks."""
+_ANNOTATIONS: Final = frozenset([GANG, *_GPU_FRACTIONS, *_NEEDS])
+
+
+def refusal(pod: Pod, args: CoschedulingArgs) -> str:
+    """Why the pod must stay pending, or "". A gang's own faults are its reader's to find."""
+    annotations = pod.annotations
+    if _ANNOTATIONS.isdisjoint(annotations) and _KAI_QUEUE not in pod.labels:
+        return ""
+    for key in () if args.allow_gpu_fractions else _GPU_FRACTIONS:
+        if key in annotations:
+            return (
+                f"pod asks for part of a GPU in the annotation {key}, which nothing here enforces; "
+                "request a resource or a ResourceClaim instead"
+            )
+    return "" if dialect_of(pod) else _why_in_no_gang(pod)
+
+
+def _why_in_no_gang(pod: Pod) -> str:
+    value = pod.annotations.get(GANG, "false")
+    if value == "true":
+        return f"pod has the annotation {GANG}, but is not of a Job, a JobSet or a LeaderWorkerSet"
+    if value != "false":
+        return f'pod has {value!r:.40} in the annotation {GANG}, not "true" or "false"'
+    for key, lacking in _NEEDS.items():
+        if pod.annotations.get(key):
+            return f"pod has the annotation {key}, which makes no gang without {lacking}"
+    if _KAI_QUEUE in pod.labels and GANG not in pod.annotations and _kai_would_group(pod):
+        return (
+            f"pod has the label {_KAI_QUEUE}, but KAI's pod-grouper has not named its PodGroup in "
+            f"the annotation {kai.NAME}; declare its gang another way, or remove the label"
+        )
+    return ""
+
+
+def _kai_would_group(pod: Pod) -> bool:
+    """KAI schedules bare pods and those of Kubernetes' own workloads one by one."""
+    is_custom = pod.controller is not None and "." in pod.controller.api_version
+    return is_custom or job.JOB_SET in pod.labels or leader_worker_set.NAME in pod.labels

@@ -1,0 +1,32 @@
+"""What Jobs, JobSets and LeaderWorkerSets share: one annotation on a pod template makes a gang."""
+
+from collections.abc import Mapping
+from typing import Final
+
+from scheduler.plugins.coscheduling.dialects.dialect import Terms
+from scheduler.sdk import Frozen
+
+GANG: Final = "scheduler.berth/gang"
+
+
+def asks_for_a_gang(annotations: Mapping[str, str]) -> bool:
+    return annotations.get(GANG) == "true"
+
+
+def terms_of_workload(size: int, uid: str) -> Terms:
+    """`size` is how many pods the workload's controller keeps running now."""
+    return Terms(
+        max(size, 1), uid=uid, default_policy="waiting-and-running", counts_succeeded=False
+    )
+
+
+class _TemplateMetadata(Frozen, frozen=True):
+    annotations: Mapping[str, str] = {}
+
+
+class PodTemplate(Frozen, frozen=True):
+    metadata: _TemplateMetadata = _TemplateMetadata()
+
+    @property
+    def asks_for_a_gang(self) -> bool:
+        return asks_for_a_gang(self.metadata.annotations)
