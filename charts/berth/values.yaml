@@ -72,7 +72,7 @@ shadow:
   # Mappings are merged, and a list is replaced.
 
 crds:
-  # Creates those of the Reservation and PodGroup definitions that the cluster lacks.
+  # Creates those of the Reservation, PodGroup and ElasticQuota definitions that the cluster lacks.
   # The chart never changes or deletes a definition. A plain `helm template` cannot tell which are
   # missing, and prints none: use `kubectl create -f charts/berth/definitions` with it.
   install: true

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
+    from scheduler.config import Configuration
     from scheduler.engine.settings import ProfileSettings
 
 _INDENT = " " * 15
@@ -18,17 +21,27 @@ _INDENT = " " * 15
 def check(file: Path) -> None:
     """Check a configuration file, and show what it runs.
 
-    FILE is a KubeSchedulerConfiguration v1, as for `berth run --config`. The plugins that it names
-    are imported. No cluster is needed.
+    FILE is a KubeSchedulerConfiguration v1, saved ConfigMaps that hold one, or the chart's Helm
+    values; `-` is standard input. The plugins that it names are imported. No cluster is needed.
     """
     from rich.console import Console
+
+    from scheduler.config import load_all
+
+    configurations = load_all(Path("/dev/stdin") if str(file) == "-" else file)
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    for label, configuration in configurations.items():
+        if label:
+            console.print(f"In {label}:\n", style="bold")
+        _print(configuration, console)
+    console.print(f"{click.format_filename(file)} is valid.", style="green")
+
+
+def _print(configuration: "Configuration", console: "Console") -> None:
     from rich.text import Text
 
-    from scheduler.config import load
     from scheduler.offline.terminal import note
 
-    configuration = load(file)
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     width = max(console.width - len(_INDENT), 40)
     if transformers := [each.type.name for each in configuration.settings.transformers]:
         console.print(
@@ -44,7 +57,6 @@ def check(file: Path) -> None:
         console.print()
     for text in configuration.notes:
         console.print(note(text))
-    console.print(f"{click.format_filename(file)} is valid.", style="green")
 
 
 def _rows(profile: "ProfileSettings") -> Iterator[tuple[str, Sequence[str]]]:

@@ -1,19 +1,20 @@
 """Loads and validates a configuration file."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
-from scheduler.config import strict
 from scheduler.config.args import plugins_named_in
-from scheduler.config.documents import read_documents
-from scheduler.config.errors import ConfigError, show
+from scheduler.config.config_maps import in_config_maps
+from scheduler.config.documents import Source, decode, read_documents, source_of
+from scheduler.config.errors import ConfigError, inside
 from scheduler.config.extenders import build_extenders
+from scheduler.config.helm_values import SHADOW, in_values
 from scheduler.config.hook_check import check_hooks, check_kinds
 from scheduler.config.leader_election import Election, read_election
-from scheduler.config.loading import with_installed, with_sources
-from scheduler.config.points import Registry, plugin_sets
+from scheduler.config.loading import with_files, with_installed, with_sources
+from scheduler.config.points import Registry, enabled_in
 from scheduler.config.profiles import annotation_settings, build_profiles
 from scheduler.config.schema import BerthConfiguration, KubeSchedulerConfiguration
 from scheduler.config.transformers import build_transformers, check_kept_apart
@@ -21,10 +22,6 @@ from scheduler.engine.settings import Settings
 from scheduler.model.frozen import EMPTY
 from scheduler.plugins import BUILT_IN
 
-Document = TypeVar("Document", KubeSchedulerConfiguration, BerthConfiguration)
-
-_KUBE: Final = KubeSchedulerConfiguration.__name__
-_BERTH: Final = BerthConfiguration.__name__
 _DEFAULT_BURST: Final = 100
 
 
@@ -42,68 +39,54 @@ class Configuration:
 
 
 def load(path: Path | None, plugins: Registry = BUILT_IN) -> Configuration:
-    """Reads a YAML or JSON file. It imports the plugins that the file names."""
+    """Reads a configuration, a ConfigMap that holds one, or Helm values. It imports the plugins."""
     if path is None:
         return parse({}, plugins)
-    try:
-        documents = _by_kind(read_documents(path))
-        config = _decode(documents[_KUBE], KubeSchedulerConfiguration)
-        own = _decode(documents.get(_BERTH, {}), BerthConfiguration)
-        plugins = with_sources(plugins, own.plugin_sources, path.parent)
-        wanted = _plugin_names(config) | {each.name for each in own.transformers}
-        plugins = with_installed(plugins, wanted)
-        entries = (entry for profile in config.profiles for entry in profile.plugin_config)
-        chosen = {name for entry in entries for name in plugins_named_in(entry, plugins)}
-        return _build(config, own, with_installed(plugins, chosen))
-    except ConfigError as error:
-        raise ConfigError(str(path), str(error)) from None
+    with inside(str(path)):
+        sources = _sources(path)
+        has_shadow = sources.pop(SHADOW, None)
+        if len(sources) > 1:
+            raise ConfigError("", f"holds several configurations: keep one of {'; '.join(sources)}")
+        [(label, source)] = sources.items()
+        if has_shadow:
+            note = f"{SHADOW}: ignored, since only the chart and `berth check` read it"
+            source = source._replace(notes=[*source.notes, note])
+        return _load(label, source, path.parent, plugins)
+
+
+def load_all(path: Path) -> dict[str, Configuration]:
+    """Like `load`, for every configuration in the file. The keys say where each is, or are ""."""
+    with inside(str(path)):
+        sources = _sources(path).items()
+        return {label: _load(label, source, path.parent, BUILT_IN) for label, source in sources}
 
 
 def parse(
     document: Mapping[str, Any], plugins: Registry = BUILT_IN, own: Mapping[str, Any] = EMPTY
 ) -> Configuration:
     """Like `load`, for two parsed documents whose `kind` is optional. It imports no plugins."""
-    config = _decode(document, KubeSchedulerConfiguration)
-    return _build(config, _decode(own, BerthConfiguration), plugins)
+    config = decode(document, KubeSchedulerConfiguration)
+    return _build(config, decode(own, BerthConfiguration), plugins)
 
 
-def _plugin_names(config: KubeSchedulerConfiguration) -> set[str]:
-    return {
-        entry.name
-        for profile in config.profiles
-        for section in (profile.plugins.multi_point, *plugin_sets(profile.plugins).values())
-        for entry in section.enabled
-    }
+def _sources(path: Path) -> dict[str, Source]:
+    documents = read_documents(path)
+    return in_config_maps(documents) or in_values(documents) or {"": source_of(documents)}
 
 
-def _by_kind(documents: Sequence[object]) -> dict[str, Mapping[str, Any]]:
-    by_kind: dict[str, Mapping[str, Any]] = {}
-    for number, document in enumerate(documents, 1):
-        where = f"document {number}" if len(documents) > 1 else ""
-        if not isinstance(document, Mapping):
-            raise ConfigError(where, f"must be a {_KUBE}, not {show(document)}")
-        kind = document.get("kind")
-        if kind not in (_KUBE, _BERTH):
-            raise ConfigError(where, f"kind: must be {_KUBE} or {_BERTH}, {_instead(kind)}")
-        if kind in by_kind:
-            raise ConfigError(where, f"a file can hold only one {kind}")
-        by_kind[kind] = {"apiVersion": None, **document}
-    if _KUBE not in by_kind:
-        version = KubeSchedulerConfiguration.API_VERSION
-        raise ConfigError("", f"needs a document with `apiVersion: {version}` and `kind: {_KUBE}`")
-    return by_kind
-
-
-def _decode(document: Mapping[str, Any], target: type[Document]) -> Document:
-    fields = dict(document)
-    for key, expected in {"apiVersion": target.API_VERSION, "kind": target.__name__}.items():
-        if (found := fields.pop(key, expected)) != expected:
-            raise ConfigError(key, f"must be {expected}, {_instead(found)}")
-    return strict.decode(fields, target, "")
-
-
-def _instead(found: object) -> str:
-    return "but is missing" if found is None else f"not {show(found)}"
+def _load(label: str, source: Source, folder: Path, plugins: Registry) -> Configuration:
+    config, own = source.config, source.own
+    with inside(label):
+        if source.files is None:
+            plugins = with_sources(plugins, own.plugin_sources, folder)
+        else:
+            plugins = with_files(plugins, own.plugin_sources, source.files)
+        enabled = {name for profile in config.profiles for name in enabled_in(profile.plugins)}
+        plugins = with_installed(plugins, enabled | {each.name for each in own.transformers})
+        entries = (entry for profile in config.profiles for entry in profile.plugin_config)
+        chosen = {name for entry in entries for name in plugins_named_in(entry, plugins)}
+        built = _build(config, own, with_installed(plugins, chosen))
+    return replace(built, notes=(*built.notes, *source.notes))
 
 
 def _build(

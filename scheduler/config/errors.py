@@ -2,7 +2,8 @@
 
 import difflib
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from scheduler.model.errors import BerthError
 
@@ -14,6 +15,15 @@ class ConfigError(BerthError):
 
     def __init__(self, where: str, problem: str) -> None:
         super().__init__(f"{where}: {problem}" if where else problem)
+
+
+@contextmanager
+def inside(where: str) -> Iterator[None]:
+    """Puts `where` before the message of a `ConfigError`."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(where, str(error)) from None
 
 
 def show(value: object) -> str:

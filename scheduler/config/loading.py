@@ -1,11 +1,15 @@
 """Finds users' plugins: in files, folders and modules, and through installed packages."""
 
+import atexit
 import hashlib
 import importlib
 import importlib.util
+import re
+import shutil
 import sys
+import tempfile
 import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from importlib.metadata import entry_points
@@ -37,6 +41,23 @@ def with_sources(registry: Registry, sources: Sequence[str], folder: Path) -> Re
                     where, f"there is already a plugin {plugin.name}: rename this one"
                 )
     return found
+
+
+def with_files(registry: Registry, sources: Sequence[str], files: Mapping[str, str]) -> Registry:
+    """Like `with_sources`, in a folder that holds these files, as a pod's would."""
+    if not sources:
+        return registry
+    folder = Path(tempfile.mkdtemp(prefix="berth-plugins-")).resolve()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # a hook may import one later
+    for name, text in files.items():
+        if not re.fullmatch(r"[\w-]{1,250}\.py", name, re.ASCII):
+            raise ConfigError("", f"{show(name)} cannot name a plugin file, as spot_rule.py can")
+        (folder / name).write_bytes(text.encode(errors="surrogatepass"))
+    try:
+        return with_sources(registry, sources, folder)
+    except ConfigError as error:
+        hint = "" if files else "; no plugin file comes with this configuration"
+        raise ConfigError("", str(error).replace(f"{folder}/", "") + hint) from None
 
 
 def with_installed(registry: Registry, wanted: Collection[str]) -> Registry:

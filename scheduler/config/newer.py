@@ -15,7 +15,7 @@ POINTS: Final[Mapping[str, Set[Point]]] = {
 }
 """Extension points that a newer kube-scheduler's plugin implements, and Berth's does not."""
 
-_NO_GROUPS: Final = "Berth does not read Kubernetes' own pod groups"
+_NO_GROUPS: Final = "Coscheduling places Kubernetes' own pod groups"
 
 ABSENT_PLUGINS: Final = {
     "DeferredPodScheduling": "Berth does not preempt for a deferred resize",
@@ -40,5 +40,3 @@ def notes_on_points(plugins: Plugins, where: str) -> Iterator[str]:
     for point, own in of_groups.items():
         if own.enabled or own.disabled:
             yield f"{where}.{point}: ignored, since {_NO_GROUPS}"
-    if any(entry.name == "GangScheduling" for entry in plugins.multi_point.enabled):
-        yield f"{where}.multiPoint: GangScheduling only keeps members pending, since {_NO_GROUPS}"

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import Final, NamedTuple
 
-from scheduler.config import newer, upstream
+from scheduler.config import newer, other_schedulers, upstream
 from scheduler.config.errors import ConfigError, unknown_plugin
 from scheduler.config.schema import PluginEntry, Plugins, PluginSet
 from scheduler.engine.settings import Point, implements
 from scheduler.plugins import DEFAULT_PROFILE
+from scheduler.plugins.priority_sort import PrioritySort
 from scheduler.plugins.reservation import Reservation
 from scheduler.sdk import Plugin
 
@@ -35,7 +36,18 @@ def plugin_sets(plugins: Plugins) -> dict[Point, PluginSet]:
     return {point: getattr(plugins, point.name.lower()) for point in Point}
 
 
+def sections(plugins: Plugins) -> dict[str, PluginSet]:
+    """`multiPoint` and each point, by their names in the file."""
+    of_points = {str(point): own for point, own in plugin_sets(plugins).items()}
+    return {"multiPoint": plugins.multi_point, **of_points}
+
+
+def enabled_in(plugins: Plugins) -> set[str]:
+    return {entry.name for own in sections(plugins).values() for entry in own.enabled}
+
+
 def resolve(plugins: Plugins, registry: Registry, where: str, notes: list[str]) -> Resolved:
+    other_schedulers.refuse_lacking(sections(plugins), registry, where)
     notes += newer.notes_on_points(plugins, where)
     everywhere = _in_effect(plugins.multi_point, None, registry, f"{where}.multiPoint", notes)
     sets = {
@@ -50,6 +62,10 @@ def resolve(plugins: Plugins, registry: Registry, where: str, notes: list[str]) 
         _check_unique([entry.name for entry in own.enabled], f"{where}.{point}.enabled")
         offered = [entry.name for entry in multi_point if point in supported[entry.name]]
         points[point] = _merge(own, offered, where)
+    has_no_sorter = not points[Point.QUEUE_SORT] and PrioritySort.name in registry
+    if has_no_sorter and other_schedulers.sorts_by_gang(plugins):
+        points[Point.QUEUE_SORT] = (PrioritySort.name,)
+        notes.append(f"{where}.queueSort: PrioritySort is on, since Coscheduling does not sort")
     _check_essentials(points, where)
 
     placed = [name for names in points.values() for name in names]
@@ -103,10 +119,12 @@ def _merge(own: PluginSet, offered: Sequence[str], where: str) -> tuple[str, ...
 def _in_effect(
     own: PluginSet, point: Point | None, registry: Registry, where: str, notes: list[str]
 ) -> PluginSet:
-    """Validates the enabled entries, and drops those that only a newer kube-scheduler supports."""
+    """Validates the enabled entries, and drops those that only another scheduler has a use for."""
     enabled = []
     for index, entry in enumerate(own.enabled):
-        if why := newer.why_ignored(entry.name, point, registry):
+        supported = points_of(registry[entry.name]) if entry.name in registry else None
+        why = newer.why_ignored(entry.name, point, registry)
+        if why := why or other_schedulers.why_ignored(entry.name, point, supported):
             notes.append(f"{where}.enabled[{index}]: {entry.name} is ignored, since {why}")
         else:
             _check_fit(entry.name, point, registry, f"{where}.enabled[{index}].name")
@@ -120,8 +138,8 @@ def _check_fit(name: str, point: Point | None, registry: Registry, where: str) -
         raise ConfigError(where, unknown_plugin(name, registry))
     allowed = points_of(registry[name])
     if point and point not in allowed:
-        sections = ", ".join(["multiPoint", *allowed])
-        raise ConfigError(where, f"{name} is not a {point} plugin; enable it under: {sections}")
+        places = ", ".join(["multiPoint", *allowed])
+        raise ConfigError(where, f"{name} is not a {point} plugin; enable it under: {places}")
 
 
 def _check_unique(names: Sequence[str], where: str) -> None:

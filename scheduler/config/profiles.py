@@ -7,7 +7,8 @@ from scheduler.config import newer, upstream
 from scheduler.config.args import read_args
 from scheduler.config.errors import ConfigError, choices, show, suggestion
 from scheduler.config.extenders import leave_to_extenders
-from scheduler.config.points import EVERY_PLUGIN, Registry, plugin_sets, resolve
+from scheduler.config.other_schedulers import in_own_terms
+from scheduler.config.points import EVERY_PLUGIN, Registry, resolve, sections
 from scheduler.config.schema import (
     Annotations,
     BerthConfiguration,
@@ -27,7 +28,7 @@ def build_profiles(
     registry: Registry,
     notes: list[str],
 ) -> tuple[ProfileSettings, ...]:
-    profiles = config.profiles or (Profile(),)
+    profiles = [in_own_terms(each, registry) for each in config.profiles or (Profile(),)]
     built = []
     for index, (name, profile) in enumerate(zip(_names(profiles, own), profiles, strict=True)):
         where = f"profiles[{index}]"
@@ -84,9 +85,8 @@ def _names(profiles: Sequence[Profile], own: BerthConfiguration) -> list[str]:
 
 def _unknown_disabled(profile: Profile, registry: Registry, where: str) -> list[str]:
     """Returns a note for each unknown disabled plugin, since a typo leaves the real one enabled."""
-    sets = [("multiPoint", profile.plugins.multi_point), *plugin_sets(profile.plugins).items()]
     notes = []
-    for point, own in sets:
+    for point, own in sections(profile.plugins).items():
         for name in (entry.name for entry in own.disabled):
             is_upstreams = name in upstream.POINTS or name in newer.ABSENT_PLUGINS
             if name != EVERY_PLUGIN and name not in registry and not is_upstreams:

@@ -28,6 +28,9 @@ class PluginSet(Section, frozen=True):
     enabled: tuple[PluginEntry, ...] = ()
     disabled: tuple[PluginEntry, ...] = ()
 
+    def enabling(self, name: str) -> "PluginSet":
+        return PluginSet((*self.enabled, PluginEntry(name)), self.disabled)
+
 
 class Plugins(Section, frozen=True):
     multi_point: PluginSet = PluginSet()

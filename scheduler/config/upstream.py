@@ -40,6 +40,15 @@ IGNORED_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
     "DynamicResources": dict.fromkeys(
         ("filterTimeout", "bindingTimeout"), "Berth does not allocate claims"
     ),
+    "ElasticQuota": {
+        "quotaGroupNamespace": "Berth creates no quota",
+        "monitorAllQuotas": "loans are reclaimed on demand",
+        "revokePodInterval": "loans are reclaimed on demand",
+        "enableCheckParentQuota": "every ancestor's max is always checked",
+        "enableRuntimeQuota": "only limits refuse a pod",
+        "enableQueueHint": "wake-ups are always on",
+        "quotaSnapshotUpdateInterval": "use is always current",
+    },
     "VolumeBinding": {"shape": "Berth does not score nodes by their free storage"},
 }
 """Args that are accepted and have no effect, with the reason."""

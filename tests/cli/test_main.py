@@ -26,7 +26,7 @@ def test_ctrl_c_has_an_exit_code_of_its_own(monkeypatch):
     def interrupted(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("scheduler.config.load", interrupted)
+    monkeypatch.setattr("scheduler.config.load_all", interrupted)
     result = CliRunner().invoke(main, ["check", str(PACKER)])
     assert (result.exit_code, result.stderr.strip()) == (130, "Interrupted.")
 

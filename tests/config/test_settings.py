@@ -196,9 +196,8 @@ NOTED = {
     },
     _enabled("multiPoint", "DeferredPodScheduling"): "does not preempt for a deferred resize",
     **{
-        _enabled(point, name): f"{words}, since Berth does not read Kubernetes' own pod groups"
+        _enabled(point, name): f"{words}, since Coscheduling places Kubernetes' own pod groups"
         for point, name, words in [
-            ("multiPoint", "GangScheduling", "only keeps members pending"),
             ("multiPoint", "TopologyPlacementGenerator", "TopologyPlacementGenerator is ignored"),
             ("multiPoint", "PodGroupPodsCount", "PodGroupPodsCount is ignored"),
             ("placementGenerate", "TopologyPlacementGenerator", "placementGenerate: ignored"),

@@ -42,7 +42,8 @@ def test_the_packaged_chart_has_the_definitions_where_helm_does_not_apply_them(t
     [package] = tmp_path.iterdir()
     assert helm("show", "crds", package) == ""
     with tarfile.open(package) as archive:
-        assert sum(name.startswith("berth/definitions/") for name in archive.getnames()) == 3
+        packed = [name for name in archive.getnames() if name.startswith("berth/definitions/")]
+    assert len(packed) == len(list(CHART.glob("definitions/*.yaml"))) > 0
 
 
 def test_the_plain_manifests_are_those_of_the_chart(tmp_path):
