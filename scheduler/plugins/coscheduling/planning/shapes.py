@@ -98,7 +98,8 @@ def competes_for_resources_alone(cycle: Cycle) -> bool:
     """Whether placing such a pod changes nothing for the next one but the free amounts."""
     pod = cycle.pod
     rules = pod.affinity.pod_affinity.required, pod.affinity.pod_anti_affinity.required
-    shares = pod.host_ports or pod.volumes or pod.claim_refs or cycle.get(SERVED_BY_DEVICES)
+    served = cycle.get(SERVED_BY_DEVICES)
+    shares = pod.host_ports or pod.volumes or pod.claim_refs or served
     return not (any(rules) or pod.spread_constraints or shares)
 
 
