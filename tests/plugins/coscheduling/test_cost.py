@@ -147,6 +147,23 @@ def test_the_only_rack_that_is_large_enough_is_found(gang):
         assert set(places(cluster, gang)) <= {f"n{index}" for index in range(24, 33)}
 
 
+def test_a_search_that_finds_nothing_ends_within_its_bound():
+    """No two nodes look alike, and only a filter knows that the members need 13 of the 12 slots."""
+
+    class Counting(Plugin):
+        cycles = 0
+
+        def pre_filter(self, cycle):
+            self.cycles += 1
+
+    fleet = [node(f"n{i}", cpu=4 + i, labels={"slot": str(i)}) for i in range(12)]
+    gang = declared("g", 6, 13, cpu=1, **apart("slot"))
+    gang += declared("g", range(6, 13), 13, cpu=2, **apart("slot"))
+    with Cluster(*fleet, *gang, plugins=[Counting]) as cluster:
+        assert not bound(cluster, gang)
+        assert 1000 < cluster.plugin(Counting).cycles < 1500
+
+
 class Doorman(Plugin):
     """It keeps the first member at Permit for a while, and then fails its PreBind if told to."""
 

@@ -318,3 +318,34 @@ def test_a_victim_that_never_leaves_is_given_up():
         assert bound(cluster, gang) == 0
         cluster.advance(10)
         assert places(cluster, gang) == ["n1"]
+
+
+def driver(cpu):
+    return [group("w", 1, minResources={"cpu": cpu}), *members("w", 1, cpu=1, priority=5)]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "survivors", "starts"),
+    [(3, ["dear", "high"], True), (7, ["high"], True), (10, ["cheap", "dear", "high"], False)],
+    ids=["the cheapest victim", "victims on several nodes", "none if all would be too few"],
+)
+def test_a_gang_of_one_evicts_for_its_min_resources(cpu, survivors, starts):
+    others = [
+        on("n0", "cheap", 4),
+        on("n1", "dear", 4, priority=3),
+        on("n2", "high", 3, priority=9),
+    ]
+    with Cluster(*nodes(3), *others, *driver(cpu)) as cluster:
+        cluster.advance(5)
+        assert (left(cluster, others), bool(cluster.node_of("w-0"))) == (survivors, starts)
+
+
+def test_the_room_that_was_freed_for_min_resources_is_held():
+    others = [on("n0", "low0", 4), on("n1", "low1", 4)]
+    with Cluster(*nodes(2), node("small", cpu=1), *others, args=PATIENT) as cluster:
+        cluster.add(*driver(9))
+        cluster.add(again := pod("again", cpu=1))
+        assert "3 node(s) had room held" in cluster.why_pending("again")
+        cluster.advance(6)
+        assert cluster.node_of("w-0")
+        assert cluster.get(again)
