@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from http import HTTPStatus
-from typing import Any, Final
+from typing import Final
 
 import msgspec
 
@@ -25,7 +25,7 @@ class _Metadata(Frozen, frozen=True):
 
 class _Workload(Frozen, frozen=True):
     metadata: _Metadata = _Metadata()
-    spec: Any = None
+    spec: object = None
 
 
 async def schedulers_named_by_owner(handle: Handle, group: PodGroup) -> set[str]:
@@ -43,7 +43,8 @@ async def schedulers_named_by_owner(handle: Handle, group: PodGroup) -> set[str]
         return set()
     except (msgspec.DecodeError, RecursionError):
         return set()
-    return set(_scheduler_names(workload.spec)) if workload.metadata.uid == owner.uid else set()
+    names = _scheduler_names(workload.spec) if workload.metadata.uid == owner.uid else ()
+    return {name if isinstance(name, str) else "" for name in names}
 
 
 def _path(owner: Owner, namespace: str) -> str:
@@ -51,17 +52,18 @@ def _path(owner: Owner, namespace: str) -> str:
     return f"/apis/{owner.api_version}/namespaces/{namespace}/{plural}/{owner.name}"
 
 
-def _scheduler_names(spec: Any) -> Iterator[str]:
-    """Each operator keeps its pod templates somewhere else, so this searches the whole spec."""
+def _scheduler_names(spec: object) -> Iterator[object]:
+    """Yields that of each pod template. Operators keep them anywhere, so it searches the spec."""
     values = [spec]
+    default = spec.get("schedulerName") if isinstance(spec, dict) else None  # in a Volcano Job
     while values:
-        value = values.pop()
-        if isinstance(value, list):
-            values += value
-        elif isinstance(value, dict):
-            values += value.values()
-            if (name := value.get("schedulerName")) and isinstance(name, str):
-                yield name
+        match values.pop():
+            case {"containers": list()} as pod_spec:
+                yield pod_spec.get("schedulerName") or default
+            case dict() as fields:
+                values += fields.values()
+            case list() as items:
+                values += items
 
 
 @lru_cache(maxsize=64)

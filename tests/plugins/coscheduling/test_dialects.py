@@ -1,6 +1,7 @@
 """Gangs as other schedulers and operators declare them."""
 
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,7 @@ from tests.support.dialects import (
 )
 from tests.support.gangs import GANG, bound, group, nodes, places, reasons, set_phase
 from tests.support.harness import merged
+from tests.support.simulating import report_of
 
 IDS = {
     "volcano:w": volcano,
@@ -247,17 +249,21 @@ def test_volcanos_status_through_a_gangs_life():
 
 
 @pytest.mark.parametrize(
-    ("schedulers", "absent", "phase"),
+    ("default", "schedulers", "absent", "phase"),
     [
-        (["berth", "berth"], False, "Inqueue"),
-        (["berth", "volcano"], False, None),
-        ([""], False, None),
-        (["volcano"], True, "Inqueue"),
+        ("volcano", ["berth", "berth"], False, "Inqueue"),
+        ("berth", ["", "berth"], False, "Inqueue"),
+        ("berth", ["berth", "volcano"], False, None),
+        (None, ["berth", ""], False, None),
+        (None, [], False, None),
+        (None, ["volcano"], True, "Inqueue"),
     ],
 )
-def test_a_group_without_pods_is_admitted_only_if_it_is_berths(schedulers, absent, phase):
-    parts = [{"name": "a", "template": {"spec": template(scheduler_name=s)}} for s in schedulers]
-    owner = resource(dialects.JOB_SETS, "JobSet", "w", {"replicatedJobs": parts}, uid="w")
+def test_a_group_without_pods_is_admitted_only_if_it_is_berths(default, schedulers, absent, phase):
+    tasks = [{"template": template(scheduler_name=name)} for name in schedulers]
+    # The in-memory API serves only watched kinds, so a JobSet stands in for Volcano's Job.
+    spec = {"schedulerName": default, "tasks": tasks}
+    owner = resource(dialects.JOB_SETS, "JobSet", "w", spec, uid="w")
     terms = resource(VOLCANO, "PodGroup", "w", {"minMember": 2}, ownerReferences=reference(owner))
     with Cluster(owner, terms, args={"Coscheduling": {"volcanoIsAbsent": absent}}) as cluster:
         assert status(cluster, terms).get("phase") == phase
@@ -286,3 +292,8 @@ def test_a_status_that_another_writer_resets_is_written_again():
         cluster.advance(3)
         cluster.add(merged(terms, status={"phase": "Pending"}))
         assert status(cluster, terms) == {"phase": "Inqueue"}
+
+
+def test_a_stored_snapshot_of_every_dialects_objects_opens():
+    report = report_of("-f", Path(__file__).parents[2] / "offline/snapshot-dialects-v1.json")
+    assert (len(report["placed"]), report["pending"], report["skipped"]) == (16, [], {})
