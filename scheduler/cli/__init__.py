@@ -13,6 +13,7 @@ from scheduler.cli.check import check
 from scheduler.cli.demo import demo
 from scheduler.cli.explain import explain
 from scheduler.cli.run import run
+from scheduler.cli.shadow import shadow
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
 from scheduler.model.errors import BerthError
@@ -38,7 +39,7 @@ class _Berth(click.Group):
 
 @click.group(
     cls=_Berth,
-    commands=[run, check, demo, explain, simulate, snapshot],
+    commands=[run, check, demo, explain, shadow, simulate, snapshot],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Begin with `berth demo`. `berth COMMAND --help` says more about each command.",
 )

@@ -1,29 +1,23 @@
 """`berth run`."""
 
 import logging
-import re
 from pathlib import Path
 
 import click
 
 from scheduler.cli.garbage_collection import rarely_collecting
 from scheduler.cli.logs import log_to_stderr
-from scheduler.cli.options import config_option, context_option, kubeconfig_option
+from scheduler.cli.options import (
+    address_of,
+    config_option,
+    context_option,
+    kubeconfig_option,
+    log_format_option,
+    log_level_option,
+)
 from scheduler.model.errors import BerthError
-from scheduler.model.names import is_host
 
 log = logging.getLogger(__name__)
-
-
-def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[str, int] | None:
-    if text is None:
-        return None
-    host, colon, port = text.rpartition(":")
-    name = host[1:-1] if re.fullmatch(r"\[.*:.*\]", host) else host
-    is_port = re.fullmatch("[0-9]{1,5}", port) and int(port) < 2**16
-    if not (colon and is_port and (not host or is_host(name))):
-        raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080 or :8080")
-    return name, int(port)
 
 
 @click.command()
@@ -37,30 +31,18 @@ def _address(_: click.Context, __: click.Parameter, text: str | None) -> tuple[s
     default="127.0.0.1:10251",
     show_default=True,
     metavar="HOST:PORT",
-    callback=_address,
+    callback=address_of,
     help="Where to serve /metrics, /healthz, /livez and /readyz.",
 )
 @click.option(
     "--debug-listen",
     metavar="HOST:PORT",
-    callback=_address,
+    callback=address_of,
     help="Where to serve the web page and the debug API, which have no authentication. "
     "Off unless given.",
 )
-@click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    show_default=True,
-    help="The log goes to standard error. JSON has one object a line.",
-)
-@click.option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"]),
-    default="info",
-    show_default=True,
-    help="At debug, every attempt is logged.",
-)
+@log_format_option
+@log_level_option
 def run(
     config_file: Path | None,
     kubeconfig: Path | None,

@@ -1,7 +1,8 @@
 """The engine in a mode that decides on request, and never writes."""
 
 import random
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Final, Self
 
@@ -9,11 +10,12 @@ from prometheus_client import CollectorRegistry
 
 from scheduler.engine.assembly import Engine
 from scheduler.engine.clock import Clock
-from scheduler.engine.ports import Event, ExtenderTransport, FailureReport
+from scheduler.engine.ports import DryRunError, Event, ExtenderTransport, FailureReport
+from scheduler.engine.scheduling.guided import Guide, GuidedDecider
 from scheduler.engine.scheduling.journal import Outcome
 from scheduler.engine.settings import Settings
 from scheduler.model.formats import JSON
-from scheduler.sdk import PODS, ApiError, Decision, Pod
+from scheduler.sdk import PODS, Claims, Decision, Pod
 
 Get = Callable[[str], Awaitable[bytes]]
 """Reads a path of the API server."""
@@ -81,6 +83,47 @@ class DryRun(Engine):
             if is_visitor:
                 self.handlers.delete(PODS, pod)
 
+    def guide(self, guide: Guide) -> None:
+        """Shows every later decision to `guide`, which may move its pod to another node."""
+        for name, profile in self.profiles.items():
+            decider = GuidedDecider(profile, self.queue.nominations, self.objects, self.chance)
+            decider.guide, self.deciders[name] = guide, decider
+
+    def assume(self, uid: str, node_name: str, claims: Claims, *, announce: bool = False) -> None:
+        """Counts a queued pod on a node until it is bound or deleted. Reserve does not run.
+
+        With `announce`, `on_change` hooks are shown the pod on its node instead.
+        """
+        if entry := self.queue.get(uid):
+            self.queue.take(entry).held_room = True
+            self.queue.forget_taken()
+            self.queue.nominations.set(entry.pod, "")
+            self.holds.pod_assumed(placed := self.cache.assume(entry.pod, node_name, claims))
+            if announce:
+                self.handlers.observers.tell(PODS, entry.pod, placed)
+
+    @contextmanager
+    def supposing(self, placed: Sequence[Pod], absent: Sequence[str]) -> Iterator[None]:
+        """Within the block these pods are on their nodes, and those with these UIDs are not."""
+        self.inbox.drain()
+        cache = self.cache
+        added = [self.objects.transform_pod(pod) for pod in placed if not cache.pod(pod.uid)]
+        removed = [(pod, cache.assumed.get(pod.uid)) for pod in map(cache.pod, absent) if pod]
+        for pod in added:
+            cache.assume(pod, pod.node_name)
+        for pod, _ in removed:
+            cache.remove_pod(pod.uid)
+        try:
+            yield
+        finally:
+            for pod in added:
+                cache.remove_pod(pod.uid)
+            for pod, claims in removed:
+                if claims is None:
+                    cache.put_pod(pod)
+                else:
+                    cache.assume(pod, pod.node_name, claims)
+
     async def _run_cycle(self, uid: str, after: Sequence[Decision], exhaustive: bool) -> Outcome:
         entry, journal = self.queue.get(uid), self.journal
         assert entry is not None
@@ -105,7 +148,7 @@ class _ReadOnlyWriter:
         self._get = get
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
-        raise ApiError(_ONLY_READS, HTTPStatus.FORBIDDEN)
+        raise DryRunError(_ONLY_READS, HTTPStatus.FORBIDDEN)
 
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
         """Failures go to the journal."""
@@ -120,5 +163,5 @@ class _ReadOnlyWriter:
         self, method: str, path: str, body: object = None, *, content_type: str = JSON
     ) -> bytes:
         if method != "GET" or self._get is None:
-            raise ApiError(f"{method} {path}: {_ONLY_READS}", HTTPStatus.FORBIDDEN)
+            raise DryRunError(f"{method} {path}: {_ONLY_READS}", HTTPStatus.FORBIDDEN)
         return await self._get(path)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from scheduler.engine.settings import ExtenderSettings
+from scheduler.model.errors import ApiError
 from scheduler.model.frozen import empty
 from scheduler.model.kind import Kind, Object
 from scheduler.model.pod import Pod
@@ -57,6 +58,10 @@ class FailureReport(msgspec.Struct, frozen=True, gc=False):
     nominated_node: str
     """What `status.nominatedNodeName` should be; empty for none."""
     annotations: Mapping[str, str] = msgspec.field(default_factory=empty)
+
+
+class DryRunError(ApiError):
+    """A dry run refused a plugin's write. Trying again would be in vain."""
 
 
 class Writer(Protocol):

@@ -12,9 +12,10 @@ from scheduler.engine.dry_run import DryRun
 from scheduler.engine.scheduling.exhaustive import FINDINGS
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.sandbox.manifests import node, pod
-from scheduler.sdk import NODES, PODS, ApiError, Code, Plugin, Rejected
+from scheduler.sdk import NODES, PODS, ApiError, Code, Decision, Hold, Plugin, Rejected, Tally
 from tests.support.explaining import gang, inquiry, stored
 from tests.support.harness import merged
+from tests.support.plugins import plugin
 
 
 def dry(scenario, *manifests, **options):
@@ -197,3 +198,30 @@ def test_an_exhaustive_decision_is_the_ordinary_one_and_goes_past_each_failure()
         "NodeResourcesFit": [True, False],
         "NeedsALabel": [False, True],
     }
+
+
+def test_a_held_pod_that_is_assumed_counts_once_and_keeps_its_hold():
+    async def scenario(engine):
+        held = pending(pod("held", cpu=2))
+        engine.holds.add(held.replace(node_name="a"), {}, Hold("a test", priority=9))
+        first = (await engine.attempt(held)).decisions[held.uid]
+        beside = await engine.attempt(pending(pod("p", cpu=2)), after=[first])
+        too_large = await engine.attempt(pending(pod("q", cpu=3)))
+        return len(beside.decisions), len(too_large.decisions)
+
+    assert dry(scenario, node("a"), pod("held", cpu=2)) == (1, 0)
+
+
+def test_a_nominee_keeps_what_its_attempt_found_that_it_would_claim():
+    tally = Tally()
+    claiming = plugin(
+        tallies=(tally,), filter=lambda *_: None, claim=lambda *_: {tally: {"device": 1}}
+    )
+    nominee = merged(pod("p", cpu=4, priority=9), status={"nominatedNodeName": "a"})
+
+    async def scenario(engine):
+        await engine.attempt(pending(nominee))
+        await engine.attempt(pending(pod("q")), after=[Decision(pending(nominee), None, "a")])
+        return [each.claims for each in engine.cache.holds_on("a")]
+
+    assert dry(scenario, node("a"), FULL, nominee, plugins=[claiming]) == [{tally: {"device": 1}}]

@@ -11,6 +11,7 @@ from typing import Final, NamedTuple
 from scheduler.engine.clock import LONGEST_RUN, Clock
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.inbox import Inbox
+from scheduler.engine.ports import DryRunError
 from scheduler.engine.tasks import cancel
 from scheduler.model.backoff import exponential_backoff
 from scheduler.queue.heap import Heap
@@ -139,6 +140,9 @@ class Reconciler:
             if again is not None and (isinstance(again, bool) or not again >= 0):
                 raise job.hook.error(f"it returned {again}, not None or seconds")
         except HookError as error:
+            if isinstance(error.__cause__, DryRunError):
+                self._failures.pop(job, None)
+                return None
             failures = self._failures[job] = self._failures.get(job, 0) + 1
             is_power_of_two = failures.bit_count() == 1
             level = logging.WARNING if is_power_of_two else logging.DEBUG

@@ -9,7 +9,7 @@ from scheduler.engine.preemption.history import History
 from scheduler.model.nomination import node_kept_for
 from scheduler.queue.entry import Entry, State
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Decision, Eviction, Failure, Pod, Preemption
+from scheduler.sdk import Claims, Decision, Eviction, Failure, Pod, Preemption
 
 
 @dataclass
@@ -30,12 +30,18 @@ class Journal:
         self._history = history
         self._outcome = Outcome()
         self._entries: list[Entry] = []
+        self._claims: dict[str, Claims] = {}
+        """By UID, what the nominees among the entries claim on their nominated nodes."""
         self._assumed: list[str] = []
         self._evictions: list[Eviction] = []
 
     def assume(self, pod: Pod, decision: Decision) -> None:
         self._involve(pod)
+        if nominated := self._queue.nominations.node_of(pod):
+            held = (each for each in self._cache.holds_on(nominated) if each.pod.uid == pod.uid)
+            self._claims.update((pod.uid, each.claims) for each in held)
         self._queue.nominations.set(pod, "")
+        self._cache.holds.planned.remove(pod.uid)  # or a held pod would count twice
         self._cache.assume(pod, decision.node_name or "", decision.claims)
         self._assumed.append(pod.uid)
 
@@ -49,7 +55,10 @@ class Journal:
 
     def failed(self, attempt: Attempt, failure: Failure, nominated: str | None = "") -> None:
         self._involve(attempt.entry.pod)
-        self._outcome.failures[attempt.entry.pod.uid] = failure
+        pod = attempt.entry.pod
+        self._outcome.failures[pod.uid] = failure
+        if attempt.claims and nominated in (None, node_kept_for(pod)):
+            self._claims[pod.uid] = attempt.claims
 
     def dropped(self, pod: Pod) -> None:
         self._involve(pod)
@@ -64,6 +73,8 @@ class Journal:
         """Restores the cache, the queue and the history of evictions, and returns the notes."""
         for uid in self._assumed:
             self._cache.remove_pod(uid)
+            if held := self._cache.holds.pods.get(uid):
+                self._cache.holds.put(held)
         for eviction in self._evictions:
             while eviction._own:
                 self._cache.leaving.remove(eviction._own.pop())
@@ -74,9 +85,11 @@ class Journal:
             self._queue.nominations.set(entry.pod, node_kept_for(entry.pod))
             if entry.state is State.IN_FLIGHT:
                 self._queue.put_back(entry)
+        for uid, claims in self._claims.items():
+            self._cache.holds.claim_for_nominee(uid, claims)
         self._queue.forget_taken()
         outcome, self._outcome = self._outcome, Outcome()
-        self._entries, self._assumed, self._evictions = [], [], []
+        self._entries, self._assumed, self._evictions, self._claims = [], [], [], {}
         return outcome
 
     def _involve(self, pod: Pod) -> None:

@@ -73,6 +73,7 @@ class Client:
     _transport: Transport
     _bucket: TokenBucket | None
     _fence: Fence | None = None
+    _only_reads: bool = False
 
     def __str__(self) -> str:
         return str(self._credentials.endpoint)
@@ -97,7 +98,7 @@ class Client:
     async def on_own_connections(self) -> AsyncIterator["Client"]:
         """A client with no throttle, which this one's requests cannot hold up."""
         async with open_transport(self._credentials) as transport:
-            yield Client(self._credentials, transport, None)
+            yield Client(self._credentials, transport, None, _only_reads=self._only_reads)
 
     def with_own_throttle(self) -> "Client":
         """A client on the same connections, whose requests do not use up this one's rate."""
@@ -160,6 +161,10 @@ class Client:
         """Returns a successful reply. It retries after a 401, and when the server names a wait."""
         if not path.startswith("/"):
             raise ValueError(f"an API path starts with a slash: {path!r}")
+        if self._only_reads and method not in READS:
+            raise ApiError(
+                f"{method} {escaped(path)}: this client only reads", HTTPStatus.FORBIDDEN
+            )
         retries, reloaded = 0, False
         pause = fence.pause if fence else asyncio.sleep
         while True:
@@ -200,12 +205,14 @@ async def connect(
     qps: float | None = None,
     burst: int | None = None,
     reload_on: LoopThread | None = None,
+    only_reads: bool = False,
 ) -> AsyncIterator[Client]:
     """Loads the credentials and keeps them fresh. It sends nothing until the first request.
 
     With no `kubeconfig` it tries KUBECONFIG, the pod's service account and ~/.kube/config, in
     that order. There is no throttle unless `qps` is above zero. With `reload_on`, a client that
-    `on_own_connections` makes on that thread needs nothing of the caller's loop.
+    `on_own_connections` makes on that thread needs nothing of the caller's loop. With
+    `only_reads`, the client and all that are made from it refuse to send a write.
     """
     credentials = await Credentials.load(find_source(kubeconfig, context), reload_on)
     bucket = TokenBucket(qps, burst or math.ceil(2 * qps)) if qps and qps > 0 else None
@@ -213,7 +220,7 @@ async def connect(
         # Not a TaskGroup, which would wrap the caller's errors in an ExceptionGroup.
         refreshing = asyncio.create_task(credentials.keep_fresh(), name="credentials")
         try:
-            yield Client(credentials, transport, bucket)
+            yield Client(credentials, transport, bucket, _only_reads=only_reads)
         finally:
             refreshing.cancel()
             await asyncio.wait([refreshing])

@@ -96,7 +96,8 @@ class KnownObjects:
         del names[known.name]
         if not names:
             del self._namespaces[known.namespace]
-        self._sink.delete(self._kind, known)
+        version = identity.resource_version  # that of the deletion, if a watch brought it
+        self._sink.delete(self._kind, msgspec.structs.replace(known, resource_version=version))
 
     def missing_from(self, listed: Set[str]) -> Iterator[list[Object]]:
         """Yields, in batches, the delivered objects whose UIDs a complete list lacks."""

@@ -1,0 +1,105 @@
+"""A dry run that follows a cluster: it takes the informers' events, and runs the replay."""
+
+import asyncio
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, Final
+
+from prometheus_client import CollectorRegistry, Gauge
+
+from scheduler.engine.clock import Clock
+from scheduler.engine.dry_run import DryRun, Get
+from scheduler.engine.ports import ExtenderTransport, ListObserver, Sink
+from scheduler.engine.settings import Settings
+from scheduler.kube.informer.listing import as_number
+from scheduler.sdk import PODS, Kind, Object, Pod
+from scheduler.shadow.replay import CROWDED, Replay
+from scheduler.shadow.report import Report
+
+FULL: Final = 2 * CROWDED
+"""With this many changes in hand, the watches are made to wait."""
+PERIOD: Final = 0.05
+
+
+class Follower(Sink, ListObserver):
+    def __init__(
+        self,
+        settings: Settings,
+        scheduler_names: Sequence[str],
+        namespaces: Collection[str],
+        registry: CollectorRegistry,
+        clock: Clock,
+        get: Get | None = None,
+        extenders: ExtenderTransport | None = None,
+    ) -> None:
+        """Each scheduler gets the profile of its name, or else a copy of the first."""
+        named = {each.name: each for each in settings.profiles}
+        chosen = {name: named.get(name, settings.profiles[0]) for name in scheduler_names}
+        # The real node must be among those that are scored, even with a per-node plugin.
+        profiles = tuple(
+            replace(each, name=name, percentage_of_nodes_to_score=100)
+            for name, each in chosen.items()
+        )
+        # The engine's own metrics would pass for those of a scheduler that is stuck.
+        self.engine = DryRun(
+            replace(settings, profiles=profiles),
+            CollectorRegistry(),
+            clock,
+            random.Random(),
+            get,
+            extenders,
+        )
+        self.report = Report([*chosen], registry)
+        percentages = {name: each.percentage_of_nodes_to_score for name, each in chosen.items()}
+        self.replay = Replay(self.engine, percentages, namespaces, self.report)
+        lag = Gauge("berth_shadow_lag_seconds", "The age of the next bind.", registry=registry)
+        lag.set_function(lambda: self.replay.lag)
+        self.has_started = False
+        self._pending: dict[str, Pod] = {}
+        """The pending pods of the first list, by UID."""
+        self._is_listing_pods = False
+
+    def put(self, kind: Kind[Any], obj: Object) -> None:
+        if self.has_started:
+            self.replay.timeline.add(kind, obj, is_listed=kind is PODS and self._is_listing_pods)
+        elif kind is PODS and isinstance(obj, Pod) and not obj.node_name:
+            self._pending[obj.uid] = obj
+        else:
+            self._pending.pop(obj.uid, None)
+            self.engine.put(kind, obj)
+
+    def delete(self, kind: Kind[Any], obj: Object) -> None:
+        if self.has_started:
+            self.replay.timeline.add(kind, obj, is_deletion=True)
+        else:
+            self._pending.pop(obj.uid, None)
+            self.engine.delete(kind, obj)
+
+    async def wait_for_room(self) -> None:
+        if not self.has_started:
+            await self.engine.wait_for_room()
+        while len(self.replay.timeline) >= FULL:  # noqa: ASYNC110 (the replay polls as well)
+            await asyncio.sleep(PERIOD)
+
+    def list_began(self, kind: Kind[Any]) -> None:
+        self._is_listing_pods |= kind is PODS
+
+    def list_ended(self, kind: Kind[Any]) -> None:
+        self._is_listing_pods &= kind is not PODS
+
+    def start(self) -> None:
+        """Call it once the first lists are in. Pods that are pending by then are compared too."""
+        self.has_started = True
+        for pod in sorted(self._pending.values(), key=lambda pod: as_number(pod.resource_version)):
+            self.engine.put(PODS, pod)
+            self.replay.timeline.add(PODS, pod)
+        self._pending.clear()
+
+    async def run(self) -> None:
+        """Owns the dry run. Once the replay is stopped, it compares what is left and returns."""
+        async with self.engine:
+            while not self.replay.is_stopping:
+                await self.replay.catch_up()
+                await self.engine.inbox.wait(PERIOD)
+            await self.replay.catch_up()

@@ -1,0 +1,246 @@
+"""Plays the cluster's changes into the dry run, and repeats each decision at its place among them.
+
+The replay runs a little behind the cluster, so it knows where a pod went before it decides. It
+then assumes the pod there until the bind comes, as the pod's own scheduler did.
+"""
+
+import math
+from collections import deque
+from collections.abc import Collection, Mapping
+from typing import Final
+
+from scheduler.engine.dry_run import DryRun
+from scheduler.model.frozen import EMPTY
+from scheduler.model.nomination import node_kept_for
+from scheduler.queue.entry import State
+from scheduler.sdk import PODS, Claims, Pod
+from scheduler.shadow.comparison import Cause, Difference
+from scheduler.shadow.report import Report, Skip
+from scheduler.shadow.timeline import Change, Timeline
+from scheduler.shadow.trials import Trial, Trials
+from scheduler.shadow.turns import PATIENCE, Turn, Turns
+
+RACE: Final = 0.5
+"""Seconds for which a change waits for earlier ones from the other watches."""
+DELAY: Final = 1.5
+"""Seconds for which a change waits to be played, so that the binds around it are known."""
+STAYED_PENDING: Final = 10
+"""Seconds. It is kube-scheduler's longest backoff."""
+CROWDED: Final = 20_000
+"""With more changes than this in hand, the replay waits for nothing."""
+SWAMPED: Final = 30_000
+BEHIND: Final = 60
+"""With more changes in hand, or more seconds of lag, than these two, pods are skipped."""
+_TIME_TO_FINISH: Final = 15
+"""Kubernetes gives a pod 30 s to stop."""
+
+
+class Replay:
+    """Only the dry run's owner calls `catch_up`."""
+
+    def __init__(
+        self,
+        engine: DryRun,
+        percentages: Mapping[str, int],
+        namespaces: Collection[str],
+        report: Report,
+    ) -> None:
+        """`percentages` has each scheduler to follow. With no `namespaces`, all are compared."""
+        self.timeline = Timeline(engine.clock.monotonic)
+        self._engine = engine
+        self._now = engine.clock.monotonic
+        self._namespaces = namespaces
+        self._report = report
+        self._turns = Turns(percentages.keys())
+        self._trials = Trials(engine, self._turns, percentages)
+        self._suspects = deque[tuple[float, Turn]]()
+        """Refused pods that Berth would place, each after the time at which to look again."""
+        self._paused_until = -math.inf
+        self._deadline = math.inf
+        self.is_stopping = False
+
+    @property
+    def lag(self) -> float:
+        turn = self._turns.first_ended
+        return self._now() - turn.ended.time if turn else 0
+
+    async def catch_up(self) -> None:
+        """Does all that need not wait for later changes."""
+        await self._engine.settle(patience=0)
+        settled_at = self._now()
+        while await self._step():
+            await self._engine.clock.yield_if_due()
+            if self._now() - settled_at > DELAY:  # plugins' timers must run under load too
+                await self._engine.settle(patience=0)
+                settled_at = self._now()
+
+    def stop(self) -> None:
+        """Says that no more changes will come, so that `catch_up` waits for none."""
+        self.is_stopping = True
+        self._deadline = self._now() + _TIME_TO_FINISH
+
+    async def _step(self) -> bool:
+        timeline, turns, now = self.timeline, self._turns, self._now()
+        is_crowded = len(timeline) > CROWDED
+        if self.is_stopping or (is_crowded and not timeline.ordered):
+            now = math.inf
+        for change in timeline.order(now - RACE):
+            if change.kind is PODS:
+                turns.see(change)
+        if is_crowded and self._play(1):
+            return True
+        if self._suspects and self._suspects[0][0] <= self._now():
+            await self._look_again(self._suspects.popleft()[1])
+            return True
+        return await self._take_next(math.inf if is_crowded else now)
+
+    async def _take_next(self, now: float) -> bool:
+        if first := self._turns.first_ended:
+            is_due = now >= max(first.ended.time + DELAY, self._paused_until)
+            if not (is_due and (turn := self._turns.next(now))):
+                return False
+            self._play_through(turn.start)
+            await (self._repeat_bind(turn, now) if turn.bound else self._repeat_refusal(turn))
+        elif self.timeline.ordered:
+            change = self.timeline.ordered[0]
+            if now < change.time + (PATIENCE if self._turns.is_awaited(change) else DELAY):
+                return False
+            self._play_through(change)
+        elif self._suspects and self.is_stopping:
+            await self._look_again(self._suspects.popleft()[1])
+        else:
+            return False
+        return True
+
+    # Pods that were bound
+
+    async def _repeat_bind(self, turn: Turn, now: float) -> None:
+        if not self._is_to_compare(turn):
+            self._assume(turn, EMPTY)
+            return
+        trial = await self._trials.of_bind(turn)
+        if not trial.has_node and trial.is_in_doubt and turn.rank is not None:
+            self._turns.unrank(turn)  # it may have lost its place by waiting, as for its gang
+            return
+        trial = await self._search(turn, trial)
+        last_bind = max(each.ended.time for each in trial.differences)
+        if not trial.is_whole and now < min(last_bind + DELAY, turn.ended.time + PATIENCE):
+            self._paused_until = now + DELAY  # the binds of a large plan are still coming
+            return
+        is_plan = len(trial.differences) > 1  # whose plugin must learn that the plan is carried out
+        for member, difference in trial.differences.items():
+            self._note(member, difference)
+            self._assume(member, trial.claims.get(member, EMPTY), announce=is_plan)
+
+    async def _search(self, turn: Turn, earliest: Trial) -> Trial:
+        """Decides again at later and later points, up to the bind, until a trial agrees."""
+        trials = self._trials
+        trial = first = await trials.in_another_order(earliest, turn)
+        tries = 0
+        while trial.is_in_doubt and self._play(1 + tries // 4):
+            later, tries = await trials.of_bind(turn), tries + 1
+            if trial.is_narrowed_in(later):
+                break  # with no other node left to it, the pod would always agree
+            trial = later
+        return trial if trial is first else await trials.in_another_order(trial, turn)
+
+    def _assume(self, turn: Turn, claims: Claims, *, announce: bool = False) -> None:
+        self._engine.assume(turn.pod.uid, turn.node_name, claims, announce=announce)
+        self._turns.finish(turn)
+
+    # Pods that were refused
+
+    async def _repeat_refusal(self, turn: Turn) -> None:
+        turns, uid = self._turns, turn.pod.uid
+        if node_kept_for(turn.pod) and uid not in self._engine.cache.assumed:
+            # Its scheduler knew of the nomination at once.
+            self._engine.put(PODS, turn.pod)
+        if turns.latest.get(uid) is turn and uid in turns.open and self._is_to_compare(turn):
+            for member_uid, difference in (await self._trials.of_refusal(turn)).items():
+                if (member := turns.latest.get(member_uid)) and not member.bound:
+                    self._suspect(member, difference)
+                    if member.start.position < self._played:
+                        turns.finish(member)
+        turns.finish(turn)
+
+    def _suspect(self, turn: Turn, difference: Difference | None) -> None:
+        if difference and difference.cause is Cause.WOULD_PLACE:
+            if not turn.standing.is_suspected:
+                turn.standing.is_suspected = True
+                self._suspects.append((self._now() + STAYED_PENDING, turn))
+        elif difference or not node_kept_for(turn.pod):  # a nominee is compared once it is bound
+            self._note(turn, difference)
+
+    async def _look_again(self, turn: Turn) -> None:
+        if turn.standing.is_suspected and self._stayed(turn.pod.uid) and self._is_to_compare(turn):
+            for uid, difference in (await self._trials.of_refusal(turn)).items():
+                if (member := self._stayed(uid)) and member.standing.is_suspected:
+                    member.standing.is_suspected = False
+                    self._note(member, difference)
+        turn.standing.is_suspected = False
+
+    def _stayed(self, uid: str) -> Turn | None:
+        turn = self._turns.open.get(uid)
+        return turn if turn and not node_kept_for(turn.pod) else None
+
+    # The report
+
+    def _is_to_compare(self, turn: Turn) -> bool:
+        """Counts the pod as skipped if it should be compared, and cannot be."""
+        if turn.standing.is_reported or turn.standing.is_skipped or not self._is_wanted(turn.pod):
+            return False
+        entry = self._engine.queue.get(turn.pod.uid)
+        is_swamped = len(self.timeline) > SWAMPED
+        if is_swamped or self.lag > BEHIND or self._now() > self._deadline:
+            why = Skip.BEHIND
+        elif not entry or entry.state is State.IN_FLIGHT or (turn.bound and turn.ended.is_listed):
+            why = Skip.GAP
+        else:
+            return True
+        if not turn.standing.is_counted:
+            turn.standing.is_skipped = True
+            self._report.skip(why)
+        return False
+
+    def _is_wanted(self, pod: Pod) -> bool:
+        return not self._namespaces or pod.namespace in self._namespaces
+
+    def _note(self, turn: Turn, difference: Difference | None) -> None:
+        standing = turn.standing
+        if self._is_wanted(turn.pod) and not (standing.is_reported or standing.is_skipped):
+            self._report.add(turn.pod, turn.node_name, difference, is_new=not standing.is_counted)
+            standing.is_counted, standing.is_reported = True, difference is not None
+
+    # Playing
+
+    @property
+    def _played(self) -> float:
+        """The position of the first change that the engine has not had."""
+        return self.timeline.ordered[0].position if self.timeline.ordered else math.inf
+
+    def _play_through(self, last: Change) -> None:
+        while self._played <= last.position:
+            self._play_next()
+
+    def _play(self, count: int) -> bool:
+        """Plays this many changes that could matter, but never the end of a turn that is not done.
+
+        Returns whether there was any.
+        """
+        first, left = self._turns.first_ended, count
+        while left and self._played < (first.ended.position if first else math.inf):
+            left -= self.timeline.ordered[0].obj.uid not in self._engine.cache.assumed
+            self._play_next()
+        return left < count
+
+    def _play_next(self) -> None:
+        engine, change = self._engine, self.timeline.ordered.popleft()
+        pod = change.obj
+        if isinstance(pod, Pod) and not pod.node_name and pod.uid in engine.cache.assumed:
+            return  # its bind follows
+        if change.is_listed and isinstance(pod, Pod) and pod.node_name and self._is_wanted(pod):
+            is_known = engine.cache.pod(pod.uid) or engine.queue.get(pod.uid)
+            if pod.scheduler_name in engine.profiles and not is_known:
+                self._report.skip(Skip.GAP)
+        (engine.delete if change.is_deletion else engine.put)(change.kind, change.obj)
+        engine.inbox.drain()

@@ -1,0 +1,135 @@
+"""Runs a follower on a live cluster, with a client that only reads."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+from scheduler.engine.clock import Clock
+from scheduler.engine.framework.background import run_in_background
+from scheduler.engine.framework.hooks import hooks_of
+from scheduler.engine.settings import Settings
+from scheduler.kube import Client, Informer, LoopThread, connect
+from scheduler.kube.extenders import extender_client
+from scheduler.model.errors import BerthError
+from scheduler.server.listener import Address, listening
+from scheduler.server.liveness import LivenessMonitor
+from scheduler.server.metrics import new_registry
+from scheduler.server.routes import public_routes
+from scheduler.server.watchdog import watching_the_loop
+from scheduler.shadow.follower import Follower
+from scheduler.shadow.replay import RACE
+from scheduler.shadow.report import Report
+
+log = logging.getLogger(__name__)
+
+_SIGNALS: Final = signal.SIGTERM, signal.SIGINT
+_SHOW_PERIOD: Final = 0.5
+
+
+@dataclass
+class Session:
+    settings: Settings
+    scheduler_names: Sequence[str]
+    namespaces: Sequence[str]
+    kubeconfig: Path | None
+    context: str | None
+    listen: Address | None
+    duration: float | None
+    """Seconds from the end of the first lists. With None, it runs until it is signalled."""
+    show: Callable[[Report], None]
+    """Gets the report so far, twice a second."""
+
+    async def run(self) -> Report:
+        stopping, settings, registry = _set_on_a_signal(), self.settings, new_registry()
+        gc.set_threshold(10_000)  # at 700, changes in hand would reach the oldest generation
+        async with AsyncExitStack() as stack:
+            stack.enter_context(watching_the_loop())
+            thread = stack.enter_context(LoopThread("probes"))
+            stack.enter_context(thread.never_starved())
+            connecting = connect(self.kubeconfig, context=self.context, only_reads=True)
+            client = await stack.enter_async_context(connecting)
+            follower = Follower(
+                settings,
+                self.scheduler_names,
+                self.namespaces,
+                registry,
+                Clock(),
+                partial(client.request, "GET"),
+                await stack.enter_async_context(extender_client(settings.extenders, _never_bind)),
+            )
+            liveness = LivenessMonitor(follower.engine.inbox, follower.engine.plugins)
+            if self.listen:
+                probes = (lambda: follower.has_started), (lambda: liveness.is_alive)
+                serving = listening(public_routes(registry, *probes), self.listen)
+                await stack.enter_async_context(thread.entered(serving))
+            try:
+                async with asyncio.TaskGroup() as group:
+                    checks = liveness.run(), thread.run(liveness.until_stuck())
+                    tasks = [group.create_task(each) for each in checks]
+                    await self._follow(follower, client, stopping, group)
+                    for task in tasks:
+                        task.cancel()
+            except* BerthError as failures:  # every informer fails for the same reason
+                raise failures.exceptions[0] from None
+        return follower.report
+
+    async def _follow(
+        self, follower: Follower, client: Client, stopping: asyncio.Event, group: asyncio.TaskGroup
+    ) -> None:
+        informers = [Informer(client, k, follower, lists=follower) for k in follower.engine.kinds]
+        owner = group.create_task(follower.run())
+        jobs = *(each.run() for each in informers), self._start(follower, informers, stopping)
+        tasks = [group.create_task(job) for job in jobs]
+        await stopping.wait()
+        await asyncio.sleep(RACE)  # for the binds that are on their way here
+        for task in tasks:
+            task.cancel()
+        follower.replay.stop()
+        await owner
+
+    async def _start(
+        self, follower: Follower, informers: Sequence[Informer], stopping: asyncio.Event
+    ) -> None:
+        for informer in informers:
+            await informer.synced.wait()
+        engine, is_read = follower.engine, asyncio.Event()
+        engine.inbox.post(is_read.set)
+        await is_read.wait()
+        follower.start()
+        gc.freeze()
+        log.info("comparing the pods of %s", ", ".join(self.scheduler_names))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.duration):
+                background = run_in_background(hooks_of(engine.plugins, "background"), engine.clock)
+                await asyncio.gather(background, self._keep_showing(follower.report))
+        stopping.set()
+
+    async def _keep_showing(self, report: Report) -> None:
+        while True:
+            self.show(report)
+            await asyncio.sleep(_SHOW_PERIOD)
+
+
+def _set_on_a_signal() -> asyncio.Event:
+    loop, event = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_signal() -> None:
+        event.set()
+        for number in _SIGNALS:  # a second one ends the process at once
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, on_signal)
+    return event
+
+
+def _never_bind() -> None:
+    raise BerthError("a shadow binds no pod")

@@ -1,0 +1,140 @@
+"""Has the dry run repeat one of the other scheduler's turns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Final
+
+from scheduler.engine.dry_run import DryRun
+from scheduler.engine.scheduling.journal import Outcome
+from scheduler.sdk import Claims, Decision, Pod, Slot
+from scheduler.shadow import comparison
+from scheduler.shadow.comparison import Cause, Difference
+from scheduler.shadow.turns import Turn, Turns
+
+MOST_SWAPS: Final = 24
+"""How many binds on each side of a turn are tried on its other side."""
+
+_DIFFERENCE: Final = Slot[Difference | None]("the difference from the real node")
+_CHOICES: Final = Slot[int]("the number of feasible nodes")
+
+
+@dataclass
+class Trial:
+    """What Berth made of a pod that was bound, and of the others in its plan that were too."""
+
+    differences: dict[Turn, Difference | None]
+    claims: dict[Turn, Claims] = field(default_factory=dict)
+    """What each pod claims on its real node."""
+    choices: int = 0
+    """The sum of the pods' feasible nodes."""
+    has_node: bool = True
+    is_whole: bool = True
+    """False if the plan has pods whose binds are not known."""
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the trial might agree on the cluster of a moment earlier or later."""
+        doubtful = Cause.REFUSED, Cause.PREFERS
+        return any(each and each.cause in doubtful for each in self.differences.values())
+
+    def is_narrowed_in(self, later: "Trial") -> bool:
+        """Whether what the pods claim, such as volumes, seems to have been bound meanwhile."""
+        return any(self.claims.values()) and later.choices < self.choices
+
+
+class Trials:
+    def __init__(self, engine: DryRun, turns: Turns, percentages: Mapping[str, int]) -> None:
+        """`percentages` has each scheduler's `percentageOfNodesToScore`."""
+        self._engine = engine
+        self._turns = turns
+        self._percentages = percentages
+        self._last: dict[str, Difference | None] = {}
+        """By UID, the difference in the attempt's last decision, which a failure does not keep."""
+        engine.guide(self._to_the_real_node)
+
+    async def of_bind(self, turn: Turn) -> Trial:
+        outcome = await self._attempt(turn)
+        if turn.pod.uid not in outcome.decisions:
+            return Trial({turn: self._why_not(turn, outcome)}, has_node=False)
+        trial = Trial({})
+        for uid, decision in outcome.decisions.items():
+            if (member := self._turns.latest.get(uid)) and member.bound:
+                trial.differences[member] = decision.cycle.get(_DIFFERENCE)
+                trial.choices += decision.cycle.get(_CHOICES) or 0
+                if decision.node_name == member.node_name:
+                    trial.claims[member] = decision.claims
+            else:
+                trial.is_whole = False
+        return trial
+
+    async def in_another_order(self, trial: Trial, turn: Turn) -> Trial:
+        """Returns a trial that agrees, if one does in an order that the queue leaves open."""
+        if not trial.is_in_doubt:
+            return trial
+        earlier, later = self._turns.doubts(turn)
+        others = [each for each in later if each not in trial.differences]
+        for placed, absent in _swaps(earlier, others):
+            with self._engine.supposing(placed, absent):
+                other = await self.of_bind(turn)
+            if not any(other.differences.values()):
+                return other
+        return trial
+
+    async def of_refusal(self, turn: Turn) -> dict[str, Difference | None]:
+        """For a pod that was left pending. Returns a verdict for each pod of its plan, by UID."""
+        outcome = await self._attempt(turn)
+        verdicts: dict[str, Difference | None] = {turn.pod.uid: None}
+        victims = sum(len(each.victims) for each in outcome.preemptions)
+        for uid, failure in outcome.failures.items():
+            verdicts[uid] = None
+            if (difference := comparison.of_failure(failure)).cause is Cause.ERROR:
+                verdicts[uid] = difference
+            elif outcome.preemptions:
+                node_name = outcome.preemptions[0].node_name if len(outcome.failures) == 1 else None
+                message = f"it would fit once {victims} pod(s) were evicted"
+                verdicts[uid] = Difference(Cause.WOULD_PLACE, message, "", node_name)
+        for uid, decision in outcome.decisions.items():
+            message = f"it fits on {decision.node_name}"
+            verdicts[uid] = Difference(Cause.WOULD_PLACE, message, "", decision.node_name)
+        return verdicts
+
+    async def _attempt(self, turn: Turn) -> Outcome:
+        self._last.clear()
+        entry = self._engine.queue.get(turn.pod.uid)
+        assert entry is not None
+        return await self._engine.attempt(entry.pod)
+
+    def _to_the_real_node(self, decision: Decision) -> int | None:
+        """Compares a decision, and has a plan's next pod see this one where it really went."""
+        turn = self._turns.latest.get(decision.pod.uid)
+        if not (turn and turn.bound):
+            return None
+        position = comparison.position_of(decision, turn.node_name)
+        percent = self._percentages[turn.pod.scheduler_name]
+        difference = comparison.of_bind(decision, turn.bound, position, percent)
+        self._last[turn.pod.uid] = decision.cycle[_DIFFERENCE] = difference
+        decision.cycle[_CHOICES] = len(decision.verdicts.feasible) if decision.verdicts else 0
+        return position
+
+    def _why_not(self, turn: Turn, outcome: Outcome) -> Difference:
+        """Prefers what is wrong with the real node to the message about all nodes."""
+        own, failure = self._last.get(turn.pod.uid), outcome.failures.get(turn.pod.uid)
+        if failure is None:
+            return Difference(Cause.REFUSED, "a plugin's plan put the pod back in the queue")
+        overall = comparison.of_failure(failure)
+        is_specific = own and own.cause is Cause.REFUSED and overall.cause is Cause.REFUSED
+        return own if own and is_specific else overall
+
+
+def _swaps(
+    earlier: Sequence[Turn], later: Sequence[Turn]
+) -> Iterator[tuple[Sequence[Pod], Sequence[str]]]:
+    """Yields the pods to place and the UIDs to take off, for ever larger moves either way."""
+    placed = [each.bound for each in later[:MOST_SWAPS] if each.bound]
+    absent = [each.pod.uid for each in earlier[:MOST_SWAPS]]
+    for count, (pod, uid) in enumerate(zip_longest(placed, absent), 1):
+        if pod:
+            yield placed[:count], ()
+        if uid:
+            yield (), absent[:count]
