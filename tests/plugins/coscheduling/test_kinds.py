@@ -3,6 +3,7 @@
 import pytest
 
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.support.dialects import volcano, volcano_pods
 from tests.support.gangs import REQUIRED, bound, declared, holds, nodes, places, reasons
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -35,6 +36,22 @@ def test_a_gang_evicts_for_its_master_though_enough_workers_fit():
     with Cluster(*nodes(4), cpu_node(), low, *pods) as cluster:
         cluster.advance(5)
         assert (cluster.get(low), bound(cluster, pods)) == (None, 5)
+
+
+def test_a_gang_evicts_and_holds_room_for_the_minimum_of_each_role():
+    terms, _ = volcano("w", 3, {"minTaskMember": {"ps": 2, "worker": 1}})
+    servers = volcano_pods("w", "ps", 2, cpu=2, priority=5, **ON_CPU_POOL)
+    workers = volcano_pods("w", "worker", 3, cpu=4, priority=5)
+    pool = nodes(2, "cpu", cpu=2, labels={"pool": "cpu"})
+    low, high = pod("low", cpu=2, nodeName="cpu0"), pod("high", cpu=2, nodeName="cpu1", priority=9)
+    with Cluster(*nodes(3), *pool, low, high, *terms, *servers, *workers) as cluster:
+        cluster.advance(5)
+        (hold,) = holds(cluster).values()
+        assert (bound(cluster, [low, *servers, *workers]), len(hold["nodes"])) == (1, 3)
+        assert {"w-ps-0", "w-ps-1"} < hold["nodes"].keys()
+        cluster.delete(high)
+        cluster.advance(10)
+        assert (cluster.get(low), bound(cluster, servers + workers)) == (None, 5)
 
 
 def test_room_is_held_for_a_master_that_comes_late():

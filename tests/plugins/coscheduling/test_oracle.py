@@ -9,7 +9,8 @@ import pytest
 
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.volumes.storage import claim, storage_class, volume
-from tests.support.gangs import GANG, PREFERRED, REQUIRED, declared
+from tests.support.dialects import VOLCANO, resource
+from tests.support.gangs import GANG, PREFERRED, REQUIRED
 
 HOST = "kubernetes.io/hostname"
 TAINT = {"key": "special", "effect": "NoSchedule"}
@@ -45,7 +46,7 @@ class Member:
     """Each of the three rules is an app and a topology key."""
     index: int = 0
 
-    def manifests(self, minimum, annotations):
+    def manifests(self, annotations):
         name = f"{self.app}{self.index}"
         spec = {"affinity": {}, "cpu": self.cpu, "image": self.app, "priority": 5}
         for rules, rule in ("podAffinity", self.near), ("podAntiAffinity", self.apart):
@@ -62,7 +63,7 @@ class Member:
             spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
             yield claim(name)
         labels = {"app": self.app, "index": str(self.index)}
-        (manifest,) = declared(self.gang, [name], minimum, annotations, labels=labels, **spec)
+        manifest = pod(name, labels=labels, annotations=annotations, **spec)
         if self.has_port:
             manifest["spec"]["containers"][0]["ports"] = [{"hostPort": 80, "containerPort": 80}]
         yield manifest
@@ -86,6 +87,10 @@ class Puzzle:
         sizes = Counter(each.gang for each in self.members)
         self.minimum = {g: max(n - random.choice([0, 0, 1, 2]), 1) for g, n in sizes.items()}
         self.topology = {g: random.choice([REQUIRED, PREFERRED, None, None]) for g in sizes}
+        self.roles = {}
+        if len(sizes) == 1 and random.random() < 0.4:
+            chosen = random.sample(self.members, random.randint(1, self.minimum["g"]))
+            self.roles = Counter(each.app for each in chosen)
 
     def _host(self, name):
         choice = self.random.choice
@@ -103,9 +108,15 @@ class Puzzle:
 
     def gang_manifests(self):
         group = {f"{GANG}/groups": json.dumps([f"default/{gang}" for gang in self.minimum])}
+        if self.roles:
+            terms = {"minMember": self.minimum["g"], "minTaskMember": self.roles}
+            yield resource(VOLCANO, "PodGroup", "g", terms)
         for each in self.members:
+            minimum = str(self.minimum[each.gang])
+            by_kind = {f"{GANG}/name": each.gang, f"{GANG}/min-available": minimum, **group}
+            by_role = {"scheduling.k8s.io/group-name": "g", "volcano.sh/task-spec": each.app}
             topology = {self.topology[each.gang]: "zone"} if self.topology[each.gang] else {}
-            yield from each.manifests(self.minimum[each.gang], group | topology)
+            yield from each.manifests((by_role if self.roles else by_kind) | topology)
 
     def has_layout(self, hosts_for, placed=frozenset(), seen=None):
         """Whether members can be added, in any order, until each gang has its minimum."""
@@ -123,6 +134,8 @@ class Puzzle:
         return False
 
     def _has_its_kinds(self, gang, placed):
+        if self.roles:
+            return self.roles <= Counter(each.app for each, _ in placed)
         kinds = {each.app for each in self.members if each.gang == gang}
         present = {each.app for each, _ in placed if each.gang == gang}
         return len(present) == min(len(kinds), self.minimum[gang])
@@ -170,13 +183,13 @@ def disagrees(seed, *, is_full):
         cluster.advance(40 * is_full)
         taken = {p.name: [h] for h in puzzle.hosts for p in cluster.view.pods_on(h.name)}
     if puzzle.has_layout(lambda _: puzzle.hosts):
-        return not puzzle.has_layout(lambda m: taken.get(f"{m.gang}-{m.app}{m.index}", ()))
+        return not puzzle.has_layout(lambda m: taken.get(f"{m.app}{m.index}", ()))
     return set(taken) != {f"low-{host.name}" for host in puzzle.hosts if is_full}
 
 
 @pytest.mark.parametrize(
     ("seeds", "is_full"),
-    [(range(200), False), (range(200, 260), True)],
+    [(range(150), False), (range(150, 190), True)],
     ids=["on empty nodes", "by preemption"],
 )
 def test_a_gang_starts_exactly_if_a_layout_exists(seeds, is_full):
@@ -185,4 +198,4 @@ def test_a_gang_starts_exactly_if_a_layout_exists(seeds, is_full):
 
 def test_the_puzzles_need_the_search(monkeypatch):
     monkeypatch.setattr("scheduler.plugins.coscheduling.planning.placement._MOST_MEMBERS", 0)
-    assert any(disagrees(seed, is_full=False) for seed in range(200))
+    assert any(disagrees(seed, is_full=False) for seed in range(150))

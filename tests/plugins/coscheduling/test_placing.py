@@ -101,6 +101,15 @@ def test_members_see_each_other():
         assert cluster.node_of("w-launcher") in places(cluster, workers)
 
 
+def test_the_first_member_moves_if_the_others_cannot_follow_it():
+    """The best node is alone in its zone, among many that look alike."""
+    fleet = [node("best", cpu=9, labels={"zone": "x"}), *nodes(40, labels={"zone": "y"})]
+    together = near("podAffinity", "zone", app="w")
+    pods = declared("w", 20, 20, cpu=3, labels={"app": "w"}, affinity=together)
+    with Cluster(*fleet, *pods) as cluster:
+        assert (bound(cluster, pods), cluster.view.pods_on("best")) == (20, ())
+
+
 def test_a_gang_wakes_on_what_its_filters_wait_for():
     class Door(Plugin):
         is_open = False

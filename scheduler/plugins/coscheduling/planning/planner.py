@@ -13,6 +13,7 @@ from scheduler.plugins.coscheduling.planning.gang_attempt import GangAttempt
 from scheduler.plugins.coscheduling.planning.layout import Layout, Shortfall
 from scheduler.plugins.coscheduling.planning.pod_sets import surroundings
 from scheduler.plugins.coscheduling.planning.prober import Prober
+from scheduler.plugins.coscheduling.planning.roles import missing_members
 from scheduler.plugins.coscheduling.planning.topology import state_alone
 from scheduler.plugins.coscheduling.quorum import Part, Quorum, assess
 from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected, paced
@@ -157,9 +158,8 @@ class Planner:
             if peer := self._peers.get(spec.scheduler_name):
                 await peer._keep_room_for(gang, quorum)
         elif quorum.stage is Stage.STARTED:
-            others = [pod for pod in gang.pending.values() if pod.uid != popped.uid]
-            for pod in others[: max(spec.minimum - gang.counted - bool(is_own_turn), 0)]:
-                if not await self._place_alone(gang, pod):
+            for pod in missing_members(gang, popped):
+                if pod.uid != popped.uid and not await self._place_alone(gang, pod):
                     return
         elif not is_own_turn:
             await self._place_if_it_fits(quorum)
@@ -169,7 +169,7 @@ class Planner:
         manager, spec = self._manager, gang.spec
         if spec is None or not gang.pending or manager.holds.of(gang.id):
             return
-        missing = min(spec.minimum - gang.counted, len(gang.pending))
+        missing = min(gang.missing, len(gang.pending))
         quorum.parts = quorum.parts or (Part(gang, spec, missing),)
         members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
         layout = await GangAttempt(self._handle, manager, quorum, members).place()

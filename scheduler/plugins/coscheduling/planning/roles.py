@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Final
 
 from scheduler.plugins.coscheduling.gang import Gang
@@ -18,6 +19,7 @@ _ROLE_LABELS: Final = (
 )
 _ALIKE_WITHIN: Final = 1.25
 """Members whose CPU, memory and storage differ by no more than this factor are of one kind."""
+_template = attrgetter("images", "requests", "resource_claims", "node_selector", "affinity")
 
 
 class Seats:
@@ -67,10 +69,10 @@ class Seats:
 def assign_roles(part: Part, pods: Sequence[Pod]) -> tuple[Seats, Mapping[str, Sequence[Pod]]]:
     """Returns the gang's seats, and these pending members by role or by kind."""
     gang, by_role = part.gang, defaultdict[str, list[Pod]](list)
-    if stated := gang.missing_roles:
+    if part.spec.roles:
         for pod in pods:
             by_role[gang.role_of(pod.uid)].append(pod)
-        return Seats(max(part.need, sum(stated.values())), stated), by_role
+        return Seats(part.need, gang.missing_roles), by_role
     if len(pods) <= part.need:
         return Seats(part.need, {}), {"": pods}
     placed = [gang.members[uid].pod for uid in gang.placed]
@@ -81,6 +83,16 @@ def assign_roles(part: Part, pods: Sequence[Pod]) -> tuple[Seats, Mapping[str, S
     return Seats(part.need, dict.fromkeys(absent, 1)), by_role
 
 
+def missing_members(gang: Gang, first: Pod) -> list[Pod]:
+    """Pending members that would restore the minimums. `first` is one of them if it helps."""
+    seats, chosen = Seats(gang.missing, gang.missing_roles), []
+    for pod in sorted(gang.pending.values(), key=lambda pod: pod.uid != first.uid):
+        if seats.admits(role := gang.role_of(pod.uid)):
+            seats.take(role)
+            chosen.append(pod)
+    return chosen
+
+
 def named_role(gang: Gang, pod: Pod) -> str:
     """The member's role by its gang's dialect, or else by the label that its operator sets."""
     return gang.role_of(pod.uid) or next(filter(None, map(pod.labels.get, _ROLE_LABELS)), "")
@@ -88,17 +100,20 @@ def named_role(gang: Gang, pod: Pod) -> str:
 
 def _kinds(gang: Gang, pods: Iterable[Pod]) -> dict[str, str]:
     """Returns each pod's kind by its UID. A kind is known by the UID of its smallest member."""
-    families = defaultdict[object, list[Pod]](list)
+    equal = defaultdict[tuple[str, object], list[Pod]](list)
     for pod in pods:
-        families[named_role(gang, pod), _traits(pod)].append(pod)
-    kinds = {}
+        equal[named_role(gang, pod), _template(pod)].append(pod)
+    families = defaultdict[object, list[list[Pod]]](list)
+    for (role, _), copies in equal.items():
+        families[role, _traits(copies[0])].append(copies)
+    kinds: dict[str, str] = {}
     for family in families.values():
-        family.sort(key=lambda pod: sorted(pod.requests.items()))
-        first = family[0]
-        for pod in family:
-            if not _is_about_as_large(pod, first):
-                first = pod
-            kinds[pod.uid] = first.uid
+        family.sort(key=lambda copies: sorted(copies[0].requests.items()))
+        first = family[0][0]
+        for copies in family:
+            if not _is_about_as_large(copies[0], first):
+                first = copies[0]
+            kinds |= dict.fromkeys((pod.uid for pod in copies), first.uid)
     return kinds
 
 
