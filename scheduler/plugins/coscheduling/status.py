@@ -44,10 +44,11 @@ class StatusUpdater:
 
     def source_changed(self, event: ClusterEvent[Any]) -> None:
         if dialect := _DIALECTS.get(event.kind):
-            group = event.latest
-            self.request(gang_id(group.namespace, dialect, group.name))
+            changed = gang_id(event.latest.namespace, dialect, event.latest.name)
             if event.old and not (event.new and event.new.uid == event.old.uid):
                 self._ours.discard(event.old.uid)
+                self._requested.discard(changed)  # a standby never gets to the write
+            self.request(changed)
 
     async def write(self, gang: Gang) -> None:
         self._requested.discard(gang.id)
@@ -62,9 +63,10 @@ class StatusUpdater:
             changes = _changes(dialect, group, members, ended, self._handle.now())
             if members or ended:
                 self._note_whose(group, members, ended)
-            elif changes and group.uid not in self._ours and await self._awaits_us(dialect, group):
-                await _patch(self._handle, dialect, group, changes)
-            if changes and group.uid in self._ours:
+            if changes and (
+                group.uid in self._ours
+                or (not (members or ended) and await self._awaits_us(dialect, group))
+            ):
                 await _patch(self._handle, dialect, group, changes)
 
     def _note_whose(
