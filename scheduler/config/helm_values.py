@@ -80,7 +80,7 @@ def _values(documents: Sequence[object]) -> Mapping[Any, Any] | None:
             return None
         case [{"berth": {**values}}]:  # those of a parent chart
             return values
-        case [{**values}] if not _KNOWN.isdisjoint(values):
+        case [{**values}] if any(suggestion(str(key), _KNOWN) for key in values):
             return {key: value for key, value in values.items() if key not in _HEADINGS}
     return None
 

@@ -37,9 +37,6 @@ VALIDATED_ONLY_IF_LISTED: Final = frozenset({"NodeResourcesFit"})
 """Plugins whose args' values are validated only if they are enabled. The others' always are."""
 
 IGNORED_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
-    "DynamicResources": dict.fromkeys(
-        ("filterTimeout", "bindingTimeout"), "Berth does not allocate claims"
-    ),
     "ElasticQuota": {
         "quotaGroupNamespace": "Berth creates no quota",
         "monitorAllQuotas": "loans are reclaimed on demand",

@@ -68,7 +68,7 @@ def test_plugins_come_from_the_file_and_not_from_its_folder(save, tmp_path, cont
 
 
 REFUSED = {
-    "a misspelt value": ({"config": {}, "plugin": {}}, 'no value "plugin"; did you mean plugins?'),
+    "a misspelt value": ({"plugin": {}}, 'no value "plugin"; did you mean plugins?'),
     "another chart's": (
         {"scheduler": {}, "controller": {}},
         "check the ConfigMap that it installs",

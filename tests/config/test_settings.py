@@ -183,10 +183,6 @@ NOTED = {
     "clientConnection: {burst: 5}": "burst: ignored, since nothing is throttled without qps",
     _args("Zone", "{zoneName: a}"): "pluginConfig[0]: ignored, since Zone is not enabled",
     _args("NodeName", "{a: 1}"): "ignored, since NodeName takes no args",
-    _args("DynamicResources", "{filterTimeout: 1s}"): "since Berth does not allocate claims",
-    _args("DynamicResources", "{bindingTimeout: 5m}"): (
-        "bindingTimeout: ignored, since Berth does not allocate claims"
-    ),
     _args("VolumeBinding", "{shape: [{utilization: 0, score: 10}]}"): "by their free storage",
     _enabled("score", "DynamicResources"): "since Berth's DynamicResources has no score step",
     _enabled("permit", "GangScheduling"): "since Berth's GangScheduling has no permit step",
