@@ -12,10 +12,12 @@ import click
 from scheduler.cli.check import check
 from scheduler.cli.demo import demo
 from scheduler.cli.explain import explain
+from scheduler.cli.hand_back import hand_back
 from scheduler.cli.run import run
 from scheduler.cli.shadow import shadow
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
+from scheduler.cli.webhook import webhook
 from scheduler.model.errors import BerthError
 
 
@@ -39,7 +41,7 @@ class _Berth(click.Group):
 
 @click.group(
     cls=_Berth,
-    commands=[run, check, demo, explain, shadow, simulate, snapshot],
+    commands=[run, check, demo, explain, shadow, simulate, snapshot, webhook, hand_back],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Begin with `berth demo`. `berth COMMAND --help` says more about each command.",
 )

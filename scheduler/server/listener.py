@@ -1,5 +1,6 @@
 """Serving an application on an address."""
 
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -19,12 +20,14 @@ class Address(NamedTuple):
 
 
 @asynccontextmanager
-async def listening(app: web.Application, address: Address) -> AsyncIterator[None]:
+async def listening(
+    app: web.Application, address: Address, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, address.host or None, address.port).start()
+            await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
         except OSError as error:
             cause = str(error.strerror or error).rpartition(": ")[2]  # asyncio repeats the address
             raise BerthError(f"cannot listen on {address}: {cause}") from error

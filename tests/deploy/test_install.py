@@ -48,6 +48,8 @@ EVERYTHING = {
     "serviceMonitor": {"enabled": True, "labels": {"team": "sre"}},
     "alerts": {"enabled": True, "labels": {"team": "sre"}},
     "dashboard": {"enabled": True},
+    "webhook": {"enabled": True},
+    "shadow": {"enabled": True},
     "networkPolicy": {"enabled": True, "from": PEERS, "egress": [{"ports": [{"port": 443}]}]},
 }
 
@@ -156,7 +158,8 @@ def test_argo_cd_gets_the_missing_definitions_as_objects_that_it_never_deletes()
 
 def test_the_most_awkward_names_that_helm_takes_give_valid_objects(cluster):
     for release in "1.berth", "0" * 53:
-        notes = install(cluster, {"crds": {"install": False}}, release)
+        both = {"webhook": {"enabled": True}, "shadow": {"enabled": True}}
+        notes = install(cluster, {"crds": {"install": False}} | both, release)
         assert f"deployment/berth-{release}" in notes
 
 

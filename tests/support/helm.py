@@ -37,10 +37,10 @@ def render(values=None, release="berth"):
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
 
 
-def allows(cluster, verb, resource, **attributes):
+def allows(cluster, verb, resource, account="berth", **attributes):
     """Whether the release's ServiceAccount has this right."""
     wish = {"verb": verb, "resource": resource, "namespace": NAMESPACE, **attributes}
-    review = {"user": f"system:serviceaccount:{NAMESPACE}:berth", "resourceAttributes": wish}
+    review = {"user": f"system:serviceaccount:{NAMESPACE}:{account}", "resourceAttributes": wish}
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
     return cluster.api.request("POST", path, {"spec": review})["status"]["allowed"]
 

@@ -1,0 +1,62 @@
+"""`berth hand-back`."""
+
+from pathlib import Path
+
+import click
+
+from scheduler.cli.options import context_option, kubeconfig_option
+from scheduler.model.names import is_dns_label
+from scheduler.offline.text import printable
+
+
+@click.command()
+@click.option("-n", "--namespace", metavar="NAME", help="The namespace of the pods.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Take the pods of every namespace.")
+@click.option(
+    "--scheduler",
+    default="berth",
+    show_default=True,
+    metavar="NAME",
+    help="The scheduler name under which the pods are pending.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
+@kubeconfig_option
+@context_option
+def hand_back(
+    namespace: str | None,
+    all_namespaces: bool,
+    scheduler: str,
+    dry_run: bool,
+    kubeconfig: Path | None,
+    context: str | None,
+) -> None:
+    """Move the pods that wait for Berth to another scheduler.
+
+    A pod's scheduler name cannot change, so each pod is deleted, but only if it has no node and its
+    controller will replace it under another name. The others are listed with what to do, and the
+    exit code is then 1. Berth need not be running.
+    """
+    import asyncio
+
+    from scheduler.kube import connect
+    from scheduler.kube.hand_back.pods import HandBack
+
+    if bool(namespace) == all_namespaces:
+        raise click.UsageError("give either --namespace or --all-namespaces")
+    if namespace and not is_dns_label(namespace):
+        raise click.BadParameter(f"{namespace!r} cannot name a namespace", param_hint="--namespace")
+    done = "would be deleted" if dry_run else "deleted"
+
+    async def run() -> tuple[int, int]:
+        deleted = left = 0
+        async with connect(kubeconfig, context=context) as client:
+            async for pod, obstacle in HandBack(client, scheduler, dry_run).run(namespace or ""):
+                outcome = f"left, since {obstacle}" if obstacle else f"{done}, to be replaced"
+                click.echo(printable(f"{pod}: {outcome}"))
+                deleted, left = deleted + (not obstacle), left + bool(obstacle)
+        return deleted, left
+
+    deleted, left = asyncio.run(run())
+    click.echo(f"Pods pending under {printable(scheduler)}: {deleted:,} {done}, {left:,} left.")
+    if left:
+        raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""Moving pending pods from Berth to another scheduler, through their controllers."""

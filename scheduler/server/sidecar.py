@@ -1,0 +1,69 @@
+"""Runs the webhook in a process beside the scheduler's, whose loop would hold up its answers."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Final
+
+import aiohttp
+from aiohttp import web
+
+from scheduler.server.certificate import ServingCertificate
+from scheduler.server.listener import Address, listening
+
+log = logging.getLogger(__name__)
+
+PERIOD: Final = 0.5
+PROBE_TIMEOUT: Final = 5
+
+
+async def serve_until_signalled(
+    routes: Callable[[], web.Application],
+    address: Address,
+    certificate: ServingCertificate,
+    scheduler: Address,
+) -> None:
+    serving = asyncio.create_task(_serve(routes, address, certificate, scheduler))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    gc.freeze()  # a collection that visits the modules takes longer than an answer may
+    with suppress(asyncio.CancelledError):
+        await serving
+
+
+async def _serve(
+    routes: Callable[[], web.Application],
+    address: Address,
+    certificate: ServingCertificate,
+    scheduler: Address,
+) -> None:
+    """Listens only while the scheduler is ready.
+
+    The Service drops a pod that is not ready, but the API server would go on using the connections
+    that it has. It would then give pods to a scheduler that is down.
+    """
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(PROBE_TIMEOUT)) as session:
+
+        async def until(is_ready: bool) -> None:
+            while await _is_ready(session, scheduler) != is_ready:
+                await asyncio.sleep(PERIOD)
+                certificate.refresh()
+
+        while True:
+            log.info("waiting for the scheduler on %s to be ready", scheduler)
+            await until(is_ready=True)
+            async with listening(routes(), address, certificate.context):
+                log.info("serving the webhook on %s", address)
+                await until(is_ready=False)
+
+
+async def _is_ready(session: aiohttp.ClientSession, scheduler: Address) -> bool:
+    try:
+        async with session.get(f"http://{scheduler}/readyz", allow_redirects=False) as reply:
+            await reply.read()
+            return reply.status == 200
+    except (aiohttp.ClientError, TimeoutError):
+        return False
