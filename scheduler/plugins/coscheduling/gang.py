@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from scheduler.plugins.coscheduling.barrier import Barrier
-from scheduler.plugins.coscheduling.objects import RUN, FinishedPod, controller_of
+from scheduler.plugins.coscheduling.objects import RUN, FinishedPod, controller_of, is_marked_alike
 from scheduler.plugins.coscheduling.spec import Declaration, GangSpec
 from scheduler.sdk import Pod
 
@@ -107,7 +107,7 @@ class Gang:
     @property
     def succeeded(self) -> int:
         """How many of those have succeeded."""
-        run = self._run_of_successes()
+        run = self._run_of_successes() if self._outcomes else None
         return 0 if run is None else self._outcomes[run, True]
 
     @property
@@ -152,6 +152,8 @@ class Gang:
     @property
     def absent_roles(self) -> Mapping[str, int]:
         """For each role that has too few pods to reach its minimum, how many it lacks."""
+        if not (self.spec and self.spec.roles):
+            return {}
         return {
             role: absent
             for role, missing in self.missing_roles.items()
@@ -183,7 +185,9 @@ class Gang:
             node_name, run = pod.node_name, pod.annotations.get(RUN, "")
         else:
             node_name, run = (old.node_name, old.run) if old else ("", "")
-        declaration = Declaration.of(pod)
+        declaration = (
+            old.declaration if old and is_marked_alike(old.pod, pod) else Declaration.of(pod)
+        )
         self._add(_Member(pod, declaration, declaration.dialect.role(pod), node_name, run))
 
     def remove(self, uid: str) -> None:

@@ -5,7 +5,12 @@ from typing import Any
 from scheduler.plugins.coscheduling.dialects.job import JobSize
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
 from scheduler.plugins.coscheduling.manager import GangManager
-from scheduler.plugins.coscheduling.objects import FINISHED_PODS, FinishedPod, gang_of
+from scheduler.plugins.coscheduling.objects import (
+    FINISHED_PODS,
+    FinishedPod,
+    gang_of,
+    is_marked_alike,
+)
 from scheduler.plugins.coscheduling.spec import GangSpec, read_spec
 from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Node, Object, Pod
 
@@ -32,6 +37,14 @@ class Membership:
         else:
             self._manager.statuses.source_changed(event)
             self._source_changed(event.latest)
+
+    def gang_with(self, pod: Pod) -> Gang | None:
+        """The gang that counts the pod as a member. Every hook asks, so it avoids the readers."""
+        if (gang := self._gang_by_uid.get(pod.uid)) is None:
+            return None
+        member = gang.members.get(pod.uid)
+        is_in = member and (is_marked_alike(member.pod, pod) or gang_of(pod) == gang.id)
+        return gang if is_in else None
 
     def put_member(self, gang_id: str, pod: Pod) -> Gang:
         """Adds or updates a member. PreEnqueue calls this too, as it runs before `on_change`."""

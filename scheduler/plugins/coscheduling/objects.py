@@ -23,6 +23,15 @@ def gang_id(namespace: str, dialect: Dialect[Any], name: str) -> str:
     return f"{namespace}/{dialect.prefix}{name}"
 
 
+def is_marked_alike(one: Pod, other: Pod) -> bool:
+    """Whether two versions of a pod say the same of their gang. Its spec cannot change that."""
+    return (one.labels, one.annotations, one.owners) == (
+        other.labels,
+        other.annotations,
+        other.owners,
+    )
+
+
 def controller_of(owners: tuple[Owner, ...]) -> str:
     return next((owner.uid for owner in owners if owner.controller), "")
 

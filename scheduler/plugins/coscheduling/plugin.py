@@ -96,7 +96,7 @@ class Coscheduling(Plugin):
         yield WakeUp(ITSELF)
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
-        gang = self._gang(cycle.pod)
+        gang = self._membership.gang_with(cycle.pod)
         if not (gang or self._manager.half_bound):
             return None
         return (self._plan_dry if self.handle.is_dry_run else self._planner.plan)(cycle.pod, gang)
@@ -113,7 +113,7 @@ class Coscheduling(Plugin):
 
     def on_failure(self, pod: Pod, failure: Failure) -> bool:
         """Returns True, which suppresses the report, if a member's message has not changed."""
-        gang = self._gang(pod)
+        gang = self._membership.gang_with(pod)
         if gang is None:
             return False
         reported, gang.reported[pod.uid] = gang.reported.get(pod.uid), failure.message
@@ -125,13 +125,13 @@ class Coscheduling(Plugin):
     def signature(self, cycle: Cycle) -> object:
         pod, manager = cycle.pod, self._manager
         if (state := manager.states.get(pod.uid)) is None:
-            return None if self._gang(pod) else refusal(pod, self.args)
+            return None if self._membership.gang_with(pod) else refusal(pod, self.args)
         return state, manager.holds.of(gang_of(pod)), refusal(pod, self.args)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
         if reason := refusal(cycle.pod, self.args):
             return Rejected(reason, Code.UNRESOLVABLE)
-        manager, gang = self._manager, self._gang(cycle.pod)
+        manager, gang = self._manager, self._membership.gang_with(cycle.pod)
         if gang is None:
             return SKIP
         state = manager.states.get(cycle.pod.uid)
@@ -161,14 +161,14 @@ class Coscheduling(Plugin):
     # From Reserve to Bind
 
     def reserve(self, cycle: Cycle, node: Node) -> None:
-        if gang := self._gang(cycle.pod):
+        if gang := self._membership.gang_with(cycle.pod):
             if run := self._manager.reserve(gang, cycle.pod, node.name):
                 cycle.annotations[RUN] = run
             if gang.barrier:
                 cycle[_BARRIER] = gang.barrier
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
-        if gang := self._gang(cycle.pod):
+        if gang := self._membership.gang_with(cycle.pod):
             self._manager.unreserve(gang, cycle.pod, node.name)
 
     def permit(self, cycle: Cycle, node: Node) -> Wait | None:
@@ -202,10 +202,6 @@ class Coscheduling(Plugin):
     def gang(self, namespace: str, name: str) -> dict[str, Any] | None:
         gang = self._manager.gangs.get(f"{namespace}/{name}")
         return _describe(gang, self._manager) if gang else None
-
-    def _gang(self, pod: Pod) -> Gang | None:
-        gang = self._manager.gangs.get(gang_of(pod))
-        return gang if gang and pod.uid in gang.members else None
 
 
 def _describe(gang: Gang, manager: GangManager) -> dict[str, Any]:
