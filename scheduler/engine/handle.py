@@ -212,7 +212,7 @@ class ProfileHandle(PreemptionHandle):
         content_type: str = "application/json",
     ) -> bytes:
         self._require_loop("request")
-        return await self._engine.writer.request(method, path, body, content_type=content_type)
+        return await self._engine.bindings.request(method, path, body, content_type)
 
     def _stop_listening(self, uids: Sequence[str]) -> None:
         """Pods that no longer wait on Permit stop listening for wake-ups.

@@ -62,6 +62,10 @@ class MemoryWriter:
     async def request(
         self, method: str, path: str, body: Any = None, *, content_type: str = JSON
     ) -> bytes:
+        if method == "POST" and isinstance(body, Mapping) and self._is_collection(path, body):
+            if Key.of(body) in self._store.objects:
+                raise ApiError(f"{Key.of(body).name} is in {path} already", HTTPStatus.CONFLICT)
+            return msgspec.json.encode(self._store.put(msgspec.to_builtins(body)))
         key, part = self._locate(path)
         match method, part, msgspec.to_builtins(body):
             case "GET", None | "status", _:
@@ -81,6 +85,11 @@ class MemoryWriter:
             if wanted and wanted.get(field, metadata[field]) != metadata[field]:
                 message = f"the {title} in the precondition is not that of {path}"
                 raise ApiError(message, HTTPStatus.CONFLICT)
+
+    def _is_collection(self, path: str, manifest: Mapping[str, Any]) -> bool:
+        namespace = (manifest.get("metadata") or {}).get("namespace", "")
+        kinds = (each for each in self._store.kinds if each.name == manifest.get("kind"))
+        return any(each.path(namespace) == path for each in kinds)
 
     def _locate(self, path: str) -> tuple[Key, str | None]:
         if found := _PATH.fullmatch(path):

@@ -100,9 +100,9 @@ async def test_a_gated_pod_is_silent_until_its_last_gate_goes():
             assert harness.bound == bound
 
 
-async def test_a_pod_with_resource_claims_stays_pending_and_says_why():
+async def test_without_the_device_api_a_pod_with_claims_stays_pending_and_says_why():
     async with Harness(node("a"), pod("p", resourceClaims=[{"name": "gpu"}])) as harness:
-        assert "resource claims, which Berth does not allocate" in harness.reports["p"].message
+        assert "ResourceClaim not created yet" in harness.reports["p"].message
         assert feasible(await harness.decide(pod("plain"))) == ["a"]
 
 

@@ -12,12 +12,14 @@ from scheduler.plugins.node_resources.usage import DEFAULT_RESOURCES, NON_ZERO, 
 from scheduler.sdk import (
     ITSELF,
     POD_SLOTS,
+    SERVED_BY_DEVICES,
     AboutRejection,
     Args,
     Change,
     Code,
     Cycle,
     Explanation,
+    Mask,
     Nodes,
     Plugin,
     Pod,
@@ -62,8 +64,8 @@ class NodeResourcesFit(Plugin):
             short = nodes.free(resource) < wanted
             if np.count_nonzero(short):
                 too_full, too_small = _insufficient(resource)
-                rejections[too_full] = short
-                rejections[too_small] = nodes.allocatable(resource) < wanted
+                rejections[too_full] = short = _unless_served(cycle, nodes, resource, short)
+                rejections[too_small] = short & (nodes.allocatable(resource) < wanted)
         return rejections
 
     def beyond_eviction(self, cycle: Cycle, nodes: Nodes) -> Rejections:
@@ -71,7 +73,8 @@ class NodeResourcesFit(Plugin):
         for resource, wanted in (POD_SLOTS, 1), *self._checked_requests(cycle.pod):
             kept = nodes.requested(resource) - nodes.evictable(resource, cycle.pod.priority)
             reason = _TOO_MANY_PODS if resource == POD_SLOTS else _insufficient(resource)[0]
-            rejections[reason] = nodes.allocatable(resource) - kept < wanted
+            short = nodes.allocatable(resource) - kept < wanted
+            rejections[reason] = _unless_served(cycle, nodes, resource, short)
         return rejections
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
@@ -108,6 +111,12 @@ class NodeResourcesFit(Plugin):
             )
             if not ignored:
                 yield resource, wanted
+
+
+def _unless_served(cycle: Cycle, nodes: Nodes, resource: str, short: Mask) -> Mask:
+    """Leaves to DynamicResources the nodes on which devices supply the resource."""
+    is_served = resource in (cycle.get(SERVED_BY_DEVICES) or ())
+    return short & (nodes.allocatable(resource) > 0) if is_served else short
 
 
 @lru_cache(maxsize=256)

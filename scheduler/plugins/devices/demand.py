@@ -1,0 +1,84 @@
+"""What a pod's unallocated claims ask for."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+from scheduler.plugins.devices.objects import DeviceClass
+from scheduler.sdk import DeviceRequest, ResourceClaim
+
+MOST_DEVICES: Final = 32
+"""The API server's limit for one claim."""
+
+
+class MissingClassError(Exception):
+    """A request names a class that does not exist."""
+
+
+class Constraint(NamedTuple):
+    key: tuple[int, int]
+    """The position of its claim among the pod's, and its own among the claim's constraints."""
+    attribute: str
+    is_distinct: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ask:
+    """A request with `exactly`, or one subrequest."""
+
+    claim: ResourceClaim
+    name: str
+    """As results name it: `request`, or `request/subrequest`."""
+    request: DeviceRequest
+    device_class: DeviceClass
+    constraints: Sequence[Constraint]
+
+    def __str__(self) -> str:
+        return f"claim {self.claim}, request {self.name.rpartition('/')[2]}"
+
+    @property
+    def takes_all(self) -> bool:
+        return self.request.allocation_mode == "All"
+
+
+class Demand:
+    def __init__(self, claims: Sequence[ResourceClaim], classes: Mapping[str, DeviceClass]) -> None:
+        self.claims = claims
+        self.requests = [
+            asks
+            for position, claim in enumerate(claims)
+            for asks in _asks(position, claim, classes)
+        ]
+        """For each request in order, its alternatives in order."""
+        self.asks = [ask for alternatives in self.requests for ask in alternatives]
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for demands that the same devices meet."""
+        specs = (each.spec.devices for each in self.claims)
+        return (
+            tuple((each.requests, each.constraints) for each in specs),
+            tuple(ask.device_class.spec.selectors for ask in self.asks),
+        )
+
+
+def _asks(
+    position: int, claim: ResourceClaim, classes: Mapping[str, DeviceClass]
+) -> Iterator[list[Ask]]:
+    for parent in claim.spec.devices.requests:
+        asks = []
+        for name, request in parent.alternatives.items():
+            if (device_class := classes.get(request.device_class_name)) is None:
+                missing = request.device_class_name
+                raise MissingClassError(f"request {name}: device class {missing} does not exist")
+            constraints = [
+                Constraint(
+                    (position, index),
+                    each.match_attribute or each.distinct_attribute,
+                    not each.match_attribute,
+                )
+                for index, each in enumerate(claim.spec.devices.constraints)
+                if not each.requests or name in each.requests or parent.name in each.requests
+            ]
+            asks.append(Ask(claim, name, request, device_class, constraints))
+        yield asks

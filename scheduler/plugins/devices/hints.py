@@ -1,0 +1,85 @@
+"""Which changes could give devices to a pod that waits for some."""
+
+from collections.abc import Hashable, Iterator
+from typing import Final
+
+from scheduler.plugins.devices.extended import named_by_vendors
+from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.ledger import key_of
+from scheduler.plugins.devices.needs import served_resources
+from scheduler.plugins.devices.objects import CLASSES, SLICES, TAINT_RULES
+from scheduler.sdk import (
+    ITSELF,
+    NODES,
+    PODS,
+    RESOURCE_CLAIMS,
+    Change,
+    ClusterEvent,
+    Handle,
+    Pod,
+    ResourceClaim,
+    WakeUp,
+)
+
+_FREED: Final = "devices came free"
+_ROOM: Final = "room came free"
+
+
+class DeviceHints:
+    """A PostFilter plugin's wake-ups count for every pending pod, so each is narrowed down."""
+
+    def __init__(self, handle: Handle, inventory: Inventory) -> None:
+        self._handle = handle
+        self._inventory = inventory
+
+    def wake_ups(self) -> Iterator[WakeUp]:
+        uses = self.uses_devices
+        yield WakeUp(ITSELF, Change.OTHER, _got_claims, only_for=uses)
+        yield WakeUp(NODES, Change.ADDED | Change.LABELS | Change.RESOURCES, only_for=uses)
+        yield WakeUp(CLASSES, Change.ADDED | Change.UPDATED, only_for=_may_use_devices)
+        for kind in SLICES, *TAINT_RULES:
+            yield WakeUp(kind, hint=_spec_changed, only_for=uses, alike=lambda pod: None)
+        yield WakeUp(RESOURCE_CLAIMS, only_for=uses, pod_keys=_claims_awaited, event_keys=_news)
+        freed = Change.DELETED | Change.RESOURCES
+        yield WakeUp(PODS, freed, only_for=uses, pod_keys=self._awaited, event_keys=self._left)
+
+    def uses_devices(self, pod: Pod) -> bool:
+        return bool(pod.claim_refs or served_resources(pod, self._inventory))
+
+    def _awaited(self, pod: Pod) -> list[Hashable]:
+        """NodeResourcesFit's own hints see no room on a node that lacks an extended resource."""
+        return [_ROOM] if served_resources(pod, self._inventory) else [_FREED]
+
+    def _left(self, event: ClusterEvent[Pod]) -> Iterator[Hashable]:
+        """A pod that leaves before its grants are written frees them with no event of a claim."""
+        yield _ROOM
+        gone = event.latest
+        if self.uses_devices(gone):
+            cluster = self._handle.cluster
+            claims = [cluster.get(RESOURCE_CLAIMS, n, gone.namespace) for n in gone.claim_names]
+            if not (claims and all(each and each.status.allocation for each in claims)):
+                yield _FREED
+
+
+def _may_use_devices(pod: Pod) -> bool:
+    return bool(pod.claim_refs or named_by_vendors(pod.requests))
+
+
+def _got_claims(pod: Pod, event: ClusterEvent[Pod]) -> bool:
+    return event.old is None or event.old.claim_refs != event.latest.claim_refs
+
+
+def _spec_changed(pod: Pod, event: ClusterEvent[ResourceClaim]) -> bool:
+    return not (event.old and event.new) or event.old.spec != event.new.spec
+
+
+def _claims_awaited(pod: Pod) -> list[Hashable]:
+    return [_FREED, *((pod.namespace, name) for name in pod.claim_names)]
+
+
+def _news(event: ClusterEvent[ResourceClaim]) -> Iterator[Hashable]:
+    old, new = event.old, event.new
+    if new and not (old and (old.uid, old.status) == (new.uid, new.status)):
+        yield key_of(new)
+    if old and old.allocated and not (new and new.allocated):
+        yield _FREED

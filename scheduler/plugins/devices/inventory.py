@@ -1,0 +1,263 @@
+"""What is in use of every device, in any view.
+
+A claim that is allocated keeps its devices in every view, unless the view lacks all the pods that
+it is reserved for: they are victims. Grants follow their pods by a tally. Both are added up site by
+site, and the sums are kept as arrays and redone only for the sites whose stamp has changed.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from scheduler.plugins.devices.catalog import Catalog
+from scheduler.plugins.devices.ledger import HOLDINGS, MARKS, ClaimKey, Grant, Ledger, Used
+from scheduler.plugins.devices.pools import NETWORK, Device
+from scheduler.plugins.devices.table import NETWORK_SITE, DeviceTable, Site, grown
+from scheduler.sdk import MAX_AMOUNT, Amounts, Handle, Mask, Nodes, ResourceClaim, View
+
+_MIXER: Final = 0x5851F42D4C957F2D
+"""A large odd factor, by which numbers are combined into one stamp."""
+_MEMOS_KEPT: Final = 64
+
+
+class _Layer:
+    """What is in use at each site, and the same by row."""
+
+    def __init__(self) -> None:
+        self.stamps: Amounts = np.empty(0, dtype=np.int64)
+        self.used: dict[int, Used] = {}
+        self.free: Mask = np.empty(0, dtype=np.bool_)
+        self.amounts: dict[tuple[str, str], Amounts] = {}
+
+    def grow(self, table: DeviceTable) -> None:
+        self.stamps = grown(self.stamps, len(table.sites))
+        if len(self.free) < len(table.devices):
+            self.free = grown(self.free, len(table.devices))
+            self.amounts = {key: grown(each, len(self.free)) for key, each in self.amounts.items()}
+
+    def set(self, table: DeviceTable, site: Site, stamp: int, used: Used) -> None:
+        rows = slice(site.rows.start, site.rows.stop)
+        devices = table.devices[rows]
+        self.stamps[site.number], self.used[site.number] = stamp, used
+        self.free[rows] = list(map(used.is_free, devices))
+        for column in self.amounts.values():
+            column[rows] = 0
+        for row, device in enumerate(devices, rows.start) if used.shares or used.counters else ():
+            for name, total in used.shares.get(device, {}).items():
+                self._put(("capacity", name), row, total)
+            for draw in device.draws:
+                self._put(("counter", draw.counter[-1]), row, used.counters.get(draw.counter, 0))
+
+    def _put(self, key: tuple[str, str], row: int, total: int) -> None:
+        if key not in self.amounts:
+            self.amounts[key] = np.zeros(len(self.free), dtype=np.int64)
+        self.amounts[key][row] = min(total, MAX_AMOUNT)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The devices of some nodes of a view. It is valid until the next one is asked for.
+
+    Arrays by row cover the whole table, but are right only for the devices that these nodes reach.
+    """
+
+    table: DeviceTable
+    sites: Amounts
+    """The number of each node's site."""
+    stamps: Amounts
+    """For each node, a value that changes whenever its devices or their use do."""
+    is_altered: Mask
+    """The nodes on which the view's pods with claims are not those of the cluster."""
+    _layers: tuple[_Layer, _Layer]
+    _altered_rows: Mask | None
+
+    @property
+    def free(self) -> Mask:
+        """By row: whether no claim has the whole device, and its counters allow its use."""
+        plain, altered = self._layers
+        rows = self._altered_rows
+        return plain.free if rows is None else np.where(rows, altered.free, plain.free)
+
+    def consumed(self, capacity: str) -> Amounts | int:
+        """By row: the sum of the shares of this capacity."""
+        return self._amounts(("capacity", capacity))
+
+    def drawn(self, counter: str) -> Amounts | int:
+        """By row: how much all partitions have drawn from the device's counter of this name."""
+        return self._amounts(("counter", counter))
+
+    def used(self, position: int) -> Used:
+        """Returns what is in use at the site of the node in this position."""
+        layer = self._layers[self.is_altered.item(position)]
+        return layer.used.get(self.sites.item(position)) or Used()
+
+    @property
+    def used_on_network(self) -> Used:
+        return self._layers[0].used.get(NETWORK_SITE) or Used()
+
+    def _amounts(self, key: tuple[str, str]) -> Amounts | int:
+        plain, altered = (each.amounts.get(key, 0) for each in self._layers)
+        return plain if self._altered_rows is None else np.where(self._altered_rows, altered, plain)
+
+
+class Memo:
+    """A verdict for each site with its stamp: in the cluster, and in the latest altered view."""
+
+    def __init__(self) -> None:
+        self._stamps: Amounts = np.empty(0, dtype=np.int64)
+        self._verdicts: Amounts = np.empty(0, dtype=np.int64)
+
+    def recall(self, usage: Usage) -> Amounts:
+        """Returns each node's verdict, or 0 if it has none that still holds."""
+        size = 2 * len(usage.table.sites)
+        self._stamps, self._verdicts = grown(self._stamps, size), grown(self._verdicts, size)
+        cells = 2 * usage.sites + usage.is_altered
+        verdicts: Amounts = self._verdicts[cells] * (self._stamps[cells] == usage.stamps)
+        return verdicts
+
+    def keep(self, usage: Usage, position: int, verdict: int) -> None:
+        cell = 2 * usage.sites[position] + usage.is_altered[position]
+        self._stamps[cell], self._verdicts[cell] = usage.stamps[position], verdict
+
+
+class Inventory:
+    """There is one for all profiles."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._table: DeviceTable | None = None
+        self._layers = _Layer(), _Layer()
+        self._memos: dict[Hashable, Memo] = {}
+        self._doubtful: dict[str, list[Grant]] = {}
+        """By site, the grants of failed attempts, which may have been written all the same."""
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._handle.cluster.summary(Catalog)
+
+    @property
+    def table(self) -> DeviceTable:
+        table, changed = self.catalog.table, self._handle.cluster.summary(Ledger).changed
+        if table is not self._table:
+            self._table, self._layers, self._memos = table, (_Layer(), _Layer()), {}
+        while changed:
+            table.touch(changed.pop())
+        return table
+
+    def doubt(self, grant: Grant) -> None:
+        """Keeps the grant's devices from other claims, until `dismiss`."""
+        for site in grant.sites:
+            self._doubtful.setdefault(site, []).append(grant)
+        self._touch(grant)
+
+    def dismiss(self, grant: Grant) -> None:
+        for site in grant.sites:
+            self._doubtful[site].remove(grant)
+            if not self._doubtful[site]:
+                del self._doubtful[site]
+        self._touch(grant)
+
+    def memo(self, key: Hashable) -> Memo:
+        memo = self._memos[key] = self._memos.pop(key) if key in self._memos else Memo()
+        if len(self._memos) > _MEMOS_KEPT:
+            del self._memos[next(iter(self._memos))]
+        return memo
+
+    def usage(self, view: View, nodes: Nodes, kept: tuple[Grant, ...] = ()) -> Usage:
+        """`kept` are grants whose devices stay in use even if the view lacks their pods."""
+        table, sites = self.table, self.table.sites_of(nodes)
+        has_site = sites > NETWORK_SITE
+        in_cluster = self._handle.cluster.nodes.tally(HOLDINGS, MARKS)
+        marks = in_cluster[nodes.cached(_positions, _positions)]
+        seen = nodes.tally(HOLDINGS, MARKS)
+        is_altered = has_site & (seen != marks)
+        stamps = table.versions[sites] * _MIXER + marks * has_site
+        plain, altered = self._layers
+        plain.grow(table)
+        updates, altered_rows = [(plain, has_site & ~is_altered)], None
+        if is_altered.any():
+            altered.grow(table)
+            stamps = np.where(is_altered, (stamps + hash(kept)) * _MIXER + seen, stamps)
+            updates.append((altered, is_altered))
+            altered_sites = np.zeros(len(table.sites), dtype=np.bool_)
+            altered_sites[sites[is_altered]] = True
+            altered_rows = altered_sites[table.site_of_row]
+        for layer, among in updates:
+            for position in (among & (layer.stamps[sites] != stamps)).nonzero()[0].tolist():
+                site = table.sites[sites.item(position)]
+                used = self.used(view, site, kept if layer is altered else ())
+                layer.set(table, site, stamps.item(position), used)
+        if table.network_rows:
+            self._update_network(table, view, nodes.baseline)
+        return Usage(table, sites, stamps, is_altered, self._layers, altered_rows)
+
+    def used(self, view: View, site: Site, kept: Iterable[Grant] = ()) -> Used:
+        grants = {*view.keys(HOLDINGS, site.name), *self._doubtful.get(site.name, ()), *kept}
+        return self._add_up(site, filter(None, grants), self._freed(view, site.name))
+
+    def over_allocated(self, grant: Grant, *, with_grants: bool) -> Device | None:
+        """Returns one of the grant's devices that claims have more of than there is."""
+        table, cluster = self.table, self._handle.cluster
+        ids = (each.id for each in grant.devices if not each.admin_access)
+        devices = list(filter(None, map(table.by_id.get, ids)))
+        used = {
+            name: self.used(cluster, site) if with_grants else self._add_up(site, (), ())
+            for name, site in {each.site: table.site_named[each.site] for each in devices}.items()
+        }
+        return next((each for each in devices if used[each.site].is_over_allocated(each)), None)
+
+    def _update_network(self, table: DeviceTable, view: View, baseline: View) -> None:
+        """A dry run judges each node for itself, so it frees no device that others reach too."""
+        grants = frozenset([*view.keys(HOLDINGS, NETWORK), *baseline.keys(HOLDINGS, NETWORK)])
+        stamp, plain = hash((table.versions.item(NETWORK_SITE), grants)), self._layers[0]
+        if plain.stamps[NETWORK_SITE] != stamp:
+            site = table.sites[NETWORK_SITE]
+            plain.set(table, site, stamp, self.used(view, site, filter(None, grants)))
+
+    def _add_up(self, site: Site, grants: Iterable[Grant], freed: Collection[ClaimKey]) -> Used:
+        table, holders = self.table, self._handle.cluster.summary(Ledger).holders
+        used, counted = Used(), set[ClaimKey]()
+        for device in table.devices[site.rows.start : site.rows.stop]:
+            for key, claim in holders[device.id].items() if device.id in holders else ():
+                if key not in freed:
+                    counted.add(key)
+                    for each in claim.allocated:
+                        if each.id == device.id:
+                            used.add(device, each)
+        for grant in grants:
+            for each in () if grant.claim in counted else grant.devices:
+                if (known := table.by_id.get(each.id)) and known.site == site.name:
+                    used.add(known, each)
+        return used
+
+    def _freed(self, view: View, node_name: str) -> Collection[ClaimKey]:
+        """Returns the claims that would be deallocated if the pods that the view lacks left."""
+        cluster = self._handle.cluster
+        if view is cluster:
+            return ()
+        staying = view.pods_on(node_name)
+        gone = {pod.uid for pod in cluster.pods_on(node_name)} - {pod.uid for pod in staying}
+        if not gone:
+            return ()
+        needed = {(pod.namespace, name) for pod in staying for name in pod.claim_names}
+        return {
+            key
+            for key, claim in self._claims_at(node_name)
+            if key not in needed
+            and claim.status.reserved_for
+            and all(each.uid in gone for each in claim.status.reserved_for)
+        }
+
+    def _claims_at(self, name: str) -> Sequence[tuple[ClaimKey, ResourceClaim]]:
+        table, holders = self.table, self._handle.cluster.summary(Ledger).holders
+        devices = map(table.devices.__getitem__, table.site_named[name].rows)
+        return [each for device in devices for each in holders.get(device.id, {}).items()]
+
+    def _touch(self, grant: Grant) -> None:
+        self._handle.cluster.summary(Ledger).changed.update(each.id for each in grant.devices)
+
+
+def _positions(nodes: Nodes) -> Amounts:
+    return np.arange(len(nodes))

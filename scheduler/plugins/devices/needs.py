@@ -1,0 +1,110 @@
+"""A pod's claims, sorted into those that have devices and those that need some."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final, NamedTuple
+
+import msgspec
+import numpy as np
+
+from scheduler.plugins.devices.demand import Demand, MissingClassError
+from scheduler.plugins.devices.extended import ExtendedClaim, extended_claim, named_by_vendors
+from scheduler.plugins.devices.fitting import Fitting
+from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.ledger import HOLDINGS, Grant, key_of
+from scheduler.sdk import RESOURCE_CLAIMS, Mask, Node, Nodes, Pod, ResourceClaim, Slot, View
+
+
+class UnusableClaimError(Exception):
+    """One of the pod's claims rules out every node."""
+
+
+class Need(NamedTuple):
+    """What the pod needs on the nodes that lack the same of its extended resources."""
+
+    lacking: Mapping[str, bool]
+    """For each resource that a class serves, whether these nodes have none of it."""
+    fitting: Fitting
+    extended: ExtendedClaim | None
+
+    def is_for(self, node: Node) -> bool:
+        return all(
+            (not node.allocatable.get(name)) == lacks for name, lacks in self.lacking.items()
+        )
+
+    def among(self, nodes: Nodes) -> Mask:
+        among = np.ones(len(nodes), dtype=np.bool_)
+        for name, lacks in self.lacking.items():
+            among &= (nodes.allocatable(name) == 0) == lacks
+        return among
+
+
+NEEDS: Final = Slot[Sequence[Need]]("DynamicResources' PreFilter")
+"""One for each group of nodes. It is empty for a pod that needs no device."""
+
+
+def served_resources(pod: Pod, inventory: Inventory) -> Sequence[str]:
+    names = () if pod.stand_in_of else named_by_vendors(pod.requests)
+    return [name for name in names if name in inventory.catalog.served]
+
+
+def claims_of(pod: Pod, view: View) -> list[ResourceClaim]:
+    """Returns the claims that the pod's spec names, each once."""
+    claims = {}
+    for name, is_generated, is_extended in map(msgspec.structs.astuple, pod.claim_refs):
+        if is_extended:
+            continue
+        if not name:
+            raise UnusableClaimError(f'pod "{pod}": ResourceClaim not created yet')
+        if (claim := view.get(RESOURCE_CLAIMS, name, pod.namespace)) is None:
+            raise UnusableClaimError(f'could not find ResourceClaim "{pod.namespace}/{name}"')
+        claims[name] = _checked(claim, pod, is_generated=is_generated)
+    return list(claims.values())
+
+
+def needs_of(pod: Pod, view: View, inventory: Inventory, served: Sequence[str]) -> Iterator[Need]:
+    claims, catalog = claims_of(pod, view), inventory.catalog
+    for lacking in _groups(view.nodes, served):
+        extended, own = None, claims
+        if classes := {name: catalog.served[name] for name, lacks in lacking.items() if lacks}:
+            extended = extended_claim(pod, classes)
+            claim = RESOURCE_CLAIMS.decode(msgspec.json.encode(extended.manifest))
+            claim = view.get(RESOURCE_CLAIMS, claim.name, claim.namespace) or claim
+            own = [*claims, _checked(claim, pod, is_generated=True)]
+        grants = [_grant_of(claim, view) for claim in own]
+        open_claims = [claim for claim, grant in zip(own, grants, strict=True) if not grant]
+        try:
+            demand = Demand(open_claims, catalog.classes)
+        except MissingClassError as error:
+            raise UnusableClaimError(str(error)) from None
+        yield Need(lacking, Fitting(inventory, demand, tuple(filter(None, grants))), extended)
+
+
+def _checked(claim: ResourceClaim, pod: Pod, *, is_generated: bool) -> ResourceClaim:
+    if claim.deletion_timestamp:
+        raise UnusableClaimError(f'resourceclaim "{claim.name}" is being deleted')
+    if is_generated and not any(o.controller and o.uid == pod.uid for o in claim.owner_references):
+        raise UnusableClaimError(
+            f"ResourceClaim {claim} was not created for pod {pod} (pod is not owner)"
+        )
+    return claim
+
+
+def _grant_of(claim: ResourceClaim, view: View) -> Grant | None:
+    """A pod that shares a claim with one that is being bound, or is planned, takes its grant."""
+    if claim.status.allocation:
+        return Grant.of(claim)
+    granted = view.keys(HOLDINGS, key_of(claim))
+    return next((each for each in granted if each and each.uid == claim.uid), None)
+
+
+def _groups(nodes: Nodes, served: Sequence[str]) -> list[dict[str, bool]]:
+    groups: list[tuple[dict[str, bool], Mask]] = [({}, np.ones(len(nodes), dtype=np.bool_))]
+    for name in served:
+        lacks = nodes.allocatable(name) == 0
+        groups = [
+            ({**lacking, name: answer}, part)
+            for lacking, among in groups
+            for answer, part in ((True, among & lacks), (False, among & ~lacks))
+            if part.any()
+        ]
+    return [lacking for lacking, _ in groups] or [{}]

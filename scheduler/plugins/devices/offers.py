@@ -1,0 +1,122 @@
+"""Which devices could serve one request, as arrays over the table."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from scheduler.plugins.devices.allocator import Candidate
+from scheduler.plugins.devices.capacity import Capacity, Share, amount, share_of
+from scheduler.plugins.devices.cel import SelectorError, selector
+from scheduler.plugins.devices.demand import Ask
+from scheduler.plugins.devices.inventory import Usage
+from scheduler.plugins.devices.ledger import Used
+from scheduler.plugins.devices.pools import Device
+from scheduler.plugins.devices.table import Column, DeviceTable
+from scheduler.sdk import MAX_AMOUNT, DeviceSelector, Mask, Taint
+
+Capacities = tuple[tuple[str, Capacity], ...]
+_Fault = tuple[int, str]
+"""The position of a selector that cannot be evaluated, the class's first, and the reason."""
+
+
+def capacities_of(table: DeviceTable) -> Column[Capacities]:
+    return table.column(capacities_of, lambda device: tuple(device.spec.capacity.items()))
+
+
+class Offers:
+    """It is valid until the table changes."""
+
+    def __init__(
+        self, ask: Ask, table: DeviceTable, taints_of: Callable[[Device], tuple[Taint, ...]]
+    ) -> None:
+        self.ask = ask
+        self._table = table
+        selectors = ask.device_class.spec.selectors + ask.request.selectors
+        self.verdicts = table.column(selectors, partial(_verdict, selectors))
+        """What the selectors make of each device: True, False or a fault."""
+        self._taints = table.column(taints_of, taints_of)
+        self._capacities = capacities_of(table)
+
+    @property
+    def columns(self) -> Iterable[Column[object]]:
+        return self.verdicts, self._taints, self._capacities  # type: ignore[return-value]
+
+    @cached_property
+    def selected(self) -> Mask:
+        return self.verdicts.where(lambda verdict: verdict is True)
+
+    @cached_property
+    def faulty(self) -> Mask:
+        """The devices on which a selector cannot be evaluated."""
+        return self.verdicts.where(lambda verdict: not isinstance(verdict, bool))
+
+    @cached_property
+    def tolerated(self) -> Mask:
+        tolerations = self.ask.request.tolerations
+        return self._taints.where(
+            lambda taints: all(each.is_tolerated(tolerations) for each in taints if each.is_hard)
+        )
+
+    @cached_property
+    def suitable(self) -> Mask:
+        """The devices that could serve the request if nothing were in use."""
+        return self.selected & self.tolerated & self._capacities.where(self._is_large_enough)
+
+    def available(self, usage: Usage) -> Mask:
+        """Returns the devices that could serve it now, each taken by itself."""
+        available = self.suitable & usage.free
+        models = [(dict(each), self.share_of(each) or {}) for each in self._capacities.values]
+        for name in {name for _, share in models for name in share}:
+            if not isinstance(consumed := usage.consumed(name), int):
+                room = [
+                    amount(capacities[name].value) - share[name] if name in share else MAX_AMOUNT
+                    for capacities, share in models
+                ]
+                available &= consumed <= np.array(room)[self._capacities.codes]
+        return available
+
+    def share_of(self, capacities: Capacities) -> Share | None:
+        """Returns what the request takes of a device with these capacities, if they suffice."""
+        return _share_of(capacities, tuple(self.ask.request.capacity.requests.items()))
+
+    def candidates(self, rows: Iterable[int], used: Used) -> Iterator[tuple[int, Candidate]]:
+        """Yields those of one site's rows that the selectors accept, or fail on."""
+        verdicts, codes, devices = self.verdicts.values, self.verdicts.codes, self._table.devices
+        models, tolerated = self._capacities.codes, self.tolerated
+        for row in rows:
+            verdict = verdicts[codes.item(row)]
+            if verdict is True:
+                if (share := self._shares[models.item(row)]) is not None:
+                    yield row, Candidate(devices[row], used, share, tolerated.item(row))
+            elif verdict:
+                yield row, Candidate(devices[row], used, {}, fault=self._describe(verdict))
+
+    @cached_property
+    def _shares(self) -> list[Share | None]:
+        return list(map(self.share_of, self._capacities.values))
+
+    def _is_large_enough(self, capacities: Capacities) -> bool:
+        return self.share_of(capacities) is not None
+
+    def _describe(self, fault: _Fault) -> str:
+        (position, reason), device_class = fault, self.ask.device_class
+        if position < len(device_class.spec.selectors):
+            return f"class {device_class}: selector #{position}: {reason}"
+        position -= len(device_class.spec.selectors)
+        return f"claim {self.ask.claim}: selector #{position}: {reason}"
+
+
+@lru_cache(maxsize=4096)
+def _share_of(capacities: Capacities, requests: tuple[tuple[str, str], ...]) -> Share | None:
+    return share_of(dict(capacities), dict(requests))
+
+
+def _verdict(selectors: Iterable[DeviceSelector], device: Device) -> bool | _Fault:
+    for position, each in enumerate(selectors):
+        try:
+            if not selector(each.cel.expression).matches(device.facts):
+                return False
+        except SelectorError as error:
+            return position, f"CEL runtime error: {error}"
+    return True

@@ -1,0 +1,270 @@
+"""Keeps a pod off the nodes that cannot meet its claims, and allocates their devices."""
+
+import math
+from collections.abc import Awaitable, Iterable, Sequence
+from contextlib import suppress
+from time import monotonic
+from types import MappingProxyType
+from typing import Any, Final
+
+import numpy as np
+
+from scheduler.plugins.devices.binding import Binding
+from scheduler.plugins.devices.extended import named_by_vendors
+from scheduler.plugins.devices.fitting import DEVICE_ORDER, Fitting, Verdict
+from scheduler.plugins.devices.grants import grant_for
+from scheduler.plugins.devices.hints import DeviceHints
+from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.ledger import HOLDINGS, MARKS, ClaimKey, holdings_of, key_of
+from scheduler.plugins.devices.needs import (
+    NEEDS,
+    UnusableClaimError,
+    claims_of,
+    needs_of,
+    served_resources,
+)
+from scheduler.plugins.devices.objects import CLASSES, SLICES, TAINT_RULES
+from scheduler.plugins.devices.writer import ClaimWriter, Release
+from scheduler.sdk import (
+    RESOURCE_CLAIMS,
+    SERVED_BY_DEVICES,
+    SKIP,
+    Args,
+    Claims,
+    ClusterEvent,
+    Code,
+    Cycle,
+    Decision,
+    Failure,
+    Handle,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    PluginError,
+    Pod,
+    Rejected,
+    Rejections,
+    ResourceClaim,
+    Skip,
+    Slot,
+    WakeUp,
+    hook,
+    paced,
+    parse_duration,
+)
+
+IN_USE: Final = Rejected("cannot allocate all claims")
+LACKING: Final = Rejected(IN_USE.reason, Code.UNRESOLVABLE)
+TIMED_OUT: Final = Rejected("timed out trying to allocate devices", Code.UNRESOLVABLE)
+OUT_OF_REACH: Final = Rejected("resourceclaim not available on the node", Code.UNRESOLVABLE)
+_STAND_IN: Final = Rejected("devices cannot be held through resource claims", Code.UNRESOLVABLE)
+
+_LONGEST_RUN: Final = 2
+"""Seconds for which one pod's PreFilter or Filter may hold up all other pods."""
+_RESUME_AFTER: Final = 5
+"""Seconds after which a pod that ran out of time is retried, to go on from where it stopped."""
+_POOLS: Final = 32
+_ROWS: Final = 4
+"""How many pools are read, and rows computed, between two looks at the clock."""
+
+_BINDING: Final = Slot[Binding]("DynamicResources' choice of devices")
+_IS_PROBING: Final = Slot[bool]("whether DynamicResources is asking the other filters")
+
+
+class DynamicResourcesArgs(Args, frozen=True):
+    filter_timeout: str = "10s"
+    """How long a pod's search may take on all nodes together. Berth allows two seconds at most."""
+    binding_timeout: str = "10m"
+    """How long PreBind waits for devices' binding conditions."""
+
+    def __post_init__(self) -> None:
+        _check_duration("filterTimeout", self.filter_timeout)
+        _check_duration("bindingTimeout", self.binding_timeout)
+
+
+def _check_duration(field: str, text: str) -> None:
+    with suppress(ValueError):
+        if parse_duration(text) >= 0:
+            return
+    raise ValueError(f"`{field}` must be a duration of zero or more, such as 10s")
+
+
+class DynamicResources(Plugin):
+    args: DynamicResourcesArgs
+    timeouts = MappingProxyType({"pre_bind": math.inf})  # each of its waits has a limit
+    tallies = (HOLDINGS,)
+    uses_baseline = True
+    watches = (RESOURCE_CLAIMS, SLICES, CLASSES, *TAINT_RULES)
+
+    def __init__(self, args: DynamicResourcesArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._inventory = handle.shared(Inventory, handle)
+        self._writer = handle.shared(ClaimWriter, handle, self._inventory)
+        self._hints = DeviceHints(handle, self._inventory)
+        self._seconds = min(parse_duration(args.filter_timeout) or math.inf, _LONGEST_RUN)
+
+    def pre_enqueue(self, pod: Pod) -> Rejected | None:
+        """Without any class, as on a cluster that lacks the API, PreFilter says what is wrong."""
+        if pod.claim_refs and not pod.stand_in_of and self._inventory.catalog.classes:
+            try:
+                claims_of(pod, self.handle.cluster)
+            except UnusableClaimError as error:
+                return Rejected(str(error), Code.UNRESOLVABLE)
+        return None
+
+    def signature(self, cycle: Cycle) -> object:
+        pod = cycle.pod
+        may_use = pod.claim_refs or named_by_vendors(pod.requests)
+        return None if may_use and self._hints.uses_devices(pod) else ()
+
+    def pre_filter(self, cycle: Cycle) -> Skip | Rejected | Awaitable[Rejected | None]:
+        pod, cycle[NEEDS] = cycle.pod, ()
+        served = named_by_vendors(pod.requests) and served_resources(pod, self._inventory)
+        if not (pod.claim_refs or served):
+            return SKIP
+        return _STAND_IN if pod.stand_in_of else self._prepare(cycle, served)
+
+    async def _prepare(self, cycle: Cycle, served: Sequence[str]) -> Rejected | None:
+        """Reads changed slices and evaluates new selectors, in batches. The work is kept."""
+        catalog, deadline = self._inventory.catalog, monotonic() + self._seconds
+        if len(catalog.stale) > _POOLS:
+            async for _ in paced(range(0, len(catalog.stale), _POOLS)):
+                catalog.read(_POOLS)
+        try:
+            needs = list(needs_of(cycle.pod, cycle.view, self._inventory, served))
+        except UnusableClaimError as error:
+            return Rejected(str(error), Code.UNRESOLVABLE)
+        offers = (each for need in needs for each in need.fitting.offers.values())
+        for column in (c for each in offers for c in each.columns if c.lacking):
+            async for _ in paced(range(0, column.lacking, _ROWS)):
+                if monotonic() > deadline:
+                    self.handle.activate([cycle.pod], after=_RESUME_AFTER)
+                    return TIMED_OUT
+                column.fill(_ROWS)
+        cycle[NEEDS], cycle[SERVED_BY_DEVICES] = needs, frozenset(served)
+        return None
+
+    def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
+        if cycle.get(_IS_PROBING):
+            return None
+        rejections: dict[Rejected, Mask] = {}
+        for need in cycle[NEEDS]:
+            among = need.among(nodes)
+            for reason, mask in self._filter(cycle, nodes, among, need.fitting).items():
+                rejections[reason] = (mask & among) | rejections.get(reason, False)
+        return rejections
+
+    def _filter(self, cycle: Cycle, nodes: Nodes, among: Mask, fitting: Fitting) -> Rejections:
+        verdicts = fitting.judge(cycle.view, nodes, among, self._seconds)
+        fits, rejections = verdicts == Verdict.FITS.value, {}
+        if not fits.all():
+            self._raise_errors(cycle, nodes, among & (verdicts == Verdict.ERROR.value), fitting)
+            unknown = verdicts == Verdict.UNKNOWN.value
+            if unknown.any():
+                self.handle.activate([cycle.pod], after=_RESUME_AFTER)
+            rejections[TIMED_OUT] = timed_out = unknown | (verdicts == Verdict.CUT_OFF.value)
+            in_use = (verdicts == Verdict.FULL.value) & self._may_come_free(cycle.pod, nodes)
+            if in_use.any():
+                rejections[IN_USE] = in_use = in_use & fitting.could_ever_fit(nodes)
+            rejections[LACKING] = ~(fits | timed_out | in_use)
+        for grant in fitting.granted:
+            if grant.node_selector:
+                beyond = fits & ~nodes.matching(grant.node_selector)
+                rejections[OUT_OF_REACH] = beyond | rejections.get(OUT_OF_REACH, False)
+        return rejections
+
+    def _may_come_free(self, pod: Pod, nodes: Nodes) -> Mask:
+        """The nodes with pods that have claims, and that on which the pod's victims had some."""
+        has_holders: Mask = nodes.tally(HOLDINGS, MARKS) != 0
+        nominated = self.handle.nominated_node(pod)
+        return has_holders | nodes.named([nominated]) if nominated else has_holders
+
+    def _raise_errors(self, cycle: Cycle, nodes: Nodes, failing: Mask, fitting: Fitting) -> None:
+        """An error counts only on a node that the other filters accept: upstream tries no other."""
+        if not failing.any():
+            return
+        names = [nodes[position].name for position in failing.nonzero()[0].tolist()]
+        cycle[_IS_PROBING] = True
+        try:
+            others = self.handle.dry_run(cycle, names)
+        finally:
+            cycle[_IS_PROBING] = False
+        for row in others.feasible[:1].tolist():
+            fitting.choose(cycle.view, cycle.view.nodes[row])
+
+    def post_filter(self, cycle: Cycle, decision: Decision) -> Rejected:
+        """Frees a claim that only keeps the pod from other nodes. The reasons are upstream's."""
+        needs = cycle.get(NEEDS)
+        if needs is None:
+            return Rejected("not found", Code.UNRESOLVABLE)
+        if not needs or decision.verdicts is None or decision.pre_filter_rejection:
+            return Rejected("no new claims to deallocate")
+        pod, nodes, failures = cycle.pod, cycle.view.nodes, decision.verdicts.first_failures()
+        beyond = next((each[OUT_OF_REACH] for _, each in failures if OUT_OF_REACH in each), False)
+        for grant in (each for need in needs for each in need.fitting.granted):
+            claim = cycle.view.get(RESOURCE_CLAIMS, grant.claim[1], pod.namespace)
+            if grant.is_new or not (claim and grant.node_selector):
+                continue
+            is_in_the_way = np.any(beyond & ~nodes.matching(grant.node_selector))
+            if is_in_the_way and all(each.uid == pod.uid for each in claim.status.reserved_for):
+                self._release(grant.claim, Release(pod, is_forced=True))
+                return Rejected("deallocation of ResourceClaim completed")
+        return Rejected("still not schedulable")
+
+    @hook
+    def still_holds(self, victim: Pod, preemptor: Pod) -> bool:
+        """A victim's devices are free only once the claim controller has dealt with its claims."""
+        return self._hints.uses_devices(preemptor) and any(
+            each.uid == victim.uid
+            for claim in self._cached_claims(victim)
+            for each in claim.status.reserved_for
+        )
+
+    def claim(self, cycle: Cycle, node: Node) -> Claims | None:
+        if not (needs := cycle.get(NEEDS)):
+            return None
+        _, fitting, extended = next(each for each in needs if each.is_for(node))
+        choices = fitting.choose(cycle.view, node, cycle.get(DEVICE_ORDER))
+        if choices is None:
+            raise PluginError(f"{IN_USE.reason} on node {node}")
+        new = [grant_for(claim, choices, node.name) for claim in fitting.demand.claims]
+        cycle[_BINDING] = binding = Binding([*fitting.granted, *new], extended)
+        return holdings_of(cycle.pod, binding.grants)
+
+    def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[None] | None:
+        if binding := cycle.get(_BINDING):
+            seconds = parse_duration(self.args.binding_timeout)
+            return binding.run(cycle.pod, self.handle, self._writer, seconds)
+        return None
+
+    def unreserve(self, cycle: Cycle, node: Node) -> None:
+        for grant in binding.begun if (binding := cycle.get(_BINDING)) else ():
+            self._release(grant.claim, Release(cycle.pod, grant if grant.is_new else None))
+
+    def on_failure(self, pod: Pod, failure: Failure) -> None:
+        """Frees what was written for the pod before a crash, since that no longer places it."""
+        for claim in self._cached_claims(pod) if pod.claim_refs else ():
+            if any(each.uid == pod.uid for each in claim.status.reserved_for):
+                self._release(key_of(claim), Release(pod))
+
+    async def reconcile(self, key: ClaimKey) -> None:
+        await self._writer.release(key)
+        # Devices that were in doubt may now be free, with no change to any claim.
+        self.handle.wake(self, self._hints.uses_devices)
+
+    def on_change(self, event: ClusterEvent[Any]) -> None:
+        if event.kind is RESOURCE_CLAIMS:
+            self._writer.heard(event.old, event.new)
+
+    def wake_ups(self) -> Iterable[WakeUp]:
+        return self._hints.wake_ups()
+
+    def _release(self, key: ClaimKey, release: Release) -> None:
+        if not self.handle.is_dry_run:
+            self._writer.plan_release(key, release)
+            self.handle.reconcile(self, key)
+
+    def _cached_claims(self, pod: Pod) -> Iterable[ResourceClaim]:
+        get = self.handle.cluster.get
+        return filter(None, (get(RESOURCE_CLAIMS, n, pod.namespace) for n in pod.claim_names))

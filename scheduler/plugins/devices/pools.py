@@ -1,0 +1,137 @@
+"""From slices to devices, each with the nodes that reach it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final, NamedTuple
+
+from scheduler.plugins.devices.capacity import amount
+from scheduler.plugins.devices.cel import Facts, Version
+from scheduler.plugins.devices.objects import Attribute, DeviceId, DeviceSpec, PoolId, Slice
+from scheduler.sdk import NodeSelector, NodeSelectorTerm, Requirement
+
+NETWORK: Final = ""
+"""The site of the devices that several nodes reach, or whose counters several nodes draw on.
+
+Any other device's site is its node. What is in use at one site never matters at another.
+"""
+
+
+class Draw(NamedTuple):
+    """What a partition takes from one of the counters that it shares with other devices."""
+
+    counter: tuple[str, ...]
+    """The driver, pool, slice and counter set, and last the counter's name."""
+    amount: int
+    limit: int
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    id: DeviceId
+    spec: DeviceSpec
+    site: str
+    node_name: str
+    """Set if only one node reaches it."""
+    reach: NodeSelector | None
+    """The nodes that reach it, if its site is the network. None for all of them."""
+    draws: tuple[Draw, ...]
+    rank: tuple[bool, PoolId, int]
+    """Devices are tried in this order. Pools whose devices must first be attached come last."""
+
+    def __str__(self) -> str:
+        return "/".join(self.id)
+
+    @cached_property
+    def facts(self) -> Facts:
+        values = ((name, _value(each)) for name, each in self.spec.attributes.items())
+        return Facts(
+            self.id[0],
+            tuple((name, value) for name, value in values if value is not None),
+            tuple((name, str(each.value)) for name, each in self.spec.capacity.items()),
+            self.spec.allow_multiple_allocations,
+        )
+
+    def attribute(self, name: str) -> Attribute | None:
+        """`name` has a domain, which a slice may leave out if it is the driver's."""
+        attributes = self.spec.attributes
+        return attributes.get(name) or attributes.get(name.removeprefix(f"{self.id[0]}/"))
+
+
+class Flaw(NamedTuple):
+    """A pool that lacks slices or has a device's name twice, as the nodes of one site see it."""
+
+    pool: PoolId
+    site: str
+    reach: NodeSelector | None
+    is_incomplete: bool
+    duplicate: str
+
+
+class Pool(NamedTuple):
+    devices: Sequence[Device]
+    flaws: Collection[Flaw]
+
+
+def only_on(node_name: str) -> NodeSelector:
+    name = Requirement("metadata.name", "In", (node_name,))
+    return NodeSelector((NodeSelectorTerm(match_fields=(name,)),))
+
+
+def read_pool(pool: PoolId, published: Collection[Slice]) -> Pool:
+    """Only the newest generation counts. A pool with a name twice has no usable device."""
+    newest = max(each.spec.pool.generation for each in published)
+    slices = [each for each in published if each.spec.pool.generation == newest]
+    slices.sort(key=lambda each: each.name)
+    devices = list(_devices(pool, slices))
+    is_incomplete = len(slices) != slices[0].spec.pool.resource_slice_count
+    names = Counter(each.spec.name for each in devices)
+    duplicate = next((name for name, count in names.items() if count > 1), "")
+    if not (is_incomplete or duplicate):
+        return Pool(devices, ())
+    places = [(each.site, each.reach) for each in devices]
+    specs = (each.spec for each in slices if not each.spec.per_device_node_selection)
+    places += [(each.node_name, each.node_selector) for each in specs]
+    flaws = {Flaw(pool, site, reach, is_incomplete, duplicate) for site, reach in places}
+    return Pool(() if duplicate else devices, flaws)
+
+
+def _devices(pool: PoolId, slices: Sequence[Slice]) -> Iterator[Device]:
+    listed = [
+        (each, spec, spec if each.spec.per_device_node_selection else each.spec)
+        for each in slices
+        for spec in each.spec.devices
+    ]
+    spans_nodes = len({place.node_name for _, _, place in listed}) > 1
+    must_attach = any(spec.binding_conditions for _, spec, _ in listed)
+    for position, (own, spec, place) in enumerate(listed):
+        draws = tuple(_draws(spec, [own, *slices])) if spec.consumes_counters else ()
+        site, reach = place.node_name, place.node_selector
+        if site and draws and spans_nodes:
+            site, reach = NETWORK, only_on(site)
+        rank = must_attach, pool, position
+        yield Device((*pool, spec.name), spec, site, place.node_name, reach, draws, rank)
+
+
+def _draws(spec: DeviceSpec, slices: Sequence[Slice]) -> Iterator[Draw]:
+    """A counter set is in the device's own slice in Kubernetes 1.34, and later in another one."""
+    for wanted in spec.consumes_counters:
+        found = (
+            (each, counter_set.counters)
+            for each in slices
+            for counter_set in each.spec.shared_counters
+            if counter_set.name == wanted.counter_set
+        )
+        owner, limits = next(found, (slices[0], {}))
+        for name, counter in wanted.counters.items():
+            limit = amount(limits[name].value) if name in limits else 0
+            key = *owner.pool, owner.name, wanted.counter_set, name
+            yield Draw(key, amount(counter.value), limit)
+
+
+def _value(attribute: Attribute) -> int | bool | str | Version | None:
+    if attribute.version is not None:
+        return Version(attribute.version)
+    values = attribute.string, attribute.integer, attribute.boolean
+    return next((each for each in values if each is not None), None)

@@ -1,0 +1,111 @@
+"""Devices in gangs' plans, in held room and in preemption."""
+
+import pytest
+
+from scheduler.sdk.testing import Cluster, node, pod
+from tests.support import gangs
+from tests.support.devices import (
+    claim,
+    device_class,
+    devices_of,
+    resource_slice,
+    run_claim_controller,
+    shared_gpu,
+    using,
+    wanted,
+    with_claim,
+)
+
+
+def cluster_of(*manifests, **devices):
+    slices = [resource_slice(name, count) for name, count in devices.items()]
+    return Cluster(*map(node, devices), *slices, device_class(), *manifests)
+
+
+def gang(size, count=1, **options):
+    labels = {gangs.LABELS[gangs.PLUGINS]: "g"}
+    members = [with_claim(f"g{i}", wanted(count), labels=labels, **options) for i in range(size)]
+    return [gangs.group("g", size), *(each for pair in members for each in pair)]
+
+
+def taken(cluster, size):
+    return sorted(each for index in range(size) for each in devices_of(cluster, f"g{index}"))
+
+
+def settle(cluster):
+    for _ in range(3):
+        run_claim_controller(cluster)
+        cluster.advance(10)
+
+
+def test_a_gang_gets_all_its_devices_or_none():
+    with cluster_of(*gang(3, count=2), a=4, b=1) as cluster:
+        assert taken(cluster, 3) == []
+        cluster.add(resource_slice("b", 2))
+        cluster.advance(10)
+        assert len(set(taken(cluster, 3))) == 6
+
+
+def test_members_that_share_a_claim_are_planned_onto_its_node():
+    labels = {gangs.LABELS[gangs.PLUGINS]: "g"}
+    members = [using(f"g{index}", "shared", labels=labels) for index in range(3)]
+    with cluster_of(gangs.group("g", 3), claim("shared"), *members, a=1, b=1) as cluster:
+        (device,) = devices_of(cluster, "shared")
+        assert gangs.places(cluster, members) == [device[0]] * 3
+
+
+def test_a_gang_preempts_for_devices():
+    low = [each for name in "xyz" for each in with_claim(name, wanted(2))]
+    with cluster_of(*low, a=2, b=2, c=2) as cluster:
+        cluster.add(*gang(2, count=2, priority=9))
+        settle(cluster)
+        assert len(set(taken(cluster, 2))) == 4
+        assert sum(cluster.get(pod(name)) is not None for name in "xyz") == 1
+
+
+def test_a_pod_evicts_only_the_holders_of_the_devices_that_it_needs():
+    low = [*with_claim("x", priority=1), *with_claim("y", priority=2), pod("z", nodeName="a")]
+    with cluster_of(*low, a=2) as cluster:
+        freed = devices_of(cluster, "x")
+        cluster.add(*with_claim("p", priority=9))
+        cluster.advance(30)  # the claim controller is slow, and that costs no second victim
+        assert [name for name in "xyz" if cluster.get(pod(name))] == ["y", "z"]
+        assert cluster.node_of("p") is None
+        settle(cluster)
+        assert devices_of(cluster, "p") == freed
+
+
+def test_a_nominee_keeps_the_devices_that_have_come_free():
+    with cluster_of(*with_claim("x"), *with_claim("y"), a=2) as cluster:
+        cluster.add(*with_claim("p", wanted(2), priority=9))
+        cluster.patch(claim("x"), {"status": None})
+        cluster.add(*with_claim("small"))
+        cluster.advance(20)
+        assert cluster.node_of("small") is None
+        settle(cluster)
+        assert devices_of(cluster, "p") == ["a/gpu-0", "a/gpu-1"]
+
+
+@pytest.mark.parametrize(("other", "survivors"), [(1, ""), (20, "xy")])
+def test_a_shared_claim_is_freed_only_with_all_its_pods(other, survivors):
+    low = claim("shared"), using("x", "shared"), using("y", "shared", priority=other)
+    with cluster_of(*low, a=1) as cluster:
+        cluster.add(*with_claim("p", priority=9))
+        settle(cluster)
+        assert "".join(name for name in "xy" if cluster.get(pod(name))) == survivors
+        assert (cluster.node_of("p") is None) == bool(survivors)
+
+
+def test_a_pod_evicts_no_one_for_a_device_of_its_own_claim():
+    with cluster_of(claim("shared"), using("x", "shared"), a=1) as cluster:
+        cluster.add(claim("own"), using("p", "shared", "own", priority=9))
+        assert cluster.node_of("x") == "a"
+
+
+def test_a_pod_evicts_for_a_share():
+    low = [each for name in "wxyz" for each in with_claim(name, wanted(memory="20Gi"))]
+    with cluster_of(*low, a=[shared_gpu(0)]) as cluster:
+        cluster.add(*with_claim("p", wanted(memory="30Gi"), priority=9))
+        settle(cluster)
+        assert cluster.node_of("p") == "a"
+        assert sum(cluster.get(pod(name)) is not None for name in "wxyz") == 2

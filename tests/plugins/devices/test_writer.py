@@ -1,0 +1,116 @@
+"""No device twice: through rivals, failures and crashes between the decision and the bind."""
+
+import asyncio
+
+import pytest
+
+from scheduler.sdk import Plugin, Rejected, Wait
+from scheduler.sdk.testing import Cluster, node, pod
+from tests.support.devices import (
+    DRIVER,
+    allocation,
+    claim,
+    device_class,
+    devices_of,
+    gpu,
+    resource_slice,
+    with_claim,
+)
+
+RIVAL = claim("rival")
+CONFLICTS = "berth_device_conflicts_total"
+
+
+class WaitsOnPermit(Plugin):
+    def permit(self, cycle, node):
+        return Wait(60)
+
+
+class LaterPreBind(Plugin):
+    """Runs after the claims have been written."""
+
+    async def pre_bind(self, cycle, node):
+        await asyncio.sleep(10)
+        return Rejected("refused") if "refused" in cycle.pod.labels else None
+
+
+def one_node(devices, *more, **options):
+    return Cluster(node("a"), device_class(), resource_slice("a", devices), RIVAL, *more, **options)
+
+
+def test_a_device_that_a_rival_took_since_the_decision_is_not_written():
+    with one_node(2, *with_claim("p"), plugins=[WaitsOnPermit]) as cluster:
+        cluster.patch(RIVAL, {"status": allocation("a", "gpu-0")})
+        plugin = cluster.plugin(WaitsOnPermit)
+        for expected in [], ["a/gpu-1"]:
+            plugin.handle.waiting_pods()[0].allow(plugin)
+            cluster.advance(2)
+            assert devices_of(cluster, "p") == expected
+        assert cluster.metric(CONFLICTS, outcome="gave_way") == 1
+
+
+def test_berth_gives_way_to_a_rival_whose_write_came_just_before_its_own(monkeypatch):
+    with one_node(2) as cluster:
+        store, patch = cluster._run.store, cluster._run.store.patch
+
+        def cross(key, changes):
+            if key.name == "p" and (changes.get("status") or {}).get("allocation"):
+                store.put(RIVAL | {"status": allocation("a", "gpu-0")})
+            return patch(key, changes)
+
+        monkeypatch.setattr(store, "patch", cross)
+        cluster.add(*with_claim("p"))
+        cluster.advance(2)
+        assert (cluster.node_of("p"), devices_of(cluster, "p")) == ("a", ["a/gpu-1"])
+        assert cluster.metric(CONFLICTS, outcome="gave_way") == 1
+
+
+def test_a_rival_that_takes_the_device_of_a_bound_pod_is_reported():
+    with one_node(1, *with_claim("p")) as cluster:
+        assert cluster.metric(CONFLICTS, outcome="over_allocated") == 0
+        cluster.patch(RIVAL, {"status": allocation("a", "gpu-0")})
+        assert cluster.metric(CONFLICTS, outcome="over_allocated") == 1
+        assert cluster.events("rival")[0][0] == "DeviceConflict"
+
+
+def test_a_failure_after_the_write_frees_the_device_for_others():
+    with one_node(1, *with_claim("p", labels={"refused": ""}), plugins=[LaterPreBind]) as cluster:
+        cluster.add(*with_claim("q", priority=1, preemptionPolicy="Never"))
+        cluster.advance(25)
+        assert (devices_of(cluster, "p"), cluster.node_of("q")) == ([], "a")
+
+
+def test_after_a_crash_the_pod_goes_to_the_devices_that_were_written_for_it():
+    with one_node(1, *with_claim("p"), plugins=[LaterPreBind]) as cluster:
+        cluster.add(*with_claim("q", priority=1, preemptionPolicy="Never"))
+        assert (devices_of(cluster, "p"), cluster.node_of("p")) == (["a/gpu-0"], None)
+        cluster.restart()
+        cluster.advance(30)
+        assert (cluster.node_of("p"), devices_of(cluster, "q")) == ("a", [])
+
+
+def test_after_a_crash_a_pod_that_no_longer_fits_gives_its_devices_back():
+    with one_node(1, *with_claim("p", cpu=3), plugins=[LaterPreBind]) as cluster:
+        cluster._run.store.put(pod("large", cpu=3, nodeName="a"))
+        cluster.restart()
+        assert devices_of(cluster, "p") == []
+
+
+@pytest.mark.parametrize(
+    ("condition", "outcome"),
+    [("Attached", None), ("Broken", "gpu-0 has Broken"), ("Other", "device binding timeout")],
+)
+def test_the_bind_waits_for_binding_conditions(condition, outcome):
+    device = gpu(0, bindingConditions=["Attached"], bindingFailureConditions=["Broken"])
+    args = {"DynamicResources": {"bindingTimeout": "30s"}}
+    with one_node([device], *with_claim("p"), args=args) as cluster:
+        cluster.advance(20)
+        assert (devices_of(cluster, "p"), cluster.node_of("p")) == (["a/gpu-0"], None)
+        conditions = [{"type": condition, "status": "True"}]
+        report = {"driver": DRIVER, "pool": "a", "device": "gpu-0", "conditions": conditions}
+        cluster.patch(claim("p"), {"status": {"devices": [report]}})
+        cluster.advance(15)
+        if outcome:
+            assert outcome in cluster.why_pending("p")
+            assert "devices" not in cluster.get(claim("p"))["status"]
+        assert (cluster.node_of("p") is None) == bool(outcome)
