@@ -67,6 +67,13 @@ def reasons(cluster, pods):
     return {cluster.why_pending(each["metadata"]["name"]) for each in pods}
 
 
+def told(cluster, pods):
+    """The one reason that all these pods give, once a growing gang has been told it."""
+    cluster.advance(3)
+    (reason,) = reasons(cluster, pods)
+    return reason
+
+
 def set_phase(cluster, pods, phase):
     for each in pods:
         cluster.patch(each, {"status": {"phase": phase}})

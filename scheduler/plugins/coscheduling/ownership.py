@@ -58,7 +58,7 @@ def _scheduler_names(spec: object) -> Iterator[object]:
     default = spec.get("schedulerName") if isinstance(spec, dict) else None  # in a Volcano Job
     while values:
         match values.pop():
-            case {"containers": list()} as pod_spec:
+            case dict() as pod_spec if "containers" in pod_spec:
                 yield pod_spec.get("schedulerName") or default
             case dict() as fields:
                 values += fields.values()

@@ -22,7 +22,7 @@ from tests.support.dialects import (
     volcano,
     volcano_pods,
 )
-from tests.support.gangs import GANG, bound, group, nodes, places, reasons, set_phase
+from tests.support.gangs import GANG, bound, group, nodes, places, set_phase, told
 from tests.support.harness import merged
 from tests.support.simulating import report_of
 
@@ -36,12 +36,6 @@ IDS = {
     "jobset:w": dialects.job_set,
     "lws:w-0": dialects.lws,
 }
-
-
-def told(cluster, pods):
-    cluster.advance(3)
-    (reason,) = reasons(cluster, pods)
-    return reason
 
 
 @pytest.mark.parametrize("name", IDS)

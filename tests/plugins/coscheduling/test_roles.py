@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support.dialects import copies, kai, task_groups, volcano, volcano_pods
-from tests.support.gangs import GANG, bound, nodes, reasons, set_phase
+from tests.support.gangs import GANG, bound, nodes, set_phase, told
 from tests.support.harness import merged
 
 TASKS = {"minTaskMember": {"master": 1, "worker": 2}}
@@ -32,9 +32,7 @@ def of_yunikorn(role, indexes):
 def test_spare_workers_do_not_stand_in_for_a_master(make):
     objects, workers = make("worker", 4)
     with Cluster(node("a"), *objects, *workers) as cluster:
-        cluster.advance(3)
-        (reason,) = reasons(cluster, workers)
-        assert reason.endswith(":w: 0 of 1 members with the role master exist")
+        assert told(cluster, workers).endswith(":w: 0 of 1 members with the role master exist")
         cluster.add(*make("master", 1)[1])
         assert bound(cluster, workers) == 4
 

@@ -21,19 +21,13 @@ from tests.support.dialects import (
     resource,
     template,
 )
-from tests.support.gangs import bound, nodes, reasons, set_phase
+from tests.support.gangs import bound, nodes, set_phase, told
 from tests.support.harness import merged
 from tests.support.simulating import report_of
 
 
 def minimum(cluster, name):
     return cluster.plugin(Coscheduling).gang("default", name)["minMember"]
-
-
-def told(cluster, pods):
-    cluster.advance(3)
-    (reason,) = reasons(cluster, pods)
-    return reason.partition(": ")[2]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +64,7 @@ def test_each_wave_of_a_job_starts_together_down_to_its_tail(restart):
         if restart:
             cluster.restart()
         cluster.add(*pods[3:5])
-        assert told(cluster, pods[3:5]) == "2 of 3 members exist"
+        assert told(cluster, pods[3:5]).endswith(": 2 of 3 members exist")
         cluster.add(pods[5])
         set_phase(cluster, pods[3:6], "Succeeded")
         cluster.add(*pods[6:])
@@ -85,7 +79,7 @@ def test_the_pods_of_a_replaced_job_do_not_count_for_its_namesake():
     pods = copies("new", 2, new, cpu=4, annotations=ONE_ANNOTATION)
     with Cluster(*nodes(3), old, *old_pods) as cluster:
         cluster.add(new, *pods)
-        assert told(cluster, pods) == "pods of another Job of this name have yet to leave"
+        assert told(cluster, pods).endswith(": pods of another Job of this name have yet to leave")
         cluster.delete(*old_pods)
         cluster.advance(3)
         assert bound(cluster, pods) == 2
@@ -121,7 +115,7 @@ def test_a_job_set_that_starts_in_order_is_placed_wave_by_wave(second, spec):
     with Cluster(node("a"), owner, *first) as cluster:
         assert bound(cluster, first) == 1
         cluster.add(*then[:2])
-        assert told(cluster, then[:2]) == "3 of 4 members exist"
+        assert told(cluster, then[:2]).endswith(": 3 of 4 members exist")
         cluster.add(then[2])
         assert bound(cluster, then) == 3
 
@@ -135,7 +129,7 @@ def test_a_restarted_job_set_starts_as_a_whole_again():
         assert "from before its JobSet's restart" in told(cluster, new[:1])
         cluster.delete(*old[1:])
         cluster.add(new[1])
-        assert told(cluster, new[:2]) == "2 of 3 members exist"
+        assert told(cluster, new[:2]).endswith(": 2 of 3 members exist")
         cluster.add(new[2])
         assert bound(cluster, new) == 3
 
