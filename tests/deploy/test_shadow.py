@@ -112,3 +112,10 @@ def test_one_value_enables_a_plugin_unless_the_profile_has_it_under_either_name(
     assert profiles(objects, "berth")[0]["pluginConfig"] == [
         {"name": "GpuPacking", "args": {"any": 1}}
     ]
+
+
+def test_the_rights_on_quotas_come_with_the_plugin():
+    theirs = {"profiles": [{"plugins": {"reserve": {"enabled": [{"name": "CapacityScheduling"}]}}}]}
+    choices = {}, {"elasticQuota": {"enabled": True}}, {"config": theirs}
+    watch = ("scheduling.x-k8s.io", "elasticquotas", "watch")
+    assert [watch in rights(render(each), "berth") for each in choices] == [False, True, True]

@@ -98,6 +98,18 @@
 - apiGroups: [kubeflow.org]
   resources: [pytorchjobs, tfjobs, mpijobs, xgboostjobs, paddlejobs, jaxjobs]
   verbs: [get]
+{{- if include "berth.uses" (list . "ElasticQuota") }}
+# Quotas. Koordinator's has no status subresource.
+- apiGroups: [scheduling.x-k8s.io]
+  resources: [elasticquotas]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.x-k8s.io]
+  resources: [elasticquotas/status]
+  verbs: [patch]
+- apiGroups: [scheduling.sigs.k8s.io]
+  resources: [elasticquotas]
+  verbs: [get, list, watch, patch]
+{{- end }}
 {{- if has "MetricsAPI" $loadSources }}
 - apiGroups: [metrics.k8s.io]
   resources: [nodes, pods]
