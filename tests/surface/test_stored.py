@@ -30,6 +30,9 @@ SNAPSHOT = ROOT / "tests/offline/snapshot-v1.json"
 RECORDS = ROOT / "tests/surface/records-v1.json"
 DIGESTS = {
     SNAPSHOT: "b78e4b900216e37d39016b4c088bf182a620f80e07c2a8c7cb04429590318335",
+    SNAPSHOT.with_name("snapshot-dialects-v1.json"): (
+        "e7eebfe2759264fe8ad5f7dffe67b277e7e9dbb2d8945edb765d0628f41547a0"
+    ),
     RECORDS: "47682d91e227ae75f5cce759695691ff53fab3e22ddc53b35f7d9e6567a8a701",
 }
 ITEMS = json.loads(SNAPSHOT.read_text())["items"]

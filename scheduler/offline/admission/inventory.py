@@ -98,6 +98,8 @@ class Inventory:
     def _add(self, key: Key, entry: Entry) -> None:
         manifest = entry.manifest
         is_stored = bool(manifest["metadata"].get("uid"))
+        if key.kind in ("JobSet", "LeaderWorkerSet") and not entry.is_from_snapshot:
+            self.notes.append(f"{key.kind} {_name(key)} makes no pods here: give its pods too.")
         with entry.error_context():
             if key[:2] == POD and not is_stored:
                 pod = self._identified(self._replica_cache.admitted(manifest))

@@ -16,6 +16,7 @@ from scheduler.offline.store import Manifest
 NAMESPACED: Final = frozenset({
     *("Pod", "Deployment", "ReplicaSet", "StatefulSet", "Job", "ReplicationController", "PodGroup"),
     *("Service", "ConfigMap", "LimitRange", "PodDisruptionBudget"),
+    *("JobSet", "LeaderWorkerSet"),
     *("PersistentVolumeClaim", "CSIStorageCapacity"),
 })  # fmt: skip
 CLUSTER_WIDE: Final = frozenset({
