@@ -66,9 +66,13 @@ class _Constraint(Frozen, frozen=True):
 
 
 class _Requests(Frozen, frozen=True):
-    requests: tuple[_Request, ...] = ()
+    listed: tuple[_Request, ...] | None = field(default=None, name="requests")
     constraints: tuple[_Constraint, ...] = ()
     config: tuple[Mapping[str, Any], ...] = ()
+
+    @property
+    def requests(self) -> tuple[_Request, ...]:
+        return self.listed or ()  # the API server writes null for none
 
 
 class _Spec(Frozen, frozen=True):

@@ -72,7 +72,7 @@ class _SliceSpec(Frozen, frozen=True):
     node_name: str = ""
     node_selector: NodeSelector | None = None
     per_device_node_selection: bool = False
-    devices: tuple[DeviceSpec, ...] = ()
+    devices: tuple[DeviceSpec, ...] | None = None
     shared_counters: tuple[_CounterSet, ...] = ()
 
 

@@ -101,7 +101,7 @@ def _devices(pool: PoolId, slices: Sequence[Slice]) -> Iterator[Device]:
     listed = [
         (each, spec, spec if each.spec.per_device_node_selection else each.spec)
         for each in slices
-        for spec in each.spec.devices
+        for spec in each.spec.devices or ()
     ]
     spans_nodes = len({place.node_name for _, _, place in listed}) > 1
     must_attach = any(spec.binding_conditions for _, spec, _ in listed)

@@ -326,3 +326,12 @@ def test_an_init_container_borrows_the_devices_of_a_later_container():
         ("init", "container-1-request-0"),
         ("init", "container-0-request-0"),
     ]
+
+
+def test_a_claim_without_requests_and_a_slice_without_devices_as_the_server_sends_them():
+    empty, asked = resource_slice("a", [], name="empty", count=2), claim("nothing")
+    empty["spec"]["devices"] = asked["spec"]["devices"]["requests"] = None
+    with one_node(1, empty, asked, claim("all", wanted("All")), count=2) as cluster:
+        cluster.add(using("p", "nothing", "all"))
+        assert cluster.node_of("p") == "a"
+        assert cluster.get(asked)["status"]["allocation"] == {"devices": {}}
