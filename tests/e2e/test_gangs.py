@@ -1,4 +1,4 @@
-"""Gangs against the real API server, kopf and Job controller."""
+"""Gangs against the real API server and Job controller."""
 
 import math
 from pathlib import Path

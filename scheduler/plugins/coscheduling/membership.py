@@ -1,6 +1,9 @@
 """Keeps the gangs up to date from the events of pods, nodes, PodGroups and workloads."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from scheduler.plugins.coscheduling.dialects.job import JobSize
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
@@ -12,7 +15,7 @@ from scheduler.plugins.coscheduling.objects import (
     is_marked_alike,
 )
 from scheduler.plugins.coscheduling.spec import GangSpec, read_spec
-from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Node, Object, Pod
+from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Node, Pod
 
 _AFFECTS_GANGS = Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS | Change.RESOURCES
 
@@ -27,7 +30,7 @@ class Membership:
         """By `Gang.source`. A namesake of another kind only causes a needless read."""
         self._handle = handle
 
-    def on_change(self, event: ClusterEvent[Any]) -> None:
+    def on_change(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
         if event.kind is PODS:
             self._pod_changed(event)
         elif event.kind is NODES:
@@ -36,7 +39,9 @@ class Membership:
             self._finished_changed(event.old, event.new)
         else:
             self._manager.statuses.source_changed(event)
-            self._source_changed(event.latest)
+            if gangs := self._described_by(event):
+                return self._read_again(gangs)
+        return None
 
     def gang_with(self, pod: Pod) -> Gang | None:
         """The gang that counts the pod as a member. Every hook asks, so it avoids the readers."""
@@ -108,11 +113,23 @@ class Membership:
         if not (gang.members or gang.finished):
             self._gangs.forget(gang)
 
-    def _source_changed(self, source: Object) -> None:
+    def _described_by(self, event: ClusterEvent[Any]) -> Sequence[Gang]:
+        """The gangs whose terms a PodGroup's or a workload's change may affect."""
+        old, new, source = event.old, event.new, event.latest
         name = (source.job_set if isinstance(source, JobSize) else "") or source.name
-        for gang in [*self._by_source.get((source.namespace, name), ())]:
+        gangs = self._by_source.get((source.namespace, name))
+        if not gangs or (
+            old and new and replace(old, resource_version=new.resource_version) == new
+        ):
+            return ()
+        return [*gangs]
+
+    def _read_again(self, gangs: Sequence[Gang]) -> Iterator[None]:
+        """Works in steps, since one LeaderWorkerSet may have thousands of gangs."""
+        for gang in gangs:
             if self._refresh_spec(gang):
                 self._manager.reassess(gang)
+            yield
 
     def _node_changed(self, event: ClusterEvent[Node]) -> None:
         """Retries gangs, as other plugins' wake-ups ignore domains, holds and minResources."""

@@ -1,7 +1,7 @@
 """The plugin's hooks. For a pod outside gangs, each costs a few look-ups in its metadata."""
 
 import math
-from collections.abc import Awaitable, Collection, Iterable, Sequence, Set
+from collections.abc import Awaitable, Collection, Iterable, Iterator, Sequence, Set
 from typing import Any, Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
@@ -79,9 +79,10 @@ class Coscheduling(Plugin):
 
     # The queue
 
-    def on_change(self, event: ClusterEvent[Any]) -> None:
+    def on_change(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
         if self is self._manager.primary and event.kind is not DISRUPTION_BUDGETS:
-            self._membership.on_change(event)
+            return self._membership.on_change(event)
+        return None
 
     def pre_enqueue(self, pod: Pod) -> Rejected | None:
         gang_id = gang_of(pod)

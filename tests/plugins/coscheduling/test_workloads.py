@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from scheduler.plugins.coscheduling import Coscheduling
+from scheduler.plugins.coscheduling import Coscheduling, membership
 from scheduler.sdk.testing import Cluster, node
 from tests.support.dialects import (
     JOB_SETS,
@@ -177,3 +178,21 @@ def test_the_manuals_first_example_is_a_gang_of_four():
     report = report_of("-f", "-", stdin=f"{example}---\n{json.dumps(node('a', cpu=3))}")
     assert report["placed"] == []
     assert "gang default/job:train: room for 3 of 4" in json.dumps(report["pending"])
+
+
+def test_a_leader_worker_sets_status_update_reads_none_of_its_gangs_again(monkeypatch):
+    (owner,), _ = lws("w", 2)
+    pods = [each for group in range(20) for each in lws_pods("w", group, 2)]
+    with Cluster(node("a"), owner, *pods) as cluster:
+        monkeypatch.setattr(membership, "read_spec", reads := Mock(wraps=membership.read_spec))
+        cluster.patch(owner, {"status": {"readyReplicas": 1}})
+        assert reads.call_count == 0
+        cluster.patch(owner, {"spec": {"startupPolicy": "LeaderReady"}})
+        assert reads.call_count == 20
+
+
+def test_a_job_set_with_too_many_replicated_jobs_is_refused():
+    owner = a_job_set(*(replicated_job(f"r{index}", 1, 1) for index in range(129)))
+    pods = job_set_pods("w", "r0", 1)
+    with Cluster(node("a"), owner, *pods) as cluster:
+        assert told(cluster, pods).endswith("more than 128 replicated jobs")

@@ -23,6 +23,8 @@ from scheduler.sdk import Frozen, Kind, Object, Pod, decoder_for
 
 _EXCLUSIVE: Final = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _BY_NODE_SELECTOR: Final = "alpha.jobset.sigs.k8s.io/node-selector"
+_MOST_REPLICATED_JOBS: Final = 128
+"""Each change to one of the Jobs adds up the sizes of all of these."""
 
 
 class _JobSpec(JobSpec, frozen=True):
@@ -109,6 +111,8 @@ class JobSet(Dialect[_Settings]):
 
     def read(self, source: Source, members: Collection[_Settings]) -> Terms:
         job_set = source.get("JobSet", _JOB_SETS)
+        if len(job_set.spec.replicated_jobs) > _MOST_REPLICATED_JOBS:
+            raise ValueError(f"its JobSet has more than {_MOST_REPLICATED_JOBS} replicated jobs")
         attempt, *others = {each.attempt for each in members}
         if others or attempt[0] not in ("", job_set.uid):
             raise ValueError("pods from before its JobSet's restart have yet to leave")
