@@ -79,6 +79,25 @@ def test_a_stock_profile_loads_once_the_one_error_has_been_followed(sections, la
     assert "DefaultPreemption" in profile.points["postFilter"]
 
 
+def test_koordinators_args_load_with_their_headers():
+    batch = [{"name": f"kubernetes.io/batch-{name}", "weight": 1} for name in ("cpu", "memory")]
+    args = {
+        "NodeResourcesFit": {"scoringStrategy": {"type": "LeastAllocated", "resources": batch}},
+        "LoadAwareScheduling": {
+            "filterExpiredNodeMetrics": False,
+            "nodeMetricExpirationSeconds": 300,
+            "resourceWeights": {"cpu": 1, "memory": 1},
+            "usageThresholds": {"cpu": 0, "memory": 95},
+            "estimatedScalingFactors": {"cpu": 85, "memory": 70},
+        },
+        "ElasticQuota": {"quotaGroupNamespace": "koordinator-system"},
+    }
+    version = {"apiVersion": "kubescheduler.config.k8s.io/v1"}
+    entries = [{"name": n, "args": version | {"kind": f"{n}Args"} | a} for n, a in args.items()]
+    profile = profile_of(plugins(score="LoadAwareScheduling"), pluginConfig=entries)
+    assert profile.plugins["LoadAwareScheduling"].args.node_metric_expiration_seconds == 300
+
+
 def test_priority_sort_stands_in_for_coschedulings_sort():
     sections = plugins(queueSort="-* Coscheduling", postFilter="Coscheduling")
     configuration = parse({"profiles": [{"plugins": sections}]})
