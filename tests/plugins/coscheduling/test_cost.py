@@ -7,7 +7,17 @@ import pytest
 from scheduler.offline.writer import MemoryWriter
 from scheduler.sdk import Plugin, Rejected, Wait
 from scheduler.sdk.testing import Cluster, node, pod
-from tests.support.gangs import GANG, REQUIRED, bound, declared, holds, nodes, places, reasons
+from tests.support.gangs import (
+    GANG,
+    PREFERRED,
+    REQUIRED,
+    bound,
+    declared,
+    holds,
+    nodes,
+    places,
+    reasons,
+)
 from tests.support.work import calls_made, metered
 
 IN_A_RACK = {REQUIRED: "rack"}
@@ -162,6 +172,19 @@ def test_a_search_that_finds_nothing_ends_within_its_bound():
     with Cluster(*fleet, *gang, plugins=[Counting]) as cluster:
         assert not bound(cluster, gang)
         assert 1000 < cluster.plugin(Counting).cycles < 1500
+
+
+def test_members_with_a_port_each_are_not_tried_in_racks_that_are_too_small():
+    def cost(rack_count):
+        gang = declared("g", 12, 12, {PREFERRED: "rack"}, cpu=4)
+        for port, each in enumerate(gang, 8000):
+            each["spec"]["containers"][0]["ports"] = [{"hostPort": port, "containerPort": port}]
+        with Cluster(*racks(rack_count, 8)) as cluster:
+            calls = calls_made(lambda: cluster.add(*gang))
+            assert len({int(name[1:]) // 8 for name in places(cluster, gang)}) == 2
+            return calls
+
+    assert cost(20) < 1.5 * cost(2)
 
 
 class Doorman(Plugin):

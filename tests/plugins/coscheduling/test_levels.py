@@ -9,7 +9,8 @@ import pytest
 from benchmarks import topology
 from scheduler.sdk import Plugin, Rejected, Tally
 from scheduler.sdk.testing import Cluster, node
-from tests.support.gangs import PREFERRED, REQUIRED, bound, declared, places, reasons
+from tests.support import devices
+from tests.support.gangs import GANG, PREFERRED, REQUIRED, bound, declared, places, reasons
 
 HOSTNAME = "kubernetes.io/hostname"
 KUEUE = "kueue.x-k8s.io/podset"
@@ -107,6 +108,16 @@ class TwoCards(Plugin):
 def test_the_fewest_racks_are_found_when_claims_limit_the_nodes():
     pods = declared("w", 10, 10, {PREFERRED: "rack"})
     with Cluster(*fleet(a1=1, a2=1, a3=3, a4=1, a5=2), *pods, plugins=[TwoCards]) as cluster:
+        assert Counter(racks_of(cluster, pods)) == {"a3": 6, "a5": 4}
+
+
+def test_a_gang_with_resource_claims_takes_the_fewest_racks():
+    nodes = fleet(a1=1, a2=1, a3=3, a4=1, a5=2)
+    slices = [devices.resource_slice(each["metadata"]["name"], 4) for each in nodes]
+    terms = {f"{GANG}/name": "w", f"{GANG}/min-available": "10", PREFERRED: "rack"}
+    made = [devices.with_claim(f"w-{i}", devices.wanted(2), annotations=terms) for i in range(10)]
+    claims, pods = zip(*made, strict=True)
+    with Cluster(*nodes, *slices, devices.device_class(), *claims, *pods) as cluster:
         assert Counter(racks_of(cluster, pods)) == {"a3": 6, "a5": 4}
 
 

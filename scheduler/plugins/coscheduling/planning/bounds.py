@@ -60,7 +60,7 @@ class Bounds:
         self._has_hostname: Mask | bool = False
 
     def add(self, shape: Shape, probe: Decision, held: Nodes, made: Room | None) -> None:
-        """Adds the members of one shape. `probe` is the decision for the first of them.
+        """Adds the members of one pool. `probe` is the decision for the first of them.
 
         `held` are its nodes with held room taken, and `made` is what room can be made.
         """

@@ -152,7 +152,7 @@ class Placer:
         minimums = pod_sets[0].seats.minimums if len(pod_sets) == 1 else {}
         bounds = Bounds(sum(each.seats.left for each in pod_sets), minimums)
         made = strategy.room if strategy else None
-        for shape in (shape for each in pod_sets for shape in each.shapes):
+        for shape in (shape for each in pod_sets for shape in each.pools):
             probe = await self._prober.decide(shape.pods[0], view, FilterState({}))
             bounds.add(shape, probe, self._prober.beside_holds(probe), made)
         return list(bounds)
@@ -254,7 +254,7 @@ def _examples(pod_sets: Sequence[PodSet]) -> list[Pod]:
 
 
 def _needs_no_search(alike: Sequence[Pod]) -> bool:
-    """For the members of a gang that has one shape. Their generated claims may still differ."""
+    """For the members of a gang that has one shape. Their resource claims may still differ."""
     first = alike[0]
     are_twins = not first.claim_refs and all(pod.labels == first.labels for pod in alike)
     return are_twins and greedy_is_exact(first)

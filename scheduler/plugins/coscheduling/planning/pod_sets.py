@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +39,19 @@ class PodSet:
     def size(self) -> int:
         return sum(len(shape.pods) for shape in self.shapes)
 
+    @cached_property
+    def pools(self) -> list[Shape]:
+        """The shapes, with those joined that compete for the same room.
+
+        Members that differ only in a volume's name each have a shape, and all are one pool.
+        """
+        pools: dict[object, Shape] = {}
+        for shape in self.shapes:
+            estimates = map(id, (shape.likely, shape.potential, shape.reserved))
+            key = shape.role, shape.pods[0].requests, *estimates
+            pools.setdefault(key, replace(shape, pods=[])).pods += shape.pods
+        return [*pools.values()]
+
     def easiest(self) -> list[Shape]:
         """The shapes, cut down to the members that fill the seats most easily."""
         seats, chosen = self.seats.copy(), []
@@ -57,11 +71,12 @@ async def pod_sets_of(
     """Several pod sets cannot share seats, so their members are chosen here, once."""
     gang, topology = part.gang, part.spec.topology
     seats, by_role = assign_roles(part, pods)
-    shapes = []
+    shapes: list[Shape] = []
     for role, of_role in by_role.items():
         for of_set in _by_pod_set(gang, topology, of_role).values():
             for alike in group_by_shape(of_set):
-                shapes.append(await _measure(role, alike, part, prober, view, strategy))
+                shape = await _measure(role, alike, part, prober, view, strategy)
+                shapes.append(_sharing_arrays(shape, shapes[-1]) if shapes else shape)
     # With too few seats for all kinds, the rare ones go first: a master is rarer than a worker.
     rarity = {role: len(each) for role, each in by_role.items()} if seats.is_short_of_seats else {}
     shapes.sort(key=lambda shape: (rarity.get(shape.role, 0), shape.hardness))
@@ -108,6 +123,18 @@ def _split(whole: PodSet) -> list[PodSet]:
         PodSet(whole.part, key[1], Seats(counts[key], {}), each, anchors[key])
         for key, each in shapes.items()
     ]
+
+
+def _sharing_arrays(shape: Shape, other: Shape) -> Shape:
+    """Returns the shape with the other's estimates, if they are equal. That makes them one pool."""
+    pairs = [
+        (shape.likely, other.likely),
+        (shape.potential, other.potential),
+        (shape.reserved, other.reserved),
+    ]
+    if not all(np.array_equal(*pair) for pair in pairs):
+        return shape
+    return replace(other, role=shape.role, pods=shape.pods, hardness=shape.hardness)
 
 
 async def _measure(

@@ -41,7 +41,7 @@ class Prober:
         """
         fitting = copies(probe.cycle, self.beside_holds(probe))
         fitting *= ~probe.verdicts.rejected() if probe.verdicts else False
-        if exclusions(probe.pod):
+        if len(alike) > 1 and exclusions(probe.pod):
             return fitting.clip(max=1)
         if probe.claims and len(alike) > 1 and fitting.max() > 1:
             trial, there = view.overlay(), view.nodes[int(fitting.argmax())].name

@@ -98,7 +98,8 @@ class Search:
                 for pod in reversed(shape.pods):
                     probe = await self._prober.decide(pod, self._layout.view, FilterState({}))
                     labels = frozenset(item for item in pod.labels.items() if item[0] in keys)
-                    claimed = sum(map(len, probe.claims.values()))
+                    named = tuple(each.name for each in pod.claim_refs if not each.is_generated)
+                    claimed = named, sum(map(len, probe.claims.values()))
                     alike[labels, claimed, self._passing(probe).tobytes()].append(pod)
                 for pods in alike.values():
                     pod = pods[0]

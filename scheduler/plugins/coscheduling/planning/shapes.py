@@ -62,8 +62,7 @@ def group_by_shape(members: Iterable[Pod]) -> list[list[Pod]]:
     """One list for each shape, sorted by name with `w-2` before `w-10`."""
     by_shape = defaultdict[object, list[Pod]](list)
     for pod in sorted(members, key=lambda pod: (len(pod.name), pod.name)):
-        named_claims = pod.claim_refs and tuple(c for c in pod.claim_refs if not c.is_generated)
-        by_shape[_shape(pod), named_claims].append(pod)
+        by_shape[_shape(pod)].append(pod)
     return list(by_shape.values())
 
 

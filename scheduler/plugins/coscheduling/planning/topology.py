@@ -116,8 +116,8 @@ class Level:
             yield Candidate({key: labels[key] for key in self._keys}, may_fit)
 
     def _members(self, estimate: Callable[[Shape], Amounts]) -> Amounts:
-        """How many members each domain takes by one of the shapes' estimates, shape by shape."""
+        """How many members each domain takes by one of the shapes' estimates, pool by pool."""
         total = np.zeros(len(self._exists), dtype=np.int64)
-        for shape in self._pod_set.shapes:
+        for shape in self._pod_set.pools:
             total += totals(self._domains, estimate(shape)).clip(max=len(shape.pods))
         return total * self._exists
