@@ -53,7 +53,11 @@ class Follower(Sink, ListObserver):
         self.report = Report([*chosen], registry)
         percentages = {name: each.percentage_of_nodes_to_score for name, each in chosen.items()}
         self.replay = Replay(self.engine, percentages, namespaces, self.report)
-        lag = Gauge("berth_shadow_lag_seconds", "The age of the next bind.", registry=registry)
+        lag = Gauge(
+            "berth_shadow_lag_seconds",
+            "The age of the oldest bind that is not yet compared.",
+            registry=registry,
+        )
         lag.set_function(lambda: self.replay.lag)
         self.has_started = False
         self._pending: dict[str, Pod] = {}

@@ -193,7 +193,7 @@ class Replay:
         is_swamped = len(self.timeline) > SWAMPED
         if is_swamped or self.lag > BEHIND or self._now() > self._deadline:
             why = Skip.BEHIND
-        elif not entry or entry.state is State.IN_FLIGHT or (turn.bound and turn.ended.is_listed):
+        elif not entry or entry.state is State.IN_FLIGHT or self._is_in_a_gap(turn):
             why = Skip.GAP
         else:
             return True
@@ -201,6 +201,11 @@ class Replay:
             turn.standing.is_skipped = True
             self._report.skip(why)
         return False
+
+    def _is_in_a_gap(self, turn: Turn) -> bool:
+        """Whether only a list showed the bind, or a restored etcd has lost it since."""
+        is_lost = self._turns.latest.get(turn.pod.uid) is not turn
+        return bool(turn.bound) and (turn.ended.is_listed or is_lost)
 
     def _is_wanted(self, pod: Pod) -> bool:
         return not self._namespaces or pod.namespace in self._namespaces

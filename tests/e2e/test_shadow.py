@@ -1,8 +1,10 @@
 """`berth shadow` beside real schedulers."""
 
 import json
+import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -110,12 +112,12 @@ def test_beside_kube_scheduler(cluster, tmp_path):
 
 def test_beside_berth_with_gangs_reservations_and_preemption(cluster):
     cluster.api.create_all([*berths_definitions(), priority_class("high", 9)])
-    cluster.api.create_all([*gangs.nodes(6, cpu=8), node("own", labels={"own": "yes"})])
+    cluster.api.create_all([*gangs.nodes(7, cpu=8), node("own", labels={"own": "yes"})])
     cluster.api.create(pod("victim", cpu=4, nodeName="own", terminationGracePeriodSeconds=0))
     shadow = start_shadow(cluster, "--scheduler=berth")
     cluster.berth()
     held = [
-        cluster.api.path(each) for each in cluster.api.create_all(map(gangs.reservation, "012"))
+        cluster.api.path(each) for each in cluster.api.create_all(map(gangs.reservation, "01234"))
     ]
     wait_until(
         lambda: all("nodeName" in cluster.api.get(e).get("status", ()) for e in held), "room"
@@ -123,6 +125,7 @@ def test_beside_berth_with_gangs_reservations_and_preemption(cluster):
     pods = [
         *gangs.members("g", 6, cpu=2),
         *gangs.declared("h", 5, 3, cpu=1),
+        *gangs.declared("owning", 2, 2, cpu=2, labels={"team": "ml"}),
         *gangs.declared("incomplete", 2, 3),
         *(pod(f"owner-{i}", cpu=2, labels={"team": "ml"}) for i in range(4)),
         *(pod(f"plain-{i}", cpu="300m") for i in range(12)),
@@ -161,6 +164,22 @@ def test_a_command_of_the_manual(line, cluster):
         assert json.loads(printed)["agreed"] == 1
     else:
         assert re.fullmatch(r"Compared 1 pod of \S+: 1 agree \(100%\), 0 differ.\n", printed)
+
+
+def test_a_terminal_gets_a_live_summary_and_ctrl_c_the_report(cluster):
+    terminal, its_side = os.openpty()
+    argv = [sys.executable, "-m", "scheduler", "shadow", f"--kubeconfig={cluster.kubeconfig}"]
+    env, shown = os.environ | {"TERM": "xterm", "COLUMNS": "200"}, b""
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=its_side, env=env) as process:
+        os.close(its_side)
+        try:
+            while b"0 differ. Ctrl-C ends with a report." not in shown:
+                shown += os.read(terminal, 4096)
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert b"No pod was bound or refused" in process.communicate()[0]
+    os.close(terminal)
+    assert process.returncode == 0
 
 
 def test_the_manual_has_every_flag():

@@ -200,6 +200,24 @@ def test_an_exhaustive_decision_is_the_ordinary_one_and_goes_past_each_failure()
     }
 
 
+def test_a_reconcile_hook_whose_write_is_refused_is_not_retried():
+    class Writing(Plugin):
+        def __init__(self, args, handle):
+            super().__init__(args, handle)
+            handle.reconcile(self, "key")
+
+        def filter(self, cycle, node):
+            return None
+
+        async def reconcile(self, key):
+            await self.handle.request("PATCH", "/api/v1/nodes/a", {})
+
+    async def scenario(engine):
+        return engine.reconciler.next_deadline()
+
+    assert dry(scenario, plugins=[Writing]) is None
+
+
 def test_a_held_pod_that_is_assumed_counts_once_and_keeps_its_hold():
     async def scenario(engine):
         held = pending(pod("held", cpu=2))
