@@ -32,7 +32,10 @@ def _lead(record: Record, winner: Ranked, other: Ranked) -> dict[str, int]:
 
 
 def as_annotation(record: Record) -> str:
-    return msgspec.json.encode(summary(record)).decode()
+    """`decidedAt` tells a shadow the order of the decisions, which concurrent binds lose."""
+    fields = summary(record)
+    fields["decidedAt"] = record.at
+    return msgspec.json.encode(fields).decode()
 
 
 def as_json(record: Record) -> dict[str, Any]:

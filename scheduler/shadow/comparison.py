@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from scheduler.engine.framework.sampling import sample_size
-from scheduler.explain.keys import SUMMARY
-from scheduler.sdk import Decision, Failure, Pod
+from scheduler.sdk import Decision, Failure
+from scheduler.shadow.turns import Turn
 
 _FAULT: Final = re.compile(r'running (?:\w+ plugin "([^"]+)"|"([^"]+)" filter plugin): ')
 """How the engine names the plugin whose hook failed."""
@@ -33,10 +33,6 @@ class Difference(msgspec.Struct, frozen=True, rename="camel"):
     """By plugin, the weighted score of Berth's node less that of the real one."""
 
 
-class _Summary(msgspec.Struct):
-    feasible: int
-
-
 def position_of(decision: Decision, node_name: str) -> int | None:
     """Returns the node's position among the feasible ones, if it is one."""
     if decision.failure or decision.verdicts is None:
@@ -47,11 +43,11 @@ def position_of(decision: Decision, node_name: str) -> int | None:
 
 
 def of_bind(
-    decision: Decision, bound: Pod, position: int | None, percent: int
+    decision: Decision, turn: Turn, position: int | None, percent: int
 ) -> Difference | None:
     """`position` is the real node's, and `percent` the other's `percentageOfNodesToScore`."""
     if position is None:
-        return _refusal(decision, bound.node_name)
+        return _refusal(decision, turn.node_name)
     totals, best = decision.totals, decision._chosen
     if totals is None or not (points := totals.item(best) - totals.item(position)):
         return None
@@ -62,12 +58,12 @@ def of_bind(
         if (gap := each.normalized.item(best) - each.normalized.item(position))
     }
     # The real node was the best of its sample, so every better one must have been left out.
-    unseen = len(totals) - _scored(bound, len(decision.verdicts.node_names), percent)
+    unseen = len(totals) - _scored(turn, len(decision.verdicts.node_names), percent)
     is_sampled = np.count_nonzero(totals > totals.item(position)) <= unseen
     shares = ", ".join(f"{plugin} {gap:+}" for plugin, gap in lead.items())
     return Difference(
         Cause.SAMPLED if is_sampled else Cause.PREFERS,
-        f"{decision.node_name} scores {points} more than {bound.node_name}: {shares}",
+        f"{decision.node_name} scores {points} more than {turn.node_name}: {shares}",
         "" if is_sampled else max(lead, key=lead.__getitem__),
         decision.node_name,
         lead,
@@ -106,11 +102,9 @@ def _row_of(decision: Decision, node_name: str) -> int:
         return -1
 
 
-def _scored(bound: Pod, nodes: int, percent: int) -> int:
-    """How many feasible nodes were enough for the pod's scheduler. Berth says so on the pod."""
+def _scored(turn: Turn, nodes: int, percent: int) -> int:
+    """How many feasible nodes were enough for the pod's scheduler."""
     size = sample_size(nodes, percent)
-    try:
-        summary = msgspec.json.decode(bound.annotations[SUMMARY], type=_Summary)
-    except (KeyError, msgspec.DecodeError, RecursionError):
-        return nodes if bound.scheduler_name == "berth" else size
-    return size if summary.feasible == size else nodes
+    if turn.noted:
+        return size if turn.noted.feasible == size else nodes
+    return nodes if turn.pod.scheduler_name == "berth" else size

@@ -16,7 +16,7 @@ from scheduler.queue.entry import State
 from scheduler.sdk import PODS, Claims, Pod
 from scheduler.shadow.comparison import Cause, Difference
 from scheduler.shadow.report import Report, Skip
-from scheduler.shadow.timeline import Change, Timeline
+from scheduler.shadow.timeline import Timeline
 from scheduler.shadow.trials import Trial, Trials
 from scheduler.shadow.turns import PATIENCE, Turn, Turns
 
@@ -99,13 +99,14 @@ class Replay:
             is_due = now >= max(first.ended.time + DELAY, self._paused_until)
             if not (is_due and (turn := self._turns.next(now))):
                 return False
-            self._play_through(turn.start)
+            last = first.ended.position - 1 if first.bound else first.ended.position
+            self._play_through(min(turn.start.position, last))  # a bind must be compared first
             await (self._repeat_bind(turn, now) if turn.bound else self._repeat_refusal(turn))
         elif self.timeline.ordered:
             change = self.timeline.ordered[0]
             if now < change.time + (PATIENCE if self._turns.is_awaited(change) else DELAY):
                 return False
-            self._play_through(change)
+            self._play_through(change.position)
         elif self._suspects and self.is_stopping:
             await self._look_again(self._suspects.popleft()[1])
         else:
@@ -223,8 +224,8 @@ class Replay:
         """The position of the first change that the engine has not had."""
         return self.timeline.ordered[0].position if self.timeline.ordered else math.inf
 
-    def _play_through(self, last: Change) -> None:
-        while self._played <= last.position:
+    def _play_through(self, position: int) -> None:
+        while self._played <= position:
             self._play_next()
 
     def _play(self, count: int) -> bool:

@@ -58,8 +58,11 @@ class Trials:
         if turn.pod.uid not in outcome.decisions:
             return Trial({turn: self._why_not(turn, outcome)}, has_node=False)
         trial = Trial({})
+        until = self._turns.next_decision_besides(outcome.decisions)
         for uid, decision in outcome.decisions.items():
             if (member := self._turns.latest.get(uid)) and member.bound:
+                if member is not turn and (member.decided_at or 0) > until:
+                    continue  # it came too late for the real plan
                 trial.differences[member] = decision.cycle.get(_DIFFERENCE)
                 trial.choices += decision.cycle.get(_CHOICES) or 0
                 if decision.node_name == member.node_name:
@@ -112,7 +115,7 @@ class Trials:
             return None
         position = comparison.position_of(decision, turn.node_name)
         percent = self._percentages[turn.pod.scheduler_name]
-        difference = comparison.of_bind(decision, turn.bound, position, percent)
+        difference = comparison.of_bind(decision, turn, position, percent)
         self._last[turn.pod.uid] = decision.cycle[_DIFFERENCE] = difference
         decision.cycle[_CHOICES] = len(decision.verdicts.feasible) if decision.verdicts else 0
         return position

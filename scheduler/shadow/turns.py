@@ -2,8 +2,11 @@
 
 It decides for one pod at a time, but binds many at once, so the order of the binds is only a
 hint. Its queue says more: a new pod is tried before all later ones of its priority or a lower one.
+A live Berth says the most: it notes the time of each decision.
 """
 
+import heapq
+import math
 from collections import OrderedDict, deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +15,7 @@ from typing import Any, Final
 
 from scheduler.model.nomination import node_kept_for
 from scheduler.sdk import Pod
+from scheduler.shadow.noted import Noted, noted_on
 from scheduler.shadow.timeline import Change
 
 PATIENCE: Final = 30
@@ -47,7 +51,12 @@ class Turn:
     end: Change | None = None
     """The bind, or the condition that refuses the pod."""
     bound: Pod | None = None
+    noted: Noted | None = None
     is_done: bool = False
+
+    @property
+    def decided_at(self) -> float | None:
+        return self.noted.decided_at if self.noted else None
 
     @property
     def node_name(self) -> str:
@@ -67,7 +76,8 @@ class Turn:
     def may_swap_with(self, other: "Turn") -> bool:
         """Whether nothing tells which of the two was decided first."""
         return (
-            self.start.position < other.ended.position
+            not (self.decided_at and other.decided_at)
+            and self.start.position < other.ended.position
             and other.start.position < self.ended.position
             and abs(self.ended.time - other.ended.time) <= _OVERLAP
             and not (self is other or self.is_ahead_of(other) or other.is_ahead_of(self))
@@ -85,7 +95,9 @@ class Turns:
         """The turns that have a rank, by scheduler and priority."""
         self._ended = deque[Turn]()
         self._recent = deque[Turn](maxlen=_NEARBY)
-        self._last_end = float("-inf")
+        self._timed: list[tuple[float, int, Turn]] = []
+        """A heap of the ended turns whose times are noted."""
+        self._last_end = -math.inf
 
     def see(self, change: Change) -> None:
         """Takes the next change to a pod."""
@@ -95,7 +107,7 @@ class Turns:
                 self.unrank(self.open.pop(pod.uid))
         elif pod.node_name:
             if turn:
-                turn.bound = pod
+                turn.bound, turn.noted = pod, noted_on(pod, turn.pod)
                 self._end(self.open.pop(pod.uid), change)
         else:
             before = _refusal(turn.pod) if turn else None
@@ -119,13 +131,20 @@ class Turns:
         if first.ended.time - max(self._last_end, first.start.time) > _SILENCE:
             self._rank_anew(first)
         self._last_end = first.ended.time
-        while ahead := self._ahead_of(first):
-            if ahead.end:
+        turn = self._timed[0][2] if first.decided_at else first
+        while ahead := self._ahead_of(turn):
+            if ahead.end and not (ahead.decided_at and turn.decided_at):
                 return ahead
-            if now - first.ended.time < PATIENCE:
+            if not ahead.end and now - first.ended.time < PATIENCE:
                 return None
             self.unrank(ahead)
-        return first
+        return turn
+
+    def next_decision_besides(self, uids: Collection[str]) -> float:
+        """For the pods of a plan: the earliest time that is noted on any other pod."""
+        timed = self._timed if len(uids) > 1 else ()
+        times = (at for at, _, each in timed if not (each.is_done or each.pod.uid in uids))
+        return min(times, default=math.inf)
 
     def finish(self, turn: Turn) -> None:
         turn.is_done = True
@@ -134,6 +153,8 @@ class Turns:
             del self.latest[turn.pod.uid]
         if turn.bound:
             self._recent.append(turn)
+        while self._timed and self._timed[0][2].is_done:
+            heapq.heappop(self._timed)
 
     def unrank(self, turn: Turn) -> None:
         self._dequeue(turn)
@@ -174,6 +195,8 @@ class Turns:
     def _end(self, turn: Turn, change: Change) -> None:
         turn.end = change
         self._ended.append(turn)
+        if turn.decided_at:
+            heapq.heappush(self._timed, (turn.decided_at, change.position, turn))
         self.latest[turn.pod.uid] = turn
 
     def _ahead_of(self, turn: Turn) -> Turn | None:

@@ -1,10 +1,12 @@
 """Each pod is decided on the cluster that its own scheduler saw, however the news arrives."""
 
+import json
 import random
 
 import pytest
 
 from benchmarks.objects import bound_disk
+from scheduler.explain.keys import SUMMARY
 from scheduler.sandbox.manifests import node, pod
 from scheduler.shadow.turns import PATIENCE
 from tests.support.gangs import REQUIRED, declared, nodes
@@ -87,6 +89,16 @@ async def test_a_later_pod_of_higher_priority_may_or_may_not_have_overtaken(watc
     for name in binds:
         shadow.bind(pods[name], "large" if name == first else "small")
     assert (await shadow.end(), shadow.report.compared) == ({}, 2)
+
+
+@pytest.mark.parametrize(("on_large", "differing"), [("second", []), ("first", ["second"])])
+async def test_the_times_that_a_live_berth_notes_settle_the_order(watched, on_large, differing):
+    shadow = watched(LARGE, SMALL)
+    shadow.put(sized("first"), sized("second", priority=9))
+    for name, time in ("first", 2), ("second", 1):
+        noted = {SUMMARY: json.dumps({"feasible": 2, "decidedAt": time})}
+        shadow.bind(sized(name), "large" if name == on_large else "small", annotations=noted)
+    assert (list(await shadow.end()), shadow.report.compared) == (differing, 2)
 
 
 async def test_no_order_that_the_queue_rules_out_excuses_a_pod(watched):
