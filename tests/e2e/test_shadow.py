@@ -21,10 +21,10 @@ from scheduler.cli.shadow import shadow as command
 from scheduler.kube import connect
 from scheduler.sandbox.manifests import namespace, node, pod, priority_class
 from scheduler.sdk import ApiError
-from tests.support import gangs
+from tests.support import devices, gangs
 from tests.support.commands import berth
 from tests.support.harness import HEADER
-from tests.support.kubectl import node_of
+from tests.support.kubectl import minor_version, node_of
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -108,6 +108,20 @@ def test_beside_kube_scheduler(cluster, tmp_path):
     assert "has no attribute 'lables'" in report["groups"][0]["message"]
     assert (len(nodes), "a dry run changes nothing" in changed.output()) == (15, True)
     assert all(f"`{field}`" in PAGE for field in [*report, *report["differences"][0]])
+
+
+def test_devices_are_allocated_before_their_pods_are_bound(cluster):
+    if minor_version(cluster) < 34:
+        pytest.skip("claims are served from Kubernetes 1.34 on")
+    machines = [node(f"n{i}", cpu=8 + 8 * i) for i in range(6)]
+    slices = [devices.resource_slice(f"n{i}", 4) for i in range(6)]
+    options = {"cpu": "500m", "scheduler_name": "default-scheduler"}
+    pairs = [devices.with_claim(f"p{i}", devices.wanted(1 + i % 2), **options) for i in range(20)]
+    cluster.api.create_all([*machines, *slices, devices.device_class(), *(e[0] for e in pairs)])
+    shadow = start_shadow(cluster)
+    cluster.kube_scheduler()
+    cluster.api.create_all(each[1] for each in pairs)
+    assert not (found := report_after(shadow, len(pairs))["differences"]), json.dumps(found)
 
 
 def test_beside_berth_with_gangs_reservations_and_preemption(cluster):

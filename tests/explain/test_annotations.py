@@ -53,6 +53,7 @@ def test_a_bound_pod_says_who_won_and_by_what():
             "node": "b",
             "feasible": 3,
             "score": 475,
+            "decidedAt": c.now,
             "runnersUp": [
                 {
                     "node": "a",
@@ -62,7 +63,8 @@ def test_a_bound_pod_says_who_won_and_by_what():
                 {"node": "d", "score": 175, "behind": {"TaintToleration": 300}},
             ],
         }
-        assert annotations(c, "only")[keys.SUMMARY] == '{"node":"a","feasible":1}'
+        only = f'{{"node":"a","feasible":1,"decidedAt":{c.now}}}'
+        assert annotations(c, "only")[keys.SUMMARY] == only
         assert [each.annotations for each in c.view.pods_on("b")] == [{}]
 
 
