@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scheduler.cache.counts import Counts, K
 from scheduler.cache.lru import Lru
 from scheduler.cache.rows import Rows, read_only, saturated_sum
+from scheduler.cache.subtotals import Split
 from scheduler.sdk import MAX_AMOUNT, Amounts
 
 SUMS_KEPT: Final = 32
@@ -35,6 +36,11 @@ class CountsSum(Counts[K]):
     def total(self, key: K) -> int:
         total = sum(part.total(key) for part in self._parts)
         return total - self._minus.total(key) if self._minus else total
+
+    def subtotals(self, split: Split) -> Callable[[Any], int]:
+        parts = [part.subtotals(split) for part in self._parts]
+        minus = self._minus.subtotals(split) if self._minus else None
+        return lambda group: sum([part(group) for part in parts]) - (minus(group) if minus else 0)
 
     def by_node(self, key: K) -> Mapping[str, int]:
         parts, minus = self._terms(key)

@@ -11,6 +11,7 @@ from scheduler.cache.cells import Cells
 from scheduler.cache.index import Index
 from scheduler.cache.lru import Lru
 from scheduler.cache.rows import Rows, read_only, saturated
+from scheduler.cache.subtotals import Split, Subtotals
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import MAX_AMOUNT, Amounts
 
@@ -41,6 +42,8 @@ class Counts(Generic[K]):
         """The sum of `own`, for the keys whose total has been asked for."""
         self._cells: dict[Hashable, Cells] = {}
         """`own` as arrays, for the headings that `below` has been asked about."""
+        self._subtotals: Subtotals | None = None
+        """Those of `own`, for the latest split that was asked for."""
 
     def fork(self) -> "Counts[K]":
         return Counts(self._rows, self._headings, self)
@@ -51,6 +54,11 @@ class Counts(Generic[K]):
         key: Any
         for key in self._totals.keys() & amounts.keys() if self._totals else ():
             self._totals[key] += sign * amounts[key]
+        if self._subtotals:
+            try:
+                self._subtotals.add(amounts, sign)
+            except Exception:  # the next read starts anew, and raises in the plugin's own hook
+                self._subtotals = None
         for key, amount in amounts.items():
             by_node = own.get(key)
             if by_node is None:
@@ -75,6 +83,15 @@ class Counts(Generic[K]):
             self._totals[key] = sum(self.own[key].values())
         own = self._totals.get(key, 0)
         return own + self._parent.total(key) if self._parent else own
+
+    def subtotals(self, split: Split) -> Callable[[Any], int]:
+        if self._subtotals is None or self._subtotals.split != split:
+            self._subtotals = Subtotals(split, self.own)
+        own = self._subtotals.sums
+        if self._parent is None:
+            return own.__getitem__
+        inherited = self._parent.subtotals(split)
+        return lambda group: own[group] + inherited(group)
 
     def at(self, key: K, node_name: str) -> int:
         own: int = self.own.get(key, EMPTY).get(node_name, 0)

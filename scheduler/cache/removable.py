@@ -4,8 +4,9 @@ An overlay would count each pod in every tally at each step. Here a tally's key 
 from the pods once, if some filter asks for it, and each step is then a few array operations.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from scheduler.cache.counts import Counts
 from scheduler.cache.matches import Matches
 from scheduler.cache.placed_pods import Placed, PlacedPods
 from scheduler.cache.rows import saturated
+from scheduler.cache.subtotals import Split
 from scheduler.cache.view import CacheView
 from scheduler.sdk import Amounts, Mask, Pod, PodQuery, Tally
 
@@ -70,6 +72,14 @@ class _Entries:
         self.by_pod = by_pod
         self.keys = set[Any]().union(*by_pod)
         self._amounts: dict[Hashable, Amounts] = {}
+        self._in_group: dict[tuple[Split, Hashable], list[int]] = {}
+
+    def in_group(self, split: Split, group: Hashable) -> list[int]:
+        if (split, group) not in self._in_group:
+            unit = {key: split(key).get(group, 0) for key in self.keys}
+            exact = [sum(n * unit[key] for key, n in each.items()) for each in self.by_pod]
+            self._in_group[split, group] = exact
+        return self._in_group[split, group]
 
     def amounts(self, key: Hashable) -> Amounts:
         if key not in self._amounts:
@@ -130,6 +140,10 @@ class _AbsentCounts(Counts[Any]):
 
     def total(self, key: Hashable) -> int:
         return sum(self.by_node(key).values()) if self.has(key) else 0
+
+    def subtotals(self, split: Split) -> Callable[[Any], int]:
+        absent = self._absent.tolist()
+        return lambda group: sum(compress(self._entries.in_group(split, group), absent))
 
     def by_node(self, key: Hashable) -> Mapping[str, int]:
         totals: dict[str, int] = {}

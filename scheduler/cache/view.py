@@ -1,6 +1,6 @@
 """The implementations of `View` and `Overlay`. Overlays stack on top of the cache."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Final
 
@@ -32,11 +32,15 @@ from scheduler.sdk import (
     View,
 )
 from scheduler.sdk.tally import K
-from scheduler.sdk.view import Edits, S
+from scheduler.sdk.view import Edits, G, S
 
 SMALLEST_GROUP: Final = 16
 """Below this many pods, `edited` is faster if it changes them one by one."""
 _GROUPS_KEPT: Final = 16
+
+
+def _no_total(failed: int) -> PluginError:
+    return PluginError(f"a tally cannot count {failed} placed pod(s), so it has no total")
 
 
 class CacheView(View):
@@ -109,8 +113,15 @@ class CacheView(View):
 
     def total(self, tally: Tally[K], key: K) -> int:
         if failed := self.placed_pods.counts(UNCOUNTED).total(tally):
-            raise PluginError(f"a tally cannot count {failed} placed pod(s), so it has no total")
+            raise _no_total(failed)
         return self._placed_pods.counts(tally).total(key)
+
+    def subtotals(
+        self, tally: Tally[K], split: Callable[[K], Mapping[G, int]]
+    ) -> Callable[[G], int]:
+        if failed := self.placed_pods.counts(UNCOUNTED).total(tally):
+            raise _no_total(failed)
+        return self._placed_pods.counts(tally).subtotals(split)
 
     def tally(self, tally: Tally[K], key: K) -> Mapping[str, int]:
         return self.placed_pods.counts(tally).by_node(key)

@@ -1,6 +1,6 @@
 """The cluster as a plugin reads it, and overlays for trying out changes to it."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from scheduler.model.frozen import EMPTY
@@ -25,6 +25,7 @@ class Summary(Protocol):
         """
 
 
+G = TypeVar("G", bound=Hashable)
 S = TypeVar("S", bound=Summary)
 Edits = Mapping[str, Mapping[str, Pod | None]]
 """By node name and UID, the pod to see in place of a placed one, or None to hide that."""
@@ -58,6 +59,15 @@ class View(Protocol):
         """Returns the sum of `tally` over all nodes, in constant time.
 
         It raises `PluginError` while the tally fails on a placed pod: the sum would be too low.
+        """
+
+    def subtotals(
+        self, tally: Tally[K], split: Callable[[K], Mapping[G, int]]
+    ) -> Callable[[G], int]:
+        """Like `total`, for groups of keys. `split` says what one unit of a key adds to each group.
+
+        The result gives a group's sum until the view changes. The sums are kept up to date for the
+        tally's latest `split`, so pass the same one until its answers are to differ.
         """
 
     def keys(self, tally: Tally[K], heading: Hashable = ...) -> Collection[K]:
