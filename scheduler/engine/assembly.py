@@ -10,6 +10,7 @@ from scheduler.engine.components import Components
 from scheduler.engine.framework.extenders.extender import Extender
 from scheduler.engine.framework.hooks import hooks_of
 from scheduler.engine.framework.profile import Profile, Shared, build_plugin
+from scheduler.engine.framework.queue_grouping import grouping_of
 from scheduler.engine.handle import ProfileHandle
 from scheduler.engine.ports import ExtenderTransport, Writer
 from scheduler.engine.scheduling.decide import Decider
@@ -52,6 +53,8 @@ class Engine(Components):
                 profile, self.queue.nominations, self.objects, self.chance
             )
         self.handlers.observers.add(self.plugins)
+        if grouping := grouping_of(self.plugins):
+            self.queue.serve_by_group(grouping)
 
     @property
     def plugins(self) -> list[Plugin]:

@@ -81,6 +81,9 @@ class ProfileHandle(PreemptionHandle):
         for profile in engine.profiles if is_global else [self._profile_name]:
             engine.inbox.post(engine.queue.wake, profile, plugin.name, hint)
 
+    def regroup_queue(self) -> None:
+        self._engine.by_owner(self._engine.queue.regroup)
+
     def reconcile(self, plugin: Plugin, key: Hashable, *, after: float = 0) -> None:
         if not has_hook(type(plugin), "reconcile"):
             raise PluginError(f"{plugin.name} has no `reconcile` hook")
@@ -138,6 +141,14 @@ class ProfileHandle(PreemptionHandle):
     def nominated_pods(self, node_name: str) -> Sequence[Pod]:
         self._require_loop("nominated_pods")
         return self._engine.queue.nominations.on(node_name)
+
+    def with_nominees(self, subject: Cycle | Pod) -> View:
+        cache = self._engine.cache
+        cycle = subject if isinstance(subject, Cycle) else Cycle(subject, cache.unheld)
+        if cache.holds.is_idle:
+            return cycle.view
+        view = view_of(cycle).unheld
+        return HeldRoom(cycle, view).with_all_nominees(view)
 
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
         return Filtering(self._profile, cycle).run(cycle, cycle.view.nodes.named(node_names))

@@ -53,7 +53,8 @@ class Event(msgspec.Struct, frozen=True, gc=False):
 class FailureReport(msgspec.Struct, frozen=True, gc=False):
     """What a failed attempt writes to its pod."""
 
-    reason: Literal["Unschedulable", "SchedulerError"]
+    reason: str
+    """`Unschedulable`, `SchedulerError`, or a plugin's `Rejected.condition`."""
     message: str
     nominated_node: str
     """What `status.nominatedNodeName` should be; empty for none."""

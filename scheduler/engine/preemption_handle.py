@@ -33,6 +33,7 @@ from scheduler.sdk import (
     Preemption,
     PreemptionState,
     Rejected,
+    Slot,
     VictimRules,
     VictimSearch,
 )
@@ -43,6 +44,8 @@ _BEHIND_OTHERS: Final = Rejected("preemption: waiting for other nominated pods t
 _LOOK_AGAIN_AFTER: Final = 10
 """Seconds. No event says that the preemptors which a pod waits for have given up."""
 _BY_PRIORITY: Final = VictimRules()
+_HAS_PREEMPTED: Final = Slot[bool]("whether the profile's own rules have been tried")
+_NOTHING_NEW: Final = Rejected("")
 
 
 class PreemptionHandle(Handle):
@@ -55,9 +58,13 @@ class PreemptionHandle(Handle):
     ) -> Nomination | Rejected:
         engine, pod = self._engine, decision.pod
         engine.require_owner("preempt")
+        if rules is None and self._profile.victim_rules:
+            if decision.cycle.get(_HAS_PREEMPTED):  # by another PostFilter plugin
+                return _NOTHING_NEW
+            decision.cycle[_HAS_PREEMPTED] = True
         if decision.cycle.pod.preemption_policy == "Never":
             return _NEVER
-        victims = self._awaited_by_nominee(decision)
+        victims = self._awaited_by_nominee(decision, rules)
         if victims.until is not None:
             engine.guard.retry_at(pod, victims.until)
             return _waiting_for(victims)
@@ -66,7 +73,11 @@ class PreemptionHandle(Handle):
             why = self.evict(pod, search.options[0]).error if search.options else search.why_none
             if not why:
                 engine.guard.retry_at(pod, engine.clock.wall() + OVERDUE_AFTER)
-                return Nomination(search.options[0].node_name)
+                best = search.options[0]
+                engine.queue.nominations.firm.pop(pod.uid, None)
+                if best.rules.firm:
+                    engine.queue.nominations.firm[pod.uid] = best.node_name
+                return Nomination(best.node_name)
         # With no other victims to be had, overdue ones are still the pod's best hope.
         return _waiting_for(victims) if victims.overdue else Nomination(None, f"preemption: {why}")
 
@@ -84,6 +95,19 @@ class PreemptionHandle(Handle):
         enough = self._engine.eviction_limits[self._profile_name].enough
         return enough(nodes) if enough else max(nodes // 10, 100)
 
+    def victim_rules(self, pods: Sequence[Pod]) -> Sequence[VictimRules] | Rejected:
+        self._engine.require_owner("victim_rules")
+        cycle = self._engine.guard.cycle_of(pods[0])
+        for hook in self._profile.victim_rules:
+            answer: Sequence[VictimRules] | Rejected | None = hook(cycle, pods)
+            if isinstance(answer, Sequence) and not (
+                answer and all(isinstance(each, VictimRules) for each in answer)
+            ):
+                raise hook.error(f"it returned {answer!r:.80}, not one or more VictimRules")
+            if answer:
+                return answer
+        return (_BY_PRIORITY,)
+
     async def find_victims(
         self,
         decision: Decision,
@@ -93,16 +117,44 @@ class PreemptionHandle(Handle):
         besides: Sequence[Pod] = (),
         rules: VictimRules | None = None,
     ) -> VictimSearch:
-        engine, cycle, plan = self._engine, decision.cycle, self._engine.cycles.plan
+        engine, plan = self._engine, self._engine.cycles.plan
         engine.require_owner("find_victims")
         if decision.verdicts is None or decision.failure is None:
             raise PluginError("`find_victims` needs a decision in which the filters left no node")
-        profile = self._profile
-        if plan and not profile.preempts:
+        if plan and not self._profile.preempts:
             return VictimSearch((), "this profile does not preempt")
         if not plan and (pause := self.preemption_state(decision.pod).pause):
             return VictimSearch((), pause)
         engine.metrics.preemption_attempts.inc()
+        to_try = self._rules_for(decision, rules)
+        if isinstance(to_try, Rejected):
+            return VictimSearch((), to_try.reason)
+        for each in to_try:
+            found = await self._search(decision, each, enough, within_budgets, besides)
+            if found.options:
+                break
+        return found
+
+    def _rules_for(
+        self, decision: Decision, given: VictimRules | None
+    ) -> Sequence[VictimRules] | Rejected:
+        verdicts = decision.verdicts
+        if given or not (self._profile.victim_rules and verdicts and verdicts.curable().any()):
+            return (given or _BY_PRIORITY,)
+        return self.victim_rules([decision.cycle.pod])
+
+    async def _search(
+        self,
+        decision: Decision,
+        rules: VictimRules,
+        enough: Callable[[int], int] | None,
+        within_budgets: bool,
+        besides: Sequence[Pod],
+    ) -> VictimSearch:
+        assert decision.verdicts is not None
+        assert decision.failure is not None
+        engine, profile = self._engine, self._profile
+        cycle, plan = decision.cycle, engine.cycles.plan
         filtering = Filtering(profile, cycle)
         ranking = self._ranking(cycle, rules, within_budgets, besides)
         shortlist = Shortlist(profile, filtering, cycle, decision.verdicts, ranking.rules)
@@ -139,6 +191,7 @@ class PreemptionHandle(Handle):
         if not isinstance(view, OverlayView):
             raise PluginError("`trim_victims` needs an overlay of `cycle.view`")
         within_budgets = any(option.within_budgets for option in options)
+        rules = rules or (options[0].rules if options else _BY_PRIORITY)
         ranking = self._ranking(engine.guard.cycle_of(pod), rules, within_budgets, ())
         stop_at = engine.clock.monotonic() + time_left() / 2
 
@@ -152,6 +205,8 @@ class PreemptionHandle(Handle):
             within_reach,
             lambda: engine.clock.monotonic() < stop_at,
         )
+        if ranking.judge.spared(victims):
+            return ()
         return ranking.by_node(victims, [option.node_name for option in options])
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
@@ -179,7 +234,7 @@ class PreemptionHandle(Handle):
         return self._engine.profiles[self._profile_name]
 
     def _ranking(
-        self, cycle: Cycle, rules: VictimRules | None, within_budgets: bool, besides: Sequence[Pod]
+        self, cycle: Cycle, rules: VictimRules, within_budgets: bool, besides: Sequence[Pod]
     ) -> Ranking:
         engine, profile = self._engine, self._profile
         leaving, planned = engine.cache.leaving, engine.guard.indexed(besides)
@@ -188,8 +243,8 @@ class PreemptionHandle(Handle):
         evicted = [planned, leaving] if strict else [planned]
         return Ranking(
             cycle.pod,
-            rules or _BY_PRIORITY,
-            Judge(profile, cycle, leaving, planned.pods),
+            rules,
+            Judge(profile, cycle, leaving, planned.pods, rules),
             Budgets(cycle.view, strict=strict, evicted=evicted),
             engine.clock.wall(),
             strict,
@@ -211,20 +266,18 @@ class PreemptionHandle(Handle):
         round_ = engine.history.round_of(pod.uid)
         return awaited(self._profile, engine.cache, round_, also, engine.clock.wall())
 
-    def _awaited_by_nominee(self, decision: Decision) -> Awaited:
+    def _awaited_by_nominee(self, decision: Decision, rules: VictimRules | None) -> Awaited:
         """Returns the pod's victims, if it will fit on its nominated node once they have gone."""
         pod, cycle = decision.pod, decision.cycle
         node_name = self.nominated_node(pod)
         if not (decision.verdicts and decision.verdicts.is_curable(node_name)):
             return Awaited()
-        # After a restart, only their marks tell the victims.
-        marked = [
-            each
-            for each in cycle.view.pods_on(node_name)
-            if each.terminating and each.preempted and each.priority < cycle.pod.priority
-        ]
-        victims = self._awaited(pod, marked)
         round_ = self._engine.history.round_of(pod.uid)
+        # After a restart, only their marks tell the victims.
+        marked = [p for p in cycle.view.pods_on(node_name) if p.terminating and p.preempted]
+        if round_ or not (marked and self._is_firm_again(decision, rules, marked)):
+            marked = [each for each in marked if each.priority < cycle.pod.priority]
+        victims = self._awaited(pod, marked)
         if round_ is None or victims.releasing:
             return victims
         afterwards = cycle.view.overlay()  # their room may have been taken already
@@ -248,6 +301,17 @@ class PreemptionHandle(Handle):
             victims.until = min(until, now + _LOOK_AGAIN_AFTER)
         return victims
 
+    def _is_firm_again(
+        self, decision: Decision, given: VictimRules | None, marked: Sequence[Pod]
+    ) -> bool:
+        """Makes a stored nomination firm if firm rules, whatever the priorities, chose victims."""
+        to_try = self._rules_for(decision, given)
+        for rules in () if isinstance(to_try, Rejected) else to_try:
+            if rules.firm and rules.eligible and any(map(rules.eligible, marked)):
+                self._engine.queue.nominations.firm[decision.pod.uid] = marked[0].node_name
+                return True
+        return False
+
     def _admit(self, preemptor: Pod, eviction: Eviction) -> None:
         profile = self._engine.profiles.get(preemptor.scheduler_name) or self._profile
         self._engine.guard.admit(profile, preemptor, self._together(preemptor), eviction)
@@ -256,6 +320,8 @@ class PreemptionHandle(Handle):
         if self._engine.guard.confirm(preemptor, eviction):
             self._engine.metrics.preemption_victims.observe(len(eviction.preemption.victims))
             self._engine.evictor.start(preemptor, eviction)
+            for hook in self._profile.on_eviction:
+                hook.notify(preemptor, eviction.preemption)
 
 
 def _waiting_for(victims: Awaited) -> Rejected:

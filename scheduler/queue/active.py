@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 from scheduler.queue.entry import Entry, State
+from scheduler.queue.groups import GroupedHeap
 from scheduler.queue.heap import Heap
 from scheduler.queue.share import Share
 from scheduler.sdk import Pod
@@ -66,7 +67,7 @@ class ActivePods:
     def __init__(self, share: Share, clock: Callable[[], float]) -> None:
         self._share = share
         self._clock = clock
-        self._ordinary = Heap[Entry]()
+        self.ordinary: Heap[Entry] | GroupedHeap = Heap()
         self._deferred: dict[_Category, Heap[Entry]] = {}
         """The deferred pods, by the category that made them count as costly."""
         self._deferred_in: dict[Entry, _Category] = {}
@@ -84,7 +85,7 @@ class ActivePods:
         return len(self._deferred_in)
 
     def push(self, entry: Entry, key: Any) -> None:
-        self._ordinary.push(entry, key)
+        self.ordinary.push(entry, key)
 
     def discard(self, entry: Entry) -> None:
         if category := self._deferred_in.pop(entry, None):
@@ -92,13 +93,13 @@ class ActivePods:
             if not self._deferred[category]:
                 del self._deferred[category]
         else:
-            self._ordinary.discard(entry)
+            self.ordinary.discard(entry)
 
     def defer_costly_pods(self) -> Iterator[None]:
         """Moves costly pods off the front of the queue, one a step. Run it before `choose`."""
         if not self.is_resting():
             return
-        for own, heap in (_ORDINARY, self._ordinary), *self._deferred.items():
+        for own, heap in (_ORDINARY, self.ordinary), *self._deferred.items():
             while (first := heap.first()) and (
                 (category := self._category_of(first[0])) not in (_ORDINARY, own)
             ):
@@ -110,8 +111,8 @@ class ActivePods:
     def choose(self) -> Entry | None:
         """Returns the pod whose turn it is."""
         if not self._deferred:
-            return first[0] if (first := self._ordinary.first()) else None
-        firsts = filter(None, map(Heap.first, (self._ordinary, *self._deferred.values())))
+            return first[0] if (first := self.ordinary.first()) else None
+        firsts = filter(None, (self.ordinary.first(), *map(Heap.first, self._deferred.values())))
         heads = [_Head(key, self._category_of(entry).similarity, entry) for entry, key in firsts]
         is_resting = self.is_resting()
         costly: list[_Head] = []

@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from scheduler.queue.causes import cause_of
 from scheduler.queue.entry import Entry
@@ -18,6 +18,15 @@ LONGEST_DELAY: Final = 30
 _FRACTION: Final = 1 / 20
 _CREDIT: Final = 0.25
 _SLICE: Final = 0.002
+
+
+class _Turns(NamedTuple):
+    """An event that wakes the pods of a group one by one."""
+
+    event: ClusterEvent[Any]
+    hint: Callable[..., bool]
+    group: Group
+    tried: set[Entry]
 
 
 class Listener:
@@ -39,6 +48,8 @@ class Listener:
         """The pods that the queue has yet to move, each with the cause."""
         self.backlog = deque[tuple[float, Iterator[None]]]()
         """For each event, when it came, and the steps that ask about it."""
+        self.turns: dict[Entry, list[_Turns]] = {}
+        """The pods that were woken in turn, after whose attempts the next ones may be."""
         self.seconds = 0.0
 
     def add(self, entry: Entry) -> None:
@@ -79,6 +90,13 @@ class Listener:
         else:
             self.woken |= dict.fromkeys(self.entries, self.plugin)
 
+    def pass_on(self, tried: Sequence[Entry]) -> None:
+        """Gives the turn of each of these pods to the next that is like it."""
+        for entry in tried:
+            for turns in self.turns.pop(entry, ()):
+                turns.tried.update(tried)
+                self._wake_next(turns)
+
     @property
     def may_ask(self) -> bool:
         """Whether there is a backlog, and the plugin's share of time allows work on it."""
@@ -115,6 +133,8 @@ class Listener:
         for group, are_alike in index.concerned_by(event):
             if not are_alike:
                 yield from self._ask_each(group, cause_of(event), but_not, hint, event)
+            elif index.wake_up.in_turn:
+                self._wake_next(_Turns(event, hint, group, set()), but_not)
             elif group and self._ask(hint, next(iter(group)).pod, event):
                 self._wake(group, cause_of(event), but_not)
             yield
@@ -132,6 +152,15 @@ class Listener:
             if is_open and self._ask(hint, entry.pod, *more):
                 self.woken[entry] = cause
             yield
+
+    def _wake_next(self, turns: _Turns, but_not: Entry | None = None) -> None:
+        """A pod that failed again is back at the group's end, so the round is over on its turn."""
+        for entry in turns.group:
+            if entry is not but_not and entry not in self.woken:
+                if entry not in turns.tried and self._ask(turns.hint, entry.pod, turns.event):
+                    self.woken[entry] = cause_of(turns.event)
+                    self.turns.setdefault(entry, []).append(turns)
+                return
 
     def _wake(self, group: Group, cause: str, but_not: Entry | None) -> None:
         """Empties the group, so that further events for the same pods cost nothing."""

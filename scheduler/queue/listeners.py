@@ -25,6 +25,7 @@ class Listeners:
         """What has happened since there have been unindexed pods."""
         self.with_woken: dict[Listener, None] = {}
         self.with_backlog: dict[Listener, None] = {}
+        self.with_turns: dict[Listener, None] = {}
 
     @property
     def has_work(self) -> bool:
@@ -82,6 +83,13 @@ class Listeners:
             listener.wake(hint)
             self._track(listener)
 
+    def pass_on(self, tried: Sequence[Entry]) -> None:
+        """For pods that have had an attempt or are gone: wakes those whose turn follows theirs."""
+        listeners, self.with_turns = self.with_turns, {}
+        for listener in listeners:
+            listener.pass_on(tried)
+            self._track(listener)
+
     def catch_up(self) -> Iterator[None]:
         """Indexes pods, and asks postponed hints as far as their plugins' shares allow."""
         for entry in list(self._unindexed):
@@ -129,6 +137,8 @@ class Listeners:
     def _track(self, listener: Listener) -> None:
         if listener.woken:
             self.with_woken[listener] = None
+        if listener.turns:
+            self.with_turns[listener] = None
         if listener.backlog:
             self.with_backlog[listener] = None
         else:

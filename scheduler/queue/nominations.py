@@ -1,8 +1,12 @@
 """Which pending pod is nominated to which node: kube-scheduler's nominator."""
 
 from collections.abc import Callable
+from typing import Final
 
 from scheduler.sdk import Pod
+
+FIRM: Final = 2**31 - 1
+"""The priority with which a firm nominee is stored, so that every pod leaves it its room."""
 
 
 class Nominations:
@@ -12,6 +16,8 @@ class Nominations:
         self._on_change = on_change
         self._pods: dict[str, Pod] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
+        self.firm: dict[str, str] = {}
+        """By UID, the node on which a pod's nomination is firm, until it has another or none."""
 
     def __len__(self) -> int:
         return len(self._pods)
@@ -26,6 +32,11 @@ class Nominations:
     def set(self, pod: Pod, node_name: str) -> Pod | None:
         """Nominates the pod; "" clears that. If it leaves a node, returns its old entry."""
         old = self._pods.pop(pod.uid, None)
+        if pod.uid in self.firm:
+            if self.firm[pod.uid] == node_name:
+                pod = pod.replace(priority=FIRM)
+            else:
+                del self.firm[pod.uid]
         if not (old or node_name):
             return None
         if old:

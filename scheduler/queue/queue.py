@@ -25,6 +25,7 @@ from scheduler.model.nomination import node_kept_for
 from scheduler.queue.active import ActivePods
 from scheduler.queue.causes import cause_of
 from scheduler.queue.entry import Entry, State
+from scheduler.queue.groups import GroupedHeap, Grouping
 from scheduler.queue.heap import Heap
 from scheduler.queue.listeners import Listeners
 from scheduler.queue.nominations import Nominations
@@ -69,7 +70,8 @@ class Queue:
         self._turns = count()
         share = Share(_COSTLY_FRACTION, _COSTLY_CREDIT)
         self.active = ActivePods(share, clock)
-        self._backoff = Heap[Entry]()  # woken and in backoff: taken when nothing is active
+        self._backoff: Heap[Entry] | GroupedHeap = Heap()  # woken: taken when nothing is active
+        self._grouped: Sequence[GroupedHeap] = ()
         self._deadlines = Heap[Entry]()  # by the end of a backoff, or of LONGEST_PARKING
         self._activations = Heap[Entry]()  # by the time that a plugin gave to `activate`
         self._taken: list[Entry] = []  # since the last pop
@@ -88,6 +90,15 @@ class Queue:
 
     def get(self, uid: str) -> Entry | None:
         return self._entries.get(uid)
+
+    def serve_by_group(self, grouping: Grouping) -> None:
+        """Call it before any pod is added."""
+        self._grouped = GroupedHeap(grouping), GroupedHeap(grouping)
+        self.active.ordinary, self._backoff = self._grouped
+
+    def regroup(self) -> None:
+        for heap in self._grouped:
+            heap.is_outdated = True
 
     def add(self, pod: Pod) -> None:
         entry = self._entries[pod.uid] = Entry(pod, self._clock(), next(self._turns))
@@ -115,6 +126,8 @@ class Queue:
             self.sizes[entry.state] -= 1
             self._activations.discard(entry)
             self.nominate(entry.pod, "")
+            if self.listeners.with_turns:
+                self.listeners.pass_on([entry])
 
     def move_woken(self) -> Iterator[None]:
         """Moves the pods that `notify` and `wake` have found, one in each step."""
@@ -162,12 +175,21 @@ class Queue:
         is_futile = is_failed_retry and not self.nominations.node_of(head.pod)
         started = max(started, self._charged_until)
         self.active.charge(self._taken, started, self._clock(), is_futile=is_futile)
+        if self._grouped or self.listeners.with_turns:
+            self._after_attempt(self._taken)
 
     def charge_others(self, entries: Sequence[Entry], started: float) -> None:
         """Charges the time so far to these pods, for a plan that left the popped pod alone."""
         started, self._charged_until = max(started, self._charged_until), self._clock()
         self.active.charge(entries, started, self._charged_until)
+        self._after_attempt(self._taken[1:])
         del self._taken[1:]
+
+    def _after_attempt(self, entries: Sequence[Entry]) -> None:
+        for heap in self._grouped:
+            heap.note_attempt(entries)
+        if self.listeners.with_turns:
+            self.listeners.pass_on(entries)
 
     def next_deadline(self) -> float | None:
         """Returns when the next backoff, parking, delayed activation or wait for a share ends."""
@@ -248,6 +270,11 @@ class Queue:
     def notify(self, event: ClusterEvent[Any], *, but_not: str = "") -> None:
         """Wakes the pods that the event could help, except the one whose UID is `but_not`."""
         self.listeners.notify(event, self._entries.get(but_not))
+        for heap in self._grouped if event.kind is PODS else ():
+            if event.old:
+                heap.touch(event.old)
+            if event.new:
+                heap.touch(event.new)
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         """Nominates the pod; "" clears that. Leaving a node wakes the pods that could use it."""

@@ -23,6 +23,8 @@ class Failure:
     message: str
     rejected_by: Mapping[str, Code] | None = None
     """The plugins whose wake-ups retry the pod. Empty: retry after backoff. None: an error."""
+    condition: str = ""
+    """The `Rejected.condition` of what stopped the pod, if that has one."""
 
     @property
     def is_error(self) -> bool:

@@ -87,6 +87,9 @@ class Handle(Protocol):
         Use it for changes that no `WakeUp` can name, such as in a system outside the cluster.
         """
 
+    def regroup_queue(self) -> None:
+        """Has the queue ask `queue_parent` and `queue_rank` about every group again."""
+
     def reconcile(self, plugin: "Plugin", key: Hashable, *, after: float = 0) -> None:
         """Schedules the plugin's `reconcile` for this key. Requests that wait are merged."""
 
@@ -119,7 +122,16 @@ class Handle(Protocol):
         """Returns a queued pod's nominated node, or "". The pod's status may not show it yet."""
 
     def nominated_pods(self, node_name: str) -> Sequence[Pod]:
-        """Returns the queued pods that are nominated to this node."""
+        """Returns the queued pods that are nominated to this node.
+
+        A pod that was nominated under `firm` rules is shown with the highest priority.
+        """
+
+    def with_nominees(self, subject: Cycle | Pod) -> View:
+        """Returns a cycle's view, or the cluster, with all nominees that the pod must respect.
+
+        A filter sees only each node's own, which is too few for a total over the cluster.
+        """
 
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
         """Runs the filters on these nodes. Give it a cycle past PreFilter, or its `seeing(...)`."""
@@ -141,6 +153,12 @@ class Handle(Protocol):
     def enough_candidates(self, nodes: int) -> int:
         """How many options this profile's preemption looks for, among so many nodes."""
 
+    def victim_rules(self, pods: Sequence[Pod]) -> Sequence[VictimRules] | Rejected:
+        """In a cycle: the rules to try in turn for pods that preempt as one, or why none apply.
+
+        They come from a `victim_rules` hook. Without one, the only rule is that of lower priority.
+        """
+
     async def find_victims(
         self,
         decision: Decision,
@@ -154,7 +172,8 @@ class Handle(Protocol):
 
         `enough` is given the number of nodes on which evictions might help, and returns how many
         options to look for; without it all nodes are tried, while the hook has time. `besides` are
-        the victims chosen for other pods of a plan, which use up the same budgets.
+        the victims chosen for other pods of a plan, which use up the same budgets. Without `rules`,
+        those of `victim_rules` are tried in turn.
 
         The plugin must watch `DISRUPTION_BUDGETS`. In a plan, nothing is found unless one of the
         profile's PostFilter plugins `preempts`: disabling DefaultPreemption ends preemption.
@@ -173,6 +192,7 @@ class Handle(Protocol):
 
         `view` lacks the victims of `options`, which were found for `pod` and others. Victims are
         put back into it in turn, and stay if `fits`, which is given them, finds room for the plan.
+        Nothing is returned if the rules, by default those of `options`, spare one that is needed.
         """
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:

@@ -3,7 +3,16 @@
 Declare each new hook here with `@hook`, so that it runs only in plugins that mark it too.
 """
 
-from collections.abc import Awaitable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    Awaitable,
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -21,6 +30,7 @@ from scheduler.sdk.decision import Decision, Failure
 from scheduler.sdk.explanation import Explanation, Question
 from scheduler.sdk.handle import Handle
 from scheduler.sdk.nodes import Nodes
+from scheduler.sdk.preemption import Preemption, VictimRules
 from scheduler.sdk.status import Nomination, Rejected, Skip, Wait
 from scheduler.sdk.tally import Claims, Tally
 from scheduler.sdk.wakeups import ClusterEvent, WakeUp
@@ -82,6 +92,28 @@ class Plugin:
         """Returns the pod's sort key. The pod with the lowest key is scheduled first."""
         raise NotImplementedError
 
+    @hook
+    def queue_group(self, pod: Pod) -> Hashable:
+        """Returns the group of a pending or placed pod. It must depend on the pod alone.
+
+        The queue then serves groups by `queue_rank`, and `queue_sort` orders the pods of each.
+        """
+        raise NotImplementedError
+
+    @hook
+    def queue_parent(self, group: Any) -> Hashable:
+        """Returns the group above this one, or None. Groups compete with their siblings."""
+        raise NotImplementedError
+
+    @hook
+    def queue_rank(self, group: Any, pod: Pod) -> tuple[float, ...]:
+        """Ranks a group whose next pod is `pod`. The lowest rank is served first.
+
+        It is asked again when a pod of the group or of one below it is queued, placed, changed or
+        removed. After any other change to ranks or parents, call `Handle.regroup_queue`.
+        """
+        raise NotImplementedError
+
     def wake_ups(self) -> Iterable[WakeUp]:
         """Returns the events that requeue a pod which this plugin rejected. By default, any."""
         raise NotImplementedError
@@ -127,6 +159,22 @@ class Plugin:
 
         It is only an optimization: preemption skips the dry runs on those nodes.
         """
+        raise NotImplementedError
+
+    @hook
+    def victim_rules(
+        self, cycle: Cycle, pods: Sequence[Pod]
+    ) -> Sequence[VictimRules] | Rejected | None:
+        """Returns the rules to try in turn for these pods, which preempt as one, or why none apply.
+
+        They replace the rule of lower priority in every search that is given no `rules`. The cycle
+        is that of the first pod. Of several plugins, the first that does not return None counts.
+        """
+        raise NotImplementedError
+
+    @hook
+    def on_eviction(self, preemptor: Pod, preemption: Preemption) -> None:
+        """Runs when the eviction of these victims starts, whichever plugin asked for it."""
         raise NotImplementedError
 
     def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | int | None:
@@ -193,6 +241,14 @@ class Plugin:
         raise NotImplementedError
 
     def post_bind(self, cycle: Cycle, node: Node) -> MayAwait[None]:
+        raise NotImplementedError
+
+    @hook
+    def review_failure(self, pod: Pod, failure: Failure) -> Rejected | None:
+        """Names a further obstacle to a rejected pod, before the failure is reported.
+
+        Its reason is added to the message, and its `condition`, if any, becomes the pod's.
+        """
         raise NotImplementedError
 
     def on_failure(self, pod: Pod, failure: Failure) -> bool | None:

@@ -1,10 +1,12 @@
 """Making room by evicting pods."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler.model.pod import Pod
+from scheduler.sdk.arrays import Mask
+from scheduler.sdk.view import View
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -17,6 +19,17 @@ class VictimRules:
     """A sort key: the lowest goes first. By default the lowest priority, and then the youngest."""
     anywhere: bool = False
     """Whether victims may be on other nodes, if on no node its own pods are enough."""
+    hosts: Mask | None = None
+    """The only nodes that have possible victims. It saves going through the others' pods."""
+    spares: Callable[[View, Sequence[Pod]], Collection[str]] | None = None
+    """A rule on a whole set of victims: the UIDs of those that must stay for the rest to go.
+
+    The least harmful come first. The view has them all, and lacks those of earlier evictions.
+    """
+    firm: bool = False
+    """Whether the freed room is kept for the preemptor against pods of every priority."""
+    reason: str = ""
+    """Why the victims must go, for their Event and their condition."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +44,8 @@ class Preemption:
     """The sum of the costs that `judge_victim` hooks gave the victims."""
     within_budgets: bool = False
     """Whether to evict through the Eviction API, which refuses to violate a budget."""
+    rules: VictimRules = field(default=VictimRules(), repr=False, compare=False)
+    """The rules under which the victims were chosen."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,12 +33,21 @@ class Rejected:
 
     reason: str
     code: Code = Code.UNSCHEDULABLE
+    condition: str = ""
+    """If the rejection rules out every node: the reason in the pod's `PodScheduled` condition, in
+    place of `Unschedulable`. Give one if a new node would not help, so that none is bought."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.reason, str):
             raise TypeError(f"the reason of a rejection is text, not {type(self.reason).__name__}")
         if self.code not in (Code.UNSCHEDULABLE, Code.UNRESOLVABLE, Code.PENDING):
             raise ValueError("a rejection is UNSCHEDULABLE, UNRESOLVABLE or PENDING")
+        if self.condition != "" and not _is_word(self.condition):
+            raise ValueError(f"a condition is one word such as OverQuota, not {self.condition!r}")
+
+
+def _is_word(text: object) -> bool:
+    return isinstance(text, str) and text.isascii() and text.isalnum()
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,9 +74,13 @@ class WakeUp:
     """
     on_rejected_nodes: bool = False
     """For `PODS`: whether to leave out the pods on nodes that this plugin's filter let pass."""
+    in_turn: bool = False
+    """Whether pods that are alike wake one by one: after each attempt, the hint is asked again."""
 
     def __post_init__(self) -> None:
         if self.on_rejected_nodes and self.kind is not PODS:
             raise ValueError("only a WakeUp for PODS can have `on_rejected_nodes`")
+        if self.in_turn and not (self.hint and self.alike):
+            raise ValueError("a WakeUp with `in_turn` needs a `hint` and `alike`")
         if (self.pod_keys is None) != (self.event_keys is None):
             raise ValueError("a WakeUp needs both `pod_keys` and `event_keys`, or neither")

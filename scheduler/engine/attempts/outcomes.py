@@ -51,8 +51,14 @@ class Outcomes:
         self._metrics.attempt_ended(attempt.profile.name, result, took)
         if self._queue.get(entry.pod.uid) is not entry:
             return  # it was deleted or bound in the meantime
+        for hook in attempt.profile.review_failure:
+            if not failure.is_error and (more := hook.notify(entry.pod, failure)):
+                message = f"{failure.message} {more.reason}"
+                failure = Failure(message, failure.rejected_by, more.condition or failure.condition)
         if nominated is not None:
             self._queue.nominate(entry.pod, nominated)
+        elif entry.pod.uid in self._queue.nominations.firm:  # it may have become so in this attempt
+            self._queue.nominate(entry.pod, self._queue.nominations.node_of(entry.pod))
         if attempt.claims:
             self._holds.claim_for_nominee(entry.pod.uid, attempt.claims)
         self._queue.fail(entry, failure)
@@ -70,7 +76,9 @@ class Outcomes:
         self._record(pod, "Warning", "FailedScheduling", "Scheduling", failure.message)
         if not pod.stand_in_of:
             report = FailureReport(
-                reason="SchedulerError" if failure.is_error else "Unschedulable",
+                reason="SchedulerError"
+                if failure.is_error
+                else failure.condition or "Unschedulable",
                 message=failure.message,
                 nominated_node=self._queue.nominations.node_of(pod),
                 annotations=annotations,

@@ -1,16 +1,18 @@
 """The room that is held against one cycle's pod, and the views in which its filters see that."""
 
+import math
 from collections.abc import Collection, Iterator, Set
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from scheduler.cache.holds import rank_of
+from scheduler.cache.holds import Holds, rank_of
 from scheduler.cache.placed_pods import REQUESTED, PlacedPods
 from scheduler.cache.view import CacheView
 from scheduler.engine.framework.profile import HOLDS
 from scheduler.model.frozen import EMPTY
-from scheduler.sdk import POD_SLOTS, Cycle, HeldPod, Hold, Mask, Rejected, Slot
+from scheduler.queue.nominations import FIRM
+from scheduler.sdk import POD_SLOTS, Cycle, HeldPod, Hold, Mask, Pod, Rejected, Slot
 from scheduler.sdk.cycle import USABLE_HOLDS
 from scheduler.sdk.decision import FilterResult
 
@@ -25,6 +27,8 @@ class BesideHolds(NamedTuple):
 
 BESIDE_HOLDS: Final = Slot[BesideHolds]("the result of PreFilter with held pods")
 KEPT_OUT_BY: Final = Slot[Collection[str]]("the filters that saw held room in the pod's way")
+_WITH_NOMINEES: Final = Slot[tuple[CacheView, CacheView, PlacedPods | None]]("a node's nominees")
+"""The latest view to which a node's nominees were added, and the parts that it has besides."""
 
 _MOST_OWNERS_NAMED: Final = 3
 
@@ -33,6 +37,7 @@ class HeldRoom:
     """Stand-ins are not part of it: they are placed pods, which every view has already."""
 
     def __init__(self, cycle: Cycle, view: CacheView) -> None:
+        self._cycle = cycle
         self._pod = cycle.pod
         self._holds = view.holds
         self._usable = cycle.get(USABLE_HOLDS) or EMPTY
@@ -42,6 +47,8 @@ class HeldRoom:
         """The pods of the plugins' holds that the pod must respect."""
         if not view.holds.is_idle:
             self.nominated = view.holds.nominated.at_or_above(rank_of(self._pod))
+            if view.holds.members and _is_firm(self._pod, view.holds):
+                self._pod = self._pod.replace(priority=FIRM)
             self.planned = view.holds.planned_against(self._pod, self._usable)
 
     def nominated_nodes(self, view: CacheView) -> Mask:
@@ -56,11 +63,14 @@ class HeldRoom:
 
     def with_everyone(self, view: CacheView) -> CacheView:
         """Returns the view with the planned pods and all other nominees placed."""
-        others = self.nominated and self.nominated.fork()
-        if others:
-            for uid in self._present(view):
-                others.remove(uid)
-        return view.plus(self.planned, others)
+        return view.plus(self.planned, self._other_nominees(view))
+
+    def with_all_nominees(self, view: CacheView) -> CacheView:
+        """Returns the view with all other nominees placed, once each even if it has a node's."""
+        also = None
+        if (trial := self._cycle.get(_WITH_NOMINEES)) and trial[0] is view:
+            _, view, also = trial
+        return view.plus(also, self._other_nominees(view))
 
     def on(self, view: CacheView, node_name: str) -> list[HeldPod]:
         """Returns what is held against the pod on this node, stand-ins included."""
@@ -84,10 +94,10 @@ class HeldRoom:
             at_once = one_by_one & ~view.nodes.named(doubled)
             one_by_one &= ~at_once
             if np.count_nonzero(at_once):
-                yield view.plus(also, self.nominated), at_once
+                yield self._plus_nominees(view, also, self.nominated), at_once
         for row in one_by_one.nonzero()[0].tolist():
             if nominees := self._nominees_on(view.table.nodes[row].name, present):
-                yield view.plus(also, nominees), np.arange(len(candidates)) == row
+                yield self._plus_nominees(view, also, nominees), np.arange(len(candidates)) == row
 
     def blame(self, view: CacheView, kept_out: Mask) -> FilterResult:
         """Returns the verdict on the nodes that only planned pods close, naming a few owners."""
@@ -110,6 +120,19 @@ class HeldRoom:
             name(only, kept_out)
         return FilterResult(HOLDS, rejections)
 
+    def _plus_nominees(
+        self, view: CacheView, also: PlacedPods | None, nominees: PlacedPods
+    ) -> CacheView:
+        self._cycle[_WITH_NOMINEES] = (trial := view.plus(also, nominees)), view, also
+        return trial
+
+    def _other_nominees(self, view: CacheView) -> PlacedPods | None:
+        others = self.nominated and self.nominated.fork()
+        if others:
+            for uid in self._present(view):
+                others.remove(uid)
+        return others
+
     def _present(self, view: CacheView) -> Collection[str]:
         """The UIDs of the pods that must not count as nominees too."""
         if self.nominated is None:
@@ -123,6 +146,14 @@ class HeldRoom:
             return None
         absent = [uid for uid in self.nominated.pods_on(node_name) if uid not in present]
         return self.nominated.of(filter(None, map(self.nominated.get, absent))) if absent else None
+
+
+def _is_firm(pod: Pod, holds: Holds) -> bool:
+    """Whether the pod's room is held against every priority, so that no lesser hold binds it."""
+    held, nominee = holds.pods.get(pod.uid), holds.nominated.everything.get(pod.uid)
+    return bool(held and held.hold.priority == math.inf) or bool(
+        nominee and nominee.pod.priority == FIRM > pod.priority
+    )
 
 
 def _nodes_of(pods: PlacedPods | None, view: CacheView) -> Mask:

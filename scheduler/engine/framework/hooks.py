@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from numbers import Integral, Real
 from types import CoroutineType, NoneType
 from typing import Any, Final, NamedTuple
@@ -46,6 +46,9 @@ class _Contract(NamedTuple):
 _CONTRACTS: Final = {
     "pre_enqueue": _Contract("PreEnqueue", (Rejected, NoneType)),
     "queue_sort": _Contract("QueueSort", (tuple,)),
+    "queue_group": _Contract("QueueGroup", (Hashable,)),
+    "queue_parent": _Contract("QueueParent", (Hashable,)),
+    "queue_rank": _Contract("QueueRank", (tuple,)),
     "wake_ups": _Contract("WakeUps", (Iterable,)),
     "plan": _Contract("Plan", (Rejected, NoneType), timeout=120),
     "signature": _Contract("Signature", (object,)),
@@ -54,6 +57,8 @@ _CONTRACTS: Final = {
     "filter_nodes": _Contract("Filter", (NoneType, dict, Mapping)),
     "post_filter": _Contract("PostFilter", (NoneType, Nomination, Rejected)),
     "beyond_eviction": _Contract("Filter", (NoneType, dict, Mapping)),
+    "victim_rules": _Contract("VictimRules", (NoneType, Rejected, Sequence)),
+    "on_eviction": _Contract("OnEviction", (object,)),
     "judge_victim": _Contract("JudgeVictim", (NoneType, Rejected, int, Integral)),
     "victim_groups": _Contract("VictimGroups", (Iterable,)),
     "still_holds": _Contract("StillHolds", (bool,)),
@@ -68,6 +73,7 @@ _CONTRACTS: Final = {
     "pre_bind": _Contract("PreBind", (NoneType, Rejected), timeout=600),
     "bind": _Contract("Bind", (NoneType, Rejected, Code), timeout=60),
     "post_bind": _Contract("PostBind", (object,), timeout=60),
+    "review_failure": _Contract("ReviewFailure", (NoneType, Rejected)),
     "on_failure": _Contract("OnFailure", (NoneType, bool)),
     "on_change": _Contract("OnChange", (object,)),
     "reconcile": _Contract("Reconcile", (NoneType, Real), timeout=60),

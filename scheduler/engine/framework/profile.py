@@ -85,6 +85,8 @@ class Profile:
         self.beyond_eviction = {
             hook.plugin: hook for hook in self._hooks("beyond_eviction") if hook.plugin in unwrapped
         }
+        self.victim_rules = self._hooks("victim_rules")
+        self.on_eviction = self._hooks("on_eviction")
         self.judge_victim = self._hooks("judge_victim")
         self.victim_groups = self._hooks("victim_groups")
         self.still_holds = self._hooks("still_holds")
@@ -101,6 +103,7 @@ class Profile:
         self.pre_bind = sorted(self._hooks("pre_bind"), key=lambda hook: hook.plugin in planners)
         self.bind = self._hooks("bind")
         self.post_bind = self._hooks("post_bind")
+        self.review_failure = self._hooks("review_failure")
         self.on_failure = self._hooks("on_failure")
         self.explain = {hook.plugin: hook for hook in self._hooks("explain")}
         self.signatures = self._signatures()

@@ -12,7 +12,8 @@ LONGEST_WAIT: Final = 15 * 60
 
 def rejected_on_its_node(plugin: str, rejected: Rejected) -> Failure:
     """Returns the failure for Reserve or Permit, whose message counts one node, as upstream's."""
-    return Failure(messages.no_node_fits(1, {rejected.reason: 1}), {plugin: rejected.code})
+    message = messages.no_node_fits(1, {rejected.reason: 1})
+    return Failure(message, {plugin: rejected.code}, rejected.condition)
 
 
 class Waiting(WaitingPod):

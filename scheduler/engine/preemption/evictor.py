@@ -14,7 +14,7 @@ from scheduler.engine.tasks import finish_or_cancel
 from scheduler.explain import messages
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH, format_time
 from scheduler.queue.queue import Queue
-from scheduler.sdk import PODS, ApiError, Eviction, Failure, Pod
+from scheduler.sdk import PODS, ApiError, Eviction, Failure, Pod, Preemption
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Evictor:
         for victim in eviction.preemption.victims:
             if waiting := self._bindings.waiting_pod(victim.uid):  # not bound, so it can try again
                 waiting.settle(_SENT_BACK)
-                self._announce(preemptor, victim)
+                self._announce(preemptor, victim, eviction.preemption)
             else:
                 task = asyncio.create_task(self._evict(preemptor, victim, eviction))
                 self._tasks.add(task)
@@ -64,7 +64,7 @@ class Evictor:
     async def _evict(self, preemptor: Pod, victim: Pod, eviction: Eviction) -> None:
         try:
             async with self._slots:
-                await self._remove(preemptor, victim, eviction.preemption.within_budgets)
+                await self._remove(preemptor, victim, eviction.preemption)
         except Exception as error:
             if not (isinstance(error, ApiError) and _is_gone(error)):
                 if victim.uid in eviction._own:
@@ -74,38 +74,40 @@ class Evictor:
                 log.warning("for pod %s, %s", preemptor, eviction.error)
                 self._inbox.post(self._queue.activate, preemptor.uid)
         else:
-            self._announce(preemptor, victim)
+            self._announce(preemptor, victim, eviction.preemption)
 
-    async def _remove(self, preemptor: Pod, victim: Pod, within_budgets: bool) -> None:
+    async def _remove(self, preemptor: Pod, victim: Pod, preemption: Preemption) -> None:
         path = PODS.path(victim.namespace, victim.name)
         options = {"preconditions": {"uid": victim.uid}}
-        if within_budgets:  # the server marks the victim itself
+        if preemption.within_budgets:  # the server marks the victim itself
             header = {"apiVersion": "policy/v1", "kind": "Eviction"}
             body = {**header, "metadata": {"name": victim.name}, "deleteOptions": options}
             await self._writer.request("POST", f"{path}/eviction", body)
         else:
-            mark = self._mark(preemptor, victim)
+            mark = self._mark(preemptor, victim, preemption.rules.reason)
             await self._writer.request(
                 "PATCH", f"{path}/status", mark, content_type=STRATEGIC_MERGE_PATCH
             )
             await self._writer.request("DELETE", path, options)
 
-    def _mark(self, preemptor: Pod, victim: Pod) -> dict[str, object]:
+    def _mark(self, preemptor: Pod, victim: Pod, reason: str) -> dict[str, object]:
         whom = "a higher priority pod" if preemptor.priority > victim.priority else "another pod"
         why = f"{preemptor.scheduler_name}: preempting to accommodate {whom}"
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": why,
+            "message": f"{why}: {reason}" if reason else why,
             "observedGeneration": victim.generation,
             "lastTransitionTime": format_time(self._clock.wall()),
         }
         return {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
 
-    def _announce(self, preemptor: Pod, victim: Pod) -> None:
+    def _announce(self, preemptor: Pod, victim: Pod, preemption: Preemption) -> None:
         log.info("pod %s preempted pod %s on node %s", preemptor, victim, victim.node_name)
         note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
+        if reason := preemption.rules.reason:
+            note += f": {reason}"
         related = None if preemptor.stand_in_of else preemptor
         profile = preemptor.scheduler_name
         self._writer.record(

@@ -111,7 +111,7 @@ class Guard:
     def _objection(self, profile: Profile, preemptor: Pod, victims: dict[str, Pod]) -> str:
         leaving = self._cache.leaving
         judge = Judge(profile, self.cycle_of(preemptor), leaving)
-        for uid, veto in judge.together(victims.values()).vetoes.items():
+        for uid, veto in judge.together([*victims.values()]).vetoes.items():
             return f"must not evict pod {victims[uid]}: {veto.reason}"
         if profile.limits.within_budgets:
             budgets = Budgets(self._cache, strict=True, evicted=[leaving])

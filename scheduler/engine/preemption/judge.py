@@ -1,16 +1,17 @@
 """Whether the profile's limits and its plugins let pods be evicted, and at what cost."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Final, NamedTuple
 
 from scheduler.cache.victims import Leaving
 from scheduler.cache.view import DeferredOverlay
 from scheduler.engine.framework.filtering import view_of
 from scheduler.engine.framework.profile import Profile
-from scheduler.sdk import Cycle, Pod, Rejected
+from scheduler.sdk import Cycle, Pod, Rejected, VictimRules
 
 _STAND_IN: Final = Rejected("it is a stand-in, which only its plugin can release")
 _FOREIGN: Final = Rejected("it belongs to another scheduler")
+_SPARED: Final = Rejected("the rules of the search spare it")
 
 
 class Ruling(NamedTuple):
@@ -23,23 +24,31 @@ class Judge:
     """Judges victims for one preemptor, on a view that lacks the victims chosen earlier."""
 
     def __init__(
-        self, profile: Profile, cycle: Cycle, leaving: Leaving, besides: Collection[str] = ()
+        self,
+        profile: Profile,
+        cycle: Cycle,
+        leaving: Leaving,
+        besides: Collection[str] = (),
+        rules: VictimRules | None = None,
     ) -> None:
         """The earlier victims are those that are `leaving`, and those whose UIDs are `besides`."""
         self._profile = profile
+        self._spares = rules.spares if rules else None
         self._leaving, self._besides = leaving.pods, besides
         self._view = DeferredOverlay(view_of(cycle), leaving, besides)
         self._before, self._after = cycle, cycle.seeing(self._view)
         self.objectors: set[str] = set()
         """The plugins that have given a veto."""
 
-    def alone(self, victim: Pod) -> int | Rejected:
-        """The cost of evicting this pod, or the veto."""
+    def alone(self, victim: Pod, spared: Collection[str] | None = None) -> int | Rejected:
+        """The cost of evicting this pod, or the veto. `spared` is the rules' answer, if known."""
         profile = self._profile
         if victim.stand_in_of:
             return _STAND_IN
         if profile.limits.spare_other_schedulers and not profile.handle.schedules(victim):
             return _FOREIGN
+        if self._spares and victim.uid in (self.spared([victim]) if spared is None else spared):
+            return _SPARED
         # A hook expects to find its victim in the view.
         is_gone = victim.uid in self._leaving or victim.uid in self._besides
         cycle, cost = self._before if is_gone else self._after, 0
@@ -51,11 +60,12 @@ class Judge:
             cost += verdict or 0
         return cost
 
-    def together(self, victims: Iterable[Pod]) -> Ruling:
+    def together(self, victims: Sequence[Pod]) -> Ruling:
         """Judges each victim with the earlier ones removed: a plugin may allow one but not two."""
         cost, vetoes, taken_off = 0, {}, []
+        spared = self.spared(victims) if self._spares else ()
         for victim in victims:
-            verdict = self.alone(victim)
+            verdict = self.alone(victim, spared)
             if isinstance(verdict, Rejected):
                 vetoes[victim.uid] = verdict
                 continue
@@ -66,6 +76,13 @@ class Judge:
         for uid in taken_off:
             self._view.put_back(uid)
         return Ruling(cost, vetoes)
+
+    def spared(self, victims: Sequence[Pod]) -> Collection[str]:
+        """Returns the UIDs of the victims that the rules do not let go with those before them."""
+        if self._spares is None:
+            return ()
+        new = [p for p in victims if p.uid not in self._leaving and p.uid not in self._besides]
+        return self._spares(self._view, new)
 
     def groups(self, victims: Sequence[Pod]) -> list[Collection[str]]:
         """Returns the UIDs of each group that these victims break, such as a gang."""

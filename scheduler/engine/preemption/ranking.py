@@ -70,6 +70,7 @@ class Ranking:
                 sum(pod.uid in protected for pod in pods),
                 self.judge.together(pods).cost,
                 self.within_budgets,
+                self.rules,
             )
             for name, pods in on_node.items()
             if pods

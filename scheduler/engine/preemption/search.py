@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from operator import itemgetter
 from typing import Any, Final
 
@@ -117,7 +118,8 @@ class Search:
         """Tries the emptiest few of the nodes that would fit if all eligible pods were gone."""
         pods: list[Pod] = []
         costs: dict[str, int] = {}
-        for name in self._names:
+        hosts = self._ranking.rules.hosts
+        for name in self._names if hosts is None else compress(self._names, hosts.tolist()):
             await self._clock.yield_if_due()
             pods += (there := self._view.pods_on(name))
             costs |= self._ranking.costs(there)
@@ -170,7 +172,8 @@ class Search:
                 if vetoes:
                     vetoed[row] = victims
                     continue
-            option = Preemption(self._names[row], victims, broken, cost, ranking.within_budgets)
+            terms = ranking.within_budgets, ranking.rules
+            option = Preemption(self._names[row], victims, broken, cost, *terms)
             groups = ranking.judge.groups(victims) if cost and len(victims) > 1 else ()
             if groups:
                 option = await self._within_groups(option, row, trials[row].pods)
@@ -197,7 +200,7 @@ class Search:
         """Returns only candidates that may all go, preferring the least harmful of the victims."""
         chosen = {victim.uid for victim in victims}
         victims_last = sorted(candidates.pods, key=lambda pod: pod.uid in chosen)
-        vetoes = self._ranking.judge.together(reversed(victims_last)).vetoes
+        vetoes = self._ranking.judge.together(victims_last[::-1]).vetoes
         pods = [pod for pod in candidates.pods if pod.uid not in vetoes]
         protected = self._ranking.budgets.violated_by(self._ranking.by_importance(pods))
         return Candidates(pods, protected, candidates.costs)

@@ -44,6 +44,9 @@ class Shortlist:
         self.rejecting: set[str] = set()
         """The plugins that would reject some node after any eviction."""
         self.candidates = self.curable.copy()
+        if rules.hosts is not None:
+            self.candidates &= rules.hosts
+            self.reasons[NO_VICTIMS] = int((self.curable & ~self.candidates).sum())
         if rules.eligible is None:
             self.candidates &= cycle.view.nodes.evictable(POD_SLOTS, cycle.pod.priority) > 0
             self.reasons[NO_VICTIMS] = int((self.curable & ~self.candidates).sum())

@@ -295,4 +295,10 @@ def _no_node_fits(decision: Decision, verdicts: Verdicts, also_by: Sequence[str]
             rejected_by[plugin] = max(reason.code, rejected_by.get(plugin, reason.code))
     outright = decision.pre_filter_rejection
     reasons = outright.reason if outright else verdicts.reasons()
-    return Failure(messages.no_node_fits(len(verdicts.node_names), reasons), rejected_by)
+    condition = ""
+    for plugin, rejections in verdicts.results:
+        for reason in rejections:
+            if reason.condition and rejections[reason].all():
+                condition = reason.condition
+                rejected_by.setdefault(plugin, reason.code)
+    return Failure(messages.no_node_fits(len(verdicts.node_names), reasons), rejected_by, condition)

@@ -37,6 +37,7 @@ class Plan:
         self._open = {head.entry.pod.uid: head}
         """By UID, the pods that were taken and are not committed."""
         self._rejected_by: dict[str, Code] = {}
+        self._condition = ""
         self._decided: dict[Entry, None] = {}
         """The queued pods that the plugin asked about, whether or not it took them."""
         self._has_committed = False
@@ -49,7 +50,11 @@ class Plan:
         """Runs the hook. Returns whether that ended the attempt of the pod that was popped."""
         try:
             rejected = await self._hook.awaited(cycle)
-            failure = rejected and Failure(rejected.reason, {self._hook.plugin: rejected.code})
+            failure = rejected and Failure(
+                rejected.reason,
+                {self._hook.plugin: rejected.code},
+                rejected.condition or self._condition,
+            )
         except HookError as error:
             failure = Failure(str(error))
         finally:
@@ -76,7 +81,7 @@ class Plan:
         if failure.rejected_by:
             helpers = post_filter_plugins(self._head.profile) if self._rejected_by else {}
             rejected_by = {**helpers, **self._rejected_by, **failure.rejected_by}
-            failure, nominated = Failure(failure.message, rejected_by), None
+            failure, nominated = Failure(failure.message, rejected_by, failure.condition), None
         await for_each_in_turns(
             self._open.values(), lambda each: self._outcomes.failed(each, failure, nominated)
         )
@@ -85,7 +90,8 @@ class Plan:
         """Records a decision that the plugin asked for.
 
         If the plan fails, all its pods get the wake-ups of the filters that left any of them
-        without a node: room for one may free the place that another needs.
+        without a node: room for one may free the place that another needs. They also get
+        the first `Rejected.condition` that any of them met.
         """
         if entry := self._queue.get(decision.pod.uid):
             self._decided[entry] = None
@@ -94,6 +100,7 @@ class Plan:
             if attempt.record is None:
                 attempt.note(decision)
             self._rejected_by.update(decision.failure.rejected_by or {})
+            self._condition = self._condition or decision.failure.condition
         elif attempt:
             self._fitting += 1
             if self._latest and self._fitting > KEPT_WHOLE + 1:

@@ -23,6 +23,7 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
     decision.failure = Failure(
         f"{failure.message} {', '.join(words)}" if words else failure.message,
         {**post_filter_plugins(profile), **in_dry_runs, **(failure.rejected_by or {})},
+        failure.condition,
     )
     for hook in profile.after_post_filter:
         hook.notify(decision.cycle, decision)

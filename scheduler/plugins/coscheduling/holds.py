@@ -46,7 +46,7 @@ class GangHold:
 
     @classmethod
     def new(
-        cls, gang_id: str, group: frozenset[str], purpose: Purpose, priority: int, until: float
+        cls, gang_id: str, group: frozenset[str], purpose: Purpose, priority: float, until: float
     ) -> "GangHold":
         return cls(gang_id, group, purpose, Hold(f"gang {gang_id}", priority=priority, until=until))
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from scheduler.plugins import BUILT_IN
+from scheduler.sdk import VictimRules
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.engine.preemption.scenes import evicted, leave_slowly
 from tests.support.gangs import declared, nodes
@@ -79,7 +80,7 @@ async def test_evictions_under_way_add_nothing_to_a_search():
             victims = cycle.view.pods_on("n0")
 
             def judge(cycle=cycle, victims=victims):
-                ranking = handle._ranking(cycle, None, True, ())
+                ranking = handle._ranking(cycle, VictimRules(), True, ())
                 ranking.candidates(victims, {pod.uid: 0 for pod in victims})
                 ranking.judge.together(victims)
 

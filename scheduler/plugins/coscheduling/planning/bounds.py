@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.plugins.coscheduling.planning.shapes import (
+    ABOVE_ALL_PRIORITIES,
     HOSTNAME,
     Room,
     Shape,
@@ -24,8 +25,6 @@ from scheduler.sdk import (
     Nodes,
     PodAffinityTerm,
 )
-
-_ABOVE_ALL_PRIORITIES: Final = 2**31
 
 
 class Bound(NamedTuple):
@@ -69,7 +68,7 @@ class Bounds:
         def room(_: Nodes, resource: str) -> Amounts:
             free = made(nodes, resource) if made else held.free(resource)
             # Another member may own a Reservation that the first does not.
-            stand_ins = nodes.requested(resource) - nodes.evictable(resource, _ABOVE_ALL_PRIORITIES)
+            stand_ins = nodes.requested(resource) - nodes.evictable(resource, ABOVE_ALL_PRIORITIES)
             most = (free + np.minimum(stand_ins, nodes.allocatable(resource) - free)).clip(min=0)
             self._room[resource] = np.maximum(most, self._room.get(resource, 0))
             return self._room[resource]

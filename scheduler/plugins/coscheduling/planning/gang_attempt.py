@@ -1,5 +1,7 @@
 """One attempt for a gang or a gang group: place it, or else preempt, or else hold room."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -8,12 +10,13 @@ from scheduler.plugins.coscheduling.holds import GangHold, Purpose
 from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.planning import make_room, min_resources
 from scheduler.plugins.coscheduling.planning.layout import Layout, Shortfall
+from scheduler.plugins.coscheduling.planning.make_room import Evicting
 from scheduler.plugins.coscheduling.planning.placement import Placer
 from scheduler.plugins.coscheduling.planning.prober import Prober
 from scheduler.plugins.coscheduling.planning.roles import assign_roles
 from scheduler.plugins.coscheduling.planning.trimming import Rearrangement
 from scheduler.plugins.coscheduling.quorum import Quorum
-from scheduler.sdk import POD_SLOTS, Handle, Pod, exponential_backoff, paced
+from scheduler.sdk import POD_SLOTS, Handle, Pod, Rejected, exponential_backoff, paced
 
 
 class GangAttempt:
@@ -105,13 +108,26 @@ class GangAttempt:
             return ""
         if pause := handle.preemption_state(self._pods[0]).pause:
             return pause
-        return (
-            await self._evict()
-            if self._view.nodes.evictable(POD_SLOTS, self._priority).any()
-            else ""
-        )
+        to_try = handle.victim_rules(self._largest_minimum())
+        if isinstance(to_try, Rejected):
+            return to_try.reason
+        for rules in to_try:
+            evicting = Evicting(handle, self.prober, self._priority, rules)
+            has_victims = self._view.nodes.evictable(POD_SLOTS, evicting.below).any()
+            if has_victims and (outcome := await self._evict(evicting)) is not None:
+                return outcome
+        return ""
 
-    async def _evict(self) -> str:
+    def _largest_minimum(self) -> list[Pod]:
+        """Returns as many members as must be placed. Which will be is not known yet."""
+        needed: list[Pod] = []
+        for part in self._quorum.parts:
+            pods = self._members[part.gang.id]
+            needed += _largest_first(pods)[: part.need] if len(pods) > part.need else pods
+        return needed or self._pods
+
+    async def _evict(self, evicting: Evicting) -> str | None:
+        """Returns None if these rules make no room, and otherwise any error."""
         handle = self._handle
         terminating, afterwards = (
             list(make_room.leaving(self._view, self._now)),
@@ -124,14 +140,13 @@ class GangAttempt:
             for gang_id, pods in self._members.items()
         }
         place = partial(self._placer.place, self._quorum.parts, members)
-        evicting = make_room.Evicting(handle, self.prober, self._priority)
         layout = await place(afterwards, evicting)
         if isinstance(layout, Shortfall):
-            return ""
+            return None
         needs_more = not self._suffices(layout)
         parts, spare = self._quorum.parts, []
         if needs_more and not await min_resources.evict_for(parts, layout, evicting, self.prober):
-            return ""
+            return None
         evictions = layout.evictions
         if evictions:
             moves = Rearrangement(self.prober, afterwards, place, self._suffices)
@@ -139,12 +154,15 @@ class GangAttempt:
             first, options = evictions[0][0], [option for _, option in evictions]
             preemptors = {option.node_name: pod for pod, option in evictions}
             fewest = await handle.trim_victims(first, options, moves.view, moves.fits)
+            if not fewest and evicting.rules.spares:
+                return None
             evictions = [(preemptors.get(each.node_name, first), each) for each in fewest]
             layout.assigned = moves.assigned
             if needs_more:
                 spare = min_resources.freed_room(parts, first, fewest, moves.view)
         layout.assigned += spare
-        hold = self._new_hold(layout, Purpose.PREEMPTION, self._now + self._spec.timeout)
+        priority = math.inf if evicting.rules.firm else self._priority
+        hold = self._new_hold(layout, Purpose.PREEMPTION, priority, self._now + self._spec.timeout)
         victims = [victim for _, option in evictions for victim in option.victims]
         names = hold.node_names()
         hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in names)]
@@ -188,9 +206,20 @@ class GangAttempt:
             # Each hold is longer than the last, so in the end one outlasts the pods in its way.
             first, longest = self._spec.timeout, self._args.max_hold_seconds
             wait.hold_until = self._now + exponential_backoff(wait.holds_expired, first, longest)
-        return self._new_hold(layout, Purpose.HEAD, wait.hold_until)
+        return self._new_hold(layout, Purpose.HEAD, self._priority, wait.hold_until)
 
-    def _new_hold(self, layout: Layout, purpose: Purpose, until: float) -> GangHold:
-        hold = GangHold.new(self._lead.id, self._spec.gang_group, purpose, self._priority, until)
+    def _new_hold(
+        self, layout: Layout, purpose: Purpose, priority: float, until: float
+    ) -> GangHold:
+        hold = GangHold.new(self._lead.id, self._spec.gang_group, purpose, priority, until)
         hold.assigned = {each.pod.uid: each for each in layout.assigned}
         return hold
+
+
+def _largest_first(pods: Sequence[Pod]) -> list[Pod]:
+    """A request counts as its part of the largest for that resource, so that resources compare."""
+    shapes, most = {pod.requests for pod in pods}, Counter[str]()
+    for requests in shapes:
+        most |= Counter(requests)
+    size = {each: sum(n / most[name] for name, n in each.items()) for each in shapes}
+    return sorted(pods, key=lambda pod: size[pod.requests], reverse=True)

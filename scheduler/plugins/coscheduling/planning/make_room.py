@@ -10,7 +10,11 @@ from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.objects import gang_of
 from scheduler.plugins.coscheduling.planning.layout import Layout, RoomStrategy
 from scheduler.plugins.coscheduling.planning.prober import Prober
-from scheduler.plugins.coscheduling.planning.shapes import demand, selectors_of
+from scheduler.plugins.coscheduling.planning.shapes import (
+    ABOVE_ALL_PRIORITIES,
+    demand,
+    selectors_of,
+)
 from scheduler.sdk import (
     Amounts,
     Code,
@@ -21,6 +25,7 @@ from scheduler.sdk import (
     Pod,
     Preemption,
     Tally,
+    VictimRules,
     View,
     paced,
 )
@@ -42,19 +47,22 @@ class Evicting(RoomStrategy):
     domains_compared = 4
     is_rehearsed = True
 
-    def __init__(self, handle: Handle, prober: Prober, priority: int) -> None:
+    def __init__(self, handle: Handle, prober: Prober, priority: int, rules: VictimRules) -> None:
         self._handle = handle
         self._prober = prober
-        self._priority = priority
+        self.rules = rules
+        self.below = ABOVE_ALL_PRIORITIES if rules.eligible else priority
+        """Every possible victim has a priority below this."""
 
     def room(self, nodes: Nodes, resource: str) -> Amounts:
-        return nodes.free(resource) + nodes.evictable(resource, self._priority)
+        return nodes.free(resource) + nodes.evictable(resource, self.below)
 
     def penalty(self, nodes: Nodes) -> Amounts:
         return np.zeros(len(nodes), dtype=np.int64)
 
     def may_remove(self, pod: Pod) -> bool:
-        return pod.priority < self._priority and not pod.stand_in_of
+        eligible = self.rules.eligible
+        return not pod.stand_in_of and (eligible(pod) if eligible else pod.priority < self.below)
 
     async def options(self, layout: Layout, failed: Decision) -> Sequence[Preemption]:
         """Returns the best few sets of further victims that would let the pod in."""
@@ -63,6 +71,7 @@ class Evicting(RoomStrategy):
             failed,
             enough=self._handle.enough_candidates,
             besides=[victim for _, option in layout.evictions for victim in option.victims],
+            rules=self.rules,
         )
         return search.options[:_MOST_NODES_TRIED]
 
@@ -105,6 +114,8 @@ class Draining(RoomStrategy):
         return not (_is_permanent(pod) or gang_of(pod) in self._gang_group)
 
     async def place(self, layout: Layout, failed: Decision, state: FilterState) -> Decision | None:
+        if failed.failure and failed.failure.condition:  # such as a quota, which no room lifts
+            return None
         view = layout.view
         for node_name in self._nearest(layout, failed):
             layout.emptied.add(node_name)

@@ -41,7 +41,7 @@ async def evict_for(
         for resource, wanted in _min_resources(part).items():
             portion = None
             while (short := wanted - _total_room(part, view, resource, layout)) > 0:
-                evictable = view.nodes.evictable(resource, member.priority).tolist()
+                evictable = view.nodes.evictable(resource, evicting.below).tolist()
                 if portion == 0 or sum(evictable) < short:
                     return False
                 portion = min(portion or -(-short // _PORTIONS), short, max(evictable))

@@ -23,6 +23,7 @@ from scheduler.sdk import (
     is_extended,
 )
 
+ABOVE_ALL_PRIORITIES: Final = 2**31
 Room = Callable[[Nodes, str], Amounts]
 """Returns how much of a resource to treat as available on each node."""
 
