@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Final
 
-from scheduler.plugins.coscheduling import Coscheduling
+from scheduler.plugins.coscheduling import Coscheduling, GangScheduling
 from scheduler.plugins.default_binder import DefaultBinder
 from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.devices import DynamicResources
-from scheduler.plugins.gang_scheduling import GangScheduling
+from scheduler.plugins.elastic_quota import ElasticQuota
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from scheduler.plugins.load_aware import LoadAwareScheduling
@@ -64,5 +64,6 @@ DEFAULT_PROFILE: Final[Mapping[type[Plugin], int]] = {
 
 BUILT_IN: Final[Mapping[str, type[Plugin]]] = {
     **{plugin.name: plugin for plugin in DEFAULT_PROFILE},
+    ElasticQuota.name: ElasticQuota,
     LoadAwareScheduling.name: LoadAwareScheduling,
 }

@@ -28,15 +28,6 @@ def steps(error):
     return re.findall(r"remove (\w+) from ([\w, ]+) \(", str(error))
 
 
-class ElasticQuota(Plugin):
-    def pre_enqueue(self, pod):
-        pass
-
-    def pre_filter(self, cycle):
-        pass
-
-
-REGISTRY = {"ElasticQuota": ElasticQuota, **BUILT_IN}
 NODE_LEVEL = "NodeNUMAResource DeviceShare"
 KOORDINATOR = plugins(
     preEnqueue="Coscheduling",
@@ -68,12 +59,12 @@ STOCK = {
 @pytest.mark.parametrize(("sections", "lacking"), STOCK.values(), ids=STOCK)
 def test_a_stock_profile_loads_once_the_one_error_has_been_followed(sections, lacking):
     with pytest.raises(ConfigError) as caught:
-        profile_of(sections, REGISTRY)
+        profile_of(sections)
     assert {name for name, _ in steps(caught.value)} == lacking
     for name, places in steps(caught.value):
         for place in places.split(", "):
             sections[place]["enabled"].remove({"name": name})
-    profile = profile_of(sections, REGISTRY)
+    profile = profile_of(sections)
     assert "ElasticQuota" in profile.points["preFilter"]
     assert "Coscheduling" in profile.points["permit"]
     assert "DefaultPreemption" in profile.points["postFilter"]
@@ -107,7 +98,7 @@ def test_priority_sort_stands_in_for_coschedulings_sort():
 
 def test_a_plugin_that_is_named_at_their_points_stands_at_all_that_it_needs():
     def points(name, **sections):
-        profile = profile_of(plugins(**sections), REGISTRY)
+        profile = profile_of(plugins(**sections))
         return [point for point, names in profile.points.items() if name in names]
 
     theirs = dict.fromkeys(["preFilter", "postFilter", "reserve"], "CapacityScheduling")

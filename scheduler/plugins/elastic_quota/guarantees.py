@@ -1,0 +1,87 @@
+"""Fits the tree to the cluster's size: each quota's guarantee, weight and ceilings."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from scheduler.plugins.elastic_quota.quota import Ceiling, Quota, Rate, amount_of
+from scheduler.plugins.elastic_quota.tree import Tree
+from scheduler.sdk import Resources, format_quantity
+
+Cuts = dict[tuple[Quota, str], str]
+"""By quota and resource, a sentence on each guarantee that had to be scaled down."""
+
+
+def fit_to_cluster(tree: Tree, totals: Resources) -> Cuts:
+    top_down = [tree.root, *sorted(tree.quotas, key=lambda quota: len(quota.path))]
+    asked: dict[Quota, Resources] = {}
+    for quota in reversed(top_down):
+        asked[quota] = _asked_by(quota, asked)
+    cuts: Cuts = {}
+    for quota in top_down:
+        if sharing := [child for child in quota.children if child.has_share]:
+            _divide(quota, quota.guarantee if quota.source else totals, sharing, asked, cuts)
+            _weigh(sharing, totals)
+    kept: dict[Quota, Counter[str]] = {}
+    for quota in reversed(top_down):
+        kept[quota] = _set_ceilings(quota, kept, totals)
+    return cuts
+
+
+def _asked_by(quota: Quota, asked: Mapping[Quota, Resources]) -> Resources:
+    """Returns the quota's min. Where a parent's names no amount, it is its children's sum."""
+    below = Counter[str]()
+    for child in quota.children:
+        below.update(asked[child] if child.has_share else {})
+    most = quota.terms.max
+    return {name: min(n, most.get(name, n)) for name, n in below.items()} | dict(quota.terms.min)
+
+
+def _divide(
+    parent: Quota, room: Resources, children: list[Quota], asked: dict[Quota, Resources], cuts: Cuts
+) -> None:
+    wanted = Counter[str]()
+    for child in children:
+        child.guarantee = {}
+        wanted.update(asked[child])
+    for resource, total in (+wanted).items():
+        available = min(room.get(resource, 0), total)
+        for child in children:
+            own = asked[child].get(resource, 0)
+            child.guarantee[resource] = scaled = own * available // total
+            if scaled < own:
+                cuts[child, resource] = (
+                    f"its guarantee of {amount_of(resource, own)} is scaled to "
+                    f"{format_quantity(resource, scaled)}, as {parent} has "
+                    f"{format_quantity(resource, available)} for guarantees that add up to "
+                    f"{format_quantity(resource, total)}"
+                )
+
+
+def _weigh(siblings: list[Quota], totals: Resources) -> None:
+    """Weights count as parts of the siblings' sum, so that those of two resources compare."""
+    named = {name for q in siblings for name in (*q.guarantee, *q.terms.max, *q.terms.weights)}
+    rates: dict[Quota, list[Rate]] = {each: [] for each in siblings}
+    for resource in sorted(named):
+        total = max(totals[resource], 1)
+        weights = [
+            q.terms.weights.get(resource, q.terms.max.get(resource, total)) for q in siblings
+        ]
+        all_weights = sum(weights)
+        for quota, weight in zip(siblings, weights, strict=True):
+            guarantee = quota.guarantee.get(resource, 0)
+            rates[quota].append(Rate(resource, guarantee, all_weights, total * weight))
+    for quota in siblings:
+        quota.rates = rates[quota]
+
+
+def _set_ceilings(
+    quota: Quota, kept: Mapping[Quota, Counter[str]], totals: Resources
+) -> Counter[str]:
+    """Returns the most that the quota's branch can keep idle."""
+    quota.keepers = [child for child in quota.children if kept[child]]
+    below = Counter[str]()
+    for child in quota.keepers:
+        below.update(kept[child])
+    limits = quota.terms.max if quota.source else {name: totals[name] for name in below}
+    quota.ceilings = [Ceiling(name, limit, below[name]) for name, limit in sorted(limits.items())]
+    return below if quota.terms.lends else below | Counter(quota.guarantee)

@@ -1,0 +1,95 @@
+"""Whether a claimant may take a loan back: the arithmetic of reclaim, with no nodes in it.
+
+The two branches just below the claimant's and the victim's common ancestor are compared, whatever
+the priorities. The claimant may win by its guarantee, or by its fair share.
+"""
+
+import math
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from scheduler.plugins.elastic_quota.quota import Quota, Use
+from scheduler.sdk import Resources
+
+
+class Standing(NamedTuple):
+    """The claimant's branch among its siblings, with the claimant placed."""
+
+    within: Collection[str]
+    """The resources that it wants, and in which it stays within its guarantee."""
+    beyond: Collection[str]
+    """Those in which it does not, though some sibling has a guarantee."""
+    share: float
+
+
+class Loan(NamedTuple):
+    """What a victim holds, and where."""
+
+    chain: tuple[Quota, ...]
+    """The victim's quota, and its ancestors up to the one that is compared."""
+    amounts: Resources
+    standing: Standing
+
+
+def standings(leaf: Quota, wanted: Resources, use: Use) -> Iterator[tuple[Quota, Standing]]:
+    """Yields each ancestor of the claimant, with the standing of its branch below that."""
+    if not leaf.has_share:  # a system-critical pod, which is entitled to any loan
+        yield leaf.path[-1], Standing(wanted, (), math.inf)
+        return
+    for branch, parent in zip(leaf.path, leaf.path[1:], strict=False):
+        spare = {
+            name: guarantee - use((branch, name)) - wanted[name]
+            for name, guarantee in branch.guarantee.items()
+            if name in wanted
+        }
+        within = [name for name, amount in spare.items() if amount >= 0]
+        yield parent, Standing(within, spare.keys() - within, branch.share(use, wanted))
+
+
+def borrowing_leaves(
+    branch: Quota, resources: Collection[str], use: Use, above: tuple[Quota, ...] = ()
+) -> Iterator[tuple[Quota, ...]]:
+    """Yields the chain of each leaf that borrows, as do all its ancestors within the branch."""
+    if not (branch.has_share and (over := [n for n in resources if branch.borrowed(use, n)])):
+        return
+    if not (branch.children or branch.disputes):
+        yield branch, *above
+    for child in branch.children:
+        yield from borrowing_leaves(child, over, use, (branch, *above))
+
+
+def by_guarantee(loan: Loan, lacking: Collection[str], without: Use) -> bool:
+    """`without` is the use once all victims are gone, this one included."""
+    within, beyond, _ = loan.standing
+    return not any(name in lacking for name in beyond) and _was_over(
+        loan, [name for name in within if name in lacking], without
+    )
+
+
+def by_share(loan: Loan, lacking: Collection[str], before: Use, without: Use) -> bool:
+    branch, share = loan.chain[-1], loan.standing.share
+    return (
+        _was_over(loan, lacking, without)
+        and share < branch.share(before, {})
+        and share <= branch.share(without, {})
+    )
+
+
+def _was_over(loan: Loan, resources: Collection[str], without: Use) -> bool:
+    """Whether, with this victim put back, its whole chain exceeds its guarantees in a resource."""
+    return any(
+        all(
+            without((quota, name)) + loan.amounts.get(name, 0) > quota.guarantee.get(name, 0)
+            for quota in loan.chain
+        )
+        for name, *_ in loan.chain[-1].rates
+        if name in resources
+    )
+
+
+def less(use: Use, taken: Mapping[Hashable, int]) -> Use:
+    return lambda key: use(key) - taken.get(key, 0)
+
+
+def held_by(loan: Loan) -> dict[Hashable, int]:
+    return {(quota, name): n for quota in loan.chain for name, n in loan.amounts.items()}

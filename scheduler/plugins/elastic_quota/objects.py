@@ -1,0 +1,134 @@
+"""The two kinds of ElasticQuota, read into one form. A faulty one is kept, with its problem."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Final
+
+import msgspec
+
+from scheduler.sdk import (
+    Frozen,
+    Kind,
+    Object,
+    Quantity,
+    Resources,
+    decoder_for,
+    format_quantity,
+    parse_resources,
+)
+
+PREFIX: Final = "quota.scheduling.koordinator.sh/"
+PARENT: Final = f"{PREFIX}parent"
+IS_PARENT: Final = f"{PREFIX}is-parent"
+NAMESPACES: Final = f"{PREFIX}namespaces"
+_LENDS: Final = f"{PREFIX}allow-lent-resource"
+_WEIGHTS: Final = f"{PREFIX}shared-weight"
+_TREE: Final = f"{PREFIX}tree-id"
+_NOTHING: Final = parse_resources({})
+
+
+class Terms(Frozen, frozen=True):
+    """All of a quota that matters to scheduling."""
+
+    min: Resources = _NOTHING
+    max: Resources = _NOTHING
+    weights: Resources = _NOTHING
+    parent: str = ""
+    is_parent: bool = False
+    lends: bool = True
+    namespaces: tuple[str, ...] = ()
+    """Those that it lists. Its own may be missing."""
+    problem: str = ""
+    """Why the quota cannot be used."""
+    ignored: tuple[str, ...] = ()
+    """A sentence on each part that has no effect."""
+
+
+class QuotaObject(Object, frozen=True, kw_only=True):
+    is_koordinators: bool
+    created: str
+    terms: Terms
+
+    @property
+    def kind(self) -> "Kind[QuotaObject]":
+        return KOORDINATOR_QUOTAS if self.is_koordinators else PLUGINS_QUOTAS
+
+
+class _Stored(Object, frozen=True, kw_only=True):
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+    creation_timestamp: str | None = None
+    spec: Any = None
+
+
+_decode_stored: Final = decoder_for(_Stored)
+
+
+def _decode(data: bytes | msgspec.Raw, *, is_koordinators: bool) -> QuotaObject:
+    stored = _decode_stored(data)
+    return QuotaObject(
+        name=stored.name,
+        namespace=stored.namespace,
+        uid=stored.uid,
+        resource_version=stored.resource_version,
+        is_koordinators=is_koordinators,
+        created=stored.creation_timestamp or "",
+        terms=_terms(stored),
+    )
+
+
+def _terms(stored: _Stored) -> Terms:
+    problems: list[str] = []
+    ignored: list[str] = []
+    spec = stored.spec if isinstance(stored.spec, dict) else {}
+    least, most = (_amounts(spec.get(key), f"spec.{key}", problems) for key in ("min", "max"))
+    for name in sorted(least.keys() & most.keys()):
+        if least[name] > most[name]:
+            low, high = (format_quantity(name, each[name]) for each in (least, most))
+            problems.append(f"its min of {low} {name} is above its max of {high}")
+    namespaces = _json(stored, NAMESPACES, tuple[str, ...], '["a", "b"]', problems) or ()
+    given = _json(stored, _WEIGHTS, dict[str, Quantity], '{"cpu": 2}', ignored)
+    weights = _amounts(given, f"the annotation {_WEIGHTS}", ignored)
+    ignored = [f"{each}; its max is used as its weight" for each in ignored]
+    if stored.labels.get(_TREE):
+        ignored.append(f"the label {_TREE} is ignored: all quotas share all nodes")
+    return Terms(
+        min=least,
+        max=most,
+        weights=weights if any(weights.values()) else {},
+        parent=stored.labels.get(PARENT, ""),
+        is_parent=stored.labels.get(IS_PARENT) == "true",
+        lends=stored.labels.get(_LENDS) != "false",
+        namespaces=tuple(dict.fromkeys(namespaces)),
+        problem="; ".join(problems),
+        ignored=tuple(ignored),
+    )
+
+
+def _amounts(written: object, field: str, problems: list[str]) -> Resources:
+    try:
+        amounts = parse_resources(msgspec.convert(written or {}, dict[str, Quantity]))
+    except (msgspec.ValidationError, ValueError) as error:
+        problems.append(f"{field} is not a list of resources: {error}")
+        return {}
+    if negative := [name for name, amount in amounts.items() if amount < 0]:
+        problems.append(f"{field} has a negative amount of {negative[0]:.80}")
+        return {}
+    return amounts
+
+
+def _json(stored: _Stored, key: str, shape: Any, example: str, problems: list[str]) -> Any:
+    try:
+        return msgspec.json.decode(stored.annotations.get(key) or "null", type=shape | None)
+    except (msgspec.DecodeError, RecursionError):
+        problems.append(f"the annotation {key} must be JSON such as {example}")
+        return None
+
+
+def _kind(group: str, *, is_koordinators: bool) -> Kind[QuotaObject]:
+    decode = partial(_decode, is_koordinators=is_koordinators)
+    return Kind(f"{group}/v1alpha1", "ElasticQuota", "elasticquotas", decode, optional=True)
+
+
+PLUGINS_QUOTAS: Final = _kind("scheduling.x-k8s.io", is_koordinators=False)
+KOORDINATOR_QUOTAS: Final = _kind("scheduling.sigs.k8s.io", is_koordinators=True)

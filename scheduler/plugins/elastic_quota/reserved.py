@@ -1,0 +1,48 @@
+"""Limits for a Reservation's owner, which is not charged again for the room that it takes of it.
+
+The owner's view lacks the stand-ins whose room it may use. They still count, except for the part
+that the owner would take out of them, which differs from node to node.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scheduler.plugins.elastic_quota.quota import Part, Quota, Use
+from scheduler.sdk import MAX_AMOUNT, Mask, Nodes, Resources, View
+
+
+def hides_stand_ins(quota: Quota, wanted: Resources, seen: Use, stored: Use) -> bool:
+    """Whether the pod's view lacks stand-ins that count against a limit of its quota."""
+    for above in quota.path:
+        for resource, _, _ in above.ceilings:
+            key = above, resource, Part.STAND_INS
+            if resource in wanted and stored(key) and stored(key) > seen(key):
+                return True
+    return False
+
+
+def uses_by_node(
+    wanted: Resources, view: View, nodes: Nodes, seen: Use, stored: Use
+) -> Iterator[tuple[Use, Mask]]:
+    """Yields the use beside the pod, each with the nodes on which the pod would meet it.
+
+    `seen` is the use in the pod's view, and `stored` that in the cluster.
+    """
+    hidden = {name: sum(view.nodes.reserved(name).tolist()) for name in wanted}
+    taken = np.stack([np.minimum(nodes.reserved(name), n) for name, n in _capped(wanted)], axis=1)
+    for row in np.unique(taken, axis=0) if taken.any() else taken[:1]:
+        own = dict(zip(wanted, row.tolist(), strict=True))
+
+        def use(key: tuple[Any, ...], own: Resources = own) -> int:
+            quota, resource, *part = key
+            stand_ins = quota, resource, Part.STAND_INS
+            kept = min(stored(stand_ins) - seen(stand_ins), hidden.get(resource, 0))
+            return seen(key) + (0 if part else max(kept - own.get(resource, 0), 0))
+
+        yield use, (taken == row).all(axis=1)
+
+
+def _capped(wanted: Resources) -> Iterator[tuple[str, int]]:
+    return ((name, min(amount, MAX_AMOUNT)) for name, amount in wanted.items())

@@ -1,0 +1,85 @@
+"""Goes over the backlog soon after use or quotas have changed, a group of like pods at a time.
+
+Any bind or deletion can give a waiting pod something to reclaim, or change how many of a quota's
+pods are worth a new node. To work that out for each event would cost too much.
+"""
+
+import math
+from collections.abc import Mapping
+from itertools import islice
+from typing import Final
+
+from scheduler.plugins.elastic_quota.backlog import Backlog
+from scheduler.plugins.elastic_quota.brakes import Brakes
+from scheduler.plugins.elastic_quota.charge import charge_of
+from scheduler.plugins.elastic_quota.quotas import Quotas
+from scheduler.plugins.elastic_quota.victims import Claimant, Reclaim
+from scheduler.sdk import ClusterEvent, Plugin, Pod, paced
+
+_SHORTEST_REST: Final = 1
+_LONGEST_REST: Final = 60
+_REST_PER_GROUP: Final = 0.005
+_REST_PER_RETRY: Final = 0.05
+"""Seconds. With these, reviews and the retries that they cause take a small part of the time."""
+_RETRIED_AT_ONCE: Final = 16
+
+
+class Review:
+    """All profiles share it. It runs in the `reconcile` hook of the first one's plugin."""
+
+    def __init__(self, plugin: Plugin, min_runtime: float) -> None:
+        self.plugin = plugin
+        self._handle = plugin.handle
+        self._min_runtime = min_runtime
+        self._quotas = self._handle.cluster.summary(Quotas)
+        self._backlog = self._handle.shared(Backlog)
+        self._brakes = self._handle.shared(Brakes)
+        self._must_report = False
+        self._rest_until = self._due_at = -math.inf
+
+    def pod_changed(self, event: ClusterEvent[Pod]) -> None:
+        pod = event.latest
+        if event.new is None or pod.node_name:
+            was_bound = event.old is not None and event.old.scheduled_time is not None
+            if self._backlog.forget(pod.uid) or event.change or not was_bound:
+                self._request(_SHORTEST_REST)
+
+    def tree_changed(self) -> None:
+        self._must_report = True
+        self._request(0)
+
+    def retry_one_like(self, preemptor: Pod) -> None:
+        """After an eviction for one pod, the next like it may have something to reclaim too."""
+        self._backlog.claimants.remove(preemptor.uid)
+        self._retry(self._backlog.claimants.groups.get(charge_of(preemptor), {}), 1)
+
+    async def run(self) -> None:
+        handle, cluster = self._handle, self._handle.cluster
+        self._due_at = -math.inf
+        self._brakes.oldest.clear()
+        if self._must_report:
+            self._must_report = False
+            self._quotas.report(handle)
+        tree = self._quotas.tree(cluster)
+        handle.activate(list(self._backlog.demand.changes(tree, tree.use(cluster))))
+        groups, retries = list(self._backlog.claimants.groups.values()), 0
+        async for pods in paced(groups):
+            if pod := next(iter(pods.values()), None):
+                claimant = Claimant([pod], self._quotas.tree(cluster), handle.with_nominees(pod))
+                if Reclaim(claimant, handle, self._brakes, self._min_runtime).rules():
+                    retries += self._retry(pods, _RETRIED_AT_ONCE)
+        rest = len(groups) * _REST_PER_GROUP + retries * _REST_PER_RETRY
+        self._rest_until = handle.now() + min(rest, _LONGEST_REST)
+
+    def _retry(self, pods: Mapping[str, Pod], most: int) -> int:
+        """Retries those that have waited longest. Each goes to the end if it fails again."""
+        waiting = (pod for pod in pods.values() if not self._handle.nominated_node(pod))
+        self._handle.activate(first := list(islice(waiting, most)))
+        return len(first)
+
+    def _request(self, delay: float) -> None:
+        now = self._handle.now()
+        due_at = max(now + delay, self._rest_until)
+        if not now <= self._due_at <= due_at:
+            self._due_at = due_at
+            self._handle.reconcile(self.plugin, "review", after=due_at - now)

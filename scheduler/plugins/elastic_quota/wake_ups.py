@@ -1,0 +1,72 @@
+"""Which events retry a pod that a quota has refused. Each wakes only as many as can then run."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from scheduler.plugins.elastic_quota.backlog import A_LIMIT, Backlog
+from scheduler.plugins.elastic_quota.charge import charge_of
+from scheduler.plugins.elastic_quota.limits import breaches
+from scheduler.plugins.elastic_quota.quota import Quota
+from scheduler.plugins.elastic_quota.quotas import Quotas, terms_differ
+from scheduler.plugins.elastic_quota.tree import Tree
+from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Handle, Pod, WakeUp
+
+
+class Hints:
+    def __init__(self, handle: Handle, backlog: Backlog, tree: Callable[[], Tree]) -> None:
+        self._handle = handle
+        self._backlog = backlog
+        self._tree = tree
+
+    def wake_ups(self) -> Iterator[WakeUp]:
+        yield WakeUp(ITSELF, Change.LABELS | Change.RESOURCES)
+        yield WakeUp(
+            PODS,
+            Change.DELETED | Change.RESOURCES | Change.LABELS,
+            self._has_new_obstacle,
+            only_for=self._met_a_limit,
+            pod_keys=lambda pod: map(str, self._path_of(pod)),
+            event_keys=self._limits_eased_by,
+            alike=self._likeness,
+            in_turn=True,
+        )
+        yield WakeUp(
+            NODES,
+            Change.ADDED | Change.DELETED | Change.RESOURCES,
+            only_for=lambda pod: self._met_a_limit(pod) and bool(self._tree().root.ceilings),
+        )
+        for kind in Quotas.kinds:
+            yield WakeUp(kind, hint=self._is_affected, alike=self._likeness, in_turn=True)
+
+    def _recorded(self, pod: Pod) -> str:
+        return self._backlog.obstacles.get(pod.uid, A_LIMIT)
+
+    def _met_a_limit(self, pod: Pod) -> bool:
+        return self._recorded(pod) == A_LIMIT
+
+    def _likeness(self, pod: Pod) -> Hashable:
+        """A nominee's own room does not count against it, so it is like no other pod."""
+        if self._handle.nominated_node(pod):
+            return pod.uid
+        return charge_of(pod), self._recorded(pod)
+
+    def _path_of(self, pod: Pod) -> Sequence[Quota]:
+        return self._tree().membership(charge_of(pod).account).quota.path
+
+    def _limits_eased_by(self, event: ClusterEvent[Pod]) -> list[str]:
+        """The keys are quotas' names, since they outlast the tree."""
+        path = self._path_of(event.old or event.latest)
+        return [str(quota) for quota in path if quota.ceilings or quota is path[0]]
+
+    def _is_affected(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
+        return terms_differ(event.old, event.new) and self._has_new_obstacle(pod, event)
+
+    def _has_new_obstacle(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
+        """Whether the pod would now meet no obstacle, or another than the one that it names."""
+        tree, charge = self._tree(), charge_of(pod)
+        quota, obstacle = tree.membership(charge.account)
+        if not obstacle:
+            use = tree.use(self._handle.with_nominees(pod))
+            found = breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
+            obstacle = A_LIMIT if found else ""
+        return obstacle != self._recorded(pod)
