@@ -1,7 +1,7 @@
 """Fit as the kubelet checks it: with untransformed amounts, and without stand-ins."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from scheduler.cache.cache import Cache
 from scheduler.cache.placed_pods import REQUESTED, charge
@@ -17,8 +17,13 @@ class KubeletFit:
         self._cache = cache
         self._objects = objects
 
-    def check_fits(self, pod: Pod, node: Node, altered_by: Iterable[str]) -> None:
-        """Raises if the pod fits only as plugins altered the cluster. `altered_by` names them."""
+    def check_fits(
+        self, pod: Pod, node: Node, altered_by: Iterable[str], served: Container[str]
+    ) -> None:
+        """Raises if the pod fits only as plugins altered the cluster. `altered_by` names them.
+
+        Devices supply the `served` resources, if the node has none.
+        """
         plugins = set(altered_by)
         if self._objects.changed_any:
             involved = (pod, node, *self._cache.pods_on(node.name))
@@ -29,7 +34,9 @@ class KubeletFit:
             return
         free = self._free(node, self._cache.pods_on(node.name))
         for resource, wanted in self._demand(pod, node).items():
-            if wanted > free[resource]:
+            if wanted > free[resource] and (
+                node.allocatable.get(resource) or resource not in served
+            ):
                 raise HookError(
                     f"{', '.join(sorted(plugins))} invented room: node {node} really has "
                     f"{max(free[resource], 0)} of {resource} free, and the pod requests {wanted}"
@@ -68,4 +75,6 @@ class KubeletFit:
         """Returns the pod's real requests, less extended resources that the node does not list."""
         listed = self._objects.real_amounts(node)
         requests = {**self._objects.real_amounts(pod), POD_SLOTS: 1}
+        if any(each.is_extended for each in pod.claim_refs):  # devices supply what the node lacks
+            return {name: n for name, n in requests.items() if listed.get(name)}
         return {name: n for name, n in requests.items() if name in listed or not is_extended(name)}

@@ -14,7 +14,7 @@ from scheduler.engine.framework.uncounted import why_uncountable
 from scheduler.engine.framework.waiting_pods import Waiting, rejected_on_its_node
 from scheduler.engine.holds import HoldKeeper
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Code, Decision, Failure, Rejected, Wait
+from scheduler.sdk import SERVED_BY_DEVICES, Code, Decision, Failure, Rejected, Wait
 
 T = TypeVar("T")
 
@@ -104,7 +104,8 @@ class Committer:
         if node is None:
             raise HookError(f'plugin "{planner}" planned for {decision.node_name}, which is gone')
         altered_by = [each.plugin for each in decision.transformations]
-        self._fit.check_fits(pod, node, [planner, *altered_by] if planner else altered_by)
+        served = decision.cycle.get(SERVED_BY_DEVICES) or ()
+        self._fit.check_fits(pod, node, [planner, *altered_by] if planner else altered_by, served)
         placed = self._cache.assume(pod, node.name, decision.claims)
         is_uncounted = self._cache.placed_pods.failed_tallies(pod.uid)
         if is_uncounted and (why := why_uncountable(attempt.profile, placed, decision.claims)):

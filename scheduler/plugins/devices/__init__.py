@@ -1,10 +1,11 @@
 """Dynamic resource allocation: devices that drivers publish in slices, and pods ask for by claims.
 
-objects, pools, table     what devices there are
-ledger, inventory         which of them are in use, in any view
-demand, extended, offers  what a pod asks for, and which devices could serve it
-fitting, allocator        on which nodes that can be met, and with which devices
-grants, writer            the result, and its way to the API server
+objects, pools, catalog, table   what devices there are
+ledger, inventory                which of them are in use, in any view
+needs, demand, extended          what a pod asks for
+offers, capacity, cel            which devices could serve each request
+fitting, allocator               on which nodes all can be met, and with which devices
+grants, binding, writer          the result, and its way to the API server
 """
 
 from scheduler.plugins.devices.plugin import DynamicResources

@@ -9,10 +9,12 @@ from scheduler.sdk import DeviceRequest, ResourceClaim
 
 MOST_DEVICES: Final = 32
 """The API server's limit for one claim."""
+_MOST_ASKS: Final = 256
+"""For one pod. Each costs array operations over all devices, and Kubernetes sets no limit."""
 
 
-class MissingClassError(Exception):
-    """A request names a class that does not exist."""
+class UnusableClaimError(Exception):
+    """One of the pod's claims rules out every node."""
 
 
 class Constraint(NamedTuple):
@@ -51,6 +53,11 @@ class Demand:
         ]
         """For each request in order, its alternatives in order."""
         self.asks = [ask for alternatives in self.requests for ask in alternatives]
+        if max(len(self.asks), len(claims)) > _MOST_ASKS:
+            raise UnusableClaimError(
+                f"the pod's {len(claims)} unallocated claims have {len(self.asks)} requests and "
+                f"subrequests; Berth takes at most {_MOST_ASKS} of either, so merge some"
+            )
 
     @property
     def key(self) -> Hashable:
@@ -70,7 +77,7 @@ def _asks(
         for name, request in parent.alternatives.items():
             if (device_class := classes.get(request.device_class_name)) is None:
                 missing = request.device_class_name
-                raise MissingClassError(f"request {name}: device class {missing} does not exist")
+                raise UnusableClaimError(f"request {name}: device class {missing} does not exist")
             constraints = [
                 Constraint(
                     (position, index),

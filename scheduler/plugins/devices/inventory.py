@@ -167,7 +167,8 @@ class Inventory:
 
     def usage(self, view: View, nodes: Nodes, kept: tuple[Grant, ...] = ()) -> Usage:
         """`kept` are grants whose devices stay in use even if the view lacks their pods."""
-        table, sites = self.table, self.table.sites_of(nodes)
+        table = self.table
+        sites = table.sites_of(nodes)
         has_site = sites > NETWORK_SITE
         in_cluster = self._handle.cluster.nodes.tally(HOLDINGS, MARKS)
         marks = in_cluster[nodes.cached(_positions, _positions)]

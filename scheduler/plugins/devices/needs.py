@@ -6,16 +6,12 @@ from typing import Final, NamedTuple
 import msgspec
 import numpy as np
 
-from scheduler.plugins.devices.demand import Demand, MissingClassError
+from scheduler.plugins.devices.demand import Demand, UnusableClaimError
 from scheduler.plugins.devices.extended import ExtendedClaim, extended_claim, named_by_vendors
 from scheduler.plugins.devices.fitting import Fitting
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import HOLDINGS, Grant, key_of
 from scheduler.sdk import RESOURCE_CLAIMS, Mask, Node, Nodes, Pod, ResourceClaim, Slot, View
-
-
-class UnusableClaimError(Exception):
-    """One of the pod's claims rules out every node."""
 
 
 class Need(NamedTuple):
@@ -50,14 +46,12 @@ def served_resources(pod: Pod, inventory: Inventory) -> Sequence[str]:
 def claims_of(pod: Pod, view: View) -> list[ResourceClaim]:
     """Returns the claims that the pod's spec names, each once."""
     claims = {}
-    for name, is_generated, is_extended in map(msgspec.structs.astuple, pod.claim_refs):
-        if is_extended:
-            continue
-        if not name:
+    for ref in (each for each in pod.claim_refs if not each.is_extended):
+        if not (name := ref.name):
             raise UnusableClaimError(f'pod "{pod}": ResourceClaim not created yet')
         if (claim := view.get(RESOURCE_CLAIMS, name, pod.namespace)) is None:
             raise UnusableClaimError(f'could not find ResourceClaim "{pod.namespace}/{name}"')
-        claims[name] = _checked(claim, pod, is_generated=is_generated)
+        claims[name] = _checked(claim, pod, is_generated=ref.is_generated)
     return list(claims.values())
 
 
@@ -72,10 +66,7 @@ def needs_of(pod: Pod, view: View, inventory: Inventory, served: Sequence[str]) 
             own = [*claims, _checked(claim, pod, is_generated=True)]
         grants = [_grant_of(claim, view) for claim in own]
         open_claims = [claim for claim, grant in zip(own, grants, strict=True) if not grant]
-        try:
-            demand = Demand(open_claims, catalog.classes)
-        except MissingClassError as error:
-            raise UnusableClaimError(str(error)) from None
+        demand = Demand(open_claims, catalog.classes)
         yield Need(lacking, Fitting(inventory, demand, tuple(filter(None, grants))), extended)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Final
 import numpy as np
 
 from scheduler.plugins.devices.binding import Binding
+from scheduler.plugins.devices.demand import UnusableClaimError
 from scheduler.plugins.devices.extended import named_by_vendors
 from scheduler.plugins.devices.fitting import DEVICE_ORDER, Fitting, Verdict
 from scheduler.plugins.devices.grants import grant_for
@@ -18,7 +19,6 @@ from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import HOLDINGS, MARKS, ClaimKey, holdings_of, key_of
 from scheduler.plugins.devices.needs import (
     NEEDS,
-    UnusableClaimError,
     claims_of,
     needs_of,
     served_resources,

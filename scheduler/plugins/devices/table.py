@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, Final, Generic, TypeVar
 
@@ -18,7 +19,7 @@ V = TypeVar("V", bound=Hashable)
 NO_SITE: Final = 0
 """The number of the site of retired rows, and of nodes without devices."""
 NETWORK_SITE: Final = 1
-_COLUMNS_KEPT: Final = 256
+_COLUMNS_KEPT: Final = 128
 
 
 @dataclass(slots=True)
@@ -119,6 +120,7 @@ class DeviceTable:
         numbers = [site.number for site in changed.values()]
         sizes = [self._append(site) for site in changed.values()]
         self.site_of_row = np.append(self.site_of_row, np.repeat(numbers, sizes)).astype(np.int64)
+        self.__dict__.pop("_runs", None)
 
     def touch(self, device: DeviceId) -> None:
         if known := self.by_id.get(device):
@@ -143,13 +145,22 @@ class DeviceTable:
 
     def count(self, rows: Mask, nodes: Nodes) -> Amounts:
         """Returns how many of these devices each node reaches."""
-        by_site = np.bincount(self.site_of_row[rows], minlength=len(self.sites))
+        by_site = np.zeros(len(self.sites), dtype=np.int64)
+        if len(rows):
+            starts, owners = self._runs
+            by_site[owners] = np.add.reduceat(rows.view(np.uint8), starts, dtype=np.int32)
         by_site[NO_SITE] = 0
         counts: Amounts = by_site[self.sites_of(nodes)]
         for reach, theirs in self.network_rows.items() if by_site[NETWORK_SITE] else ():
             if count := np.count_nonzero(rows[theirs]):
                 counts += count * nodes.matching(reach) if reach else count
         return counts
+
+    @cached_property
+    def _runs(self) -> tuple[Amounts, Amounts]:
+        """The first row of each run of rows with the same site, and that site."""
+        starts = np.flatnonzero(np.diff(self.site_of_row, prepend=-1))
+        return starts, self.site_of_row[starts]
 
     def _site(self, name: str) -> Site:
         if name not in self.site_named:

@@ -85,8 +85,7 @@ class ClaimWriter:
                     await self._create(turns, manifest)
                 claim = await self._retried(turns, lambda: self._reserve(turns, pod, grant))
             await self._until_watched(turns, claim)
-        if len(claim.status.reserved_for) == 1:  # otherwise the devices may be in use already
-            self._check(grant, with_grants=False)
+        self._check(grant, with_grants=False)
 
     async def until(self, key: ClaimKey, test: Callable[[ResourceClaim | None], bool]) -> None:
         """Waits until the cached claim passes the test."""

@@ -315,6 +315,12 @@ def test_a_class_serves_an_extended_resource_where_no_device_plugin_does():
         assert cluster.node_of(by_node[None]) == "a"
 
 
+def test_a_pod_with_thousands_of_requests_is_refused_and_told_the_limit():
+    claims = [claim(f"c{index}", *[[wanted()] * 8] * 32) for index in range(10)]
+    with one_node(1, *claims, using("p", *(f"c{index}" for index in range(10)))) as cluster:
+        assert "2560 requests and subrequests; Berth takes at most 256" in cluster.why_pending("p")
+
+
 def test_an_init_container_borrows_the_devices_of_a_later_container():
     asking = pod("p", resources=GPUS)
     first = pod("", resources={"nvidia.com/gpu": 3})["spec"]["containers"][0] | {"name": "init"}

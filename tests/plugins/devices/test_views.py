@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.sdk import Hold, Plugin, Rejected
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support import gangs
 from tests.support.devices import (
@@ -109,3 +110,39 @@ def test_a_pod_evicts_for_a_share():
         settle(cluster)
         assert cluster.node_of("p") == "a"
         assert sum(cluster.get(pod(name)) is not None for name in "wxyz") == 2
+
+
+@pytest.mark.parametrize(
+    "resource", ["nvidia.com/gpu", "deviceclass.resource.kubernetes.io/gpu.nvidia.com"]
+)
+def test_a_gang_gets_an_extended_resource_from_nodes_that_left_their_device_plugin(resource):
+    members = gangs.members("g", 3, resources={resource: 2})
+    former = [node(name, resources={"nvidia.com/gpu": 0}) for name in "ab"]
+    plugin = node("c", resources={resource: 2})
+    serving = device_class(extendedResourceName="nvidia.com/gpu")
+    with cluster_of(*former, plugin, serving, gangs.group("g", 3), *members, a=2, b=2) as cluster:
+        assert sorted(gangs.places(cluster, members)) == ["a", "b", "c"]
+        assert cluster.metric("berth_overcommits_total") == 0
+
+
+def test_room_that_is_held_for_a_pod_keeps_its_devices():
+    class Keeper(Plugin):
+        async def plan(self, cycle):
+            if cycle.pod.name == "kept":
+                decision = await self.handle.decide(cycle.pod, cycle.view)
+                terms = Hold("the kept pod", priority=5, until=self.handle.now() + 60)
+                self.handle.hold(self, cycle.pod, decision.node_name, decision.claims, terms)
+                return Rejected("not yet")
+            return None
+
+        def wake_ups(self):
+            return ()
+
+    parts = node("a"), resource_slice("a", 2), device_class(), *with_claim("kept")
+    with Cluster(*parts, plugins=[Keeper]) as cluster:
+        cluster.add(*with_claim("p"), *with_claim("q"))
+        assert devices_of(cluster, "p") == ["a/gpu-1"]
+        assert "had room held for the kept pod" in cluster.why_pending("q")
+        cluster.delete(pod("kept"))
+        cluster.advance(2)
+        assert devices_of(cluster, "q") == ["a/gpu-0"]
