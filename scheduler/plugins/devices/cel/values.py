@@ -152,6 +152,7 @@ def equal(budget: Budget, left: Value, right: Value) -> bool | None:
             and _none_differ(budget, zip(left, right, strict=True))
         )
     if isinstance(left, Map):
+        budget.pay(4 + 4 * left.size())
         return (
             isinstance(right, Map)
             and left.size() == right.size()
