@@ -23,6 +23,8 @@ TAINT_KEYS = ("dedicated", "spot", "node.kubernetes.io/unschedulable")
 TAINT_VALUES = ("", "x", "y")
 TAINT_EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
 
+DEVICE_API = "resource.k8s.io/v1"
+
 GPU = "vendor.example/gpu"
 LICENCE = "other.example/licence"
 HUGE_PAGES = "hugepages-2Mi"
