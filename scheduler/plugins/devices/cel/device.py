@@ -8,6 +8,7 @@ from scheduler.plugins.devices.cel.functions import quantities, versions
 from scheduler.plugins.devices.cel.values import ABSENT, Map, Value
 
 _MOST_NAMES: Final = 256
+_LONGEST_NAME: Final = 256
 
 
 class Reads:
@@ -23,7 +24,8 @@ class Reads:
 
     def note(self, domain: str, name: str) -> None:
         # A selector can compute its names, so there may be no end to them.
-        self._reads_everything |= len(self._names) > _MOST_NAMES or len(domain + name) > 256
+        is_too_long = len(domain) + len(name) > _LONGEST_NAME
+        self._reads_everything |= is_too_long or len(self._names) > _MOST_NAMES
         if not self._reads_everything:
             self._names.update((name, f"{domain}/{name}"))
 
@@ -32,10 +34,12 @@ class Reads:
         if self._reads_everything:
             return facts
         names, attributes, capacity = self._names, facts.attributes, facts.capacity
+        read = tuple([entry for entry in attributes if entry[0] in names])
         return (
             facts.driver,
             facts.allow_multiple_allocations,
-            *[(name, type(value), value) for name, value in attributes if name in names],
+            read,
+            *[type(value) for _, value in read],  # Python holds that True == 1
             *[entry for entry in capacity if entry[0] in names],
             self.lists_names and (_names_in(attributes), _names_in(capacity)),
         )

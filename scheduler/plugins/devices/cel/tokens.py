@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from scheduler.plugins.devices.cel.errors import UnsupportedError
-from scheduler.plugins.devices.cel.values import Uint, Value
+from scheduler.plugins.devices.cel.values import UINT64, Uint, Value
 
 _TOKEN = re.compile(
     r"""
@@ -58,6 +58,8 @@ def _literal(match: re.Match[str]) -> Value:
         return float(word)
     if kind == "integer":
         number = int(word.rstrip("uU"), 16 if "x" in word else 10)
+        if number not in UINT64:
+            raise OverflowError
         return Uint(number) if word[-1] in "uU" else number
     is_bytes = word[0] in "bB"
     body = re.sub(r"\r\n?", "\n", match["rawbody" if kind == "raw" else "body"])

@@ -1,4 +1,4 @@
-"""Caching, limits and refusals. tests/parity/devices holds the verdicts against kube-scheduler's."""
+"""Caching, limits and refusals. tests/parity/devices checks the verdicts themselves."""
 
 import random
 import subprocess
@@ -164,6 +164,7 @@ def test_a_long_list_of_devices_is_not_costly():
         ("devices.driver == 'a' || true", "the name devices is not known"),
         ("device.driver = 'a'", "the syntax at character 15 is wrong or not supported"),
         (r"'\q' == ''", "the syntax at character 1 is wrong or not supported"),
+        (f"1.0 < {2**64}", "the syntax at character 7 is wrong or not supported"),
         ("[1].all(a.b, true)", "the variable of a macro must be a simple name"),
         ("isQuantity('1e999999999')", "a quantity of over 100 digits is not supported"),
     ],

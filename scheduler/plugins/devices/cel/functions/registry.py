@@ -47,8 +47,8 @@ def call(budget: Budget, name: str, arguments: Sequence[Value]) -> Value:
     types, overloads = tuple(map(type_name, arguments)), _FUNCTIONS[name]
     overload = (
         overloads.get(types)
-        or overloads.get((*types[:-1], ANY))
         or overloads.get((ANY,) * len(types))
+        or (overloads.get((*types[:-1], ANY)) if types else None)
     )
     if overload is None:
         raise EvaluationError(_mismatch(name, types))
