@@ -44,7 +44,7 @@ class Berth:
         engine.inbox.drain()
         decision = await engine.deciders[pod.scheduler_name].decide(pod, engine.cache)
         if not decision.failure:
-            return _placement(decision), decision
+            return placement(decision), decision
         nominated_node = ""
         if not decision.failure.is_error and decision.verdicts:
             nominated_node = await post_filter(engine.profiles[pod.scheduler_name], decision)
@@ -78,7 +78,7 @@ class _Writer:
         return b"{}"
 
 
-def _placement(decision):
+def placement(decision):
     names = [decision.verdicts.node_names[row] for row in decision.verdicts.feasible]
     scores = {
         result.plugin: dict(zip(names, (result.normalized * result.weight).tolist(), strict=True))

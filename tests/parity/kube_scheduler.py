@@ -67,6 +67,7 @@ def kube_scheduler(sandbox, config):
         f"--config={path}",
         "--secure-port=0",
         f"--feature-gates={_GATES}",
+        *(f"--feature-gates={gate}=true" for gate in sandbox.feature_gates),
         f"--vmodule={_VERBOSITY}",
     ]
     process = sandbox.run("kube-scheduler", argv)

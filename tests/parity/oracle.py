@@ -27,22 +27,27 @@ _FAILED = "Updating pod condition and nominated node name"
 
 def record(sandbox, seed):
     """Needs `stage.prepare`, and leaves the sandbox as it found it."""
-    script = scenario(seed)
+    return perform(sandbox, seed, scenario(seed), Oracle)
+
+
+def perform(sandbox, seed, script, kind_of_oracle):
     with sandbox.scratch():
         sandbox.api.create(_BARRIER)
-        objects = stage.build(sandbox.api, script)
+        objects = stage.build(sandbox.api, script, kind_of_oracle.COLLECTIONS)
         version = max(int(pod["metadata"]["resourceVersion"]) for pod in objects["pods"])
         with (
             sandbox.api.watch(stage.COLLECTIONS["pods"], resourceVersion=version) as watch,
             kube_scheduler(sandbox, script.config) as log,
         ):
-            oracle = _Oracle(sandbox.api, log, watch, objects)
+            oracle = kind_of_oracle(sandbox.api, log, watch, objects)
             for step in script.steps:
                 oracle.play(step)
     return Recording(seed, script.config, oracle.entries)
 
 
-class _Oracle:
+class Oracle:
+    COLLECTIONS = stage.COLLECTIONS
+
     def __init__(self, api, log, watch, objects):
         self._api = api
         self._log = log

@@ -14,6 +14,8 @@ class Answer:
     is_error: bool = False
     nominated_node: str = ""
     victims: frozenset = frozenset()
+    claims: dict = field(default_factory=dict)
+    """What became of the pod's resource claims."""
 
     def best_nodes(self):
         totals = {node: sum(each[node] for each in self.scores.values()) for node in self.feasible}

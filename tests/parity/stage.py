@@ -5,7 +5,13 @@ from functools import partial
 
 from scheduler.model.errors import ApiError
 from scheduler.sandbox import manifests
-from tests.parity.generator.vocabulary import NAMESPACES, OVERHEADS, PRIORITY_CLASSES, manifest
+from tests.parity.generator.vocabulary import (
+    DEVICE_API,
+    NAMESPACES,
+    OVERHEADS,
+    PRIORITY_CLASSES,
+    manifest,
+)
 from tests.support.waiting import wait_until
 
 _GROUPS = {
@@ -23,9 +29,13 @@ COLLECTIONS = {
     plural: f"{root}/{plural}" for root, plurals in _GROUPS.items() for plural in plurals.split()
 }
 """What kube-scheduler reads for pods without resource claims."""
+DEVICE_COLLECTIONS = {
+    plural: f"/apis/{DEVICE_API}/{plural}"
+    for plural in ("deviceclasses", "resourceslices", "resourceclaims")
+}
 
 # Claims name the UIDs of pods, and volumes those of claims.
-_WAVES = {"PersistentVolumeClaim": 1, "PersistentVolume": 2}
+_WAVES = {"PersistentVolumeClaim": 1, "ResourceClaim": 1, "PersistentVolume": 2}
 
 
 def prepare(api):
@@ -40,7 +50,7 @@ def prepare(api):
         wait_until(lambda name=name: _admits(api, name), f"admission to know of class {name}")
 
 
-def build(api, scenario):
+def build(api, scenario, collections=COLLECTIONS):
     """Returns every object by plural, once a scheduler that starts now will list just these."""
     for name, labels in scenario.namespace_labels.items():
         api.patch(f"{COLLECTIONS['namespaces']}/{name}", {"metadata": {"labels": labels}})
@@ -50,8 +60,8 @@ def build(api, scenario):
             objects = [obj for obj in scenario.objects if _WAVES.get(obj["kind"], 0) == wave]
             created = list(pool.map(partial(_create, api, uids), objects))
             uids |= {obj["metadata"]["name"]: obj["metadata"]["uid"] for obj in created}
-        lists = pool.map(lambda path: _settled_list(api, path), COLLECTIONS.values())
-        return dict(zip(COLLECTIONS, lists, strict=True))
+        lists = pool.map(lambda path: _settled_list(api, path), collections.values())
+        return dict(zip(collections, lists, strict=True))
 
 
 def _admits(api, priority_class):

@@ -10,21 +10,21 @@ import dataclasses
 import os
 from collections import Counter
 
-import numpy as np
 import pytest
 
 from scheduler.engine.handle import ProfileHandle
 from scheduler.engine.preemption.budgets import Budgets
 from scheduler.plugins import BUILT_IN
-from scheduler.sdk import Rejected
 from tests.parity import oracle, stage
 from tests.parity.comparison import compare
+from tests.parity.faults import lets_one_node_through, rejects_one_node_too_many, says_nothing
 from tests.parity.recording import Question
 
 QUICK_SEEDS = range(20)
 SEEDS = range(len(QUICK_SEEDS) * int(os.environ.get("BERTH_PARITY_SCALE", "1")))
 
 # NodeName and DynamicResources filter too, but never a pending pod without resource claims.
+# Pods with claims are in devices/.
 FILTERS = (
     "NodeUnschedulable",
     "TaintToleration",
@@ -119,24 +119,6 @@ async def test_a_seed_gets_the_same_answers_again(runs, sandbox):
     assert answers(oracle.record(sandbox, 0)) == answers(runs.recordings[0])
 
 
-def lets_one_node_through(filter_nodes):
-    def sabotaged(self, cycle, nodes):
-        rejections = filter_nodes(self, cycle, nodes) or {}
-        rejected = np.flatnonzero(sum(rejections.values()))
-        spared = np.isin(np.arange(len(nodes)), rejected[:1])
-        return {reason: mask & ~spared for reason, mask in rejections.items()}
-
-    return sabotaged
-
-
-def rejects_one_node_too_many(filter_nodes):
-    def sabotaged(self, cycle, nodes):
-        extra = {Rejected("node(s) were unlucky"): np.arange(len(nodes)) == 0}
-        return {**(filter_nodes(self, cycle, nodes) or {}), **extra}
-
-    return sabotaged
-
-
 def is_off_by_one_on_one_node(score_nodes):
     def sabotaged(self, cycle, nodes):
         scores = score_nodes(self, cycle, nodes).copy()
@@ -144,10 +126,6 @@ def is_off_by_one_on_one_node(score_nodes):
         return scores
 
     return sabotaged
-
-
-def says_nothing(post_filter):
-    return lambda *_: None
 
 
 def finds_none(over_budget):

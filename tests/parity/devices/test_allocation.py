@@ -1,0 +1,116 @@
+"""Berth and the real kube-scheduler give devices to the same random claims.
+
+Even seeds run with Kubernetes 1.34's default gates, and odd ones with those that 1.36 turns on.
+"""
+
+import os
+from collections import Counter
+from functools import cache
+
+import pytest
+
+from scheduler.plugins import BUILT_IN
+from scheduler.plugins.devices.allocator import Search
+from scheduler.plugins.devices.cel import Selector
+from scheduler.sandbox import DEVICE_GATES, Sandbox
+from tests.parity.devices.comparison import EXERCISED, compare
+from tests.parity.devices.oracle import DeviceOracle
+from tests.parity.devices.scenario import scenario
+from tests.parity.faults import lets_one_node_through, rejects_one_node_too_many, says_nothing
+from tests.parity.oracle import perform
+
+QUICK_SEEDS = range(12)
+SEEDS = range(len(QUICK_SEEDS) * int(os.environ.get("BERTH_PARITY_SCALE", "1")))
+
+
+@pytest.fixture(scope="module")
+def recording(sandbox):
+    """kube-scheduler plays each seed once, when a test first needs it."""
+    with Sandbox(DEVICE_GATES) as gated:
+
+        @cache
+        def record(seed):
+            is_gated = seed % 2 == 1
+            script = scenario(seed, is_gated=is_gated)
+            return perform(gated if is_gated else sandbox, seed, script, DeviceOracle)
+
+        yield record
+
+
+@pytest.mark.parametrize("seed", SEEDS, ids="seed-{:04}".format)
+def test_berth_allocates_as_kube_scheduler_does(recording, seed):
+    if differences := compare(recording(seed)).differences:
+        pytest.fail("---\n".join(differences), pytrace=False)
+
+
+@pytest.mark.timeout(30 * len(SEEDS))  # run alone, it plays every seed
+def test_the_scenarios_exercise_every_feature(recording, capsys):
+    counts = Counter(dict.fromkeys(EXERCISED, 0))
+    for seed in SEEDS:
+        counts.update(compare(recording(seed)).counts)
+    with capsys.disabled():
+        print(f"\nParity over {len(SEEDS)} clusters with devices, in numbers of pods:")
+        for (heading, name), count in sorted(counts.items()):
+            print(f"  {heading:18}{name:41}{count:6}")
+    assert [each for each in EXERCISED if not counts[each]] == []
+    excused = sum(count for (heading, _), count in counts.items() if heading == "known difference")
+    assert excused < 0.05 * counts["pods", "judged alike"]
+
+
+def accepts_everything(check):
+    return lambda *_: True
+
+
+def takes_the_last_devices(init):
+    def sabotaged(self, demand, candidates, *rest):
+        init(self, demand, {ask: each[::-1] for ask, each in candidates.items()}, *rest)
+
+    return sabotaged
+
+
+def ignores(field, harmless):
+    def sabotage(init):
+        def sabotaged(self, demand, candidates, *rest):
+            changed = {
+                ask: [one._replace(**{field: harmless}) for one in each]
+                for ask, each in candidates.items()
+            }
+            init(self, demand, changed, *rest)
+
+        return sabotaged
+
+    return sabotage
+
+
+PLUGIN = BUILT_IN["DynamicResources"]
+FAULTS = {
+    "a node too many": (PLUGIN, "filter_nodes", lets_one_node_through),
+    "a node too few": (PLUGIN, "filter_nodes", rejects_one_node_too_many),
+    "no deallocation": (PLUGIN, "post_filter", says_nothing),
+    "no claim written": (PLUGIN, "pre_bind", says_nothing),
+    "selectors ignored": (Selector, "matches", accepts_everything),
+    "constraints ignored": (Search, "_agrees", accepts_everything),
+    "taints ignored": (Search, "__init__", ignores("is_tolerated", True)),
+    "selectors' errors ignored": (Search, "__init__", ignores("fault", "")),
+    "other devices": (Search, "__init__", takes_the_last_devices),
+}
+
+
+def notices(recording, monkeypatch, owner, name, sabotage):
+    """Whether a scenario that agrees stops agreeing once `sabotage` wraps this function."""
+    for each in map(recording, QUICK_SEEDS):
+        if not compare(each).differences:
+            with monkeypatch.context() as patch:
+                patch.setattr(owner, name, sabotage(getattr(owner, name)))
+                if compare(each).differences:
+                    return True
+    return False
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_noticed(recording, monkeypatch, fault):
+    assert notices(recording, monkeypatch, *FAULTS[fault])
+
+
+def test_a_fault_that_changes_nothing_is_not_noticed(recording, monkeypatch):
+    assert not notices(recording, monkeypatch, Search, "__init__", lambda init: init)
