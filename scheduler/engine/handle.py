@@ -184,6 +184,12 @@ class ProfileHandle(PreemptionHandle):
         run = self._engine.inbox.post if terms.priority is None else self._engine.by_owner
         run(self._engine.holds.end, terms, uids)
 
+    def holds(self) -> Mapping[Hold, Pod]:
+        self._require_loop("holds")
+        holds = self._engine.cache.holds
+        firsts = (next(iter(holds.planned.at(rank).own)) for rank in holds.planned.ranks(0))
+        return {held.hold: held.pod for held in map(holds.pods.__getitem__, firsts)}
+
     def with_holds(self, cycle: Cycle) -> View:
         view = view_of(cycle).unheld
         return view.plus(HeldRoom(cycle, view).planned)

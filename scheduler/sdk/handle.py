@@ -241,6 +241,9 @@ class Handle(Protocol):
     def end_hold(self, terms: Hold, pods: Iterable[Pod] | None = None) -> None:
         """Ends a hold, or its part for these held pods, and wakes the pods that it kept out."""
 
+    def holds(self) -> Mapping[Hold, Pod]:
+        """Returns every plugin's holds that have a priority, each with one of its pods."""
+
     def with_holds(self, cycle: Cycle) -> View:
         """Returns the cycle's view with the pods of the holds that its pod must respect placed."""
 

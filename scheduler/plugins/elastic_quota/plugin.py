@@ -9,6 +9,7 @@ from scheduler.plugins.elastic_quota.args import ElasticQuotaArgs
 from scheduler.plugins.elastic_quota.backlog import A_LIMIT, Backlog
 from scheduler.plugins.elastic_quota.brakes import Brakes
 from scheduler.plugins.elastic_quota.charge import CHARGES, Account, charge_of
+from scheduler.plugins.elastic_quota.held_room import borrowers_holds
 from scheduler.plugins.elastic_quota.quota import Quota
 from scheduler.plugins.elastic_quota.quotas import Quotas, terms_differ
 from scheduler.plugins.elastic_quota.reserved import hides_stand_ins, uses_by_node
@@ -27,6 +28,7 @@ from scheduler.sdk import (
     Decision,
     Failure,
     Handle,
+    Hold,
     Nodes,
     Nomination,
     Plugin,
@@ -35,6 +37,7 @@ from scheduler.sdk import (
     Rejected,
     Rejections,
     Skip,
+    Slot,
     VictimRules,
     WakeUp,
     format_time,
@@ -42,6 +45,7 @@ from scheduler.sdk import (
 )
 
 INVALID_QUOTA: Final = "InvalidQuota"
+_USABLE: Final = Slot[Sequence[Hold]]("the borrowers' holds whose room the pod may take")
 _NEW_SIZE: Final = Change.ADDED | Change.DELETED | Change.RESOURCES
 _SEVERAL_QUOTAS: Final = Rejected("its members are in several quotas, so it evicts no pod.")
 _NO_VICTIMS: Final = Rejected(
@@ -69,7 +73,7 @@ class ElasticQuota(Plugin):
 
     def signature(self, cycle: Cycle) -> object:
         """Pods of any quotas are alike for as long as each is within its limits."""
-        return () if self.pre_filter(cycle) is SKIP else None
+        return (cycle.get(_USABLE) or ()) if self.pre_filter(cycle) is SKIP else None
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
         tree, charge = self._tree(), charge_of(cycle.pod)
@@ -80,9 +84,13 @@ class ElasticQuota(Plugin):
             return SKIP
         view = self.handle.with_nominees(cycle)
         use = tree.use(view)
-        may_be_owner = view is not self._cluster and not charge.is_stand_in
-        if may_be_owner and hides_stand_ins(quota, charge.amounts, use, tree.use(self._cluster)):
-            return None
+        if view is not self._cluster:  # room is held, or the view is a plan's or a transformer's
+            if cycle.get(_USABLE) is None:
+                cycle[_USABLE] = borrowers_holds(self.handle, cycle, tree, quota, use)
+                cycle.may_use(*cycle[_USABLE], borrowed=True)
+            stored = tree.use(self._cluster)
+            if not charge.is_stand_in and hides_stand_ins(quota, charge.amounts, use, stored):
+                return None
         found = limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
         return limits.rejection(found, use) if found else SKIP
 
@@ -168,9 +176,8 @@ class ElasticQuota(Plugin):
             return Rejected(
                 f"paused until {format_time(until)}, as its workload was reclaimed from."
             )
-        claimant = Claimant(
-            pods, tree, handle.with_nominees(cycle.seeing(handle.with_holds(cycle)))
-        )
+        with_held_room = handle.with_nominees(cycle.seeing(handle.with_holds(cycle)))
+        claimant = Claimant(pods, tree, with_held_room)
         reclaim = Reclaim(claimant, handle, self._brakes, self._min_runtime).rules()
         own = by_priority(claimant, self._cluster)
         in_order = (reclaim, own) if claimant.quota.has_share else (own, reclaim)

@@ -281,3 +281,16 @@ def test_a_raised_guarantee_is_reclaimed_for_pods_that_already_wait():
         c.advance(20)
         c.add(quota("a", 10), quota("b", 30))
         assert running(c, claimants) == 30
+
+
+@pytest.mark.parametrize(("gpus", "evicted"), [(1, 0), (2, 1)], ids=["free room", "borrowed room"])
+def test_room_held_for_a_borrowing_gang_yields_to_a_guarantee(gpus, evicted):
+    borrower, gang = team("c", 1), team("a", 2, priority=9, **in_gang(2))
+    with with_quotas(*gpu_nodes(1), quota("a"), quota("b", 2), quota("c"), *borrower) as cluster:
+        cluster.add(*gang)
+        cluster.advance(5)
+        assert gangs.holds(cluster)
+        cluster.add(*(another := team("c", [1])))
+        cluster.add(*(claimant := team("b", 1, gpus)))
+        assert (running(cluster, claimant), running(cluster, another)) == (1, 0)
+        assert len(gone(cluster, borrower)) == evicted

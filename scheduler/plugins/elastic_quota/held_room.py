@@ -1,0 +1,32 @@
+"""Which held room a pod may take. A borrower's hold must not keep a team from its guarantee."""
+
+import math
+
+from scheduler.plugins.elastic_quota import order
+from scheduler.plugins.elastic_quota.charge import charge_of
+from scheduler.plugins.elastic_quota.quota import Quota, Use
+from scheduler.plugins.elastic_quota.tree import Tree
+from scheduler.sdk import Cycle, Handle, Hold
+
+
+def borrowers_holds(handle: Handle, cycle: Cycle, tree: Tree, own: Quota, use: Use) -> list[Hold]:
+    """If the pod is within its guarantee, returns the holds that are for pods beyond theirs."""
+    if not (holds := handle.holds()):
+        return []
+    wanted = charge_of(cycle.pod).amounts
+    if order.rank(own, wanted, use)[0] != order.GUARANTEED:
+        return []
+    with_held, found = tree.use(handle.with_holds(cycle)), []
+    for hold, pod in holds.items():
+        quota = tree.membership(charge_of(pod).account).quota
+        if quota is own or hold.priority == math.inf:
+            continue
+        if quota.has_share:
+            yields = any(
+                quota.borrowed(with_held, name) for name in wanted if name in own.guarantee
+            )
+        else:
+            yields = pod.priority < order.SYSTEM_CRITICAL
+        if yields:
+            found.append(hold)
+    return found
