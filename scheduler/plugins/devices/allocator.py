@@ -59,10 +59,11 @@ class Search:
         self._sizes = Counter[str]()
         self._drawn = Counter[Hashable]()
         self._drawing: set[Device] = set()
+        """The chosen devices that no other pod uses, whose counters are thus in `_drawn`."""
         self._values = defaultdict[Hashable, list[Attribute | None]](list)
         self._likeness: dict[Device, Hashable] = {}
-        for claim in demand.claims:
-            own = [asks for asks in self._requests if asks and asks[0].claim is claim]
+        for claim in demand.claims:  # upstream's checks before the search, in its order
+            own = [asks for asks in self._requests if asks[0].claim is claim]
             least = sum(min(self._admit(ask, candidates[ask]) for ask in asks) for asks in own)
             if least > MOST_DEVICES:
                 raise AllocationError(

@@ -73,6 +73,10 @@ def _asks(
     position: int, claim: ResourceClaim, classes: Mapping[str, DeviceClass]
 ) -> Iterator[list[Ask]]:
     for parent in claim.spec.devices.requests:
+        if not parent.alternatives:  # a later version may add other ways to ask
+            raise UnusableClaimError(
+                f"claim {claim}, request {parent.name}: set `exactly` or `firstAvailable`"
+            )
         asks = []
         for name, request in parent.alternatives.items():
             if (device_class := classes.get(request.device_class_name)) is None:

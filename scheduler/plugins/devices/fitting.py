@@ -118,8 +118,7 @@ class Fitting:
         """Returns the nodes on which the search might meet an error."""
         most = Counter[str]()
         for asks in self.demand.requests:
-            for ask in sorted(asks, key=lambda each: each.request.count)[-1:]:
-                most[ask.claim.name] += ask.request.count
+            most[asks[0].claim.name] += max(ask.request.count for ask in asks)
         if NETWORK_SITE in self._table.flawed or max(most.values(), default=0) > MOST_DEVICES:
             return np.ones(len(nodes), dtype=np.bool_)
         may_raise = np.zeros(len(nodes), dtype=np.bool_)

@@ -7,7 +7,7 @@ from scheduler.plugins.devices.extended import named_by_vendors
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import key_of
 from scheduler.plugins.devices.needs import served_resources
-from scheduler.plugins.devices.objects import CLASSES, SLICES, TAINT_RULES
+from scheduler.plugins.devices.objects import CLASSES, SLICES, TAINT_RULES, Slice, TaintRule
 from scheduler.sdk import (
     ITSELF,
     NODES,
@@ -69,7 +69,7 @@ def _got_claims(pod: Pod, event: ClusterEvent[Pod]) -> bool:
     return event.old is None or event.old.claim_refs != event.latest.claim_refs
 
 
-def _spec_changed(pod: Pod, event: ClusterEvent[ResourceClaim]) -> bool:
+def _spec_changed(pod: Pod, event: ClusterEvent[Slice | TaintRule]) -> bool:
     return not (event.old and event.new) or event.old.spec != event.new.spec
 
 

@@ -7,6 +7,7 @@ site, and the sums are kept as arrays and redone only for the sites whose stamp 
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final
 
 import numpy as np
@@ -133,13 +134,17 @@ class Inventory:
         self._doubtful: dict[str, list[Grant]] = {}
         """By site, the grants of failed attempts, which may have been written all the same."""
 
-    @property
+    @cached_property
     def catalog(self) -> Catalog:
         return self._handle.cluster.summary(Catalog)
 
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return self._handle.cluster.summary(Ledger)
+
     @property
     def table(self) -> DeviceTable:
-        table, changed = self.catalog.table, self._handle.cluster.summary(Ledger).changed
+        table, changed = self.catalog.table, self._ledger.changed
         if table is not self._table:
             self._table, self._layers, self._memos = table, (_Layer(), _Layer()), {}
         while changed:
@@ -218,7 +223,7 @@ class Inventory:
             plain.set(table, site, stamp, self.used(view, site, filter(None, grants)))
 
     def _add_up(self, site: Site, grants: Iterable[Grant], freed: Collection[ClaimKey]) -> Used:
-        table, holders = self.table, self._handle.cluster.summary(Ledger).holders
+        table, holders = self.catalog.table, self._ledger.holders
         used, counted = Used(), set[ClaimKey]()
         for device in table.devices[site.rows.start : site.rows.stop]:
             for key, claim in holders[device.id].items() if device.id in holders else ():
@@ -252,12 +257,12 @@ class Inventory:
         }
 
     def _claims_at(self, name: str) -> Sequence[tuple[ClaimKey, ResourceClaim]]:
-        table, holders = self.table, self._handle.cluster.summary(Ledger).holders
+        table, holders = self.table, self._ledger.holders
         devices = map(table.devices.__getitem__, table.site_named[name].rows)
         return [each for device in devices for each in holders.get(device.id, {}).items()]
 
     def _touch(self, grant: Grant) -> None:
-        self._handle.cluster.summary(Ledger).changed.update(each.id for each in grant.devices)
+        self._ledger.changed.update(each.id for each in grant.devices)
 
 
 def _positions(nodes: Nodes) -> Amounts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from scheduler.plugins.devices.inventory import Usage
 from scheduler.plugins.devices.ledger import Used
 from scheduler.plugins.devices.pools import Device
 from scheduler.plugins.devices.table import Column, DeviceTable
-from scheduler.sdk import MAX_AMOUNT, DeviceSelector, Mask, Taint
+from scheduler.sdk import MAX_AMOUNT, DeviceSelector, Mask, Quantity, Taint
 
 Capacities = tuple[tuple[str, Capacity], ...]
 _Fault = tuple[int, str]
@@ -39,8 +40,8 @@ class Offers:
         self._capacities = capacities_of(table)
 
     @property
-    def columns(self) -> Iterable[Column[object]]:
-        return self.verdicts, self._taints, self._capacities  # type: ignore[return-value]
+    def columns(self) -> Iterable[Column[Any]]:
+        return self.verdicts, self._taints, self._capacities
 
     @cached_property
     def selected(self) -> Mask:
@@ -108,7 +109,7 @@ class Offers:
 
 
 @lru_cache(maxsize=4096)
-def _share_of(capacities: Capacities, requests: tuple[tuple[str, str], ...]) -> Share | None:
+def _share_of(capacities: Capacities, requests: tuple[tuple[str, Quantity], ...]) -> Share | None:
     return share_of(dict(capacities), dict(requests))
 
 

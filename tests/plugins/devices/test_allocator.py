@@ -6,9 +6,13 @@ from itertools import combinations, product
 
 import pytest
 
+from scheduler.plugins.devices.fitting import DEVICE_ORDER
+from scheduler.plugins.devices.needs import NEEDS
+from scheduler.sdk import Plugin
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support.devices import (
     DRIVER,
+    allocation,
     attribute,
     claim,
     device_class,
@@ -16,6 +20,7 @@ from tests.support.devices import (
     gpu,
     resource_slice,
     run_claim_controller,
+    shared_gpu,
     using,
     wanted,
     with_claim,
@@ -166,3 +171,21 @@ def test_the_work_for_a_pod_does_not_grow_with_the_nodes(requests):
             return calls
 
     assert work(200) < 1.1 * work(20)
+
+
+def test_another_plugin_can_read_the_arrays_and_set_the_order_of_devices():
+    class FullestFirst(Plugin):
+        def before_filter(self, cycle):
+            (need,) = cycle[NEEDS]
+            consumed = need.fitting.usage(cycle.view, cycle.view.nodes).consumed("memory")
+            cycle[DEVICE_ORDER] = lambda node, ask, rows: sorted(rows, key=lambda r: -consumed[r])
+
+    half = claim("half", wanted(memory="40Gi")) | {"status": allocation("a", "gpu-1")}
+    share = {"shareID": "1", "consumedCapacity": {"memory": "40Gi"}}
+    half["status"]["allocation"]["devices"]["results"][0] |= share
+    published = resource_slice("a", [shared_gpu(0), shared_gpu(1)])
+    with Cluster(node("a"), published, device_class(), half, plugins=[FullestFirst]) as cluster:
+        cluster.add(
+            *with_claim("p", wanted(memory="30Gi")), *with_claim("q", wanted(memory="30Gi"))
+        )
+        assert (devices_of(cluster, "p"), devices_of(cluster, "q")) == (["a/gpu-1"], ["a/gpu-0"])

@@ -14,10 +14,13 @@ from tests.support.devices import (
     devices_of,
     gpu,
     resource_slice,
+    using,
     with_claim,
 )
+from tests.support.work import metered
 
 RIVAL = claim("rival")
+PROTECTED = {"finalizers": ["resource.kubernetes.io/delete-protection"]}
 CONFLICTS = "berth_device_conflicts_total"
 
 
@@ -114,3 +117,39 @@ def test_the_bind_waits_for_binding_conditions(condition, outcome):
             assert outcome in cluster.why_pending("p")
             assert "devices" not in cluster.get(claim("p"))["status"]
         assert (cluster.node_of("p") is None) == bool(outcome)
+
+
+def slow_down(cluster, monkeypatch):
+    """Makes each write to a claim take a second, and land even if its sender is cancelled."""
+    request = cluster._run.writer.request
+
+    async def arrive(method, path, *args, **options):
+        await asyncio.sleep(method == "PATCH")
+        return await request(method, path, *args, **options)
+
+    monkeypatch.setattr(
+        cluster._run.writer, "request", lambda *a, **k: asyncio.shield(arrive(*a, **k))
+    )
+
+
+def test_a_device_whose_write_is_on_its_way_stays_taken_when_its_pod_is_deleted(monkeypatch):
+    with one_node(1, claim("q") | {"metadata": claim("q")["metadata"] | PROTECTED}) as cluster:
+        slow_down(cluster, monkeypatch)
+        cluster.add(*with_claim("p"))
+        cluster.advance(1.5)
+        cluster.delete(pod("p"))
+        cluster.add(using("q"))
+        for _ in range(12):
+            cluster.advance(0.5)
+            assert len(devices_of(cluster, "p") + devices_of(cluster, "q")) <= 1
+        assert cluster.node_of("q") == "a"
+
+
+def test_deciding_does_not_run_far_ahead_of_the_writes(monkeypatch):
+    with one_node(100) as cluster:
+        slow_down(cluster, monkeypatch)
+        with metered(cluster):  # so that binding cycles start between decisions, as they do live
+            cluster.add(*(each for index in range(100) for each in with_claim(f"p{index}")))
+        assert 0 < len(cluster.view.pods_on("a")) < 100
+        cluster.advance(10)
+        assert all(cluster.node_of(f"p{index}") for index in range(100))
