@@ -16,6 +16,7 @@ NETWORK: Final = ""
 
 Any other device's site is its node. What is in use at one site never matters at another.
 """
+_OF_UNKNOWN_TYPE: Final = Attribute()
 
 
 class Draw(NamedTuple):
@@ -56,7 +57,8 @@ class Device:
     def attribute(self, name: str) -> Attribute | None:
         """`name` has a domain, which a slice may leave out if it is the driver's."""
         attributes = self.spec.attributes
-        return attributes.get(name) or attributes.get(name.removeprefix(f"{self.id[0]}/"))
+        found = attributes.get(name) or attributes.get(name.removeprefix(f"{self.id[0]}/"))
+        return None if found == _OF_UNKNOWN_TYPE else found
 
 
 class Flaw(NamedTuple):

@@ -85,7 +85,16 @@ class ClaimWriter:
                     await self._create(turns, manifest)
                 claim = await self._retried(turns, lambda: self._reserve(turns, pod, grant))
             await self._until_watched(turns, claim)
-        self._check(grant, with_grants=False)
+        self.check(grant)
+
+    def check(self, grant: Grant, *, with_grants: bool = False) -> None:
+        """Raises if the grant's devices cannot be used. `with_grants` counts unwritten ones too."""
+        if device := self._inventory.over_allocated(grant, with_grants=with_grants):
+            self._gave_way.inc()
+            raise PluginError(f"device {device} got allocated to another claim in the meantime")
+        for each in grant.devices if grant.is_new else ():
+            if each.id not in self._inventory.table.by_id:
+                raise PluginError(f"device {'/'.join(each.id)} got withdrawn in the meantime")
 
     async def until(self, key: ClaimKey, test: Callable[[ResourceClaim | None], bool]) -> None:
         """Waits until the cached claim passes the test."""
@@ -155,7 +164,7 @@ class ClaimWriter:
         elif grant.is_new:
             if FINALIZER not in claim.finalizers:
                 claim = await self._patch(turns, claim, finalizers=[*claim.finalizers, FINALIZER])
-            self._check(grant, with_grants=True)
+            self.check(grant, with_grants=True)
             status["allocation"] = self._allocation(grant)
         else:
             raise PluginError(f"claim {name} got deallocated in the meantime")
@@ -232,15 +241,7 @@ class ClaimWriter:
                 raise
             return None
 
-    # Helpers
-
-    def _check(self, grant: Grant, *, with_grants: bool) -> None:
-        if device := self._inventory.over_allocated(grant, with_grants=with_grants):
-            self._gave_way.inc()
-            raise PluginError(f"device {device} got allocated to another claim in the meantime")
-        for each in grant.devices if grant.is_new else ():
-            if each.id not in self._inventory.table.by_id:
-                raise PluginError(f"device {'/'.join(each.id)} got withdrawn in the meantime")
+    # Without the lock
 
     def _allocation(self, grant: Grant) -> Any:
         waits = any(each.binding_conditions for each in grant.devices)

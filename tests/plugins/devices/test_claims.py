@@ -78,6 +78,13 @@ def case(title, devices, requests, expected, **spec):
             [0, 1, 3],
             constraints=[{"matchAttribute": ROOT, "requests": ["r0", "r2"]}],
         ),
+        case(
+            "attributes of a type that Berth does not know match nothing",
+            [gpu(i, attributes={"type": {"string": "gpu"}, ROOT: {"ints": [i]}}) for i in (0, 1)],
+            [wanted(2)],
+            NO_DEVICES,
+            constraints=[{"matchAttribute": ROOT}],
+        ),
         case("a taint", [gpu(0, taints=[TAINT]), gpu(1)], [wanted()], [1]),
         case("a tolerated taint", [gpu(0, taints=[TAINT])], [wanted(**TOLERATES)], [0]),
         case(

@@ -41,6 +41,13 @@ def one_node(devices, *more, **options):
     return Cluster(node("a"), device_class(), resource_slice("a", devices), RIVAL, *more, **options)
 
 
+def report(cluster, condition):
+    """Sets a condition of the first GPU, as its driver would."""
+    conditions = [{"type": condition, "status": "True"}]
+    device = {"driver": DRIVER, "pool": "a", "device": "gpu-0", "conditions": conditions}
+    cluster.patch(claim("p"), {"status": {"devices": [device]}})
+
+
 def test_a_device_that_a_rival_took_since_the_decision_is_not_written():
     with one_node(2, *with_claim("p"), plugins=[WaitsOnPermit]) as cluster:
         cluster.patch(RIVAL, {"status": allocation("a", "gpu-0")})
@@ -109,9 +116,7 @@ def test_the_bind_waits_for_binding_conditions(condition, outcome):
     with one_node([device], *with_claim("p"), args=args) as cluster:
         cluster.advance(20)
         assert (devices_of(cluster, "p"), cluster.node_of("p")) == (["a/gpu-0"], None)
-        conditions = [{"type": condition, "status": "True"}]
-        report = {"driver": DRIVER, "pool": "a", "device": "gpu-0", "conditions": conditions}
-        cluster.patch(claim("p"), {"status": {"devices": [report]}})
+        report(cluster, condition)
         cluster.advance(15)
         if outcome:
             assert outcome in cluster.why_pending("p")
@@ -153,3 +158,12 @@ def test_deciding_does_not_run_far_ahead_of_the_writes(monkeypatch):
         assert 0 < len(cluster.view.pods_on("a")) < 100
         cluster.advance(10)
         assert all(cluster.node_of(f"p{index}") for index in range(100))
+
+
+def test_berth_gives_way_to_a_rival_that_came_during_the_wait_for_binding_conditions():
+    devices = [gpu(0, bindingConditions=["Attached"]), gpu(1)]
+    with one_node(devices, *with_claim("p")) as cluster:
+        cluster.patch(RIVAL, {"status": allocation("a", "gpu-0")})
+        report(cluster, "Attached")
+        cluster.advance(2)
+        assert devices_of(cluster, "p") == ["a/gpu-1"]
