@@ -48,7 +48,7 @@ def compare(recording):
                 ours = dataclasses.replace(ours, message=theirs.message)
             if (_gist(ours), node_name) == (_gist(theirs), entry.chosen_node):
                 comparison.counts.update(_exercised(pod, claims, ours))
-            elif known := explanation(pod, claims, berth.all("Node"), berth.all("ResourceSlice")):
+            elif known := explanation(theirs, ours, pod, claims, berth):
                 comparison.counts["known difference", known] += 1
             else:
                 comparison.differences.append(_describe(recording, pod, claims, theirs, ours))
