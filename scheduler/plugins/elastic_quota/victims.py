@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -65,8 +65,7 @@ def _hosts(charges: Iterable[Charge], cluster: View) -> Mask:
     return cluster.nodes.named({name for each in charges for name in cluster.tally(CHARGES, each)})
 
 
-@dataclass(frozen=True, slots=True)
-class _Case:
+class _Case(NamedTuple):
     """All that decides whether a victim may go."""
 
     charge: Charge
@@ -90,6 +89,10 @@ class Reclaim:
         self._short: dict[str, set[str]] = {}
         """By node, the resources that the claimant has been seen to lack there."""
         self._retry_at = math.inf
+        self._view: View | None = None
+        self._lacking: dict[tuple[str, Charge], frozenset[str]] = {}
+        self._alone: dict[_Case, bool] = {}
+        """These two hold for `_view`, on which a search asks about each pod by itself."""
 
     def rules(self) -> VictimRules | None:
         """Returns None, without looking at any pod, if no loan could be taken back."""
@@ -170,6 +173,15 @@ class Reclaim:
     # Which pods may go together
 
     def _spares(self, view: View, victims: Sequence[Pod]) -> Collection[str]:
+        if view is not self._view:
+            self._view, self._lacking, self._alone = view, {}, {}
+        if len(victims) != 1 or (charge := charge_of(victims[0])) not in self._loans:
+            return self._not_taken(view, victims)
+        if (case := self._case(victims[0], charge, view)) not in self._alone:
+            self._alone[case] = not self._not_taken(view, victims)
+        return () if self._alone[case] else [victims[0].uid]
+
+    def _not_taken(self, view: View, victims: Sequence[Pod]) -> Collection[str]:
         """Takes each victim with which the rules still hold, for it and for all before it."""
         use = self._claimant.tree.use(view)
         before: Use = lambda key: use(key) - use((*key, Part.LEAVING))  # noqa: E731
@@ -181,7 +193,7 @@ class Reclaim:
             loan = self._loans.get(charge := charge_of(pod))
             if loan and charge.is_leaving:
                 continue
-            if loan and (case := self._case(pod, charge, loan, view)) not in refused:
+            if loan and (case := self._case(pod, charge, view)) not in refused:
                 cases = accepted.setdefault(loan.chain[-1], set())
                 taken.update(held := loans.held_by(loan))
                 without = loans.less(before, taken)
@@ -199,15 +211,20 @@ class Reclaim:
             case.is_old_enough and loans.by_share(loan, case.lacking, before, without)
         )
 
-    def _case(self, pod: Pod, charge: Charge, loan: Loan, view: View) -> _Case:
+    def _case(self, pod: Pod, charge: Charge, view: View) -> _Case:
+        if (key := (pod.node_name, charge)) not in self._lacking:
+            relieved = _relieved(self._claimant.breaches, self._loans[charge])
+            self._lacking[key] = frozenset((*self._short_on(pod.node_name, view), *relieved))
+        return _Case(charge, self._lacking[key], self._is_old_enough(running_since(pod, self._now)))
+
+    def _short_on(self, node: str, view: View) -> Collection[str]:
         # The cluster's `free` takes off held room, and the view's a gang's earlier members.
-        node, views = pod.node_name, (view, self._cluster)
+        views = view, self._cluster
         short = self._short.setdefault(node, set())
         for name, wanted in self._claimant.largest.items():
             if name not in short and any(each.free(node, name) < wanted for each in views):
                 short.add(name)
-        lacking = short.union(_relieved(self._claimant.breaches, loan))
-        return _Case(charge, frozenset(lacking), self._is_old_enough(running_since(pod, self._now)))
+        return short
 
 
 def _relieved(found: Iterable[Breach], loan: Loan) -> Iterator[str]:

@@ -215,3 +215,14 @@ def test_a_higher_priority_gets_under_the_max_by_evicting_its_own_team_on_any_no
     ) as cluster:
         assert (running(cluster, urgent), len(gone(cluster, low + other))) == (1, 1)
         assert not gone(cluster, other)
+
+
+def test_a_gang_gives_up_its_hold_once_only_a_limit_stops_it():
+    others, gang = team("none", 1), team("a", 2, **in_gang(2))
+    with with_quotas(*gpu_nodes(1), quota("a", max=2), *others) as cluster:
+        cluster.add(*gang)
+        cluster.advance(5)
+        assert gangs.holds(cluster)
+        cluster.add(quota("a", max=1))
+        cluster.advance(5)
+        assert not gangs.holds(cluster)

@@ -40,6 +40,8 @@ class GangAttempt:
         self._priority = min(pod.priority for pod in self._pods)
         self.prober = Prober(handle, manager.states)
         self._placer = Placer(self.prober)
+        self._is_refused = False
+        """Whether something that no room would lift, such as a quota, has stopped a member."""
 
     @property
     def hold(self) -> GangHold | None:
@@ -51,6 +53,7 @@ class GangAttempt:
         if isinstance(result, Shortfall):
             result = await self._on_held_room() or result
         if isinstance(result, Shortfall):
+            self._is_refused = bool(result.failure.condition)
             return result
         return min_resources.lack(self._quorum.parts, self._view.overlay(), result) or result
 
@@ -180,6 +183,9 @@ class GangAttempt:
 
     async def _hold_at_the_head(self) -> None:
         wait, mine, head = self._lead.wait, self.hold, self._holds.head
+        if self._is_refused:
+            await self._holds.release_now(mine)
+            return
         if mine and mine is head and self._is_current(mine):
             return
         rank = (-self._priority, not self._quorum.is_half_bound, *wait.since)
