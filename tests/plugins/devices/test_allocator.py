@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 import pytest
 
-from scheduler.plugins.devices.fitting import DEVICE_ORDER
+from scheduler.plugins.devices import fitting
 from scheduler.plugins.devices.needs import NEEDS
 from scheduler.sdk import Plugin
 from scheduler.sdk.testing import Cluster, node, pod
@@ -178,7 +178,9 @@ def test_another_plugin_can_read_the_arrays_and_set_the_order_of_devices():
         def before_filter(self, cycle):
             (need,) = cycle[NEEDS]
             consumed = need.fitting.usage(cycle.view, cycle.view.nodes).consumed("memory")
-            cycle[DEVICE_ORDER] = lambda node, ask, rows: sorted(rows, key=lambda r: -consumed[r])
+            cycle[fitting.DEVICE_ORDER] = lambda _, ask, rows: sorted(
+                rows, key=lambda r: -consumed[r]
+            )
 
     half = claim("half", wanted(memory="40Gi")) | {"status": allocation("a", "gpu-1")}
     share = {"shareID": "1", "consumedCapacity": {"memory": "40Gi"}}
@@ -189,3 +191,20 @@ def test_another_plugin_can_read_the_arrays_and_set_the_order_of_devices():
             *with_claim("p", wanted(memory="30Gi")), *with_claim("q", wanted(memory="30Gi"))
         )
         assert (devices_of(cluster, "p"), devices_of(cluster, "q")) == (["a/gpu-1"], ["a/gpu-0"])
+
+
+def test_a_pod_that_used_up_a_runs_steps_is_retried_and_goes_on_from_there(monkeypatch):
+    monkeypatch.setattr(fitting, "STEPS_PER_RUN", 1)
+    slices = [resource_slice(name, count) for name, count in zip("abc", (1, 1, 2), strict=True)]
+    with Cluster(*map(node, "abc"), *slices, device_class()) as cluster:
+        cluster.add(*with_claim("p", wanted(), wanted()))
+        assert "2 timed out trying to allocate devices" in cluster.why_pending("p")
+        cluster.advance(11)
+        assert cluster.node_of("p") == "c"
+
+
+def test_new_selectors_are_evaluated_only_until_the_filter_timeout():
+    args = {"DynamicResources": {"filterTimeout": "1ns"}}
+    with Cluster(node("a"), resource_slice("a", 8), device_class(), args=args) as cluster:
+        cluster.add(*with_claim("p"))
+        assert "timed out trying to allocate devices" in cluster.why_pending("p")
