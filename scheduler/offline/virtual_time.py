@@ -1,19 +1,28 @@
-"""An event loop on which waiting takes no time."""
+"""An event loop on which waiting takes no time, and calls to the real world take none either."""
 
 import asyncio
-import selectors
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from contextvars import Context
+from threading import Thread
+from typing import Any, TypeVar, TypeVarTuple
+
+from scheduler.offline.real_io import RealIo
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 class VirtualTimeLoop(asyncio.SelectorEventLoop):
-    """Its clock stands still while there is work, and then jumps to the next timer."""
+    """Its clock stands still while there is work or real I/O, and then jumps to the next timer."""
 
     def __init__(self) -> None:
         self._now = 0.0
         self._limit: float | None = None
         self.on_busy_turn: Callable[[], object] = lambda: None
         """Called in each turn of the loop in which there is work, and so no time passes."""
-        super().__init__(_Selector(self._pass_time))
+        self._io = RealIo(self._pass_time)
+        super().__init__(self._io)
 
     def time(self) -> float:
         return self._now
@@ -25,6 +34,48 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
             self.run_forever()
         finally:
             self._limit = None
+
+    def call_at(
+        self,
+        when: float,
+        callback: Callable[[*Ts], object],
+        *args: *Ts,
+        context: Context | None = None,
+    ) -> asyncio.TimerHandle:
+        timer = super().call_at(when, callback, *args, context=context)
+        if isinstance(getattr(callback, "__self__", None), asyncio.Timeout):
+            self._io.note_timeout(timer, when - self._now)
+        return timer
+
+    def run_in_executor(
+        self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
+    ) -> asyncio.Future[T]:
+        job = executor.submit(func, *args) if executor else _in_a_daemon_thread(func, *args)
+        future = asyncio.wrap_future(job, loop=self)
+        self._io.expect(future)
+        future.add_done_callback(self._io.forget)
+        return future
+
+    async def create_connection(self, *args: Any, **options: Any) -> Any:
+        return self._watching_writes(*await super().create_connection(*args, **options))
+
+    async def create_unix_connection(self, *args: Any, **options: Any) -> Any:
+        return self._watching_writes(*await super().create_unix_connection(*args, **options))
+
+    def _watching_writes(self, transport: Any, protocol: object) -> tuple[Any, object]:
+        """A transport writes straight to its socket, so the selector would not see a request."""
+        descriptor = transport.get_extra_info("socket").fileno()
+
+        def expecting(write: Callable[[Any], None]) -> Callable[[Any], None]:
+            def write_and_expect(data: Any) -> None:
+                self._io.expect(descriptor)
+                write(data)
+
+            return write_and_expect
+
+        transport.write = expecting(transport.write)
+        transport.writelines = expecting(transport.writelines)
+        return transport, protocol
 
     def _pass_time(self, until_next_timer: float | None) -> bool:
         """Advances the clock. Returns False if the loop has no timer and must wait for I/O."""
@@ -42,10 +93,16 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
         return True
 
 
-class _Selector(selectors.SelectSelector):
-    def __init__(self, pass_time: Callable[[float | None], bool]) -> None:
-        super().__init__()
-        self._pass_time = pass_time
+def _in_a_daemon_thread(function: Callable[[*Ts], T], *args: *Ts) -> Future[T]:
+    """A pool's thread that hangs would keep the process from ending."""
+    job = Future[T]()
+    job.set_running_or_notify_cancel()
 
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        return [] if self._pass_time(timeout) else super().select(None)
+    def run() -> None:
+        try:
+            job.set_result(function(*args))
+        except BaseException as error:
+            job.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return job

@@ -1,0 +1,102 @@
+"""Which sockets and threads a virtual clock must stand still for, and for how long.
+
+An open socket alone says nothing, since clients keep idle connections. One is waited for from when
+it is opened or written to until it answers, and a little longer for the rest of the answer. No call
+is waited for beyond the timeout that it runs under, so one that hangs still times out.
+"""
+
+import asyncio
+import selectors
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+WITHOUT_A_TIMEOUT: Final = 10
+"""Real seconds for a call that no `asyncio.timeout` limits, as in a `background` hook."""
+_LONG_PAUSE: Final = 2
+_SHORT_PAUSE: Final = 0.1
+"""Real seconds between two parts of an answer: if the caller is known to wait, and otherwise."""
+
+Events = list[tuple[selectors.SelectorKey, int]]
+
+
+class _Timeout(NamedTuple):
+    timer: asyncio.TimerHandle
+    due: float
+
+
+_TIMEOUTS: Final = ContextVar[tuple[_Timeout, ...]]("timeouts", default=())
+
+
+def _timeouts_in_force() -> tuple[_Timeout, ...]:
+    return tuple(each for each in _TIMEOUTS.get() if not each.timer.cancelled())
+
+
+@dataclass
+class _Call:
+    timeouts: tuple[_Timeout, ...]
+    due: float
+    awaited_until: float
+
+    @property
+    def has_returned(self) -> bool:
+        return bool(self.timeouts) and self.timeouts[0].timer.cancelled()
+
+
+class RealIo(selectors.DefaultSelector):
+    """The selector of a loop on virtual time. Its own clock counts real seconds of waiting."""
+
+    def __init__(self, pass_time: Callable[[float | None], bool]) -> None:
+        """`pass_time` is given the time to the next timer, and returns False to wait for I/O."""
+        super().__init__()
+        self._pass_time = pass_time
+        self._waited = 0.0
+        self._calls: dict[object, _Call] = {}
+        """By file descriptor, or by the future of a thread's job."""
+
+    def note_timeout(self, timer: asyncio.TimerHandle, seconds: float) -> None:
+        _TIMEOUTS.set((*_timeouts_in_force(), _Timeout(timer, self._waited + seconds)))
+
+    def expect(self, source: object) -> None:
+        timeouts = _timeouts_in_force()
+        due = min((each.due for each in timeouts), default=self._waited + WITHOUT_A_TIMEOUT)
+        self._calls[source] = _Call(timeouts, due, due)
+
+    def forget(self, source: object) -> None:
+        self._calls.pop(source, None)
+
+    def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
+        key = super().register(fileobj, events, data)
+        if len(self.get_map()) > 1:  # the first is the loop's own, by which threads wake it
+            self.expect(key.fd)
+        return key
+
+    def unregister(self, fileobj: Any) -> selectors.SelectorKey:
+        key = super().unregister(fileobj)
+        if call := self._calls.get(key.fd):  # a child process ends just after its pipes
+            call.awaited_until = min(call.awaited_until, self._waited + _SHORT_PAUSE)
+        return key
+
+    def select(self, timeout: float | None = None) -> Events:
+        if timeout == 0:
+            self._pass_time(0)
+            return self._poll(0) if len(self.get_map()) > 1 else []
+        if self._calls and (events := self._poll(self._patience())):
+            return events
+        return [] if self._pass_time(timeout) else self._poll(None)
+
+    def _patience(self) -> float:
+        calls = (each for each in self._calls.values() if not each.has_returned)
+        return max(0, max((each.awaited_until for each in calls), default=0) - self._waited)
+
+    def _poll(self, seconds: float | None) -> Events:
+        began = time.monotonic()
+        events = super().select(seconds)
+        self._waited += time.monotonic() - began
+        for key, mask in events:
+            if mask & selectors.EVENT_READ and (call := self._calls.get(key.fd)):
+                pause = _LONG_PAUSE if call.timeouts else _SHORT_PAUSE
+                call.awaited_until = min(call.due, self._waited + pause)
+        return events
