@@ -2,6 +2,7 @@
 
 import json
 
+from scheduler.plugins.elastic_quota import ElasticQuota
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk.testing import Cluster
 
@@ -71,3 +72,9 @@ def condition(cluster, manifest):
 
 def reasons(cluster, pods):
     return [condition(cluster, each)[0] for each in pods]
+
+
+def figures(cluster):
+    """What the debug port says of each quota, by name."""
+    served = cluster._run.loop.run_until_complete(cluster.plugin(ElasticQuota).quotas())
+    return {each["name"]: each for each in served["items"]}

@@ -102,6 +102,8 @@ class Backlog:
     """All profiles share it. A stand-in is not in it, since no event tells of its end."""
 
     def __init__(self) -> None:
+        self.pending: dict[str, Pod] = {}
+        """By UID, all of Berth's unbound pods but the gated ones. A standby knows them too."""
         self.obstacles: dict[str, str] = {}
         """By UID: `A_LIMIT`, the text of a refusal, or nothing if the pod only found no node."""
         self.claimants = PodsByCharge()

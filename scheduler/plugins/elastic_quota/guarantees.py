@@ -7,24 +7,19 @@ from scheduler.plugins.elastic_quota.quota import Ceiling, Quota, Rate, amount_o
 from scheduler.plugins.elastic_quota.tree import Tree
 from scheduler.sdk import Resources, format_quantity
 
-Cuts = dict[tuple[Quota, str], str]
-"""By quota and resource, a sentence on each guarantee that had to be scaled down."""
 
-
-def fit_to_cluster(tree: Tree, totals: Resources) -> Cuts:
+def fit_to_cluster(tree: Tree, totals: Resources) -> None:
     top_down = [tree.root, *sorted(tree.quotas, key=lambda quota: len(quota.path))]
     asked: dict[Quota, Resources] = {}
     for quota in reversed(top_down):
         asked[quota] = _asked_by(quota, asked)
-    cuts: Cuts = {}
     for quota in top_down:
         if sharing := [child for child in quota.children if child.has_share]:
-            _divide(quota, quota.guarantee if quota.source else totals, sharing, asked, cuts)
+            _divide(quota, quota.guarantee if quota.source else totals, sharing, asked)
             _weigh(sharing, totals)
     kept: dict[Quota, Counter[str]] = {}
     for quota in reversed(top_down):
         kept[quota] = _set_ceilings(quota, kept, totals)
-    return cuts
 
 
 def _asked_by(quota: Quota, asked: Mapping[Quota, Resources]) -> Resources:
@@ -37,11 +32,11 @@ def _asked_by(quota: Quota, asked: Mapping[Quota, Resources]) -> Resources:
 
 
 def _divide(
-    parent: Quota, room: Resources, children: list[Quota], asked: dict[Quota, Resources], cuts: Cuts
+    parent: Quota, room: Resources, children: list[Quota], asked: dict[Quota, Resources]
 ) -> None:
     wanted = Counter[str]()
     for child in children:
-        child.guarantee = {}
+        child.guarantee, child.cuts = {}, {}
         wanted.update(asked[child])
     for resource, total in (+wanted).items():
         available = min(room.get(resource, 0), total)
@@ -49,7 +44,7 @@ def _divide(
             own = asked[child].get(resource, 0)
             child.guarantee[resource] = scaled = own * available // total
             if scaled < own:
-                cuts[child, resource] = (
+                child.cuts[resource] = (
                     f"its guarantee of {amount_of(resource, own)} is scaled to "
                     f"{format_quantity(resource, scaled)}, as {parent} has "
                     f"{format_quantity(resource, available)} for guarantees that add up to "

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, Final
 
-from scheduler.plugins.elastic_quota import limits, order
+from scheduler.plugins.elastic_quota import figures, limits, order
 from scheduler.plugins.elastic_quota.args import ElasticQuotaArgs
 from scheduler.plugins.elastic_quota.backlog import A_LIMIT, Backlog
 from scheduler.plugins.elastic_quota.brakes import Brakes
@@ -42,6 +42,8 @@ from scheduler.sdk import (
     WakeUp,
     format_time,
     hook,
+    paced,
+    service,
 )
 
 INVALID_QUOTA: Final = "InvalidQuota"
@@ -198,6 +200,11 @@ class ElasticQuota(Plugin):
         if self is not self._review.plugin or event.kind is DISRUPTION_BUDGETS:
             return
         if event.kind is PODS:
+            pod = event.latest
+            if event.new is None or pod.node_name or pod.scheduling_gates:
+                self._backlog.pending.pop(pod.uid, None)
+            elif self.handle.schedules(pod):
+                self._backlog.pending[pod.uid] = pod
             if self._backlog.obstacles:
                 self._review.pod_changed(event)
         elif (
@@ -209,3 +216,13 @@ class ElasticQuota(Plugin):
 
     def reconcile(self, key: Hashable) -> Awaitable[None]:
         return self._review.run()
+
+    @service("quotas")
+    async def quotas(self) -> dict[str, object]:
+        tree = self._tree()
+        pending = await figures.pending_by_quota(self._backlog.pending.values(), charge_of, tree)
+        items = [
+            figures.describe(quota, tree.use(self._cluster), pending[quota])
+            async for quota in paced(list(tree.top_down()))
+        ]
+        return {"items": items}

@@ -58,6 +58,8 @@ class Quota:
     # These depend on the size of the cluster, and `guarantees.py` sets them.
     guarantee: dict[str, int] = field(default_factory=dict)
     """Its min, scaled down if need be, in each resource that it or a sibling is guaranteed."""
+    cuts: dict[str, str] = field(default_factory=dict)
+    """By resource, a sentence on each guarantee that had to be scaled down."""
     rates: Sequence[Rate] = ()
     """One for each resource that it or a sibling names."""
     ceilings: Sequence[Ceiling] = ()

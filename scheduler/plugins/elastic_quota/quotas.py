@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import Any, ClassVar
 
-from scheduler.plugins.elastic_quota.guarantees import Cuts, fit_to_cluster
+from scheduler.plugins.elastic_quota.guarantees import fit_to_cluster
 from scheduler.plugins.elastic_quota.objects import KOORDINATOR_QUOTAS, PLUGINS_QUOTAS, QuotaObject
 from scheduler.plugins.elastic_quota.tree import Tree
 from scheduler.sdk import Handle, Kind, View
@@ -20,24 +20,25 @@ class Quotas:
 
     def __init__(self) -> None:
         self._tree: Tree | None = None
-        self._cuts: Cuts | None = None
-        """None until the tree has been fitted to the present nodes."""
+        self._is_fitted = False
+        """Whether the tree has been fitted to the present nodes."""
         self._reported: set[Hashable] = set()
 
     def update(self, old: QuotaObject | None, new: QuotaObject | None) -> None:
         if terms_differ(old, new):
-            self._tree = self._cuts = None
+            self._tree, self._is_fitted = None, False
 
     def nodes_changed(self) -> None:
-        self._cuts = None
+        self._is_fitted = False
 
     def tree(self, cluster: View) -> Tree:
         if self._tree is None:
             self._tree = Tree(each for kind in self.kinds for each in cluster.find(kind))
-        if self._cuts is None:
+        if not self._is_fitted:
             amounts = cluster.nodes.allocatable
             totals = {name: sum(amounts(name).tolist()) for name in self._tree.resources}
-            self._cuts = fit_to_cluster(self._tree, totals)
+            fit_to_cluster(self._tree, totals)
+            self._is_fitted = True
         return self._tree
 
     def report(self, handle: Handle) -> None:
@@ -55,6 +56,5 @@ class Quotas:
                     yield source, "InvalidQuota", fault, fault
                 for note in quota.terms.ignored:
                     yield source, "PartlyIgnored", note, note
-        for (quota, resource), note in (self._cuts or {}).items():
-            if quota.source:
-                yield quota.source, "GuaranteeScaled", note, resource
+                for resource, note in quota.cuts.items():
+                    yield source, "GuaranteeScaled", note, resource

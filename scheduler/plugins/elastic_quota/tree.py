@@ -58,6 +58,15 @@ class Tree:
     def use(self, view: View) -> Use:
         return view.subtotals(CHARGES, self.split)
 
+    def top_down(self) -> Iterator[Quota]:
+        """Yields each quota, by name, and then those below it."""
+        stack = [self.root]
+        while stack:
+            quota = stack.pop()
+            stack += sorted(quota.children, key=str, reverse=True)
+            if quota.source:
+                yield quota
+
     def charges(self, quota: Quota, view: View) -> Collection[Charge]:
         """Returns the charges of the placed pods of the quota itself, not of those below it."""
         if quota.source is None or quota.source.name == _DEFAULT:
