@@ -13,7 +13,7 @@ from scheduler.model.names import is_dns_label, is_subdomain
 
 _RETRY_JITTER: Final = 1.2
 _KUBE_SCHEDULER_LEASE: Final = "kube-system/kube-scheduler"
-_NAMES_NAMESPACE: Final = "kube-public"
+NAMES_NAMESPACE: Final = "kube-public"
 """The namespace of the scheduler names' Leases. Every cluster has it, and tenants cannot write."""
 
 
@@ -30,9 +30,9 @@ class Election:
 
     def name_leases(self, election: LeaseTerms | None) -> list[LeaseTerms]:
         """One Lease for each profile, which every Berth with that scheduler name must hold."""
-        shared = replace(self.terms, namespace=_NAMES_NAMESPACE, election=str(election or ""))
+        shared = replace(self.terms, namespace=NAMES_NAMESPACE, election=str(election or ""))
         return [
-            replace(shared, name=_lease_name(name), scheduler_name=name)
+            replace(shared, name=lease_name(name), scheduler_name=name)
             for name in sorted(self.scheduler_names)
         ]
 
@@ -86,7 +86,7 @@ def read_election(
     return election
 
 
-def _lease_name(scheduler_name: str) -> str:
+def lease_name(scheduler_name: str) -> str:
     """Returns the Lease's name. A scheduler name that cannot be part of one is hashed."""
     if is_subdomain(name := f"berth.{scheduler_name}"):
         return name
