@@ -1,7 +1,7 @@
 """The interfaces between the engine and the cluster. `scheduler.kube` implements or calls them."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, Final, Literal, Protocol
 
 import msgspec
 
@@ -10,6 +10,9 @@ from scheduler.model.errors import ApiError
 from scheduler.model.frozen import empty
 from scheduler.model.kind import Kind, Object
 from scheduler.model.pod import Pod
+
+WAITING_ON_PERMIT: Final = "WaitingOnPermit"
+"""The reason in the `PodScheduled` condition, and in the Event, of a pod that waits on Permit."""
 
 
 class Sink(Protocol):
