@@ -18,6 +18,7 @@ from scheduler.sdk import Claims, HeldPod, Hold, Pod, Tally
 _ABOVE_ALL: Final = 2**31
 """Above the priority of any pod."""
 _AGE_BITS: Final = RANK_BITS - 33
+_URGENT: Final = 1 << (_AGE_BITS - 1)
 
 
 def rank_of(pod: Pod) -> int:
@@ -35,7 +36,7 @@ def _covers(held: HeldPod, nominee: Pod) -> bool:
 
 
 class Holds:
-    """A hold's rank is its priority and then its age. It exists for as long as it has pods."""
+    """A hold's rank is its priority, its urgency and its age. It exists while it has pods."""
 
     def __init__(self, rows: Rows, tallies: Sequence[Tally[Any]]) -> None:
         self.nominated = RankedPods(rows, tallies)
@@ -49,7 +50,7 @@ class Holds:
         self._nominees: dict[str, HeldPod] = {}
         self._ranks: dict[Hold, int] = {}
         self._by_rank: dict[int, Hold] = {}
-        self._ages = count(2**_AGE_BITS - 1, -1)
+        self._ages = count(_URGENT - 1, -1)
 
     # Changing
 
@@ -63,7 +64,8 @@ class Holds:
         self.members.setdefault(hold, {})[uid] = None
         if hold.priority is not None:
             if hold not in self._ranks:
-                rank = self._ranks[hold] = _first_rank(hold.priority) + next(self._ages)
+                age = next(self._ages) + _URGENT * hold.urgent
+                rank = self._ranks[hold] = _first_rank(hold.priority) + age
                 self._by_rank[rank] = hold
             self.planned.put(held.pod, held.claims, self._ranks[hold])
             self._recount_nominee(uid)

@@ -68,6 +68,9 @@ class ProfileHandle(PreemptionHandle):
         waiting = self._engine.bindings.waiting_pods()
         return [each for each in waiting if each.pod.scheduler_name == self._profile_name]
 
+    def cancel_binding(self, pod: Pod, reason: str) -> None:
+        self._engine.inbox.post(self._engine.bindings.abort, pod.uid, reason)
+
     def schedules(self, pod: Pod) -> bool:
         return pod.scheduler_name in self._engine.profiles
 
@@ -178,6 +181,11 @@ class ProfileHandle(PreemptionHandle):
             held = pod.replace(node_name=node_name)
             engine.by_owner(engine.holds.add, held, claims, terms)
         return held
+
+    def claims_to_keep(self, pod: Pod) -> Claims:
+        self._require_loop("claims_to_keep")
+        answers = filter(None, (hook.notify(pod) for hook in self._profile.claims_to_keep))
+        return {tally: amounts for claims in answers for tally, amounts in claims.items()}
 
     def end_hold(self, terms: Hold, pods: Iterable[Pod] | None = None) -> None:
         uids = None if pods is None else [pod.uid for pod in pods]

@@ -1,6 +1,6 @@
 """The handle's calls for preemption: the one policy for lone pods, plans and plugins."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Final
 
@@ -214,6 +214,10 @@ class PreemptionHandle(Handle):
         engine.by_owner(self._admit, preemptor, eviction)
         engine.inbox.post(self._start_eviction, preemptor, eviction)
         return eviction
+
+    def protected(self, preemptor: Pod, victims: Sequence[Pod]) -> Mapping[str, Rejected]:
+        self._engine.require_owner("protected")
+        return self._engine.guard.protected(self._profile, preemptor, victims)
 
     def limit_evictions(
         self,

@@ -98,6 +98,7 @@ class PodSpec(Frozen, frozen=True):
     preemption_policy: str = "PreemptLowerPriority"
     scheduling_gates: tuple[Named, ...] = ()
     scheduling_group: SchedulingGroup | None = None
+    active_deadline_seconds: int | None = None
     init_containers: tuple[Container, ...] = ()
     containers: tuple[Container, ...] = ()
     resources: Requirements = Requirements()

@@ -79,6 +79,7 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         preemption_policy=_shared(spec.preemption_policy),
         scheduling_gates=tuple([gate.name for gate in spec.scheduling_gates]),
         scheduling_group=spec.scheduling_group.pod_group_name if spec.scheduling_group else "",
+        active_deadline=spec.active_deadline_seconds,
         requests=summary.requests.real,
         non_zero_requests=summary.requests.non_zero,
         incoming_requests=summary.requests.incoming,

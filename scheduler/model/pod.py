@@ -68,6 +68,8 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     scheduling_gates: tuple[str, ...] = ()
     scheduling_group: str = ""
     """The name of the Kubernetes PodGroup that it belongs to."""
+    active_deadline: int | None = None
+    """The seconds after `start_time` at which the kubelet ends it."""
 
     requests: Resources = field(default_factory=empty)
     """What the pod takes from a node, with init containers, overhead and resizes. No zeros."""

@@ -75,6 +75,7 @@ class Queue:
         self._deadlines = Heap[Entry]()  # by the end of a backoff, or of LONGEST_PARKING
         self._activations = Heap[Entry]()  # by the time that a plugin gave to `activate`
         self._taken: list[Entry] = []  # since the last pop
+        self._has_evicted = False  # likewise
         self._charged_until = -math.inf
         self.listeners = Listeners(policy.wake_ups, clock, share)
         self.nominations = nominations
@@ -159,6 +160,7 @@ class Queue:
     def pop(self) -> Entry | None:
         """Takes the next active pod or, if there is none, a woken pod that is still in backoff."""
         self._taken.clear()
+        self._has_evicted = False
         if entry := self.active.choose():
             return self.take(entry)
         first = self._backoff.first()
@@ -168,11 +170,17 @@ class Queue:
         """Ends an attempt that is charged to no one, for a caller that takes pods without `pop`."""
         self._taken.clear()
 
+    def note_eviction(self) -> None:
+        """Marks the present attempt as useful. A plan that evicts nominates no pod to show that."""
+        self._has_evicted = True
+
     def charge(self, started: float) -> None:
         """Charges the time since `started` to the pod last popped, and to those taken after it."""
         head = self._taken[0]
         is_failed_retry = head.rejections > 1 and head.state is State.PARKED
-        is_futile = is_failed_retry and not self.nominations.node_of(head.pod)
+        is_futile = is_failed_retry and not (
+            self._has_evicted or self.nominations.node_of(head.pod)
+        )
         started = max(started, self._charged_until)
         self.active.charge(self._taken, started, self._clock(), is_futile=is_futile)
         if self._grouped or self.listeners.with_turns:

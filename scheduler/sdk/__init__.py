@@ -80,7 +80,7 @@ from scheduler.sdk.explanation import (
 from scheduler.sdk.handle import Handle, WaitingPod
 from scheduler.sdk.hold import FROM_STAND_INS, HeldPod, Hold
 from scheduler.sdk.nodes import Groups, Nodes
-from scheduler.sdk.pace import paced
+from scheduler.sdk.pace import COSTLY_RETRY, paced
 from scheduler.sdk.plugin import Args, Plugin
 from scheduler.sdk.preemption import (
     Eviction,
@@ -96,6 +96,7 @@ from scheduler.sdk.wakeups import ITSELF, Change, ClusterEvent, WakeUp
 from scheduler.sdk.wrapper import Override, Wrapper, after, before
 
 __all__ = [
+    "COSTLY_RETRY",
     "CPU",
     "DISRUPTION_BUDGETS",
     "EPHEMERAL_STORAGE",

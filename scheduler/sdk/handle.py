@@ -75,6 +75,9 @@ class Handle(Protocol):
     def waiting_pods(self) -> Sequence[WaitingPod]:
         """Returns this profile's pods that wait on Permit."""
 
+    def cancel_binding(self, pod: Pod, reason: str) -> None:
+        """Fails an assumed pod's attempt, even in PreBind, unless its Binding has been sent."""
+
     def schedules(self, pod: Pod) -> bool:
         """Whether the pod names one of this process's profiles."""
 
@@ -202,6 +205,13 @@ class Handle(Protocol):
         limits protect any victim, none is evicted and `Eviction.error` says why.
         """
 
+    def protected(self, preemptor: Pod, victims: Sequence[Pod]) -> Mapping[str, Rejected]:
+        """In a cycle or `on_change`: says, by UID, why any of these pods must not be evicted.
+
+        It applies the vetoes, the profile's limits and the budgets, for a plugin that evicts pods
+        by itself. The plugin must watch `DISRUPTION_BUDGETS`.
+        """
+
     def limit_evictions(
         self,
         *,
@@ -237,6 +247,9 @@ class Handle(Protocol):
         itself until it is placed or deleted, and a call in a cycle takes effect at once. Without
         `claims`, the pod keeps those that it has on that node.
         """
+
+    def claims_to_keep(self, pod: Pod) -> Claims:
+        """Returns the `claims` with which a hold keeps what a bound pod has, such as devices."""
 
     def end_hold(self, terms: Hold, pods: Iterable[Pod] | None = None) -> None:
         """Ends a hold, or its part for these held pods, and wakes the pods that it kept out."""

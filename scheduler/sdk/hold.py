@@ -22,6 +22,8 @@ class Hold:
     """
     until: float = math.inf
     """When the scheduler ends the hold, in seconds since the epoch."""
+    urgent: bool = False
+    """Whether it counts as older than every hold of its priority that is not urgent."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.owner, str) and self.owner):

@@ -221,6 +221,11 @@ class Plugin:
         """
         raise NotImplementedError
 
+    @hook
+    def claims_to_keep(self, pod: Pod) -> Claims | None:
+        """Returns what a bound pod has through other objects, as claims for a held copy of it."""
+        raise NotImplementedError
+
     # Committing and binding
 
     def reserve(self, cycle: Cycle, node: Node) -> MayAwait[Rejected | None]:

@@ -61,7 +61,10 @@ class Eviction:
 
     preemption: Preemption
     error: str = ""
-    """Why it was refused, or a victim could not be evicted. The preemptor is then retried."""
+    """Why it was refused, or a victim could not be evicted. The preemptor is then retried.
+
+    Set it before the cycle ends to take the eviction back.
+    """
     _own: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     """The UIDs of the victims that leave because of this eviction. It is private to the engine."""
 

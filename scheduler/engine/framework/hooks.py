@@ -67,6 +67,7 @@ _CONTRACTS: Final = {
     "score_nodes": _Contract("Score", (np.ndarray,)),
     "normalize_scores": _Contract("NormalizeScore", (np.ndarray,)),
     "claim": _Contract("Reserve", (NoneType, Mapping)),
+    "claims_to_keep": _Contract("ClaimsToKeep", (NoneType, Mapping)),
     "reserve": _Contract("Reserve", (NoneType, Rejected)),
     "unreserve": _Contract("Unreserve", (object,)),
     "permit": _Contract("Permit", (NoneType, Rejected, Wait)),

@@ -90,6 +90,7 @@ class Profile:
         self.judge_victim = self._hooks("judge_victim")
         self.victim_groups = self._hooks("victim_groups")
         self.still_holds = self._hooks("still_holds")
+        self.claims_to_keep = self._hooks("claims_to_keep")
         self.after_post_filter = self._hooks("after_post_filter")
         self.before_score = self._hooks("before_score")
         self.pre_score = self._hooks("pre_score")

@@ -1,24 +1,26 @@
 """The check that every eviction passes, whether a search chose its victims or a plugin did."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Final
 
 from scheduler.cache.cache import Cache
 from scheduler.cache.victims import Victims
 from scheduler.engine.clock import Clock
+from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.profile import Profile
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.preemption.budgets import Budgets
 from scheduler.engine.preemption.history import PAUSE_AFTER_ERROR, History
 from scheduler.engine.preemption.judge import Judge
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Cycle, Eviction, Pod, Preemption, Slot
+from scheduler.sdk import Cycle, Eviction, Pod, Preemption, Rejected, Slot
 
 log = logging.getLogger(__name__)
 
 VICTIMS: Final = Slot[Sequence[Pod]]("the victims that are evicted for the pod")
+_OVER_BUDGET: Final = Rejected("a disruption budget forbids it")
 
 
 class Guard:
@@ -73,7 +75,7 @@ class Guard:
             try:
                 eviction.error = self._objection(profile, preemptor, placed)
             except Exception as error:  # a failing hook must not let the eviction through
-                eviction.error = f"could not judge the victims: {error}"
+                eviction.error = _unjudged(error)
         if profile.limits.within_budgets and not preemption.within_budgets:
             eviction.preemption = replace(preemption, within_budgets=True)
         if eviction.error:
@@ -85,6 +87,7 @@ class Guard:
             self.retry_at(preemptor, pause.until)
             return
         self._judged = {}
+        self._queue.note_eviction()
         if cycle := self._cycles.get(preemptor.uid):
             cycle[VICTIMS] = preemption.victims
         for pod in new:
@@ -104,20 +107,34 @@ class Guard:
             log.warning("nothing is evicted for pod %s: %s", preemptor, eviction.error)
         return not eviction.error
 
+    def protected(
+        self, profile: Profile, preemptor: Pod, victims: Sequence[Pod]
+    ) -> Mapping[str, Rejected]:
+        try:
+            return self._vetoes(profile, preemptor, victims, within_budgets=True)
+        except HookError as error:
+            return dict.fromkeys((pod.uid for pod in victims), Rejected(_unjudged(error)))
+
     def retry_at(self, pod: Pod, time: float) -> None:
         """Retries the pod just after that time, at which no cluster event would wake it."""
         self._queue.activate(pod.uid, max(time - self._clock.wall(), 0) + 0.1)
 
     def _objection(self, profile: Profile, preemptor: Pod, victims: dict[str, Pod]) -> str:
-        leaving = self._cache.leaving
-        judge = Judge(profile, self.cycle_of(preemptor), leaving)
-        for uid, veto in judge.together([*victims.values()]).vetoes.items():
+        strict = profile.limits.within_budgets
+        for uid, veto in self._vetoes(profile, preemptor, [*victims.values()], strict).items():
             return f"must not evict pod {victims[uid]}: {veto.reason}"
-        if profile.limits.within_budgets:
-            budgets = Budgets(self._cache, strict=True, evicted=[leaving])
-            if over := budgets.violated_by(victims.values()):
-                return f"must not evict pod {victims[min(over)]}: a disruption budget forbids it"
         return ""
+
+    def _vetoes(
+        self, profile: Profile, preemptor: Pod, victims: Sequence[Pod], within_budgets: bool
+    ) -> Mapping[str, Rejected]:
+        leaving = self._cache.leaving
+        vetoes = Judge(profile, self.cycle_of(preemptor), leaving).together(victims).vetoes
+        if not within_budgets:
+            return vetoes
+        budgets = Budgets(self._cache, strict=True, evicted=[leaving])
+        over = budgets.violated_by(pod for pod in victims if pod.uid not in vetoes)
+        return {**vetoes, **dict.fromkeys(sorted(over), _OVER_BUDGET)}
 
     def _begin_attempt(self) -> None:
         if not self._is_in_attempt:
@@ -128,3 +145,7 @@ class Guard:
         self._attempt += 1
         self._is_in_attempt = False
         self._cycles, self._judged, self._planned = {}, {}, ([], Victims())
+
+
+def _unjudged(error: Exception) -> str:
+    return f"could not judge the victims: {error}"

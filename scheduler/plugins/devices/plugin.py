@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from time import monotonic
 from types import MappingProxyType
 from typing import Any, Final
@@ -16,7 +17,7 @@ from scheduler.plugins.devices.fitting import DEVICE_ORDER, Fitting, Verdict
 from scheduler.plugins.devices.grants import grant_for
 from scheduler.plugins.devices.hints import DeviceHints
 from scheduler.plugins.devices.inventory import Inventory
-from scheduler.plugins.devices.ledger import HOLDINGS, MARKS, ClaimKey, holdings_of, key_of
+from scheduler.plugins.devices.ledger import HOLDINGS, MARKS, ClaimKey, Grant, holdings_of, key_of
 from scheduler.plugins.devices.needs import (
     NEEDS,
     claims_of,
@@ -231,6 +232,16 @@ class DynamicResources(Plugin):
         new = [grant_for(claim, choices, node.name) for claim in fitting.demand.claims]
         cycle[_BINDING] = binding = Binding([*fitting.granted, *new], extended)
         return holdings_of(cycle.pod, binding.grants)
+
+    @hook
+    def claims_to_keep(self, pod: Pod) -> Claims | None:
+        """The grants have a UID that is no claim's, so no pod takes them as its allocation."""
+        kept = []
+        for claim in self._cached_claims(pod):
+            devices = (self._inventory.table.by_id.get(each.id) for each in claim.allocated)
+            if sites := frozenset(device.site for device in devices if device):
+                kept.append(replace(Grant.of(claim), uid=pod.uid, is_new=True, sites=sites))
+        return holdings_of(pod, kept)
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[None] | None:
         if binding := cycle.get(_BINDING):
