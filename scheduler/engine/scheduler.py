@@ -2,7 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 
 from prometheus_client import CollectorRegistry
 
@@ -33,6 +35,7 @@ class Scheduler(Engine):
         self._is_open = False
         self._grace: float | None = None
         """The seconds that binds get to finish. None until `stop` is called."""
+        self._pauses = deque[tuple[asyncio.Event, asyncio.Event]]()
 
     # From any task
 
@@ -48,6 +51,17 @@ class Scheduler(Engine):
         """`run` returns after this cycle, and after up to `grace` seconds for binds to finish."""
         self.outcomes.is_stopping = True
         self.inbox.post(self._stop, grace)
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Within the block no cycle runs and the cluster does not change, so keep it short."""
+        began, ended = asyncio.Event(), asyncio.Event()
+        self.inbox.post(self._pauses.append, (began, ended))
+        try:
+            await began.wait()
+            yield
+        finally:
+            ended.set()
 
     # The owner
 
@@ -80,6 +94,11 @@ class Scheduler(Engine):
             yield
 
     async def _step(self) -> None:
+        if self._pauses:
+            began, ended = self._pauses.popleft()
+            began.set()
+            await ended.wait()
+            return
         if not self._is_open:
             await self._idle()
             return

@@ -24,6 +24,14 @@ class Attempt:
         self.record = self.profile.recorder.open(decision)
         self.claims = decision.claims
 
+    def reviewed(self, failure: Failure) -> Failure:
+        """Returns the failure with what the `review_failure` hooks add to it."""
+        for hook in self.profile.review_failure:
+            if not failure.is_error and (more := hook.notify(self.entry.pod, failure)):
+                message = f"{failure.message} {more.reason}"
+                failure = Failure(message, failure.rejected_by, more.condition or failure.condition)
+        return failure
+
 
 @dataclass(slots=True, eq=False)
 class Placement:

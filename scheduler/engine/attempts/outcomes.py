@@ -51,10 +51,7 @@ class Outcomes:
         self._metrics.attempt_ended(attempt.profile.name, result, took)
         if self._queue.get(entry.pod.uid) is not entry:
             return  # it was deleted or bound in the meantime
-        for hook in attempt.profile.review_failure:
-            if not failure.is_error and (more := hook.notify(entry.pod, failure)):
-                message = f"{failure.message} {more.reason}"
-                failure = Failure(message, failure.rejected_by, more.condition or failure.condition)
+        failure = attempt.reviewed(failure)
         if nominated is not None:
             self._queue.nominate(entry.pod, nominated)
         elif entry.pod.uid in self._queue.nominations.firm:  # it may have become so in this attempt

@@ -1,12 +1,15 @@
 """A profile: its own plugin instances, and their hooks in the order in which they run."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import Final, NamedTuple
 
 from scheduler.engine.framework.eviction_limits import LOOSER_BUDGET, Limits
 from scheduler.engine.framework.extenders.extender import Extender
 from scheduler.engine.framework.hooks import Hook
 from scheduler.engine.framework.wrappers import Wrappers
+from scheduler.engine.metrics.histogram import Series
 from scheduler.engine.metrics.timing import Timed, Timers
 from scheduler.engine.recorder import Recorder
 from scheduler.engine.settings import HOOKS_AT, PluginSettings, Point, ProfileSettings, has_hook
@@ -117,6 +120,13 @@ class Profile:
 
     def timed(self, point: str) -> Timed:
         return Timed(self._timers, point)
+
+    def for_trials(self) -> "Profile":
+        """Returns a copy that tries every node, asks no extender, and adds to no metric."""
+        trial = copy(self)
+        trial.percentage_of_nodes_to_score, trial.extenders = 100, ()
+        trial._timers = lambda point, status: Series([math.inf])
+        return trial
 
     def _signatures(self) -> tuple[Hook, ...] | None:
         deciding = {hook.plugin for name in _DECIDING for hook in self._hooks(name)}
