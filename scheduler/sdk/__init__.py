@@ -64,7 +64,7 @@ from scheduler.sdk.arrays import (
     scale_to_highest,
 )
 from scheduler.sdk.attachments import controller, hook, service
-from scheduler.sdk.cycle import Cycle, Slot, Transformed
+from scheduler.sdk.cycle import PRECEDENCE, Cycle, Slot, Transformed
 from scheduler.sdk.decision import Decision, Failure, Verdicts
 from scheduler.sdk.devices import SERVED_BY_DEVICES
 from scheduler.sdk.estimator import Estimator
@@ -111,6 +111,7 @@ __all__ = [
     "NODES",
     "PODS",
     "POD_SLOTS",
+    "PRECEDENCE",
     "PRIORITY_CLASSES",
     "RESOURCE_CLAIMS",
     "RUNTIME_CLASSES",

@@ -1,6 +1,6 @@
 """What the hooks of one scheduling attempt share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Generic, TypeVar
 
@@ -23,6 +23,12 @@ class Slot(Generic[T]):
 
 USABLE_HOLDS: Final = Slot[Mapping[Hold, bool]]("the holds whose room the pod may use")
 """Each hold that was given to `Cycle.may_use`, with whether it is only borrowed."""
+
+PRECEDENCE: Final = Slot[Sequence[Collection[str]]]("the order in which scores count")
+"""Tiers of Score plugins by name, the highest first, for a plugin to set before scoring ends.
+
+One point in a tier outweighs all lower tiers. The plugins that it does not name are the lowest.
+"""
 
 
 class Cycle(Struct, frozen=True, eq=False):

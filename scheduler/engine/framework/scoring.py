@@ -1,12 +1,12 @@
 """Scoring the feasible nodes, and choosing one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from scheduler.engine.framework.hooks import Hook
 from scheduler.engine.framework.profile import Profile, Scorer
-from scheduler.sdk import MAX_SCORE, SKIP, Amounts, Cycle, Mask, Nodes, Scores
+from scheduler.sdk import MAX_SCORE, PRECEDENCE, SKIP, Amounts, Cycle, Mask, Nodes, Scores
 from scheduler.sdk.decision import ScoreResult
 
 
@@ -15,7 +15,20 @@ def score(profile: Profile, cycle: Cycle, nodes: Nodes) -> list[ScoreResult]:
         skipped = [hook.plugin for hook in profile.pre_score if hook(cycle, nodes) is SKIP]
     with profile.timed("Score"):
         scorers = [each for each in profile.scorers if each.hook.plugin not in skipped]
-        return [run(scorer, cycle, nodes) for scorer in scorers]
+        results = [run(scorer, cycle, nodes) for scorer in scorers]
+    return _in_tiers(results, tiers) if (tiers := cycle.get(PRECEDENCE)) else results
+
+
+def _in_tiers(results: list[ScoreResult], tiers: Sequence[Collection[str]]) -> list[ScoreResult]:
+    """Multiplies each tier's weights by a power of ten, so that a total's digits show the tiers."""
+    weights = {each.plugin: each.weight for each in results}
+    lower = set(weights).difference(*tiers)
+    for tier in reversed(tiers):
+        factor = 10 ** len(str(MAX_SCORE * sum(abs(weights[name]) for name in lower)))
+        for name in (weights.keys() & tier) - lower:
+            weights[name] *= factor
+            lower.add(name)
+    return [ScoreResult(r.plugin, weights[r.plugin], r.raw, r.normalized) for r in results]
 
 
 def total(results: Sequence[ScoreResult], node_count: int) -> Scores:

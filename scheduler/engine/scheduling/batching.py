@@ -197,8 +197,9 @@ class Batch:
 
     @cached_property
     def _scorers(self) -> list[Scorer]:
-        took_part = {each.plugin for each in self._scores}
-        return [each for each in self._profile.scorers if each.hook.plugin in took_part]
+        """Those that took part, with the weights that they had in the first decision."""
+        by_name = {each.hook.plugin: each for each in self._profile.scorers}
+        return [by_name[each.plugin]._replace(weight=each.weight) for each in self._scores]
 
 
 def _is_equal(signature: object, other: object) -> bool:
