@@ -138,7 +138,7 @@ class Harness:
     def report_failure(self, pod, report):
         self.reports[pod.name] = report
 
-    def report_wait(self, pod, node_name):
+    def report_wait(self, pod, node_name, on_permit=""):
         self.waits.append((pod.name, node_name))
 
     def record(self, event):
