@@ -67,9 +67,9 @@ class Metrics:
             buckets=_doubling(1, 7),
             registry=registry,
         )
-        self.pending = pending = Gauge(
+        pending = Gauge(
             "scheduler_pending_pods",
-            "Pods in each part of the queue, and those that wait for a plugin.",
+            "Pods in each part of the queue.",
             ["queue"],
             registry=registry,
         )
