@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import msgspec
 
-from scheduler.engine.ports import Event, FailureReport
+from scheduler.engine.ports import WAITING_ON_PERMIT, Event, FailureReport
 from scheduler.model.errors import ApiError
 from scheduler.model.formats import JSON
 from scheduler.model.nomination import WAITS_ON
@@ -49,12 +49,21 @@ class MemoryWriter:
             annotations = {**report.annotations, WAITS_ON: None}
             self._store.patch(key, {"metadata": {"annotations": annotations}, "status": status})
 
-    def report_wait(self, pod: Pod, node_name: str) -> None:
-        key = self._pending(pod)
-        if key and not (node_name and node_name == pod.nominated_node):
-            metadata = {"annotations": {WAITS_ON: node_name or None}}
-            status = {"nominatedNodeName": node_name or None}
-            self._store.patch(key, {"metadata": metadata, "status": status})
+    def report_wait(self, pod: Pod, node_name: str, on_permit: str = "") -> None:
+        if not (key := self._pending(pod)):
+            return
+        stored = self._store.objects[key].get("status") or {}
+        status: dict[str, Any] = {}
+        changes: dict[str, Any] = {}
+        if not (node_name and node_name == stored.get("nominatedNodeName")):
+            changes["metadata"] = {"annotations": {WAITS_ON: node_name or None}}
+            status["nominatedNodeName"] = node_name or None
+        if on_permit:
+            status |= self._scheduled(status="False", reason=WAITING_ON_PERMIT, message=on_permit)
+        elif any(c.get("reason") == WAITING_ON_PERMIT for c in stored.get("conditions") or ()):
+            status["conditions"] = None
+        if status:
+            self._store.patch(key, {**changes, "status": status})
 
     def record(self, event: Event) -> None:
         self.events.append(event)
