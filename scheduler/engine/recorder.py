@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Final
 
 from scheduler.cache.lru import Lru
@@ -31,6 +31,8 @@ class Recorder:
         self.ring = Ring()
         self.scores_to_log = 0
         self.logs_filters = False
+        self.on_decision: Callable[[Decision], object] | None = None
+        """Is shown each decision, and must not keep it."""
         self._settings = settings
         self._writer = writer
         self._clock = clock
@@ -46,6 +48,8 @@ class Recorder:
 
     def open(self, decision: Decision) -> Record | None:
         """Logs a decision and makes its record. The decision is far too large to keep."""
+        if self.on_decision:
+            self.on_decision(decision)
         if self.logs_filters:
             for line in summary.filter_failures(decision):
                 log.info("%s", line)
@@ -68,7 +72,7 @@ class Recorder:
 
     def failed(self, pod: Pod, record: Record | None, message: str) -> Mapping[str, str]:
         """Returns the annotations that are to go with the pod's condition."""
-        record = record or Record(str(pod), self._clock.wall())
+        record = record or Record(str(pod), self._clock.wall(), pod.uid, pod.stand_in_of)
         record.failure = message
         self.ring.add(record)
         if not self.traces(pod):

@@ -64,6 +64,8 @@ class Record(Struct, eq=False, gc=False):
 
     pod: str
     at: float
+    uid: str = ""
+    stand_in_of: str = ""
     node_name: str | None = None
     failure: str | None = None
     feasible: int = 0
@@ -75,6 +77,8 @@ class Record(Struct, eq=False, gc=False):
     calls: Sequence[Call] | None = None
     verdicts: Verdicts | None = None
     scores: Sequence[ScoreResult] = ()
+    reasons: Mapping[str, int] | None = None
+    """If just one node was feasible, how many of the others gave each reason."""
 
     @classmethod
     def of(cls, decision: Decision, at: float) -> "Record":
@@ -83,11 +87,14 @@ class Record(Struct, eq=False, gc=False):
         calls = cycle.get(CALLS)
         keeps_nodes = (calls is not None or decision.failure) and not decision.pre_filter_rejection
         extender_calls = cycle.get(EXTENDER_CALLS)
+        pod, feasible = decision.pod, len(verdicts.feasible) if verdicts else 0
         return cls(
-            pod=str(decision.pod),
+            pod=str(pod),
             at=at,
+            uid=pod.uid,
+            stand_in_of=pod.stand_in_of,
             node_name=decision.node_name,
-            feasible=len(verdicts.feasible) if verdicts else 0,
+            feasible=feasible,
             scorers=tuple(map(_plugin_of, decision.scores)),
             leaders=ranking(decision, 1 + RUNNERS_UP),
             transformations=decision.transformations,
@@ -96,6 +103,7 @@ class Record(Struct, eq=False, gc=False):
             calls=calls,
             verdicts=verdicts if keeps_nodes else None,
             scores=decision.scores if calls is not None else (),
+            reasons=verdicts.reasons() if verdicts and feasible == 1 else None,
         )
 
     def size(self) -> int:
@@ -105,6 +113,8 @@ class Record(Struct, eq=False, gc=False):
             size += len(str(result))
         for transformation in self.transformations:
             size += 100 * len(transformation.changes)
+        if self.reasons:
+            size += sum(100 + len(reason) for reason in self.reasons)
         if self.verdicts:
             # A mask takes a byte for each node, and the names, if they are not shared, eight.
             masks = 8 + sum(len(each.rejections) for each in self.verdicts.results)

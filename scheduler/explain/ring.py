@@ -29,5 +29,9 @@ class Ring:
             self._room += self._records.popleft()[1]
 
     def of(self, pod: str) -> list[Record]:
-        """Returns the records of the pod `namespace/name`, the oldest first."""
-        return [record for record, _ in self._records if record.pod == pod]
+        """Returns the records of all pods called `namespace/name`, the oldest first."""
+        return [each for each, _ in self._records if each.pod == pod and not each.stand_in_of]
+
+    def of_uid(self, uid: str) -> list[Record]:
+        """Returns the records of one pod or stand-in, the oldest first."""
+        return [each for each, _ in self._records if each.uid == uid]

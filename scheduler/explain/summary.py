@@ -40,6 +40,7 @@ def as_annotation(record: Record) -> str:
 
 def as_json(record: Record) -> dict[str, Any]:
     return {
+        "uid": record.uid,
         "time": format_time(record.at),
         "failure": record.failure,
         **summary(record),
@@ -47,7 +48,7 @@ def as_json(record: Record) -> dict[str, Any]:
             each.node: dict(zip(record.scorers, each.scores, strict=True))
             for each in record.leaders
         },
-        "rejected": dict(record.verdicts.reasons()) if record.verdicts else None,
+        "rejected": dict(record.verdicts.reasons()) if record.verdicts else record.reasons,
         "transformations": [each._asdict() for each in record.transformations],
         "extenders": [
             {"extender": each.extender, "verb": each.verb, "outcome": each.outcome}
