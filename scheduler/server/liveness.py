@@ -1,6 +1,7 @@
 """Decides when the scheduling loop is stuck, and measures how late the event loop runs."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Iterable
 from typing import Final
@@ -32,7 +33,7 @@ class LivenessMonitor:
         )
         self.timeout = max([PLAN_TIMEOUT, *asked]) + MARGIN
         self._inbox = inbox
-        self._is_asking = False
+        self._asked_at: float | None = None
         self._turns = 0
         self._lags = deque([0.0], maxlen=round(LAG_WINDOW / PERIOD))
         self.is_alive = True
@@ -40,12 +41,17 @@ class LivenessMonitor:
     def loop_lag(self) -> float:
         return max(self._lags)
 
+    @property
+    def unanswered_for(self) -> float:
+        """For how many seconds the scheduling loop has left news in its inbox."""
+        return 0 if self._asked_at is None else time.monotonic() - self._asked_at
+
     async def run(self) -> None:
         """Pings the scheduling loop, on the event loop that they share."""
         now = asyncio.get_running_loop().time
         while True:
-            if not self._is_asking:
-                self._is_asking = True
+            if self._asked_at is None:
+                self._asked_at = time.monotonic()
                 self._inbox.post(self._answer)
             due = now() + PERIOD
             await asyncio.sleep(PERIOD)
@@ -61,5 +67,5 @@ class LivenessMonitor:
         self.is_alive = False
 
     def _answer(self) -> None:
-        self._is_asking = False
+        self._asked_at = None
         self._turns += 1

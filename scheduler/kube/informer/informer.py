@@ -74,6 +74,8 @@ class Informer:
         self.synced = asyncio.Event()
         """Set once the sink has a whole list and the watch is open, or the kind is found absent."""
         self.is_served = True
+        self.problem = ""
+        """The last error, until a watch works again."""
         self._client = client
         self._namespace = namespace
         self._patient = patient
@@ -90,6 +92,9 @@ class Informer:
         self._outage = Outage(log, f"watching {kind.plural}")
         self._give_up_at: float | None = None
         self._worked_at = time.monotonic()
+        self._current_at = self._worked_at
+        """When the sink was last known to be current. It is not kept up during a steady watch."""
+        self._is_steady = False
         self._opened = asyncio.Event()
         self._was_watching = False
         self._cut: asyncio.Timeout | None = None
@@ -98,6 +103,15 @@ class Informer:
     def age(self) -> float:
         """The seconds since a list ended, a watch was found to work, or an event arrived."""
         return time.monotonic() - self._worked_at
+
+    @property
+    def lag(self) -> float:
+        """For how many seconds changes may have been missed. It is 0 during a steady watch."""
+        return 0 if self._is_current else time.monotonic() - self._current_at
+
+    @property
+    def _is_current(self) -> bool:
+        return self._is_steady and self._listed is None
 
     @property
     def version(self) -> int | None:
@@ -142,7 +156,7 @@ class Informer:
             await asyncio.sleep(ABSENCE_PERIOD)
         if not self.is_served:
             self.is_served = True
-            self._worked_at = time.monotonic()
+            self._current_at = self._worked_at = time.monotonic()
             log.info("%s in %s were installed", kind.plural, kind.api_version)
 
     async def _is_discovered(self) -> bool:
@@ -161,6 +175,9 @@ class Informer:
         return True
 
     def _failed(self, error: ApiError) -> None:
+        self.problem = str(error)
+        if isinstance(error.__cause__, TimeoutError):  # the connection died at an unknown time
+            self._current_at = min(self._current_at, self._worked_at)
         if self._was_out_of_touch(error):
             self._version = ""
         if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
@@ -237,7 +254,7 @@ class Informer:
         if self._lists:
             self._lists.list_ended(self.kind)
         self._listed = None
-        self._worked_at = time.monotonic()
+        self._current_at = self._worked_at = time.monotonic()
         if not watch:
             tasks.create_task(self._watch_until_cut())
         elif self._was_watching:
@@ -347,6 +364,9 @@ class Informer:
                     await self._sink.wait_for_room()
             finally:
                 steady.cancel()
+                if self._is_current:
+                    self._current_at = time.monotonic()
+                self._is_steady = False
 
     def _apply(self, change: _Change) -> None:
         match change.type:
@@ -365,6 +385,7 @@ class Informer:
 
     def _recovered(self) -> None:
         self._worked_at = time.monotonic()
+        self._is_steady, self.problem = True, ""
         self._backoff.reset()
         self._outage.over()
 
