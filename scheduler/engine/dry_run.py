@@ -15,7 +15,7 @@ from scheduler.engine.scheduling.guided import Guide, GuidedDecider
 from scheduler.engine.scheduling.journal import Outcome
 from scheduler.engine.settings import Settings
 from scheduler.model.formats import JSON
-from scheduler.sdk import PODS, Claims, Decision, Pod
+from scheduler.sdk import PODS, Claims, Decision, Failure, Pod
 
 Get = Callable[[str], Awaitable[bytes]]
 """Reads a path of the API server."""
@@ -82,6 +82,13 @@ class DryRun(Engine):
         finally:
             if is_visitor:
                 self.handlers.delete(PODS, pod)
+
+    def recall_failures(self) -> None:
+        """Shows `review_failure` hooks the queued pods that their conditions call unschedulable."""
+        for pod in [entry.pod for entry in self.queue]:
+            if (condition := pod.scheduled_condition) and condition.reason == "Unschedulable":
+                for hook in self.profiles[pod.scheduler_name].review_failure:
+                    hook.notify(pod, Failure(condition.message, {}))
 
     def guide(self, guide: Guide) -> None:
         """Shows every later decision to `guide`, which may move its pod to another node."""
@@ -153,7 +160,7 @@ class _ReadOnlyWriter:
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
         """Failures go to the journal."""
 
-    def report_wait(self, pod: Pod, node_name: str) -> None:
+    def report_wait(self, pod: Pod, node_name: str, on_permit: str = "") -> None:
         """No binding cycle runs, so no pod waits."""
 
     def record(self, event: Event) -> None:

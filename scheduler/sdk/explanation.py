@@ -38,6 +38,8 @@ class AboutRejection:
     """Its view has the room that is held against the pod on this node."""
     node: Node
     rejected: Rejected
+    later: Sequence[Pod] = ()
+    """The pods of its gang or workload that are still to be placed after this one."""
 
 
 Question = AboutData | AboutPod | AboutRejection
@@ -76,12 +78,20 @@ class Explanation:
 
     notes: Sequence[str] = ()
     """Any: sentences for the end of the output."""
+    missing: Sequence[str] = ()
+    """Any: sentences on what the plugin could not know. They mark the answer as partial."""
+    causes: Sequence[str] = ()
+    """A rejection or a pending pod: sentences that hold for all nodes. Each is shown once."""
     details: Sequence[str] = ()
     """A rejection: phrases that follow the node's name, such as `has the taint gpu:NoSchedule`."""
     lacks: Mapping[str, int | None] = field(default_factory=dict)
     """A rejection: by how much each request is too large. With None, trials find that out."""
     edits: Sequence[Edit] = ()
     """A rejection: what might lift it, besides lower requests."""
+    pods: Sequence[Pod] = ()
+    """A rejection: the placed pods that are in the way."""
+    distance: float = 0
+    """A rejection: from 0 to 1, to rank a node behind those that are otherwise as near."""
     gang: str = ""
     """A pending pod: a name for it and the pods that the plugin's `plan` places with it."""
     reservation: str = ""
@@ -90,14 +100,18 @@ class Explanation:
     """A stand-in: when its room will be released, if its `Hold` does not say."""
 
     def __post_init__(self) -> None:
-        if not (_is_text(self.notes) and _is_text(self.details)):
-            raise TypeError("`notes` and `details` are lists of text")
+        if not all(map(_is_text, (self.notes, self.missing, self.causes, self.details))):
+            raise TypeError("`notes`, `missing`, `causes` and `details` are lists of text")
         if not _is_text([self.gang, self.reservation]):
             raise TypeError("`gang` and `reservation` are text")
         if not (_is_text([*self.lacks]) and _are([*self.lacks.values()], Integral, type(None))):
             raise TypeError("`lacks` gives a whole number, or None, by the name of a resource")
         if not _are(self.edits, Edit):
             raise TypeError("`edits` is a list of Edit")
+        if not _are(self.pods, Pod):
+            raise TypeError("`pods` is a list of Pod")
+        if not (_are([self.distance], Real) and 0 <= self.distance <= 1):
+            raise TypeError("`distance` is a number from 0 to 1")
         if not _are([self.until], Real, type(None)):
             raise TypeError("`until` is in seconds since the epoch")
 

@@ -16,7 +16,7 @@ from scheduler.offline.diagnosis.answer import Answer
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.inquiry import Inquiry, about_recorded
 from scheduler.offline.diagnosis.new_pods import NewPods
-from scheduler.offline.diagnosis.trials import ExternalAccess, Trials
+from scheduler.offline.diagnosis.trials import DryTrials, ExternalAccess
 from scheduler.offline.inputs.entry import Inputs
 from scheduler.offline.kinds import watched_by
 
@@ -63,8 +63,8 @@ class Asker:
         else:
             chosen = await setup.from_cluster(self.client, scheduler)
         settings, now, access = chosen.settings, time.time(), await self._access()
-        trials = Trials(settings, now, access)
-        on_page = partial(trials.load_early, but_not=about) if about else None
+        trials = DryTrials(settings, now, access)
+        on_page = partial(trials.load_early, but_not=[about]) if about else None
         cluster = await reading.read_cluster(self.client, watched_by(settings), now, on_page)
         cluster.notes[:0] = chosen.notes
         return Inquiry(cluster, settings, access, trials), chosen.origin

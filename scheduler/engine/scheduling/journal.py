@@ -56,7 +56,7 @@ class Journal:
     def failed(self, attempt: Attempt, failure: Failure, nominated: str | None = "") -> None:
         self._involve(attempt.entry.pod)
         pod = attempt.entry.pod
-        self._outcome.failures[pod.uid] = failure
+        self._outcome.failures[pod.uid] = attempt.reviewed(failure)
         if attempt.claims and nominated in (None, node_kept_for(pod)):
             self._claims[pod.uid] = attempt.claims
 

@@ -26,6 +26,8 @@ class Miss(_Part):
     lacks: dict[str, int]
     """In millicores for cpu, and otherwise whole units."""
     details: list[str]
+    pods: list[str] = []
+    """The pods that are in the way."""
 
 
 class Held(_Part):
@@ -34,6 +36,16 @@ class Held(_Part):
     owner: str
     until: str | None
     nodes: list[str]
+
+
+class Terminating(_Part):
+    """A pod that is in the way, and is being deleted."""
+
+    pod: str
+    node: str
+    due: str
+    """When its grace period ends."""
+    stuck: bool
 
 
 class Suggestion(_Part):
@@ -67,24 +79,46 @@ class Peers(_Part):
     fitting: int
 
 
+class Workload(_Part):
+    """What was named in place of a pod, and how many pods it has."""
+
+    name: str
+    bound: int
+    pending: int
+
+
 class Answer(_Part):
     namespace: str
     name: str
     state: Literal["bound", "fits", "pending"]
+    headline: str = ""
+    missing: list[str] = []
+    """What the answer does not know. It is partial unless this is empty."""
     node: str | None = None
     source: Literal["recorded", "computed"] = "computed"
     configuration: str | None = None
     message: str | None = None
     """What a scheduling cycle would report now."""
+    condition: str | None = None
+    """The reason that would go with that message."""
     reported: str | None = None
-    """What the pod's own scheduler last wrote in its condition."""
+    """What the pod's own scheduler last wrote."""
+    served: bool | None = None
+    """Whether a scheduler serves the pod's scheduler name, if that is known."""
+    waiting: bool = False
+    """Whether its scheduler has given it `node`, and has yet to bind it."""
+    workload: Workload | None = None
     peers: Peers | None = None
     reservation: str | None = None
+    causes: list[str] = []
+    fragmented: list[str] = []
+    """The resources of which enough is free, but on no single node."""
     feasible: int = 0
     ranking: list[RankedNode] = []
     rejections: list[Rejection] = []
     nearest: list[Miss] = []
     held: list[Held] = []
+    terminating: list[Terminating] = []
     preemptions: list[Victims] = []
     suggestions: list[Suggestion] = []
     notes: list[str] = []

@@ -8,8 +8,8 @@ from typing import Final
 from scheduler.engine.scheduling.exhaustive import Findings
 from scheduler.model.formats import format_time
 from scheduler.offline.diagnosis.answer import Held
-from scheduler.offline.diagnosis.trials import Trials
-from scheduler.sdk import HeldPod, Pod
+from scheduler.offline.diagnosis.trials import DryTrials, Trials
+from scheduler.sdk import HeldPod, Pod, paced
 
 Gangs = Mapping[tuple[str, str], Sequence[Pod]]
 """The pending members, by the names of the profile and of the gang."""
@@ -21,13 +21,13 @@ _END_OF_YEAR_9999: Final = 253402300799
 
 async def pending_gangs(trials: Trials, pods: Sequence[Pod]) -> Gangs:
     gangs = defaultdict[tuple[str, str], list[Pod]](list)
-    for pod in pods:
+    async for pod in paced(pods):
         if gang := await trials.questions.gang_of(pod):
             gangs[pod.scheduler_name, gang].append(pod)
     return dict(gangs)
 
 
-async def hold_for_gangs(trials: Trials, gangs: Gangs, pod: Pod, own_gang: str) -> None:
+async def hold_for_gangs(trials: DryTrials, gangs: Gangs, pod: Pod, own_gang: str) -> None:
     """Attempts the gangs that could hold room against the pod, the foremost first."""
     ranks = {key: _rank(members) for key, members in gangs.items()}
     own = ranks.pop((pod.scheduler_name, own_gang), (-pod.priority, "~"))
@@ -42,12 +42,12 @@ async def hold_for_gangs(trials: Trials, gangs: Gangs, pod: Pod, own_gang: str) 
     trials.engine.inbox.drain()
     holds = trials.engine.cache.holds.members
     if gangs_left < MOST_GANGS and any(each.priority is not None for each in holds):
-        trials.notes.append(
+        trials.remarks.missing.append(
             "The room that is held for waiting gangs was worked out again. In a running Berth, "
             "its nodes and its end may differ."
         )
     if untried:
-        trials.notes.append(
+        trials.remarks.missing.append(
             f"{untried:,} pending gang(s) were not tried, so any room that they hold is left out."
         )
 

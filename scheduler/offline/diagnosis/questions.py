@@ -2,33 +2,52 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Final
 
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.profile import Profile
 from scheduler.offline import omissions
+from scheduler.offline.diagnosis.answer import Answer
 from scheduler.sdk import AboutData, AboutPod, Decision, Explanation, Pod, Question
 
+_MOST_CAUSES: Final = 10
 _MOST_FAULTS: Final = 3
 """For each plugin and type of question. A hook that times out must not do so for every node."""
 
 
+@dataclass
+class Remarks:
+    """The sentences that an answer gathers, of the three sorts that an `Explanation` has."""
+
+    notes: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    causes: list[str] = field(default_factory=list)
+
+    def add_to(self, answer: Answer) -> None:
+        answer.missing = list(dict.fromkeys(self.missing))
+        answer.notes = list(dict.fromkeys([*self.missing, *self.notes]))
+        answer.causes = list(dict.fromkeys(self.causes))[:_MOST_CAUSES]
+
+
 class Questions:
-    def __init__(self, profiles: Mapping[str, Profile], notes: list[str]) -> None:
+    def __init__(self, profiles: Mapping[str, Profile], remarks: Remarks) -> None:
         self._profiles = profiles
-        self._notes = notes
+        self._remarks = remarks
         self._faults = Counter[tuple[str, type]]()
 
     async def ask(self, profile: str, plugin: str, question: Question) -> Explanation | None:
-        """Returns the plugin's answer, and keeps its notes."""
-        answer = await self._answer(profile, plugin, question)
-        self._notes += answer.notes if answer else ()
+        """Returns the plugin's answer, and keeps its remarks."""
+        if answer := await self._answer(profile, plugin, question):
+            self._remarks.notes += answer.notes
+            self._remarks.missing += answer.missing
+            self._remarks.causes += answer.causes
         return answer
 
     async def about_data(self, profile: str, refusal: Callable[[str], str]) -> None:
         for name, plugin in self._profiles[profile].plugins.items():
             if await self.ask(profile, name, AboutData(refusal)) is None:
-                self._notes += omissions.of_background(plugin)
+                self._remarks.missing += omissions.of_background(plugin)
 
     async def about_pod(self, pod: Pod, decision: Decision | None = None) -> str | None:
         """Asks every plugin about the pod. Returns the reservation that its room comes from."""
@@ -58,6 +77,6 @@ class Questions:
             answer: Explanation | None = await hook.awaited(question)
         except HookError as error:
             self._faults[topic] += 1
-            self._notes.append(f"Part of the answer is missing, after an error {error}")
+            self._remarks.missing.append(f"Part of the answer is missing, after an error {error}")
             return None
         return answer

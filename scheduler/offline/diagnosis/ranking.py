@@ -7,6 +7,7 @@ import msgspec
 
 from scheduler.explain import keys
 from scheduler.explain.record import RUNNERS_UP, ranking
+from scheduler.offline.diagnosis import verdict
 from scheduler.offline.diagnosis.answer import Answer, RankedNode
 from scheduler.sdk import Decision, Pod
 
@@ -44,7 +45,7 @@ def recorded(pod: Pod) -> Answer | None:
             ranked.append(
                 RankedNode(node=each.node, total=each.score, behind=each.behind, scores=own)
             )
-    return Answer(
+    answer = Answer(
         namespace=pod.namespace,
         name=pod.name,
         state="bound",
@@ -53,6 +54,7 @@ def recorded(pod: Pod) -> Answer | None:
         feasible=summary.feasible,
         ranking=ranked,
     )
+    return verdict.of_bound(answer)
 
 
 def computed(decision: Decision, own_node: str = "") -> list[RankedNode]:

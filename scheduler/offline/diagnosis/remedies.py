@@ -17,7 +17,6 @@ from scheduler.sdk import Pod
 MOST_SUGGESTIONS: Final = 3
 _MOST_CANDIDATES: Final = 24
 _TRIES_OF_A_SHAPE: Final = 3
-_MOST_DECISIONS: Final = 5000
 _UNCORDON: Final = object()
 
 Edits = Sequence[Change]
@@ -44,7 +43,7 @@ class Search:
     async def remedies(self, gaps: Sequence[Gap]) -> list[Remedy]:
         """Returns the remedies that pass a trial, the cheapest first."""
         found: dict[frozenset[object], Remedy] = {}
-        limit = self._trials.decision_count + _MOST_DECISIONS
+        limit = self._trials.decision_count + self._trials.most_decisions
         for edits in _candidates(gaps):
             if any(shape == _shape(edits) or shape < set(edits) for shape in found):
                 continue
@@ -86,9 +85,10 @@ class Search:
                 raise ValueError("it makes another pod of it")
         except Exception as error:  # an edit is a plugin's code
             advice = " and ".join(map(str, edits))
-            self._trials.notes.append(f"It was not possible to {advice}: {error!r}")
+            self._trials.remarks.notes.append(f"It was not possible to {advice}: {error!r}")
             return None
-        decisions = await self._trials.place(pods, _uncordoned(edits))
+        async with self._trials.turn():
+            decisions = await self._trials.place(pods, _uncordoned(edits))
         nodes = {each.pod.uid: each.node_name for each in decisions}
         node = nodes.get(self._stuck.uid)
         return Remedy(edits, node) if node and all(nodes.values()) else None

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from scheduler.offline.diagnosis.answer import Answer, Held, Peers, RankedNode
+from scheduler.offline.diagnosis.answer import Answer, Held, Miss, Peers, RankedNode, Terminating
 from scheduler.offline.terminal import counted, indented_table, note, plain
 from scheduler.offline.text import printable
 
@@ -20,48 +20,81 @@ Lines = Iterator[RenderableType]
 
 def render(answer: Answer) -> Lines:
     yield from _verdict(answer)
+    yield from _listed("What this answer does not know", answer.missing, "bold yellow")
+    yield from _listed("Why", answer.causes)
     yield from _ranking(answer.ranking)
     yield from _rejections(answer)
-    title = "Its node would not take it now" if answer.state == "bound" else "Nearest misses"
-    yield from _section(title, [(e.node, _lines(e.details)) for e in answer.nearest])
+    is_own = answer.state == "bound" and any(each.node == answer.node for each in answer.nearest)
+    title = "Its node would not take it now" if is_own else "Nearest misses"
+    yield from _section(title, [(each.node, _miss(each)) for each in answer.nearest])
     yield from _section("Held room that keeps it out", _held(answer.held))
+    yield from _section("Pods in the way that are terminating", _terminating(answer.terminating))
     victims = [(f"on {e.node}", plain(_some(e.pods, _MOST_VICTIMS))) for e in answer.preemptions]
     yield from _section("It would preempt", victims)
     yield from _suggestions(answer)
-    if answer.configuration or answer.notes:
+    notes = [each for each in answer.notes if each not in answer.missing]
+    if answer.configuration or notes:
         yield Text()
     if answer.configuration:
         yield plain(f"Configuration: {answer.configuration}.", "dim")
-    yield from map(note, answer.notes)
+    yield from map(note, notes)
 
 
 def _verdict(answer: Answer) -> Lines:
-    pod = f"{answer.namespace}/{answer.name}"
-    among = f"{counted(answer.feasible, 'node')} fitted"
-    if answer.state == "bound":
-        yield plain(f"{pod} is on {answer.node}.", "bold green")
-        if answer.source == "recorded":
-            yield Text(f"This is the decision that was recorded when it was bound. {among}.")
-        else:
-            yield Text("No decision was recorded. This one is computed now, and may differ.")
-            if answer.ranking and (best := answer.ranking[0].node) != answer.node:
-                yield plain(f"Now it would go to {best}.")
-    elif answer.state == "fits":
-        yield plain(f"{pod} fits now, and would go to {answer.node}.", "bold green")
-    elif answer.preemptions:
-        yield plain(f"{pod} fits only by preempting other pods.", "bold yellow")
+    is_sure = answer.state == "bound" or not answer.missing
+    if answer.state != "pending" and is_sure and answer.served is not False:
+        yield plain(answer.headline, "bold green")
     else:
-        yield plain(f"{pod} cannot be scheduled.", "bold red")
+        is_stuck = answer.state == "pending" and not (answer.preemptions or answer.waiting)
+        yield plain(answer.headline, "bold red" if is_stuck else "bold yellow")
+    if workload := answer.workload:
+        counts = f"{workload.bound:,} bound and {workload.pending:,} pending"
+        yield plain(f"It is a pod of {workload.name}, which has {counts}.")
+    if answer.state == "bound" and answer.source == "recorded":
+        among = f"{counted(answer.feasible, 'node')} fitted"
+        yield Text(f"This is the decision that was recorded when it was bound. {among}.")
+    elif answer.state == "bound":
+        yield Text("No decision was recorded. This one is computed now, and may differ.")
+        if answer.ranking and (best := answer.ranking[0].node) != answer.node:
+            yield plain(f"Now it would go to {best}.")
+    elif answer.served is False and answer.state == "pending" and answer.node:
+        yield plain(f"It would fit on {answer.node}.")
     if answer.reservation:
         yield plain(f"Its room comes from Reservation {answer.reservation}.")
-    if answer.message and (
-        _is_gang(answer) or not answer.message.startswith("0/") or not answer.rejections
-    ):
+    if answer.message and _says_more(answer, answer.message):
         yield plain(answer.message)
     if answer.peers and (line := _peers(answer.peers, answer)):
         yield plain(line)
-    if answer.reported and answer.state == "fits":
-        yield plain(f"Its scheduler last said: {answer.reported}")
+
+
+def _says_more(answer: Answer, message: str) -> bool:
+    """Whether the message has something that the headline and the sections do not."""
+    if message in answer.headline:
+        return False
+    is_usual = answer.condition in (None, "Unschedulable") or bool(answer.causes)
+    return _is_gang(answer) or not (message.startswith("0/") and answer.rejections and is_usual)
+
+
+def _listed(title: str, sentences: Sequence[str], style: str = "bold") -> Lines:
+    if sentences:
+        yield Text()
+        yield Text(title, style)
+        yield from (_indented(plain(each), 2) for each in sentences)
+
+
+def _miss(miss: Miss) -> Text:
+    pods = [f"in the way: {_some(miss.pods, _MOST_VICTIMS)}"] if miss.pods else []
+    return _lines([*miss.details, *pods])
+
+
+def _terminating(pods: Sequence[Terminating]) -> list[tuple[str, Text]]:
+    rows = []
+    for each in sorted(pods, key=lambda each: not each.stuck)[:_MOST_VICTIMS]:
+        state = f"has until {each.due}"
+        if each.stuck:
+            state = f"is stuck: it was due to go at {each.due}; see its finalizers and its kubelet"
+        rows.append((each.node, plain(f"{each.pod} {state}")))
+    return rows
 
 
 def _is_gang(answer: Answer) -> bool:
@@ -127,7 +160,8 @@ def _held(holds: Sequence[Held]) -> list[tuple[str, Text]]:
     rows = []
     for each in holds[:_MOST_GROUPS]:
         end = f" until {each.until}" if each.until else ""
-        rows.append((_some(each.nodes, _MOST_NAMES), plain(f"for {each.owner}{end}")))
+        nodes = _some(each.nodes, _MOST_NAMES) or "unknown nodes"
+        rows.append((nodes, plain(f"for {each.owner}{end}")))
     if rest := len(holds[_MOST_GROUPS:]):
         rows.append(("", Text(f"and {rest:,} more; -o json has them all", "dim")))
     return rows
@@ -139,9 +173,13 @@ def _suggestions(answer: Answer) -> Lines:
         first, *rest = each.changes
         changes = [first, *(f"and {change}" for change in rest)]
         rows.append((f"{number}.", _lines(changes, f" (then on {each.node})")))
-    what = "them all" if answer.peers else "it"
-    yield from _section(f"{'Any of these' if len(rows) > 1 else 'This'} would let {what} run", rows)
-    if answer.state == "pending" and answer.rejections and not (rows or answer.preemptions):
+    these, them = "Any of these" if len(rows) > 1 else "This", "them all" if answer.peers else "it"
+    if answer.missing:
+        yield from _section(f"{these} might let {them} run, but the picture is partial", rows)
+    else:
+        yield from _section(f"{these} would let {them} run", rows)
+    is_explained = rows or answer.preemptions or answer.causes or answer.missing or answer.node
+    if answer.state == "pending" and answer.rejections and not is_explained:
         yield Text()
         yield Text("No change to its requests, tolerations or placement rules was found to help.")
 

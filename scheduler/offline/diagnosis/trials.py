@@ -1,19 +1,22 @@
-"""Tries pods on a copy of the cluster, which a dry run of the engine holds."""
+"""Tries pods on a cluster without changing it."""
 
 import random
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
-from contextlib import asynccontextmanager
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Collection, Container, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Final, Self
+from typing import Any, ClassVar, Final, Self
 
 from prometheus_client import CollectorRegistry
 
+from scheduler.cache.view import CacheView
+from scheduler.engine.assembly import Engine
 from scheduler.engine.clock import Clock
 from scheduler.engine.dry_run import DryRun, Get
 from scheduler.engine.ports import ExtenderTransport
 from scheduler.engine.settings import Settings
 from scheduler.offline.diagnosis.cluster import Cluster, uncordoned
-from scheduler.offline.diagnosis.questions import Questions
+from scheduler.offline.diagnosis.questions import Questions, Remarks
 from scheduler.sdk import NODES, PODS, Decision, Kind, Object, Pod
 
 _PATIENCE: Final = 10
@@ -35,11 +38,60 @@ class ExternalAccess:
         return "see --read-metrics" + (" with --config" if source == "Prometheus" else "")
 
 
-class Trials:
+class Trials(ABC):
+    """Decisions that change nothing, on a copy of a cluster or in a running scheduler."""
+
+    most_decisions: ClassVar = 5000
+    """After so many, the search for changes takes up no further candidate."""
+    most_nodes: ClassVar[int | None] = None
+    """For how many of the rejected nodes plugins are asked for figures."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.remarks = Remarks()
+        self.questions = Questions(engine.profiles, self.remarks)
+        self.decision_count = 0
+
+    @abstractmethod
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """Within the block the cluster does not change. A decision's view lasts as long."""
+
+    @abstractmethod
+    async def _decide(self, pod: Pod, view: CacheView, *, exhaustive: bool) -> Decision: ...
+
+    async def place(
+        self, pods: Sequence[Pod], uncordon: Collection[str] = (), *, exhaustive: bool = False
+    ) -> list[Decision]:
+        """Places the pods in turn on an overlay, up to the first that does not fit.
+
+        With `exhaustive`, the last decision is. Call it within a `turn`.
+        """
+        view, decisions = self.engine.cache.overlay(), []
+        for node in filter(None, map(view.node, uncordon)):
+            view.replace_node(uncordoned(node))
+        for pod in pods:
+            self.decision_count += 1
+            is_last = pod is pods[-1]
+            decision = await self._decide(pod, view, exhaustive=exhaustive and is_last)
+            if decision.failure and exhaustive and not is_last:
+                decision = await self._decide(pod, view, exhaustive=True)
+                is_last = True
+            decisions.append(decision)
+            if decision.node_name is None or is_last:
+                break
+            view.add_pod(decision.pod, decision.node_name, decision.claims)
+        return decisions
+
+
+class DryTrials(Trials):
+    """Trials on a copy of the cluster, which a dry run of the engine holds."""
+
+    engine: DryRun
+
     def __init__(self, settings: Settings, now: float, access: ExternalAccess) -> None:
         self._access = access
         unsampled = (replace(each, percentage_of_nodes_to_score=100) for each in settings.profiles)
-        self.engine = DryRun(
+        engine = DryRun(
             replace(settings, profiles=tuple(unsampled)),
             CollectorRegistry(),
             Clock(wall=lambda: now),
@@ -47,15 +99,20 @@ class Trials:
             access.get,
             access.extenders,
         )
-        self.notes: list[str] = []
-        self.questions = Questions(self.engine.profiles, self.notes)
-        self.decision_count = 0
-        """How many pods `place` has tried, to bound a search."""
+        super().__init__(engine)
 
-    def load_early(self, kind: Kind[Any], objects: Iterable[Object], but_not: str) -> None:
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    async def _decide(self, pod: Pod, view: CacheView, *, exhaustive: bool) -> Decision:
+        return await self.engine.decide(pod, view, exhaustive=exhaustive)
+
+    def load_early(
+        self, kind: Kind[Any], objects: Iterable[Object], but_not: Container[str]
+    ) -> None:
         """Loads nodes and bound pods while the rest of the cluster is still being listed."""
         for obj in objects:
-            if kind is NODES or (kind is PODS and _is_bound(obj) and str(obj) != but_not):
+            if kind is NODES or (kind is PODS and _is_bound(obj) and str(obj) not in but_not):
                 self.engine.put(kind, obj)
         self.engine.inbox.drain()
 
@@ -69,34 +126,11 @@ class Trials:
                     if not (is_known_node or (kind is PODS and engine.cache.pod(obj.uid))):
                         engine.put(kind, obj)
             for plugin in sorted(await engine.settle(_PATIENCE)):
-                self.notes.append(f"{plugin} was still reconciling after {_PATIENCE} s.")
+                self.remarks.missing.append(f"{plugin} was still reconciling after {_PATIENCE} s.")
             await self.questions.about_data(profile, self._access.refusal)
             engine.inbox.drain()
+            engine.recall_failures()
             yield self
-
-    async def place(
-        self, pods: Sequence[Pod], uncordon: Collection[str] = (), *, exhaustive: bool = False
-    ) -> list[Decision]:
-        """Places the pods in turn on an overlay, up to the first that does not fit.
-
-        With `exhaustive`, the last decision is.
-        """
-        engine = self.engine
-        view, decisions = engine.cache.overlay(), []
-        for node in filter(None, map(view.node, uncordon)):
-            view.replace_node(uncordoned(node))
-        for pod in pods:
-            self.decision_count += 1
-            is_last = pod is pods[-1]
-            decision = await engine.decide(pod, view, exhaustive=exhaustive and is_last)
-            if decision.failure and exhaustive and not is_last:
-                decision = await engine.decide(pod, view, exhaustive=True)
-                is_last = True
-            decisions.append(decision)
-            if decision.node_name is None or is_last:
-                break
-            view.add_pod(decision.pod, decision.node_name, decision.claims)
-        return decisions
 
 
 def _is_bound(obj: Object) -> bool:
