@@ -69,7 +69,12 @@ class NodePorts(Plugin):
     def explain(self, question: Question) -> Explanation | None:
         if not isinstance(question, AboutRejection):
             return None
-        return Explanation(edits=[_giving_up(each.port) for each in question.cycle.pod.host_ports])
+        wanted, others = (
+            question.cycle.pod.host_ports,
+            question.cycle.view.pods_on(question.node.name),
+        )
+        users = [p for p in others if any(a.overlaps(b) for a in p.host_ports for b in wanted)]
+        return Explanation(edits=[_giving_up(each.port) for each in wanted], pods=users)
 
     def wake_ups(self) -> Iterable[WakeUp]:
         yield WakeUp(NODES, Change.ADDED)

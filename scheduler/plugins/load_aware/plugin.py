@@ -268,7 +268,7 @@ class LoadAwareScheduling(Plugin):
             return None
         if (source := self.args.source) != "NodeMetric":  # those come like any object
             if refusal := question.refusal(source):
-                return Explanation(notes=[f"Load from {source} was left out; {refusal}."])
+                return Explanation(missing=[f"Load from {source} was left out; {refusal}."])
             await self.refresh()
         return Explanation()
 
