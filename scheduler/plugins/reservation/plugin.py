@@ -275,6 +275,11 @@ class Reservation(Plugin):
         entries = list(self._cache.entries.values())
         return {"items": [describe(entry) async for entry in paced(entries)]}
 
+    @service("reservation/{name}")
+    def reservation(self, name: str) -> dict[str, object] | None:
+        found = self._cluster.get(RESERVATIONS, name)
+        return describe(self._cache.entries[found.uid]) if found else None
+
     @service("nodeReservations/{node_name}")
     def node_reservations(self, node_name: str) -> dict[str, object]:
         return {"items": list(map(describe, self._cache.holding_on(node_name)))}

@@ -158,7 +158,7 @@ def test_an_owner_is_charged_for_what_its_reservation_does_not_cover():
 
 def test_a_reservation_beyond_the_max_waits():
     with with_quotas(node("n"), quota("a", max={"cpu": 1}), made := reservation(2)) as cluster:
-        assert not cluster.get(made)["status"].get("nodeName")
+        assert condition(cluster, made)[0] == OVER
         cluster.add(quota("a", max={"cpu": 2}))
         assert cluster.get(made)["status"]["nodeName"] == "n"
 

@@ -170,6 +170,8 @@ def test_an_owner_stays_inside_when_its_labels_change_also_after_a_restart():
         cluster.restart()
         assert cluster.view.free("a", "cpu") == 0
         (item,) = cluster.plugin(Reservation).node_reservations("a")["items"]
+        assert cluster.plugin(Reservation).reservation(item["name"]) == item
+        assert item["status"]["phase"] == item["phase"]
         assert (item["assignedPods"], item["held"]["cpu"]) == (["default/owner"], "1")
         assert cluster.metric("berth_reservation_unused_resources", resource="cpu") == 1
         assert cluster.metric("berth_reservation_owners") == 1

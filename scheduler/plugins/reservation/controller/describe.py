@@ -27,5 +27,7 @@ def describe(entry: Entry) -> dict[str, object]:
         "allocatablePorts": reservation.stand_in.host_ports,
         "owners": msgspec.to_builtins(reservation.terms.owners),  # without what was not set
         "assignedPods": [str(pod) for pod in use.owners],
+        "assignedPodUids": [pod.uid for pod in use.owners],
         "problem": reservation.problem,
+        "status": msgspec.to_builtins(reservation.status),
     }
