@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Final
 
+from scheduler.plugins.devices.cel.errors import AbortError, EvaluationError
 from scheduler.plugins.devices.cel.facts import Attribute, Facts, Version
 from scheduler.plugins.devices.cel.functions import quantities, versions
 from scheduler.plugins.devices.cel.values import ABSENT, Map, Value
 
 _MOST_NAMES: Final = 256
 _LONGEST_NAME: Final = 256
+_DIGITS_OF_UINT64: Final = 20
 
 
 class Reads:
@@ -34,7 +36,7 @@ class Reads:
         if self._reads_everything:
             return facts
         names, attributes, capacity = self._names, facts.attributes, facts.capacity
-        read = tuple([entry for entry in attributes if entry[0] in names])
+        read = tuple([entry for entry in attributes if entry[0] in names or _is_long(entry[1])])
         return (
             facts.driver,
             facts.allow_multiple_allocations,
@@ -49,7 +51,18 @@ def _names_in(entries: Iterable[tuple[str, Attribute]]) -> tuple[str, ...]:
     return tuple(name for name, _ in entries)
 
 
+def _is_long(value: Attribute) -> bool:
+    """Whether it is a version whose numbers may be too large, which the API server allows."""
+    return isinstance(value, Version) and len(value.text) > _DIGITS_OF_UINT64
+
+
 def device(facts: Facts, reads: Reads) -> Map:
+    """As upstream, a version that cannot be parsed fails every selector, read or not."""
+    for name, value in (entry for entry in facts.attributes if _is_long(entry[1])):
+        try:
+            _attribute(value)
+        except EvaluationError as error:
+            raise AbortError(f"attribute {name}: parse semantic version: {error}") from None
     fields = {
         "driver": facts.driver,
         "allowMultipleAllocations": facts.allow_multiple_allocations,

@@ -23,10 +23,12 @@ class TooCostlyError(UnsupportedError):
 class Budget:
     """Steps of work, each about a microsecond. Work is paid for before it is done."""
 
-    __slots__ = ("steps",)
+    __slots__ = ("patterns", "steps")
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
+        self.patterns: dict[str, object] = {}
+        """The patterns that it has paid for, compiled."""
 
     def pay(self, steps: int) -> None:
         self.steps -= steps

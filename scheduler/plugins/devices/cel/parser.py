@@ -22,12 +22,13 @@ from scheduler.plugins.devices.cel.tree import (
     Scope,
     Step,
 )
-from scheduler.plugins.devices.cel.values import SCALARS, List, Map
+from scheduler.plugins.devices.cel.values import SCALARS, List, Map, Uint
 
 T = TypeVar("T")
 
 _LEVELS: Final = ("||", "&&", "== != < <= > >= in", "+ -", "* / %")
 _PRECEDENCE: Final = {sign: level for level, each in enumerate(_LEVELS) for sign in each.split()}
+_MAKE_OTHER_NUMBERS: Final = ("double", "uint", "asApproximateFloat")
 
 
 def parse(text: str, budget: Budget) -> Node:
@@ -39,6 +40,10 @@ class _Parser:
     def __init__(self, text: str, budget: Budget) -> None:
         self._tokens = list(tokens(text))[::-1]
         self._no_variables = Scope(budget, {})
+        self._has_only_ints = not any(
+            isinstance(each.value, float | Uint) or each.value in _MAKE_OTHER_NUMBERS
+            for each in self._tokens
+        )
 
     def whole(self) -> Node:
         node = self._expression()
@@ -120,6 +125,8 @@ class _Parser:
             return macro
         if not functions.is_declared(name):
             raise UnsupportedError(f"the function {name} is not supported")
+        if name == "sum" and not self._has_only_ints:
+            name = "@sum_of_any_numbers"
         node = Call(name, tuple(arguments))
         return self._fold(node, arguments) if name in conversions.NAMES else node
 

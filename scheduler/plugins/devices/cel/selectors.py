@@ -17,10 +17,8 @@ from scheduler.plugins.devices.cel.parser import parse
 from scheduler.plugins.devices.cel.tree import Node, Scope
 from scheduler.plugins.devices.cel.values import Value, type_name
 
-# A selector starts with the most steps, and earns more for each device. So one evaluation is
-# short, and a selector that is nearly too costly is not evaluated for every device of a cluster.
 MOST_STEPS: Final = 50_000
-STEPS_PER_DEVICE: Final = 2_500
+"""For each evaluation anew, so that a verdict depends only on the expression and the device."""
 
 MOST_VERDICTS: Final = 100_000
 _MOST_SELECTORS: Final = 512
@@ -47,15 +45,12 @@ class Selector:
         self.expression = expression
         self._serial = next(_serials)
         self._reads = Reads()
-        self._budget = Budget(MOST_STEPS)
-        self._refusal = ""
-        """Why it has no verdict for any further device."""
 
     def matches(self, facts: Facts) -> bool:
         """Evaluates once for all devices that agree in what the expression reads."""
         verdict = _verdicts.get((self._serial, self._reads.of(facts)))
         if verdict is None:
-            verdict = self._refusal or self._judge(facts)
+            verdict = self._judge(facts)
             if len(_verdicts) >= MOST_VERDICTS:
                 _verdicts.clear()
             _verdicts[self._serial, self._reads.of(facts)] = verdict
@@ -64,16 +59,13 @@ class Selector:
         return verdict
 
     def _judge(self, facts: Facts) -> bool | str:
-        self._budget.steps = min(self._budget.steps + STEPS_PER_DEVICE, MOST_STEPS)
+        if isinstance(tree := self._tree, str):
+            return tree
         try:
-            tree = self._tree
-            if isinstance(tree, str):
-                return tree
-            scope = Scope(self._budget, {"device": device(facts, self._reads)})
+            scope = Scope(Budget(MOST_STEPS), {"device": device(facts, self._reads)})
             return _as_verdict(tree.evaluate(scope))
-        except (TooCostlyError, RecursionError):
-            self._refusal = self._cannot(TooCostlyError())
-            return self._refusal
+        except RecursionError:
+            return self._cannot(TooCostlyError())
         except UnsupportedError as error:
             return self._cannot(error)
         except (EvaluationError, AbortError) as error:
@@ -85,7 +77,9 @@ class Selector:
         if len(self.expression) > _LONGEST_EXPRESSION:
             return self._cannot(f"it is longer than {_LONGEST_EXPRESSION} characters")
         try:
-            return parse(self.expression, self._budget)
+            return parse(self.expression, Budget(MOST_STEPS))
+        except RecursionError:
+            return self._cannot(TooCostlyError())
         except AbortError as error:
             return self._cannot(error)
 

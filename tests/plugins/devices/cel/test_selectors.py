@@ -142,17 +142,38 @@ def test_a_costly_selector_is_cut_off_before_it_takes_the_memory(name):
         tracemalloc.stop()
 
 
-def test_a_selector_that_is_costly_for_each_device_is_not_run_for_them_all(evaluated):
+def test_a_verdict_near_the_limit_does_not_depend_on_the_devices_before():
     selector = Selector(f"{HUNDRED}.all(a, [1, 2, 3, 4, 5, 6].all(b, {GPU}.uuid != ''))")
-    verdicts = [verdict(selector, gpu(uuid=f"u{index}")) for index in range(1000)]
-    assert verdicts[0] is True
-    assert "too much work" in verdicts[-1]
-    assert len(evaluated) < 20
+    assert {verdict(selector, gpu(uuid=f"u{index}")) for index in range(20)} == {True}
+
+
+def test_a_device_that_makes_a_selector_too_costly_spoils_it_for_no_other():
+    selector = Selector(f"{GPU}.uuid != 'odd' || {COSTLY['nested macros']}")
+    assert "too much work" in verdict(selector, gpu(uuid="odd"))
+    assert verdict(selector, gpu(uuid="plain")) is True
+
+
+def test_a_verdict_does_not_depend_on_the_patterns_that_others_have_used():
+    patterns = [rf"'a'.matches(r'\pL{{5}}{index}')" for index in range(40)]
+    cold = verdict(Selector(" || ".join(patterns)), gpu())
+    assert {verdict(Selector(each), gpu()) for each in patterns} == {False}
+    assert "too much work" in cold
+    assert verdict(Selector(" || ".join(patterns)), gpu()) == cold
+
+
+def test_a_version_beyond_64_bits_fails_a_selector_that_does_not_read_it():
+    selector = Selector("true")
+    assert verdict(selector, gpu(v=Version(f"{2**64 - 1}.0.0"))) is True
+    assert verdict(selector, gpu(v=Version(f"{2**64}.0.0"))).startswith("attribute v: parse")
 
 
 def test_a_long_list_of_devices_is_not_costly():
     names = [f"GPU-{index:08}-06c0-7d70-1a51-e59b25b2c16c" for index in range(200)]
-    for expression in (f"{GPU}.uuid in {names}", f"{GPU}.uuid.matches('{'|'.join(names)}')"):
+    for expression in (
+        f"{GPU}.uuid in {names}",
+        f"{GPU}.uuid.matches('(?i){'|'.join(names)}')",
+        f"{names}.exists(name, {GPU}.uuid.lowerAscii() == name.lowerAscii())",
+    ):
         matches = partial(verdict, Selector(expression))
         assert {matches(gpu(uuid=name)) for name in names} == {True}
 

@@ -3,7 +3,12 @@
 from functools import partial, reduce
 from itertools import pairwise
 
-from scheduler.plugins.devices.cel.errors import NO_OVERLOAD, Budget, EvaluationError
+from scheduler.plugins.devices.cel.errors import (
+    NO_OVERLOAD,
+    Budget,
+    EvaluationError,
+    UnsupportedError,
+)
 from scheduler.plugins.devices.cel.functions.operators import is_in
 from scheduler.plugins.devices.cel.functions.registry import call, function
 from scheduler.plugins.devices.cel.values import NUMBERS, SCALARS, List, Value, equal, order
@@ -38,6 +43,14 @@ def _sum(budget: Budget, items: List) -> Value:
     if kind not in NUMBERS:
         raise EvaluationError(f"{NO_OVERLOAD}: sum(list)")
     return reduce(lambda total, each: call(budget, "_+_", (total, each)), items, kind())
+
+
+@function("@sum_of_any_numbers", "list", metered=True)
+def _sum_of_any_numbers(budget: Budget, items: List) -> Value:
+    """Only a type checker could tell which type an empty list's sum has."""
+    if not items:
+        raise UnsupportedError("the sum of an empty list is not supported beside doubles or uints")
+    return _sum(budget, items)
 
 
 @function("indexOf", "list dyn", metered=True)

@@ -1,6 +1,7 @@
 """Regular expressions. RE2 has Go's syntax, and unlike `re` it matches in linear time."""
 
 import re
+from functools import lru_cache
 from typing import Any, Final
 
 from scheduler.plugins.devices.cel.errors import (
@@ -16,8 +17,6 @@ _MOST_PATTERNS: Final = 128
 _MOST_BYTES: Final = 512 << 10  # for one compiled pattern
 _STEPS_PER_UNICODE_CLASS: Final = 150
 _IGNORES_CASE = re.compile(r"\(\?[msU]*+i")
-
-_compiled: dict[str, Any] = {}
 
 
 @function("matches", "string string", metered=True)
@@ -48,29 +47,33 @@ def _find_all(budget: Budget, text: str, pattern: str, most: int = -1) -> List:
 def _search(budget: Budget, text: str, pattern: str, position: int = 0) -> Any:
     if r"\C" in pattern or (r"\B" in pattern and not text.isascii()):
         raise UnsupportedError(r"\C in a pattern, and \B on text beyond ASCII, are not supported")
-    compiled = _compiled.get(pattern) or _compile(budget, pattern)
+    compiled: Any = budget.patterns.get(pattern) or _paid_for(budget, pattern)
     budget.pay(10 + compiled.programsize * len(text) // 128)
     return compiled.search(text, position)
 
 
-def _compile(budget: Budget, pattern: str) -> Any:
-    import re2  # most clusters never need it
-
+def _paid_for(budget: Budget, pattern: str) -> Any:
+    """Each evaluation pays for compiling, or its outcome would depend on what is cached."""
     # RE2 builds classes of characters before it checks any limit.
     classes = pattern.count(r"\p") + pattern.count(r"\P")
-    steps_per_character = 8 if _IGNORES_CASE.search(pattern) else 1
+    steps_per_character = 8 if "[" in pattern and _IGNORES_CASE.search(pattern) else 1
     budget.pay(100 + len(pattern) * steps_per_character + classes * _STEPS_PER_UNICODE_CLASS)
+    compiled = _compiled(pattern)
+    budget.pay(compiled.programsize // 4)
+    budget.patterns[pattern] = compiled
+    return compiled
+
+
+@lru_cache(maxsize=_MOST_PATTERNS)
+def _compiled(pattern: str) -> Any:
+    import re2  # most clusters never need it
+
     options = re2.Options()
     options.max_mem, options.never_capture, options.log_errors = _MOST_BYTES, True, False
     try:
-        compiled = re2.compile(pattern, options)
+        return re2.compile(pattern, options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         if "too large" in reason:
             raise TooCostlyError from None
         raise EvaluationError(f"error parsing regexp: {reason}") from None
-    budget.pay(compiled.programsize // 4)
-    if len(_compiled) >= _MOST_PATTERNS:
-        _compiled.clear()
-    _compiled[pattern] = compiled
-    return compiled
