@@ -47,6 +47,8 @@ class Holds:
         """The UIDs of each hold's pods."""
         self.is_idle = True
         """Whether no pod is nominated or planned."""
+        self.yet_to_claim: dict[str, None] = {}
+        """The UIDs of the nominees whose claims are not known, as when read from their status."""
         self._nominees: dict[str, HeldPod] = {}
         self._ranks: dict[Hold, int] = {}
         self._by_rank: dict[int, Hold] = {}
@@ -85,14 +87,20 @@ class Holds:
     def nominate(self, old: Pod | None, new: Pod | None) -> None:
         """Each pod has its nominated node as its `node_name`. Claims last while that stays."""
         before = self._nominees.pop(old.uid) if old else None
+        if before and not (new and before.pod.node_name == new.node_name):
+            self.yet_to_claim.pop(before.pod.uid, None)
+            before = None
         if new:
-            claims = before.claims if before and before.pod.node_name == new.node_name else EMPTY
+            if before is None:
+                self.yet_to_claim[new.uid] = None
+            claims = before.claims if before else EMPTY
             hold = Hold(f"the nominated pod {new}", priority=new.priority)
             self._nominees[new.uid] = HeldPod(new, claims, hold)
         if pod := new or old:
             self._recount_nominee(pod.uid)
 
     def claim_for_nominee(self, uid: str, claims: Claims) -> None:
+        self.yet_to_claim.pop(uid, None)
         if (nominee := self._nominees.get(uid)) and nominee.claims != claims:
             self._nominees[uid] = HeldPod(nominee.pod, claims, nominee.hold)
             self._recount_nominee(uid)

@@ -56,7 +56,7 @@ class Outcomes:
             self._queue.nominate(entry.pod, nominated)
         elif entry.pod.uid in self._queue.nominations.firm:  # it may have become so in this attempt
             self._queue.nominate(entry.pod, self._queue.nominations.node_of(entry.pod))
-        if attempt.claims:
+        if attempt.claims or nominated:
             self._holds.claim_for_nominee(entry.pod.uid, attempt.claims)
         self._queue.fail(entry, failure)
         annotations = attempt.profile.recorder.failed(entry.pod, attempt.record, failure.message)

@@ -61,12 +61,25 @@ class SchedulingCycles:
         self.exhaustive_for = pod.uid if exhaustive else None
         attempt = Attempt(entry, self._profiles[pod.scheduler_name], self._clock.monotonic())
         try:
+            if self._cache.holds.yet_to_claim:
+                await self._claim_for_nominees(but_not=entry)
             if not (attempt.profile.plan and await self._planned(attempt)):
                 await self._place_alone(attempt)
         except Exception as error:  # a fault of our own, which must not cost the other pods
             log.exception("the scheduling cycle of pod %s failed", pod)
             if entry.state is State.IN_FLIGHT and pod.uid not in self._cache.assumed:
                 self._outcomes.failed(attempt, Failure(f"internal error: {error!r}"))
+
+    async def _claim_for_nominees(self, but_not: Entry) -> None:
+        """A nominee that was read from its status must keep its devices and volumes too."""
+        holds = self._cache.holds
+        for entry in filter(None, map(self._queue.get, list(holds.yet_to_claim))):
+            if entry is not but_not:
+                pod = entry.pod
+                del holds.yet_to_claim[pod.uid]
+                decider = self._deciders[pod.scheduler_name]
+                holds.claim_for_nominee(pod.uid, await decider.claims_as_nominee(pod, self._cache))
+                await self._clock.yield_if_due()
 
     async def _planned(self, attempt: Attempt) -> bool:
         """Whether some plugin's plan has ended the attempt."""

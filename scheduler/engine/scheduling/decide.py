@@ -20,12 +20,12 @@ from scheduler.engine.framework.profile import HOLDS, Profile
 from scheduler.engine.framework.sampling import Sampler
 from scheduler.engine.framework.wrappers import OVERRIDES
 from scheduler.engine.scheduling.batching import Batch
-from scheduler.engine.scheduling.claims import claims_on
+from scheduler.engine.scheduling.claims import claims_of_nominee, claims_on
 from scheduler.engine.scheduling.exhaustive import FINDINGS, findings_of
 from scheduler.explain import messages
 from scheduler.explain.record import CALLS, EXTENDER_CALLS
 from scheduler.queue.nominations import Nominations
-from scheduler.sdk import SKIP, Amounts, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
+from scheduler.sdk import SKIP, Amounts, Claims, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
 from scheduler.sdk.cycle import copy_for
 from scheduler.sdk.decision import FilterResult, Verdicts
 
@@ -72,6 +72,15 @@ class Decider:
             earlier = [each for obj in involved for each in self._objects.transformations(obj)]
             decision.transformations[:0] = earlier
         return decision
+
+    async def claims_as_nominee(self, pod: Pod, view: CacheView) -> Claims:
+        """Returns what the pod would claim on its nominated node, once its victims have left."""
+        decision = Decision(pod, Cycle(pod, view.unheld))
+        try:
+            await self._prepare(decision)
+        except (HookError, _RejectedOutrightError):
+            return {}  # the pod's own attempt reports it
+        return claims_of_nominee(self._profile, decision.cycle, self._nominations.node_of(pod))
 
     def _signature(self, cycle: Cycle) -> list[object] | None:
         """Returns a value that is equal for like pods, or None if this pod cannot be batched."""
@@ -130,7 +139,8 @@ class Decider:
         decision.transformations.extend(decision.cycle.get(OVERRIDES) or ())
         return decision
 
-    async def _choose_node(self, decision: Decision, signature: object) -> None:
+    async def _prepare(self, decision: Decision) -> tuple[Set[str] | None, list[str]]:
+        """Runs all that comes before Filter, and returns what `_pre_filter` does."""
         profile = self._profile
         self._transform(profile.before_pre_filter, decision)
         with profile.timed("PreFilter") as timed:
@@ -143,7 +153,11 @@ class Decider:
         self._transform(profile.before_filter, decision)
         if not view_of(decision.cycle).holds.is_idle:
             await self._pre_filter_beside_holds(decision.cycle)
+        return names, narrowed_by
 
+    async def _choose_node(self, decision: Decision, signature: object) -> None:
+        profile = self._profile
+        names, narrowed_by = await self._prepare(decision)
         with profile.timed("Filter"):
             decision.verdicts = verdicts = await self._filter(decision.cycle, names, narrowed_by)
         if not len(verdicts.feasible):
