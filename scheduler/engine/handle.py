@@ -68,8 +68,10 @@ class ProfileHandle(PreemptionHandle):
         waiting = self._engine.bindings.waiting_pods()
         return [each for each in waiting if each.pod.scheduler_name == self._profile_name]
 
-    def cancel_binding(self, pod: Pod, reason: str) -> None:
-        self._engine.inbox.post(self._engine.bindings.abort, pod.uid, reason)
+    def cancel_binding(self, pod: Pod, reason: str) -> bool:
+        is_in_time = self._engine.bindings.can_abort(pod.uid)
+        self._engine.by_owner(self._engine.bindings.abort, pod.uid, reason)
+        return is_in_time
 
     def schedules(self, pod: Pod) -> bool:
         return pod.scheduler_name in self._engine.profiles

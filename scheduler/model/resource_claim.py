@@ -13,6 +13,9 @@ from scheduler.model.quantity import Quantity
 from scheduler.model.selectors import NodeSelector
 from scheduler.model.taints import Toleration
 
+_MOST_DEVICES: Final = 32
+"""The API server's limit for one claim."""
+
 
 class _Cel(Frozen, frozen=True):
     expression: str = ""
@@ -145,19 +148,17 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
     def devices_by_class(self) -> Counter[str]:
         """Counts the claim's devices, less those for admin access. A share counts as one.
 
-        Until it is allocated, each request counts for its first choice, and `All` for one device.
+        Until it is allocated it counts for the most that it could get, as in a ResourceQuota.
         """
-        choices = [each.alternatives for each in self.spec.devices.requests]
-        if self.status.allocation:
-            by_name = {name: each for choice in choices for name, each in choice.items()}
-            counts = [(by_name.get(each.request), 1) for each in self.allocated]
-        else:
-            firsts = [next(iter(choice.values())) for choice in choices if choice]
-            counts = [(each, max(each.count, 1)) for each in firsts]
         total = Counter[str]()
-        for request, count in counts:
-            if request and not request.admin_access:
-                total[request.device_class_name] += count
+        given = Counter(each.request for each in self.allocated)
+        for request in self.spec.devices.requests:
+            most = Counter[str]()
+            for name, each in request.alternatives.items():
+                wanted = _MOST_DEVICES if each.allocation_mode == "All" else max(each.count, 1)
+                count = given[name] if self.status.allocation else wanted
+                most |= Counter({each.device_class_name: 0 if each.admin_access else count})
+            total += most
         return total
 
 

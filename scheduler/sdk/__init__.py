@@ -66,7 +66,7 @@ from scheduler.sdk.arrays import (
 from scheduler.sdk.attachments import controller, hook, service
 from scheduler.sdk.cycle import PRECEDENCE, Cycle, Slot, Transformed
 from scheduler.sdk.decision import Decision, Failure, Verdicts
-from scheduler.sdk.devices import SERVED_BY_DEVICES
+from scheduler.sdk.devices import DEVICE_ROOM, DEVICES_OF_CLASS, SERVED_BY_DEVICES, DeviceSupply
 from scheduler.sdk.estimator import Estimator
 from scheduler.sdk.explanation import (
     AboutData,
@@ -98,6 +98,8 @@ from scheduler.sdk.wrapper import Override, Wrapper, after, before
 __all__ = [
     "COSTLY_RETRY",
     "CPU",
+    "DEVICES_OF_CLASS",
+    "DEVICE_ROOM",
     "DISRUPTION_BUDGETS",
     "EPHEMERAL_STORAGE",
     "FROM_STAND_INS",
@@ -133,6 +135,7 @@ __all__ = [
     "Decision",
     "DeviceRequest",
     "DeviceSelector",
+    "DeviceSupply",
     "Edit",
     "Estimator",
     "Eviction",

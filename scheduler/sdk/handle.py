@@ -75,8 +75,8 @@ class Handle(Protocol):
     def waiting_pods(self) -> Sequence[WaitingPod]:
         """Returns this profile's pods that wait on Permit."""
 
-    def cancel_binding(self, pod: Pod, reason: str) -> None:
-        """Fails an assumed pod's attempt, even in PreBind, unless its Binding has been sent."""
+    def cancel_binding(self, pod: Pod, reason: str) -> bool:
+        """Fails an assumed pod's attempt, even in PreBind. False if its Binding has been sent."""
 
     def schedules(self, pod: Pod) -> bool:
         """Whether the pod names one of this process's profiles."""

@@ -84,6 +84,10 @@ class BindingCycles:
         placement.task = asyncio.create_task(self._run(placement))
         placement.task.add_done_callback(lambda _: self._inbox.post(self._finish, placement))
 
+    def can_abort(self, uid: str) -> bool:
+        placement = self._placements.get(uid)
+        return bool(placement and placement.task and not placement.may_be_bound)
+
     def abort(self, uid: str, reason: str) -> None:
         """Stops this pod's binding cycle, if it has one that can still be stopped."""
         placement = self._placements.get(uid)

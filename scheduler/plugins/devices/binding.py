@@ -39,8 +39,8 @@ class Binding:
                         await writer.until(grant.claim, partial(_is_attached, grant))
             except TimeoutError:
                 raise PluginError("device binding timeout") from None
-            for grant in self.grants:  # other schedulers have had time to allocate them too
-                writer.check(grant)
+            for grant in self.grants:  # a driver has had time to withdraw a device
+                writer.conflicts.check(grant)
 
 
 async def _set_extended_status(pod: Pod, handle: Handle, status: object) -> None:

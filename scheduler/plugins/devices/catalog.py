@@ -1,10 +1,10 @@
 """The published slices, classes and taint rules, kept up to date as a table of devices."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
 from scheduler.plugins.devices.cel import SelectorError, selector
 from scheduler.plugins.devices.objects import (
@@ -22,6 +22,7 @@ from scheduler.plugins.devices.table import DeviceTable
 from scheduler.sdk import Kind, Taint
 
 _Published = Slice | DeviceClass | TaintRule
+_POOLS_PER_STEP: Final = 32
 
 
 class Catalog:
@@ -35,21 +36,23 @@ class Catalog:
         """Gives a device's taints. It is replaced when its answers change, so it can be a key."""
         self._rules = Counter[RuleSpec]()  # a rule may be served in several versions at once
         self._slices = defaultdict[PoolId, dict[str, Slice]](dict)
-        self.stale: dict[PoolId, None] = {}
+        self._stale: dict[PoolId, None] = {}
         """The pools that have changed since the table was last brought up to date."""
         self._table = DeviceTable()
+        self.version = 0
 
     def update(self, old: _Published | None, new: _Published | None) -> None:
+        self.version += 1
         if isinstance(old, Slice):
             del self._slices[old.pool][old.name]
-            self.stale[old.pool] = None
+            self._stale[old.pool] = None
         elif isinstance(old, DeviceClass):
             del self.classes[old.name]
         elif old:
             self._rules -= Counter([old.spec])
         if isinstance(new, Slice):
             self._slices[new.pool][new.name] = new
-            self.stale[new.pool] = None
+            self._stale[new.pool] = None
         elif isinstance(new, DeviceClass):
             self.classes[new.name] = new
         elif new:
@@ -60,15 +63,20 @@ class Catalog:
 
     @property
     def table(self) -> DeviceTable:
-        if self.stale:
-            self.read(len(self.stale))
+        if self._stale:
+            self._read(len(self._stale))
         return self._table
 
-    def read(self, most: int) -> None:
+    def read_in_steps(self) -> Iterator[None]:
+        while self._stale:
+            self._read(_POOLS_PER_STEP)
+            yield
+
+    def _read(self, most: int) -> None:
         """Brings the table up to date with so many of the stale pools."""
         pools = {}
-        for _ in range(min(most, len(self.stale))):
-            pool, _ = self.stale.popitem()
+        for _ in range(min(most, len(self._stale))):
+            pool, _ = self._stale.popitem()
             slices = self._slices[pool].values()
             pools[pool] = read_pool(pool, slices) if slices else None
             if not slices:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from statistics import fmean
-from typing import Any, Final
+from typing import Any
 
 from scheduler.plugins.devices.capacity import amount
 from scheduler.plugins.devices.inventory import Inventory
@@ -22,8 +22,6 @@ from scheduler.sdk import (
 )
 
 Json = dict[str, Any]
-
-_POOLS_AT_ONCE: Final = 16
 
 
 class DeviceReport:
@@ -81,10 +79,8 @@ class DeviceReport:
         }
 
     async def _catch_up(self) -> None:
-        catalog = self._inventory.catalog
-        async for _ in paced(range(0, len(catalog.stale), _POOLS_AT_ONCE)):
-            if catalog.stale:
-                catalog.read(_POOLS_AT_ONCE)
+        async for _ in paced(self._inventory.catalog.read_in_steps()):
+            pass
 
     def _totals_of(self, name: str) -> tuple[Hashable, list[Json]]:
         table = self._inventory.table

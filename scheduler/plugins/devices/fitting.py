@@ -3,7 +3,7 @@
 import enum
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from time import monotonic
 from typing import Final
 
@@ -19,13 +19,14 @@ from scheduler.plugins.devices.allocator import (
 from scheduler.plugins.devices.demand import MOST_DEVICES, Ask, Demand
 from scheduler.plugins.devices.inventory import Inventory, Usage
 from scheduler.plugins.devices.ledger import Grant, Used
-from scheduler.plugins.devices.offers import Offers
+from scheduler.plugins.devices.offers import Offers, sharable_in
 from scheduler.plugins.devices.table import NETWORK_SITE, NO_SITE, Site
 from scheduler.sdk import Amounts, Mask, Node, Nodes, NodeSelector, Slot, View
 
 STEPS_PER_NODE: Final = 20_000
 STEPS_PER_RUN: Final = 300_000
 """A step is one look at one device. A run of the filter takes about a second for these."""
+_STEPS_PER_TURN: Final = 1_000
 
 Order = Callable[[Node, Ask, Sequence[int]], Sequence[int]]
 """Given the rows of the devices that could serve a request, returns the order to try them in."""
@@ -49,11 +50,26 @@ class Fitting:
         self.granted = granted
         self._inventory = inventory
         self._table = inventory.table
+        self._steps_per_run = STEPS_PER_RUN
+        self._steps_taken = 0
         taints_of = inventory.catalog.taints_of
         self.offers = {ask: Offers(ask, self._table, taints_of) for ask in demand.asks}
 
     def usage(self, view: View, nodes: Nodes) -> Usage:
         return self._inventory.usage(view, nodes, self.granted)
+
+    def search_ahead(self, view: View, deadline: float) -> Iterator[None]:
+        """Runs the searches in short turns, so that the filter only recalls their verdicts."""
+        has_faults = any(each.faulty.any() for each in self.offers.values())
+        if (self._is_settled_by_counting() and not has_faults) or self._concerns_network():
+            return
+        everywhere = np.ones(len(view.nodes), dtype=np.bool_)
+        self._steps_per_run = min(_STEPS_PER_TURN, STEPS_PER_RUN)
+        while self._steps_taken < STEPS_PER_RUN and monotonic() < deadline:
+            if (self.judge(view, view.nodes, everywhere) != Verdict.UNKNOWN.value).all():
+                self._steps_per_run = STEPS_PER_RUN  # for views with victims or held pods
+                return
+            yield
 
     def judge(self, view: View, nodes: Nodes, among: Mask, seconds: float = math.inf) -> Amounts:
         """Returns a `Verdict` for each node. It means nothing for those not `among` these."""
@@ -73,6 +89,15 @@ class Fitting:
     def could_ever_fit(self, nodes: Nodes) -> Mask:
         """Returns the nodes that would have enough devices for each request if none were in use."""
         return self._has_enough(nodes, lambda offers: offers.suitable)
+
+    def copies(self, ask: Ask, view: View, *, evicting: bool) -> Amounts | None:
+        """Returns at most how many such requests each node can meet, unless they share devices."""
+        offers, nodes = self.offers[ask], view.nodes
+        may_share = ask.request.admin_access or (offers.suitable & sharable_in(self._table)).any()
+        if may_share or ask.takes_all:
+            return None
+        rows = offers.suitable if evicting else offers.available(self.usage(view, nodes))
+        return self._table.count(rows, nodes) // max(ask.request.count, 1)
 
     def choose(self, view: View, node: Node, order: Order | None = None) -> Sequence[Choice] | None:
         """Returns the devices for the demand on one node, or None. The search may raise."""
@@ -153,18 +178,20 @@ class Fitting:
             memo = self._inventory.memo((self.demand.key, self._inventory.catalog.taints_of))
             verdicts = memo.recall(usage)
         alike: dict[Hashable, Verdict] = {}
-        steps = STEPS_PER_RUN
+        most = self._steps_taken + self._steps_per_run
         for position in (among & (verdicts == Verdict.UNKNOWN)).nonzero()[0].tolist():
             site = table.sites[usage.sites.item(position)]
             own = site.number if memo or self._concerns(site) else NO_SITE
             key = own, *(each.item(position) for each in reaches)
             if key not in alike:
-                if steps <= 0 or monotonic() > deadline:
+                if self._steps_taken >= most or monotonic() > deadline:
                     continue
                 used = [(site, usage.used(position))]
                 used += [] if memo else [(network, usage.used_on_network)]
                 alike[key], spent = self._verdict(nodes[position], used)
-                steps -= spent + sum(len(each.rows) for each, _ in used) * len(self.offers)
+                self._steps_taken += spent + sum(len(each.rows) for each, _ in used) * len(
+                    self.offers
+                )
             verdicts[position] = alike[key]
             if memo:
                 memo.keep(usage, position, alike[key])

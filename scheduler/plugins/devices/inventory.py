@@ -5,7 +5,7 @@ it is reserved for: they are victims. Grants follow their pods by a tally. Both 
 site, and the sums are kept as arrays and redone only for the sites whose stamp has changed.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -21,6 +21,7 @@ from scheduler.sdk import MAX_AMOUNT, Amounts, Handle, Mask, Nodes, ResourceClai
 _MIXER: Final = 0x5851F42D4C957F2D
 """A large odd factor, by which numbers are combined into one stamp."""
 _MEMOS_KEPT: Final = 64
+_MANY_CHANGES: Final = 64
 
 
 class _Layer:
@@ -131,6 +132,8 @@ class Inventory:
         self._table: DeviceTable | None = None
         self._layers = _Layer(), _Layer()
         self._memos: dict[Hashable, Memo] = {}
+        self._changes = 0
+        """The sum of the sites' versions at the last `catch_up`."""
         self._doubtful: dict[str, list[Grant]] = {}
         """By site, the grants of failed attempts, which may have been written all the same."""
 
@@ -147,6 +150,7 @@ class Inventory:
         table, changed = self.catalog.table, self._ledger.changed
         if table is not self._table:
             self._table, self._layers, self._memos = table, (_Layer(), _Layer()), {}
+            self._changes = 0
         while changed:
             table.touch(changed.pop())
         return table
@@ -169,6 +173,24 @@ class Inventory:
         if len(self._memos) > _MEMOS_KEPT:
             del self._memos[next(iter(self._memos))]
         return memo
+
+    def catch_up(self) -> Iterator[None]:
+        """After many changes, as at the start, does in steps what `usage` would do all at once."""
+        yield from self.catalog.read_in_steps()
+        table, cluster = self.table, self._handle.cluster
+        changes = int(table.versions.sum())
+        if changes - self._changes > _MANY_CHANGES:
+            sites, plain = table.sites_of(cluster.nodes), self._layers[0]
+            stamps = table.versions[sites] * _MIXER + cluster.nodes.tally(HOLDINGS, MARKS)
+            plain.grow(table)
+            outdated = (sites > NETWORK_SITE) & (plain.stamps[sites] != stamps)
+            for number, stamp in zip(
+                sites[outdated].tolist(), stamps[outdated].tolist(), strict=True
+            ):
+                site = table.sites[number]
+                plain.set(table, site, stamp, self.used(cluster, site))
+                yield
+        self._changes = changes
 
     def usage(self, view: View, nodes: Nodes, kept: tuple[Grant, ...] = ()) -> Usage:
         """`kept` are grants whose devices stay in use even if the view lacks their pods."""
@@ -203,13 +225,20 @@ class Inventory:
         grants = {*view.keys(HOLDINGS, site.name), *self._doubtful.get(site.name, ()), *kept}
         return self._add_up(site, filter(None, grants), self._freed(view, site.name))
 
-    def over_allocated(self, grant: Grant, *, with_grants: bool) -> Device | None:
+    def claims_at(self, site_name: str) -> dict[ClaimKey, ResourceClaim]:
+        table, holders = self.table, self._ledger.holders
+        devices = map(table.devices.__getitem__, table.site_named[site_name].rows)
+        return dict(each for device in devices for each in holders.get(device.id, {}).items())
+
+    def over_allocated(
+        self, grant: Grant, *, with_grants: bool = False, without: Collection[ClaimKey] = ()
+    ) -> Device | None:
         """Returns one of the grant's devices that claims have more of than there is."""
         table, cluster = self.table, self._handle.cluster
         ids = (each.id for each in grant.devices if not each.admin_access)
         devices = list(filter(None, map(table.by_id.get, ids)))
         used = {
-            name: self.used(cluster, site) if with_grants else self._add_up(site, (), ())
+            name: self.used(cluster, site) if with_grants else self._add_up(site, (), without)
             for name, site in {each.site: table.site_named[each.site] for each in devices}.items()
         }
         return next((each for each in devices if used[each.site].is_over_allocated(each)), None)
@@ -250,16 +279,11 @@ class Inventory:
         needed = {(pod.namespace, name) for pod in staying for name in pod.claim_names}
         return {
             key
-            for key, claim in self._claims_at(node_name)
+            for key, claim in self.claims_at(node_name).items()
             if key not in needed
             and claim.status.reserved_for
             and all(each.uid in gone for each in claim.status.reserved_for)
         }
-
-    def _claims_at(self, name: str) -> Sequence[tuple[ClaimKey, ResourceClaim]]:
-        table, holders = self.table, self._ledger.holders
-        devices = map(table.devices.__getitem__, table.site_named[name].rows)
-        return [each for device in devices for each in holders.get(device.id, {}).items()]
 
     def _touch(self, grant: Grant) -> None:
         self._ledger.changed.update(each.id for each in grant.devices)

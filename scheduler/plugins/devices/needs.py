@@ -1,5 +1,6 @@
 """A pod's claims, sorted into those that have devices and those that need some."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final, NamedTuple
 
@@ -11,7 +12,18 @@ from scheduler.plugins.devices.extended import ExtendedClaim, extended_claim, na
 from scheduler.plugins.devices.fitting import Fitting
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import HOLDINGS, Grant, key_of
-from scheduler.sdk import RESOURCE_CLAIMS, Mask, Node, Nodes, Pod, ResourceClaim, Slot, View
+from scheduler.sdk import (
+    RESOURCE_CLAIMS,
+    Amounts,
+    DeviceRequest,
+    Mask,
+    Node,
+    Nodes,
+    Pod,
+    ResourceClaim,
+    Slot,
+    View,
+)
 
 
 class Need(NamedTuple):
@@ -68,6 +80,22 @@ def needs_of(pod: Pod, view: View, inventory: Inventory, served: Sequence[str]) 
         open_claims = [claim for claim, grant in zip(own, grants, strict=True) if not grant]
         demand = Demand(open_claims, catalog.classes)
         yield Need(lacking, Fitting(inventory, demand, tuple(filter(None, grants))), extended)
+
+
+def room_for(
+    fitting: Fitting, pods: Sequence[Pod], view: View, *, evicting: bool
+) -> Iterator[tuple[Amounts, int]]:
+    """Implements `DEVICE_ROOM`. A claim that pods share counts for the first of them alone."""
+    makers, seen = Counter[DeviceRequest | None](), set[tuple[str, str]]()
+    for pod in pods:
+        keys = {(pod.namespace, name) for name in pod.claim_names} - seen
+        seen |= keys
+        claims = (view.get(RESOURCE_CLAIMS, name, namespace) for namespace, name in keys)
+        unmet = [each for each in claims if each and not _grant_of(each, view)]
+        makers.update({each.exactly for claim in unmet for each in claim.spec.devices.requests})
+    for request, ask in {each.request: each for each in fitting.demand.asks}.items():
+        if makers[request] and (copies := fitting.copies(ask, view, evicting=evicting)) is not None:
+            yield copies, makers[request]
 
 
 def _checked(claim: ResourceClaim, pod: Pod, *, is_generated: bool) -> ResourceClaim:

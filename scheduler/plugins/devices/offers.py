@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Final
 
 import numpy as np
 
@@ -19,10 +19,20 @@ from scheduler.sdk import MAX_AMOUNT, DeviceSelector, Mask, Quantity, Taint
 Capacities = tuple[tuple[str, Capacity], ...]
 _Fault = tuple[int, str]
 """The position of a selector that cannot be evaluated, the class's first, and the reason."""
+_ROWS_PER_STEP: Final = 64
 
 
 def capacities_of(table: DeviceTable) -> Column[Capacities]:
     return table.column(capacities_of, lambda device: tuple(device.spec.capacity.items()))
+
+
+def sharable_in(table: DeviceTable) -> Mask:
+    column = table.column(sharable_in, lambda device: device.spec.allow_multiple_allocations)
+    return column.where(bool)
+
+
+def verdicts_of(table: DeviceTable, selectors: tuple[DeviceSelector, ...]) -> Column[bool | _Fault]:
+    return table.column(selectors, partial(_verdict, selectors))
 
 
 class Offers:
@@ -33,15 +43,26 @@ class Offers:
     ) -> None:
         self.ask = ask
         self._table = table
-        selectors = ask.device_class.spec.selectors + ask.request.selectors
-        self.verdicts = table.column(selectors, partial(_verdict, selectors))
+        self._selectors = ask.device_class.spec.selectors + ask.request.selectors
+        self.verdicts = verdicts_of(table, self._selectors)
         """What the selectors make of each device: True, False or a fault."""
         self._taints = table.column(taints_of, taints_of)
         self._capacities = capacities_of(table)
 
-    @property
-    def columns(self) -> Iterable[Column[Any]]:
-        return self.verdicts, self._taints, self._capacities
+    def fill_columns(self) -> Iterator[None]:
+        """Looks at the devices that are new to the request. No step evaluates two selectors."""
+        for column in self._taints, self._capacities:
+            while column.lacking:
+                column.fill(_ROWS_PER_STEP)
+                yield
+        while self.verdicts.lacking:
+            device = self.verdicts.next_device
+            for each in self._selectors[:-1]:  # their verdicts are remembered for `fill`
+                if _verdict([each], device) is not True:
+                    break
+                yield
+            self.verdicts.fill(1)
+            yield
 
     @cached_property
     def selected(self) -> Mask:

@@ -1,9 +1,10 @@
 """Keeps a pod off the nodes that cannot meet its claims, and allocates their devices."""
 
 import math
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from types import MappingProxyType
 from typing import Any, Final
@@ -12,6 +13,8 @@ import numpy as np
 
 from scheduler.plugins.devices.binding import Binding
 from scheduler.plugins.devices.demand import UnusableClaimError
+from scheduler.plugins.devices.describe import DeviceReport
+from scheduler.plugins.devices.explaining import explanation
 from scheduler.plugins.devices.extended import named_by_vendors
 from scheduler.plugins.devices.fitting import DEVICE_ORDER, Fitting, Verdict
 from scheduler.plugins.devices.grants import grant_for
@@ -22,20 +25,25 @@ from scheduler.plugins.devices.needs import (
     NEEDS,
     claims_of,
     needs_of,
+    room_for,
     served_resources,
 )
 from scheduler.plugins.devices.objects import CLASSES, SLICES, TAINT_RULES
+from scheduler.plugins.devices.supply import Supply
 from scheduler.plugins.devices.writer import ClaimWriter, Release
 from scheduler.sdk import (
+    DEVICE_ROOM,
     RESOURCE_CLAIMS,
     SERVED_BY_DEVICES,
     SKIP,
+    AboutRejection,
     Args,
     Claims,
     ClusterEvent,
     Code,
     Cycle,
     Decision,
+    Explanation,
     Failure,
     Handle,
     Mask,
@@ -44,6 +52,7 @@ from scheduler.sdk import (
     Plugin,
     PluginError,
     Pod,
+    Question,
     Rejected,
     Rejections,
     ResourceClaim,
@@ -53,21 +62,21 @@ from scheduler.sdk import (
     hook,
     paced,
     parse_duration,
+    service,
 )
 
 IN_USE: Final = Rejected("cannot allocate all claims")
 LACKING: Final = Rejected(IN_USE.reason, Code.UNRESOLVABLE)
 TIMED_OUT: Final = Rejected("timed out trying to allocate devices", Code.UNRESOLVABLE)
 OUT_OF_REACH: Final = Rejected("resourceclaim not available on the node", Code.UNRESOLVABLE)
-_STAND_IN: Final = Rejected("devices cannot be held through resource claims", Code.UNRESOLVABLE)
+_STAND_IN: Final = Rejected(
+    "devices cannot be reserved: remove `resourceClaims` from the template", Code.UNRESOLVABLE
+)
 
 _LONGEST_RUN: Final = 2
 """Seconds for which one pod's PreFilter or Filter may hold up all other pods."""
 _RESUME_AFTER: Final = 5
 """Seconds after which a pod that ran out of time is retried, to go on from where it stopped."""
-_POOLS: Final = 32
-_ROWS: Final = 4
-"""How many pools are read, and rows computed, between two looks at the clock."""
 
 _BINDING: Final = Slot[Binding]("DynamicResources' choice of devices")
 _IS_PROBING: Final = Slot[bool]("whether DynamicResources is asking the other filters")
@@ -102,7 +111,9 @@ class DynamicResources(Plugin):
         super().__init__(args, handle)
         self._inventory = handle.shared(Inventory, handle)
         self._writer = handle.shared(ClaimWriter, handle, self._inventory)
+        self._supply = handle.shared(Supply, handle, self._inventory)
         self._hints = DeviceHints(handle, self._inventory)
+        self._report = DeviceReport(handle, self._inventory)
         self._seconds = min(parse_duration(args.filter_timeout) or math.inf, _LONGEST_RUN)
 
     def pre_enqueue(self, pod: Pod) -> Rejected | None:
@@ -127,23 +138,21 @@ class DynamicResources(Plugin):
         return _STAND_IN if pod.stand_in_of else self._prepare(cycle, served)
 
     async def _prepare(self, cycle: Cycle, served: Sequence[str]) -> Rejected | None:
-        """Reads changed slices and evaluates new selectors, in batches. The work is kept."""
-        catalog, deadline = self._inventory.catalog, monotonic() + self._seconds
-        if len(catalog.stale) > _POOLS:
-            async for _ in paced(range(0, len(catalog.stale), _POOLS)):
-                catalog.read(_POOLS)
+        """Does the work that a new pool or request brings, in steps. That work is kept."""
+        await _run(self._inventory.catch_up())
+        deadline = monotonic() + self._seconds
         try:
             needs = list(needs_of(cycle.pod, cycle.view, self._inventory, served))
         except UnusableClaimError as error:
             return Rejected(str(error), Code.UNRESOLVABLE)
-        offers = (each for need in needs for each in need.fitting.offers.values())
-        for column in (c for each in offers for c in each.columns if c.lacking):
-            async for _ in paced(range(0, column.lacking, _ROWS)):
-                if monotonic() > deadline:
+        for fitting in (need.fitting for need in needs):
+            for offers in fitting.offers.values():
+                if not await _run(offers.fill_columns(), deadline):
                     self.handle.activate([cycle.pod], after=_RESUME_AFTER)
                     return TIMED_OUT
-                column.fill(_ROWS)
+            await _run(fitting.search_ahead(cycle.view, deadline))
         cycle[NEEDS], cycle[SERVED_BY_DEVICES] = needs, frozenset(served)
+        cycle[DEVICE_ROOM] = partial(room_for, needs[0].fitting)
         return None
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
@@ -264,12 +273,32 @@ class DynamicResources(Plugin):
         # Devices that were in doubt may now be free, with no change to any claim.
         self.handle.wake(self, self._hints.uses_devices)
 
-    def on_change(self, event: ClusterEvent[Any]) -> None:
+    def on_change(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
         if event.kind is RESOURCE_CLAIMS:
-            self._writer.heard(event.old, event.new)
+            return self._writer.heard(event.old, event.new)
+        self._supply.announce()
+        return None
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return self._hints.wake_ups()
+
+    @hook
+    def explain(self, question: Question) -> Awaitable[Explanation | None] | None:
+        if isinstance(question, AboutRejection) and question.rejected != TIMED_OUT:
+            return explanation(question, self._inventory)
+        return None
+
+    @service("nodes")
+    async def devices_by_node(self) -> dict[str, Any]:
+        return await self._report.nodes()
+
+    @service("nodes/{name}")
+    async def devices_of_node(self, name: str) -> dict[str, Any] | None:
+        return await self._report.node(name)
+
+    @service("claims/{namespace}/{name}")
+    async def devices_of_claim(self, namespace: str, name: str) -> dict[str, Any] | None:
+        return await self._report.claim(namespace, name)
 
     def _release(self, key: ClaimKey, release: Release) -> None:
         if not self.handle.is_dry_run:
@@ -279,3 +308,11 @@ class DynamicResources(Plugin):
     def _cached_claims(self, pod: Pod) -> Iterable[ResourceClaim]:
         get = self.handle.cluster.get
         return filter(None, (get(RESOURCE_CLAIMS, n, pod.namespace) for n in pod.claim_names))
+
+
+async def _run(steps: Iterator[None], deadline: float = math.inf) -> bool:
+    """Returns False if it had to stop at the deadline."""
+    async for _ in paced(steps):
+        if monotonic() > deadline:
+            return False
+    return True

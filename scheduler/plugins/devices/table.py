@@ -48,6 +48,11 @@ class Column(Generic[V]):
         """For how many rows the feature has yet to be computed."""
         return len(self._devices) - len(self._codes) - len(self._pending)
 
+    @property
+    def next_device(self) -> Device:
+        """The first of those rows' devices."""
+        return self._devices[-self.lacking]
+
     def fill(self, most: int) -> None:
         start, code_of = len(self._devices) - self.lacking, self._code_of
         for device in self._devices[start : start + most]:

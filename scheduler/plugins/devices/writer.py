@@ -13,8 +13,8 @@ from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 
 import msgspec
-from prometheus_client import Counter
 
+from scheduler.plugins.devices.conflicts import Conflicts
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import ClaimKey, Grant, key_of
 from scheduler.sdk import (
@@ -66,15 +66,7 @@ class ClaimWriter:
         self._inventory = inventory
         self._turns: dict[ClaimKey, _Turns] = {}
         self._releases: dict[ClaimKey, list[Release]] = {}
-        self._last_heard: ResourceClaim | None = None
-        conflicts = handle.metric(
-            Counter,
-            "berth_device_conflicts_total",
-            "Devices that another scheduler allocated too.",
-            ["outcome"],
-        )
-        self._gave_way = conflicts.labels("gave_way")
-        self._over_allocated = conflicts.labels("over_allocated")
+        self.conflicts = Conflicts(handle, inventory)
 
     async def reserve(self, pod: Pod, grant: Grant, manifest: Mapping[str, Any] | None) -> None:
         """Makes the claim have the grant and be reserved for the pod. `manifest` can create it."""
@@ -85,16 +77,7 @@ class ClaimWriter:
                     await self._create(turns, manifest)
                 claim = await self._retried(turns, lambda: self._reserve(turns, pod, grant))
             await self._until_watched(turns, claim)
-        self.check(grant)
-
-    def check(self, grant: Grant, *, with_grants: bool = False) -> None:
-        """Raises if the grant's devices cannot be used. `with_grants` counts unwritten ones too."""
-        if device := self._inventory.over_allocated(grant, with_grants=with_grants):
-            self._gave_way.inc()
-            raise PluginError(f"device {device} got allocated to another claim in the meantime")
-        for each in grant.devices if grant.is_new else ():
-            if each.id not in self._inventory.table.by_id:
-                raise PluginError(f"device {'/'.join(each.id)} got withdrawn in the meantime")
+        self.conflicts.check(grant)
 
     async def until(self, key: ClaimKey, test: Callable[[ResourceClaim | None], bool]) -> None:
         """Waits until the cached claim passes the test."""
@@ -119,21 +102,16 @@ class ClaimWriter:
             async with turns.lock:
                 await self._release(turns)
 
-    def heard(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        """Takes each change of a claim from the watch, once or more."""
+    def heard(self, old: ResourceClaim | None, new: ResourceClaim | None) -> Iterator[None] | None:
+        """Takes each change of a claim from the watch, once or more. It may leave steps to run."""
         claim = new or old
         assert claim
         if turns := self._turns.get(key_of(claim)):
             turns.deleted_uid = "" if new else claim.uid
             turns.changed.set()
-        elif old and new and new.allocated and not old.allocated and new is not self._last_heard:
-            self._last_heard = new
-            if device := self._inventory.over_allocated(Grant.of(new), with_grants=False):
-                self._over_allocated.inc()
-                note = f"Device {device} is allocated to another claim too."
-                self._handle.record_event(
-                    RESOURCE_CLAIMS, new, "DeviceConflict", note, warning=True
-                )
+        elif new and new.allocated and old and old.allocated != new.allocated:
+            return self.conflicts.look_into(new)
+        return None
 
     # With the claim's lock
 
@@ -164,7 +142,7 @@ class ClaimWriter:
         elif grant.is_new:
             if FINALIZER not in claim.finalizers:
                 claim = await self._patch(turns, claim, finalizers=[*claim.finalizers, FINALIZER])
-            self.check(grant, with_grants=True)
+            self.conflicts.check(grant, with_grants=True)
             status["allocation"] = self._allocation(grant)
         else:
             raise PluginError(f"claim {name} got deallocated in the meantime")

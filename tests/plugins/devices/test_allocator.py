@@ -25,7 +25,7 @@ from tests.support.devices import (
     wanted,
     with_claim,
 )
-from tests.support.work import calls_made
+from tests.support.work import calls_made, metered
 
 NODES = "abc"
 COUNTERS = [{"name": "power", "counters": {"watts": {"value": "3"}}}]
@@ -173,6 +173,20 @@ def test_the_work_for_a_pod_does_not_grow_with_the_nodes(requests):
     assert work(200) < 1.1 * work(20)
 
 
+@pytest.mark.parametrize(
+    "requests", [[wanted()], [wanted(), wanted()]], ids=["counted", "searched"]
+)
+def test_the_first_pod_on_many_nodes_does_not_hold_up_the_loop(requests):
+    names = [f"n{index}" for index in range(400)]
+    slices = [resource_slice(name, 4) for name in names]
+    with Cluster(*map(node, names), *slices, device_class(), pod("plain")) as cluster:
+        with metered(cluster) as meter:
+            cluster.add(*with_claim("p", *requests))
+            cluster.advance(2)
+        assert cluster.node_of("p")
+        assert meter.longest_turn < 0.03
+
+
 def test_another_plugin_can_read_the_arrays_and_set_the_order_of_devices():
     class FullestFirst(Plugin):
         def before_filter(self, cycle):
@@ -195,12 +209,13 @@ def test_another_plugin_can_read_the_arrays_and_set_the_order_of_devices():
 
 def test_a_pod_that_used_up_a_runs_steps_is_retried_and_goes_on_from_there(monkeypatch):
     monkeypatch.setattr(fitting, "STEPS_PER_RUN", 1)
-    slices = [resource_slice(name, count) for name, count in zip("abc", (1, 1, 2), strict=True)]
-    with Cluster(*map(node, "abc"), *slices, device_class()) as cluster:
+    counts = {"a": 1, "b": 1, "c": 1, "d": 1, "e": 2}
+    slices = [resource_slice(name, count) for name, count in counts.items()]
+    with Cluster(*map(node, counts), *slices, device_class()) as cluster:
         cluster.add(*with_claim("p", wanted(), wanted()))
-        assert "2 timed out trying to allocate devices" in cluster.why_pending("p")
+        assert "3 timed out trying to allocate devices" in cluster.why_pending("p")
         cluster.advance(11)
-        assert cluster.node_of("p") == "c"
+        assert cluster.node_of("p") == "e"
 
 
 def test_new_selectors_are_evaluated_only_until_the_filter_timeout():

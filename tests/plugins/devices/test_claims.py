@@ -1,7 +1,12 @@
 """What a claim gets, and what a pod is told when it gets nothing."""
 
+import json
+import math
+
 import pytest
 
+from scheduler.plugins.devices import DynamicResources
+from scheduler.sdk import DEVICES_OF_CLASS, RESOURCE_CLAIMS, DeviceSupply
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support.devices import (
     DRIVER,
@@ -348,3 +353,25 @@ def test_a_claim_without_requests_and_a_slice_without_devices_as_the_server_send
         cluster.add(using("p", "nothing", "all"))
         assert cluster.node_of("p") == "a"
         assert cluster.get(asked)["status"]["allocation"] == {"devices": {}}
+
+
+def test_a_claim_counts_for_the_most_that_it_could_get_until_it_is_allocated():
+    choices = [wanted(2), wanted(3), wanted(4, kind="mig")]
+    asked = claim("p", wanted("All"), choices, wanted(adminAccess=True))
+
+    def counted(manifest):
+        return RESOURCE_CLAIMS.decode(json.dumps(manifest).encode()).devices_by_class()
+
+    assert counted(asked) == {DRIVER: 35, "mig.nvidia.com": 4}
+    assert counted(asked | {"status": allocation("a", "gpu-0", "gpu-1")}) == {DRIVER: 2}
+
+
+def test_other_plugins_are_told_how_many_devices_a_class_has():
+    with one_node(4, device_class(extendedResourceName="nvidia.com/gpu")) as cluster:
+        supply, totals = cluster.plugin(DynamicResources).handle.shared(DeviceSupply), []
+        names = "nvidia.com/gpu", f"mig.nvidia.com{DEVICES_OF_CLASS}", "cpu"
+        assert list(map(supply.total, names)) == [4, 0, 0]
+        supply.listeners.append(lambda: totals.append(supply.total(DRIVER + DEVICES_OF_CLASS)))
+        cluster.add(resource_slice("a", 2))
+        cluster.add(resource_slice("b", [shared_gpu(0)]))
+        assert totals == [2, math.inf]

@@ -4,8 +4,10 @@ import pytest
 
 from scheduler.sdk import Hold, Plugin, Rejected
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.plugins.reservation.bookings import reservation
 from tests.support import gangs
 from tests.support.devices import (
+    allocation,
     claim,
     device_class,
     devices_of,
@@ -16,6 +18,7 @@ from tests.support.devices import (
     wanted,
     with_claim,
 )
+from tests.support.work import calls_made
 
 
 def cluster_of(*manifests, **devices):
@@ -85,6 +88,92 @@ def test_a_nominee_keeps_the_devices_that_have_come_free():
         assert cluster.node_of("small") is None
         settle(cluster)
         assert devices_of(cluster, "p") == ["a/gpu-0", "a/gpu-1"]
+
+
+def test_a_nominee_that_is_read_from_its_status_keeps_its_devices():
+    victim = using("x", nodeName="a")
+    victim["metadata"] |= {"uid": "x", "deletionTimestamp": "2100-01-01T00:00:00Z"}
+    marked = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    victim["status"] = {"conditions": [marked]}
+    consumers = {"reservedFor": [{"resource": "pods", "name": "x", "uid": "x"}]}
+    held = claim("x") | {"status": allocation("a", "gpu-0") | consumers}
+    nominee = using("p", priority=9) | {"status": {"nominatedNodeName": "a"}}
+    earlier = with_claim("earlier", priority=9, preemptionPolicy="Never")
+    with cluster_of(held, victim, *earlier, claim("p", wanted(2)), nominee, a=2) as cluster:
+        assert cluster.node_of("earlier") is None
+        cluster.delete(victim)
+        settle(cluster)
+        assert devices_of(cluster, "p") == ["a/gpu-0", "a/gpu-1"]
+
+
+def racks(count, *manifests):
+    """Each has four nodes of three GPUs."""
+    nodes = [node(f"n{index}", labels={"rack": str(index // 4)}) for index in range(4 * count)]
+    slices = [resource_slice(f"n{index}", 3) for index in range(4 * count)]
+    return Cluster(*nodes, *slices, device_class(), *manifests)
+
+
+def in_one_rack(size, *claims, minimum=None, **options):
+    """A gang whose members use these claims in turn, or else each its own of two GPUs."""
+    claims = claims or [claim(f"g{index}", wanted(2)) for index in range(size)]
+    labels = {gangs.LABELS[gangs.PLUGINS]: "g"}
+    names = [claims[index % len(claims)]["metadata"]["name"] for index in range(size)]
+    members = [using(f"g{i}", name, labels=labels, **options) for i, name in enumerate(names)]
+    return [
+        gangs.group("g", minimum or size, annotations={gangs.REQUIRED: "rack"}),
+        *claims,
+        *members,
+    ]
+
+
+def test_racks_with_too_few_devices_for_a_gang_are_not_tried_one_by_one():
+    def work(count):
+        with racks(count, *with_claim("first")) as cluster:
+            calls = calls_made(lambda: cluster.add(*in_one_rack(5)))
+            assert "cannot allocate all claims" in cluster.why_pending("g0")
+            cluster.add(resource_slice("n5", 4))
+            cluster.advance(20)
+            assert len(set(taken(cluster, 5))) == 10
+            return calls
+
+    assert work(30) < 1.5 * work(3)
+
+
+@pytest.mark.parametrize(
+    ("manifests", "placed"),
+    [
+        pytest.param(
+            in_one_rack(8, *(claim(f"c{i}", wanted(2)) for i in range(4))), 8, id="shared"
+        ),
+        pytest.param(
+            in_one_rack(8, *(claim(f"c{i}", wanted(1 if i else 3)) for i in range(8))),
+            8,
+            id="unlike",
+        ),
+        pytest.param(in_one_rack(6, minimum=4), 4, id="with members to spare"),
+    ],
+)
+def test_counting_devices_rules_out_no_rack_that_holds_the_gang(manifests, placed):
+    with racks(2, *manifests) as cluster:
+        assert gangs.bound(cluster, [m for m in manifests if m["kind"] == "Pod"]) == placed
+
+
+def test_a_gang_preempts_for_the_devices_of_a_rack():
+    low = [each for index in range(8) for each in with_claim(f"x{index}", wanted(3))]
+    with racks(2, *low) as cluster:
+        cluster.add(*in_one_rack(4, priority=9))
+        settle(cluster)
+        assert len(set(taken(cluster, 4))) == 8
+
+
+def test_a_reservation_with_claims_says_that_it_cannot_be_honoured():
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    with cluster_of(
+        booked := reservation(cpu=1, template={"resourceClaims": claims}), a=1
+    ) as cluster:
+        status = cluster.get(booked)["status"]
+    assert status["phase"] == "Pending"
+    assert "remove `resourceClaims` from the template" in status["conditions"][0]["message"]
 
 
 @pytest.mark.parametrize(("other", "survivors"), [(1, ""), (20, "xy")])

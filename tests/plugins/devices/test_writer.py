@@ -6,6 +6,7 @@ import pytest
 
 from scheduler.sdk import Plugin, Rejected, Wait
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.support import gangs
 from tests.support.devices import (
     DRIVER,
     allocation,
@@ -81,6 +82,23 @@ def test_a_rival_that_takes_the_device_of_a_bound_pod_is_reported():
         cluster.patch(RIVAL, {"status": allocation("a", "gpu-0")})
         assert cluster.metric(CONFLICTS, outcome="over_allocated") == 1
         assert cluster.events("rival")[0][0] == "DeviceConflict"
+
+
+def test_a_gang_gives_way_to_a_rival_while_it_waits_for_its_last_member():
+    class SlowForOne(Plugin):
+        async def pre_bind(self, cycle, node):
+            await asyncio.sleep(10 * (cycle.pod.name == "q"))
+
+    labels = {gangs.LABELS[gangs.PLUGINS]: "g"}
+    members = [each for name in "pq" for each in with_claim(name, labels=labels)]
+    with one_node(3, gangs.group("g", 2), *members, plugins=[SlowForOne]) as cluster:
+        assert (devices_of(cluster, "p"), cluster.node_of("p")) == (["a/gpu-0"], None)
+        cluster.patch(RIVAL, {"status": allocation("a", "gpu-0")})
+        cluster.advance(60)
+        assert sorted(devices_of(cluster, "p") + devices_of(cluster, "q")) == ["a/gpu-1", "a/gpu-2"]
+        assert cluster.node_of("p") == cluster.node_of("q") == "a"
+        assert cluster.metric(CONFLICTS, outcome="gave_way") == 1
+        assert cluster.metric(CONFLICTS, outcome="over_allocated") == 0
 
 
 def test_a_failure_after_the_write_frees_the_device_for_others():

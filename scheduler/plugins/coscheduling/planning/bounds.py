@@ -17,6 +17,7 @@ from scheduler.plugins.coscheduling.planning.shapes import (
     exclusions,
 )
 from scheduler.sdk import (
+    DEVICE_ROOM,
     SERVED_BY_DEVICES,
     Amounts,
     Decision,
@@ -55,6 +56,8 @@ class Bounds:
         self._room: dict[str, Amounts] = {}
         self._served: set[str] = set()
         """The resources that devices supply too, so that their room is no bound."""
+        self._devices: list[tuple[Amounts, int]] = []
+        """For each request for devices, the room and the number of members that make it."""
         self._exclusive = Counter[HostPort | PodAffinityTerm]()
         self._has_hostname: Mask | bool = False
 
@@ -75,6 +78,8 @@ class Bounds:
 
         fitting = copies(probe.cycle, nodes, room)
         self._served.update(probe.cycle.get(SERVED_BY_DEVICES) or ())
+        if device_room := probe.cycle.get(DEVICE_ROOM):
+            self._devices += device_room(pods, probe.cycle.view, evicting=made is not None)
         if shape.role in self._minimums:
             self._by_role[shape.role] = fitting + self._by_role.get(shape.role, 0)
         size = self._sizes.setdefault(pod.requests, _Size(demand(pod), 0, fitting))
@@ -91,6 +96,8 @@ class Bounds:
             yield Bound(self._room[resource] * usable, self._least(resource))
         for role, fitting in self._by_role.items():
             yield Bound(fitting, self._minimums[role])
+        for places, count in self._devices:
+            yield Bound(places * usable, count - spare)
         for _, count in self._exclusive.most_common(1):
             yield Bound(usable * np.where(self._has_hostname, 1, count), count - spare)
         largest = min(sizes, key=lambda size: size.copies.sum())

@@ -1,0 +1,62 @@
+"""Devices that another scheduler has allocated too. The API server does not prevent that."""
+
+from collections.abc import Iterator
+
+from prometheus_client import Counter
+
+from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.ledger import Grant
+from scheduler.plugins.devices.pools import Device
+from scheduler.sdk import RESOURCE_CLAIMS, Handle, PluginError, Pod, ResourceClaim
+
+
+class Conflicts:
+    def __init__(self, handle: Handle, inventory: Inventory) -> None:
+        self._handle = handle
+        self._inventory = inventory
+        self._last_seen: ResourceClaim | None = None
+        conflicts = handle.metric(
+            Counter,
+            "berth_device_conflicts_total",
+            "Devices that another scheduler allocated too.",
+            ["outcome"],
+        )
+        self._gave_way = conflicts.labels("gave_way")
+        self._over_allocated = conflicts.labels("over_allocated")
+
+    def check(self, grant: Grant, *, with_grants: bool = False) -> None:
+        """Raises if the grant's devices cannot be used. `with_grants` counts unwritten ones too."""
+        if device := self._inventory.over_allocated(grant, with_grants=with_grants):
+            self._gave_way.inc()
+            raise PluginError(_taken(device))
+        for each in grant.devices if grant.is_new else ():
+            if each.id not in self._inventory.table.by_id:
+                raise PluginError(f"device {'/'.join(each.id)} got withdrawn in the meantime")
+
+    def look_into(self, rival: ResourceClaim) -> Iterator[None]:
+        """For a claim that someone else has just allocated. Pods that are not bound give way."""
+        if rival is self._last_seen:  # each profile hears of it
+            return
+        self._last_seen, inventory = rival, self._inventory
+        yield from inventory.catalog.read_in_steps()
+        if not (device := inventory.over_allocated(Grant.of(rival))):
+            return
+        others = inventory.claims_at(device.site).items()
+        yielded = {key for key, claim in others if claim is not rival and self._give_way(claim)}
+        self._gave_way.inc(len(yielded))
+        if device := inventory.over_allocated(Grant.of(rival), without=yielded):
+            self._over_allocated.inc()
+            note = f"Device {device} is allocated to another claim too."
+            self._handle.record_event(RESOURCE_CLAIMS, rival, "DeviceConflict", note, warning=True)
+
+    def _give_way(self, claim: ResourceClaim) -> bool:
+        """Stops the binds of a contested claim's pods. Returns whether none is left to use it."""
+        if not (device := self._inventory.over_allocated(Grant.of(claim))):
+            return False
+        pods = (Pod(name=each.name, uid=each.uid) for each in claim.status.reserved_for)
+        stopped = [self._handle.cancel_binding(each, _taken(device)) for each in pods]
+        return bool(stopped) and all(stopped)
+
+
+def _taken(device: Device) -> str:
+    return f"device {device} got allocated to another claim in the meantime"

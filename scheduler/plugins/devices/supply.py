@@ -1,0 +1,37 @@
+"""Tells other plugins, such as that for quotas, how many devices each class has."""
+
+import math
+
+from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.offers import sharable_in, verdicts_of
+from scheduler.plugins.devices.table import NO_SITE
+from scheduler.sdk import DEVICES_OF_CLASS, DeviceSupply, Handle
+
+
+class Supply:
+    """There is one for all profiles."""
+
+    def __init__(self, handle: Handle, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self._public = handle.shared(DeviceSupply)
+        self._public.total = self._total
+        self._announced = 0
+
+    def announce(self) -> None:
+        """Calls the listeners if the catalog has changed. Each profile hears of one change."""
+        if self._announced != (version := self._inventory.catalog.version):
+            self._announced = version
+            for listener in self._public.listeners:
+                listener()
+
+    def _total(self, resource: str) -> float:
+        catalog, name = self._inventory.catalog, resource.removesuffix(DEVICES_OF_CLASS)
+        device_class = (
+            catalog.served.get(resource) if name == resource else catalog.classes.get(name)
+        )
+        if device_class is None:
+            return 0
+        table = self._inventory.table
+        rows = verdicts_of(table, device_class.spec.selectors).where(lambda each: each is True)
+        rows &= table.site_of_row != NO_SITE
+        return math.inf if (rows & sharable_in(table)).any() else int(rows.sum())
