@@ -25,7 +25,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_BINDS_AND_EVENTS: Final = re.compile(r"(?:/[a-z0-9][-.a-z0-9]*)+/(?:binding|events)")
+_SEGMENT: Final = r"/[a-z0-9][-.a-z0-9]*"
+_FOR_EACH_POD: Final = re.compile(
+    rf"(?:{_SEGMENT})+/(?:binding|events|resourceclaims{_SEGMENT}(?:/status)?)"
+)
+"""The paths of Bindings, Events and ResourceClaims."""
 _WARNING: Final = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _REDIRECTS: Final = range(HTTPStatus.MULTIPLE_CHOICES, HTTPStatus.BAD_REQUEST)
 
@@ -48,7 +52,8 @@ class Transport:
             raise CutError
         response: aiohttp.ClientResponse
         try:
-            if _BINDS_AND_EVENTS.fullmatch(path):  # `call_api` costs a third more CPU
+            # `call_api` costs a third more CPU.
+            if method in ("POST", "PATCH") and _FOR_EACH_POD.fullmatch(path):
                 response = await self._session.request(
                     method,
                     self._url(path),
