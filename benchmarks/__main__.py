@@ -18,8 +18,8 @@ from scheduler.sandbox import Sandbox
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--nodes", type=COUNT, default=5000, help="Nodes in the cluster.")
-@click.option("--pods", type=COUNT, default=5000, help="Pods to schedule.")
+@click.option("--nodes", type=COUNT, help="Nodes in the cluster.  [default: 5000; devices: 500]")
+@click.option("--pods", type=COUNT, help="Pods to schedule.  [default: 5000; devices: 2500]")
 @click.option("--runs", type=COUNT, default=3, help="Runs of each scheduler on each workload.")
 @click.option(
     "--workload",
@@ -41,8 +41,8 @@ from scheduler.sandbox import Sandbox
     help="Write every figure here.",
 )
 def main(
-    nodes: int,
-    pods: int,
+    nodes: int | None,
+    pods: int | None,
     runs: int,
     chosen: tuple[str, ...],
     only: tuple[str, ...],
@@ -53,8 +53,11 @@ def main(
         raise click.BadParameter(f"there is no folder {output.parent}", param_hint="--json")
     comparisons, failed = [], []
     for workload in chosen or workloads.WORKLOADS:
+        usual = workloads.SIZES.get(workload, workloads.USUAL_SIZE)
         try:
-            comparison = _compare(workload, nodes, pods, runs, only or NAMES)
+            comparison = _compare(
+                workload, nodes or usual[0], pods or usual[1], runs, only or NAMES
+            )
         except BerthError as error:
             click.echo(f"{workload}: {error}", err=True)
             failed.append(workload)

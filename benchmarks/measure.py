@@ -5,6 +5,7 @@ The method, which is the same for both:
 - **Equal state.** A workload's cluster is created once, pending pods included, so no load
   generator competes for the cores. After each run its writes are undone in etcd, and the next one
   starts only when the API server serves the same pods as at first, and no Events about them.
+  ResourceClaims are made from their templates beforehand, by the real controller.
 - **Best settings.** No client throttle and no leader election; Events are on. kube-scheduler keeps
   its default node sampling, and Berth its default of scoring every node.
 - **No watch.** One would cost the API server an encoding per pod, which a scheduler that reads the
@@ -29,6 +30,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from benchmarks import validity
+from benchmarks.allocations import CLAIMS, claim_names, devices_in
 from benchmarks.churn import churning
 from benchmarks.contenders import Contender
 from benchmarks.timeline import Recorder
@@ -76,7 +78,8 @@ class Bench:
         self._api.create_all(cluster.others)
         self._api.create_all(cluster.nodes)
         pods = [*cluster.blocked, *cluster.running, *cluster.pending]
-        self._initial = _state(self._api.create_all(pods))
+        created = self._api.create_all(pods)
+        self._initial = _state(self._with_claims() if any(map(claim_names, pods)) else created)
         self._snapshot = sandbox.etcd.snapshot()
 
     def run(self, scheduler: str, contender: Contender) -> Result:
@@ -88,8 +91,8 @@ class Bench:
                 process = contender.start(self._sandbox, fields or {})
                 ready = time.monotonic()
                 events = self._wait_for_the_end(process, recorder)
-                pods = self._api.list(_ALL_PODS)
-            if faults := validity.violations(self._cluster, pods):
+                pods, claims = self._api.list(_ALL_PODS), self._api.list(CLAIMS)
+            if faults := validity.violations(self._cluster, pods, claims):
                 raise InvalidRunError(
                     f"{scheduler} left {len(faults)} fault(s): {'; '.join(faults[:3])}"
                 )
@@ -126,12 +129,29 @@ class Bench:
             dropped_events=len(names) - len(announced),
         )
 
+    def _with_claims(self) -> list[Object]:
+        """Returns the pods, once the claim controller has made all their claims."""
+        deadline = time.monotonic() + 60 + len(self._cluster.pending) / 10
+        with self._sandbox.controller_manager(["resourceclaim-controller"]) as controller:
+            while time.monotonic() < deadline:
+                time.sleep(_LULL)
+                if _count(self._api, CLAIMS) >= len(self._cluster.pending):
+                    pods = self._api.list(_ALL_PODS)
+                    if all(name for pod in pods for name in claim_names(pod)):
+                        return pods
+            raise controller.failure("did not make every pod's claim")
+
+    def _is_as_at_first(self) -> bool:
+        # Version 0 reads the watch cache, which lags behind etcd and which schedulers list from.
+        return (
+            _state(self._api.list(_ALL_PODS, resourceVersion=0)) == self._initial
+            and not any(map(devices_in, self._api.list(CLAIMS, resourceVersion=0)))
+            and not _events(self._api)
+        )
+
     def _wait_for_initial_state(self) -> None:
         deadline = time.monotonic() + 60
-        # Version 0 reads the watch cache, which lags behind etcd and which schedulers list from.
-        while _state(self._api.list(_ALL_PODS, resourceVersion=0)) != self._initial or _events(
-            self._api
-        ):
+        while not self._is_as_at_first():
             if time.monotonic() > deadline:
                 raise InvalidRunError("the cluster did not return to its first state")
             time.sleep(_LULL)

@@ -10,6 +10,7 @@ from scheduler.model.formats import format_time
 from scheduler.sandbox.api import Object
 
 CSI_DRIVER = "disk.example.com"
+GPU_DRIVER = "gpu.example.com"
 _CRDS = Path(__file__).parents[1] / "charts/berth/definitions"
 
 
@@ -72,6 +73,46 @@ def bound_disk(name: str, key: str, domain: str) -> list[Object]:
             ("PersistentVolumeClaim", bound, claim),
         )
     ]
+
+
+def gpu_class() -> Object:
+    selector = {"cel": {"expression": f"device.driver == '{GPU_DRIVER}'"}}
+    return _of_devices("DeviceClass", GPU_DRIVER, {"selectors": [selector]})
+
+
+def gpu_slice(node_name: str, count: int) -> Object:
+    devices = [
+        {
+            "name": f"gpu-{index}",
+            "attributes": {
+                "model": {"string": "large"},
+                "uuid": {"string": f"{node_name}-{index}"},
+            },
+            "capacity": {"memory": {"value": "80Gi"}},
+        }
+        for index in range(count)
+    ]
+    pool = {"name": node_name, "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": GPU_DRIVER, "nodeName": node_name, "pool": pool, "devices": devices}
+    return _of_devices("ResourceSlice", node_name, spec)
+
+
+def gpu_claim(name: str, *requests: Object) -> Object:
+    """Each request has further fields of `exactly`."""
+    listed = [
+        {"name": f"gpu-{index}", "exactly": {"deviceClassName": GPU_DRIVER, **each}}
+        for index, each in enumerate(requests)
+    ]
+    return _of_devices("ResourceClaim", name, {"devices": {"requests": listed}})
+
+
+def gpu_template(name: str) -> Object:
+    return _of_devices("ResourceClaimTemplate", name, {"spec": gpu_claim(name, {})["spec"]})
+
+
+def _of_devices(kind: str, name: str, spec: Object) -> Object:
+    metadata = {"name": name} | ({"namespace": "default"} if "Claim" in kind else {})
+    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
 def _term(app: str, key: str) -> Object:

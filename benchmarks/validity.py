@@ -1,12 +1,13 @@
 """Whether a run's placements are valid. A fast wrong answer is not a result.
 
-The checks cover what the workloads use: one namespace, `matchLabels`, tolerations by key, and
-bound volumes of one CSI driver.
+The checks cover what the workloads use: one namespace, `matchLabels`, tolerations by key,
+bound volumes of one CSI driver, and whole devices.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from benchmarks import allocations
 from benchmarks.workloads import Cluster
 from scheduler.sandbox import amounts
 from scheduler.sandbox.api import Object
@@ -17,17 +18,19 @@ _Term = tuple[frozenset[tuple[str, str]], str]
 """The labels that select pods, and a topology key."""
 
 
-def violations(cluster: Cluster, pods: list[Object]) -> list[str]:
-    """What is wrong with `pods`, the state in which a scheduler left the cluster."""
+def violations(cluster: Cluster, pods: list[Object], claims: Sequence[Object] = ()) -> list[str]:
+    """What is wrong with `pods` and `claims`, the state in which a scheduler left the cluster."""
     nodes = {_name(node): node for node in cluster.nodes}
     bound = [pod for pod in pods if pod["spec"].get("nodeName") in nodes]
     placed = [(pod, nodes[pod["spec"]["nodeName"]]) for pod in bound]
+    slices = (each for each in cluster.others if each["kind"] == "ResourceSlice")
     return [
         *_unbound(cluster, bound),
         *_overcommitted(nodes, bound),
         *(fault for pod, node in placed for fault in _unsuitable(pod, node)),
         *_broken_pod_rules(cluster.nodes, placed),
         *_broken_volume_rules(cluster.others, placed),
+        *allocations.faults(slices, claims, bound),
         *_not_turned_down(cluster, pods),
     ]
 

@@ -22,6 +22,10 @@ ASIDE = "aside"
 ATTACH_LIMIT = 3
 GANG_SIZES = (1000, 64, 8)
 MOST_PREEMPTORS = 500
+DEVICES_PER_NODE = 10
+USUAL_SIZE = 5000, 5000
+"""Nodes and pods, for a workload that is not in `SIZES`."""
+SIZES = {"devices": (500, 2500)}
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,17 @@ def volumes(nodes: int, pods: int, random: Random) -> Cluster:
     return Cluster(machines, pending, others=others)
 
 
+def devices(nodes: int, pods: int, random: Random) -> Cluster:
+    """Each pod has a claim for one device, from a template. There are no more pods than devices."""
+    machines = _nodes(nodes, random)
+    others = [objects.gpu_slice(node["metadata"]["name"], DEVICES_PER_NODE) for node in machines]
+    others += [objects.gpu_class(), objects.gpu_template("one-gpu")]
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]
+    count = min(pods, nodes * DEVICES_PER_NODE)
+    pending = [_pod(index, "trainer", resourceClaims=claims) for index in range(count)]
+    return Cluster(machines, pending, others=others)
+
+
 def features(nodes: int, pods: int, random: Random) -> Cluster:
     """Plain pods, on a cluster that has the custom resources which Berth's variants need."""
     cluster = plain(nodes, pods, random)
@@ -177,6 +192,7 @@ WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
     "preemption-anti-affinity": preemption_anti_affinity,
     "blocked": blocked,
     "volumes": volumes,
+    "devices": devices,
     "features": features,
     "gangs": gangs,
     "extender": plain,

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Final
 
-from benchmarks.objects import csi_node
+from benchmarks.objects import csi_node, gpu_class, gpu_slice
 from benchmarks.tenants import objects
 from benchmarks.tenants.objects import REGION, label, name_of, term
 from benchmarks.tenants.scene import Scene, Size, Stage
@@ -174,6 +174,14 @@ def _volumes(draft: _Draft) -> None:
         draft.others += objects.mount(draft.workers[0], objects.zone(0), is_bound=True)
 
 
+def _devices(draft: _Draft) -> None:
+    """Each new pod has a claim, and half of them need a search. Selectors differ if pods' do."""
+    draft.standing += [gpu_class(), *(gpu_slice(name_of(node), 2) for node in draft.nodes)]
+    for index, pod in draft.numbered(draft.workers, draft.waiters):
+        unwanted = index if "selectors" in draft.dimensions else 0
+        draft.others.append(objects.claim_gpus(pod, 1 + index % 2, f"model-{unwanted}"))
+
+
 DIMENSIONS: Final[Mapping[str, Callable[[_Draft], None]]] = {
     "pending": _pending,
     "deletions": _deletions,
@@ -187,6 +195,7 @@ DIMENSIONS: Final[Mapping[str, Callable[[_Draft], None]]] = {
     "gangs": _gangs,
     "reservations": _reservations,
     "volumes": _volumes,
+    "devices": _devices,
 }
 """In the order in which they are applied: first those that add roles."""
 PER_POD: Final = frozenset({"terms", "keys"})

@@ -124,6 +124,14 @@ def mount(pod: Object, in_zone: str, *, is_bound: bool) -> list[Object]:
     return [volume, claim]
 
 
+def claim_gpus(pod: Object, requests: int, unwanted_model: str) -> Object:
+    """Gives the pod a claim with so many requests for one GPU, and returns the claim."""
+    pod["spec"]["resourceClaims"] = [{"name": "gpus", "resourceClaimName": name_of(pod)}]
+    expression = f"device.attributes['{objects.GPU_DRIVER}'].model != '{unwanted_model}'"
+    request = {"selectors": [{"cel": {"expression": expression}}]}
+    return objects.gpu_claim(name_of(pod), *[request] * requests)
+
+
 def _namespaced(api_version: str, kind: str, name: str) -> Object:
     metadata = {"name": name, "namespace": "default"}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata}

@@ -94,7 +94,8 @@ def _condition(pod: Object) -> Object:
 
 
 def _invalid(store: Store) -> list[str]:
-    """Overcommitted nodes and broken hard constraints."""
+    """Overcommitted nodes and devices, and broken hard constraints."""
     stored = list(store.objects.values())
-    nodes, pods = ([each for each in stored if each["kind"] == kind] for kind in ("Node", "Pod"))
-    return validity.violations(Cluster(nodes, pending=[], others=stored), pods)
+    kinds = "Node", "Pod", "ResourceClaim"
+    nodes, pods, claims = ([each for each in stored if each["kind"] == kind] for kind in kinds)
+    return validity.violations(Cluster(nodes, pending=[], others=stored), pods, claims)

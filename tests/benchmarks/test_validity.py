@@ -3,9 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import validity, workloads
+from benchmarks import objects, validity, workloads
 from benchmarks.workloads import HOSTNAME, ZONE, Cluster
 from scheduler.sandbox.manifests import node, pod
+from tests.support.devices import allocation, using
 
 NODES = [
     node("a1", cpu=2, memory="4Gi", pods=3, labels={ZONE: "a", "disk": "ssd"}),
@@ -119,6 +120,28 @@ def test_volumes_are_checked(places, faults):
         each["spec"]["nodeName"] = f"node-{place:05}"
 
     assert validity.violations(cluster, cluster.pending) == faults
+
+
+@pytest.mark.parametrize(
+    ("node_name", "device", "consumer", "fault"),
+    [
+        ("node-00000", "gpu-1", "q", None),
+        ("node-00000", "gpu-0", "q", "device node-00000/gpu-0 is allocated to p and q"),
+        ("node-00001", "gpu-1", "q", "its claim q has a device that the node lacks"),
+        ("node-00000", "gpu-1", "other", "its claim q is not reserved for it"),
+    ],
+)
+def test_allocations_are_checked(node_name, device, consumer, fault):
+    def claim(name, node_name, device, consumer):
+        status = allocation(node_name, device) | {"reservedFor": [{"uid": consumer}]}
+        return objects.gpu_claim(name, {}) | {"status": status}
+
+    pods = [using(name, nodeName="node-00000") for name in "pq"]
+    for each in pods:
+        each["metadata"]["uid"] = each["metadata"]["name"]
+    claims = [claim("p", "node-00000", "gpu-0", "p"), claim("q", node_name, device, consumer)]
+    found = validity.violations(workloads.generate("devices", nodes=2, pods=0), pods, claims)
+    assert [fault in each for each in found] == ([True] if fault else [])
 
 
 def test_a_pod_that_cannot_fit_must_be_told_so():
