@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.allocations import devices_in
 from scheduler.sandbox import DEVICE_GATES, Sandbox
 from scheduler.sandbox.manifests import node, pod, priority_class
 from tests.support.devices import (
@@ -11,7 +12,6 @@ from tests.support.devices import (
     claim,
     counter_set,
     device_class,
-    devices_in,
     from_template,
     gpu,
     mig,

@@ -3,7 +3,8 @@
 import pytest
 
 from scheduler.sandbox.manifests import node, pod
-from tests.support.history import BESIDE, SENDER, History, Overcommit, name_of, uid_of
+from tests.support.devices import allocation, claim, resource_slice, using
+from tests.support.history import BESIDE, SENDER, ClaimHistory, History, Overcommit, name_of, uid_of
 from tests.support.invariants import violations
 from tests.support.kubectl import PODS
 
@@ -60,6 +61,31 @@ def test_an_overcommit_that_is_over_by_the_end_is_found(cluster):
         cluster.api.delete(f"{PODS}/first")
         history.catch_up()
     assert [name_of(each.culprit) for each in history.overcommits] == ["third"]
+
+
+def test_planted_faults_of_devices_are_named_also_if_they_are_over_by_the_end(cluster):
+    api, history = cluster.api, ClaimHistory(cluster.api)
+    api.create_all([NODE, resource_slice("a", 2), claim("bound"), claim("waits")])
+    pods = api.create_all([using("bound", nodeName="a"), using("waits")])
+    idle = {"profiles": ["berth"], "binding cycles": 0, "nodes": {}, "placed": {}, "queued": {}}
+    idle |= {"assumed": [], "waiting": [], "in flight": [], "free": {}}
+
+    def after_giving(pod, device):
+        consumer = {"resource": "pods", "name": name_of(pod), "uid": uid_of(pod)}
+        status = device and allocation("a", device) | {"reservedFor": [consumer]}
+        api.patch(f"{api.path(claim(name_of(pod)))}/status", {"status": status})
+        return [each for each in violations(api, idle) if "in the cache" not in each]
+
+    fits = "pod waits is not bound, but fits a"
+    unmet = "pod bound is bound, but its claim bound has 0 of 1 devices"
+    assert after_giving(pods[0], None) == [fits, unmet]
+    assert after_giving(pods[0], "gpu-0") == [fits]
+    assert after_giving(pods[1], "gpu-0")[1:] == [
+        "device a/gpu-0 is allocated to bound and waits",
+        "pod waits is not bound, but keeps the devices of waits",
+    ]
+    assert after_giving(pods[1], None) == [fits]
+    assert history.crossings() == [("a/gpu-0", "bound", "waits")]
 
 
 def sent(name, sender, beside=""):

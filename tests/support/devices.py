@@ -1,5 +1,6 @@
 """Builders of slices shaped like NVIDIA's, classes and claims, and a claim controller in memory."""
 
+from benchmarks.allocations import devices_in
 from scheduler.sdk import RESOURCE_CLAIMS
 from scheduler.sdk.testing import pod
 
@@ -129,12 +130,6 @@ def from_template(name, template_name, **options):
 def with_claim(name, *requests, **options):
     """A claim, and a pod of the same name that uses it."""
     return claim(name, *requests), using(name, **options)
-
-
-def devices_in(stored):
-    """The devices of a stored claim, each as `pool/device`."""
-    results = stored.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
-    return [f"{each['pool']}/{each['device']}" for each in results]
 
 
 def devices_of(cluster, name):

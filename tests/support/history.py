@@ -4,8 +4,10 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 
+from benchmarks import allocations
 from scheduler.model.errors import ApiError
 from scheduler.sandbox import amounts
+from tests.support.devices import claim
 from tests.support.kubectl import PODS
 from tests.support.waiting import wait_until
 
@@ -141,6 +143,27 @@ class History:
             if not fit(there, node):
                 self.overcommits.append(Overcommit(node, pod, there))
         self._pods = pods  # last, so that `catch_up` waits for the verdict
+
+
+class ClaimHistory:
+    """Every write to a ResourceClaim from now on, which the API server replays on request."""
+
+    def __init__(self, api):
+        self._api = api
+        self._since = api.get(allocations.CLAIMS)["metadata"]["resourceVersion"]
+
+    def crossings(self):
+        """Returns each allocation of a device in use: the device, its claim, and the later one."""
+        end = self._api.create(claim("") | {"metadata": {"generateName": "end-of-history-"}})
+        held, found = {}, []
+        with self._api.watch(allocations.CLAIMS, resourceVersion=self._since) as events:
+            while uid_of(latest := (event := next(events))["object"]) != uid_of(end):
+                before = held.pop(name_of(latest), set())
+                now = set(allocations.devices_in(latest) if event["type"] != "DELETED" else ())
+                for name, theirs in held.items():
+                    found += [(each, name, name_of(latest)) for each in theirs & now - before]
+                held[name_of(latest)] = now
+        return found
 
 
 def _bare(pod):
