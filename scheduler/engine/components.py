@@ -85,6 +85,7 @@ class Components(Sink):
         self.bindings = BindingCycles(
             self.cache, self.queue, self.holds, self.inbox, writer, self.outcomes
         )
+        self.metrics.pending.labels("permit").set_function(self.bindings.count_waiting)
         self.evictor = Evictor(
             self.queue, self.cache.leaving, self.bindings, self.inbox, writer, clock
         )

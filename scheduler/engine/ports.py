@@ -77,10 +77,12 @@ class Writer(Protocol):
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
         """Sets `PodScheduled` to false in the background, unless the pod is bound by then."""
 
-    def report_wait(self, pod: Pod, node_name: str) -> None:
+    def report_wait(self, pod: Pod, node_name: str, on_permit: str = "") -> None:
         """Nominates the pod to the node on which it waits, in the background, unless it is bound.
 
-        An empty name takes that back. Of this and `report_failure`, the later call counts.
+        An empty name takes that back. `on_permit` is the message of a `WAITING_ON_PERMIT`
+        condition; without one, such a condition is removed. Of this and `report_failure`, the
+        later call counts.
         """
 
     def record(self, event: Event) -> None:

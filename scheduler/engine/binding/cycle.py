@@ -67,6 +67,10 @@ class BindingCycles:
         self._waiting = {uid: w for uid, w in self._waiting.items() if not w.outcome.done()}
         return self._waiting.values()
 
+    def count_waiting(self) -> int:
+        """Returns how many pods wait on Permit. Any thread may call it."""
+        return sum(not each.outcome.done() for each in list(self._waiting.values()))
+
     def waiting_pod(self, uid: str) -> Waiting | None:
         waiting = self._waiting.get(uid)
         return waiting if waiting and not waiting.outcome.done() else None

@@ -10,14 +10,17 @@ from scheduler.engine.attempts.attempt import Placement
 from scheduler.engine.binding.extenders import bind_with
 from scheduler.engine.framework.extenders.extender import Extender, ExtenderError
 from scheduler.engine.framework.hooks import HookError
-from scheduler.engine.ports import Writer
+from scheduler.engine.ports import WAITING_ON_PERMIT, Event, Writer
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import MERGE_PATCH, PODS, SKIP, ApiError, Failure
 
 log = logging.getLogger(__name__)
 
 LONG_WAIT: Final = 1
-"""Seconds on Permit and in PreBind after which a pod is nominated, for autoscalers to see."""
+"""Seconds on Permit and in PreBind after which a pod's status says so.
+
+A shorter wait, such as that of a gang which starts at once, costs no write.
+"""
 
 
 class BindingSteps:
@@ -28,6 +31,7 @@ class BindingSteps:
         self._pod = placement.cycle.pod
         self._writer = writer
         self._has_annotated = False
+        self._timer: asyncio.TimerHandle | None = None
         self._extender: Extender | None = None
         if self._profile.extenders and not self._pod.stand_in_of:
             binders = (each for each in self._profile.extenders if each.wants("bind", self._pod))
@@ -36,7 +40,7 @@ class BindingSteps:
     async def prepare(self) -> Failure | None:
         """Waits on Permit, runs PreBind, and writes the plugins' labels in one request."""
         placement = self._placement
-        timer = asyncio.get_running_loop().call_later(LONG_WAIT, self._report_wait)
+        self._timer = asyncio.get_running_loop().call_later(LONG_WAIT, self._report_wait)
         try:
             if placement.waiting and (failure := await placement.waiting.outcome):
                 return failure
@@ -46,7 +50,9 @@ class BindingSteps:
                         timed.status = rejected.code
                         return Failure(rejected.reason, rejected_by={})
         finally:
-            timer.cancel()
+            self._timer.cancel()
+            if placement.waiting:
+                placement.waiting.on_allowed = None
         if placement.aborted or self._pod.stand_in_of:  # a plugin may swallow the cancellation
             return placement.aborted
         labels, annotations = self._cycle.labels, self._cycle.annotations
@@ -84,10 +90,25 @@ class BindingSteps:
                     log.error("pod %s is bound, but %s", self._pod, error)
 
     def _report_wait(self) -> None:
-        placement = self._placement
-        if not (self._pod.stand_in_of or placement.aborted):
-            placement.wait_is_reported = True
-            self._writer.report_wait(placement.attempt.entry.pod, placement.node.name)
+        placement, waiting, note = self._placement, self._placement.waiting, ""
+        if self._pod.stand_in_of or placement.aborted:
+            return
+        pod, node_name = placement.attempt.entry.pod, placement.node.name
+        if waiting and waiting.waiting_for:
+            note = f"waiting on node {node_name} for {', '.join(waiting.waiting_for)} to allow it"
+            self._writer.record(
+                Event(self._profile.name, PODS, pod, "Normal", WAITING_ON_PERMIT, "Binding", note)
+            )
+            waiting.on_allowed = self._report_again
+        placement.wait_is_reported = True
+        self._writer.report_wait(pod, node_name, note)
+
+    def _report_again(self) -> None:
+        """Corrects the condition, unless the pod is bound first."""
+        assert self._timer
+        assert self._placement.task
+        self._timer.cancel()
+        self._timer = self._placement.task.get_loop().call_later(LONG_WAIT, self._report_wait)
 
     async def _bound_by(self, extender: Extender) -> bool:
         try:

@@ -1,7 +1,7 @@
 """Pods that wait on Permit."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Final
 
 from scheduler.explain import messages
@@ -23,6 +23,8 @@ class Waiting(WaitingPod):
         loop = asyncio.get_running_loop()
         self._pod = pod
         self.outcome: asyncio.Future[Failure | None] = loop.create_future()
+        self.on_allowed: Callable[[], None] | None = None
+        """Called whenever a plugin allows the pod."""
         self._timers: dict[str, asyncio.TimerHandle] = {}
         for plugin, wanted in seconds_by_plugin.items():
             seconds = min(wanted, LONGEST_WAIT)
@@ -42,6 +44,8 @@ class Waiting(WaitingPod):
             timer.cancel()
             if not self._timers:
                 self.settle(None)
+            if self.on_allowed:
+                self.on_allowed()
 
     def reject(self, plugin: Plugin, reason: str) -> None:
         self._reject(plugin.name, reason)

@@ -67,9 +67,9 @@ class Metrics:
             buckets=_doubling(1, 7),
             registry=registry,
         )
-        pending = Gauge(
+        self.pending = pending = Gauge(
             "scheduler_pending_pods",
-            "Pods in each part of the queue.",
+            "Pods in each part of the queue, and those that wait for a plugin.",
             ["queue"],
             registry=registry,
         )

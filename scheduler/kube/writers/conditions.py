@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from scheduler.cache.lru import Lru
-from scheduler.engine.ports import FailureReport
+from scheduler.engine.ports import WAITING_ON_PERMIT, FailureReport
 from scheduler.kube.client.client import Client
 from scheduler.kube.client.retry import Backoff, Outage, Refusals
 from scheduler.kube.leader.fence import FencedError
@@ -36,8 +36,9 @@ REMEMBERED = 2048
 class _Job(msgspec.Struct, frozen=True, gc=False):
     pod: Pod
     report: FailureReport | None = None
-    """None leaves the conditions alone."""
     waits_on: str = ""
+    """The node on which the pod waits, if there is no report."""
+    on_permit: str = ""
 
 
 class _Written(msgspec.Struct, frozen=True, gc=False):
@@ -73,9 +74,9 @@ class ConditionWriter:
             report = msgspec.structs.replace(report, annotations={})
         self._queue(_Job(pod, report))
 
-    def report_wait(self, pod: Pod, node_name: str) -> None:
+    def report_wait(self, pod: Pod, node_name: str, on_permit: str) -> None:
         if not node_name or may_annotate(pod, {WAITS_ON: node_name}):
-            self._queue(_Job(pod, waits_on=node_name))
+            self._queue(_Job(pod, waits_on=node_name, on_permit=on_permit))
 
     def drop(self, pod: Pod) -> None:
         self._latest.pop(pod.uid, None)
@@ -168,35 +169,42 @@ def _status_patch(state: Pod, job: _Job) -> dict[str, Any] | None:
         return None
     report = job.report
     status: dict[str, object] = {}
-    if report and (condition := _new_condition(state, report, job.pod.generation)):
+    if condition := _new_condition(state, job):
         status["conditions"] = [condition]
     nominated = report.nominated_node if report else job.waits_on
+    waits_on = job.waits_on or None
     if nominated != state.nominated_node:
         status["nominatedNodeName"] = nominated or None
-    elif job.waits_on:  # it was nominated there already, as after a preemption
-        return None
+    elif waits_on:  # it was nominated there already, perhaps after a preemption
+        waits_on = state.annotations.get(WAITS_ON)
 
     metadata: dict[str, object] = {"uid": state.uid, "resourceVersion": state.resource_version}
-    wanted = {**(report.annotations if report else {}), WAITS_ON: job.waits_on or None}
+    wanted = {**(report.annotations if report else {}), WAITS_ON: waits_on}
     changed = {k: v for k, v in wanted.items() if state.annotations.get(k) != v}
     if changed:
         metadata["annotations"] = changed
     return {"metadata": metadata, "status": status} if status or changed else None
 
 
-def _new_condition(state: Pod, report: FailureReport, generation: int) -> dict[str, Any] | None:
+def _new_condition(state: Pod, job: _Job) -> dict[str, Any] | None:
     """Returns the condition to write, or None if the old one says the same."""
     old = state.scheduled_condition or Condition("PodScheduled")
-    message = report.message.encode(errors="replace").decode()
+    if job.report:
+        reason, message = job.report.reason, job.report.message
+    elif job.on_permit:
+        reason, message = WAITING_ON_PERMIT, job.on_permit
+    else:
+        return {"type": old.type, "$patch": "delete"} if old.reason == WAITING_ON_PERMIT else None
+    message, generation = message.encode(errors="replace").decode(), job.pod.generation
     # A server before 1.34 drops observedGeneration, so its absence is no change.
     is_current = old.observed_generation in (0, generation)
-    if is_current and (old.status, old.reason, old.message) == ("False", report.reason, message):
+    if is_current and (old.status, old.reason, old.message) == ("False", reason, message):
         return None
     since = old.last_transition_time if old.status == "False" else None
     condition: dict[str, Any] = {
         "type": "PodScheduled",
         "status": "False",
-        "reason": report.reason,
+        "reason": reason,
         "message": message,
         "lastTransitionTime": since or format_time(time.time()),
     }

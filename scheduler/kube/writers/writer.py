@@ -121,9 +121,9 @@ class ApiWriter:
         if self.may_write and pod.uid not in self._left:
             self._conditions.report(pod, report)
 
-    def report_wait(self, pod: Pod, node_name: str) -> None:
+    def report_wait(self, pod: Pod, node_name: str, on_permit: str = "") -> None:
         if self.may_write and pod.uid not in self._left:
-            self._conditions.report_wait(pod, node_name)
+            self._conditions.report_wait(pod, node_name, on_permit)
 
     def record(self, event: Event) -> None:
         if self._event_fence.is_open and event.regarding.uid not in self._left:

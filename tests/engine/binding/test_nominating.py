@@ -7,7 +7,9 @@ from scheduler.sdk import Plugin, Wait
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.volumes import storage
 from tests.support import gangs
-from tests.support.plugins import Gate, plugin
+from tests.support.plugins import Gate, Stall, plugin
+
+PENDING = "scheduler_pending_pods"
 
 
 def shown(cluster, manifest):
@@ -22,10 +24,29 @@ def test_a_pod_that_waits_on_permit_is_nominated_until_the_attempt_fails():
         cluster.advance(0.9)
         assert shown(cluster, waiter) == (None, None)
         cluster.advance(0.2)
-        assert (shown(cluster, waiter), cluster.why_pending("p")) == (("a", "a"), None)
+        assert shown(cluster, waiter) == ("a", "a")
         cluster.advance(60)
         assert shown(cluster, waiter) == (None, None)
         assert cluster.node_of("p") is None, "neither write may wake the pod"
+
+
+def test_a_pod_that_waits_on_permit_says_for_whom_and_is_counted():
+    other = plugin("Other", permit=lambda cycle, node: Wait(30))
+    waiter = pod("p", labels={"wait": "30", "stall": ""})
+    with Cluster(node("a"), waiter, plugins=[Gate, other, Stall]) as cluster:
+        waiting = cluster.plugin(Gate).waiting("p")
+
+        def state():
+            cluster.advance(1.1)
+            return cluster.why_pending("p"), cluster.metric(PENDING, queue="permit")
+
+        both = "waiting on node a for Gate, Other to allow it"
+        assert state() == (both, 1)
+        assert cluster.events("p") == [("WaitingOnPermit", both)]
+        waiting.allow(cluster.plugin(Gate))
+        assert state() == ("waiting on node a for Other to allow it", 1)
+        waiting.allow(cluster.plugin(other))
+        assert (state(), shown(cluster, waiter)) == ((None, 0), ("a", "a"))
 
 
 def test_the_writes_do_not_wake_a_pod_that_listens_to_its_own_changes():
@@ -65,13 +86,14 @@ def test_pods_that_pass_at_once_are_never_nominated():
         cluster.advance(5)
         assert gangs.bound(cluster, pods) == 21
         assert {shown(cluster, each) for each in pods} == {(None, None)}
+        assert [reason for reason, _ in cluster.events("g-0")] == ["Scheduled"]
 
 
 def test_a_stand_in_that_waits_is_not_written_of(monkeypatch):
     written = []
     monkeypatch.setattr(
         "scheduler.offline.writer.MemoryWriter.report_wait",
-        lambda self, pod, node_name: written.append(pod.name),
+        lambda self, pod, *_: written.append(pod.name),
     )
     asked = []
     holder = plugin(permit=lambda cycle, node: asked.append(cycle.pod.stand_in_of) or Wait(5))

@@ -159,8 +159,8 @@ async def test_a_bad_annotation_or_character_does_not_cost_the_condition(report,
 
 @pytest.fixture
 def report_wait(writer):
-    async def write(pod, node_name):
-        writer.report_wait(pod, node_name)
+    async def write(pod, node_name, on_permit=""):
+        writer.report_wait(pod, node_name, on_permit)
         await writer.flush(20)
 
     return write
@@ -176,6 +176,20 @@ async def test_a_wait_is_told_and_taken_back_without_touching_conditions(
         await report_wait(stale, node_name)
         assert (fresh().nominated_node, fresh().annotations) == (node_name, annotations)
         assert stored()["status"]["conditions"] == conditions
+
+
+@pytest.mark.parametrize("kept", ["", "node-a"], ids=["alone", "after a preemption"])
+async def test_a_wait_on_permit_has_a_condition_while_it_lasts(
+    kept, report, report_wait, new_pod, fresh
+):
+    stale = new_pod()
+    await report(stale, failure(nominated=kept))
+    await report_wait(stale, "node-a", "for Gate")
+    condition = fresh().scheduled_condition
+    assert (condition.reason, condition.message) == ("WaitingOnPermit", "for Gate")
+    await report_wait(stale, "node-a")
+    assert (fresh().scheduled_condition, fresh().nominated_node) == (None, "node-a")
+    assert node_kept_for(fresh()) == kept
 
 
 async def test_a_preemption_on_the_node_of_an_earlier_wait_keeps_room(
