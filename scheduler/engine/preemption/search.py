@@ -86,8 +86,11 @@ class Search:
     def _can_stop(self, wanted: int, floor: int | None) -> bool:
         if not self._found or (best := self._found[0][1]).broken_budgets:
             return False
-        is_unbeatable = floor is not None and not best.cost and best.victims[0].priority <= floor
-        return len(self._found) >= wanted or (is_unbeatable and not self._review)
+        if is_best := self._ranking.rules.is_best:
+            is_unbeatable = is_best(best)
+        else:
+            is_unbeatable = floor is not None and best.victims[0].priority <= floor
+        return len(self._found) >= wanted or (is_unbeatable and not (best.cost or self._review))
 
     def _judge_again(self, option: Preemption) -> None:
         """Keeps an extender's option with its new cost, unless a victim is protected."""
