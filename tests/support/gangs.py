@@ -2,6 +2,7 @@
 
 from scheduler.plugins.coscheduling import Coscheduling
 from scheduler.sandbox.manifests import node, pod
+from scheduler.sdk import format_time
 
 PLUGINS, KOORDINATOR = "scheduling.x-k8s.io", "scheduling.sigs.k8s.io"
 LABELS = {PLUGINS: "scheduling.x-k8s.io/pod-group", KOORDINATOR: f"pod-group.{KOORDINATOR}"}
@@ -77,6 +78,15 @@ def told(cluster, pods):
 def set_phase(cluster, pods, phase):
     for each in pods:
         cluster.patch(each, {"status": {"phase": phase}})
+
+
+def terminate(cluster, pods, grace=30):
+    for each in pods:
+        cluster.patch(each, {"metadata": {"deletionTimestamp": format_time(cluster.now + grace)}})
+
+
+def existing(cluster, pods):
+    return [each["metadata"]["name"] for each in pods if cluster.get(each)]
 
 
 def holds(cluster):

@@ -16,6 +16,7 @@ class CoschedulingArgs(Args, frozen=True):
     default_match_policy: MatchPolicy = "once-satisfied"
     pod_group_backoff_seconds: _Seconds = 0
     max_hold_seconds: _Seconds = 3600
+    repair_hold_seconds: _Seconds = 300
     enable_preemption: bool = True
     never_break_budgets: bool = False
     spare_other_schedulers_pods: bool = False

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Final
 
-from scheduler.sdk import Plugin, Rejected, WaitingPod
+from scheduler.sdk import Plugin, Pod, Rejected, WaitingPod
 
 _RELEASED_PER_TURN: Final = 32
 """The binding cycles that are released together all run in the next turn of the event loop."""
@@ -15,17 +15,18 @@ class Barrier:
     """Members wait twice: at Permit, and after the other PreBind plugins, such as VolumeBinding."""
 
     def __init__(
-        self, plugin: Plugin, gang_ids: Sequence[str], uids: Collection[str], deadline: float
+        self, plugin: Plugin, gang_ids: Sequence[str], pods: Collection[Pod], deadline: float
     ) -> None:
         self.gang_ids = gang_ids
         self.deadline = deadline
-        self.members = set(uids)
+        self.members = {pod.uid for pod in pods}
         """The members' UIDs. After a failure, only those that have not been unreserved yet."""
         self.failure = ""
         self.at_permit = deque[WaitingPod]()
         self._plugin = plugin
         self._loop = asyncio.get_running_loop()
-        self._unready = set(uids)
+        self._unready = {pod.uid: pod for pod in pods}
+        self._is_past_permit = False
         self._is_decided = False
         self._after_pre_bind = deque[asyncio.Future[None]]()
         self._to_release = deque[WaitingPod | asyncio.Future[None]]()
@@ -37,11 +38,15 @@ class Barrier:
             if tuple(each.waiting_for) != alone:
                 self.at_permit.rotate(-position)  # the next poll asks this member first
                 return
+        self._is_past_permit = True
         self._release(self.at_permit)
+
+    def awaits_only(self, uid: str) -> bool:
+        return len(self._unready) == 1 and uid in self._unready and not self._is_decided
 
     def arrive(self, uid: str) -> bool:
         """Marks a member as ready to bind. Returns True for the last one, which releases all."""
-        self._unready.discard(uid)
+        self._unready.pop(uid, None)
         if self._unready or self._is_decided:
             return False
         self._is_decided = True
@@ -59,6 +64,8 @@ class Barrier:
             self.failure, self._is_decided = reason, True
             self._release(self._after_pre_bind)
             self._release(self.at_permit)
+            for pod in self._unready.values() if self._is_past_permit else ():
+                self._plugin.handle.cancel_binding(pod, reason)  # it may wait for a volume
 
     def _release(self, members: deque[WaitingPod] | deque[asyncio.Future[None]]) -> None:
         is_under_way = bool(self._to_release)

@@ -1,6 +1,6 @@
 """The filter, which keeps a gang inside its domain."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,12 @@ class FilterState(NamedTuple):
     """If set, the only node that the pod may take."""
     borrowed: Hold | None = None
     """Another gang's hold, which the plan would replace."""
+    within: frozenset[str] | None = None
+    """If set, the only nodes that the pod may take: those of its gang's vacancies."""
+
+    @property
+    def node_names(self) -> Set[str] | None:
+        return {self.node_name} if self.node_name else self.within
 
     def rejections(self, nodes: Nodes) -> Rejections:
         if not self.domain:

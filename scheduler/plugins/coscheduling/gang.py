@@ -1,13 +1,15 @@
 """A gang's members and their counts. No update iterates over the other members."""
 
+import asyncio
 import enum
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.dialects.dialect import Dialect
 from scheduler.plugins.coscheduling.objects import RUN, FinishedPod, controller_of, is_marked_alike
 from scheduler.plugins.coscheduling.spec import Declaration, GangSpec
 from scheduler.sdk import Pod
@@ -40,7 +42,13 @@ class WaitState:
     stuck_nodes: Counter[str] = field(default_factory=Counter)
     """For each node, how many holds expired before it had enough room."""
     failed_starts: int = 0
-    repair_until: float = 0
+    unbound_until: float = 0
+    """When the hold for members whose binds failed ends."""
+
+    def end(self) -> None:
+        """For a gang that is whole. Its retries, which are for spare members, go on."""
+        self.since, self.hold_until, self.holds_expired = (math.inf, 0), 0, 0
+        self.unbound_until = 0
 
 
 class _Member(NamedTuple):
@@ -68,6 +76,11 @@ class Gang:
         """The last failure message of each pending member, by UID."""
         self.wait = WaitState()
         self.barrier: Barrier | None = None
+        self.is_broken = False
+        """Whether a preemption has taken it below its minimum since a member was last bound."""
+        self.arrivals = self.checked_arrivals = 0
+        """How many members have come: in all, and before the last read of its `source`."""
+        self.checking = asyncio.Lock()
 
         self.members: dict[str, _Member] = {}
         self.pending: dict[str, Pod] = {}
@@ -76,7 +89,7 @@ class Gang:
         self.bound = 0
         self.declarations = Counter[Declaration]()
         self.finished: dict[str, FinishedPod] = {}
-        self._controllers = Counter[str]()
+        self._controllers = Counter[tuple[str, bool]]()  # members, by controller and whether bound
         self._runs = Counter[str]()
         self._last_run: str | None = None
         self._outcomes = Counter[tuple[str, bool]]()  # finished pods, by run and success
@@ -85,6 +98,10 @@ class Gang:
         self._placed_roles = Counter[str]()
         self._succeeded_roles = Counter[tuple[str, str]]()  # by run and role
         self._peak = 0  # the largest size that the last run has had
+
+    @property
+    def dialect(self) -> Dialect[Any] | None:
+        return next((each.dialect for each in self.declarations), None)
 
     @property
     def gated(self) -> int:
@@ -172,6 +189,9 @@ class Gang:
         member = self.members.get(uid)
         return member.role if member else ""
 
+    def bound_of(self, controller: str) -> int:
+        return self._controllers[controller, True]
+
     def reached(self, minimum: int) -> bool:
         return max(self._peak, self._size_of_run()) >= minimum
 
@@ -181,6 +201,7 @@ class Gang:
 
     def put(self, pod: Pod) -> None:
         old = self._drop(pod.uid)
+        self.arrivals += old is None
         if pod.node_name:
             node_name, run = pod.node_name, pod.annotations.get(RUN, "")
         else:
@@ -233,7 +254,8 @@ class Gang:
         for run, controller in self._ended_controllers:
             # Without a controller, a run is over once its minimum has succeeded.
             may_continue = controller or self._outcomes[run, True] < minimum
-            if may_continue and controller in self._controllers and self.is_current_run(run):
+            has_members = self._controllers[controller, False] or self.bound_of(controller)
+            if may_continue and has_members and self.is_current_run(run):
                 yield run
 
     def _size_of_run(self) -> int:
@@ -263,7 +285,9 @@ class Gang:
 
     def _count(self, member: _Member, sign: int) -> None:
         _bump(self.declarations, member.declaration, sign)
-        _bump(self._controllers, controller_of(member.pod.owners), sign)
+        _bump(
+            self._controllers, (controller_of(member.pod.owners), bool(member.pod.node_name)), sign
+        )
         if member.node_name:
             _bump(self._runs, member.run, sign)
             _bump(self._placed_roles, member.role, sign)

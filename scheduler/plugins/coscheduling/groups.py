@@ -2,10 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Collection
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from scheduler.plugins.coscheduling.gang import Gang
-from scheduler.sdk import View
+from scheduler.sdk import Kind, Object, View
 
 T = TypeVar("T")
 
@@ -112,6 +112,11 @@ class Gangs(dict[str, Gang]):
             self._with_news.add(gang.id)
             for each in self._listing.get(gang.id, ()):
                 each.note(gang.id, standing)
+
+    def source_of(self, gang: Gang) -> tuple[Kind[Any], Object] | None:
+        """The PodGroup or workload that describes the gang, with its kind."""
+        dialect = gang.dialect
+        return dialect.source(self.cluster, *gang.source) if dialect and gang.source else None
 
     def forget(self, gang: Gang) -> None:
         """Drops a gang that has no pods left, and was refreshed since."""

@@ -3,7 +3,7 @@
 import asyncio
 import enum
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
@@ -17,7 +17,7 @@ _ENDED_AT_ONCE: Final = 128
 class Purpose(enum.StrEnum):
     HEAD = "head of the queue"
     PREEMPTION = "preemption"
-    REPAIR = "failed bind"
+    FAILED_BIND = "failed bind"
 
 
 class Assignment(NamedTuple):
@@ -53,14 +53,18 @@ class GangHold:
     def node_names(self) -> Collection[str]:
         return {each.node_name: None for each in self.assigned.values()}
 
-    def nodes_without_room(self, view: Overlay) -> Iterator[str]:
-        """It takes an overlay, whose `free` does not take off this very hold."""
+    def needs(self) -> Mapping[str, Counter[str]]:
+        """What must be free on each node."""
         needed = defaultdict[str, Counter[str]](Counter)
         for pod, node_name, claims, _ in self.assigned.values():
             needed[node_name].update(demand(pod))
             needed[node_name].subtract((claims or {}).get(FROM_STAND_INS, {}))
-        for name, amounts in needed.items():
-            if any(view.free(name, resource) < n for resource, n in (+amounts).items()):
+        return {name: +amounts for name, amounts in needed.items()}
+
+    def nodes_without_room(self, view: Overlay) -> Iterator[str]:
+        """It takes an overlay, whose `free` does not take off this very hold."""
+        for name, amounts in self.needs().items():
+            if any(view.free(name, resource) < n for resource, n in amounts.items()):
                 yield name
 
     def __str__(self) -> str:

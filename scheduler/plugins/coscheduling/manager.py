@@ -7,22 +7,27 @@ from itertools import count
 from typing import Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
+from scheduler.plugins.coscheduling.backfill import Backfill
 from scheduler.plugins.coscheduling.barrier import Barrier
 from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
 from scheduler.plugins.coscheduling.groups import Gangs
 from scheduler.plugins.coscheduling.holds import Assignment, GangHold, GangHolds, Purpose
 from scheduler.plugins.coscheduling.quorum import Quorum, assess
+from scheduler.plugins.coscheduling.repair.remnants import Remnants
+from scheduler.plugins.coscheduling.repair.replacements import is_replacement
+from scheduler.plugins.coscheduling.repair.vacancies import Repairs
 from scheduler.plugins.coscheduling.status import StatusUpdater
-from scheduler.sdk import Plugin, Pod, exponential_backoff
+from scheduler.sdk import COSTLY_RETRY, Hold, Plugin, Pod, exponential_backoff
 
 _DEBOUNCE: Final = 1
 """Seconds without a new member before a blocked gang's members get their failure message."""
 _LONGEST_DEBOUNCE: Final = 10
-_PAUSE_PER_CYCLE: Final = 0.0125
-"""A cycle takes about 0.5 ms, so this limits a gang that keeps failing to 4% of the time."""
-_MOST_SHARED_EFFORT: Final = 40
-"""In cycles. From about here on, the engine counts a retry as costly and limits it too."""
+_SECONDS_PER_CYCLE: Final = 0.0005
+_PAUSE_PER_CYCLE: Final = _SECONDS_PER_CYCLE / 0.04
+"""This limits a gang that keeps failing to about 4% of the time."""
+_MOST_SHARED_EFFORT: Final = COSTLY_RETRY / _SECONDS_PER_CYCLE
+"""In cycles. From about here on, the queue limits the retries too."""
 _LONGEST_PAUSE: Final = 60
 _PERMIT_POLL: Final = 0.1
 
@@ -45,6 +50,11 @@ class GangManager:
         """`plugins` and `args` are keyed by profile name."""
         self.gangs = Gangs(plugin.handle.cluster)
         self.holds = GangHolds(plugin, self._room_was_released)
+        self.backfill = Backfill(plugin.handle)
+        self.repairs = Repairs(self.plugins, self.args, plugin, self.gangs, self._room_was_released)
+        self.remnants = Remnants(plugin, self.gangs)
+        self.has_recovered = False
+        """Whether the repairs from before this process began have been looked for."""
         self.states: dict[str, FilterState] = {}
         """What the filter must apply to the member that a plan is deciding, by the member's UID."""
         self.half_bound: dict[Gang, None] = {}
@@ -76,11 +86,13 @@ class GangManager:
             if hold and hold.gang_id == each.id and _is_obsolete(hold, quorum):
                 self.holds.release(hold)
 
-    def defer_if_busy(self, gang: Gang) -> bool:
-        """Whether the gang is backing off or being bound. If so, also requests its next attempt."""
-        if gang.barrier is None and self._handle.now() >= gang.wait.not_before:
+    def admit(self, gang: Gang) -> bool:
+        """Whether a member may join the queue. If not, also requests the gang's next attempt."""
+        if gang.barrier or self._handle.now() < gang.wait.not_before:
+            self.retry(gang)
             return False
-        self.retry(gang)
+        if gang.bound and gang.missing:  # what woke the member has woken its rivals too
+            self._prioritize(gang)
         return True
 
     def retry(self, gang: Gang) -> None:
@@ -163,10 +175,24 @@ class GangManager:
 
     # Held room
 
+    def open_to(self, gang: Gang, pod: Pod) -> tuple[Hold, ...]:
+        """The holds, besides its gang's own, whose room a lost member's replacement may take."""
+        repair, head = self.repairs.of(gang.id), self.holds.head
+        if repair is None or not is_replacement(gang, pod):
+            return ()
+        own = (repair.terms,) if repair.terms else ()
+        if head is None or gang.id in head.gang_group:
+            return own
+        # A gang that waits for this one to end would otherwise also keep it from going on.
+        yields = (head.terms.priority or 0) <= pod.priority or any(
+            map(head.node_names().__contains__, gang.placed.values())
+        )
+        return (*own, head.terms) if yields else own
+
     def _expire(self, hold: GangHold) -> None:
         gang, now = self.gangs.get(hold.gang_id), self._handle.now()
         self.holds.release(hold)
-        if gang and gang.stage is Stage.WAITING:
+        if gang and (gang.stage is Stage.WAITING or hold.purpose is Purpose.HEAD):
             self.retry(gang)
         if gang and gang.spec and hold.purpose is Purpose.HEAD:
             wait = gang.wait
@@ -182,18 +208,21 @@ class GangManager:
     # From Reserve to Bind
 
     def reserve(self, gang: Gang, pod: Pod, node_name: str) -> str:
-        if hold := self.holds.of(gang.id):
-            self.holds.unassign(hold, pod.uid)
-            if not hold.assigned:
-                self.holds.release(hold)
         run = gang.reserve(pod.uid, node_name)
         self.gangs.refresh(gang)
+        if hold := self.holds.of(gang.id):
+            self.holds.unassign(hold, pod.uid)
+            is_needless = (
+                hold.purpose is Purpose.HEAD and hold.gang_id == gang.id and not gang.missing
+            )
+            if is_needless or not hold.assigned:
+                self.holds.release(hold)
         return run
 
     def arrive(self, barrier: Barrier, uid: str) -> None:
         if barrier.arrive(uid):
             for gang in self._end(barrier):
-                gang.wait = WaitState(repair_until=gang.wait.repair_until)
+                gang.wait = WaitState(unbound_until=gang.wait.unbound_until)
                 gang.stage, gang.message = Stage.STARTED, ""
                 self.wake(gang)
 
@@ -203,7 +232,9 @@ class GangManager:
         elif gang.barrier:  # someone else bound the member
             self.arrive(gang.barrier, pod.uid)
         if gang.spec and gang.bound >= gang.spec.minimum and not gang.missing_roles:
-            gang.wait.repair_until = 0
+            gang.wait.end()
+        gang.is_broken = False
+        self.repairs.member_bound(gang, pod)
 
     def unreserve(self, gang: Gang, pod: Pod, node_name: str) -> None:
         gang.unreserve(pod.uid)
@@ -215,7 +246,7 @@ class GangManager:
         gang.stage = quorum.stage  # no wake-up, so that the member's backoff applies
         hold = self.holds.of(gang.id)
         if quorum.is_half_bound and pod.uid in gang.pending:
-            self.hold_for_repair(gang, Assignment(gang.pending[pod.uid], node_name))
+            self.hold_for_unbound(gang, Assignment(gang.pending[pod.uid], node_name))
         elif hold and _is_obsolete(hold, quorum):
             self.holds.release(hold)
 
@@ -253,23 +284,23 @@ class GangManager:
         barrier.allow_if_ready()
         return min(now + _PERMIT_POLL, barrier.deadline) if barrier.at_permit else barrier.deadline
 
-    def hold_for_repair(self, gang: Gang, assignment: Assignment) -> None:
+    def hold_for_unbound(self, gang: Gang, assignment: Assignment) -> None:
         """Holds room for an unbound member of a half-bound gang, until the gang's timeout."""
         assert gang.spec is not None
         now, wait = self._handle.now(), gang.wait
-        wait.repair_until = wait.repair_until or now + gang.spec.timeout
-        if wait.repair_until <= now:
+        until = wait.unbound_until = wait.unbound_until or now + gang.spec.timeout
+        if until <= now:
             return
         hold = self.holds.of(gang.id)
         if hold is None:
             gang_group, priority = gang.spec.gang_group, assignment.pod.priority
-            hold = GangHold.new(gang.id, gang_group, Purpose.REPAIR, priority, wait.repair_until)
+            hold = GangHold.new(gang.id, gang_group, Purpose.FAILED_BIND, priority, until)
             self.holds.open(hold)
             self.set_timer(gang, hold.terms.until)
         self.holds.assign(hold, assignment)
 
 
 def _is_obsolete(hold: GangHold, quorum: Quorum) -> bool:
-    if hold.purpose is Purpose.REPAIR:
+    if hold.purpose is Purpose.FAILED_BIND:
         return not (quorum.is_half_bound and hold.assigned)
-    return quorum.stage is not Stage.WAITING
+    return not (quorum.stage is Stage.WAITING or (quorum.is_half_bound and hold.assigned))

@@ -1,6 +1,6 @@
 """Keeps the gangs up to date from the events of pods, nodes, PodGroups and workloads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,7 +14,8 @@ from scheduler.plugins.coscheduling.objects import (
     gang_of,
     is_marked_alike,
 )
-from scheduler.plugins.coscheduling.spec import GangSpec, read_spec
+from scheduler.plugins.coscheduling.repair.vacancies import Repair
+from scheduler.plugins.coscheduling.spec import Disruption, GangSpec, read_spec
 from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Node, Pod
 
 _AFFECTS_GANGS = Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS | Change.RESOURCES
@@ -39,8 +40,7 @@ class Membership:
             self._finished_changed(event.old, event.new)
         else:
             self._manager.statuses.source_changed(event)
-            if gangs := self._described_by(event):
-                return self._read_again(gangs)
+            return self._source_changed(event)
         return None
 
     def gang_with(self, pod: Pod) -> Gang | None:
@@ -69,7 +69,7 @@ class Membership:
             self._manager.reassess(gang)
         else:
             self._gangs.refresh(gang)
-        if pod.node_name:
+        if pod.node_name and not (old and old.pod.node_name):
             self._manager.bound(gang, pod)
         self._manager.statuses.request(gang_id)
         return gang
@@ -79,18 +79,42 @@ class Membership:
         if new and not new.terminating and (gang_id := gang_of(new)):
             self.put_member(gang_id, new)
         else:
-            self._remove_member(event.latest)
+            self._remove_member(event.latest, is_gone=new is None)
+        if new is None:
+            self._manager.repairs.pod_left(event.latest.uid)
         if self._manager.short_of_resources and event.change & (Change.DELETED | Change.RESOURCES):
             self._manager.retry_all(self._manager.short_of_resources)
 
-    def _remove_member(self, pod: Pod) -> None:
+    def _remove_member(self, pod: Pod, *, is_gone: bool = False) -> None:
         if (gang := self._gang_by_uid.pop(pod.uid, None)) and pod.uid in gang.members:
+            if pod.node_name and (is_gone or pod.terminating) and gang_of(pod) == gang.id:
+                self._lose(gang, pod)
             gang.remove(pod.uid)
             self._member_left(gang, pod.uid, pod.name)
+
+    def _lose(self, gang: Gang, pod: Pod) -> None:
+        """Removes a bound member that did not succeed. It is still counted on its node."""
+        repairs, remnants = self._manager.repairs, self._manager.remnants
+        was_alive = not gang.is_broken and (not gang.missing or repairs.of(gang.id))
+        gang.remove(pod.uid)
+        if not ((cause := remnants.cause_of(pod.uid)) or pod.preempted):
+            if not gang.is_broken:
+                repairs.open(gang, pod, gone_since=None)
+        elif gang.spec and (gang.missing or gang.spec.disruption is Disruption.AS_ONE):
+            gang.is_broken = True
+            if cause and was_alive:
+                remnants.evict_with(pod, gang, cause)
+            for each in self._gangs.group_of[gang].gangs if was_alive else [gang]:
+                if each.is_broken:
+                    repairs.close(each.id)
 
     def _finished_changed(self, old: FinishedPod | None, new: FinishedPod | None) -> None:
         if new and new.gang:
             gang = self._gang(new.gang)
+            if new.succeeded:
+                self._manager.repairs.pod_succeeded(new.uid)
+            elif (member := gang.members.get(new.uid)) and member.pod.node_name:
+                self._lose(gang, member.pod)
             gang.put_finished(new)
             self._member_left(gang, new.uid, new.name)
         is_gone = old and not (new and (new.uid, new.gang) == (old.uid, old.gang))
@@ -107,28 +131,33 @@ class Membership:
             hold.is_stale = True
         self._refresh_spec(gang)
         manager.reassess(gang)
+        manager.repairs.review(gang.id)
         self._manager.statuses.request(gang.id)
         if not gang.pending:
             manager.stop_waiting(gang)
         if not (gang.members or gang.finished):
             self._gangs.forget(gang)
 
-    def _described_by(self, event: ClusterEvent[Any]) -> Sequence[Gang]:
-        """The gangs whose terms a PodGroup's or a workload's change may affect."""
+    def _source_changed(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
+        """For a change to a PodGroup or a workload."""
         old, new, source = event.old, event.new, event.latest
         name = (source.job_set if isinstance(source, JobSize) else "") or source.name
-        gangs = self._by_source.get((source.namespace, name))
-        if not gangs or (
+        gangs = self._by_source.get((source.namespace, name), ())
+        repairs = self._manager.repairs.depending_on(source.namespace, source.name)
+        if not (gangs or repairs) or (
             old and new and replace(old, resource_version=new.resource_version) == new
         ):
-            return ()
-        return [*gangs]
+            return None
+        return self._read_again([*gangs], repairs)
 
-    def _read_again(self, gangs: Sequence[Gang]) -> Iterator[None]:
+    def _read_again(self, gangs: Sequence[Gang], repairs: Collection[Repair]) -> Iterator[None]:
         """Works in steps, since one LeaderWorkerSet may have thousands of gangs."""
         for gang in gangs:
             if self._refresh_spec(gang):
                 self._manager.reassess(gang)
+            yield
+        for repair in repairs:
+            self._manager.repairs.source_changed(repair)
             yield
 
     def _node_changed(self, event: ClusterEvent[Node]) -> None:

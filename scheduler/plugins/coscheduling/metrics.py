@@ -24,8 +24,13 @@ class GangMetrics:
         for stage in Stage:
             stages.labels(stage).set_function(partial(_count, manager, stage))
         held = handle.metric(Gauge, "berth_gang_held_nodes", "Nodes with room held for a gang.")
-        holds = manager.holds.all
-        held.set_function(lambda: len({name for h in holds.values() for name in h.node_names()}))
+        held.set_function(partial(_held_nodes, manager))
+
+
+def _held_nodes(manager: GangManager) -> int:
+    repairs = filter(None, map(manager.repairs.of, manager.repairs.all))
+    names = {name for hold in manager.holds.all.values() for name in hold.node_names()}
+    return len(names.union(*(repair.by_node for repair in repairs)))
 
 
 def _count(manager: GangManager, stage: Stage) -> int:

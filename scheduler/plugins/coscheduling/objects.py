@@ -1,13 +1,14 @@
 """Which gang a pod is in, and what is kept of finished pods."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Final
 
 import msgspec
 
 from scheduler.plugins.coscheduling.dialects import dialect_of
 from scheduler.plugins.coscheduling.dialects.dialect import Dialect
-from scheduler.sdk import Frozen, Kind, Object, Owner, Pod
+from scheduler.sdk import PODS, Frozen, Kind, Object, Owner, Pod
 
 RUN: Final = "scheduler.berth/gang-run"
 """Set with each member's Binding, to tell its gang from an earlier gang of the same name."""
@@ -45,6 +46,9 @@ class FinishedPod(Object, frozen=True, kw_only=True):
     controller: str = ""
     dialect: Dialect[Any] | None = None
     succeeded: bool = False
+    lost: Pod | None = None
+    """A member that failed on a node, for the repair of its gang after a restart."""
+    ended_at: float = 0
 
 
 class _Metadata(Object, frozen=True, kw_only=True):
@@ -59,7 +63,33 @@ class _SchedulingGroup(Frozen, frozen=True):
 
 
 class _Spec(Frozen, frozen=True):
+    node_name: str = ""
     scheduling_group: _SchedulingGroup | None = None
+
+
+class _Termination(Frozen, frozen=True):
+    finished_at: datetime | None = None
+
+
+class _State(Frozen, frozen=True):
+    terminated: _Termination = _Termination()
+
+
+class _Container(Frozen, frozen=True):
+    state: _State = _State()
+
+
+class _Condition(Frozen, frozen=True):
+    last_transition_time: datetime | None = None
+
+
+class _History(Frozen, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
+    container_statuses: tuple[_Container, ...] = ()
+
+
+class _FailedManifest(Frozen, frozen=True):
+    status: _History = _History()
 
 
 class _Status(Frozen, frozen=True):
@@ -94,6 +124,7 @@ def _decode_finished(data: bytes | msgspec.Raw) -> FinishedPod:
     if meta.deletion_timestamp or not (found := dialect_of(pod)):
         return bare
     dialect, name = found
+    is_lost = manifest.status.phase == "Failed" and manifest.spec.node_name
     return msgspec.structs.replace(
         bare,
         gang=gang_id(meta.namespace, dialect, name),
@@ -102,7 +133,16 @@ def _decode_finished(data: bytes | msgspec.Raw) -> FinishedPod:
         controller=controller_of(pod.owners),
         dialect=dialect,
         succeeded=manifest.status.phase == "Succeeded",
+        lost=PODS.decode(data) if is_lost else None,
+        ended_at=_last_change(data) if is_lost else 0,
     )
+
+
+def _last_change(data: bytes | msgspec.Raw) -> float:
+    status = msgspec.json.decode(data, type=_FailedManifest).status
+    times = [each.last_transition_time for each in status.conditions]
+    times += (each.state.terminated.finished_at for each in status.container_statuses)
+    return max((each.timestamp() for each in times if each), default=0)
 
 
 FINISHED_PODS: Final = Kind(

@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.barrier import Barrier
+from scheduler.plugins.coscheduling.description import describe, members_of
 from scheduler.plugins.coscheduling.dialects import KINDS
 from scheduler.plugins.coscheduling.dialects.refusals import refusal
 from scheduler.plugins.coscheduling.filter import FilterState
@@ -18,6 +19,10 @@ from scheduler.plugins.coscheduling.planning.make_room import TERMINATING
 from scheduler.plugins.coscheduling.planning.planner import Planner
 from scheduler.plugins.coscheduling.planning.topology import state_alone
 from scheduler.plugins.coscheduling.quorum import assess
+from scheduler.plugins.coscheduling.repair.remnants import Remnant
+from scheduler.plugins.coscheduling.repair.vacancies import RepairKey
+from scheduler.plugins.coscheduling.sources import SourceChecks
+from scheduler.plugins.coscheduling.spec import GangSpec
 from scheduler.plugins.coscheduling.status import StatusKey
 from scheduler.plugins.coscheduling.victims import MEMBERS, broken_by, judge
 from scheduler.sdk import (
@@ -33,10 +38,12 @@ from scheduler.sdk import (
     Explanation,
     Failure,
     Handle,
+    Hold,
     Node,
     Nodes,
     Plugin,
     Pod,
+    Preemption,
     Question,
     Rejected,
     Rejections,
@@ -44,14 +51,15 @@ from scheduler.sdk import (
     Slot,
     Wait,
     WakeUp,
-    format_time,
     hook,
+    paced,
     service,
 )
 
 _EXPLAIN: Final = "scheduler.berth/explain"
 _STATE: Final = Slot[FilterState]("Coscheduling's PreFilter state")
 _BARRIER: Final = Slot[Barrier]("the pod's gang")
+_SINGLY: Final = Slot[tuple[Gang, GangSpec]]("the gang that the pod joins singly, and its terms")
 _DEFERRED: Final = Rejected("its gang is not due to be tried", Code.UNRESOLVABLE)
 
 
@@ -75,6 +83,7 @@ class Coscheduling(Plugin):
         self._manager.args[handle.profile_name] = args
         self._manager.statuses.volcano_is_absent |= args.volcano_is_absent
         handle.shared(ProfilesWithGangs).add(handle.profile_name)
+        self._sources = SourceChecks(handle, self._manager.gangs)
         self._planner = Planner(self, self._manager)
 
     # The queue
@@ -89,7 +98,7 @@ class Coscheduling(Plugin):
         if not gang_id or pod.stand_in_of or pod.terminating:
             return None
         gang = self._membership.put_member(gang_id, pod)
-        is_due = self.handle.is_dry_run or not self._manager.defer_if_busy(gang)
+        is_due = self.handle.is_dry_run or self._manager.admit(gang)
         return None if is_due else _DEFERRED
 
     def wake_ups(self) -> Iterable[WakeUp]:
@@ -98,7 +107,7 @@ class Coscheduling(Plugin):
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
         gang = self._membership.gang_with(cycle.pod)
-        if not (gang or self._manager.half_bound):
+        if not (gang or self._manager.half_bound) and self._manager.has_recovered:
             return None
         return (self._plan_dry if self.handle.is_dry_run else self._planner.plan)(cycle.pod, gang)
 
@@ -125,15 +134,19 @@ class Coscheduling(Plugin):
 
     def signature(self, cycle: Cycle) -> object:
         pod, manager = cycle.pod, self._manager
+        if (gang := self._membership.gang_with(pod)) is None:
+            return refusal(pod, self.args) or (pod.active_deadline and self._backfills(pod)) or ""
         if (state := manager.states.get(pod.uid)) is None:
-            return None if self._membership.gang_with(pod) else refusal(pod, self.args)
-        return state, manager.holds.of(gang_of(pod)), refusal(pod, self.args)
+            return None
+        return state, manager.holds.of(gang.id), manager.open_to(gang, pod), refusal(pod, self.args)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
         if reason := refusal(cycle.pod, self.args):
             return Rejected(reason, Code.UNRESOLVABLE)
         manager, gang = self._manager, self._membership.gang_with(cycle.pod)
         if gang is None:
+            if cycle.pod.active_deadline and (held := self._backfills(cycle.pod)):
+                cycle.may_use(held, borrowed=True)
             return SKIP
         state = manager.states.get(cycle.pod.uid)
         if state is None:
@@ -144,10 +157,17 @@ class Coscheduling(Plugin):
             cycle.may_use(hold.terms)
         if state.borrowed:
             cycle.may_use(state.borrowed, borrowed=True)
-        if not (state.domain or state.node_name):
+        if for_repair := manager.open_to(gang, cycle.pod):
+            cycle.may_use(*for_repair, borrowed=True)
+        if not (state.domain or state.node_names):
             return SKIP
         cycle[_STATE] = state
-        return {state.node_name} if state.node_name else None
+        return state.node_names
+
+    def _backfills(self, pod: Pod) -> Hold | None:
+        """The hold in whose room the pod may run, as it will have ended in time."""
+        head, longest = self._manager.holds.head, self.args.max_hold_seconds
+        return head.terms if head and self._manager.backfill.admits(pod, head, longest) else None
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         return cycle[_STATE].rejections(nodes)
@@ -159,6 +179,10 @@ class Coscheduling(Plugin):
     def victim_groups(self, cycle: Cycle, victims: Sequence[Pod]) -> Iterable[Collection[str]]:
         return broken_by(victims, cycle.view, self._manager.gangs)
 
+    @hook
+    def on_eviction(self, preemptor: Pod, preemption: Preemption) -> None:
+        self._manager.remnants.note(self, preemptor, preemption.victims)
+
     # From Reserve to Bind
 
     def reserve(self, cycle: Cycle, node: Node) -> None:
@@ -167,6 +191,8 @@ class Coscheduling(Plugin):
                 cycle.annotations[RUN] = run
             if gang.barrier:
                 cycle[_BARRIER] = gang.barrier
+            elif gang.spec:
+                cycle[_SINGLY] = gang, gang.spec
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
         if gang := self._membership.gang_with(cycle.pod):
@@ -179,13 +205,28 @@ class Coscheduling(Plugin):
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
         if barrier := cycle.get(_BARRIER):
+            if barrier.awaits_only(cycle.pod.uid):
+                return self._arrive_last(barrier, cycle.pod.uid)
             self._manager.arrive(barrier, cycle.pod.uid)
             return barrier.outcome()
-        return None
+        singly = cycle.get(_SINGLY)
+        return self._sources.before_one_member(*singly) if singly else None
+
+    async def _arrive_last(self, barrier: Barrier, uid: str) -> Rejected | None:
+        if fault := await self._sources.before_a_start(barrier.gang_ids):
+            barrier.abort(fault)
+        self._manager.arrive(barrier, uid)
+        return await barrier.outcome()
 
     # Status, timers and debug services
 
-    def reconcile(self, key: TimerKey | StatusKey) -> Awaitable[None] | float | None:
+    def reconcile(
+        self, key: TimerKey | StatusKey | RepairKey | Remnant
+    ) -> Awaitable[None] | float | None:
+        if isinstance(key, Remnant):
+            return self._manager.remnants.evict(key)
+        if isinstance(key, RepairKey):
+            return self._manager.repairs.on_timer(key.gang_id)
         gang = self._manager.gangs.get(key.gang_id)
         if isinstance(key, TimerKey):
             return self._manager.on_timer(gang) if gang else None
@@ -195,38 +236,17 @@ class Coscheduling(Plugin):
     def explain(self, question: Question) -> Explanation | None:
         return Explanation(gang=gang_of(question.pod)) if isinstance(question, AboutPod) else None
 
-    @service("gangs")
     def gangs(self) -> list[dict[str, Any]]:
-        return [_describe(gang, self._manager) for _, gang in sorted(self._manager.gangs.items())]
+        return [describe(gang, self._manager) for _, gang in sorted(self._manager.gangs.items())]
+
+    @service("gangs")
+    async def gangs_in_turns(self) -> list[dict[str, Any]]:
+        """The same, without holding up the event loop."""
+        known = self._manager.gangs
+        found = (gang async for name in paced(sorted(known)) if (gang := known.get(name)))
+        return [describe(gang, self._manager) async for gang in found]
 
     @service("gang/{namespace}/{name}")
     def gang(self, namespace: str, name: str) -> dict[str, Any] | None:
         gang = self._manager.gangs.get(f"{namespace}/{name}")
-        return _describe(gang, self._manager) if gang else None
-
-
-def _describe(gang: Gang, manager: GangManager) -> dict[str, Any]:
-    quorum, hold = assess(gang, manager.gangs), manager.holds.of(gang.id)
-    spec = gang.spec
-    return {
-        "gang": gang.id,
-        "stage": "starting" if gang.barrier else str(quorum.stage) if gang.members else "ended",
-        "message": gang.message if quorum.stage is Stage.WAITING else quorum.obstacle,
-        "minMember": spec and spec.minimum,
-        "timeoutSeconds": spec and spec.timeout,
-        "group": spec and sorted(spec.gang_group),
-        "members": {
-            "pending": len(gang.pending),
-            "gated": gang.gated,
-            "placed": len(gang.placed),
-            "succeeded": sum(each.succeeded for each in gang.finished.values()),
-            "failed": sum(not each.succeeded for each in gang.finished.values()),
-        },
-        "hold": hold
-        and {
-            "purpose": str(hold.purpose),
-            "until": format_time(hold.terms.until),
-            "nodes": {each.pod.name: each.node_name for each in hold.assigned.values()},
-            "waitsFor": [str(pod) for pod in hold.leaving],
-        },
-    }
+        return describe(gang, self._manager) | {"pods": members_of(gang)} if gang else None

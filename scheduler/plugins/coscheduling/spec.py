@@ -1,5 +1,6 @@
 """A gang's settings: its dialect's terms, and the annotations that work in every dialect."""
 
+import enum
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,11 +20,22 @@ _POLICY_ALIAS: Final = "pod-group.scheduling.sigs.k8s.io/match-policy"
 _TIMEOUT: Final = "gang.scheduling.koordinator.sh/waiting-time"
 _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
 _POLICY: Final = "gang.scheduling.koordinator.sh/match-policy"
+_EVICT_REST: Final = "scheduler.berth/gang-evict-rest"
 _MOST_ROLES: Final = 128
 """Each event of a member checks every role's minimum."""
 
 _PARSED_GROUPS: Final = WeakValueDictionary[str, frozenset[str]]()
 """By the annotation's text. Each gang repeats its group's list, and all share one set."""
+
+
+class Disruption(enum.Enum):
+    """What becomes of a gang's other members when Berth evicts one."""
+
+    KEEP_REST = enum.auto()
+    EVICT_REST = enum.auto()
+    """They go if the gang is then below its minimum."""
+    AS_ONE = enum.auto()
+    """They go in any case."""
 
 
 class Options(NamedTuple):
@@ -32,13 +44,15 @@ class Options(NamedTuple):
     timeout: str
     groups: str
     policy: str
+    evict_rest: str
     topology: TopologyRequest
 
     @classmethod
     def of(cls, annotations: Mapping[str, str]) -> "Options":
         read = annotations.get
         policy = read(_POLICY) or read(_POLICY_ALIAS, "")
-        return cls(read(_TIMEOUT, ""), read(_GROUPS, ""), policy, TopologyRequest.of(annotations))
+        topology = TopologyRequest.of(annotations)
+        return cls(read(_TIMEOUT, ""), read(_GROUPS, ""), policy, read(_EVICT_REST, ""), topology)
 
 
 class Declaration(NamedTuple):
@@ -77,6 +91,7 @@ class GangSpec:
     gang_group: frozenset[str]
     """The ids of the gangs that must start together, this one included."""
     topology: Topology
+    disruption: Disruption
 
 
 def read_spec(
@@ -98,7 +113,7 @@ def read_spec(
         raise ValueError(
             f"{len(terms.roles)} of its roles have a minimum; the limit is {_MOST_ROLES}"
         )
-    # With a PodGroup, only the topology may still come from the pods.
+    # With a PodGroup, only the topology and `evict_rest` may still come from the pods.
     on_pods = {each.options for each in members}
     options = on_pods if terms.annotations is None else {Options.of(terms.annotations)}
     timeout = terms.timeout or agreed(_TIMEOUT, (_timeout(each.timeout) for each in options))
@@ -116,6 +131,7 @@ def read_spec(
         policy=policy or terms.default_policy,
         gang_group=gang_group or frozenset([gang_id]),
         topology=read_topology([_levels(terms), *(each.topology for each in options | on_pods)]),
+        disruption=_disruption(terms, options | on_pods),
     )
 
 
@@ -127,6 +143,17 @@ def _levels(terms: Terms) -> TopologyRequest:
             "scheduler.berth/gang-topology-preferred": terms.preferred_level,
         }
     )
+
+
+def _disruption(terms: Terms, options: Collection[Options]) -> Disruption:
+    text = agreed(_EVICT_REST, (each.evict_rest for each in options)) or "true"
+    if text not in ("true", "false"):
+        raise ValueError(f'{_EVICT_REST} is {text!r:.40}, not "true" or "false"')
+    if text == "false" and terms.is_disrupted_as_one:
+        raise ValueError(f"{_EVICT_REST} contradicts its PodGroup's disruptionMode; remove one")
+    if terms.is_disrupted_as_one:
+        return Disruption.AS_ONE
+    return Disruption.EVICT_REST if text == "true" else Disruption.KEEP_REST
 
 
 def _timeout(text: str) -> float:

@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
 from scheduler.plugins.coscheduling.dialects import dialect_of
+from scheduler.plugins.coscheduling.dialects.lone import Lone
 from scheduler.plugins.coscheduling.gang import Gang
 from scheduler.plugins.coscheduling.groups import GangGroup, Gangs
 from scheduler.plugins.coscheduling.objects import gang_id, gang_of
+from scheduler.plugins.coscheduling.spec import Disruption
 from scheduler.sdk import Cycle, Pod, Rejected, Tally, View
 
 _OWN: Final = Rejected("it is a member of the same gang")
@@ -33,10 +35,10 @@ MEMBERS: Final = Tally(_membership)
 def judge(cycle: Cycle, victim: Pod, gangs: Gangs) -> Rejected | int | None:
     """The victim's cost: its gang group's placed members if it would break the gang, or else 0."""
     gang = gangs.get(gang_of(victim))
-    if gang is None or gang.spec is None or victim.terminating:
+    if gang is None or gang.spec is None or victim.terminating or isinstance(gang.dialect, Lone):
         return None
     if gang_of(cycle.pod) in gang.spec.gang_group:
-        return _OWN
+        return None if cycle.pod.node_name else _OWN  # an evicted member takes the others along
     if _spare(gang, cycle.view) and not _breaks_a_role(gang, [victim], cycle.view):
         return 0  # the gang is broken already, or can do without this member
     return _size_if_whole(gangs.group_of[gang], cycle.view, gangs)
@@ -96,5 +98,8 @@ def _breaks_a_role(gang: Gang, victims: Sequence[Pod], view: View) -> bool:
 
 
 def _spare(gang: Gang, view: View) -> int:
-    """How many placed members the gang has beyond its minimum."""
-    return view.total(MEMBERS, gang.id) + gang.succeeded - (gang.spec.minimum if gang.spec else 0)
+    """How many placed members the gang can lose."""
+    spec, placed = gang.spec, view.total(MEMBERS, gang.id)
+    spare = placed + gang.succeeded - (spec.minimum if spec else 0)
+    goes_as_one = spec and spec.disruption is Disruption.AS_ONE
+    return min(spare, placed - len(gang.placed)) if goes_as_one else spare

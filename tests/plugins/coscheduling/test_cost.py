@@ -75,7 +75,7 @@ def test_every_gang_of_a_group_is_told_what_it_now_waits_for():
 
 def test_judging_a_victim_costs_no_more_in_a_larger_group():
     def cost(size):
-        pods = gang_groups(100, size, cpu=2)
+        pods = gang_groups(100, size, {"scheduler.berth/gang-evict-rest": "false"}, cpu=2)
         with Cluster(*nodes(100), *pods) as cluster:
             calls = calls_made(lambda: cluster.add(pod("urgent", cpu=2, priority=1)))
             assert cluster.node_of("urgent")

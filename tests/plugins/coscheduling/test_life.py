@@ -94,6 +94,18 @@ def test_no_member_is_bound_before_the_volumes_of_all_are(monkeypatch, outcome):
         assert bound(cluster, pods) == len(cluster.view.pods_on("a")) == (0 if outcome else 3)
 
 
+def test_the_timeout_also_ends_the_wait_for_volumes(monkeypatch):
+    async def provision(self, cycle, node):
+        await asyncio.sleep(0 if cycle.pod.name == "other" else 500)
+
+    monkeypatch.setattr(VolumeBinding, "pre_bind", provision)
+    pods, terms = members("w", 2, cpu=4), group("w", 2, scheduleTimeoutSeconds=20)
+    with Cluster(*nodes(2), terms, *pods, pod("other", cpu=1)) as cluster:
+        cluster.advance(20.5)
+        assert cluster.node_of("other")
+        assert "its timeout has passed" in cluster.why_pending("w-0")
+
+
 @pytest.fixture
 def refused(monkeypatch):
     """The names of the pods whose binds fail, each with how often it has."""

@@ -102,7 +102,7 @@ class History:
         for name, hold in held.items():
             pods = self.jobs[name]
             assert fit(pods, [CPUS] * NODES)
-            assert self.existing(name) == pods or hold["purpose"] == "failed bind"
+            assert self.existing(name) == pods or hold["purpose"] in ("failed bind", "repair")
 
 
 def fit(pods, free):

@@ -9,6 +9,7 @@ from scheduler.plugins.coscheduling.dialects.kai import Kai
 from scheduler.plugins.coscheduling.dialects.koordinator import Koordinator, KoordinatorOnPods
 from scheduler.plugins.coscheduling.dialects.kueue import Kueue
 from scheduler.plugins.coscheduling.dialects.leader_worker_set import LeaderWorkerSet
+from scheduler.plugins.coscheduling.dialects.lone import Lone
 from scheduler.plugins.coscheduling.dialects.native import Native
 from scheduler.plugins.coscheduling.dialects.scheduler_plugins import SchedulerPlugins
 from scheduler.plugins.coscheduling.dialects.volcano import Volcano
@@ -27,6 +28,7 @@ DIALECTS: Final[tuple[Dialect[Any], ...]] = (
     Job(),
     YuniKorn(),
     Kueue(),
+    Lone(),
 )
 """Of a pod's several markers, the first in this order counts."""
 

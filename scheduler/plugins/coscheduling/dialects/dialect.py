@@ -31,6 +31,8 @@ class Terms:
     default_policy: str = ""
     counts_succeeded: bool = True
     """False if `minimum` already leaves out the members that have succeeded."""
+    is_disrupted_as_one: bool = False
+    """Whether all members must go if one is evicted."""
 
 
 class Source(NamedTuple):
@@ -77,6 +79,17 @@ class Dialect(ABC, Generic[S]):
 
     def role(self, pod: Pod) -> str:
         return ""
+
+    def source(self, cluster: View, namespace: str, name: str) -> tuple[Kind[Any], Object] | None:
+        """The object that describes a gang, with its kind. None if only the pods do."""
+        for kind in self.kinds:
+            if found := cluster.get(kind, name, namespace):
+                return kind, found
+        return None
+
+    def workload_size(self, member: Pod, cluster: View) -> int | None:
+        """How many pods of this gang its workload keeps running, if the dialect reads that."""
+        return None
 
 
 def positive_number(text: str, subject: str) -> int:

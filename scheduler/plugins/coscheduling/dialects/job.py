@@ -11,12 +11,13 @@ from scheduler.plugins.coscheduling.dialects.workload import (
     asks_for_a_gang,
     terms_of_workload,
 )
-from scheduler.sdk import Frozen, Kind, Object, Pod
+from scheduler.sdk import Frozen, Kind, Object, Owner, Pod, View
 
 JOB_SET: Final = "jobset.sigs.k8s.io/jobset-name"
 REPLICATED_JOB: Final = "jobset.sigs.k8s.io/replicatedjob-name"
 _JOB_SET_UID: Final = "jobset.sigs.k8s.io/jobset-uid"
 _RESTARTS: Final = "jobset.sigs.k8s.io/restart-attempt"
+_ENDINGS: Final = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
 def attempt_of(labels: Mapping[str, str]) -> tuple[str, str]:
@@ -27,6 +28,7 @@ def attempt_of(labels: Mapping[str, str]) -> tuple[str, str]:
 class JobSpec(Frozen, frozen=True):
     parallelism: int = 1
     completions: int | None = None
+    suspend: bool = False
 
     def size(self, succeeded: int = 0, given_up: int = 0) -> int:
         """How many pods the Job runs at once, after so many completions have ended."""
@@ -41,6 +43,8 @@ class JobSize(Object, frozen=True, kw_only=True):
     size: int
     shrunk_by: int
     """How many pods fewer it runs than at its start."""
+    is_active: bool
+    """False if it is suspended, has ended or is being deleted."""
     job_set: str = ""
     replicated_job: str = ""
     attempt: tuple[str, str] = ("", "")
@@ -48,9 +52,16 @@ class JobSize(Object, frozen=True, kw_only=True):
 
 class _Metadata(Object, frozen=True, kw_only=True):
     labels: Mapping[str, str] = {}
+    deletion_timestamp: str | None = None
+
+
+class _Condition(Frozen, frozen=True):
+    type: str = ""
+    status: str = ""
 
 
 class _Status(Frozen, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
     succeeded: int = 0
     failed_indexes: str = ""
 
@@ -70,6 +81,7 @@ def _decode(data: bytes | msgspec.Raw) -> JobSize:
         job.metadata,
         job.spec.size(job.status.succeeded, _count_indexes(job.status.failed_indexes)),
     )
+    has_ended = any(c.type in _ENDINGS and c.status == "True" for c in job.status.conditions)
     alone = JobSize(
         name=meta.name,
         namespace=meta.namespace,
@@ -77,6 +89,7 @@ def _decode(data: bytes | msgspec.Raw) -> JobSize:
         resource_version=meta.resource_version,
         size=size,
         shrunk_by=job.spec.size() - size,
+        is_active=not (has_ended or job.spec.suspend or meta.deletion_timestamp),
     )
     if not (job_set := meta.labels.get(JOB_SET)):
         return alone
@@ -93,6 +106,19 @@ def _count_indexes(indexes: str) -> int:
 JOBS: Final = Kind("batch/v1", "Job", "jobs", _decode)
 
 
+def job_of(pod: Pod) -> Owner | None:
+    """Volcano has a kind of the same name."""
+    owner = pod.controller
+    return owner if owner and (owner.api_version, owner.kind) == ("batch/v1", "Job") else None
+
+
+def running_size(pod: Pod, cluster: View) -> int:
+    """How many pods this pod's Job keeps running now."""
+    owner = job_of(pod)
+    job = cluster.get(JOBS, owner.name, pod.namespace) if owner else None
+    return job.size if owner and job and job.uid == owner.uid and job.is_active else 0
+
+
 class Job(Dialect[str]):
     """Its settings are the UID of a member's Job."""
 
@@ -102,11 +128,8 @@ class Job(Dialect[str]):
     kinds = (JOBS,)
 
     def gang_name(self, pod: Pod) -> str:
-        owner = pod.controller if asks_for_a_gang(pod.annotations) else None
-        # Volcano has a kind of the same name.
-        return (
-            owner.name if owner and (owner.api_version, owner.kind) == ("batch/v1", "Job") else ""
-        )
+        job = job_of(pod) if asks_for_a_gang(pod.annotations) else None
+        return job.name if job else ""
 
     def settings(self, pod: Pod) -> str:
         return pod.controller.uid if pod.controller else ""
@@ -116,3 +139,6 @@ class Job(Dialect[str]):
         if any(uid != job.uid for uid in members):
             raise ValueError("pods of another Job of this name have yet to leave")
         return terms_of_workload(job.size, job.uid)
+
+    def workload_size(self, member: Pod, cluster: View) -> int:
+        return running_size(member, cluster)

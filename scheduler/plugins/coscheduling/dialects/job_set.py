@@ -19,7 +19,7 @@ from scheduler.plugins.coscheduling.dialects.workload import (
     asks_for_a_gang,
     terms_of_workload,
 )
-from scheduler.sdk import Frozen, Kind, Object, Pod, decoder_for
+from scheduler.sdk import Frozen, Kind, Object, Pod, View, decoder_for
 
 _EXCLUSIVE: Final = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _BY_NODE_SELECTOR: Final = "alpha.jobset.sigs.k8s.io/node-selector"
@@ -54,14 +54,25 @@ class _StartupPolicy(Frozen, frozen=True):
 class _Spec(Frozen, frozen=True):
     replicated_jobs: tuple[_ReplicatedJob, ...] = ()
     startup_policy: _StartupPolicy = _StartupPolicy()
+    suspend: bool = False
 
     def wave(self, job: _ReplicatedJob) -> Hashable:
         """Equal for the replicated jobs whose pods are created at the same time."""
         return job.name if self.startup_policy.startup_policy_order == "InOrder" else job.depends_on
 
 
+class _Status(Frozen, frozen=True):
+    terminal_state: str = ""
+
+
 class _JobSet(Object, frozen=True, kw_only=True):
+    deletion_timestamp: str | None = None
     spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+    @property
+    def is_active(self) -> bool:
+        return not (self.deletion_timestamp or self.spec.suspend or self.status.terminal_state)
 
 
 _JOB_SETS: Final = Kind(
@@ -132,3 +143,16 @@ class JobSet(Dialect[_Settings]):
             or (job.template.spec.template.asks_for_a_gang and spec.wave(job) in waves)
         )
         return terms_of_workload(size, f"{job_set.uid}.{attempt[1]}")
+
+    def workload_size(self, member: Pod, cluster: View) -> int:
+        """It counts every wave, as a restart brings them all back."""
+        job_set = cluster.get(_JOB_SETS, self.gang_name(member), member.namespace)
+        if not (
+            job_set and job_set.is_active and attempt_of(member.labels)[0] in ("", job_set.uid)
+        ):
+            return 0
+        return sum(
+            job.replicas * job.template.spec.size()
+            for job in job_set.spec.replicated_jobs[:_MOST_REPLICATED_JOBS]
+            if job.template.spec.template.asks_for_a_gang
+        )

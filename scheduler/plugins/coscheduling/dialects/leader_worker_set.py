@@ -11,7 +11,7 @@ from scheduler.plugins.coscheduling.dialects.workload import (
     asks_for_a_gang,
     terms_of_workload,
 )
-from scheduler.sdk import Frozen, Kind, Object, Pod, decoder_for
+from scheduler.sdk import Frozen, Kind, Object, Pod, View, decoder_for
 
 NAME: Final = "leaderworkerset.sigs.k8s.io/name"
 _GROUP_INDEX: Final = "leaderworkerset.sigs.k8s.io/group-index"
@@ -23,17 +23,20 @@ _EXCLUSIVE: Final = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 
 
 class _Templates(Frozen, frozen=True):
+    size: int = 1
     leader_template: PodTemplate | None = None
     worker_template: PodTemplate = PodTemplate()
 
 
 class _Spec(Frozen, frozen=True):
     leader_worker_template: _Templates = _Templates()
+    replicas: int = 1
     startup_policy: str = ""
 
 
 class _Set(Object, frozen=True, kw_only=True):
     annotations: Mapping[str, str] = {}
+    deletion_timestamp: str | None = None
     spec: _Spec = _Spec()
 
     @property
@@ -92,3 +95,13 @@ class LeaderWorkerSet(Dialect[_Settings]):
         awaits_workers = worker.asks_for_a_gang and not workload.starts_leader_first
         workers = size - 1 if "worker" in present or awaits_workers else 0
         return terms_of_workload(has_leader + workers, workload.uid)
+
+    def workload_size(self, member: Pod, cluster: View) -> int:
+        workload = cluster.get(_SETS, self.source_name(member), member.namespace)
+        if workload is None or workload.deletion_timestamp:
+            return 0
+        index, templates = member.labels.get(_GROUP_INDEX, ""), workload.spec.leader_worker_template
+        if index.isdecimal() and int(index) >= workload.spec.replicas:
+            return 0
+        leader, worker = templates.leader_template, templates.worker_template
+        return (leader or worker).asks_for_a_gang + worker.asks_for_a_gang * (templates.size - 1)

@@ -6,6 +6,9 @@ from typing import Final
 from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, unsupported
 from scheduler.sdk import Frozen, Kind, Object, Pod, decoder_for
 
+_SINGLY: Final[tuple[object, ...]] = ("", "Pod", {}, {"single": {}})
+_AS_ONE: Final[tuple[object, ...]] = ("PodGroup", {"all": {}})
+
 
 class _Gang(Frozen, frozen=True):
     min_count: int = 0
@@ -69,6 +72,7 @@ class Native(Dialect[None]):
             uid=group.uid,
             annotations=group.annotations,
             required_level=levels[0].key if levels else "",
+            is_disrupted_as_one=spec.disruption_mode in _AS_ONE,
         )
 
 
@@ -77,8 +81,8 @@ def _check(spec: _Spec) -> None:
         raise unsupported("schedulingPolicy", "use gang or basic")
     if len(spec.scheduling_constraints.topology) > 1:
         raise unsupported("several topology constraints", "keep the narrowest")
-    if spec.disruption_mode not in ("", "Pod", {}, {"single": {}}):
-        raise unsupported("disruptionMode", "leave it out, or use the default scheduler")
+    if spec.disruption_mode not in (*_SINGLY, *_AS_ONE):
+        raise unsupported("disruptionMode", "disrupt its pods singly or all together")
     if spec.parent_composite_pod_group_name:
         raise unsupported("parentCompositePodGroupName", "put the pods in one PodGroup")
     if spec.resource_claims:

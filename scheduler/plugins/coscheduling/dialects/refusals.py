@@ -13,6 +13,7 @@ from scheduler.plugins.coscheduling.dialects import (
     volcano,
     yunikorn,
 )
+from scheduler.plugins.coscheduling.dialects.lone import HOLD_ROOM, Lone
 from scheduler.plugins.coscheduling.dialects.workload import GANG
 from scheduler.sdk import Pod
 
@@ -26,7 +27,7 @@ _NEEDS: Final = {
     "scheduling.volcano.sh/group-min-member": f"a PodGroup, named in {volcano.NAME}",
 }
 """Annotations that make no gang by themselves, each with what it lacks."""
-_ANNOTATIONS: Final = frozenset([GANG, *_GPU_FRACTIONS, *_NEEDS])
+_ANNOTATIONS: Final = frozenset([GANG, HOLD_ROOM, *_GPU_FRACTIONS, *_NEEDS])
 
 
 def refusal(pod: Pod, args: CoschedulingArgs) -> str:
@@ -40,15 +41,19 @@ def refusal(pod: Pod, args: CoschedulingArgs) -> str:
                 f"pod asks for part of a GPU in the annotation {key}, which nothing here enforces; "
                 "request a resource or a ResourceClaim instead"
             )
-    return "" if dialect_of(pod) else _why_in_no_gang(pod)
+    found = dialect_of(pod)
+    return "" if found and not isinstance(found[0], Lone) else _why_in_no_gang(pod)
 
 
 def _why_in_no_gang(pod: Pod) -> str:
-    value = pod.annotations.get(GANG, "false")
-    if value == "true":
-        return f"pod has the annotation {GANG}, but is not of a Job, a JobSet or a LeaderWorkerSet"
-    if value != "false":
-        return f'pod has {value!r:.40} in the annotation {GANG}, not "true" or "false"'
+    for key in GANG, HOLD_ROOM:
+        if (value := pod.annotations.get(key, "false")) not in ("true", "false"):
+            return f'pod has {value!r:.40} in the annotation {key}, not "true" or "false"'
+    if pod.annotations.get(GANG) == "true":
+        return (
+            f"pod has the annotation {GANG}, but is not of a Job, a JobSet or a LeaderWorkerSet; "
+            f"to have room held for one pod, use {HOLD_ROOM}"
+        )
     for key, lacking in _NEEDS.items():
         if pod.annotations.get(key):
             return f"pod has the annotation {key}, which makes no gang without {lacking}"

@@ -16,7 +16,16 @@ from scheduler.plugins.coscheduling.planning.prober import Prober
 from scheduler.plugins.coscheduling.planning.roles import assign_roles
 from scheduler.plugins.coscheduling.planning.trimming import Rearrangement
 from scheduler.plugins.coscheduling.quorum import Quorum
-from scheduler.sdk import POD_SLOTS, Handle, Pod, Rejected, exponential_backoff, paced
+from scheduler.sdk import (
+    POD_SLOTS,
+    Eviction,
+    Handle,
+    Pod,
+    Preemption,
+    Rejected,
+    exponential_backoff,
+    paced,
+)
 
 
 class GangAttempt:
@@ -49,28 +58,46 @@ class GangAttempt:
 
     async def place(self) -> Layout | Shortfall | str:
         """Returns a layout, or why there is none. A string says what minResources lacks."""
-        result = await self._placer.place(self._quorum.parts, self._members, self._view)
+        parts = self._quorum.parts
+        result = await self._in_vacancies() or await self._placer.place(
+            parts, self._members, self._view
+        )
         if isinstance(result, Shortfall):
             result = await self._on_held_room() or result
         if isinstance(result, Shortfall):
             self._is_refused = bool(result.failure.condition)
             return result
-        return min_resources.lack(self._quorum.parts, self._view.overlay(), result) or result
+        return min_resources.lack(parts, self._view.overlay(), result) or result
 
     async def make_room(self) -> str:
         """Preempts or holds room if it can. Returns a message for the members' condition."""
-        wait = self._lead.wait
-        wait.since = min(wait.since, (self._now, next(self._manager.sequence)))
+        self._note_wait()
         why_not = await self._preempt()
         if not (self.hold and self.hold.purpose is Purpose.PREEMPTION):
-            await self._hold_at_the_head()
+            await self.hold_at_the_head()
         sentences = [f"Preemption: {why_not.removesuffix('.')}."] if why_not else []
         if hold := self.hold:
-            self._manager.set_timer(self._lead, hold.terms.until)
             if hold.leaving:
                 sentences.append(f"It waits for {len(hold.leaving)} pod(s) to leave.")
             sentences.append(str(hold))
         return " ".join(sentences)
+
+    def _note_wait(self) -> None:
+        wait = self._lead.wait
+        wait.since = min(wait.since, (self._now, next(self._manager.sequence)))
+
+    async def _in_vacancies(self) -> Layout | None:
+        """Replacements first try the room that was kept for them, and leave the rest to others."""
+        parts = self._quorum.parts
+        repairs = [*filter(None, (self._manager.repairs.of(part.gang.id) for part in parts))]
+        free = sum(len(each.vacancies) - len(each.occupied) for each in repairs)
+        if not free or free < sum(part.need for part in parts):
+            return None
+        prober = Prober(self._handle, self._manager.states)
+        prober.within = frozenset(name for each in repairs for name in each.by_node)
+        result = await Placer(prober).place(parts, self._members, self._view)
+        self.prober.effort += prober.effort
+        return result if isinstance(result, Layout) else None
 
     async def _on_held_room(self) -> Layout | None:
         """Tries the hold's own layout, which a new try may fail to find again."""
@@ -169,11 +196,21 @@ class GangAttempt:
         victims = [victim for _, option in evictions for victim in option.victims]
         names = hold.node_names()
         hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in names)]
-        async for pod, option in paced(evictions):
-            if error := handle.evict(pod, option).error:
-                return error
+        if error := await self._evict_all_or_none(evictions):
+            return error
         if handle.preemption_state(self._pods[0], also=hold.leaving).leaving:
-            await self._holds.add(hold)
+            await self._add(hold)
+        return ""
+
+    async def _evict_all_or_none(self, options: Sequence[tuple[Pod, Preemption]]) -> str:
+        """Returns why a node's victims were refused. None is sent before the attempt ends."""
+        admitted: list[Eviction] = []
+        async for pod, option in paced(options):
+            admitted.append(self._handle.evict(pod, option))
+            if error := admitted[-1].error:
+                for each in admitted:
+                    each.error = error
+                return error
         return ""
 
     def _suffices(self, layout: Layout) -> bool:
@@ -181,7 +218,8 @@ class GangAttempt:
 
     # The head of the queue
 
-    async def _hold_at_the_head(self) -> None:
+    async def hold_at_the_head(self) -> None:
+        self._note_wait()
         wait, mine, head = self._lead.wait, self.hold, self._holds.head
         if self._is_refused:
             await self._holds.release_now(mine)
@@ -190,12 +228,13 @@ class GangAttempt:
             return
         rank = (-self._priority, not self._quorum.is_half_bound, *wait.since)
         is_outranked = head and head is not mine and head.rank <= rank
+        has_own_room = all(self._manager.repairs.is_enough(p.gang) for p in self._quorum.parts)
         if self._now < wait.no_hold_before:
             self._manager.retry_at(self._lead, wait.no_hold_before)
-        elif not is_outranked and (hold := await self._plan_hold(head)):
+        elif not (is_outranked or has_own_room) and (hold := await self._plan_hold(head)):
             hold.rank = rank
             await self._holds.release_now(head)
-            await self._holds.add(hold)
+            await self._add(hold)
             return
         await self._holds.release_now(mine)
 
@@ -213,6 +252,10 @@ class GangAttempt:
             first, longest = self._spec.timeout, self._args.max_hold_seconds
             wait.hold_until = self._now + exponential_backoff(wait.holds_expired, first, longest)
         return self._new_hold(layout, Purpose.HEAD, self._priority, wait.hold_until)
+
+    async def _add(self, hold: GangHold) -> None:
+        await self._holds.add(hold)
+        self._manager.set_timer(self._lead, hold.terms.until)
 
     def _new_hold(
         self, layout: Layout, purpose: Purpose, priority: float, until: float

@@ -16,6 +16,8 @@ from scheduler.plugins.coscheduling.planning.prober import Prober
 from scheduler.plugins.coscheduling.planning.roles import missing_members
 from scheduler.plugins.coscheduling.planning.topology import state_alone
 from scheduler.plugins.coscheduling.quorum import Part, Quorum, assess
+from scheduler.plugins.coscheduling.repair.recovery import recover
+from scheduler.plugins.coscheduling.repair.replacements import is_replacement
 from scheduler.sdk import Code, Plugin, PluginError, Pod, Rejected, paced
 
 # The cost for each member, in scheduling cycles, of dequeuing it and of reporting a new message.
@@ -38,6 +40,9 @@ class Planner:
         self._metrics = GangMetrics(plugin.handle, manager)
 
     async def plan(self, pod: Pod, gang: Gang | None) -> Rejected | None:
+        if not self._manager.has_recovered:
+            self._manager.has_recovered = True
+            await recover(self._manager, self._handle.now())
         for other in list(self._manager.half_bound):
             if other in self._manager.half_bound:  # or it was tried with its group
                 await self._complete_ahead_of(pod, gang, other)
@@ -49,10 +54,7 @@ class Planner:
         quorum = assess(gang, self._manager.gangs)
         gang.stage = quorum.stage
         if quorum.stage is Stage.STARTED:
-            if gang.spec and gang.spec.topology.may_require:
-                self._manager.short_of_nodes[gang] = None
-            if surroundings(gang, pod)[0].preferred:
-                await self._place_alone(gang, pod)  # or else an ordinary cycle reports or preempts
+            await self._add_to_started(quorum, gang, pod)
             return None
         if quorum.stage is Stage.WAITING:
             return await self._place_together(quorum)
@@ -61,6 +63,27 @@ class Planner:
         await self._take([gang])
         gang.message = quorum.obstacle
         return Rejected(quorum.obstacle, Code.UNRESOLVABLE)
+
+    async def _add_to_started(self, quorum: Quorum, gang: Gang, pod: Pod) -> None:
+        """Unless this places the pod, an ordinary cycle follows, which also reports or preempts."""
+        manager, spec, is_needed = self._manager, gang.spec, is_replacement(gang, pod)
+        assert spec is not None
+        if spec.topology.may_require:
+            manager.short_of_nodes[gang] = None
+        if not (is_needed or surroundings(gang, pod)[0].preferred):
+            return
+        if await self._place_alone(gang, pod) or not is_needed:
+            return
+        hold = manager.holds.of(gang.id)
+        is_served = self._handle.nominated_node(pod) or (hold and hold.purpose is not Purpose.HEAD)
+        if is_served or self._handle.now() < gang.wait.not_before:
+            return
+        quorum.parts = (Part(gang, spec, min(gang.missing, len(gang.pending))),)
+        attempt = GangAttempt(self._handle, manager, quorum, {gang.id: [*gang.pending.values()]})
+        await attempt.hold_at_the_head()
+        manager.short_of_a_hold[gang] = manager.short_of_nodes[gang] = None
+        effort = attempt.prober.effort + _EFFORT_TO_TAKE * len(gang.pending)
+        manager.pause([gang], effort, 0, alone=attempt.hold is not None)
 
     async def _place_together(self, quorum: Quorum) -> Rejected | None:
         manager, gangs = self._manager, [part.gang for part in quorum.parts]
@@ -108,9 +131,9 @@ class Planner:
     async def _commit(self, quorum: Quorum, layout: Layout) -> None:
         manager, handle, lead = self._manager, self._handle, quorum.parts[0].gang
         await manager.holds.release_now(manager.holds.of(lead.id))
-        now, uids = handle.now(), [decision.pod.uid for decision in layout.decisions]
+        now, pods = handle.now(), [decision.pod for decision in layout.decisions]
         deadline = now + min(part.spec.timeout for part in quorum.parts)
-        barrier = Barrier(self._plugin, [part.gang.id for part in quorum.parts], uids, deadline)
+        barrier = Barrier(self._plugin, [part.gang.id for part in quorum.parts], pods, deadline)
         for part in quorum.parts:
             part.gang.barrier = barrier
         is_committed = False
@@ -131,11 +154,17 @@ class Planner:
         view, prober = self._handle.cluster, Prober(self._handle, self._manager.states)
         state = state_alone(gang, pod, view)
         levels, anchors = surroundings(gang, pod)
-        if levels.preferred:
-            route = Route(prober, state.domain, levels.preferred, anchors)
-            decision = await route.decide([pod], 0, view, max(len(gang.pending), 1))
-        else:
-            decision = await prober.decide(pod, view, state)
+        decision = None
+        if repair := self._manager.repairs.of(gang.id):
+            decision = await prober.decide(
+                pod, view, state._replace(within=frozenset(repair.by_node))
+            )
+        if decision is None or decision.failure:
+            if levels.preferred:
+                route = Route(prober, state.domain, levels.preferred, anchors)
+                decision = await route.decide([pod], 0, view, max(len(gang.pending), 1))
+            else:
+                decision = await prober.decide(pod, view, state)
         if decision.failure or not self._handle.take(pod):
             return False
         await self._handle.commit([decision])
@@ -175,7 +204,7 @@ class Planner:
         layout = await GangAttempt(self._handle, manager, quorum, members).place()
         if isinstance(layout, Layout):
             async for assignment in paced(layout.assigned):
-                manager.hold_for_repair(gang, assignment)
+                manager.hold_for_unbound(gang, assignment)
             manager.wake(gang)
 
     async def _place_if_it_fits(self, quorum: Quorum) -> None:

@@ -18,12 +18,16 @@ class Prober:
         self._states = states
         self.borrowed: Hold | None = None
         """Another gang's hold, whose room the members may be planned in."""
+        self.within: frozenset[str] | None = None
+        """If set, the only nodes that the members may take."""
         self.effort = 0.0
         """The work done so far, in scheduling cycles."""
 
     async def decide(self, pod: Pod, view: View, state: FilterState) -> Decision:
         self.effort += 1
-        self._states[pod.uid] = state._replace(borrowed=self.borrowed) if self.borrowed else state
+        if self.borrowed or self.within:
+            state = state._replace(borrowed=self.borrowed, within=self.within)
+        self._states[pod.uid] = state
         try:
             return await self._handle.decide(pod, view)
         finally:

@@ -1,0 +1,1 @@
+"""Looks after a gang that runs: room for lost members, and no half-dead gangs."""

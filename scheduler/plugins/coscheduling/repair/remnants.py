@@ -1,0 +1,129 @@
+"""Evicts what is left of a gang that Berth's own eviction has taken below its minimum."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Final, NamedTuple
+
+from scheduler.plugins.coscheduling.gang import Gang
+from scheduler.plugins.coscheduling.groups import Gangs
+from scheduler.plugins.coscheduling.objects import gang_of
+from scheduler.plugins.coscheduling.spec import Disruption
+from scheduler.sdk import PODS, ApiError, Kind, Object, Plugin, Pod
+
+log = logging.getLogger(__name__)
+
+_REASON: Final = "GangEvicted"
+_PATIENCE: Final = 120
+"""Seconds after which an eviction that has not come about counts as failed."""
+_AT_ONCE: Final = 8
+
+
+class Cause(NamedTuple):
+    plugin: Plugin
+    """That of the preemptor's profile."""
+    preemptor: Pod
+    time: float
+
+
+@dataclass(eq=False)
+class Remnant:
+    """One gang's members that are to go. It is its own `reconcile` key."""
+
+    gang: Gang
+    cause: Cause
+    why: str
+    subject: tuple[Kind[Object], Object]
+    """The object that gets the Event."""
+    pods: list[Pod]
+    staying: Counter[str]
+    """How many members stay for each reason."""
+    evicted: int = field(default=0, init=False)
+
+    def __str__(self) -> str:
+        return f"the eviction of gang {self.gang.id}"
+
+
+class Remnants:
+    def __init__(self, primary: Plugin, gangs: Gangs) -> None:
+        self._primary = primary
+        self._handle = primary.handle
+        self._gangs = gangs
+        self._victims: dict[str, Cause] = {}
+        """By UID, the latest last. Nothing follows until they leave: an eviction may yet fail."""
+
+    def note(self, plugin: Plugin, preemptor: Pod, victims: Sequence[Pod]) -> None:
+        known, cause = self._victims, Cause(plugin, preemptor, self._handle.now())
+        while known and not self.cause_of(oldest := next(iter(known))):
+            del known[oldest]
+        for victim in filter(gang_of, victims):
+            known.pop(victim.uid, None)
+            known[victim.uid] = cause
+
+    def cause_of(self, uid: str) -> Cause | None:
+        """Why Berth is evicting this member, if it is."""
+        cause = self._victims.get(uid)
+        return cause if cause and self._handle.now() < cause.time + _PATIENCE else None
+
+    def evict_with(self, victim: Pod, gang: Gang, cause: Cause) -> None:
+        """Requests the eviction of the victim's gang, and of the others in its gang group."""
+        if not (gang.spec and self._handle.schedules(victim)) or _opts_out(gang):
+            return
+        why = f"pod {victim} of gang {gang.id} was evicted for pod {cause.preemptor}"
+        for each in self._gangs.group_of[gang].gangs:
+            if not _opts_out(each) and (remnant := self._remnant(each, victim, cause, why)):
+                each.is_broken = True
+                self._handle.reconcile(self._primary, remnant)
+
+    def _remnant(self, gang: Gang, victim: Pod, cause: Cause, why: str) -> Remnant | None:
+        bound = (gang.members[uid].pod for uid in gang.placed if not self.cause_of(uid))
+        if not (rest := [pod for pod in bound if pod.node_name]):
+            return None
+        goes_as_one = gang.spec and gang.spec.disruption is Disruption.AS_ONE
+        owned = [pod for pod in rest if pod.controller or goes_as_one]
+        # They go because of their own member, so a rule against other teams does not apply.
+        vetoes = cause.plugin.handle.protected(victim, owned)
+        staying = Counter(veto.reason for veto in vetoes.values())
+        staying["no controller would replace them"] = len(rest) - len(owned)
+        subject = self._gangs.source_of(gang) or (PODS, rest[0])
+        pods = [pod for pod in owned if pod.uid not in vetoes]
+        return Remnant(gang, cause, why, subject, pods, +staying)
+
+    async def evict(self, remnant: Remnant) -> None:
+        """If it raises, the engine runs it again for the pods that are left."""
+        while some := remnant.pods[-_AT_ONCE:]:
+            calls = (self._evict_one(remnant, pod) for pod in some)
+            errors = await asyncio.gather(*calls, return_exceptions=True)
+            remnant.pods[-_AT_ONCE:] = [pod for pod, e in zip(some, errors, strict=True) if e]
+            for error in filter(None, errors):
+                raise error
+        notes = [f"Evicted {remnant.evicted} more member(s), as {remnant.why}."]
+        notes += (f"{n} stay: {reason:.200}." for reason, n in remnant.staying.most_common(3))
+        log.info("gang %s: %s", remnant.gang.id, note := " ".join(notes))
+        remnant.cause.plugin.handle.record_event(*remnant.subject, _REASON, note, warning=True)
+
+    async def _evict_one(self, remnant: Remnant, pod: Pod) -> None:
+        if pod.uid not in remnant.gang.placed:
+            return
+        header = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
+        body = {**header, "deleteOptions": {"preconditions": {"uid": pod.uid}}}
+        handle = remnant.cause.plugin.handle
+        try:
+            await handle.request("POST", f"{PODS.path(pod.namespace, pod.name)}/eviction", body)
+        except ApiError as error:
+            is_refusal = error.status and error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+            if not is_refusal and handle.now() < remnant.cause.time + _PATIENCE:
+                raise
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                remnant.staying[str(error).removesuffix(".")] += 1
+        else:
+            remnant.evicted += 1
+            if pod is not remnant.subject[1]:
+                handle.record_event(PODS, pod, _REASON, f"Evicted, as {remnant.why}.")
+
+
+def _opts_out(gang: Gang) -> bool:
+    return gang.spec is None or gang.spec.disruption is Disruption.KEEP_REST
