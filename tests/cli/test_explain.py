@@ -8,10 +8,11 @@ import pytest
 from scheduler.cli.explaining.setup import among
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.ranking import recorded
+from scheduler.offline.inputs.snapshot import Snapshot
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Plugin, Rejected
-from tests.support.explaining import COMMAND, asked, explain
-from tests.support.harness import HEADER
+from tests.support.explaining import COMMAND, asked, explain, stored
+from tests.support.harness import HEADER, merged
 
 HOSTILE = "[red]\x1b]0;owned\x07\nNote: forged :smile:"
 SUMMARY = "scheduler.berth/decision"
@@ -22,6 +23,7 @@ MISUSES = {
     "a name is a path": (["../secrets/x"], "not the name of a pod"),
     "a name has its namespace": (["shop/web"], "its namespace with -n"),
     "a namespace is a path": (["p", "-n", ".."], "not the name of a namespace"),
+    "a snapshot with a cluster": (["p", "--snapshot", "x"], "flags for a live cluster"),
     "extenders from the cluster": (["p", "--call-extenders"], "needs --config"),
 }
 
@@ -31,6 +33,58 @@ def test_a_misuse_is_refused(args, problem, tmp_path):
     result = explain("--kubeconfig", tmp_path / "absent", *args)
     assert result.exit_code == 2
     assert problem in result.stderr
+
+
+def owned(name, api_version, kind, owner, **fields):
+    reference = {"apiVersion": api_version, "kind": kind, "name": owner, "uid": owner}
+    return merged(pod(name, **fields), metadata={"ownerReferences": [reference]})
+
+
+WORKLOADS = [
+    owned("job", "batch/v1", "Job", "x"),
+    owned("vcjob", "batch.volcano.sh/v1alpha1", "Job", "x"),
+    owned("deployment", "apps/v1", "ReplicaSet", "x-1a", labels={"pod-template-hash": "1a"}),
+    owned("other", "apps/v1", "ReplicaSet", "x-y-1a", labels={"pod-template-hash": "1a"}),
+    owned("statefulset", "apps/v1", "StatefulSet", "x", nodeName="a"),
+    owned("cronjob", "batch/v1", "Job", "x-29000000"),
+    owned("jobset", "batch/v1", "Job", "x-w-0", labels={"jobset.sigs.k8s.io/jobset-name": "x"}),
+    owned("custom", "example.com/v1", "Pipeline", "x"),
+    pod("podgroup", labels={"scheduling.x-k8s.io/pod-group": "x"}),
+]
+SUBJECTS = {
+    "job/x": "job",
+    "jobs.batch/x": "job",
+    "Job x": "job",
+    "vcjob/x": "vcjob",
+    "deploy/x": "deployment",
+    "deployment.v1.apps/x": "deployment",
+    "rs/x-1a": "deployment",
+    "sts/x": "statefulset",
+    "cj/x": "cronjob",
+    "jobset/x": "jobset",
+    "pipelines.example.com/x": "custom",
+    "pg/x": "podgroup",
+}
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    Snapshot(1.0e9, [stored(each) for each in (node("a"), *WORKLOADS)]).save(
+        tmp_path / "saved.json"
+    )
+    return tmp_path / "saved.json"
+
+
+@pytest.mark.parametrize(("subject", "name"), SUBJECTS.items(), ids=SUBJECTS)
+def test_a_workload_is_named_as_with_kubectl(subject, name, snapshot):
+    answer = json.loads(explain(*subject.split(), "--snapshot", snapshot, "-o", "json").stdout)
+    assert answer["name"] == name
+    assert answer["workload"]["bound"] + answer["workload"]["pending"] == 1
+
+
+def test_a_workload_without_pods_is_an_error(snapshot):
+    result = explain("ds/x", "--snapshot", snapshot)
+    assert (result.exit_code, "ds/x has no unfinished pod" in result.stderr) == (1, True)
 
 
 def release(name, *profiles, own=None, **fields):

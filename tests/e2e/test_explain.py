@@ -8,7 +8,8 @@ from pathlib import Path
 import yaml
 
 from scheduler.sandbox.manifests import namespace, node, pod, priority_class
-from tests.support import helm
+from tests.support import devices, helm, quotas
+from tests.support.commands import berth
 from tests.support.explaining import answer_of, explain, patched
 from tests.support.extender import ExtenderServer, keeping
 from tests.support.harness import HEADER, merged
@@ -47,10 +48,10 @@ def test_the_manual_shows_what_is_printed(cluster):
             pod("web", cpu="500m", memory="1Gi"),
         ]
     )
-    daemon = cluster.berth()
+    cluster.berth()
     wait_until(lambda: node_of(cluster, "web"), "the bind")
-    daemon.stop()
     cluster.api.create(pod("report", cpu="6500m"))
+    wait_until(lambda: condition(cluster, "report"), "the attempt")
     examples = re.findall(r"```console\n\$ berth explain (.*?)\n(.*?)```", PAGE, re.DOTALL)
     assert len(examples) == 2
     for args, shown in examples:
@@ -91,7 +92,9 @@ def test_it_needs_only_to_read_nodes_and_pods_and_writes_nothing(cluster, tmp_pa
     assert answer["configuration"] == "Berth's default profile"
     notes = "\n".join(answer["notes"])
     assert "The installed configuration cannot be read" in notes
-    assert "Listing persistentvolumes is forbidden" in notes
+    assert re.search("Listing these is forbidden.* persistentvolumes, .*resourceclaims", notes)
+    assert "Whether a Berth serves berth is not known" in notes
+    assert answer["headline"] == "team/p cannot be scheduled, on a partial picture."
     assert "reservations" not in notes  # they are not installed
     missing = explain("p", "--kubeconfig", kubeconfig)
     assert (missing.exit_code, missing.stderr[:45]) == (
@@ -185,3 +188,66 @@ def test_python_and_extenders_are_used_only_when_the_user_says_so(cluster, tmp_p
         urgent = json.dumps(pod("urgent", cpu=1, priorityClassName="high"))
         assert answer_of(cluster, "-f", "-", *asking, stdin=urgent)["preemptions"]
         assert not extender.seen("preempt") + extender.seen("bind")
+
+
+APPROVAL = """
+from scheduler.sdk import Plugin, Rejected, Wait
+
+class Approval(Plugin):
+    def pre_filter(self, cycle):
+        return Rejected("not approved") if cycle.pod.name == "refused" else None
+
+    def permit(self, cycle, node):
+        return Wait(60)
+"""
+
+
+def test_the_headline_is_the_running_schedulers_and_says_when_none_runs(cluster, tmp_path):
+    (source := tmp_path / "approval.py").write_text(APPROVAL)
+    profiles = [{"plugins": {"multiPoint": {"enabled": [{"name": "Approval"}]}}}]
+    own = {"apiVersion": "scheduler.berth/v1", "kind": "BerthConfiguration"}
+    documents = HEADER | {"profiles": profiles}, own | {"pluginSources": [str(source)]}
+    (file := tmp_path / "berth.yaml").write_text("\n---\n".join(map(json.dumps, documents)))
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "1"}
+    member = merged(pod("train-0", cpu=3), metadata={"ownerReferences": [owner]})
+    cluster.api.create_all([node("a"), member, pod("refused"), pod("typo", schedulerName="berht")])
+    daemon = cluster.berth(None, "--config", str(file))
+    wait_until(lambda: condition(cluster, "train-0"), "the wait on Permit")
+
+    waiting = answer_of(cluster, "job/train")
+    assert waiting["headline"].startswith("default/train-0 waits to be bound to a: ")
+    assert "Approval" in waiting["headline"]
+    assert (waiting["state"], waiting["served"]) == ("pending", True)
+    assert waiting["workload"] == {"name": "job/train", "bound": 0, "pending": 1}
+    next_one = answer_of(cluster, "-f", "-", stdin=json.dumps(pod("next", cpu=2)))
+    assert next_one["nearest"][0]["pods"] == ["default/train-0"]
+    refused = answer_of(cluster, "refused")
+    assert "Its scheduler says: 0/1 nodes are available: not approved" in refused["headline"]
+    typo = answer_of(cluster, "typo")
+    assert typo["headline"].endswith("known to serve the name berht (Berth serves berth).")
+    assert (typo["state"], typo["served"]) == ("pending", False)
+
+    daemon.stop()
+    assert "served the scheduler name berth is gone" in answer_of(cluster, "refused")["headline"]
+
+
+def test_claims_slices_and_quotas_are_read_from_the_cluster_and_its_snapshot(cluster, tmp_path):
+    definitions = (helm.CHART / "definitions").glob("*.yaml")
+    cluster.api.create_all(yaml.safe_load(each.read_text()) for each in definitions)
+    profiles = [{"plugins": {"multiPoint": {"enabled": [{"name": "ElasticQuota"}]}}}]
+    (file := tmp_path / "berth.yaml").write_text(json.dumps(HEADER | {"profiles": profiles}))
+    quota = quotas.quota("default", max={"cpu": "1"}, dialect=quotas.PLUGINS)
+    on_a = node("a"), devices.device_class(), devices.resource_slice("a", 2)
+    cluster.api.create_all(
+        [*on_a, *devices.with_claim("gpus", devices.wanted(3)), pod("cpus", cpu=2)]
+    )
+    cluster.api.create(quota)
+    saved = tmp_path / "cluster.json"
+    assert berth("snapshot", saved, "--kubeconfig", cluster.kubeconfig).exit_code == 0
+    for name, cause in ("gpus", "needs 3: there are 2 device(s)"), ("cpus", "raised to 2 cpu"):
+        live = answer_of(cluster, name, "--config", file)
+        offline = json.loads(
+            explain(name, "--config", file, "--snapshot", saved, "-o", "json").stdout
+        )
+        assert cause in live["causes"][0]
+        assert (offline["causes"], offline["missing"]) == (live["causes"], [])

@@ -1,1 +1,1 @@
-"""What `berth explain` reads from a live cluster. It only ever sends GET."""
+"""What `berth explain` is asked about, and how it reads a cluster or a snapshot."""

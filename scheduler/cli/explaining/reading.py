@@ -1,85 +1,106 @@
-"""Lists the objects that `berth explain` needs. A forbidden kind is skipped with a note."""
+"""Reads the cluster from its API server. It only ever sends GET."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+import time
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
 
+from scheduler.cli.explaining import serving
+from scheduler.cli.explaining.setup import Setup, from_cluster
+from scheduler.cli.explaining.source import OnPage, Source
 from scheduler.cli.live import manifest_of
 from scheduler.kube import Client
 from scheduler.kube.informer.listing import is_installed, pages
-from scheduler.model.errors import ApiError, BerthError
-from scheduler.model.kind import Kind
+from scheduler.model.errors import ApiError
 from scheduler.model.nesting import pruned
 from scheduler.offline.diagnosis.cluster import Cluster
+from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Manifest
-from scheduler.offline.text import printable
-from scheduler.sdk import NODES, PODS, Object
-
-OnPage = Callable[[Kind[Any], list[Object]], None]
+from scheduler.sdk import NODES, PODS, Kind, Pod
 
 
-async def read_pod(client: Client, namespace: str, name: str) -> Manifest:
-    try:
-        reply = await client.request("GET", PODS.path(quote(namespace, ""), quote(name, "")))
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
-        problem = f"there is no pod {name} in namespace {namespace}"
-        raise BerthError(printable(f"{problem}; see -n, or -f for a pod in a file")) from None
-    return msgspec.json.decode(pruned(reply), type=Manifest)
+class LiveCluster(Source):
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.now = time.time()
+        self.own_namespace = client.own_namespace
+        self.get = partial(client.request, "GET")
+
+    async def pod(self, namespace: str, name: str) -> Manifest | None:
+        path = PODS.path(quote(namespace, ""), quote(name, ""))
+        try:
+            reply = await self._client.request("GET", path)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+        return msgspec.json.decode(pruned(reply), type=Manifest)
+
+    async def pods_in(self, namespace: str) -> list[Pod]:
+        found = Cluster(self.now)
+        async for page in pages(self._client, PODS, quote(namespace, "")):
+            found.add(PODS, page.items or ())
+        return [each for each in found.objects[PODS].values() if isinstance(each, Pod)]
+
+    async def setup(self, scheduler: str) -> Setup:
+        return await from_cluster(self._client, scheduler)
+
+    async def cluster(self, kinds: Sequence[Kind[Any]], on_page: OnPage | None) -> Cluster:
+        """Lists all kinds concurrently, since most are small and latency dominates."""
+        cluster, forbidden = Cluster(self.now), set[str]()
+        readings = [asyncio.create_task(self._read(each, on_page, forbidden)) for each in kinds]
+        try:
+            for reading in readings:
+                part = await reading
+                cluster.objects |= part.objects
+                cluster.notes += part.notes
+        finally:
+            for reading in readings:
+                reading.cancel()
+            await asyncio.gather(*readings, return_exceptions=True)
+        cluster.notes += _about_forbidden(forbidden)
+        return cluster
+
+    async def policies(self, notes: list[str]) -> list[Manifest]:
+        forbidden = set[str]()
+        manifests = [
+            manifest_of(kind, item)
+            for kind in FOR_DEFAULTS
+            async for items in self._list(kind, forbidden)
+            for item in items
+        ]
+        notes += _about_forbidden(forbidden)
+        return manifests
+
+    async def evidence(self, pod: Pod, cluster: Cluster, *, is_new: bool) -> Evidence:
+        return await serving.evidence_of(self._client, pod, cluster, is_new=is_new)
+
+    async def _read(self, kind: Kind[Any], on_page: OnPage | None, forbidden: set[str]) -> Cluster:
+        part = Cluster(self.now, {kind: {}})
+        async for items in self._list(kind, forbidden):
+            added = part.add(kind, items)
+            if on_page:
+                on_page(kind, added)
+        return part
+
+    async def _list(self, kind: Kind[Any], forbidden: set[str]) -> AsyncIterator[list[msgspec.Raw]]:
+        try:
+            if not kind.optional or await is_installed(self._client, kind):
+                async for page in pages(self._client, kind):
+                    yield page.items or []
+        except ApiError as error:
+            if kind in (NODES, PODS) or error.status != HTTPStatus.FORBIDDEN:
+                raise
+            group = kind.api_version.rpartition("/")[0]
+            forbidden.add(f"{kind.plural}.{group}" if group else kind.plural)
 
 
-async def read_cluster(
-    client: Client, kinds: Iterable[Kind[Any]], now: float, on_page: OnPage | None
-) -> Cluster:
-    """Lists all kinds concurrently, since most are small and latency dominates."""
-    cluster = Cluster(now)
-    readings = [asyncio.create_task(_read_kind(client, kind, now, on_page)) for kind in kinds]
-    try:
-        for reading in readings:
-            part = await reading
-            cluster.objects |= part.objects
-            cluster.notes += part.notes
-    finally:
-        for reading in readings:
-            reading.cancel()
-        await asyncio.gather(*readings, return_exceptions=True)
-    return cluster
-
-
-async def _read_kind(
-    client: Client, kind: Kind[Any], now: float, on_page: OnPage | None
-) -> Cluster:
-    part = Cluster(now, {kind: {}})
-    async for items in _list(client, kind, part.notes):
-        added = part.add(kind, items)
-        if on_page:
-            on_page(kind, added)
-    return part
-
-
-async def read_policies(client: Client, notes: list[str]) -> list[Manifest]:
-    return [
-        manifest_of(kind, item)
-        for kind in FOR_DEFAULTS
-        async for items in _list(client, kind, notes)
-        for item in items
-    ]
-
-
-async def _list(
-    client: Client, kind: Kind[Any], notes: list[str]
-) -> AsyncIterator[list[msgspec.Raw]]:
-    try:
-        if not kind.optional or await is_installed(client, kind):
-            async for page in pages(client, kind):
-                yield page.items or []
-    except ApiError as error:
-        if kind in (NODES, PODS) or error.status != HTTPStatus.FORBIDDEN:
-            raise
-        notes.append(f"Listing {kind.plural} is forbidden, so the answer is as if there were none.")
+def _about_forbidden(resources: set[str]) -> list[str]:
+    note = "Listing these is forbidden, so the answer is as if there were none"
+    return [f"{note}: {', '.join(sorted(resources))}."] if resources else []

@@ -46,7 +46,7 @@ async def from_cluster(client: Client, scheduler: str) -> Setup:
     try:
         config_maps = msgspec.json.decode(pruned(await client.request("GET", _RELEASES)))["items"]
     except ApiError as error:
-        setup = _default(scheduler)
+        setup = by_default(scheduler)
         setup.notes.append(f"The installed configuration cannot be read; see --config. {error}")
         return setup
     return among(config_maps or (), scheduler)
@@ -67,11 +67,11 @@ def among(config_maps: Sequence[Manifest], scheduler: str) -> Setup:
             if scheduler in (profile.name for profile in settings.profiles):
                 matching[name] = settings, left_out
     if not matching:
-        setup = _default(scheduler)
+        setup = by_default(scheduler)
         if scheduler != KUBE_SCHEDULER_NAME:
             notes.append(
                 f"No installed Berth has a profile {scheduler}. If that scheduler runs without "
-                "the chart, pass its configuration with --config. If none runs, its pods wait."
+                "the chart, pass its configuration with --config."
             )
         return replace(setup, notes=notes)
     name, *others = sorted(matching)
@@ -82,7 +82,7 @@ def among(config_maps: Sequence[Manifest], scheduler: str) -> Setup:
     return Setup(settings, f"profile {scheduler} in {name}", notes)
 
 
-def _default(scheduler: str) -> Setup:
+def by_default(scheduler: str) -> Setup:
     if scheduler != KUBE_SCHEDULER_NAME:
         return Setup(_also_named(config.load(None).settings, scheduler), "Berth's default profile")
     own = [{"name": each.name} for each in DEFAULT_PROFILE if each not in KUBE_SCHEDULER_PROFILE]

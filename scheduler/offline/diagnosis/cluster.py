@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
+from scheduler.engine.ports import WAITING_ON_PERMIT
 from scheduler.model.kind import Json, Kind, Object
 from scheduler.model.nesting import at_any_depth
+from scheduler.model.nomination import node_kept_for
 from scheduler.model.taints import CORDON
 from scheduler.offline.store import Manifest
 from scheduler.sdk import NODES, PODS, Node, Pod
@@ -22,6 +24,7 @@ class Cluster:
     objects: dict[Kind[Any], dict[tuple[str, str], Object]] = field(default_factory=dict)
     """For each kind, its objects by namespace and name."""
     notes: list[str] = field(default_factory=list)
+    """Sentences on what it lacks."""
 
     def add(self, kind: Kind[Any], items: Iterable[Json]) -> list[Object]:
         known, added = self.objects.setdefault(kind, {}), []
@@ -49,6 +52,10 @@ class Cluster:
         }
         return dataclasses.replace(self, objects=self.objects | {NODES: nodes})
 
+    def with_waiting_pods_placed(self) -> "Cluster":
+        """Returns a copy in which the pods that wait to be bound have their room, as they do."""
+        return self.having([p.replace(node_name=on) for p in self.pending() if (on := waits_on(p))])
+
     def pending(self) -> list[Pod]:
         pods = self.objects.get(PODS, {}).values()
         return [p for p in pods if isinstance(p, Pod) and not (p.node_name or p.terminating)]
@@ -56,6 +63,13 @@ class Cluster:
 
 def as_pod(manifest: Manifest) -> Pod:
     return PODS.decode(msgspec.json.encode(manifest))
+
+
+def waits_on(pod: Pod) -> str:
+    """Returns the node on which a pending pod waits at Permit or in PreBind, or ""."""
+    condition = pod.scheduled_condition
+    is_at_permit = condition and condition.reason == WAITING_ON_PERMIT
+    return pod.nominated_node if is_at_permit or not node_kept_for(pod) else ""
 
 
 def uncordoned(node: Node) -> Node:

@@ -61,7 +61,7 @@ class Crowding:
         )
         return (
             f"The cause is fragmentation: it needs {wanted} {resource} on one node. The nodes that "
-            f"could take it have {total} free, but at most {most} on any one."
+            f"could take it have {total} {resource} free, but at most {most} on any one."
         )
 
     def _fullness(self, resource: str) -> str:

@@ -73,7 +73,12 @@ class Examination:
         crowding = Crowding(decision.cycle, failures, finder.shortages)
         answer.fragmented, self._gaps = crowding.fragmented, list(filter(crowding.allows, gaps))
         trials.remarks.causes += crowding.causes(gaps)
-        nearest = (pod for gap in gaps[:_MOST_MISSES] for pod in finder.in_the_way(gap))
+        nearest = [pod for gap in gaps[:_MOST_MISSES] for pod in finder.in_the_way(gap)]
+        trials.remarks.causes += [
+            f"{pod} has its room on {pod.node_name}, and waits there at Permit or in PreBind."
+            for pod in nearest
+            if pod.scheduled_time is None and pod.nominated_node == pod.node_name
+        ]
         victims = (p for p in decision.cycle.view.pods_on(self.pod.nominated_node) if p.preempted)
         answer.terminating = _terminating([*victims, *nearest], trials.engine.clock.wall())
 

@@ -18,8 +18,8 @@ from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.offline.store import Manifest, merged
 from scheduler.sdk import Decision, Pod
 
-Witness = Callable[[Pod, list[str]], Awaitable[Evidence]]
-"""Finds out what a pod's scheduler has to say. It adds to the list what it could not find out."""
+Witness = Callable[[Pod], Awaitable[Evidence]]
+"""Finds out what a pod's scheduler has to say."""
 
 
 async def about_recorded(pod: Pod, settings: Settings, now: float) -> Answer | None:
@@ -42,6 +42,9 @@ class Inquiry:
     preloaded: DryTrials | None = None
     """Trials that have loaded part of the cluster already. They are used once."""
     _gangs: holds.Gangs = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.cluster = self.cluster.with_waiting_pods_placed()
 
     async def about_bound(self, manifest: Manifest) -> Answer:
         """Explains a bound pod by placing it again, in the cluster as it is now."""
@@ -73,9 +76,7 @@ class Inquiry:
             answer, pod = examination.answer, examination.pod
             before = examination.decisions[:-1] if pod is not first else ()
             await _conclude(answer, trials, pod, before)
-        evidence = (
-            await witness(pod, trials.remarks.missing) if witness else Evidence.in_status(pod)
-        )
+        evidence = await witness(pod) if witness else Evidence.in_status(pod)
         return verdict.of_pending(self._with_remarks(answer, trials), evidence)
 
     async def _starts(self, gang: str, search: Search, remedy: Remedy) -> bool:

@@ -158,7 +158,7 @@ def _evidence(scheduler: Scheduler, entry: Entry) -> Evidence:
         plugins = ", ".join(sorted(waiting.waiting_for)) if waiting else ""
         step = f"it waits on Permit for {plugins}" if plugins else "it is in PreBind or Bind"
         return Evidence(step, nominated=placed.node_name, is_waiting=True, served=True)
-    evidence = Evidence.in_status(pod)
+    evidence = Evidence.in_status(PODS.decode(pod.json))
     if scheduler.races.is_scheduling:  # or else the status is all that is known of the leader
         evidence.served, evidence.is_waiting = True, False
     if entry.state is State.GATED and not evidence.report:

@@ -1,11 +1,12 @@
 """Writes an answer's headline. Where the pod's own scheduler says otherwise, that counts."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final, Self
 
 from scheduler.engine.ports import WAITING_ON_PERMIT
 from scheduler.offline.diagnosis.answer import Answer, Held
+from scheduler.offline.diagnosis.cluster import waits_on
 from scheduler.sdk import Pod
 
 _REASONS: Final = re.compile(r"0/\d+ nodes are available: (.+?)\.(?: |$)", re.DOTALL)
@@ -28,14 +29,18 @@ class Evidence:
     why_unserved: str = ""
     is_new: bool = False
     """Whether the pod is from a file, so that no scheduler can have seen it."""
+    missing: list[str] = field(default_factory=list)
+    """Sentences on what could not be found out."""
 
     @classmethod
     def in_status(cls, pod: Pod) -> Self:
         condition, node = pod.scheduled_condition, pod.nominated_node
+        if waits_on(pod):  # any other condition is older than the wait
+            said = condition.message if condition and condition.reason == WAITING_ON_PERMIT else ""
+            return cls(said, nominated=node, is_waiting=True)
         if not condition or condition.reason == "SchedulingGated":  # the API server writes that
-            return cls(nominated=node, is_waiting=bool(node))
-        is_waiting = bool(node) and condition.reason == WAITING_ON_PERMIT
-        return cls(condition.message, condition.reason == "SchedulerError", node, is_waiting)
+            return cls(nominated=node)
+        return cls(condition.message, condition.reason == "SchedulerError", node)
 
 
 def of_bound(answer: Answer) -> Answer:
@@ -45,6 +50,8 @@ def of_bound(answer: Answer) -> Answer:
 
 def of_pending(answer: Answer, evidence: Evidence) -> Answer:
     """Completes an answer that has all that was computed, its `missing` too."""
+    answer.missing += evidence.missing
+    answer.notes += evidence.missing
     answer.reported, answer.served = evidence.report or None, evidence.served
     if evidence.served is False:
         verdict = _unserved(answer, evidence)
@@ -89,7 +96,8 @@ def _waiting(answer: Answer, evidence: Evidence) -> str:
     answer.ranking, answer.rejections, answer.nearest, answer.held = [], [], [], []
     answer.causes, answer.fragmented, answer.terminating = [], [], []
     answer.preemptions, answer.suggestions = [], []
-    why = evidence.report or "its scheduler has nominated it, and has reported no failure"
+    answer.missing, answer.notes = [], []
+    why = evidence.report or "it is at Permit or in PreBind"
     return f"waits to be bound to {evidence.nominated}: {why.removesuffix('.')}."
 
 

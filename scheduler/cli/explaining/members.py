@@ -1,0 +1,46 @@
+"""Which pods belong to a workload or a gang, from the pods alone."""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from scheduler.cli.explaining.subjects import Subject
+from scheduler.plugins.coscheduling.dialects import dialect_of
+from scheduler.sdk import Owner, Pod
+
+_BY_LABEL: Final = {
+    "jobset.sigs.k8s.io/jobset-name": ("jobset.x-k8s.io/", "JobSet"),
+    "leaderworkerset.sigs.k8s.io/name": ("leaderworkerset.x-k8s.io/", "LeaderWorkerSet"),
+}
+_OF_A_CRON_JOB: Final = re.compile(r"(.+)-\d{8,}")
+"""A CronJob names each Job after the minute for which it is due."""
+
+
+def belongs_to(subject: Subject, pod: Pod) -> bool:
+    if subject.kind in ("podgroup", "gang"):
+        dialect, name = dialect_of(pod) or (None, "")
+        return bool(dialect and subject.name in (name, dialect.source_name(pod)))
+    return any(_is_named(subject, each) for each in _owners(pod))
+
+
+def _is_named(subject: Subject, owner: Owner) -> bool:
+    kind, (group, _, version) = owner.kind.lower(), owner.api_version.rpartition("/")
+    return (
+        owner.name == subject.name
+        and subject.kind in (kind, f"{kind}s", f"{kind}es")
+        and subject.group in ("", group, f"{version}.{group}")
+    )
+
+
+def _owners(pod: Pod) -> Iterator[Owner]:
+    """Yields the pod's owners, and those above them that its names and labels give away."""
+    yield from pod.owners
+    for label, (group, kind) in _BY_LABEL.items():
+        if label in pod.labels:
+            yield Owner(group, kind, pod.labels[label])
+    for each in pod.owners:
+        suffix = f"-{pod.labels.get('pod-template-hash')}"
+        if each.kind == "ReplicaSet" and each.name.endswith(suffix):
+            yield Owner("apps/v1", "Deployment", each.name.removesuffix(suffix))
+        elif each.kind == "Job" and (match := _OF_A_CRON_JOB.fullmatch(each.name)):
+            yield Owner("batch/v1", "CronJob", match[1])
