@@ -1,15 +1,30 @@
-"""The edits that drop a pod's required terms. Trials find out which of them are needed."""
+"""The pods that anti-affinity keeps a pod from, and the edits that drop its required terms."""
 
 from typing import Any, Final
 
 import msgspec
 
-from scheduler.sdk import Edit, Pod, PodAffinityTerm, format_requirement
+from scheduler.plugins.inter_pod_affinity.terms import term_matches
+from scheduler.sdk import Cycle, Edit, Node, Pod, PodAffinityTerm, format_requirement
 
 _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
+def repelling_pods(cycle: Cycle, node: Node) -> list[Pod]:
+    """Returns those on the node itself, and not those elsewhere in its domains."""
+
+    def repels(one: Pod, other: Pod) -> bool:
+        return any(
+            term.topology_key in node.labels and term_matches(term, one.namespace, other, view)
+            for term in one.affinity.pod_anti_affinity.required
+        )
+
+    pod, view = cycle.pod, cycle.view
+    return [each for each in view.pods_on(node.name) if repels(pod, each) or repels(each, pod)]
+
+
 def dropping_terms(pod: Pod) -> list[Edit]:
+    """Trials find out which of them are needed."""
     near, apart = pod.affinity.pod_affinity.required, pod.affinity.pod_anti_affinity.required
     return [
         *(_dropping(_text(term), "affinity", "podAffinity") for term in near),
