@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
@@ -19,6 +21,8 @@ from scheduler.sandbox.api import Object
 
 TARGET: Final = 3000
 _PLACING = [name for name in workloads.WORKLOADS if name != "preemption"]
+_DEPLOYMENTS: Final = "deployments"
+"""The workload `services`, given as Deployments and not as pods."""
 
 
 @click.command(context_settings={"show_default": True})
@@ -28,7 +32,7 @@ _PLACING = [name for name in workloads.WORKLOADS if name != "preemption"]
 @click.option(
     "--workload",
     "chosen",
-    type=click.Choice(_PLACING),
+    type=click.Choice([*_PLACING, _DEPLOYMENTS]),
     multiple=True,
     default=["plain"],
     help="May be repeated.",
@@ -36,10 +40,14 @@ _PLACING = [name for name in workloads.WORKLOADS if name != "preemption"]
 def main(nodes: int, pods: int, runs: int, chosen: tuple[str, ...]) -> None:
     """Time the whole command on a generated file, and check where it put the pods."""
     for workload in chosen:
-        cluster = workloads.generate(workload, nodes, pods)
+        if workload == _DEPLOYMENTS:
+            cluster, given = _deployments(workloads.generate("services", nodes, pods))
+        else:
+            cluster = workloads.generate(workload, nodes, pods)
+            given = [*map(_stored, cluster.others), *cluster.pending]
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "cluster.json")
-            items = [*cluster.nodes, *map(_stored, cluster.others), *cluster.pending]
+            items = [*cluster.nodes, *given]
             file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
             seconds, cpu = zip(*(_run(file, cluster) for _ in range(runs)), strict=True)
         click.echo(
@@ -47,6 +55,26 @@ def main(nodes: int, pods: int, runs: int, chosen: tuple[str, ...]) -> None:
             f"{pods / statistics.median(seconds):,.0f} pods/s (target {TARGET:,}), "
             f"{statistics.median(cpu) / pods * 1e3:.3f} ms of CPU a pod"
         )
+
+
+def _deployments(cluster: workloads.Cluster) -> tuple[workloads.Cluster, list[Object]]:
+    """Returns the cluster with the pods that the Deployments will make, and what the file holds."""
+    counts, pending = Counter[str](), []
+    for pod in cluster.pending:
+        app = pod["metadata"]["ownerReferences"][0]["name"]
+        pending.append({**pod, "metadata": {**pod["metadata"], "name": f"{app}-{counts[app]}"}})
+        counts[app] += 1
+    given = [
+        {
+            **each,
+            "kind": "Deployment",
+            "spec": each["spec"] | {"replicas": counts[each["metadata"]["name"]]},
+        }
+        if each["kind"] == "ReplicaSet"
+        else each
+        for each in cluster.others
+    ]
+    return replace(cluster, pending=pending), given
 
 
 def _stored(obj: Object) -> Object:

@@ -1,29 +1,30 @@
 """`berth simulate`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import re
+from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import click
 
 from scheduler.cli.garbage_collection import rarely_collecting
 from scheduler.cli.logs import log_to_stderr
+from scheduler.cli.memory_cap import within_memory_cap
 from scheduler.cli.options import config_option, output_option
 
 if TYPE_CHECKING:
     from scheduler.engine.settings import Settings
     from scheduler.offline.admission.inventory import Inventory
-    from scheduler.offline.inputs.entry import Entry, Inputs
+    from scheduler.offline.inputs.entry import Inputs
     from scheduler.offline.simulation.report import Report
-    from scheduler.offline.simulation.simulation import Progress
 
 PODS_ARE_PENDING: Final = 3
-"""The exit code. 1 is for bad input, and 2 for bad flags."""
+IS_INCOMPLETE: Final = 4
+"""The exit codes. 1 is for bad input, and 2 for bad flags."""
 
 _MOST_NEW_NODES: Final = 50_000
-_SECONDS_BEFORE_PROGRESS: Final = 1
 
 
 def _copies(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[tuple[str, int]]:
@@ -36,6 +37,12 @@ def _copies(_: click.Context, __: click.Parameter, values: Sequence[str]) -> lis
     if sum(count for _name, count in copies) > _MOST_NEW_NODES:
         raise click.BadParameter(f"at most {_MOST_NEW_NODES:,} nodes can be added")
     return copies
+
+
+def _namespace(_: click.Context, __: click.Parameter, name: str) -> str:
+    if not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise click.BadParameter(f"{name!r:.80} is not the name of a namespace")
+    return name
 
 
 class _TakingFiles(click.Command):
@@ -67,6 +74,14 @@ class _TakingFiles(click.Command):
     help="A snapshot, manifests, a folder, or - for standard input. May be repeated; a later "
     "file changes the objects of an earlier one.",
 )
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    default="default",
+    callback=_namespace,
+    help="The namespace of the objects that state none.",
+)
 @config_option(help="A KubeSchedulerConfiguration v1. Without one, the default profile.")
 @click.option(
     "--compare", type=Path, metavar="FILE", help="A second configuration, to show beside the first."
@@ -85,7 +100,16 @@ class _TakingFiles(click.Command):
     help="Cordon a node, and place its pods again. May be repeated.",
 )
 @click.option(
-    "--fit", type=Path, metavar="FILE", help="Count how many more of this pod or workload fit."
+    "--reschedule",
+    metavar="NAMESPACE",
+    multiple=True,
+    help="Place a namespace's running pods afresh. May be repeated.",
+)
+@click.option(
+    "--fit",
+    type=Path,
+    metavar="FILE",
+    help="Count how many more of this pod, workload or gang fit.",
 )
 @click.option(
     "--call-extenders",
@@ -96,10 +120,12 @@ class _TakingFiles(click.Command):
 @output_option
 def simulate(
     files: tuple[Path, ...],
+    namespace: str,
     config_file: Path | None,
     compare: Path | None,
     add_nodes: list[tuple[str, int]],
     drain: tuple[str, ...],
+    reschedule: tuple[str, ...],
     fit: Path | None,
     call_extenders: bool,
     seed: int,
@@ -108,7 +134,7 @@ def simulate(
     """Schedule workloads on a cluster that is read from files.
 
     The files hold the nodes too, most often as a snapshot. The exit code is 0 if every pod finds a
-    node, and 3 if some stay pending.
+    node, 3 if some stay pending, and 4 if none does but pods or watched objects were left out.
 
     \b
     Examples:
@@ -116,46 +142,54 @@ def simulate(
       berth simulate -f cluster.json -f deployment.yaml
       berth simulate -f cluster.json --drain worker-1
     """
-    from scheduler import config
-    from scheduler.offline.admission.inventory import Inventory
-    from scheduler.offline.inputs.entry import InputError
-    from scheduler.offline.inputs.files import read_files
-    from scheduler.offline.kinds import watched_by
-    from scheduler.offline.simulation import changes
-
     log_to_stderr("text", "error")
-    with rarely_collecting():
-        inputs = read_files(files)
-        runs = [_first_configuration(config_file, inputs)]
-        runs += [(str(compare), config.load(compare).settings)] if compare else []
-        sample = _only_workload(fit) if fit else None
-        inventory = Inventory(inputs, watched_by(*(settings for _, settings in runs)))
-        if not any(key.kind == "Node" for key in inventory.objects):
-            raise InputError("the files hold no Node; add a file from `berth snapshot` with -f")
-        for name, count in add_nodes:
-            changes.add_nodes(inventory.objects, name, count)
-        changes.drain(inventory.objects, drain)
-        reports = [_run(inventory, settings, seed, sample, call_extenders) for _, settings in runs]
-        _show([name for name, _ in runs], reports, output)
+    with within_memory_cap(files), rarely_collecting():
+        from scheduler import config
+        from scheduler.cli.progress import ProgressDisplay
+        from scheduler.offline.admission.inventory import Inventory
+        from scheduler.offline.inputs.entry import InputError
+        from scheduler.offline.inputs.files import read_files
+        from scheduler.offline.kinds import watched_by
+        from scheduler.offline.simulation import changes
+        from scheduler.offline.simulation.fit import Sample
+        from scheduler.offline.simulation.moves import Comparison
+
+        with ProgressDisplay() as display:
+            inputs = read_files(files)
+            runs = [_first_configuration(config_file, inputs)]
+            runs += [(str(compare), config.load(compare).settings)] if compare else []
+            inventory = Inventory(inputs, watched_by(*(each for _, each in runs)), namespace)
+            if not any(key.kind == "Node" for key in inventory.objects):
+                raise InputError("the files hold no Node; add a file from `berth snapshot` with -f")
+            for name, count in add_nodes:
+                inventory.left_out += changes.add_nodes(inventory.objects, name, count)
+            changes.drain(inventory.objects, drain)
+            changes.reschedule(inventory.objects, reschedule)
+            sample = Sample(read_files([fit]), inventory) if fit else None
+            run = partial(_run, inventory, call_extenders, seed=seed, fit=sample)
+            reports = [first := run(runs[0][1], progress=display.update)]
+            if compare:
+                comparison = Comparison(first)
+                second = run(runs[1][1], progress=display.update, on_decision=comparison.observe)
+                first.compared, first.moved = second, list(comparison.moves(second))
+                reports.append(second)
+        _show([name for name, _ in runs], first, output)
     if any(report.pending for report in reports):
         raise SystemExit(PODS_ARE_PENDING)
+    if any(each.spoils_the_answer for report in reports for each in report.left_out):
+        raise SystemExit(IS_INCOMPLETE)
 
 
-def _run(
-    inventory: "Inventory", settings: "Settings", seed: int, fit: "Entry | None", may_call: bool
-) -> "Report":
+def _run(inventory: "Inventory", may_call: bool, settings: "Settings", **options: Any) -> "Report":
     from scheduler.offline.simulation.simulation import simulate
 
-    with ExitStack() as stack:
-        extenders = None
-        if may_call:
-            from scheduler.cli.blocking_extenders import blocking_extenders
+    if not may_call:
+        return simulate(inventory, settings, **options)
 
-            extenders = stack.enter_context(blocking_extenders(settings.extenders))
-        progress = stack.enter_context(_progress_bar())
-        return simulate(
-            inventory, settings, seed=seed, fit=fit, extenders=extenders, progress=progress
-        )
+    from scheduler.cli.blocking_extenders import blocking_extenders
+
+    with blocking_extenders(settings.extenders) as extenders:
+        return simulate(inventory, settings, extenders=extenders, **options)
 
 
 def _first_configuration(file: Path | None, inputs: "Inputs") -> tuple[str, "Settings"]:
@@ -176,24 +210,10 @@ def _first_configuration(file: Path | None, inputs: "Inputs") -> tuple[str, "Set
     return "default", config.load(None).settings
 
 
-def _only_workload(file: Path) -> "Entry":
-    from scheduler.offline.admission.workloads import WORKLOADS
-    from scheduler.offline.inputs.entry import InputError
-    from scheduler.offline.inputs.files import read_files
-
-    kinds = {"Pod", *(kind for _, kind in WORKLOADS)}
-    found = [each for each in read_files([file]).entries if each.manifest["kind"] in kinds]
-    if len(found) != 1:
-        raise InputError(str(file), f"--fit needs one pod or workload, but it has {len(found)}")
-    return found[0]
-
-
-def _show(names: Sequence[str], reports: Sequence["Report"], output: str) -> None:
+def _show(names: Sequence[str], first: "Report", output: str) -> None:
     import msgspec
 
-    first, second = reports[0], reports[1] if len(reports) > 1 else None
     if output == "json":
-        first.compared = second
         click.echo(msgspec.json.format(msgspec.json.encode(first)))
         return
 
@@ -202,32 +222,7 @@ def _show(names: Sequence[str], reports: Sequence["Report"], output: str) -> Non
     from scheduler.offline.simulation import tables
 
     console = Console(highlight=False, markup=False, emoji=False)
-    if second:
+    if second := first.compared:
         console.print(*tables.render_comparison((names[0], names[1]), first, second), sep="\n")
     else:
         console.print(*tables.render(first), sep="\n")
-
-
-@contextmanager
-def _progress_bar() -> Iterator["Progress"]:
-    """Shows a progress bar on a terminal, once a run has taken a second."""
-    import time
-
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-    bar = progress.Progress("Scheduling", *columns, console=console, transient=True)
-    task, shown_at = bar.add_task(""), time.monotonic() + _SECONDS_BEFORE_PROGRESS
-
-    def update(tried: int, total: int) -> None:
-        if console.is_terminal and time.monotonic() >= shown_at:
-            bar.update(task, completed=tried, total=total)
-            bar.start()
-
-    try:
-        yield update
-    finally:
-        if bar.live.is_started:
-            bar.stop()

@@ -1,7 +1,22 @@
-"""The notes on what `explain` and `simulate` leave out of a live scheduler."""
+"""What `explain` and `simulate` leave out of a live cluster and its scheduler."""
+
+from typing import Literal
+
+import msgspec
 
 from scheduler.engine.settings import Settings, has_hook
 from scheduler.sdk import Plugin
+
+
+class Omission(msgspec.Struct, frozen=True):
+    what: Literal["pods", "kind", "object", "data", "plugin"]
+    subject: str
+    reason: str
+    """A whole sentence, which names the subject too."""
+
+    @property
+    def spoils_the_answer(self) -> bool:
+        return self.what in ("pods", "kind")
 
 
 def of_extenders(settings: Settings) -> list[str]:

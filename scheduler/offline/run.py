@@ -39,6 +39,11 @@ class OfflineRun:
 
     def start(self, extenders: ExtenderTransport | None = None) -> None:
         """Starts a scheduler. An earlier one is ended as in a crash: only the store survives."""
+        self.connect(extenders)
+        self.open()
+
+    def connect(self, extenders: ExtenderTransport | None = None) -> None:
+        """The first half of `start`: the scheduler is sent every object, and does not run yet."""
         self._crash()
         self.registry = CollectorRegistry()
         clock = self._clock(self.loop.time, self.now)
@@ -47,9 +52,11 @@ class OfflineRun:
         )
         listeners = Controllers(controllers(scheduler.plugins), self.loop, self.now)
         self.store.connect(scheduler, scheduler.kinds, listeners.tell)
-        scheduler.open()
         self.scheduler = scheduler
-        self._owner = self.loop.create_task(scheduler.run())
+
+    def open(self) -> None:
+        self.scheduler.open()
+        self._owner = self.loop.create_task(self.scheduler.run())
 
     def run_for(self, seconds: float) -> None:
         self.loop.run_for(seconds)

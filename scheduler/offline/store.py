@@ -27,6 +27,10 @@ class Key(NamedTuple):
             manifest["apiVersion"], manifest["kind"], meta.get("namespace", ""), meta["name"]
         )
 
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+
 
 Listener = Callable[[Key, Manifest, str | None], None]
 """Called with an object's latest state and the watch event's type, or None in the first list."""

@@ -12,9 +12,12 @@ import pytest
 import yaml
 from hypothesis import given
 
+from scheduler.offline.admission.inventory import Inventory
 from scheduler.offline.inputs import files
 from scheduler.offline.inputs.entry import InputError
+from scheduler.offline.inputs.files import read_files
 from scheduler.sandbox.manifests import node, pod
+from tests.offline.test_workloads import GANGS_OF_FOUR
 from tests.support.commands import berth
 from tests.support.fuzzing import JUNK, spoilt
 from tests.support.simulating import report_of, simulated, workload
@@ -72,10 +75,10 @@ def test_a_folder_is_read_to_any_depth_but_for_hidden_and_other_files(tmp_path):
 
 
 def test_kinds_that_do_not_matter_are_counted():
-    others = [("v1", "Secret"), ("v1", "Secret"), ("batch.volcano.sh/v1alpha1", "Job")]
+    others = [("v1", "Secret"), ("v1", "Secret"), ("example.com/v1", "Job")]
     text = yaml.safe_dump_all([*BOTH, *({"apiVersion": v, "kind": k} for v, k in others)])
     skipped = report_of("-f", "-", stdin=text)["skipped"]
-    assert skipped == {"Secret": 2, "Job (batch.volcano.sh/v1alpha1)": 1}
+    assert skipped == {"Secret": 2, "Job (example.com/v1)": 1}
 
 
 DEPLOYMENT = """\
@@ -246,7 +249,18 @@ SOUND = [
 @given(spoilt(SOUND, [*JUNK, "\ud800"]))
 def test_any_value_in_any_field_gives_a_result_or_an_error_of_one_line(manifests):
     result = berth("simulate", "-f", "-", stdin=json.dumps(manifests))
-    assert result.exit_code in (0, 3) or result.stderr.count("\n") == 1
+    assert result.exit_code in (0, 3, 4) or result.stderr.count("\n") == 1
+
+
+@given(spoilt([NODE, workload("DaemonSet", "d"), *GANGS_OF_FOUR.values()], JUNK))
+def test_so_does_any_value_in_any_workload(tmp_path_factory, manifests):
+    (file := tmp_path_factory.getbasetemp() / "spoilt.json").write_text(json.dumps(manifests))
+    try:
+        inventory = Inventory(read_files([file]), ())
+    except InputError as error:
+        assert str(error).startswith(str(file))  # noqa: PT017
+    else:
+        assert any(key.kind == "Pod" for key in inventory.objects)
 
 
 def test_an_error_cannot_steer_the_terminal():

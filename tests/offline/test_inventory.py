@@ -36,7 +36,7 @@ COUNTS = {
         merged(workload("Job", "w", parallelism=3, completions=9), status={"succeeded": 8}),
         1,
     ),
-    "a suspended Job": (workload("Job", "w", suspend=True), 0),
+    "a suspended Job, as if it were resumed": (workload("Job", "w", suspend=True), 1),
     "a finished Job": (merged(workload("Job", "w"), status=DONE), 0),
 }
 
@@ -97,8 +97,3 @@ def test_a_real_kind_that_no_plugin_watches_is_no_misspelling_of_one_that_is_wat
     claims = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", decoder_for(Object))
     volumes = [entry(manifest("v1", "PersistentVolume", name)) for name in "ab"]
     assert Inventory(Inputs(volumes), [claims]).skipped == {"PersistentVolume": 2}
-
-
-def test_a_job_set_gets_a_namespace_and_a_note_that_it_makes_no_pods():
-    inventory = inventory_of(manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "j"))
-    assert inventory.notes == ["JobSet default/j makes no pods here: give its pods too."]

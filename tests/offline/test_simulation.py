@@ -14,7 +14,7 @@ from scheduler.sandbox.manifests import node, pod, priority_class
 from scheduler.sdk import Plugin, Rejected, Wait
 from tests.support import gangs
 from tests.support.harness import configuration, merged
-from tests.support.simulating import entry, inventory_of, manifest, simulated, workload
+from tests.support.simulating import inventory_of, manifest, simulated, workload
 from tests.support.specs import HOST, ZONE, apart, near, term
 
 HIGH = priority_class("high", 10)
@@ -107,11 +107,20 @@ def test_gpus_are_stranded_where_no_gpu_pod_fits(gpu):
     assert report.stranded_gpus == [Stranded("a", gpu, 4)]
 
 
+def test_while_a_pod_waits_for_gpus_those_that_it_cannot_use_are_stranded():
+    gpu = "nvidia.com/gpu"
+    cluster = node("a", resources={gpu: 8}), pod("small", resources={gpu: 1}, nodeName="a")
+    assert simulated(*cluster).stranded_gpus == []
+    assert simulated(*cluster, pod("p", resources={gpu: 8})).stranded_gpus == [
+        Stranded("a", gpu, 7)
+    ]
+
+
 @pytest.mark.parametrize("sample", [pod("w", cpu="50m"), workload("Job", "w", pod("w", cpu="50m"))])
 def test_counting_what_fits_preempts_nothing_and_leaves_the_figures_alone(sample):
     usual = priority_class("usual", 5, globalDefault=True)
     low = pod("low", cpu=3, nodeName="a", priority=0)
-    report = simulated(node("a"), node("b"), usual, low, pod("w-0", cpu=1), fit=entry(sample))
+    report = simulated(node("a"), node("b"), usual, low, pod("w-0", cpu=1), fit=[sample])
     assert report.fit == Fit("w", 80, "0/2 nodes are available: 2 Insufficient cpu.")
     assert report.resources["cpu"].after == 4000
 
@@ -121,7 +130,7 @@ PINNED = pod("w", cpu=1, nodeName="a")
 
 @pytest.mark.parametrize("sample", [PINNED, workload("Deployment", "w", PINNED)])
 def test_counting_what_fits_ignores_a_node_name(sample):
-    assert simulated(node("a"), node("b"), fit=entry(sample)).fit.count == 8
+    assert simulated(node("a"), node("b"), fit=[sample]).fit.count == 8
 
 
 DAEMON = merged(

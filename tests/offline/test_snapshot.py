@@ -45,7 +45,8 @@ def test_a_custom_resource_that_cannot_be_read_costs_only_a_note():
     entries = [Entry(each, Origin("test"), is_from_snapshot=True) for each in items]
     inventory = Inventory(Inputs(entries), [kind])
     assert [key.name for key in inventory.objects] == ["a"]
-    assert inventory.notes == ["Window b is left out: Expected `int`, got `str` - at `$.hours`"]
+    (omission,) = inventory.left_out
+    assert omission.reason == "Window b is left out: Expected `int`, got `str` - at `$.hours`"
 
 
 RUNS = {"exec": {"command": ["SECRET"]}}

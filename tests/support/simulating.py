@@ -6,6 +6,7 @@ import json
 from scheduler.offline.admission.inventory import Inventory
 from scheduler.offline.inputs.entry import Entry, Inputs, Origin
 from scheduler.offline.kinds import watched_by
+from scheduler.offline.simulation.fit import Sample
 from scheduler.offline.simulation.simulation import simulate
 from scheduler.sandbox.manifests import pod
 from tests.support.commands import berth
@@ -16,7 +17,7 @@ COMMAND = importlib.import_module("scheduler.cli.simulate")  # the package has t
 
 def report_of(*args, stdin=None):
     result = berth("simulate", "-o", "json", *args, stdin=stdin)
-    assert result.exit_code in (0, 3), result.output
+    assert result.exit_code in (0, 3, 4), result.output
     return json.loads(result.stdout)
 
 
@@ -28,8 +29,12 @@ def inventory_of(*manifests):
     return Inventory(Inputs(list(map(entry, manifests))), watched_by(configuration().settings))
 
 
-def simulated(*manifests, plugins=(), **options):
-    return simulate(inventory_of(*manifests), configuration(plugins).settings, **options)
+def simulated(*manifests, plugins=(), fit=()):
+    """`fit` is the content of the file of `--fit`."""
+    settings = configuration(plugins).settings
+    inventory = Inventory(Inputs(list(map(entry, manifests))), watched_by(settings))
+    sample = Sample(Inputs(list(map(entry, fit))), inventory) if fit else None
+    return simulate(inventory, settings, fit=sample)
 
 
 def workload(kind, name, template=None, **spec):

@@ -2,7 +2,8 @@
 
 The samples come from a real cluster. `berth snapshot` wrote the first, with the statuses and the
 annotations that `berth run` had left. The second has two of its pods with their records, which a
-snapshot leaves out.
+snapshot leaves out. Later samples add the kinds of later releases; a version that the cluster
+did not serve was added by hand.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from scheduler.offline.admission.inventory import Inventory
 from scheduler.offline.diagnosis.ranking import recorded
 from scheduler.offline.inputs.files import read_files
 from scheduler.offline.kinds import FOR_DEFAULTS, watched_by
+from scheduler.offline.simulation.simulation import simulate
 from scheduler.plugins import BUILT_IN
 from scheduler.sdk import Kind, Object, decoder_for
 from scheduler.sdk.testing import Cluster, pod
@@ -28,11 +30,13 @@ from tests.support.simulating import report_of
 ROOT = Path(__file__).parents[2]
 SNAPSHOT = ROOT / "tests/offline/snapshot-v1.json"
 RECORDS = ROOT / "tests/surface/records-v1.json"
+WITH_DEVICES = SNAPSHOT.with_name("snapshot-devices-quotas-v1.json")
 DIGESTS = {
     SNAPSHOT: "b78e4b900216e37d39016b4c088bf182a620f80e07c2a8c7cb04429590318335",
     SNAPSHOT.with_name("snapshot-dialects-v1.json"): (
         "e7eebfe2759264fe8ad5f7dffe67b277e7e9dbb2d8945edb765d0628f41547a0"
     ),
+    WITH_DEVICES: "885049865f92574e86d79cc238413112aea2f0645ce76025861b8ab4e5402900",
     RECORDS: "47682d91e227ae75f5cce759695691ff53fab3e22ddc53b35f7d9e6567a8a701",
 }
 ITEMS = json.loads(SNAPSHOT.read_text())["items"]
@@ -82,6 +86,16 @@ def test_the_snapshot_gives_the_same_result():
     assert [each["name"] for each in report["preempted"]] == ["spare"]  # `cache` has a budget
     assert [each["name"] for each in report["pending"]] == ["giant", "stranger"]
     assert NOTE in report["notes"]
+
+
+def test_a_snapshot_with_devices_quotas_and_its_lists_gives_the_same_result():
+    settings = configuration([BUILT_IN["ElasticQuota"]]).settings
+    report = simulate(Inventory(read_files([WITH_DEVICES]), watched_by(settings)), settings)
+    (placed,), (pending,) = report.placed, report.pending
+    assert placed.devices == ["gpu.nvidia.com/a/gpu-2"]  # the first is taken, the second tainted
+    assert (pending.name, "quota a/a" in pending.reason) == ("greedy", True)
+    assert {each.name for each in report.quotas} == {"a", "b"}
+    assert [each for each in report.left_out if each.what != "kind"] == []
 
 
 def stored(kind, name):

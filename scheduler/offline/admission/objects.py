@@ -13,15 +13,19 @@ from scheduler.model.pod import Owner
 from scheduler.model.quantity import Quantity, to_nanos
 from scheduler.offline.store import Manifest
 
+POD: Final = ("v1", "Pod")
 NAMESPACED: Final = frozenset({
     *("Pod", "Deployment", "ReplicaSet", "StatefulSet", "Job", "ReplicationController", "PodGroup"),
     *("Service", "ConfigMap", "LimitRange", "PodDisruptionBudget"),
-    *("JobSet", "LeaderWorkerSet"),
+    *("DaemonSet", "CronJob", "JobSet", "LeaderWorkerSet", "RayCluster", "RayJob", "RayService"),
+    *("PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob", "MPIJob"),
+    *("ResourceClaim", "ResourceClaimTemplate", "ElasticQuota"),
     *("PersistentVolumeClaim", "CSIStorageCapacity"),
 })  # fmt: skip
 CLUSTER_WIDE: Final = frozenset({
     *("Node", "Namespace", "PriorityClass", "RuntimeClass", "Reservation", "NodeMetric"),
     *("PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
+    *("DeviceClass", "ResourceSlice", "DeviceTaintRule"),
 })  # fmt: skip
 
 LONGEST_NAME: Final = 253
@@ -68,7 +72,7 @@ def fault(path: str, problem: str) -> ValueError:
     return ValueError(f"{problem} - at `$.{path}`")
 
 
-def normalized(manifest: Manifest, serial: int) -> Manifest:
+def normalized(manifest: Manifest, serial: int, namespace: str) -> Manifest:
     """Returns a copy without nulls, with a name, and with a namespace only if its kind has one."""
     normal: Manifest = without_nulls(manifest)
     given = msgspec.convert(normal, _Object).metadata
@@ -78,7 +82,7 @@ def normalized(manifest: Manifest, serial: int) -> Manifest:
     metadata.pop("managedFields", None)
     metadata["name"] = given.name or f"{given.generate_name}{serial}"
     if normal["kind"] in NAMESPACED:
-        metadata["namespace"] = given.namespace or "default"
+        metadata["namespace"] = given.namespace or namespace
     elif normal["kind"] in CLUSTER_WIDE:
         metadata.pop("namespace", None)
     return normal
@@ -104,6 +108,19 @@ def check(manifest: Manifest, kinds: Iterable[Kind[Any]]) -> None:
             raise ValueError(problem)
     if manifest["kind"] in ("PersistentVolume", "PersistentVolumeClaim"):
         msgspec.convert(manifest, _Storage)  # the engine reads these only when it needs them
+    elif manifest["kind"] in ("ResourceClaim", "ResourceClaimTemplate") and kinds:
+        _check_requests(manifest)
+
+
+def _check_requests(manifest: Manifest) -> None:
+    """Earlier API versions had the class in the request itself, and many manifests still do."""
+    path = "spec" if manifest["kind"] == "ResourceClaim" else "spec.spec"
+    for step in (*path.split("."), "devices"):
+        manifest = manifest.get(step, {})
+    for place, request in enumerate(manifest.get("requests", ())):
+        if not (request.get("exactly") or request.get("firstAvailable")):
+            problem = "it needs `exactly` or `firstAvailable`, with the `deviceClassName` in that"
+            raise fault(f"{path}.devices.requests[{place}]", problem)
 
 
 def uid_for(manifest: Manifest) -> str:
@@ -119,9 +136,6 @@ def owned_by(owner: Manifest) -> list[Manifest]:
     return [{**kind, **identity, "controller": True}]
 
 
-def controller_of(manifest: Manifest) -> tuple[str, str]:
-    """Returns the kind and name of the object's controller, both empty if it has none."""
-    for owner in manifest["metadata"].get("ownerReferences", ()):
-        if owner.get("controller"):
-            return owner.get("kind", ""), owner.get("name", "")
-    return "", ""
+def is_active(pod: Manifest) -> bool:
+    has_finished = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+    return not (has_finished or "deletionTimestamp" in pod["metadata"])

@@ -17,7 +17,8 @@ _encode = msgspec.msgpack.Encoder().encode  # unlike JSON, it tells the key 1 fr
 class ReplicaCache:
     """The manifests that it returns share parts, so none may be changed in place."""
 
-    def __init__(self, policies: Policies) -> None:
+    def __init__(self, policies: Policies, namespace: str) -> None:
+        self._namespace = namespace
         self._policies = policies
         self._normalized: dict[bytes, Manifest] = {}
         self._specs: dict[bytes, Manifest] = {}
@@ -25,9 +26,11 @@ class ReplicaCache:
     def normalized(self, manifest: Manifest, serial: int) -> Manifest:
         """As `objects.normalized`, for any kind."""
         if not (template := _template(manifest)):
-            return objects.normalized(manifest, serial)
+            return objects.normalized(manifest, serial, self._namespace)
         if (model := self._normalized.get(template)) is None:
-            model = self._normalized[template] = objects.normalized(manifest, serial)
+            model = self._normalized[template] = objects.normalized(
+                manifest, serial, self._namespace
+            )
         return {**model, "metadata": {**model["metadata"], "name": manifest["metadata"]["name"]}}
 
     def admitted(self, pod: Manifest) -> Manifest:

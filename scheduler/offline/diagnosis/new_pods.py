@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 
 from scheduler.model.kind import Kind
-from scheduler.offline.admission.inventory import POD, Inventory
-from scheduler.offline.admission.workloads import WORKLOADS
+from scheduler.offline.admission.inventory import Inventory
+from scheduler.offline.admission.objects import POD
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
 from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin
 from scheduler.offline.store import Key, Manifest, merged
+from scheduler.offline.workloads import WORKLOADS
 from scheduler.sdk import PODS, Pod
 
 _KEPT_IF_THERE = ("Namespace", "PersistentVolumeClaim")

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Final, NamedTuple
 
 import msgspec
 
@@ -53,9 +53,15 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         path = within + inner
         if _WANTS_QUOTES.match(problem):
             problem += "; put the value in quotes"
-        return self.origin.at(*steps_of(path)).error(self._title(), path[1:], problem)
+        return self.origin.at(*steps_of(path)).error(self.title, path[1:], problem)
 
-    def _title(self) -> str:
+    @property
+    def is_stored(self) -> bool:
+        """Whether a normalized object comes from a cluster, and not from a manifest."""
+        return bool(self.manifest["metadata"].get("uid"))
+
+    @property
+    def title(self) -> str:
         metadata = self.manifest.get("metadata")
         name = metadata.get("name") if isinstance(metadata, dict) else None
         kind: str = self.manifest["kind"]
@@ -76,6 +82,15 @@ class _ErrorContext(msgspec.Struct, gc=False):
             raise self.entry.error(str(error), self.within) from None
 
 
+class Saved(NamedTuple):
+    """What one snapshot says of its contents."""
+
+    file: str
+    listed: frozenset[tuple[str, str, str]] | None
+    """API versions, kinds and field selectors. None if the snapshot does not say."""
+    notes: list[str]
+
+
 @dataclass
 class Inputs:
     entries: list[Entry] = field(default_factory=list)
@@ -84,3 +99,4 @@ class Inputs:
     scheduler_config: Manifest | None = None
     """From an export of kube-scheduler-simulator."""
     notes: list[str] = field(default_factory=list)
+    snapshots: list[Saved] = field(default_factory=list)

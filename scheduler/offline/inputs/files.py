@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Final
 
+from msgspec.structs import astuple
+
 from scheduler.model.files.documents import (
     MAX_DEPTH,
     Document,
@@ -15,7 +17,7 @@ from scheduler.model.files.documents import (
 )
 from scheduler.model.files.yaml_dialect import ManifestLoader
 from scheduler.offline.inputs import snapshot
-from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin
+from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin, Saved
 from scheduler.offline.store import Manifest
 
 RULES: Final = Rules(most_bytes=1 << 30, most_aliased_values=1_000_000, loader=ManifestLoader)
@@ -81,6 +83,8 @@ def _take(inputs: Inputs, value: Any, origin: Origin) -> None:
         taken = snapshot.Snapshot.of(fields, origin)
         inputs.taken_at = max(taken.taken_at, inputs.taken_at or 0)
         inputs.notes += taken.notes
+        listed = None if taken.listed is None else frozenset(map(astuple, taken.listed))
+        inputs.snapshots.append(Saved(origin.file, listed, taken.notes))
         entries = _entries(taken.items, origin.at("items"), {})
         inputs.entries += (Entry(e.manifest, e.origin, is_from_snapshot=True) for e in entries)
     elif "kind" not in fields and fields.keys() >= {"nodes", "pods"}:

@@ -41,6 +41,8 @@ def scrubbed(manifest: Manifest) -> Manifest:
     A ConfigMap's data is kept whole or, by `without_data`, not at all.
     """
     group = manifest["apiVersion"].rpartition("/")[0]
+    if group == "resource.k8s.io":
+        return dict(_without_drivers_data(manifest))
     is_built_in = group in ("", "apps", "storage.k8s.io")
     clean: Manifest = _scrub(manifest, is_built_in)
     return clean
@@ -53,6 +55,23 @@ def without_data(manifest: Manifest) -> Manifest:
         kept = {key: text for key, text in annotations.items() if not _HOLDS_DATA.search(text)}
         bare["metadata"]["annotations"] = kept
     return bare
+
+
+def _without_drivers_data(value: Any) -> Any:
+    """Attributes may have any name, so these objects lose only what a driver alone reads."""
+    match value:
+        case list():
+            return [_without_drivers_data(each) for each in value]
+        case {"opaque": dict(opaque)} if "driver" in opaque:
+            return {**value, "opaque": {"driver": opaque["driver"], "parameters": {}}}
+        case {"driver": str(), "pool": str(), "device": str()}:  # a device in a claim's status
+            return {k: v for k, v in value.items() if k not in ("data", "networkData")}
+        case dict():
+            return {
+                name: _scrub(each, False) if name == "metadata" else _without_drivers_data(each)
+                for name, each in value.items()
+            }
+    return value
 
 
 def _without_data(value: Any) -> Any:

@@ -18,10 +18,17 @@ KIND: Final = "BerthSnapshot"
 VERSION: Final = 1
 
 
+class Listed(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
+    api_version: str
+    kind: str
+    field_selector: str = ""
+
+
 class _Fields(msgspec.Struct, rename="camel"):
     taken_at: Annotated[datetime, msgspec.Meta(tz=True)]
     items: list[Any]
     notes: list[str] = []
+    listed: list[Listed] | None = None
 
 
 @dataclass
@@ -30,6 +37,8 @@ class Snapshot:
     items: list[Manifest] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Notes on what the snapshot lacks."""
+    listed: list[Listed] | None = None
+    """The kinds of which it has every object. The first release did not record them."""
 
     @classmethod
     def of(cls, document: Manifest, origin: Origin) -> "Snapshot":
@@ -38,12 +47,13 @@ class Snapshot:
             raise origin.at("version").error(f"{problem}; upgrade Berth")
         with Entry(document, origin).error_context():
             fields = msgspec.convert(document, _Fields)
-        return cls(fields.taken_at.timestamp(), fields.items, fields.notes)
+        return cls(fields.taken_at.timestamp(), fields.items, fields.notes, fields.listed)
 
     def write(self, file: IO[bytes]) -> None:
         """Writes one object a line, for grep and diff."""
         header = {"kind": KIND, "version": VERSION, "takenAt": format_time(self.taken_at)}
-        file.write(msgspec.json.encode({**header, "notes": self.notes})[:-1] + b',"items":[')
+        header |= {"notes": self.notes} | ({} if self.listed is None else {"listed": self.listed})
+        file.write(msgspec.json.encode(header)[:-1] + b',"items":[')
         for position, item in enumerate(self.items):
             file.write((b",\n" if position else b"\n") + msgspec.json.encode(item))
         file.write(b"\n]}\n")

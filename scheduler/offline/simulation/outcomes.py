@@ -3,22 +3,26 @@
 from collections.abc import Iterator
 
 from scheduler.explain import keys
-from scheduler.offline.admission.inventory import POD
-from scheduler.offline.admission.workloads import workload_of
+from scheduler.offline.admission.objects import POD
+from scheduler.offline.run import OfflineRun
+from scheduler.offline.simulation import devices
 from scheduler.offline.simulation.report import Pending, Placed, Preempted, brief
 from scheduler.offline.simulation.writer import SimulationWriter
-from scheduler.offline.store import Key, Manifest, Store
+from scheduler.offline.store import Key, Manifest
+from scheduler.offline.workloads.owners import workload_of
 from scheduler.sdk import Pod
 
 
 class Outcomes:
-    def __init__(self, store: Store, writer: SimulationWriter) -> None:
-        self._store = store
+    def __init__(self, run: OfflineRun, writer: SimulationWriter) -> None:
+        self._run = run
+        self._store = run.store
         self._writer = writer
 
     def of(self, pod: Manifest) -> Placed | Pending:
         """Returns the outcome of a pod that was pending at the start."""
-        key, workload = Key.of(pod), "/".join(filter(None, workload_of(pod)))
+        key, owner = Key.of(pod), workload_of(pod)
+        workload = f"{owner.kind}/{owner.name}" if owner else ""
         if (latest := self._store.objects.get(key)) is None:
             return Pending(key.namespace, key.name, "it was placed, and then preempted", workload)
         written = latest["metadata"].get("annotations", {})
@@ -27,7 +31,8 @@ class Outcomes:
             own = keys.without_results(written)
             record = {name: text for name, text in written.items() if name not in own}
         if node_name := latest["spec"].get("nodeName"):
-            return Placed(key.namespace, key.name, node_name, workload, record)
+            own_devices = devices.of_pod(latest, self._store.objects)
+            return Placed(key.namespace, key.name, node_name, workload, record, own_devices)
         return Pending(key.namespace, key.name, self._why_pending(latest), workload, record)
 
     def preempted(self) -> Iterator[Preempted]:
@@ -38,7 +43,9 @@ class Outcomes:
             is_gone = Key(*POD, pod.namespace, pod.name) not in self._store.objects
             if is_gone and isinstance(pod, Pod):
                 by = str(event.related or "a Reservation")
-                yield Preempted(pod.namespace, pod.name, pod.node_name, by)
+                yield Preempted(
+                    pod.namespace, pod.name, pod.node_name, by, event.note.partition(": ")[2]
+                )
 
     def unplaced_reservations(self) -> Iterator[str]:
         for key, manifest in self._store.objects.items():
@@ -53,4 +60,8 @@ class Outcomes:
             return message
         if gates := pod["spec"].get("schedulingGates"):
             return f"waiting for scheduling gates: {', '.join(g.get('name', '') for g in gates)}"
+        scheduler = self._run.scheduler
+        entry = scheduler.queue.get(pod["metadata"]["uid"])
+        if entry and (gate := scheduler.policy.gate(entry.pod)):
+            return gate.message
         return "a plugin holds it back, and has given no reason"

@@ -6,6 +6,8 @@ from typing import Final
 
 import msgspec
 
+from scheduler.offline.omissions import Omission
+
 _NO_PREEMPTION: Final = re.compile(
     r" (no new claims to deallocate, )?preemption: (0/\d+ nodes|not eligible due to preemptionP).*"
 )
@@ -27,6 +29,8 @@ class Placed(_Record):
     workload: str = ""
     annotations: Mapping[str, str] | None = None
     """The record of the attempt, for a pod that asked for it."""
+    devices: list[str] = []
+    """Those of its claims, each as `driver/pool/device`."""
 
 
 class Pending(_Record):
@@ -42,6 +46,8 @@ class Preempted(_Record):
     name: str
     node: str
     by: str
+    reason: str = ""
+    """Empty if it was only for its lower priority."""
 
 
 class Use(_Record):
@@ -50,6 +56,26 @@ class Use(_Record):
     allocatable: int
     before: int
     after: int
+
+
+class QuotaUse(_Record):
+    namespace: str
+    name: str
+    resource: str
+    guarantee: int
+    limit: int | None
+    before: int
+    after: int
+
+
+class Move(_Record):
+    namespace: str
+    name: str
+    first: str
+    second: str
+    """Its node with each configuration. Empty where it is pending."""
+    reason: str
+    workload: str = ""
 
 
 class Stranded(_Record):
@@ -63,6 +89,7 @@ class Fit(_Record):
     count: int
     reason: str
     """Why there is no room for one more."""
+    pods_each: int = 1
 
 
 class Report(_Record):
@@ -75,5 +102,10 @@ class Report(_Record):
     stranded_gpus: list[Stranded]
     skipped: dict[str, int]
     notes: list[str]
+    left_out: list[Omission]
+    devices: dict[str, Use] = {}
+    """By driver."""
+    quotas: list[QuotaUse] = []
     fit: Fit | None = None
+    moved: list[Move] | None = None
     compared: "Report | None" = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -12,19 +13,21 @@ from scheduler.engine.ports import ExtenderTransport
 from scheduler.engine.settings import Settings
 from scheduler.model.errors import BerthError
 from scheduler.offline import omissions
-from scheduler.offline.admission.inventory import POD, Inventory, is_active
-from scheduler.offline.admission.workloads import MOST_PODS
-from scheduler.offline.inputs.entry import Entry
+from scheduler.offline.admission.inventory import Inventory
+from scheduler.offline.admission.objects import POD, is_active
+from scheduler.offline.diagnosis.questions import Questions, Remarks
+from scheduler.offline.omissions import Omission
 from scheduler.offline.run import OfflineRun
-from scheduler.offline.simulation import usage
+from scheduler.offline.simulation import devices, quotas, usage
 from scheduler.offline.simulation.changes import with_profile
+from scheduler.offline.simulation.fit import Sample
 from scheduler.offline.simulation.outcomes import Outcomes
 from scheduler.offline.simulation.report import Fit, Pending, Placed, Report, Use, brief
 from scheduler.offline.simulation.writer import SimulationWriter
 from scheduler.offline.store import Manifest
 from scheduler.offline.text import printable
-from scheduler.plugins.load_aware import LoadAwareScheduling
-from scheduler.sdk import Plugin, Pod
+from scheduler.offline.workloads.reader import MOST_PODS
+from scheduler.sdk import Decision, Pod
 
 Progress = Callable[[int, int], object]
 """Called with how many pods have been tried, and how many there are."""
@@ -32,6 +35,9 @@ Progress = Callable[[int, int], object]
 LONGEST_RUN: Final = 20 * 60
 """Virtual seconds: more than any Permit wait, and far less than a Reservation's usual life."""
 _LONGEST_BACKOFF: Final = 60
+_NO_URLS: Final = (
+    "a simulation calls no URL, so use `source: NodeMetric` and give NodeMetrics with -f"
+)
 _IDLE_TURNS: Final = 2000
 _IDLE_TURNS_PER_POD: Final = 50
 _CYCLES_IN_A_ROW: Final = 32
@@ -43,21 +49,29 @@ def simulate(
     settings: Settings,
     *,
     seed: int = 0,
-    fit: Entry | None = None,
+    fit: Sample | None = None,
     extenders: ExtenderTransport | None = None,
     progress: Progress = lambda tried, total: None,
+    on_decision: Callable[[Decision], object] | None = None,
 ) -> Report:
     """Leaves the inventory as it is, so that it can be simulated again."""
-    replicas = inventory.replicas(fit) if fit else None
     with closing(_Simulation(_adapted(settings), inventory.now, seed, progress)) as simulation:
-        report = simulation.schedule(inventory.objects.values(), extenders)
-        report.skipped = dict(sorted(inventory.skipped.items()))
-        report.notes[:0] = map(printable, inventory.notes)
-        if not extenders:
-            report.notes += omissions.of_extenders(settings)
-        if replicas:
-            report.fit = simulation.fill(replicas)
-        return report
+        report = simulation.schedule(inventory.objects.values(), extenders, on_decision)
+        if fit:
+            report.fit = simulation.fill(fit)
+    of_extenders = [] if extenders else omissions.of_extenders(settings)
+    left_out = (
+        *inventory.left_out,
+        *(fit.left_out if fit else ()),
+        *quotas.unenforced(inventory, settings),
+        *report.left_out,
+        *(Omission("plugin", "extenders", each) for each in of_extenders),
+    )
+    report.left_out = list(dict.fromkeys(left_out))
+    notes = *inventory.notes, *report.notes, *(each.reason for each in left_out)
+    report.notes = list(dict.fromkeys(map(printable, notes)))
+    report.skipped = dict(sorted(inventory.skipped.items()))
+    return report
 
 
 def _adapted(settings: Settings) -> Settings:
@@ -81,7 +95,7 @@ class _Simulation:
         self._run = OfflineRun(settings, epoch=epoch, seed=seed, clock=_YieldingClock)
         self._store = self._run.store
         self._run.writer = self._writer = SimulationWriter(self._store)
-        self._outcomes = Outcomes(self._store, self._writer)
+        self._outcomes = Outcomes(self._run, self._writer)
         self._profiles = [profile.name for profile in settings.profiles]
         self._quiet_period = min(settings.max_backoff, _LONGEST_BACKOFF) + 1
         self._progress = progress
@@ -96,21 +110,33 @@ class _Simulation:
         self._run.close()
 
     def schedule(
-        self, manifests: Iterable[Manifest], extenders: ExtenderTransport | None
+        self,
+        manifests: Iterable[Manifest],
+        extenders: ExtenderTransport | None,
+        on_decision: Callable[[Decision], object] | None,
     ) -> Report:
         waiting = self._create(manifests)
-        self._run.start(extenders)
-        self._run.loop.on_busy_turn = self._watch
-        scheduler = self._run.scheduler
+        self._run.connect(extenders)
+        scheduler, wait_for = self._run.scheduler, self._run.loop.run_until_complete
         scheduler.inbox.drain()
+        scheduler.recorder.on_decision = on_decision
         capacity = usage.allocatable(scheduler.cache.nodes)
         before = usage.requested(scheduler.cache.nodes, capacity)
+        published = devices.published(self._store.objects)
+        devices_before = devices.in_use(self._store.objects, published)
+        quotas_before = wait_for(quotas.figures_of(scheduler.plugins))
+        remarks = wait_for(self._ask_plugins_for_their_data())
+
+        self._run.open()
+        self._run.loop.on_busy_turn = self._watch
         self._run_for(0)
         self._finish_what_was_under_way()
-        self._settle()
+        self._settle(self._quiet_period + min(quotas_before.longest_delay, LONGEST_RUN))
 
         nodes = scheduler.cache.unheld.nodes
         after = usage.requested(nodes, capacity)
+        devices_after = devices.in_use(self._store.objects, published)
+        quotas_after = wait_for(quotas.figures_of(scheduler.plugins))
         outcomes = list(map(self._outcomes.of, waiting))
         return Report(
             placed=[each for each in outcomes if isinstance(each, Placed)],
@@ -119,28 +145,42 @@ class _Simulation:
             nodes=sum(not node.unschedulable for node in nodes),
             empty_nodes=usage.empty_nodes(scheduler.cache),
             resources={name: Use(capacity[name], before[name], after[name]) for name in capacity},
-            stranded_gpus=usage.stranded_gpus(nodes, self._pods(waiting)),
+            stranded_gpus=usage.stranded_gpus(nodes, self._queued(waiting), self._placed()),
             skipped={},
-            notes=[
-                *self._outcomes.unplaced_reservations(),
-                *dict.fromkeys(note for each in scheduler.plugins for note in _left_out_of(each)),
+            notes=[*self._outcomes.unplaced_reservations(), *remarks.notes],
+            left_out=[
+                *(Omission("plugin", "plugins", each) for each in remarks.missing),
+                *quotas_after.omissions(),
             ],
+            devices={
+                driver: Use(count, devices_before[driver], devices_after[driver])
+                for driver, count in sorted(Counter(each[0] for each in published).items())
+            },
+            quotas=list(quotas_after.uses(since=quotas_before)),
         )
 
-    def fill(self, replicas: Iterator[list[Manifest]]) -> Fit:
-        """Adds pods, which preempt no others, until one finds no room."""
-        count, size, name = 0, _FIRST_BATCH, ""
-        while count < MOST_PODS:
-            batch = itertools.chain(*itertools.islice(replicas, size))
-            pods = self._create(map(_non_preempting, batch))
-            self._settle()
-            name = pods[0]["metadata"]["name"].rpartition("-")[0]
-            pending = [each for each in map(self._outcomes.of, pods) if isinstance(each, Pending)]
-            count += len(pods) - len(pending)
-            if pending:
-                return Fit(name, count, brief(pending[0].reason))
-            size = min(2 * size, _LARGEST_BATCH, MOST_PODS - count)
-        return Fit(name, count, f"the count stops at {MOST_PODS:,}.")
+    def fill(self, sample: Sample) -> Fit:
+        """Adds copies, which preempt no pod, until one finds no room for all its pods."""
+        copies, count, pods = sample.copies(), 0, _FIRST_BATCH
+        while batch := list(itertools.islice(copies, max(pods // sample.size, 1))):
+            created = list(map(self._create, batch))
+            self._settle(self._quiet_period)
+            reasons = list(filter(None, map(self._why_not_all_placed, created)))
+            count += len(created) - len(reasons)
+            if reasons:
+                return Fit(sample.name, count, reasons[0], sample.size)
+            pods = min(2 * pods, _LARGEST_BATCH)
+        return Fit(sample.name, count, f"the count stops at {MOST_PODS:,} pods.", sample.size)
+
+    def _why_not_all_placed(self, pods: Iterable[Manifest]) -> str:
+        outcomes = map(self._outcomes.of, pods)
+        return next((brief(each.reason) for each in outcomes if isinstance(each, Pending)), "")
+
+    async def _ask_plugins_for_their_data(self) -> Remarks:
+        questions = Questions(self._run.scheduler.profiles, remarks := Remarks())
+        for profile in self._profiles:
+            await questions.about_data(profile, lambda source: _NO_URLS)
+        return remarks
 
     def _create(self, manifests: Iterable[Manifest]) -> list[Manifest]:
         """Returns the pods among them that wait for a node."""
@@ -158,17 +198,17 @@ class _Simulation:
         for key, manifest in list(self._store.objects.items()):
             metadata = manifest["metadata"]
             if key[:2] != POD:
-                self._writer.volumes.follow(self._store.objects[key])
+                self._writer.follow(self._store.objects[key])
             elif "deletionTimestamp" in metadata and not metadata.get("finalizers"):
-                self._store.delete(key)
+                self._writer.follow_deletion(self._store.delete(key))
 
-    def _settle(self) -> None:
-        """Runs until a whole backoff period moves no pod. Timers and retries never end."""
+    def _settle(self, quiet_period: float) -> None:
+        """Runs until no pod has moved for so long. Timers and retries never end."""
         end = self._run.now() + LONGEST_RUN
         self._run_for(0)
         while self._run.now() < end:
             moves = self._writer.moves
-            self._run_for(self._quiet_period)
+            self._run_for(quiet_period)
             if self._writer.moves == moves and not len(self._run.scheduler.bindings):
                 break
 
@@ -193,24 +233,10 @@ class _Simulation:
             self._is_spinning = True
             self._run.loop.stop()
 
-    def _pods(self, waiting: Iterable[Manifest]) -> Iterator[Pod]:
-        cache, queue = self._run.scheduler.cache, self._run.scheduler.queue
-        for node in cache.nodes:
-            yield from cache.pods_on(node.name)
-        entries = (queue.get(pod["metadata"]["uid"]) for pod in waiting)
-        yield from (entry.pod for entry in entries if entry)
+    def _placed(self) -> Iterator[Pod]:
+        cache = self._run.scheduler.cache
+        return (pod for node in cache.nodes for pod in cache.pods_on(node.name))
 
-
-def _non_preempting(manifest: Manifest) -> Manifest:
-    """Returns a pod for `--fit`: it has no node yet, and may not preempt."""
-    if manifest["kind"] != "Pod":
-        return manifest
-    return {**manifest, "spec": {**manifest["spec"], "nodeName": "", "preemptionPolicy": "Never"}}
-
-
-def _left_out_of(plugin: Plugin) -> list[str]:
-    if not isinstance(plugin, LoadAwareScheduling):
-        return omissions.of_background(plugin)
-    source = plugin.args.source
-    advice = "a simulation calls no URL, so use `source: NodeMetric` and give NodeMetrics with -f"
-    return [] if source == "NodeMetric" else [f"Load from {source} was left out; {advice}."]
+    def _queued(self, waiting: Iterable[Manifest]) -> Iterator[Pod]:
+        entries = (self._run.scheduler.queue.get(pod["metadata"]["uid"]) for pod in waiting)
+        return (entry.pod for entry in entries if entry)

@@ -8,30 +8,44 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from scheduler.offline.amounts import approximate
-from scheduler.offline.simulation.report import Pending, Placed, Report, Use, brief
+from scheduler.offline.omissions import Omission
+from scheduler.offline.simulation.report import (
+    Fit,
+    Move,
+    Pending,
+    Placed,
+    Preempted,
+    QuotaUse,
+    Report,
+    Use,
+    brief,
+)
 from scheduler.offline.terminal import counted, indented_table, note, plain
+from scheduler.offline.text import printable
 
 _MOST_ROWS: Final = 20
 _MOST_NAMES: Final = 3
-_NUMBERS: Final = ("Pods", "GPUs", "Allocatable", "Before", "After")
+_NUMBERS: Final = ("Pods", "GPUs", "Allocatable", "Guarantee", "Limit", "Before", "After")
 
 
 def render(report: Report) -> Iterator[RenderableType]:
     yield from _table("Placed", ("Workload or pod", "Pods", "Nodes"), _placed(report.placed))
     yield from _pending("Pending", report.pending)
-    victims = [(f"{e.namespace}/{e.name}", e.node, e.by) for e in report.preempted]
-    yield from _table("Preempted", ("Pod", "Node", "By"), victims)
+    yield from _preempted("Preempted", report.preempted)
     uses = [_requests(name, use) for name, use in report.resources.items()]
     yield from _table("Requests", ("Resource", "Allocatable", "Before", "After"), uses)
+    devices = [_requests(driver, use) for driver, use in report.devices.items()]
+    yield from _table("Devices in use", ("Driver", "Allocatable", "Before", "After"), devices)
+    yield from _quotas("Quotas", report.quotas)
     stranded = [(each.node, each.resource, f"{each.count:,}") for each in report.stranded_gpus]
     yield from _table("Stranded GPUs", ("Node", "Resource", "GPUs"), stranded)
-    yield from _notes(report.notes, report.skipped)
+    yield from _notes(report)
     if fit := report.fit:
-        yield plain(f"Room for {fit.count:,} more of {fit.name}. Then: {fit.reason}")
+        yield plain(f"Room for {fit.count:,} more of {_copy(fit)}. Then: {fit.reason}")
     counts = f"{len(report.placed):,} placed, {len(report.pending):,} pending"
     nodes = counted(report.nodes, "node")
     summary = f"{counts}, {len(report.preempted):,} preempted, on {nodes}."
-    yield Text(summary, "bold red" if report.pending else "bold green")
+    yield _verdict(summary, "red" if report.pending else "green", report.left_out)
 
 
 def render_comparison(
@@ -39,12 +53,52 @@ def render_comparison(
 ) -> Iterator[RenderableType]:
     for name, report in zip(names, (first, second), strict=True):
         yield from _pending(f"Pending with {name}", report.pending)
+        yield from _preempted(f"Preempted with {name}", report.preempted)
+        yield from _quotas(f"Quotas with {name}", report.quotas)
+    moves = sorted(first.moved or (), key=lambda each: bool(each.first and each.second))
+    yield from _table("Moved", ("Pod", *names, "Why"), list(map(_move, moves)))
     rows = [(name, figure(first), figure(second)) for name, figure in _figures(first)]
     yield from _table("Side by side", ("", *names), rows, numbers=names)
-    yield from _notes(dict.fromkeys(first.notes + second.notes), first.skipped)
-    nodes = {(each.namespace, each.name): each.node for each in first.placed}
-    moved = sum(nodes.get((e.namespace, e.name), e.node) != e.node for e in second.placed)
-    yield Text(f"Placed by both, on different nodes: {moved:,}.", "bold")
+    yield from _notes(first, second)
+    moved = sum(bool(each.first and each.second) for each in moves)
+    summary = f"Placed by both, on different nodes: {moved:,}."
+    yield _verdict(summary, "", [*first.left_out, *second.left_out])
+
+
+def _verdict(summary: str, color: str, left_out: Iterable[Omission]) -> Text:
+    if any(each.spoils_the_answer for each in left_out):
+        return Text(f"{summary} This is incomplete: see what was left out.", "bold red")
+    return Text(summary, f"bold {color}")
+
+
+def _copy(fit: Fit) -> str:
+    return f"{fit.name}, with {fit.pods_each:,} pods each" if fit.pods_each > 1 else fit.name
+
+
+def _move(move: Move) -> tuple[str, ...]:
+    return f"{move.namespace}/{move.name}", move.first or "-", move.second or "-", move.reason
+
+
+def _preempted(title: str, victims: Sequence[Preempted]) -> Iterator[RenderableType]:
+    rows = [
+        (
+            f"{each.namespace}/{each.name}",
+            each.node,
+            ": ".join(filter(None, (each.by, each.reason))),
+        )
+        for each in victims
+    ]
+    yield from _table(title, ("Pod", "Node", "By"), rows)
+
+
+def _quotas(title: str, uses: Iterable[QuotaUse]) -> Iterator[RenderableType]:
+    """Those whose use has changed come first, since the table may be cut short."""
+    rows = []
+    for each in sorted(uses, key=lambda each: each.before == each.after):
+        amounts = each.guarantee, each.limit, each.before, each.after
+        shown = ("none" if n is None else approximate(each.resource, n) for n in amounts)
+        rows.append((f"{each.namespace}/{each.name}", each.resource, *shown))
+    yield from _table(title, ("Quota", "Resource", "Guarantee", "Limit", "Before", "After"), rows)
 
 
 def _figures(example: Report) -> Iterator[tuple[str, Callable[[Report], str]]]:
@@ -56,12 +110,14 @@ def _figures(example: Report) -> Iterator[tuple[str, Callable[[Report], str]]]:
     if example.fit:
         yield f"Room for more of {example.fit.name}", lambda r: f"{r.fit.count if r.fit else 0:,}"
     for name in example.resources:
-        yield name, _use_of(name)
+        yield name, _use_of(name, lambda report: report.resources)
+    for name in example.devices:
+        yield f"Devices of {name}", _use_of(name, lambda report: report.devices)
 
 
-def _use_of(name: str) -> Callable[[Report], str]:
+def _use_of(name: str, uses: Callable[[Report], Mapping[str, Use]]) -> Callable[[Report], str]:
     def figure(report: Report) -> str:
-        use = report.resources.get(name)
+        use = uses(report).get(name)
         return _share(name, use.after, use.allocatable) if use else ""
 
     return figure
@@ -121,9 +177,15 @@ def _table(
     yield Text()
 
 
-def _notes(notes: Iterable[str], skipped: Mapping[str, int]) -> Iterator[Text]:
-    yield from map(note, notes)
-    if skipped:
+def _notes(*reports: Report) -> Iterator[Text]:
+    left_out = (each for report in reports for each in report.left_out)
+    grave = dict.fromkeys(printable(e.reason) for e in left_out if e.spoils_the_answer)
+    others = dict.fromkeys(e for report in reports for e in report.notes if e not in grave)
+    lines = [*(Text.assemble(("Left out: ", "red"), each) for each in grave), *map(note, others)]
+    yield from lines[:_MOST_ROWS]
+    if len(lines) > _MOST_ROWS:
+        yield Text(f"and {len(lines) - _MOST_ROWS:,} more notes; -o json has them all", "dim")
+    if skipped := reports[0].skipped:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.items())
         yield plain(f"Skipped: {kinds}.", "dim")
 

@@ -27,19 +27,27 @@ def empty_nodes(view: View) -> int:
     return sum(all(map(_is_daemon, view.pods_on(node.name))) for node in nodes)
 
 
-def stranded_gpus(nodes: Nodes, pods: Iterable[Pod]) -> list[Stranded]:
-    """Free GPUs on nodes that have no room for any of the pods that use such GPUs."""
-    shapes: list[Mapping[str, int]] = list({pod.requests: None for pod in pods})
+def stranded_gpus(nodes: Nodes, pending: Iterable[Pod], placed: Iterable[Pod]) -> list[Stranded]:
+    """Free GPUs on nodes that have no room for any pending pod that wants such GPUs.
+
+    While there is no such pod, the placed ones stand for those that will come.
+    """
+    waiting, running = (list({pod.requests: None for pod in pods}) for pods in (pending, placed))
     found = []
     for gpu in filter(_is_gpu, allocatable(nodes)):
         usable = np.zeros(len(nodes), dtype=np.bool_)
-        for shape in [each for each in shapes if gpu in each] or [{gpu: 1, CPU: 1, MEMORY: 1}]:
+        shapes = _wanting(gpu, waiting) or _wanting(gpu, running)
+        for shape in shapes or [{gpu: 1, CPU: 1, MEMORY: 1}]:
             needs = {**shape, POD_SLOTS: 1}.items()
             usable |= np.all([nodes.free(name) >= amount for name, amount in needs], axis=0)
         free = nodes.free(gpu)
         rows = np.flatnonzero(_open(nodes) & ~usable & (free > 0)).tolist()
         found += [Stranded(nodes[row].name, gpu, int(free[row])) for row in rows]
     return found
+
+
+def _wanting(resource: str, shapes: Iterable[Mapping[str, int]]) -> list[Mapping[str, int]]:
+    return [each for each in shapes if each.get(resource)]
 
 
 def _open(nodes: Nodes) -> Mask:

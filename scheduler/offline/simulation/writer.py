@@ -8,8 +8,11 @@ import msgspec
 from scheduler.engine.ports import Event, FailureReport
 from scheduler.model.formats import JSON
 from scheduler.model.pod import Pod
+from scheduler.offline.admission.objects import POD
+from scheduler.offline.admission.resource_claims import released_by
+from scheduler.offline.simulation import devices
 from scheduler.offline.simulation.volumes import VolumeController
-from scheduler.offline.store import Store
+from scheduler.offline.store import Key, Manifest, Store
 from scheduler.offline.writer import MemoryWriter
 
 
@@ -45,5 +48,16 @@ class SimulationWriter(MemoryWriter):
     ) -> bytes:
         reply = await super().request(method, path, body, content_type=content_type)
         if method == "PATCH":
-            self.volumes.follow(msgspec.json.decode(reply))
+            self.follow(msgspec.json.decode(reply))
+        elif method == "DELETE" or path.endswith("/eviction"):
+            self.follow_deletion(msgspec.json.decode(reply))
         return reply
+
+    def follow(self, written: Manifest) -> None:
+        """Does what controllers and drivers do once the scheduler has written to an object."""
+        self.volumes.follow(written)
+        devices.attach(written, self._store)
+
+    def follow_deletion(self, gone: Manifest) -> None:
+        for claim in released_by(gone, self._store.objects) if Key.of(gone)[:2] == POD else ():
+            self._store.put(claim)

@@ -1,0 +1,96 @@
+"""LeaderWorkerSets. A group is a gang only by the annotation `scheduler.berth/gang`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Final
+
+import msgspec
+
+from scheduler.model.frozen import Frozen
+from scheduler.offline.store import Manifest
+from scheduler.offline.workloads.gangs import with_a_domain_of_its_own
+from scheduler.offline.workloads.reader import (
+    Count,
+    Part,
+    PodSet,
+    Source,
+    Template,
+    check_size,
+    not_simulated,
+)
+from scheduler.offline.workloads.stateful_set import give_identity
+
+_PREFIX: Final = "leaderworkerset.sigs.k8s.io/"
+NAME: Final = f"{_PREFIX}name"
+_GROUP: Final = f"{_PREFIX}group-index"
+_GROUP_KEY: Final = f"{_PREFIX}group-key"
+_WORKER: Final = f"{_PREFIX}worker-index"
+_REVISION: Final = f"{_PREFIX}template-revision-hash"
+_EXCLUSIVE: Final = f"{_PREFIX}exclusive-topology"
+_SUBGROUP_EXCLUSIVE: Final = f"{_PREFIX}subgroup-exclusive-topology"
+_PATH: Final = "spec.leaderWorkerTemplate"
+
+
+class _Group(Frozen, frozen=True):
+    worker_template: Template
+    leader_template: Template | None = None
+    size: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 1
+    volume_claim_templates: tuple[Template, ...] = ()
+
+
+class _Spec(Frozen, frozen=True):
+    leader_worker_template: _Group
+    replicas: Count = 1
+
+
+class _Fields(Frozen, frozen=True):
+    spec: _Spec
+
+
+def read(source: Source) -> Iterator[Part]:
+    """One StatefulSet has the leaders, and each group has one for its workers."""
+    spec = source.read(_Fields).spec
+    group, name = spec.leader_worker_template, source.name
+    check_size(spec.replicas * group.size, "spec.replicas")
+    if _SUBGROUP_EXCLUSIVE in source.annotations:
+        yield not_simulated(_SUBGROUP_EXCLUSIVE)
+    running = {pod["metadata"]["name"]: pod["metadata"].get("labels", {}) for pod in source.running}
+    latest: dict[str, str] = next(iter(running.values()), {})
+    revision = latest.get(_REVISION, group.worker_template.revision)
+    annotations = {f"{_PREFIX}size": str(group.size)}
+    yield (leaders := _stateful_set(source, name, {_WORKER: "0"}))
+    for index in range(spec.replicas):
+        own = f"{name}-{index}"
+        key = running.get(own, {}).get(_GROUP_KEY, f"{source.manifest['metadata']['uid']}.{index}")
+        labels = {NAME: name, _GROUP: str(index), _GROUP_KEY: key, _REVISION: revision}
+        yield (workers := _stateful_set(source, own, {_GROUP: str(index)}))
+        for owner, ordinals in (leaders, [index]), (workers, range(1, group.size)):
+            template, field = group.worker_template, "workerTemplate"
+            if owner is leaders and group.leader_template:
+                template, field = group.leader_template, "leaderTemplate"
+            if level := source.annotations.get(_EXCLUSIVE):
+                template = with_a_domain_of_its_own(template, level, _GROUP_KEY, key)
+            prefix = owner["metadata"]["name"]
+            yield PodSet(
+                prefix,
+                ordinals,
+                template,
+                f"{_PATH}.{field}",
+                owner,
+                labels,
+                annotations,
+                selector=None,
+                finish=partial(_number, group, prefix, is_leader=owner is leaders),
+            )
+
+
+def _stateful_set(source: Source, name: str, labels: dict[str, str]) -> Manifest:
+    selector = {"matchLabels": {NAME: source.name, **labels}}
+    return source.child("apps/v1", "StatefulSet", name, {"selector": selector})
+
+
+def _number(
+    group: _Group, set_name: str, pod: Manifest, ordinal: str, *, is_leader: bool
+) -> list[Manifest]:
+    pod["metadata"]["labels"][_WORKER] = "0" if is_leader else ordinal
+    return give_identity(set_name, group.volume_claim_templates, pod, ordinal)
