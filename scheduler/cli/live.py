@@ -17,7 +17,7 @@ from scheduler.model.kind import Json, Kind
 from scheduler.model.nesting import at_any_depth
 from scheduler.offline.field_selectors import names_an_object
 from scheduler.offline.inputs.scrub import scrubbed, without_data
-from scheduler.offline.inputs.snapshot import Snapshot
+from scheduler.offline.inputs.snapshot import Listed, Snapshot
 from scheduler.offline.kinds import FOR_DEFAULTS, watched_by
 from scheduler.offline.store import Key, Manifest
 from scheduler.plugins import BUILT_IN
@@ -51,6 +51,7 @@ async def read_cluster(client: Client, settings: Settings, *, all_data: bool = F
     parts = await asyncio.gather(*(_read(client, kind) for kind in saved), return_exceptions=True)
     items: dict[Key, Manifest] = {}
     named: set[Key] = set()
+    listed = []
     for kind, part in zip(saved, parts, strict=True):
         is_forbidden = isinstance(part, ApiError) and part.status == HTTPStatus.FORBIDDEN
         if is_forbidden and (kind not in needed or kind in POLICIES):  # few templates need these
@@ -59,13 +60,14 @@ async def read_cluster(client: Client, settings: Settings, *, all_data: bool = F
             raise part
         else:
             items |= part
+            listed.append(Listed(kind.api_version, kind.name, kind.field_selector))
             named.update(part if names_an_object(kind.field_selector) else ())
     if not all_data:
         # The built-in plugins' kinds hold no data, and pods are too many to search for it.
         own = {(kind.api_version, kind.name) for kind in needed}
         own -= {(kind.api_version, kind.name) for kind in useful}
         notes += _drop_data(items, [key for key in items if key[:2] in own and key not in named])
-    return Snapshot(taken_at, list(items.values()), notes)
+    return Snapshot(taken_at, list(items.values()), notes, listed)
 
 
 def _drop_data(items: dict[Key, Manifest], keys: list[Key]) -> list[str]:

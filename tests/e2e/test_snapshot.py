@@ -86,7 +86,7 @@ def test_it_needs_only_to_list_and_writes_nothing_if_it_may_not(cluster, tmp_pat
         in berth("snapshot", file, "--kubeconfig", kubeconfig, "--context", "absent").stderr
     )
 
-    groups = ["", "apps", "policy", "storage.k8s.io"]
+    groups = ["", "apps", "batch", "policy", "resource.k8s.io", "storage.k8s.io"]
     subject = {"kind": "ServiceAccount", "namespace": "default", "name": "reader"}
     role = {"kind": "ClusterRole", "name": "reader"}
     rule = {"apiGroups": groups, "resources": ["*"], "verbs": ["list"]}
@@ -99,6 +99,8 @@ def test_it_needs_only_to_list_and_writes_nothing_if_it_may_not(cluster, tmp_pat
     )
     note = "The snapshot lacks priorityclasses: listing them was forbidden."
     assert note in json.loads(printed)["notes"]
+    listed = {each["kind"] for each in json.loads(printed)["listed"]}
+    assert ("Node" in listed, "PriorityClass" in listed) == (True, False)
 
 
 def test_custom_resources_are_saved_once_they_are_installed(cluster):
