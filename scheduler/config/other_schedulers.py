@@ -18,7 +18,11 @@ _POINTS: Final[Mapping[str, Set[Point]]] = {
 }
 """Where their files may enable a plugin, although Berth's plugin of that name has no hook there."""
 
-_NEEDED_AT: Final = {"ElasticQuota": "multi_point", "LoadAwareScheduling": "pre_filter"}
+_NEEDED_AT: Final = {
+    "ElasticQuota": "multi_point",
+    "GpuPacking": "pre_filter",
+    "LoadAwareScheduling": "pre_filter",
+}
 """Berth's plugin also has work in this section, which their files do not name."""
 
 _LACKING: Final[Mapping[tuple[str, ...], str]] = {

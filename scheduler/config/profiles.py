@@ -17,6 +17,7 @@ from scheduler.config.schema import (
 )
 from scheduler.config.wrappers import check_wrappers
 from scheduler.engine.settings import AnnotationSettings, PluginSettings, Point, ProfileSettings
+from scheduler.plugins.devices.packing import GpuPacking, GpuPackingArgs
 
 DEFAULT_NAME: Final = "berth"
 KUBE_SCHEDULER_NAME: Final = "default-scheduler"
@@ -44,6 +45,7 @@ def build_profiles(
             percentage = config.percentage_of_nodes_to_score
         settings = ProfileSettings(name, plugins, resolved.points, percentage)
         check_wrappers(settings, f"{where}.plugins")
+        _check_packing(settings, f"{where}.pluginConfig")
         built.append(leave_to_extenders(settings, config.extenders))
     _check_one_queue(profiles, built)
     return tuple(built)
@@ -93,6 +95,14 @@ def _unknown_disabled(profile: Profile, registry: Registry, where: str) -> list[
                 hint = suggestion(name, registry)
                 notes.append(f"{where}.{point}.disabled: there is no plugin {show(name)}{hint}")
     return notes
+
+
+def _check_packing(profile: ProfileSettings, where: str) -> None:
+    packing, scorers = profile.plugins.get(GpuPacking.name), profile.points[Point.SCORE]
+    if packing and isinstance(packing.args, GpuPackingArgs):
+        for name in (each for each in packing.args.yields_to if each not in scorers):
+            problem = f"GpuPacking's `yieldsTo` has {show(name)}, which does not score here"
+            raise ConfigError(where, f"{problem}{choices(name, scorers)}")
 
 
 def _check_one_queue(profiles: Sequence[Profile], built: Sequence[ProfileSettings]) -> None:

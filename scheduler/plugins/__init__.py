@@ -7,6 +7,7 @@ from scheduler.plugins.coscheduling import Coscheduling, GangScheduling
 from scheduler.plugins.default_binder import DefaultBinder
 from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.devices import DynamicResources
+from scheduler.plugins.devices.packing import GpuPacking
 from scheduler.plugins.elastic_quota import ElasticQuota
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity import InterPodAffinity
@@ -65,5 +66,6 @@ DEFAULT_PROFILE: Final[Mapping[type[Plugin], int]] = {
 BUILT_IN: Final[Mapping[str, type[Plugin]]] = {
     **{plugin.name: plugin for plugin in DEFAULT_PROFILE},
     ElasticQuota.name: ElasticQuota,
+    GpuPacking.name: GpuPacking,
     LoadAwareScheduling.name: LoadAwareScheduling,
 }
