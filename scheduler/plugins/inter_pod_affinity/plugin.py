@@ -7,7 +7,7 @@ from typing import Annotated, Final, NamedTuple
 import numpy as np
 from msgspec import Meta, structs
 
-from scheduler.plugins.inter_pod_affinity.advice import dropping_terms
+from scheduler.plugins.inter_pod_affinity.advice import dropping_terms, repelling_pods
 from scheduler.plugins.inter_pod_affinity.domains import Count, in_domain, is_per_node
 from scheduler.plugins.inter_pod_affinity.hints import AffinityHints
 from scheduler.plugins.inter_pod_affinity.terms import (
@@ -123,7 +123,8 @@ class InterPodAffinity(Plugin):
     def explain(self, question: Question) -> Explanation | None:
         if not isinstance(question, AboutRejection):
             return None
-        return Explanation(edits=dropping_terms(question.cycle.pod))
+        pods = repelling_pods(question.cycle, question.node)
+        return Explanation(edits=dropping_terms(question.cycle.pod), pods=pods)
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return AffinityHints(self.handle).wake_ups()

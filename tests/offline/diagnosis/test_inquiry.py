@@ -207,6 +207,13 @@ def test_the_nearest_miss_is_first_and_in_numbers():
     ]
 
 
+def test_the_pods_that_anti_affinity_keeps_it_from_are_named():
+    others = {"db": {"labels": {"app": "db"}}, "shy": apart(term(HOST, "web")), "plain": {}}
+    placed = (pod(name, nodeName="a", **fields) for name, fields in others.items())
+    answer = asked(pod("p", **WEB, **apart(term(HOST, "db"))), node("a"), *placed)
+    assert answer.nearest[0].pods == ["default/db", "default/shy"]
+
+
 def test_victims_are_named():
     others = node("a"), pod("low", nodeName="a", cpu=3), pod("small", nodeName="a", cpu=1)
     (preemption,) = asked(pod("p", cpu=2, priority=9), *others).preemptions
