@@ -5,7 +5,8 @@ in another role, or changes the pods of every role that is there.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Final
 
 from benchmarks.objects import csi_node, gpu_class, gpu_slice
@@ -16,6 +17,7 @@ from benchmarks.workloads import HOSTNAME, ZONE
 from scheduler.sandbox.api import Object
 
 _URGENT: Final = 10**6
+_GANG_MAKERS: Final = ("members", "groups", "gangs", "roles", "levels")
 
 
 class _Draft:
@@ -33,6 +35,9 @@ class _Draft:
         """Small running pods."""
         self.fillers: list[Object] = []
         """Running pods that leave no room for a worker."""
+        self.lost: list[Object] = []
+        """Members of a running gang, which are deleted before the workers come."""
+        self.replacements: list[Object] = []
         self.standing: list[Object] = []
         self.others: list[Object] = []
         """What is created before the pods that need it."""
@@ -52,14 +57,19 @@ class _Draft:
             label(pod, "shard", index % self.size.per_pod)
         return range(self.size.per_pod)
 
-    def add_gangs(self, dimension: str, members: int) -> None:
+    def add_gangs(
+        self,
+        dimension: str,
+        members: int,
+        make: Callable[[Sequence[Object]], Object] = objects.gang,
+    ) -> None:
         """Two dimensions that both make gangs each get half of the pods."""
-        makers = [each for each in ("members", "groups", "gangs") if each in self.dimensions]
+        makers = [each for each in _GANG_MAKERS if each in self.dimensions]
         for role, pods in ("worker", self.workers), ("waiter", self.waiters):
             turn, turns = makers.index(dimension), len(makers)
             share = pods[len(pods) * turn // turns : len(pods) * (turn + 1) // turns]
             starts = range(0, len(share), members)
-            self.gangs[role] += [objects.gang(share[at : at + members]) for at in starts]
+            self.gangs[role] += [make(share[at : at + members]) for at in starts]
 
 
 def _pending(draft: _Draft) -> None:
@@ -150,6 +160,31 @@ def _gangs(draft: _Draft) -> None:
     draft.add_gangs("gangs", 2)
 
 
+def _roles(draft: _Draft) -> None:
+    """The workers are one gang and the waiters another, each with a minimum for many roles."""
+    make = partial(objects.gang_with_roles, roles=draft.size.per_pod)
+    draft.add_gangs("roles", draft.size.pods, make)
+
+
+def _levels(draft: _Draft) -> None:
+    """The workers are one gang and the waiters another, each on the fewest blocks and racks."""
+    for index, node in enumerate(draft.nodes):
+        label(node, "block", index // 32)
+        label(node, "rack", index // 4)
+    make = partial(objects.gang_in_levels, levels=("block", "rack", HOSTNAME))
+    draft.add_gangs("levels", draft.size.pods, make)
+
+
+def _repairs(draft: _Draft) -> None:
+    """A running gang loses all members but one, and replaces them after the workers have come."""
+    count, fields = draft.size.pods, {"cpu": "10m", "priority": 2 * _URGENT}
+    running = objects.running("trainer", count + 1, draft.open_nodes, **fields)
+    draft.lost, draft.replacements = running[1:], objects.pods("replacement", count, **fields)
+    group = objects.gang(running + draft.replacements)
+    group["spec"]["minMember"] = len(running)
+    draft.others += [group, *running]
+
+
 def _reservations(draft: _Draft) -> None:
     """One for each worker. Workers and waiters own them all, or one each if selectors differ."""
     for pod in draft.workers + draft.waiters:
@@ -193,6 +228,9 @@ DIMENSIONS: Final[Mapping[str, Callable[[_Draft], None]]] = {
     "members": _members,
     "groups": _groups,
     "gangs": _gangs,
+    "roles": _roles,
+    "levels": _levels,
+    "repairs": _repairs,
     "reservations": _reservations,
     "volumes": _volumes,
     "devices": _devices,
@@ -208,12 +246,15 @@ def compose(dimensions: Collection[str], size: Size) -> Scene:
             add_to(draft)
     workers, waiters = draft.workers, draft.waiters
     deletes = "deletions" in dimensions
-    # A preemptor goes where its victim is, which need not be where its Reservation is.
-    owners = workers if "reservations" in dimensions and not draft.fillers else []
+    # A preemptor goes where its victim is, and a member near the others, whatever its Reservation.
+    is_drawn_away = draft.fillers or "levels" in dimensions
+    owners = workers if "reservations" in dimensions and not is_drawn_away else []
     stages = [
         Stage(add=[*draft.others, *draft.bystanders, *draft.gangs["waiter"]]),
         Stage(add=waiters, pending=waiters),
+        *([Stage(delete=draft.lost)] if draft.lost else []),
         Stage(add=[*draft.gangs["worker"], *workers]),
+        *([Stage(add=draft.replacements, bound=draft.replacements)] if draft.lost else []),
         Stage(delete=draft.bystanders if deletes else (), bound=workers, in_reservations=owners),
         Stage(delete=workers if deletes else (), pending=waiters),
     ]

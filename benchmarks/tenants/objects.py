@@ -1,5 +1,6 @@
 """The objects that scenes are made of, and changes to their pods."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
@@ -80,6 +81,23 @@ def gang(members: Sequence[Object]) -> Object:
     for pod in members:
         label(pod, _GANG, name)
     return objects.pod_group(name, len(members))
+
+
+def gang_with_roles(members: Sequence[Object], roles: int) -> Object:
+    """The same in Volcano's dialect, with the pods dealt out to roles that each need all theirs."""
+    name, minimums = name_of(members[0]), Counter[str]()
+    for index, pod in enumerate(members):
+        minimums[role := f"role-{index % roles}"] += 1
+        marks = {"scheduling.k8s.io/group-name": name, "volcano.sh/task-spec": role}
+        pod["metadata"].setdefault("annotations", {}).update(marks)
+    spec = {"minMember": len(members), "minTaskMember": dict(minimums)}
+    return _namespaced("scheduling.volcano.sh/v1beta1", "PodGroup", name) | {"spec": spec}
+
+
+def gang_in_levels(members: Sequence[Object], levels: Sequence[str]) -> Object:
+    group = gang(members)
+    group["metadata"]["annotations"] = {"scheduler.berth/gang-topology-preferred": ",".join(levels)}
+    return group
 
 
 def service(name: str, labels: Mapping[str, str]) -> Object:
