@@ -119,12 +119,12 @@ class Gang:
     @property
     def counted(self) -> int:
         """How many members count towards the minimum: those of this run, placed or succeeded."""
-        return len(self.placed) + self.succeeded
+        return len(self.placed) + (self.succeeded if self._outcomes else 0)
 
     @property
     def succeeded(self) -> int:
         """How many of those have succeeded."""
-        run = self._run_of_successes() if self._outcomes else None
+        run = self._run_of_successes()
         return 0 if run is None else self._outcomes[run, True]
 
     @property
@@ -223,7 +223,7 @@ class Gang:
         if run is None:
             run = f"{self.spec.pod_group_uid if self.spec else ''}/{uid}"
         if old := self._drop(uid):
-            self._add(old._replace(node_name=node_name, run=run))
+            self._add(_Member(old.pod, old.declaration, old.role, node_name, run))
         self.reported.pop(uid, None)
         return run
 

@@ -34,11 +34,12 @@ class GangGroup:
         self.has_flipped = False
         """Whether one of those three went from or to empty since the last `affected_by`."""
 
-    def count(self, gang: Gang) -> None:
-        self.placed += len(gang.placed) - self.gangs.get(gang, 0)
-        self.gangs[gang] = len(gang.placed)
-        _keep(self.below_minimum, gang, gang.missing > 0)
-        _keep(self.unstarted, gang, gang.need > 0)
+    def count(self, gang: Gang, need: int) -> None:
+        placed = len(gang.placed)
+        self.placed += placed - self.gangs.get(gang, 0)
+        self.gangs[gang] = placed
+        _keep(self.below_minimum, gang, need > 0 or gang.missing > 0)
+        _keep(self.unstarted, gang, need > 0)
 
     def remove(self, gang: Gang) -> None:
         self.placed -= self.gangs.pop(gang)
@@ -96,9 +97,9 @@ class Gangs(dict[str, Gang]):
             self._close(old)
 
     def refresh(self, gang: Gang) -> None:
-        if group := self.group_of.get(gang):
-            group.count(gang)
         need = gang.need
+        if group := self.group_of.get(gang):
+            group.count(gang, need)
         standing = _Standing(
             group,
             gang.problem,

@@ -15,8 +15,8 @@ from scheduler.plugins.coscheduling.groups import Gangs
 from scheduler.plugins.coscheduling.holds import Assignment, GangHold, GangHolds, Purpose
 from scheduler.plugins.coscheduling.quorum import Quorum, assess
 from scheduler.plugins.coscheduling.repair.remnants import Remnants
+from scheduler.plugins.coscheduling.repair.repairs import Repairs
 from scheduler.plugins.coscheduling.repair.replacements import is_replacement
-from scheduler.plugins.coscheduling.repair.vacancies import Repairs
 from scheduler.plugins.coscheduling.status import StatusUpdater
 from scheduler.sdk import COSTLY_RETRY, Hold, Plugin, Pod, exponential_backoff
 

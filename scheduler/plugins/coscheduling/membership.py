@@ -48,8 +48,8 @@ class Membership:
         if (gang := self._gang_by_uid.get(pod.uid)) is None:
             return None
         member = gang.members.get(pod.uid)
-        is_in = member and (is_marked_alike(member.pod, pod) or gang_of(pod) == gang.id)
-        return gang if is_in else None
+        is_same = member and (member.pod is pod or is_marked_alike(member.pod, pod))
+        return gang if is_same or (member and gang_of(pod) == gang.id) else None
 
     def put_member(self, gang_id: str, pod: Pod) -> Gang:
         """Adds or updates a member. PreEnqueue calls this too, as it runs before `on_change`."""
@@ -67,7 +67,7 @@ class Membership:
         after = len(gang.pending), len(gang.placed), gang.role_of(pod.uid)
         if has_new_spec or not old or before != after:
             self._manager.reassess(gang)
-        else:
+        elif gang.missing:  # a bind changes what a gang needs only while it is below its minimum
             self._gangs.refresh(gang)
         if pod.node_name and not (old and old.pod.node_name):
             self._manager.bound(gang, pod)

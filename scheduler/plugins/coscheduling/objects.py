@@ -34,7 +34,10 @@ def is_marked_alike(one: Pod, other: Pod) -> bool:
 
 
 def controller_of(owners: tuple[Owner, ...]) -> str:
-    return next((owner.uid for owner in owners if owner.controller), "")
+    for owner in owners:
+        if owner.controller:
+            return owner.uid
+    return ""
 
 
 class FinishedPod(Object, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ from scheduler.plugins.coscheduling.planning.planner import Planner
 from scheduler.plugins.coscheduling.planning.topology import state_alone
 from scheduler.plugins.coscheduling.quorum import assess
 from scheduler.plugins.coscheduling.repair.remnants import Remnant
-from scheduler.plugins.coscheduling.repair.vacancies import RepairKey
+from scheduler.plugins.coscheduling.repair.repairs import RepairKey
 from scheduler.plugins.coscheduling.sources import SourceChecks
 from scheduler.plugins.coscheduling.spec import GangSpec
 from scheduler.plugins.coscheduling.status import StatusKey
@@ -159,7 +159,7 @@ class Coscheduling(Plugin):
             cycle.may_use(state.borrowed, borrowed=True)
         if for_repair := manager.open_to(gang, cycle.pod):
             cycle.may_use(*for_repair, borrowed=True)
-        if not (state.domain or state.node_names):
+        if not (state.domain or state.node_name or state.within):
             return SKIP
         cycle[_STATE] = state
         return state.node_names

@@ -156,6 +156,14 @@ def test_a_gang_with_an_older_hold_does_not_get_the_room():
         assert places(cluster, pods[2:]) == places(cluster, pods[:1])
 
 
+def test_a_member_that_never_fitted_its_node_holds_nothing_there():
+    pods = [*members("w", [0], cpu=1, nodeName="a"), *members("w", [1], cpu=4, nodeName="a")]
+    with Cluster(node("a"), group("w", 2), *pods) as cluster:
+        fail(cluster, pods[1:])
+        cluster.add(*small())
+        assert cluster.node_of("small0")
+
+
 def test_a_pod_of_higher_priority_may_take_the_room():
     objects, pods = by_pod_group(2, 0)
     with Cluster(*nodes(2), *objects, *pods) as cluster:
@@ -377,6 +385,21 @@ def test_unless_it_is_then_deleted(objects, old, new):
         assert bound(cluster, small(12)) == 0
         cluster.delete(objects[0])
         assert bound(cluster, small(12)) == 12
+
+
+def test_a_repair_ends_although_an_earlier_wave_of_its_job_set_is_over():
+    after = {"dependsOn": [{"name": "setup", "status": "Complete"}]}
+    parts = [
+        dialects.replicated_job("setup", 1, 1),
+        dialects.replicated_job("train", 1, 2, **after),
+    ]
+    job_set = dialects.resource(dialects.JOB_SETS, "JobSet", "w", {"replicatedJobs": parts})
+    pods = job_set_pods("w", "train", 3, cpu=1)
+    with Cluster(node("a"), job_set, *pods[:2]) as cluster:
+        fail(cluster, pods[:1])
+        assert holds(cluster)["jobset:w"]["nodes"] == {"w-train-0": "a"}
+        cluster.add(pods[2])
+        assert holds(cluster) == {}
 
 
 def test_a_group_that_its_leader_worker_set_drops_leaves_no_hold():

@@ -1,37 +1,38 @@
-"""Keeps the room of a running gang's lost members for their replacements."""
+"""The places that a gang's lost members have left."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
-from scheduler.plugins.coscheduling.args import CoschedulingArgs
-from scheduler.plugins.coscheduling.dialects.job import job_of
-from scheduler.plugins.coscheduling.gang import Gang
-from scheduler.plugins.coscheduling.groups import Gangs
 from scheduler.plugins.coscheduling.planning.shapes import demand
-from scheduler.plugins.coscheduling.repair.allowance import Allowances
-from scheduler.plugins.coscheduling.repair.replacements import expected, is_given_up
 from scheduler.plugins.coscheduling.spec import Declaration
-from scheduler.sdk import Claims, Hold, Plugin, Pod, View
-
-_TIDY_AFTER: Final = 1
-"""Seconds. Filled vacancies end together, since each call wakes the pods that wait for room."""
-
-
-@dataclass(frozen=True, slots=True)
-class RepairKey:
-    """A repair's timer, as a `reconcile` key."""
-
-    gang_id: str
+from scheduler.sdk import Claims, Hold, Overlay, Pod
 
 
 class Vacancy(NamedTuple):
     lost: Pod
+    role: str
     claims: Claims
 
     @property
     def held_pod(self) -> Pod:
         return self.lost.replace(uid=f"vacancy/{self.lost.uid}", deletion_time=None)
+
+    def is_on_an_open_node(self, view: Overlay) -> bool:
+        if (node := view.node(self.lost.node_name)) is None or node.unschedulable:
+            return False
+        return all(each.is_tolerated(self.lost.tolerations) for each in node.taints if each.is_hard)
+
+    def is_free(self, view: Overlay, *, beside_others: bool = False) -> bool:
+        """A resource that the node does not list is left out, since devices may supply it."""
+        if (node := view.node(self.lost.node_name)) is None:
+            return False
+        wanted, taken = demand(self.lost), Counter[str]()
+        for each in view.holds_on(node.name) if beside_others else ():
+            if each.hold.urgent:
+                taken.update(demand(each.pod))
+        listed = wanted.keys() & node.allocatable.keys()
+        return all(view.free(node.name, name) >= wanted[name] + taken[name] for name in listed)
 
 
 @dataclass(eq=False)
@@ -47,204 +48,35 @@ class Repair:
     occupied: set[str] = field(default_factory=set)
     """The UIDs of the lost pods that are still on their nodes. Their room needs no hold yet."""
     filled: list[Pod] = field(default_factory=list)
+    """The held pods of vacancies that a replacement has just taken."""
     sources: set[tuple[str, str]] = field(default_factory=set)
     terms: Hold | None = None
     since: float = 0
 
+    def add(self, vacancy: Vacancy) -> None:
+        lost = vacancy.lost
+        self.vacancies[lost.uid] = self.by_node.setdefault(lost.node_name, {})[lost.uid] = vacancy
 
-class Repairs:
-    def __init__(
-        self,
-        plugins: Mapping[str, Plugin],
-        args: Mapping[str, CoschedulingArgs],
-        primary: Plugin,
-        gangs: Gangs,
-        on_release: Callable[[], None],
-    ) -> None:
-        """`plugins` and `args` are by profile name."""
-        self.all: dict[str, Repair] = {}
-        self._plugins = plugins
-        self._args = args
-        self._primary = primary
-        self._handle = primary.handle
-        self._cluster = gangs.cluster
-        self._gangs = gangs
-        self._on_release = on_release
-        self._allowances = Allowances()
-        self._by_uid: dict[str, Repair] = {}
-        self._by_source: dict[tuple[str, str], dict[Repair, None]] = {}
-        """By the namespace and name of a PodGroup, a workload or a lost pod's Job."""
+    def pop(self, uid: str) -> Vacancy:
+        vacancy = self.vacancies.pop(uid)
+        del self.by_node[name := vacancy.lost.node_name][uid]
+        if not self.by_node[name]:
+            del self.by_node[name]
+        self.occupied.discard(uid)
+        return vacancy
 
-    def of(self, gang_id: str) -> Repair | None:
-        """A standby runs no timers, so `all` may have repairs that have run out."""
-        repair = self.all.get(gang_id)
-        return None if repair and self._has_expired(repair) else repair
+    def vacancy_like(self, pod: Pod, role: str) -> Vacancy | None:
+        """One on the pod's own node comes first."""
+        for vacancies in self.by_node.get(pod.node_name, {}), self.vacancies:
+            for each in vacancies.values():
+                if (each.role, each.lost.requests) == (role, pod.requests):
+                    return each
+        return None
 
-    def open(self, gang: Gang, lost: Pod, *, gone_since: float | None) -> None:
-        """Adds a vacancy if the pod will be replaced. `gone_since` is None while it is there."""
-        plugin = self._plugins.get(lost.scheduler_name)
-        if not (plugin and self._args[lost.scheduler_name].repair_hold_seconds):
-            return
-        declaration = Declaration.of(lost)
-        if (repair := self.of(gang.id)) is None:
-            self.close(gang.id)
-            repair = Repair(gang.id, lost, declaration)
-        if lost.uid in self._by_uid or is_given_up(gang, lost, declaration, self._cluster):
-            return
-        if self._surplus(repair) >= 0:
-            return
-        vacancy = Vacancy(lost, plugin.handle.claims_to_keep(lost))
-        self.all[gang.id] = self._by_uid[lost.uid] = repair
-        repair.vacancies[lost.uid] = vacancy
-        repair.by_node.setdefault(lost.node_name, {})[lost.uid] = vacancy
-        job = job_of(lost)
-        for name in declaration.source_name, job.name if job else declaration.source_name:
-            repair.sources.add(source := (lost.namespace, name))
-            self._by_source.setdefault(source, {})[repair] = None
-        if gone_since is None:
-            repair.occupied.add(lost.uid)
-        else:
-            self._hold(repair, vacancy, gone_since)
-
-    def close(self, gang_id: str) -> None:
-        if (repair := self.all.pop(gang_id, None)) is None:
-            return
-        for uid in repair.vacancies:
-            del self._by_uid[uid]
-        for source in repair.sources:
-            del self._by_source[source][repair]
-            if not self._by_source[source]:
-                del self._by_source[source]
-        if terms := repair.terms:
-            self._handle.end_hold(terms)
-            ended = max(min(self._handle.now(), terms.until), repair.since)
-            self._allowances.charge(gang_id, repair.since, ended)
-        self._on_release()
-
-    # Events
-
-    def pod_left(self, uid: str) -> None:
-        if (repair := self._by_uid.get(uid)) and uid in repair.occupied:
-            repair.occupied.remove(uid)
-            self._hold(repair, repair.vacancies[uid], self._handle.now())
-
-    def pod_succeeded(self, uid: str) -> None:
-        """A pod that leaves its node gets a vacancy before another watch says how it ended."""
-        if repair := self._by_uid.get(uid):
-            self._drop(repair, [uid])
-
-    def member_bound(self, gang: Gang, pod: Pod) -> None:
-        if (repair := self.all.get(gang.id)) is None or self._surplus(repair) <= 0:
-            return
-        here = repair.by_node.get(pod.node_name, {})
-        alike = (
-            uid
-            for vacancies in (here, repair.vacancies)
-            for uid, each in vacancies.items()
-            if each.lost.requests == pod.requests
+    def count_usable(self, view: Overlay, now: float) -> int:
+        """How many vacancies should take a replacement, now or once their pods have left."""
+        return sum(
+            each.is_on_an_open_node(view)
+            and (not each.lost.is_overdue(now) if uid in self.occupied else each.is_free(view))
+            for uid, each in self.vacancies.items()
         )
-        uid = next(alike, None) or next(iter(here or repair.vacancies))
-        self._drop(repair, [uid], is_filled=uid in here)
-
-    def review(self, gang_id: str) -> None:
-        """Drops the vacancies, the latest first, for which no replacement is expected any more."""
-        if (repair := self.all.get(gang_id)) and (surplus := self._surplus(repair)) > 0:
-            self._drop(repair, [*repair.vacancies][-surplus:])
-
-    def depending_on(self, namespace: str, name: str) -> Collection[Repair]:
-        return [*self._by_source.get((namespace, name), ())]
-
-    def source_changed(self, repair: Repair) -> None:
-        gang, declaration = self._gang_of(repair), repair.declaration
-        given_up = [
-            uid
-            for uid, each in repair.vacancies.items()
-            if is_given_up(gang, each.lost, declaration, self._cluster)
-        ]
-        self._drop(repair, given_up)
-        self.review(repair.gang_id)
-
-    def on_timer(self, gang_id: str) -> float | None:
-        """Returns the seconds until the repair runs out, or None."""
-        if (repair := self.all.get(gang_id)) is None or repair.terms is None:
-            return None
-        if self._has_expired(repair):
-            self.close(gang_id)
-            return None
-        self._handle.end_hold(repair.terms, repair.filled)
-        repair.filled = []
-        return repair.terms.until - self._handle.now()
-
-    # For the planner
-
-    def is_enough(self, gang: Gang) -> bool:
-        """Whether the gang's own vacancies should take all its missing members, now or soon."""
-        if (repair := self.of(gang.id)) is None:
-            return False
-        view, now = self._cluster.overlay(), self._handle.now()
-        usable = sum(
-            _is_open_to(lost, view)
-            and (not lost.is_overdue(now) if uid in repair.occupied else _has_room(lost, view))
-            for uid, (lost, _) in repair.vacancies.items()
-        )
-        return usable >= gang.missing
-
-    def _hold(self, repair: Repair, vacancy: Vacancy, gone_since: float) -> None:
-        lost, now = vacancy.lost, self._handle.now()
-        if repair.terms is None:
-            longest = self._args[lost.scheduler_name].repair_hold_seconds
-            until = gone_since + longest - self._allowances.spent(repair.gang_id, now)
-            owner = f"gang {repair.gang_id} (repair)"
-            repair.terms = Hold(owner, priority=lost.priority, until=until, urgent=True)
-            repair.since = now
-            self._set_timer(repair, until - now)
-        if self._has_expired(repair):
-            self.close(repair.gang_id)
-            return
-        held = vacancy.held_pod
-        self._handle.hold(self._primary, held, held.node_name, vacancy.claims, repair.terms)
-
-    def _drop(self, repair: Repair, uids: Collection[str], *, is_filled: bool = False) -> None:
-        if not uids or self.all.get(repair.gang_id) is not repair:
-            return
-        held = []
-        for uid in uids:
-            vacancy = repair.vacancies.pop(uid)
-            on_node = repair.by_node[vacancy.lost.node_name]
-            del self._by_uid[uid], on_node[uid]
-            if not on_node:
-                del repair.by_node[vacancy.lost.node_name]
-            repair.occupied.discard(uid)
-            held.append(vacancy.held_pod)
-        if not repair.vacancies:
-            self.close(repair.gang_id)
-        elif is_filled:
-            repair.filled += held
-            self._set_timer(repair, _TIDY_AFTER)
-        elif repair.terms:
-            self._handle.end_hold(repair.terms, held)
-
-    def _surplus(self, repair: Repair) -> int:
-        gang, lost = self._gang_of(repair), repair.first_lost
-        awaited = expected(gang, lost, repair.declaration, self._cluster, self._args)
-        return len(repair.vacancies) - max(awaited, 0)
-
-    def _gang_of(self, repair: Repair) -> Gang:
-        return self._gangs.get(repair.gang_id) or Gang(repair.gang_id)
-
-    def _has_expired(self, repair: Repair) -> bool:
-        """A timer may fire a little early."""
-        return repair.terms is not None and repair.terms.until <= self._handle.now() + 0.001
-
-    def _set_timer(self, repair: Repair, after: float) -> None:
-        self._handle.reconcile(self._primary, RepairKey(repair.gang_id), after=max(after, 0))
-
-
-def _is_open_to(pod: Pod, view: View) -> bool:
-    if (node := view.node(pod.node_name)) is None or node.unschedulable:
-        return False
-    return all(taint.is_tolerated(pod.tolerations) for taint in node.taints if taint.is_hard)
-
-
-def _has_room(pod: Pod, view: View) -> bool:
-    return all(view.free(pod.node_name, name) >= amount for name, amount in demand(pod).items())
