@@ -40,11 +40,29 @@ class DeviceHints:
         for kind in SLICES, *TAINT_RULES:
             yield WakeUp(kind, hint=_spec_changed, only_for=uses, alike=lambda pod: None)
         yield WakeUp(RESOURCE_CLAIMS, only_for=uses, pod_keys=_claims_awaited, event_keys=_news)
+        yield WakeUp(
+            RESOURCE_CLAIMS,
+            hint=self._is_still_free,
+            only_for=uses,
+            pod_keys=lambda pod: [_FREED],
+            event_keys=_deallocation,
+            alike=lambda pod: (pod.priority, pod.namespace),  # the queue decides between these
+            in_turn=True,
+        )
         freed = Change.DELETED | Change.RESOURCES
         yield WakeUp(PODS, freed, only_for=uses, pod_keys=self._awaited, event_keys=self._left)
 
     def uses_devices(self, pod: Pod) -> bool:
         return bool(pod.claim_refs or served_resources(pod, self._inventory))
+
+    def _is_still_free(self, pod: Pod, event: ClusterEvent[ResourceClaim]) -> bool:
+        """Whether some of what the claim gave up is left. A partition frees others too."""
+        assert event.old
+        inventory, table = self._inventory, self._inventory.table
+        devices = list(filter(None, (table.by_id.get(each.id) for each in event.old.allocated)))
+        sites = {each.site: table.site_named[each.site] for each in devices}
+        used = {name: inventory.used(self._handle.cluster, site) for name, site in sites.items()}
+        return any(each.draws or used[each.site].is_free(each) for each in devices)
 
     def _awaited(self, pod: Pod) -> list[Hashable]:
         """NodeResourcesFit's own hints see no room on a node that lacks an extended resource."""
@@ -74,12 +92,17 @@ def _spec_changed(pod: Pod, event: ClusterEvent[Slice | TaintRule]) -> bool:
 
 
 def _claims_awaited(pod: Pod) -> list[Hashable]:
-    return [_FREED, *((pod.namespace, name) for name in pod.claim_names)]
+    return [(pod.namespace, name) for name in pod.claim_names]
 
 
 def _news(event: ClusterEvent[ResourceClaim]) -> Iterator[Hashable]:
     old, new = event.old, event.new
     if new and not (old and (old.uid, old.status) == (new.uid, new.status)):
         yield key_of(new)
-    if old and old.allocated and not (new and new.allocated):
+
+
+def _deallocation(event: ClusterEvent[ResourceClaim]) -> Iterator[Hashable]:
+    """After a gap in the watch, a claim may also show other devices than it had."""
+    old, new = event.old, event.new
+    if old and old.allocated and not (new and new.allocated == old.allocated):
         yield _FREED

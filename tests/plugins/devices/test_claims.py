@@ -375,3 +375,16 @@ def test_other_plugins_are_told_how_many_devices_a_class_has():
         cluster.add(resource_slice("a", 2))
         cluster.add(resource_slice("b", [shared_gpu(0)]))
         assert totals == [2, math.inf]
+
+
+@pytest.mark.parametrize("freed", [1, 3])
+def test_freed_devices_wake_pods_only_until_they_are_taken(freed):
+    theirs = claim("theirs") | {"status": allocation("a", *(f"gpu-{i}" for i in range(freed)))}
+    waiting = [each for index in range(20) for each in with_claim(f"p{index}")]
+    with one_node(freed, theirs, *with_claim("large", wanted(4)), *waiting) as cluster:
+        failed = {"profile": "berth", "result": "unschedulable"}
+        before = cluster.metric("scheduler_schedule_attempts_total", **failed)
+        cluster.patch(theirs, {"status": None})
+        cluster.advance(11)
+        assert sum(bool(cluster.node_of(f"p{index}")) for index in range(20)) == freed
+        assert cluster.metric("scheduler_schedule_attempts_total", **failed) == before + 1
