@@ -8,11 +8,13 @@ import pytest
 from scheduler.cli.explaining.setup import among
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.ranking import recorded
-from scheduler.offline.inputs.snapshot import Snapshot
+from scheduler.offline.inputs.snapshot import Listed, Snapshot
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import Plugin, Rejected
+from tests.support import devices
 from tests.support.explaining import COMMAND, asked, explain, stored
 from tests.support.harness import HEADER, merged
+from tests.support.simulating import workload
 
 HOSTILE = "[red]\x1b]0;owned\x07\nNote: forged :smile:"
 SUMMARY = "scheduler.berth/decision"
@@ -36,7 +38,7 @@ def test_a_misuse_is_refused(args, problem, tmp_path):
 
 
 def owned(name, api_version, kind, owner, **fields):
-    reference = {"apiVersion": api_version, "kind": kind, "name": owner, "uid": owner}
+    reference = {"apiVersion": api_version, "kind": kind, "name": owner, "controller": True}
     return merged(pod(name, **fields), metadata={"ownerReferences": [reference]})
 
 
@@ -80,6 +82,24 @@ def test_a_workload_is_named_as_with_kubectl(subject, name, snapshot):
     answer = json.loads(explain(*subject.split(), "--snapshot", snapshot, "-o", "json").stdout)
     assert answer["name"] == name
     assert answer["workload"]["bound"] + answer["workload"]["pending"] == 1
+
+
+def test_a_file_gives_a_daemon_set_its_nodes_and_a_claim_its_template(tmp_path):
+    objects = node("a"), node("b"), devices.device_class(), devices.template("t", devices.wanted(2))
+    objects += devices.resource_slice("a", 2), devices.resource_slice("b", 1)
+    Snapshot(1.0e9, list(map(stored, objects))).save(saved := tmp_path / "saved.json")
+    daemons = workload("DaemonSet", "d", devices.from_template("t", "t"))
+    result = explain("-f", "-", "--snapshot", saved, "-o", "json", stdin=json.dumps(daemons))
+    answer = json.loads(result.stdout)
+    assert (answer["peers"]["fitting"], answer["peers"]["pods"]) == (1, 2)
+    assert any("needs 2: there are 1 device" in d for e in answer["nearest"] for d in e["details"])
+
+
+def test_a_kind_that_the_snapshot_lacks_is_named(tmp_path):
+    listed = [Listed("v1", "Node"), Listed("v1", "Pod")]
+    Snapshot(1.0e9, [stored(node("a")), stored(pod("p"))], listed=listed).save(tmp_path / "s.json")
+    answer = json.loads(explain("p", "--snapshot", tmp_path / "s.json", "-o", "json").stdout)
+    assert any("ResourceSlice (resource.k8s.io/v1)" in each for each in answer["missing"])
 
 
 def test_a_workload_without_pods_is_an_error(snapshot):

@@ -19,7 +19,7 @@ from scheduler.model.errors import BerthError
 from scheduler.offline.diagnosis.answer import Answer, Workload
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.inquiry import Inquiry, about_recorded
-from scheduler.offline.diagnosis.new_pods import NewPods
+from scheduler.offline.diagnosis.new_pods import NewPods, kinds_for
 from scheduler.offline.diagnosis.trials import DryTrials, ExternalAccess
 from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.offline.inputs.entry import Inputs
@@ -62,10 +62,12 @@ class Asker:
 
     async def about_file(self, namespace: str, inputs: Inputs) -> Answer:
         notes = list(inputs.notes)
-        policies = await self.source.policies(notes)
-        new_pods = NewPods(inputs, namespace, policies, watched_by(self._local))
+        given = await self.source.manifests(kinds_for(inputs), notes)
+        new_pods = NewPods(inputs, namespace, given, kinds := watched_by(self._local))
         inquiry, origin = await self._inquiry(new_pods.pods[0].scheduler_name)
-        inquiry.cluster.notes += notes
+        if watched_by(inquiry.settings) != kinds:  # the file may have a quota, for example
+            new_pods = NewPods(inputs, namespace, given, watched_by(inquiry.settings))
+        inquiry.cluster.notes += [*notes, *new_pods.left_out]
         new_pods.join(inquiry.cluster)
         witness = partial(self.source.evidence, cluster=inquiry.cluster, is_new=True)
         answer = await inquiry.about_pending(new_pods.pods, witness)

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
+import msgspec
+
 from scheduler.cli.explaining.subjects import Subject
+from scheduler.offline.workloads.owners import workload_of
 from scheduler.plugins.coscheduling.dialects import dialect_of
 from scheduler.sdk import Owner, Pod
 
-_BY_LABEL: Final = {
-    "jobset.sigs.k8s.io/jobset-name": ("jobset.x-k8s.io/", "JobSet"),
-    "leaderworkerset.sigs.k8s.io/name": ("leaderworkerset.x-k8s.io/", "LeaderWorkerSet"),
-}
 _OF_A_CRON_JOB: Final = re.compile(r"(.+)-\d{8,}")
 """A CronJob names each Job after the minute for which it is due."""
 
@@ -35,12 +34,9 @@ def _is_named(subject: Subject, owner: Owner) -> bool:
 def _owners(pod: Pod) -> Iterator[Owner]:
     """Yields the pod's owners, and those above them that its names and labels give away."""
     yield from pod.owners
-    for label, (group, kind) in _BY_LABEL.items():
-        if label in pod.labels:
-            yield Owner(group, kind, pod.labels[label])
+    metadata = {"labels": pod.labels, "ownerReferences": msgspec.to_builtins(pod.owners)}
+    if workload := workload_of({"metadata": metadata}):
+        yield Owner(workload.api_version, workload.kind, workload.name)
     for each in pod.owners:
-        suffix = f"-{pod.labels.get('pod-template-hash')}"
-        if each.kind == "ReplicaSet" and each.name.endswith(suffix):
-            yield Owner("apps/v1", "Deployment", each.name.removesuffix(suffix))
-        elif each.kind == "Job" and (match := _OF_A_CRON_JOB.fullmatch(each.name)):
+        if each.kind == "Job" and (match := _OF_A_CRON_JOB.fullmatch(each.name)):
             yield Owner("batch/v1", "CronJob", match[1])

@@ -20,7 +20,6 @@ from scheduler.model.errors import ApiError
 from scheduler.model.nesting import pruned
 from scheduler.offline.diagnosis.cluster import Cluster
 from scheduler.offline.diagnosis.verdict import Evidence
-from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Manifest
 from scheduler.sdk import NODES, PODS, Kind, Pod
 
@@ -67,11 +66,11 @@ class LiveCluster(Source):
         cluster.notes += _about_forbidden(forbidden)
         return cluster
 
-    async def policies(self, notes: list[str]) -> list[Manifest]:
+    async def manifests(self, kinds: Sequence[Kind[Any]], notes: list[str]) -> list[Manifest]:
         forbidden = set[str]()
         manifests = [
             manifest_of(kind, item)
-            for kind in FOR_DEFAULTS
+            for kind in kinds
             async for items in self._list(kind, forbidden)
             for item in items
         ]

@@ -11,9 +11,9 @@ from scheduler.cli.explaining.source import OnPage, Source
 from scheduler.offline.diagnosis.cluster import Cluster
 from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.offline.field_selectors import selects
+from scheduler.offline.inputs.coverage import gaps_in_snapshots
 from scheduler.offline.inputs.entry import InputError
 from scheduler.offline.inputs.files import read_files
-from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Key, Manifest
 from scheduler.sdk import PODS, Kind, Pod
 
@@ -46,13 +46,15 @@ class SavedCluster(Source):
         return setup
 
     async def cluster(self, kinds: Sequence[Kind[Any]], on_page: OnPage | None) -> Cluster:
-        cluster = Cluster(self.now, notes=list(self._inputs.notes))
+        cluster = Cluster(
+            self.now, notes=[e.reason for e in gaps_in_snapshots(self._inputs, kinds)]
+        )
         for kind in kinds:
             cluster.add(kind, map(msgspec.json.encode, self._of(kind)))
         return cluster
 
-    async def policies(self, notes: list[str]) -> list[Manifest]:
-        return [each for kind in FOR_DEFAULTS for each in self._of(kind)]
+    async def manifests(self, kinds: Sequence[Kind[Any]], notes: list[str]) -> list[Manifest]:
+        return [each for kind in kinds for each in self._of(kind)]
 
     async def evidence(self, pod: Pod, cluster: Cluster, *, is_new: bool) -> Evidence:
         return Evidence.in_status(pod)

@@ -37,8 +37,7 @@ class Source(ABC):
         """`on_page` may be shown some of the objects early."""
 
     @abstractmethod
-    async def policies(self, notes: list[str]) -> list[Manifest]:
-        """Returns the objects that give a new pod its defaults."""
+    async def manifests(self, kinds: Sequence[Kind[Any]], notes: list[str]) -> list[Manifest]: ...
 
     @abstractmethod
     async def evidence(self, pod: Pod, cluster: Cluster, *, is_new: bool) -> Evidence: ...

@@ -7,6 +7,7 @@ from typing import Final
 
 from scheduler.engine.scheduling.exhaustive import Findings
 from scheduler.model.formats import format_time
+from scheduler.offline.diagnosis import reports
 from scheduler.offline.diagnosis.answer import Held
 from scheduler.offline.diagnosis.trials import DryTrials, Trials
 from scheduler.sdk import HeldPod, Pod, paced
@@ -16,6 +17,7 @@ Gangs = Mapping[tuple[str, str], Sequence[Pod]]
 
 MOST_GANGS: Final = 50
 MOST_MEMBERS: Final = 2000
+_MOST_OWNERS: Final = 3
 _END_OF_YEAR_9999: Final = 253402300799
 
 
@@ -49,6 +51,20 @@ async def hold_for_gangs(trials: DryTrials, gangs: Gangs, pod: Pod, own_gang: st
     if untried:
         trials.remarks.missing.append(
             f"{untried:,} pending gang(s) were not tried, so any room that they hold is left out."
+        )
+
+
+def note_unknown_holds(trials: Trials, pending: Sequence[Pod], pod: Pod, own_gang: str) -> None:
+    """A hold that keeps out another pod of its priority or higher would keep out this one too."""
+    others = (each for each in pending if each.priority >= pod.priority and each.uid != pod.uid)
+    conditions = (p.scheduled_condition for p in others)
+    messages = {each.message for each in conditions if each}
+    owners = {o for each in messages for o in reports.holders_among(reports.reasons_in(each))}
+    owners -= {"other pods", *(each.owner for each in trials.engine.cache.holds.members)}
+    if unknown := sorted(each for each in owners if own_gang not in each.split()):
+        trials.remarks.missing.append(
+            f"Other pods are kept out of room that is held for {', '.join(unknown[:_MOST_OWNERS])}. "
+            "Only the running scheduler knows on which nodes."
         )
 
 

@@ -12,7 +12,7 @@ from scheduler.offline.diagnosis import holds, ranking, verdict
 from scheduler.offline.diagnosis.answer import Answer, Victims
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
 from scheduler.offline.diagnosis.examination import Examination, describe_fit, examine_bound
-from scheduler.offline.diagnosis.remedies import Remedy, Search
+from scheduler.offline.diagnosis.remedies import Remedy, Search, without_gates
 from scheduler.offline.diagnosis.trials import DryTrials, ExternalAccess
 from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.offline.store import Manifest, merged
@@ -70,6 +70,7 @@ class Inquiry:
             members = self._gangs.get((first.scheduler_name, gang), ())
             pods = [*pods, *(each for each in members if each.uid not in asked)]
             await holds.hold_for_gangs(trials, self._gangs, first, gang)
+            holds.note_unknown_holds(trials, cluster.pending(), first, gang)
             examination = Examination(trials, pods, gang)
             await examination.run()
             await examination.advise(partial(self._starts, gang) if gang else None)
@@ -119,5 +120,4 @@ async def _conclude(
     if decision:
         await describe_fit(answer, trials, decision)
     elif pod.scheduling_gates and not answer.rejections:
-        search = Search(trials, [pod], pod)
-        answer.suggestions = [search.suggestion(each) for each in await search.as_it_is()]
+        answer.suggestions = await without_gates(trials, pod)

@@ -10,11 +10,18 @@ from scheduler.offline.admission.inventory import Inventory
 from scheduler.offline.admission.objects import POD
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
 from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin
+from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Key, Manifest, merged
 from scheduler.offline.workloads import WORKLOADS
-from scheduler.sdk import PODS, Pod
+from scheduler.sdk import NODES, PODS, Pod
 
 _KEPT_IF_THERE = ("Namespace", "PersistentVolumeClaim")
+
+
+def kinds_for(inputs: Inputs) -> Sequence[Kind[Any]]:
+    """Returns the kinds that give new pods their defaults and, for a DaemonSet, their number."""
+    has_daemons = any(each.manifest["kind"] == "DaemonSet" for each in inputs.entries)
+    return (*FOR_DEFAULTS, NODES) if has_daemons else FOR_DEFAULTS
 
 
 class NewPods:
@@ -25,17 +32,20 @@ class NewPods:
         policies: Sequence[Manifest],
         kinds: Iterable[Kind[Any]],
     ) -> None:
-        """`policies` are the cluster's objects that give a new pod its defaults."""
+        """`policies` are the cluster's objects of the kinds that `kinds_for` names."""
         given = [Entry(each, Origin("the cluster"), is_from_snapshot=True) for each in policies]
         own = [each.having(_as_new(each.manifest, namespace)) for each in inputs.entries]
-        self._objects = Inventory(Inputs(given + own), kinds).objects
+        inventory = Inventory(Inputs(given + own), kinds)
+        self._objects = inventory.objects
+        self.left_out = [each.reason for each in inventory.left_out]
         self.pods: list[Pod] = [
             as_pod(merged(each, {"spec": {"nodeName": None}}))
             for key, each in self._objects.items()
             if key[:2] == POD
         ]
         if not self.pods:
-            raise InputError("-f", "there is no pod in it, and no workload that would make one")
+            problem = "there is no pod in it, and no workload that would make one"
+            raise InputError("-f", problem, *self.left_out[:1])
         if len(schedulers := sorted({pod.scheduler_name for pod in self.pods})) > 1:
             problem = f"its pods are for different schedulers ({', '.join(schedulers)})"
             raise InputError("-f", f"{problem}; ask about one at a time, or use `berth simulate`")

@@ -54,11 +54,6 @@ class Search:
                 found.setdefault(_shape(remedy.edits), remedy)
         return sorted(found.values(), key=lambda each: sum(map(cost_of, each.edits)))
 
-    async def as_it_is(self) -> list[Remedy]:
-        """Returns the remedy, if any, that only removes the pod's scheduling gates."""
-        remedy = await self._trial(())
-        return [remedy] if remedy else []
-
     def edited(self, edits: Edits) -> list[Pod]:
         return [
             as_pod(self._manifest(pod, edits)) if pod.requests == self._stuck.requests else pod
@@ -78,7 +73,7 @@ class Search:
             edit.apply(manifest)
         return manifest
 
-    async def _trial(self, edits: Edits) -> Remedy | None:
+    async def trial(self, edits: Edits) -> Remedy | None:
         try:
             pods = self.edited(edits)
             if list(map(_identity, pods)) != list(map(_identity, self._pods)):
@@ -95,25 +90,31 @@ class Search:
 
     async def _verified(self, edits: Edits) -> Remedy | None:
         is_sized = not any(isinstance(each, Lower) and each.to == each.was for each in edits)
-        best = await (self._trial(edits) if is_sized else self._sized(edits))
+        best = await (self.trial(edits) if is_sized else self._sized(edits))
         for edit in best.edits if best else ():
             assert best is not None
             if fewer := [each for each in best.edits if each is not edit]:
-                best = await self._trial(fewer) or best
+                best = await self.trial(fewer) or best
         return best
 
     async def _sized(self, edits: Edits) -> Remedy | None:
         """Bisects for the largest requests that fit, which all shrink by the same share."""
         steps = min(e.was // step_of(e.resource) for e in edits if isinstance(e, Lower))
-        best = await self._trial(_scaled(edits, 1, steps)) if steps > 1 else None
+        best = await self.trial(_scaled(edits, 1, steps)) if steps > 1 else None
         fits, fails = 1, steps
         while best and fails - fits > 1:
             middle = (fits + fails) // 2
-            if remedy := await self._trial(_scaled(edits, middle, steps)):
+            if remedy := await self.trial(_scaled(edits, middle, steps)):
                 best, fits = remedy, middle
             else:
                 fails = middle
         return best
+
+
+async def without_gates(trials: Trials, pod: Pod) -> list[Suggestion]:
+    """Returns the suggestion that only removes the pod's scheduling gates, if that is enough."""
+    search = Search(trials, [pod], pod)
+    return [search.suggestion(remedy)] if (remedy := await search.trial(())) else []
 
 
 def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:

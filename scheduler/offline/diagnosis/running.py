@@ -15,6 +15,7 @@ from scheduler.engine.scheduling.decide import Decider
 from scheduler.offline.diagnosis import holds, verdict
 from scheduler.offline.diagnosis.answer import Answer
 from scheduler.offline.diagnosis.examination import Examination, describe_fit, examine_bound
+from scheduler.offline.diagnosis.remedies import without_gates
 from scheduler.offline.diagnosis.trials import Trials
 from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.queue.entry import Entry, State
@@ -113,10 +114,15 @@ async def _about_bound(trials: _LiveTrials, pod: Pod) -> Answer:
 
 
 async def _about_pending(trials: _LiveTrials, entry: Entry) -> Answer:
-    pod = entry.pod
+    """Trials start from the manifests, since the queue's pods have transformers' changes."""
+    pod = PODS.decode(entry.pod.json)
     answer = Answer(namespace=pod.namespace, name=pod.name, state="pending")
     if not _evidence(trials.engine, entry).is_waiting:
         answer = await _examined(trials, pod)
+    if entry.state is State.GATED and answer.state == "fits":
+        answer.state, answer.node = "pending", None
+        answer.causes.append(f"It is held back by {', '.join(sorted(entry.listens_to))}.")
+        answer.suggestions = await without_gates(trials, pod) if pod.scheduling_gates else []
     return verdict.of_pending(answer, _evidence(trials.engine, entry))
 
 
@@ -132,7 +138,7 @@ async def _examined(trials: _LiveTrials, pod: Pod) -> Answer:
             f"Only {MOST_MEMBERS} of the gang's {len(others) + 1:,} pending members were tried. "
             "`berth explain` tries them all."
         )
-    pods = [PODS.decode(each.json) for each in (pod, *others[: MOST_MEMBERS - 1])]
+    pods = [pod, *(PODS.decode(each.json) for each in others[: MOST_MEMBERS - 1])]
     examination = Examination(trials, pods, gang)
     await examination.run()
     answer, fits = examination.answer, not examination.decisions[-1].failure
@@ -161,8 +167,6 @@ def _evidence(scheduler: Scheduler, entry: Entry) -> Evidence:
     evidence = Evidence.in_status(PODS.decode(pod.json))
     if scheduler.races.is_scheduling:  # or else the status is all that is known of the leader
         evidence.served, evidence.is_waiting = True, False
-    if entry.state is State.GATED and not evidence.report:
-        evidence.report = f"it is held back by {', '.join(sorted(entry.listens_to))}."
     return evidence
 
 

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 from typing import Final, Self
 
 from scheduler.engine.ports import WAITING_ON_PERMIT
+from scheduler.offline.diagnosis import reports
 from scheduler.offline.diagnosis.answer import Answer, Held
 from scheduler.offline.diagnosis.cluster import waits_on
 from scheduler.sdk import Pod
 
-_REASONS: Final = re.compile(r"0/\d+ nodes are available: (.+?)\.(?: |$)", re.DOTALL)
-_BETWEEN_REASONS: Final = re.compile(r"(?:^|, )\d+ ")
-_INCIDENTAL: Final = re.compile(r"\d[\w.]*|\(s\)| \{.*?\}| \(borrowed: .*?\)")
+_INCIDENTAL: Final = re.compile(r"(?<= )\d[\w.]*|\(s\)| \{.*?\}| \(borrowed: .*?\)")
 """The parts of a reason that change with use, or with the release of kube-scheduler."""
-_HELD_FOR: Final = "node(s) had room held for "
 
 
 @dataclass
@@ -116,7 +114,7 @@ def _disagreement(answer: Answer, evidence: Evidence) -> str:
 
 def _overruled(answer: Answer, evidence: Evidence, doubt: str) -> str:
     unknown = _unknown_reasons(answer, evidence)
-    holders = [each.removeprefix(_HELD_FOR) for each in unknown if each.startswith(_HELD_FOR)]
+    holders = reports.holders_among(unknown)
     answer.held += [Held(owner=each, until=None, nodes=[]) for each in holders]
     doubt += " Its scheduler knows more, or has not tried it since the cluster changed."
     if unknown and answer.suggestions and (answer.missing or holders):
@@ -134,6 +132,5 @@ def _unknown_reasons(answer: Answer, evidence: Evidence) -> list[str]:
         return [evidence.report]
     found = (reason.reason for group in answer.rejections for reason in group.reasons)
     known = _INCIDENTAL.sub("", "\n".join([answer.message or "", *found]))
-    listed = _REASONS.search(evidence.report)
-    reasons = filter(None, _BETWEEN_REASONS.split(listed[1])) if listed else ()
+    reasons = reports.reasons_in(evidence.report)
     return [each for each in reasons if _INCIDENTAL.sub("", each) not in known]

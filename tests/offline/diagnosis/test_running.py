@@ -6,6 +6,7 @@ from scheduler.offline.diagnosis import running
 from scheduler.offline.diagnosis.running import Explainer
 from scheduler.sdk import AboutRejection, Plugin, Rejected, Wait, hook
 from scheduler.sdk.testing import Cluster, node, pod
+from tests.plugins.reservation.bookings import reservation
 from tests.support.explaining import asked, gang
 
 TAINTS = [{"key": "gpu", "effect": "NoSchedule"}]
@@ -57,6 +58,14 @@ def test_a_pod_that_waits_on_permit_is_not_said_to_fit():
     assert (answer["state"], answer["waiting"], answer["node"]) == ("pending", True, "a")
 
 
+def test_a_gated_pod_is_not_said_to_fit():
+    with Cluster(node("a"), pod("p", schedulingGates=[{"name": "later"}])) as cluster:
+        answer = explained(cluster, pod("p"))
+    assert (answer["state"], answer["missing"]) == ("pending", [])
+    assert answer["causes"] == ["It is held back by SchedulingGates."]
+    assert answer["suggestions"][0]["changes"] == ["remove the schedulingGates"]
+
+
 def test_a_bound_pod_with_one_feasible_node_shows_why_the_others_are_out():
     with Cluster(*NODES, pod("p", cpu=4)) as cluster:
         answer = explained(cluster, pod("p"))
@@ -76,6 +85,13 @@ def test_a_standby_answers_and_says_what_it_cannot_know(monkeypatch):
     assert answer["headline"] == "default/p cannot be scheduled, on a partial picture."
     assert answer["nearest"][0]["lacks"] == {"cpu": 1000}
     assert answer["missing"][0].startswith("This replica stands by")
+
+
+def test_a_standby_knows_the_room_of_a_reservation(monkeypatch):
+    monkeypatch.setattr(running.Scheduler, "open", lambda _: None)
+    status = {"phase": "Available", "nodeName": "a", "allocatable": {"cpu": "3"}}
+    with Cluster(node("a"), reservation(cpu=3, status=status), pod("p", cpu=2)) as cluster:
+        assert explained(cluster, pod("p"))["held"][0]["owner"].startswith("Reservation ")
 
 
 def test_nothing_in_the_scheduler_changes():

@@ -8,7 +8,7 @@ import pytest
 from scheduler.model.formats import format_time
 from scheduler.model.nomination import WAITS_ON
 from scheduler.offline.diagnosis.cluster import as_pod
-from scheduler.sandbox.manifests import node, pod
+from scheduler.sdk.testing import node, pod
 from tests.support.explaining import COMMAND, asked, gang, inquiry, stored
 from tests.support.harness import merged
 from tests.support.specs import host_port
@@ -40,6 +40,14 @@ def test_a_hold_that_only_the_scheduler_knows_is_named():
     assert answer.headline == f"default/p is pending. Its scheduler says: {message}"
     assert (answer.state, [each.owner for each in answer.held]) == ("pending", ["gang ml/train"])
     assert "it would fit on a" in answer.missing[0]
+
+
+@pytest.mark.parametrize(("priority", "is_partial"), [(0, True), (1, False)])
+def test_a_hold_that_keeps_out_another_pod_makes_the_picture_partial(priority, is_partial):
+    other = reported(pod("q"), f"{NONE_OF_1} 1 node(s) had room held for gang ml/a (repair).")
+    answer = asked(pod("p", priority=priority), node("a"), other)
+    assert answer.headline.endswith("would go to a, on a partial picture.") == is_partial
+    assert ("held for gang ml/a (repair)" in "".join(answer.missing)) == is_partial
 
 
 def test_no_advice_is_given_against_a_reason_that_is_not_understood():
