@@ -5,6 +5,7 @@ import json
 import pytest
 
 from scheduler.offline.writer import MemoryWriter
+from scheduler.queue.active import ActivePods
 from scheduler.sdk import Plugin, Rejected, Wait
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support.gangs import (
@@ -227,3 +228,21 @@ def test_a_gang_is_retried_for_room_in_a_rack_that_was_too_small_to_be_tried():
         cluster.delete(leaving)
         cluster.advance(20)
         assert places(cluster, gang) == ["n1", "n1"]
+
+
+def test_a_retry_that_evicts_is_not_charged_as_futile(monkeypatch):
+    charge, verdicts = ActivePods.charge, []
+
+    def noting(self, *args, is_futile=False):
+        verdicts.append(is_futile)
+        charge(self, *args, is_futile=is_futile)
+
+    monkeypatch.setattr(ActivePods, "charge", noting)
+    victim, pods = pod("low", cpu=4, nodeName="new"), declared("w", 1, 1, cpu=4, priority=5)
+    with Cluster(node("small", cpu=1), victim, *pods) as cluster:
+        cluster.advance(700)
+        assert verdicts[-1]
+        verdicts.clear()
+        cluster.add(node("new"))
+        cluster.advance(5)
+        assert (bound(cluster, pods), any(verdicts)) == (1, False)
