@@ -62,8 +62,9 @@ def note_unknown_holds(trials: Trials, pending: Sequence[Pod], pod: Pod, own_gan
     owners = {o for each in messages for o in reports.holders_among(reports.reasons_in(each))}
     owners -= {"other pods", *(each.owner for each in trials.engine.cache.holds.members)}
     if unknown := sorted(each for each in owners if own_gang not in each.split()):
+        named = ", ".join(unknown[:_MOST_OWNERS])
         trials.remarks.missing.append(
-            f"Other pods are kept out of room that is held for {', '.join(unknown[:_MOST_OWNERS])}. "
+            f"Other pods are kept out of room that is held for {named}. "
             "Only the running scheduler knows on which nodes."
         )
 
