@@ -24,6 +24,7 @@ from scheduler.server.listener import Address, listening
 from scheduler.server.metrics import new_registry
 from scheduler.server.routes import public_routes
 from scheduler.server.watchdog import exit_now, exit_soon, watching_the_loop
+from scheduler.server.web_page import add_replica
 
 log = logging.getLogger(__name__)
 
@@ -119,6 +120,7 @@ class Daemon:
             await _serve(stack, lease_thread.entered(listening(routes, self._listen)), "--listen")
             if self._debug_listen:
                 routes = debug_routes(self.scheduler)
+                add_replica(routes, replica)
                 await _serve(stack, listening(routes, self._debug_listen), "--debug-listen")
                 log.info("serving the web page and the debug API on %s", self._debug_listen)
             try:

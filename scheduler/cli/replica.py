@@ -5,19 +5,22 @@ import logging
 import threading
 import time
 from collections.abc import Iterable
-from typing import Final
+from typing import Any, Final
 
 from prometheus_client import CollectorRegistry
 
+from scheduler.cli.freshness import staleness
 from scheduler.cli.tenure import ProcessHooks, Tenure
 from scheduler.engine.framework.attachments import controllers
 from scheduler.engine.scheduler import Scheduler
 from scheduler.kube import ApiWriter, CatchUp, Client, ControllerHost, Elector, Informer, LoopThread
 from scheduler.model.errors import BerthError
+from scheduler.offline.diagnosis.running import Explainer
 from scheduler.sdk import PODS
 from scheduler.server.listener import Address
 from scheduler.server.liveness import LivenessMonitor
 from scheduler.server.metrics import ReplicaMetrics
+from scheduler.server.page_data.status import Status
 from scheduler.server.watchdog import stack_of_task, stack_of_thread
 
 log = logging.getLogger(__name__)
@@ -49,6 +52,8 @@ class Replica:
         self.is_warm = False
         self.liveness = LivenessMonitor(scheduler.inbox, scheduler.plugins)
         self._scheduler = scheduler
+        self._client = client
+        self._explainer = Explainer(scheduler)
         self._writer = writer
         self._elector = elector
         self._is_scheduling = False
@@ -75,6 +80,13 @@ class Replica:
             watch_ages=lambda: [(i.kind, i.age) for i in watches if i.is_served],
         )
         registry.register(vitals)
+
+    async def status(self) -> Status:
+        age, problem = await staleness(self._client, self._informers.values(), self.liveness)
+        return Status("leader" if self._is_scheduling else "standby", age, problem)
+
+    async def explain(self, uid: str) -> dict[str, Any] | None:
+        return await self._explainer.explain(uid)
 
     async def run(self, stopping: asyncio.Event, address: Address) -> None:
         """Raises an ExceptionGroup if it cannot start, loses a Lease, or is stuck."""

@@ -6,7 +6,7 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 import numpy as np
@@ -27,15 +27,22 @@ def add_services(app: web.Application, services: Iterable[Service]) -> None:
         app.router.add_get(f"{_ROOT}/{service.plugin}/{service.route}", partial(_serve, service))
 
 
+async def call(service: Service, arguments: Mapping[str, str]) -> Any:
+    answer = service.function(**arguments)
+    return await within(TIMEOUT, answer, TimeoutError) if inspect.isawaitable(answer) else answer
+
+
+def as_json(answer: object) -> web.Response:
+    return web.json_response(text=json.dumps(answer, default=_plain, allow_nan=False))
+
+
 async def _serve(service: Service, request: web.Request) -> web.Response:
     try:
-        answer = service.function(**request.match_info)
-        if inspect.isawaitable(answer):
-            answer = await within(TIMEOUT, answer, TimeoutError)
+        answer = await call(service, request.match_info)
         if answer is None:
             what = "/".join(request.match_info.values()) or service.route
             return web.json_response({"message": f"cannot find {what}"}, status=404)
-        return web.json_response(text=json.dumps(answer, default=_plain, allow_nan=False))
+        return as_json(answer)
     except (Exception, SystemExit) as error:
         log.exception("the service %s of plugin %s failed", service.route, service.plugin)
         message = f'plugin "{service.plugin}": {type(error).__name__}: {error}'

@@ -7,7 +7,11 @@ from aiohttp import web
 
 from scheduler.engine.scheduler import Scheduler
 from scheduler.explain import summary
-from scheduler.server.page_data import held_pod
+from scheduler.sdk import paced
+from scheduler.server.page_data.nodes import held_pod
+from scheduler.server.page_data.overview import waiting_pod
+from scheduler.server.page_data.references import reference
+from scheduler.server.page_data.search import pod_named
 
 MOST_LISTED: Final = 5000
 
@@ -43,7 +47,9 @@ class _State:
 
     async def attempts(self, request: web.Request) -> web.Response:
         pod = "{namespace}/{name}".format_map(request.match_info)
-        if records := self._scheduler.recorder.ring.of(pod):
+        present = await pod_named(self._scheduler, pod)
+        records = self._scheduler.recorder.ring.of(pod)
+        if records := [each for each in records if each.uid == (present or records[-1]).uid]:
             return web.json_response({"items": [summary.as_json(each) for each in records[-100:]]})
         return web.json_response({"message": f"no recent attempt for pod {pod}"}, status=404)
 
@@ -52,7 +58,7 @@ class _State:
         entries = list(queue)
         items = [
             {
-                "pod": str(entry.pod),
+                **reference(entry.pod),
                 "profile": entry.pod.scheduler_name,
                 "priority": entry.pod.priority,
                 "state": entry.state,
@@ -60,13 +66,10 @@ class _State:
                 "waitsOn": sorted(filter(None, entry.listens_to)),
                 "nominatedNode": queue.nominations.node_of(entry.pod) or None,
             }
-            for entry in entries[:MOST_LISTED]
+            async for entry in paced(entries[:MOST_LISTED])
         ]
         return web.json_response({"counts": Counter(e.state for e in entries), "items": items})
 
     async def waiting_pods(self, request: web.Request) -> web.Response:
-        items = [
-            {"pod": str(each.pod), "node": each.pod.node_name, "waitsOn": sorted(each.waiting_for)}
-            for each in self._scheduler.bindings.waiting_pods()
-        ]
+        items = list(map(waiting_pod, self._scheduler.bindings.waiting_pods()))
         return web.json_response({"items": items})

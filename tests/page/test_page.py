@@ -1,21 +1,17 @@
 """The web page in a real browser, against the real engine and the real debug routes."""
 
 import re
-from contextlib import AsyncExitStack
 
 import pytest
-import pytest_asyncio
-from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
 
 from scheduler.kube.extenders import extender_client
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import PODS, Plugin, Rejected
-from scheduler.server.debug import debug_routes
 from tests.plugins.reservation.bookings import owner, reusable
-from tests.support.browser import chromium
 from tests.support.extender import ExtenderServer, keeping, offered
-from tests.support.harness import Harness, configuration, decode
+from tests.support.gangs import declared
+from tests.support.harness import configuration, decode
 from tests.support.plugins import Gate, HideFirstChoice
 from tests.support.waiting import eventually
 
@@ -25,55 +21,6 @@ MARKUP = '<img src=x onerror="document.title=1"><b>bold</b></td>&amp;'
 GPU = "nvidia.com/gpu"
 GANG = "gang.scheduling.koordinator.sh"
 OPTIONAL = [{"name": "Reservation"}, {"name": "Coscheduling"}]
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
-
-
-class Visit:
-    """A tab that notes what it asks for, and what goes wrong in it."""
-
-    def __init__(self, page, stack):
-        self.page, self.stack = page, stack
-        self.requests, self.errors = [], []
-        page.on("request", lambda request: self.requests.append(request.url))
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
-
-    async def start(self, *manifests, at="", **options):
-        harness = await self.stack.enter_async_context(Harness(*manifests, **options))
-        await self.open(harness.scheduler, at)
-        return harness
-
-    async def open(self, scheduler, at=""):
-        self.server = await self.stack.enter_async_context(TestServer(debug_routes(scheduler)))
-        self.stack.push_async_callback(self.page.close)
-        self.url = str(self.server.make_url("/"))
-        await self.page.goto(self.url + at)
-        await expect(self["#status"]).to_have_text("Live")
-
-    def __getitem__(self, selector):
-        return self.page.locator(selector)
-
-    async def press(self, *keys):
-        for key in keys:
-            await self.page.keyboard.press(key)
-
-    async def colour_at(self, x, y):
-        script = "(c, [x, y]) => [...c.getContext('2d').getImageData(x, y, 1, 1).data]"
-        return await self["#heat-map"].evaluate(script, [x, y])
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def visit(browser):
-    async with AsyncExitStack() as stack:
-        visit = Visit(await browser.new_page(viewport={"width": 1400, "height": 900}), stack)
-        yield visit
-        assert visit.errors == []
-        assert [url for url in visit.requests if not url.startswith(visit.url)] == []
 
 
 async def test_it_shows_pending_and_waiting_pods_and_follows_the_cluster(visit):
@@ -127,7 +74,17 @@ async def test_it_shows_gangs_and_reservations(visit):
         "keptAvailablea1 of 2 cpu useddefault/owner"
     )
     await visit["#reservations >> text='a'"].click()
-    await expect(visit["#detail"]).to_contain_text(re.compile("Held room.*Reservation "))
+    await expect(visit["#detail"]).to_contain_text(re.compile("Held room.*Reservation kept"))
+
+
+async def test_a_gangs_held_room_is_on_its_nodes_and_its_members(visit):
+    await visit.start(node("a"), pod("old", cpu=1, nodeName="a"), *declared("w", 1, 1, cpu=4))
+    await visit["#heat-map"].hover(position={"x": 10, "y": 10})
+    await expect(visit["#readout"]).to_have_text("a: 1 of 4 cpu, 25%, and 4 held")
+    await visit["#gangs >> text='default/w'"].click()
+    await expect(visit["#detail td"]).to_have_text(["default/w-0", "held on a"])
+    await visit["#detail >> text='a'"].click()
+    await expect(visit["#detail"]).to_contain_text("default/w-0for gang default/w4 cpu")
 
 
 async def test_a_shared_link_shows_a_pods_way_with_scores_transformers_and_extenders(visit):
@@ -182,7 +139,10 @@ async def test_markup_stays_text(visit):
     await visit[".group a"].click()
     await expect(visit["#detail h2"]).to_have_text(f"default/{odd} pod")
     await expect(visit["#detail .tag"]).to_have_text(f"l={MARKUP}")
-    await expect(visit["#detail td"]).to_have_text([MARKUP, "1", "example.com/echo", MARKUP])
+    await expect(visit[".way td, #detail > table td"]).to_have_text(
+        [MARKUP, "1", "example.com/echo", MARKUP]
+    )
+    await expect(visit[".explanation"]).to_contain_text(f"{MARKUP} (Echo)")
     await expect(visit["main img, main b"]).to_have_count(0)
 
     await visit["#heat-map"].click(position={"x": 10, "y": 10})
@@ -266,5 +226,8 @@ async def test_a_hidden_tab_does_not_poll_and_a_lost_scheduler_is_reported(visit
     await visit.server.close()
     await visit.page.evaluate(set_hidden, False)
     await expect(visit["#status"]).to_have_text(re.compile("^Out of date"))
+    await visit.page.clock.run_for(120_000)
+    await expect(visit["#age"]).to_have_text("3 min old")
+    await expect(visit["#notices"]).to_contain_text("no answer from Berth")
     await visit.page.close()
     visit.errors = [each for each in visit.errors if "Failed to load resource" not in each]

@@ -21,7 +21,9 @@ export function show(parent, ...children) {
   });
   old.slice(fresh.length).forEach((child) => child.remove());
   if (focused && !focused.isConnected) {
-    const twin = [...parent.querySelectorAll("a")].find((a) => a.text === focused.text);
+    const twin = [...parent.querySelectorAll("a, button")].find(
+      (each) => each.textContent === focused.textContent,
+    );
     (twin ?? parent).focus({ preventScroll: true });
   }
 }
@@ -31,9 +33,15 @@ export const note = (...text) => h("p", { class: "quiet" }, text);
 export const heading = (title, aside) => h("h2", {}, title, " ", quiet(aside));
 export const row = (...items) => h("div", { class: "row" }, items);
 export const tags = (texts) => row(texts.map((text) => h("span", { class: "tag" }, text)));
-export const time = (iso) => h("time", { datetime: iso }, new Date(iso).toLocaleTimeString());
 export const more = (count, what) =>
   count > 0 && note(`and ${count.toLocaleString("en")} more ${what}`);
+
+/** With its date, unless that is today. */
+export function time(iso) {
+  const at = new Date(iso);
+  const isToday = at.toDateString() === new Date().toDateString();
+  return h("time", { datetime: iso }, isToday ? at.toLocaleTimeString() : at.toLocaleString());
+}
 
 export function table(columns, rows, attributes = {}) {
   const head = h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column)));
@@ -41,8 +49,26 @@ export function table(columns, rows, attributes = {}) {
   return rows.length > 0 && h("table", attributes, h("thead", {}, head), h("tbody", {}, body));
 }
 
-export function bar(share, label) {
-  const fill = h("span", {});
-  fill.style.width = `${100 * Math.max(0, Math.min(share || 0, 1))}%`;
-  return h("span", { class: "bar" }, h("span", { class: "track" }, fill), h("span", {}, label));
+/** `held` is a further share, which is drawn after the first. */
+export function bar(share, label, held = 0) {
+  const fills = [share, held].map((size, isHeld) => {
+    const fill = h("span", { class: isHeld && "kept" });
+    fill.style.width = `${100 * Math.max(0, Math.min(size || 0, 1))}%`;
+    return (!isHeld || size > 0) && fill;
+  });
+  return h("span", { class: "bar" }, h("span", { class: "track" }, fills), h("span", {}, label));
+}
+
+export function titled(name, tone, state, aside) {
+  const words = row(name && h("strong", {}, name), h("span", { class: tone }, state));
+  return h("div", { class: "spread" }, words, aside);
+}
+
+export function listing(title, { count, items, error }, render) {
+  if (error) return [heading(title), h("p", { class: "bad" }, error)];
+  return [
+    heading(title, count.toLocaleString("en")),
+    count ? items.map((each) => h("div", { class: "item" }, render(each))) : note("None."),
+    more(count - items.length, `${title.toLowerCase()}, which the search reaches`),
+  ];
 }

@@ -117,15 +117,21 @@ function grid(count, across) {
 function palette(element) {
   const style = getComputedStyle(element);
   const colour = (name) => style.getPropertyValue(`--${name}`);
-  const named = ["card", "text", "line", "warn", "bad"].map((name) => [name, colour(name)]);
+  const named = ["card", "text", "line", "warn", "bad", "held"].map((name) => [name, colour(name)]);
   const heat = Array.from({ length: SHADES }, (_, shade) => colour(`heat-${shade}`));
   return { ...Object.fromEntries(named), heat };
 }
 
+/** The first shade is only for an unused node, and the last only for a full one. */
+function shadeOf({ requested, allocatable }) {
+  if (!requested) return 0;
+  return Math.min(1 + Math.floor(((SHADES - 2) * requested) / allocatable), SHADES - 1);
+}
+
 function paint(pen, colours, node, box, isTiled) {
-  const { requested, allocatable } = node;
-  const isOver = requested > allocatable;
-  const shade = Math.min(Math.floor((SHADES * requested) / allocatable), SHADES - 1);
+  const { requested, held, allocatable } = node;
+  const [x, y, width, height] = box;
+  const [isOver, shade] = [requested > allocatable, shadeOf(node)];
   if (allocatable || isOver) {
     pen.fillStyle = isOver ? colours.bad : colours.heat[shade];
     pen.fillRect(...box);
@@ -133,12 +139,22 @@ function paint(pen, colours, node, box, isTiled) {
     outline(pen, colours.line, 1, box);
   }
   if (node.cordoned) outline(pen, colours.warn, 2, box);
-  if (isTiled) {
-    const [x, y, width] = box;
-    pen.fillStyle = isOver || shade >= SHADES - 2 ? colours.card : colours.text;
-    pen.fillText(shortened(pen, node.name, width - 16), x + 8, y + 19);
-    pen.fillText(allocatable ? percent(requested, allocatable) : "none", x + 8, y + 36);
+  if (node.isHolding) {
+    const side = Math.min(0.75 * height, 16);
+    corner(pen, colours.card, side + 1.5, x + width, y);
+    corner(pen, colours.held, side, x + width, y);
   }
+  if (isTiled) {
+    const kept = held > 0 ? ` + ${percent(held, allocatable)} held` : "";
+    pen.fillStyle = isOver || shade >= SHADES - 2 ? colours.card : colours.text;
+    pen.fillText(shortened(pen, node.name, width - 20), x + 8, y + 19);
+    pen.fillText(allocatable ? percent(requested, allocatable) + kept : "none", x + 8, y + 36);
+  }
+}
+
+function corner(pen, colour, side, right, top) {
+  pen.fillStyle = colour;
+  pen.fill(new Path2D(`M ${right} ${top} v ${side} l ${-side} ${-side} z`));
 }
 
 function outline(pen, colour, thickness, [x, y, width, height]) {
@@ -156,10 +172,11 @@ function shortened(pen, fullName, width) {
   return text;
 }
 
-function describe({ name, requested, held, allocatable, cordoned }, resource) {
+function describe({ name, requested, held, allocatable, cordoned, isHolding }, resource) {
   const load = allocatable
     ? `${use(resource, requested, allocatable)} ${resource}, ${percent(requested, allocatable)}`
     : `no ${resource}`;
-  const kept = held > 0 ? `, and ${amount(resource, held)} held` : "";
+  const ofOthers = isHolding ? ", with held room" : "";
+  const kept = held > 0 ? `, and ${amount(resource, held)} held` : ofOthers;
   return `${name}: ${load}${kept}${cordoned ? ", cordoned" : ""}`;
 }

@@ -1,40 +1,54 @@
-// The pods that are pending, that wait on Permit, and that were bound last.
+// The pods that were found, that are pending, that wait on Permit, and that were bound last.
 
-import { h, heading, more, quiet, row, table, time } from "./dom.js";
-import { number } from "./format.js";
-import { nodeLink, none, podLink } from "./place.js";
+import { h, heading, more, note, quiet, row, table, time } from "./dom.js";
+import { amounts, number } from "./format.js";
+import { nodeLink, podLink } from "./place.js";
+
+const LEADER_ONLY = "Only the leader knows.";
+
+export function foundPods({ count, items }) {
+  const rows = items.map((each) => [
+    podLink(each),
+    nodeLink(each.node) || h("span", { class: "warn" }, "pending"),
+    amounts(each.requests),
+  ]);
+  return [
+    heading("Pods", number(count)),
+    table(["Pod", "Node", "Requests"], rows) ||
+      note("None matches. Berth does not see finished pods, nor other schedulers' pending ones."),
+    more(count - items.length, "pods with longer names"),
+  ];
+}
 
 export function pendingPods({ count, reasons, groups }) {
   return [
     heading("Pending", number(count)),
-    count ? groups.map(group) : none("No pod is pending."),
+    count ? groups.map(group) : note("No pod is pending."),
     more(reasons - groups.length, "reasons"),
   ];
 }
 
 function group({ reason, count, pods }) {
   const rest = count > pods.length && quiet(`and ${number(count - pods.length)} more`);
-  const body = h("div", {}, h("p", {}, reason), row(pods.map((pod) => podLink(pod)), rest));
+  const body = h("div", {}, h("p", {}, reason), row(pods.map(podLink), rest));
   return h("div", { class: "group" }, h("strong", {}, number(count)), body);
 }
 
-export function waitingPods({ count, items }) {
-  const rows = items.map(({ pod, node, waitsOn }) => [
-    podLink(pod),
-    nodeLink(node),
-    waitsOn.join(", "),
-  ]);
+export function waitingPods({ count, items }, { isStandby }) {
+  if (isStandby) return [heading("Waiting on Permit"), note(LEADER_ONLY)];
+  const rows = items.map((each) => [podLink(each), nodeLink(each.node), each.waitsOn.join(", ")]);
   return [
     heading("Waiting on Permit", number(count)),
-    table(["Pod", "Node", "Waits for"], rows) || none("No pod is waiting."),
+    table(["Pod", "Node", "Waits for"], rows) || note("No pod is waiting."),
     more(count - items.length, "pods"),
   ];
 }
 
-export function boundPods(items) {
-  const rows = items.map((each) => [podLink(each.pod), nodeLink(each.node), time(each.time)]);
+export function boundPods(items, { isStandby }) {
+  if (isStandby) return [heading("Latest placements"), note(LEADER_ONLY)];
+  const rows = items.map((each) => [podLink(each), nodeLink(each.node), time(each.time)]);
   return [
     heading("Latest placements"),
-    table(["Pod", "Node", "Time"], rows) || none("There is no record of one."),
+    table(["Pod", "Node", "Time"], rows) || note("There is no record of one."),
   ];
 }

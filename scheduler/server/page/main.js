@@ -1,81 +1,113 @@
 // Polls the scheduler, and hands the answers to the parts of the page.
 
 import { h, heading, show } from "./dom.js";
+import { Explanation } from "./explanation.js";
+import { gangDetail, gangs } from "./gangs.js";
 import { HeatMap } from "./heat-map.js";
-import { boundPods, pendingPods, waitingPods } from "./lists.js";
+import { boundPods, foundPods, pendingPods, waitingPods } from "./lists.js";
 import { arrange, nodeControls, nodeDetail } from "./nodes.js";
-import { CLOSED, address, link, place } from "./place.js";
-import { SERVICES } from "./plugins.js";
+import { CLOSED, KINDS, address, link, place } from "./place.js";
 import { podDetail } from "./pod.js";
+import { quotas } from "./quotas.js";
+import { reservationDetail, reservations } from "./reservations.js";
+import { Status } from "./status.js";
 
 const PAUSE = 2000;
 const PATIENCE = 15_000;
+const REST = 5; // times as long as a poll took, so that a large cluster's page costs Berth little
+const DETAILS = {
+  pod: podDetail,
+  node: nodeDetail,
+  gang: gangDetail,
+  reservation: reservationDetail,
+};
 
 const part = (id) => document.getElementById(id);
 const go = (changes) => (location.hash = address(changes));
-const heatMap = new HeatMap(part("heat-map"), part("readout"), (node) => go({ node, pod: "" }));
+const heatMap = new HeatMap(part("heat-map"), part("readout"), (node) => go({ ...CLOSED, node }));
+const status = new Status(part("status"), part("age"), part("notices"));
+const explanation = new Explanation(get, () => draw());
 
 let timer;
 let polling = new AbortController();
+let draw; // the latest answers again, when the status or an explanation has come
 let opened; // what the details are of
 let opener; // where the keyboard goes back to when they close
+
+async function get(name, query, signal) {
+  const reply = await fetch(`page/data/${name}?${new URLSearchParams(query)}`, { signal });
+  if (!reply.ok) throw new Error(`it answered ${reply.status} for the ${name}`);
+  const answer = await reply.json();
+  signal.throwIfAborted();
+  return answer;
+}
 
 async function poll() {
   clearTimeout(timer);
   polling.abort(); // or a late answer could draw what the address no longer asks for
   if (document.hidden) return;
   const { signal } = (polling = new AbortController());
+  const [askedAt, limited] = [Date.now(), AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)])];
+  let pause = PAUSE;
   try {
-    await refresh(place(), AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)]));
-    report("Live", true);
+    const [latest, took] = await Promise.all([get("status", {}, limited), refresh(limited)]);
+    pause = Math.max(PAUSE, Math.min(REST * took, PATIENCE));
+    status.answered(latest, askedAt, pause);
+    draw();
   } catch (error) {
-    if (!signal.aborted) report(`Out of date, retrying: ${error.message}`, false);
+    if (!signal.aborted) status.failed(error);
   }
-  if (!signal.aborted) timer = setTimeout(poll, PAUSE);
+  if (!signal.aborted) timer = setTimeout(poll, pause);
 }
 
-async function refresh(here, signal) {
-  async function get(path) {
-    const reply = await fetch(path, { signal });
-    if (!reply.ok) throw new Error(`${path.split("?")[0]} answered ${reply.status}`);
-    const answer = await reply.json();
-    signal.throwIfAborted();
-    return answer;
-  }
-  const data = (name) => get(`page/data/${name}?${new URLSearchParams(here)}`);
-  const kind = here.pod ? "pod" : here.node && "node";
-  const [routes, overview, columns, detail] = await Promise.all([
-    get("apis/v1/__services__"),
-    data("overview"),
-    data("nodes"),
-    kind && data(kind),
-  ]);
-
-  showDetail(kind, here[kind], detail);
+/** Returns for how many milliseconds the scheduler worked on it. */
+async function refresh(signal) {
+  const [here, started] = [place(), performance.now()];
+  const kind = KINDS.find((each) => here[each]);
+  const [overview, columns, detail] = await Promise.all(
+    ["overview", "heat_map", kind].map((name) => name && get(name, here, signal)),
+  );
+  const took = performance.now() - started;
   const nodes = arrange(columns, here);
   show(part("node-controls"), nodeControls(nodes, columns, here));
-  heatMap.show(nodes, columns.resource, here.node ?? detail?.pod?.node);
-  show(part("profiles"), `schedulerName: ${overview.profiles.join(", ")}`);
-  show(part("pending"), pendingPods(overview.pending));
-  show(part("waiting"), waitingPods(overview.waiting));
-  show(part("bound"), boundPods(overview.bound));
-
-  for (const { plugin, route, render } of SERVICES) {
-    const path = `apis/v1/plugins/${plugin}/${route}`;
-    const isOn = routes.GET.includes(`/${path}`);
-    if (isOn) show(part(route), render(await get(path), here));
-    part(route).hidden = !isOn;
-  }
+  heatMap.show(nodes, columns.resource, here.node ?? detail?.pod?.node ?? detail?.nodeName);
+  draw = () => drawParts(overview, here, kind, detail);
+  draw();
+  return took;
 }
 
-function showDetail(kind, name, data) {
-  const panel = part("detail");
-  const before = opened;
-  opened = kind ? `${kind} ${name}` : "";
+function drawParts(overview, here, kind, detail) {
+  const { profiles } = overview;
+  const context = { ...here, profiles, explanation, isStandby: status.isStandby };
+  const sections = {
+    found: foundPods,
+    pending: pendingPods,
+    quotas,
+    gangs,
+    reservations,
+    waiting: waitingPods,
+    bound: boundPods,
+  };
+  show(part("profiles"), `schedulerName: ${profiles.join(", ")}`);
+  for (const [name, render] of Object.entries(sections)) {
+    const list = overview[name];
+    const hasNoMatch = here.find && name !== "found" && (list?.count ?? list?.length) === 0;
+    if (list) show(part(name), render(list, context));
+    part(name).hidden = !list || Boolean(hasNoMatch);
+  }
+  showDetail(kind, detail, context);
+}
+
+function showDetail(kind, data, context) {
+  const [panel, before, name] = [part("detail"), opened, context[kind]];
+  opened = kind ? `${kind} ${name} ${context.uid}` : "";
+  if (opened !== before) explanation.forget();
   document.title = kind ? `${name} · Berth` : "Berth";
   if (kind) {
-    const title = h("div", { class: "spread" }, heading(name, kind), link("Close", CLOSED));
-    show(panel, title, kind === "pod" ? podDetail(data) : nodeDetail(name, data));
+    const what = data?.kind && data.kind !== "Pod" ? `stand-in of ${data.kind}` : kind;
+    const title = h("div", { class: "spread" }, heading(name, what), link("Close", CLOSED));
+    const failure = data?.error && h("p", { class: "bad" }, data.error);
+    show(panel, title, failure || DETAILS[kind](data, context));
   }
   panel.hidden = !kind;
   if (before === undefined || before === opened) return;
@@ -94,12 +126,6 @@ function wayBackTo(element) {
   };
 }
 
-function report(text, isLive) {
-  show(part("status"), text);
-  part("status").className = isLive ? "good" : "bad";
-  document.body.classList.toggle("stale", !isLive);
-}
-
 function follow() {
   part("find").value = place().find ?? "";
   poll();
@@ -110,6 +136,9 @@ part("find").addEventListener("input", ({ target }) => {
   clearTimeout(timer);
   polling.abort();
   timer = setTimeout(poll, 150);
+});
+part("detail").addEventListener("click", ({ target }) => {
+  if (target.matches(".explain")) explanation.ask();
 });
 document.addEventListener("keydown", (event) => {
   if (event.target === part("find") || event.ctrlKey || event.metaKey) return;

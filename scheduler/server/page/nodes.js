@@ -1,15 +1,17 @@
 // The controls of the heat map, and one node in detail.
 
-import { bar, h, heading, note, quiet, row, table, tags } from "./dom.js";
-import { amount, amounts, number, pairs, percent, use } from "./format.js";
+import { nodeDevices } from "./devices.js";
+import { bar, h, heading, note, quiet, row, table, tags, time } from "./dom.js";
+import { amount, amounts, number, pairs, percent, taint, use } from "./format.js";
 import { address, podLink } from "./place.js";
 
 const { compare } = new Intl.Collator("en", { numeric: true });
 const share = (node) => (node.allocatable ? node.requested / node.allocatable : -1);
 
 /** From the server's columns, the nodes to draw, in order. */
-export function arrange({ names, requested, held, allocatable, cordoned }, { find = "", sort }) {
-  const closed = new Set(cordoned);
+export function arrange(columns, { find = "", sort }) {
+  const { names, requested, held, allocatable } = columns;
+  const [closed, holding] = [new Set(columns.cordoned), new Set(columns.holding)];
   const nodes = names
     .map((name, at) => ({
       name,
@@ -17,13 +19,15 @@ export function arrange({ names, requested, held, allocatable, cordoned }, { fin
       held: held[at],
       allocatable: allocatable[at],
       cordoned: closed.has(at),
+      isHolding: holding.has(at),
     }))
-    .filter((node) => node.name.includes(find))
+    .filter((node) => node.name.includes(find.toLowerCase()))
     .sort((a, b) => compare(a.name, b.name));
   return sort === "use" ? nodes.sort((a, b) => share(b) - share(a)) : nodes;
 }
 
-export function nodeControls(nodes, { names, resources, resource }, { sort }) {
+export function nodeControls(nodes, columns, { sort }) {
+  const { names, resources, resource } = columns;
   const total = (field) => nodes.reduce((sum, node) => sum + node[field], 0);
   const [requested, allocatable] = [total("requested"), total("allocatable")];
   const count = [
@@ -37,14 +41,17 @@ export function nodeControls(nodes, { names, resources, resource }, { sort }) {
     choice("fullest first", { sort: "use" }, sort === "use"),
   ];
   const controls = row(choices("Resource", byResource), choices("Order", byOrder));
-  return h("div", { class: "spread" }, heading("Nodes", count), controls);
+  return [
+    h("div", { class: "spread" }, heading("Nodes", count), controls),
+    columns.note && note(columns.note),
+  ];
 }
 
 const choices = (label, links) => h("nav", { class: "choices", "aria-label": label }, links);
 const choice = (text, changes, isCurrent) =>
   h("a", { href: address(changes), "aria-current": isCurrent }, text);
 
-export function nodeDetail(name, node) {
+export function nodeDetail(node) {
   if (!node) return note("The scheduler knows no node of this name.");
   const resources = node.resources.map(({ name, requested, held, allocatable }) => [
     name,
@@ -52,24 +59,23 @@ export function nodeDetail(name, node) {
       h("span", { class: "amount" }, use(name, requested, allocatable)),
       held > 0 && quiet(` and ${amount(name, held)} held`),
     ],
-    bar(requested / allocatable, percent(requested, allocatable)),
+    bar(requested / allocatable, percent(requested, allocatable), held / allocatable),
   ]);
-  const taints = node.taints.map((t) => `${t.key}${t.value && `=${t.value}`}:${t.effect}`);
-  const pods = node.pods.map(({ pod, requests }) => [podLink(pod, name), amounts(requests)]);
-  const holds = node.holds.map(({ owner, pod, requests, until }) => [
-    owner,
-    podLink(pod, name),
-    amounts(requests),
-    until ? h("time", { datetime: until }, new Date(until).toLocaleString()) : quiet("released"),
+  const pods = node.pods.map((each) => [podLink(each), amounts(each.requests)]);
+  const holds = node.holds.map((each) => [
+    [podLink(each), each.kind === "Pod" && note(`for ${each.owner}`)],
+    amounts(each.requests) || quiet("nothing is left"),
+    each.until ? time(each.until) : quiet("released"),
   ]);
   return [
     node.cordoned && h("p", { class: "warn" }, "Cordoned"),
     table(["Resource", "Requested", "Share"], resources),
-    taints.length > 0 && [h("h3", {}, "Taints"), tags(taints)],
+    holds.length > 0 && [h("h3", {}, "Held room"), table(["For", "Amounts", "Until"], holds)],
+    nodeDevices(node.devices),
+    node.taints.length > 0 && [h("h3", {}, "Taints"), tags(node.taints.map(taint))],
     h("h3", {}, "Labels"),
     tags(pairs(node.labels)),
     h("h3", {}, "Pods"),
     table(["Pod", "Requests"], pods) || note("None."),
-    holds.length > 0 && [h("h3", {}, "Held room"), table(["For", "Pod", "Requests", "Until"], holds)],
   ];
 }

@@ -1,8 +1,12 @@
 // What is being looked at. All of it is in the address, so that a link shows the same to others.
 
-import { h, note } from "./dom.js";
+import { h, quiet } from "./dom.js";
 
-/** Any of `resource`, `sort`, `find`, `node` and `pod`. */
+/** What the panel can show. Each is a field of the address, which holds a name. */
+export const KINDS = ["pod", "node", "gang", "reservation"];
+export const CLOSED = Object.fromEntries([...KINDS, "uid"].map((field) => [field, ""]));
+
+/** Any of `resource`, `sort`, `find`, `uid` and the kinds. */
 export const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 export function address(changes) {
@@ -11,10 +15,16 @@ export function address(changes) {
 }
 
 export const link = (text, changes) => h("a", { href: address(changes) }, text);
-export const nodeLink = (node) => node && link(node, { node, pod: "" });
-export const podLink = (pod, node = "") => link(pod, { pod, node });
+export const linkTo = (kind, name, uid = "") =>
+  name && link(name, { ...CLOSED, [kind]: name, uid });
+export const nodeLink = (node) => linkTo("node", node);
 
-/** For an empty list, which during a search says nothing about the cluster. */
-export const none = (text) => note(place().find ? "None matches the search." : text);
-
-export const CLOSED = { pod: "", node: "" };
+/** A stand-in is not called a pod. That of a Reservation has the UID `Reservation/<its UID>`. */
+export function podLink({ kind = "Pod", pod, uid = "" }) {
+  if (kind === "Pod") return linkTo("pod", pod, uid);
+  const target =
+    kind === "Reservation"
+      ? linkTo("reservation", pod.split("/")[1], uid.split("/")[1])
+      : linkTo("pod", pod, uid);
+  return h("span", {}, quiet(`${kind} `), target);
+}

@@ -1,118 +1,60 @@
-// One pod: where it stands, and the way of its latest attempt through the cycle.
+// One pod: where it stands, why, and what it has.
 
-import { bar, h, more, note, quiet, table, tags, time } from "./dom.js";
-import { amounts, counted, number, pairs } from "./format.js";
-import { nodeLink } from "./place.js";
+import { attempts } from "./attempts.js";
+import { podDevices } from "./devices.js";
+import { h, note, row, tags } from "./dom.js";
+import { amounts, counted, pairs } from "./format.js";
+import { linkTo, nodeLink, podLink } from "./place.js";
 
-const MOST_LINES = 20;
+const UNKNOWN =
+  "Berth knows no such pod. It sees every pod that is on a node and has not finished, " +
+  "but of the pending ones only its own.";
 
-// The step to which a hook or an extender's verb belongs. The first match counts.
-const STEPS = [
-  ["Queue", /^transform|enqueue/i],
-  ["PostFilter", /post_?filter|preempt/i],
-  ["Filter", /filter/i],
-  ["Score", /score|prioritize/i],
-  ["Bind", /./],
-];
-const stepOf = (hook) => STEPS.find(([, pattern]) => pattern.test(hook))[0];
-
-export function podDetail(data) {
-  if (!data) {
-    return note("This pod is not queued and has no recent attempt. Ask `berth explain` about it.");
+export function podDetail(data, context) {
+  if (!data) return note(UNKNOWN);
+  const { uid, kind, pod, queued, successor } = data;
+  if (!pod) {
+    return [
+      line("quiet", "Gone", ": it has finished or was deleted."),
+      successor && h("p", {}, "A newer pod has its name: ", podLink(successor)),
+      attempts(data, context),
+    ];
   }
-  const { pod, queued, latest, earlier } = data;
-  const results = Object.entries(latest?.results ?? {});
-  const history = earlier.map((each) => [time(each.time), each.failure ?? nodeLink(each.node)]);
   return [
-    standing(pod, queued),
-    pod && note(facts(pod, queued)),
-    pod && tags(pairs(pod.labels)),
-    latest
-      ? [h("h3", {}, "Latest finished attempt ", quiet(time(latest.time))), way(latest)]
-      : note("There is no record of a recent attempt."),
-    results.length > 0 && [h("h3", {}, "From plugins"), table(["Annotation", "Value"], results)],
-    history.length > 0 && [h("h3", {}, "Earlier attempts"), table(["Time", "Outcome"], history)],
+    standing(data, context),
+    pod.terminating && h("p", { class: "warn" }, "It is being deleted."),
+    note(facts(pod, queued, context)),
+    row(
+      pod.gang && h("span", {}, "Member of gang ", linkTo("gang", pod.gang)),
+      pod.reservation && h("span", {}, "In Reservation ", linkTo("reservation", pod.reservation)),
+    ),
+    tags(pairs(pod.labels)),
+    podDevices(pod.claims),
+    pod.isOurs && kind === "Pod" && context.explanation.of(uid, pod.node),
+    pod.isOurs && attempts(data, context),
+    note(`UID ${uid}`),
   ];
 }
 
-function standing(pod, queued) {
-  const line = (tone, word, ...rest) => h("p", {}, h("strong", { class: tone }, word), rest);
-  if (!pod) return line("quiet", "Gone", ": it has finished or was deleted.");
+const line = (tone, word, ...rest) => h("p", {}, h("strong", { class: tone }, word), rest);
+
+function standing({ pod, queued, latest }, { isStandby }) {
   const node = nodeLink(pod.node);
-  if (!queued) return line("good", "Bound", " to ", node);
+  if (!queued) {
+    const wasNotUs = latest && latest.node !== pod.node;
+    return line("good", "Bound", " to ", node, (wasNotUs || !pod.isOurs) && ", by something else");
+  }
   if (queued.waitsOn.length) {
     return line("warn", "Waiting", " on ", node, ` for ${queued.waitsOn.join(", ")}`);
   }
   if (node) return line("good", "Being bound", " to ", node);
   return [
-    line("warn", "Pending", ` (${queued.state}): ${queued.why}`),
+    line("warn", "Pending", !isStandby && ` (${queued.state})`, `: ${queued.why}`),
     queued.nominatedNode && h("p", {}, "Room is being made on ", nodeLink(queued.nominatedNode)),
   ];
 }
 
-function facts({ requests, priority, profile }, queued) {
-  const tried = queued ? ` · ${counted(queued.attempts, "attempt")}` : "";
+function facts({ requests, priority, profile }, queued, { isStandby }) {
+  const tried = queued && !isStandby ? ` · ${counted(queued.attempts, "attempt")}` : "";
   return `Requests ${amounts(requests) || "nothing"} · priority ${priority} · ${profile}${tried}`;
-}
-
-function way(attempt) {
-  const { node, failure, feasible } = attempt;
-  const step = (name, content, hasFailed) => {
-    const body = [interventions(attempt, name), content].flat(Infinity).filter(Boolean);
-    return body.length > 0 && h("li", { class: hasFailed && "failed" }, h("h3", {}, name), body);
-  };
-  const ending = failure ? h("p", {}, failure) : h("p", {}, "Bound to ", nodeLink(node));
-  const isUnfiltered = !feasible && !attempt.rejected; // PreFilter or an error ended it
-  return h(
-    "ol",
-    { class: "way" },
-    step("Queue"),
-    step("Filter", isUnfiltered ? ending : filtering(attempt), !feasible),
-    step("Score", node ? scoring(attempt) : feasible > 0 && ending, !node),
-    step("PostFilter", null, true),
-    step("Bind", node && ending, failure),
-  );
-}
-
-function interventions({ transformations, extenders }, step) {
-  const line = (who, hook, what) => h("p", {}, h("strong", {}, who), quiet(` ${hook}: `), what);
-  const listed = (changes) =>
-    [changes.slice(0, MOST_LINES).join("; "), changes.length > MOST_LINES && "; …"];
-  return [
-    transformations
-      .filter(({ hook }) => stepOf(hook) === step)
-      .map(({ plugin, hook, changes }) => line(plugin, hook, listed(changes))),
-    extenders
-      .filter(({ verb }) => stepOf(verb) === step)
-      .map(({ extender, verb, outcome }) => line(extender, `extender, ${verb}`, outcome)),
-  ];
-}
-
-function filtering({ feasible, rejected }) {
-  const reasons = Object.entries(rejected ?? {}).sort(([, a], [, b]) => b - a);
-  const rows = reasons
-    .slice(0, MOST_LINES)
-    .map(([reason, count]) => [reason, bar(count / reasons[0][1], number(count))]);
-  return [
-    h("p", {}, `${counted(feasible, "node")} passed.`),
-    table(["Reason", "Nodes"], rows),
-    more(reasons.length - rows.length, "reasons"),
-  ];
-}
-
-function scoring({ node, score, runnersUp, scores }) {
-  if (!runnersUp) return note("Nothing was scored: there was no choice to make.");
-  const leaders = [{ node, score }, ...runnersUp];
-  const plugins = Object.keys(scores[node]);
-  const highest = Math.max(...Object.values(scores).flatMap(Object.values));
-  const rows = plugins.map((plugin) => [
-    plugin,
-    ...leaders.map((each) => scores[each.node][plugin]).map((n) => bar(n / highest, number(n))),
-  ]);
-  const totals = ["Total", ...leaders.map((each) => bar(each.score / score, number(each.score)))];
-  const columns = ["Weighted score", ...leaders.map((each) => nodeLink(each.node))];
-  return [
-    table(columns, [...rows, totals], { class: "scores" }),
-    runnersUp[0]?.score === score && note("The tie was drawn by lot."),
-  ];
 }

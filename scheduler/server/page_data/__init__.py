@@ -1,0 +1,13 @@
+"""What the web page shows. It has no annotations of pods, since one may hold a whole manifest.
+
+overview, pending   the lists
+nodes, pods         the heat map, and one node or pod in detail
+search, references  a pod by its name, and by its kind and UID
+explanation         what `berth explain` would say
+plugins             what the services of the built-in plugins add
+status              how old all that is
+"""
+
+from typing import Any
+
+Json = dict[str, Any]

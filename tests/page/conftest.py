@@ -1,0 +1,75 @@
+"""A browser for each file of tests, and a tab for each test."""
+
+from contextlib import AsyncExitStack
+
+import pytest_asyncio
+from aiohttp.test_utils import TestServer
+from playwright.async_api import expect
+
+from scheduler.offline.diagnosis.running import Explainer
+from scheduler.server.debug import debug_routes
+from scheduler.server.page_data.status import Status
+from scheduler.server.web_page import add_replica
+from tests.support.browser import chromium
+from tests.support.harness import Harness
+
+
+class LoneLeader(Explainer):
+    """The replica around an engine in memory, which has no watch that could lag."""
+
+    async def status(self):
+        return Status("leader")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with chromium() as browser:
+        yield browser
+
+
+class Visit:
+    """A tab that notes what it asks for, and what goes wrong in it."""
+
+    def __init__(self, page, stack):
+        self.page, self.stack = page, stack
+        self.requests, self.errors = [], []
+        page.on("request", lambda request: self.requests.append(request.url))
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
+
+    async def start(self, *manifests, at="", **options):
+        harness = await self.stack.enter_async_context(Harness(*manifests, **options))
+        routes = debug_routes(harness.scheduler)
+        add_replica(routes, LoneLeader(harness.scheduler))
+        self.server = await self.stack.enter_async_context(TestServer(routes))
+        await self.open(str(self.server.make_url("/")), at)
+        return harness
+
+    async def open(self, url, at=""):
+        self.stack.push_async_callback(self.page.close)
+        self.url = url
+        await self.go(at)
+        await expect(self["#status"]).to_have_text("Live")
+
+    async def go(self, at):
+        await self.page.goto(self.url + at)
+
+    def __getitem__(self, selector):
+        return self.page.locator(selector)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.page.keyboard.press(key)
+
+    async def colour_at(self, x, y):
+        script = "(c, [x, y]) => [...c.getContext('2d').getImageData(x, y, 1, 1).data]"
+        return await self["#heat-map"].evaluate(script, [x, y])
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def visit(browser):
+    async with AsyncExitStack() as stack:
+        visit = Visit(await browser.new_page(viewport={"width": 1400, "height": 900}), stack)
+        yield visit
+        assert visit.errors == []
+        assert [url for url in visit.requests if not url.startswith(visit.url)] == []
