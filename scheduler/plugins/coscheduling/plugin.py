@@ -31,6 +31,7 @@ from scheduler.sdk import (
     NODES,
     PODS,
     SKIP,
+    AboutData,
     AboutPod,
     ClusterEvent,
     Code,
@@ -233,7 +234,9 @@ class Coscheduling(Plugin):
         return self._manager.statuses.write(gang or Gang(key.gang_id))
 
     @hook
-    def explain(self, question: Question) -> Explanation | None:
+    def explain(self, question: Question) -> Explanation | Awaitable[None] | None:
+        if isinstance(question, AboutData) and self.handle.is_dry_run:
+            return self._planner.recover_once()  # since trials come before the first plan
         return Explanation(gang=gang_of(question.pod)) if isinstance(question, AboutPod) else None
 
     def gangs(self) -> list[dict[str, Any]]:

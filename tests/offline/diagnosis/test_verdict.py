@@ -1,6 +1,7 @@
 """The headline, beside what the pod's own scheduler says, and what is in the pod's way."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -8,8 +9,9 @@ import pytest
 from scheduler.model.formats import format_time
 from scheduler.model.nomination import WAITS_ON
 from scheduler.offline.diagnosis.cluster import as_pod
-from scheduler.sdk.testing import node, pod
-from tests.support.explaining import COMMAND, asked, gang, inquiry, stored
+from scheduler.offline.inputs.snapshot import Snapshot
+from scheduler.sdk.testing import Cluster, node, pod
+from tests.support.explaining import COMMAND, asked, explain, gang, inquiry, stored
 from tests.support.harness import merged
 from tests.support.specs import host_port
 
@@ -48,6 +50,16 @@ def test_a_hold_that_keeps_out_another_pod_makes_the_picture_partial(priority, i
     answer = asked(pod("p", priority=priority), node("a"), other)
     assert answer.headline.endswith("would go to a, on a partial picture.") == is_partial
     assert ("held for gang ml/a (repair)" in "".join(answer.missing)) == is_partial
+
+
+def test_the_room_of_a_failed_member_is_known_to_be_held(tmp_path):
+    first, second = gang(2, 2, cpu=4)
+    with Cluster(node("a"), node("b"), first, second, pod("p", cpu=1)) as cluster:
+        cluster.patch(first, {"status": {"phase": "Failed"}})
+        cluster.advance(5)
+        Snapshot(cluster.now, list(cluster._run.store.objects.values())).save(tmp_path / "s.json")
+    answer = json.loads(explain("p", "--snapshot", tmp_path / "s.json", "-o", "json").stdout)
+    assert "kept out of room that is held for gang default/job (repair)" in answer["headline"]
 
 
 def test_no_advice_is_given_against_a_reason_that_is_not_understood():

@@ -39,10 +39,13 @@ class Planner:
         self._manager = manager
         self._metrics = GangMetrics(plugin.handle, manager)
 
-    async def plan(self, pod: Pod, gang: Gang | None) -> Rejected | None:
+    async def recover_once(self) -> None:
         if not self._manager.has_recovered:
             self._manager.has_recovered = True
             await recover(self._manager, self._handle.now())
+
+    async def plan(self, pod: Pod, gang: Gang | None) -> Rejected | None:
+        await self.recover_once()
         for other in list(self._manager.half_bound):
             if other in self._manager.half_bound:  # or it was tried with its group
                 await self._complete_ahead_of(pod, gang, other)
