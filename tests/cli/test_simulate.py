@@ -20,6 +20,7 @@ from scheduler.sandbox.manifests import node, pod
 from tests.support.commands import berth
 from tests.support.extender import ExtenderServer, keeping
 from tests.support.harness import HEADER, configuration, merged
+from tests.support.quotas import quota
 from tests.support.simulating import COMMAND, manifest, report_of, workload
 
 ROOT = Path(__file__).parents[2]
@@ -120,6 +121,13 @@ def test_a_comparison_names_the_filter_that_moved_a_pod_and_the_pods_that_only_o
     p, q = report_of(cluster, *configs)["moved"]
     assert p["reason"] == "TaintToleration rejects a: node(s) had untolerated taint(s)"
     assert (q["first"], q["second"], q["reason"][:29]) == ("a", "", "it is pending with the second")
+
+
+def test_a_comparison_says_which_configuration_a_note_is_about(file_of):
+    on = {"plugins": {"multiPoint": {"enabled": [{"name": "ElasticQuota"}]}}}
+    cluster, config = file_of([node("a"), quota("a")]), file_of({**HEADER, "profiles": [on]})
+    printed = berth("simulate", cluster, "--compare", config).stdout
+    assert "Note: With default: The quotas in the files do not apply" in printed
 
 
 def test_the_namespace_of_objects_that_state_none(file_of):

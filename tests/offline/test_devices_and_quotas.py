@@ -7,7 +7,7 @@ import pytest
 from scheduler.model.errors import BerthError
 from scheduler.offline.inputs.scrub import scrubbed
 from scheduler.offline.simulation import changes
-from scheduler.offline.simulation.report import QuotaUse, Use
+from scheduler.offline.simulation.report import QuotaUse, Use, brief
 from scheduler.offline.simulation.simulation import simulate
 from scheduler.plugins.elastic_quota import ElasticQuota
 from scheduler.sandbox.manifests import node, pod, priority_class
@@ -38,7 +38,7 @@ def holder(name="old", on="a", **options):
 def test_each_pod_gets_a_claim_from_its_template():
     report = simulated(*CLUSTER, TRAINER)
     assert [each.devices for each in report.placed] == [[f"{DRIVER}/a/gpu-{n}"] for n in (0, 1)]
-    assert "cannot allocate all claims" in report.pending[0].reason
+    assert brief(report.pending[0].reason).endswith(": 1 cannot allocate all claims.")
     assert (report.devices, report.left_out) == ({DRIVER: Use(2, 0, 2)}, [])
 
 
@@ -148,6 +148,12 @@ def test_a_raised_guarantee_is_reclaimed(dialect):
         QuotaUse("a", "a", GPU, 3, 4, 4, 3),
         QuotaUse("b", "b", GPU, 1, 1, 0, 1),
     ]
+
+
+def test_a_limit_that_the_new_quota_drops_is_gone():
+    cluster = *quotas.gpu_nodes(1), *team("a", 2), quota("a", 0, 1)
+    assert len(simulated(*cluster, plugins=[ElasticQuota]).placed) == 1
+    assert len(simulated(*cluster, quota("a", 0), plugins=[ElasticQuota]).placed) == 2
 
 
 def test_a_fair_share_is_reclaimed_from_pods_that_have_only_just_started():

@@ -74,7 +74,7 @@ class Inventory:
                     continue
                 manifest = self._replica_cache.normalized(entry.manifest, serial)
             key = Key.of(manifest)
-            if key in latest and key[:2] != POD and key[:2] not in WORKLOADS:
+            if key in latest and not _is_replaced_whole(key):
                 # As with `kubectl apply`: a claim stays bound, and a node keeps its status.
                 manifest = merged(latest[key].manifest, manifest)
             elif key in latest and not latest[key].is_from_snapshot:
@@ -184,6 +184,11 @@ class Inventory:
             namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             objects.set_defaults(namespace)
             self.objects.setdefault(Key.of(namespace), namespace)
+
+
+def _is_replaced_whole(key: Key) -> bool:
+    """A limit that a quota no longer states must go, as it would with `kubectl apply`."""
+    return key[:2] == POD or key[:2] in WORKLOADS or key.kind == "ElasticQuota"
 
 
 def _times(manifests: Iterable[Manifest]) -> Iterator[float]:

@@ -63,15 +63,15 @@ class Sample:
     def copies(self) -> Iterator[list[Manifest]]:
         """Yields the objects to create for each further copy, with its pods last."""
         taken = set(self._inventory.objects)
+        others: list[Manifest] = []
         for entries in self._whole_copies() if self._is_whole else self._ever_larger():
             new = {k: each for k, each in self._applied(entries).objects.items() if k not in taken}
             taken.update(new)
-            others = [each for key, each in new.items() if key[:2] != POD]
+            others += (each for key, each in new.items() if key[:2] != POD)
             pods = [_non_preempting(each) for key, each in new.items() if key[:2] == POD]
             for copy in [pods] if self._is_whole else ([pod] for pod in pods):
                 yield [*others, *copy]
                 others = []
-            taken.difference_update(map(Key.of, others))
 
     def _whole_copies(self) -> Iterator[list[Entry]]:
         for number in range(1, MOST_PODS // self.size + 1):

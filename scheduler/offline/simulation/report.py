@@ -9,7 +9,8 @@ import msgspec
 from scheduler.offline.omissions import Omission
 
 _NO_PREEMPTION: Final = re.compile(
-    r" (no new claims to deallocate, )?preemption: (0/\d+ nodes|not eligible due to preemptionP).*"
+    r" ((no new claims to deallocate|still not schedulable|not found), )?"
+    r"preemption: (0/\d+ nodes|not eligible due to preemptionP).*|(?<=\.) not found$"
 )
 
 

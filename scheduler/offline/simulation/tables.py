@@ -39,7 +39,7 @@ def render(report: Report) -> Iterator[RenderableType]:
     yield from _quotas("Quotas", report.quotas)
     stranded = [(each.node, each.resource, f"{each.count:,}") for each in report.stranded_gpus]
     yield from _table("Stranded GPUs", ("Node", "Resource", "GPUs"), stranded)
-    yield from _notes(report)
+    yield from _notes({"": report})
     if fit := report.fit:
         yield plain(f"Room for {fit.count:,} more of {_copy(fit)}. Then: {fit.reason}")
     counts = f"{len(report.placed):,} placed, {len(report.pending):,} pending"
@@ -59,7 +59,7 @@ def render_comparison(
     yield from _table("Moved", ("Pod", *names, "Why"), list(map(_move, moves)))
     rows = [(name, figure(first), figure(second)) for name, figure in _figures(first)]
     yield from _table("Side by side", ("", *names), rows, numbers=names)
-    yield from _notes(first, second)
+    yield from _notes(dict(zip(names, (first, second), strict=True)))
     moved = sum(bool(each.first and each.second) for each in moves)
     summary = f"Placed by both, on different nodes: {moved:,}."
     yield _verdict(summary, "", [*first.left_out, *second.left_out])
@@ -177,15 +177,25 @@ def _table(
     yield Text()
 
 
-def _notes(*reports: Report) -> Iterator[Text]:
-    left_out = (each for report in reports for each in report.left_out)
-    grave = dict.fromkeys(printable(e.reason) for e in left_out if e.spoils_the_answer)
-    others = dict.fromkeys(e for report in reports for e in report.notes if e not in grave)
-    lines = [*(Text.assemble(("Left out: ", "red"), each) for each in grave), *map(note, others)]
+def _notes(reports: Mapping[str, Report]) -> Iterator[Text]:
+    """`reports` are by configuration. A note that only one of them has says which."""
+    left_out = (each for report in reports.values() for each in report.left_out)
+    grave = {printable(each.reason) for each in left_out if each.spoils_the_answer}
+    holders = defaultdict[str, list[str]](list)
+    for name, report in reports.items():
+        for text in report.notes:
+            holders[text].append(name)
+    lines = []
+    for text in sorted(holders, key=lambda each: each not in grave):
+        shown = text if len(holders[text]) == len(reports) else f"With {holders[text][0]}: {text}"
+        is_grave = text in grave
+        lines.append(
+            Text.assemble(("Left out: ", "red"), plain(shown)) if is_grave else note(shown)
+        )
     yield from lines[:_MOST_ROWS]
     if len(lines) > _MOST_ROWS:
         yield Text(f"and {len(lines) - _MOST_ROWS:,} more notes; -o json has them all", "dim")
-    if skipped := reports[0].skipped:
+    if skipped := next(iter(reports.values())).skipped:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.items())
         yield plain(f"Skipped: {kinds}.", "dim")
 
