@@ -7,29 +7,22 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any, Final
+from typing import Final
 
 import click
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from benchmarks import style
 from benchmarks.contenders import BERTH, KUBE_SCHEDULER
 from benchmarks.measure import Result
 from benchmarks.report import Comparison
 
-# The background is the page's, so each colour is one that shows on white and on black.
-_INK: Final = "#768390"
 _BARS: Final = ((BERTH, "Berth", "#2f81f7", -0.2), (KUBE_SCHEDULER, KUBE_SCHEDULER, "#9aa4af", 0.2))
 _PANELS: Final = {
     "pods_per_second": "Pods bound per second (more is better)",
     "cpu_ms_per_pod": "CPU per pod, ms (less is better)",
 }
-_STYLE: Final[dict[Any, Any]] = {
-    "svg.hashsalt": "berth",
-    "svg.fonttype": "none",
-    "font.size": 11,
-} | dict.fromkeys(("text.color", "axes.edgecolor", "xtick.color", "ytick.color"), _INK)
 
 
 def read(files: Iterable[Path]) -> list[Comparison]:
@@ -85,7 +78,7 @@ def _draw_panel(axes: Axes, measure: str, comparisons: Sequence[Comparison]) -> 
                 textcoords="offset points",
                 va="center",
                 size=9,
-                color=colour if scheduler == BERTH else _INK,
+                color=colour if scheduler == BERTH else style.INK,
             )
     axes.set_title(_PANELS[measure], loc="left", size=11)
     axes.margins(x=0.25, y=0.02)
@@ -102,11 +95,7 @@ def _draw_panel(axes: Axes, measure: str, comparisons: Sequence[Comparison]) -> 
     "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The SVG file."
 )
 def main(results: tuple[Path, ...], output: Path) -> None:
-    with matplotlib.rc_context(_STYLE):
-        figure = draw(read(results))
-        figure.savefig(
-            output, format="svg", transparent=True, metadata={"Date": None, "Creator": None}
-        )
+    style.save(lambda: draw(read(results)), output)
 
 
 if __name__ == "__main__":

@@ -90,6 +90,7 @@ _NO_SUMMARY: Final[Object] = {"annotations": {"summary": False}}
 _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
     "plain": {**_BOTH, CEILING: _Ceiling(), "per-node-plugin": Contender(plugins={"PerNode": {}})},
     "services": {**_BOTH, CEILING: _Ceiling()},
+    "devices": {**_BOTH, "gpu-packing": Contender(plugins={"GpuPacking": {}})},
     "features": {
         BERTH: Contender(settles=True),
         "reservations": Contender(settles=True, prepare=extras.add_reservations),
