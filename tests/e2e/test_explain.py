@@ -251,3 +251,14 @@ def test_claims_slices_and_quotas_are_read_from_the_cluster_and_its_snapshot(clu
         )
         assert cause in live["causes"][0]
         assert (offline["causes"], offline["missing"]) == (live["causes"], [])
+
+
+def test_an_event_speaks_for_a_scheduler_that_has_written_no_condition(cluster):
+    cluster.api.create(node("a"))
+    uid = cluster.api.create(pod("p", schedulerName="other"))["metadata"]["uid"]
+    about = {"kind": "Pod", "namespace": "default", "name": "p", "uid": uid}
+    fields = {"involvedObject": about, "reason": "FailedScheduling", "message": "queue is closed"}
+    cluster.api.create(manifest("v1", "Event", "p.1", {"namespace": "default"}, **fields))
+    answer = answer_of(cluster, "p")
+    assert answer["headline"] == "default/p is pending. Its scheduler says: queue is closed"
+    assert answer["served"] is None
