@@ -87,9 +87,17 @@ def _run_extender(sandbox: Sandbox, cluster: Cluster) -> Object:
 _BOTH: Final = {KUBE_SCHEDULER: Contender(is_berth=False), BERTH: Contender()}
 _LOAD: Final[Object] = {"source": "NodeMetric", "nodeMetricExpirationSeconds": 86400}
 _NO_SUMMARY: Final[Object] = {"annotations": {"summary": False}}
+_DECLARED: Final = {"declared-rules": Contender(plugins={"Declared": {}})}
 _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
-    "plain": {**_BOTH, CEILING: _Ceiling(), "per-node-plugin": Contender(plugins={"PerNode": {}})},
-    "services": {**_BOTH, CEILING: _Ceiling()},
+    "plain": {
+        **_BOTH,
+        CEILING: _Ceiling(),
+        "readme-rule": Contender(plugins={"SpotOnlyForBatch": {}}),
+        "per-node-plugin": Contender(plugins={"PerNode": {}}),
+        "slow-service": Contender(plugins={"SlowService": {}}),
+    },
+    "services": {**_BOTH, CEILING: _Ceiling(), **_DECLARED},
+    "varied": {**_BOTH, **_DECLARED},
     "devices": {**_BOTH, "gpu-packing": Contender(plugins={"GpuPacking": {}})},
     "features": {
         BERTH: Contender(settles=True),

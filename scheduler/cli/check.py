@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from scheduler.config import Configuration
-    from scheduler.engine.settings import ProfileSettings
+    from scheduler.engine.settings import ProfileSettings, Settings
 
 _INDENT = " " * 15
 
@@ -54,9 +54,30 @@ def _print(configuration: "Configuration", console: "Console") -> None:
             listing = f"\n{_INDENT}".join(textwrap.wrap(", ".join(names), width))
             label = f"  {point}".ljust(len(_INDENT))
             console.print(Text.assemble((label, "cyan"), listing or ("none", "dim")))
+        for heading, causes in _slowdowns(configuration.settings, profile):
+            console.print(f"  {heading}:", style="yellow")
+            console.print("\n".join(f"    {cause}" for cause in causes))
         console.print()
     for text in configuration.notes:
         console.print(note(text))
+
+
+def _slowdowns(settings: "Settings", profile: "ProfileSettings") -> list[tuple[str, list[str]]]:
+    from scheduler.engine.framework.shortcuts import Shortcuts
+
+    shortcuts = Shortcuts(profile, {each.type.name: each.type for each in settings.transformers})
+    sampling, afresh = [*shortcuts.causes_of_sampling()], [*shortcuts.obstacles_to_reuse()]
+    for extender in settings.extenders:
+        afresh.append(f"the extender {extender.name} is configured")
+        if extender.verbs.keys() & {"filter", "prioritize"}:
+            sampling.append(f"the extender {extender.name} is asked about nodes")
+    slowdowns = [
+        ("Like pods are each filtered and scored afresh, because", afresh),
+        ("Only a sample of a large cluster is scored, because", sampling),
+    ]
+    if profile.percentage_of_nodes_to_score == 100:
+        del slowdowns[-1]
+    return [(heading, causes) for heading, causes in slowdowns if causes]
 
 
 def _rows(profile: "ProfileSettings") -> Iterator[tuple[str, Sequence[str]]]:

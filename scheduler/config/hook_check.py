@@ -9,6 +9,7 @@ from scheduler.config.errors import ConfigError
 from scheduler.engine.settings import PluginSettings, has_hook, marks_as_hook
 from scheduler.sdk import NODES, PODS, Estimator, Kind, Plugin, Tally
 from scheduler.sdk.attachments import controlled_kinds, has_hook_mark, marks_of
+from scheduler.sdk.inputs import declared_inputs
 
 _HOOKS: Final = {
     name: inspect.signature(member)
@@ -20,6 +21,7 @@ _OF_ESTIMATORS: Final = {
     for name, member in vars(Estimator).items()
     if inspect.isfunction(member)
 }
+_RULES: Final = ("filter", "score")
 _SPELLINGS: Final = {
     **{name.replace("_", ""): name for name in _HOOKS},
     "less": "queue_sort",  # kube-scheduler's names, where they differ
@@ -78,6 +80,19 @@ def _problems(plugin: type[Plugin]) -> Iterator[str]:
         if not (isinstance(value, tuple | list) and all(isinstance(v, kind) for v in value)):
             yield f"`{attribute}` must be a tuple of {kind.__name__}; one alone is written `(x,)`"
     yield from _timeout_problems(plugin.timeouts)
+    yield from _prefetch_problems(plugin)
+    for name in dir(plugin):
+        if name not in _RULES and declared_inputs(getattr(plugin, name)):
+            yield f"`@depends_on` works only on `filter` and `score`: remove it from `{name}`"
+
+
+def _prefetch_problems(plugin: type[Plugin]) -> Iterator[str]:
+    has_key, has_call = has_hook(plugin, "prefetch_key"), has_hook(plugin, "prefetch")
+    if has_key != has_call:
+        yield "it needs both `prefetch_key(self, pod)` and `prefetch(self, key)`, each with `@hook`"
+    most = plugin.prefetches_at_once
+    if has_call and not (isinstance(most, int) and most > 0):
+        yield f"`prefetches_at_once` must be a whole number above zero, unlike {most!r:.80}"
 
 
 def _closest(name: str, spellings: Mapping[str, str]) -> str | None:
@@ -116,6 +131,13 @@ def _kind_problems(settings: PluginSettings) -> Iterator[str]:
         return
     if not all(isinstance(each, Kind) for each in watches):
         yield "`kinds` must return a tuple of Kind"
+    for name in _RULES:
+        for first, *_ in declared_inputs(getattr(plugin, name)):
+            if isinstance(first, Kind) and (first in (PODS, NODES) or first not in watches):
+                yield (
+                    f"`{name}` cannot depend on {first.plural}: `@depends_on` takes only kinds "
+                    "that are in `watches`, and neither PODS nor NODES"
+                )
     for name, kind in controlled_kinds(plugin):
         if kind.path() in (PODS.path(), NODES.path()):
             yield f"`{name}`: kopf is too slow for {kind.plural}; use `on_change`"

@@ -1,5 +1,7 @@
 """Builds the profiles and their plugins on top of the shared parts."""
 
+import asyncio
+import logging
 import random
 
 from prometheus_client import CollectorRegistry
@@ -8,7 +10,7 @@ from scheduler.cache.view import CacheView
 from scheduler.engine.clock import Clock
 from scheduler.engine.components import Components
 from scheduler.engine.framework.extenders.extender import Extender
-from scheduler.engine.framework.hooks import hooks_of
+from scheduler.engine.framework.hooks import Hook, HookError, hooks_of
 from scheduler.engine.framework.profile import Profile, Shared, build_plugin
 from scheduler.engine.framework.queue_grouping import grouping_of
 from scheduler.engine.handle import ProfileHandle
@@ -16,6 +18,8 @@ from scheduler.engine.ports import ExtenderTransport, Writer
 from scheduler.engine.scheduling.decide import Decider
 from scheduler.engine.settings import Settings
 from scheduler.sdk import Decision, Plugin, Pod
+
+log = logging.getLogger(__name__)
 
 
 class Engine(Components):
@@ -41,19 +45,23 @@ class Engine(Components):
         for transformer in settings.transformers:
             self.transformers[transformer.type.name] = build_plugin(transformer, first)
         extenders = [Extender(each, transport) for each in settings.extenders] if transport else []
-        shared = Shared(self.transformers, extenders, self.recorder)
-        self.objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod")
-        self.objects.node_hooks = hooks_of(self.transformers.values(), "transform_node")
+        shared = Shared(self.transformers, extenders, self.recorder, self.prefetcher, self.clock)
+        meters = self.metrics.meters(first.profile_name)
+        self.objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod", meters)
+        self.objects.node_hooks = hooks_of(self.transformers.values(), "transform_node", meters)
         for each in settings.profiles:
             handle = ProfileHandle(each.name, self)
-            timers = self.metrics.timers(each.name)
+            timers, meters = self.metrics.timers(each.name), self.metrics.meters(each.name)
             limits = self.eviction_limits[each.name]
-            profile = self.profiles[each.name] = Profile(each, handle, shared, timers, limits)
+            profile = Profile(each, handle, shared, timers, meters, limits)
+            self.profiles[each.name] = profile
+            if profile.prefetches:
+                self.prefetcher.fetchers[each.name] = profile.prefetches
             self.deciders[each.name] = Decider(
                 profile, self.queue.nominations, self.objects, self.chance
             )
-        self.handlers.observers.add(self.plugins)
-        if grouping := grouping_of(self.plugins):
+        self.handlers.observers.add(self.plugins, self.metrics.meters(""))
+        if grouping := grouping_of(self.plugins, self.metrics.meters("")):
             self.queue.serve_by_group(grouping)
 
     @property
@@ -61,6 +69,24 @@ class Engine(Components):
         """Every instance: the global transformers, then each profile's own."""
         instances = (p for profile in self.profiles.values() for p in profile.plugins.values())
         return list({id(each): each for each in instances}.values())
+
+    async def close_plugins(self) -> None:
+        """Runs the `close` hooks side by side. One that fails is logged."""
+
+        async def close(hook: Hook) -> None:
+            try:
+                await hook.awaited()
+            except HookError as error:
+                log.error("%s", error)
+
+        await asyncio.gather(*map(close, hooks_of(self.plugins, "close")))
+
+    def check_rules(self) -> None:
+        """For tests: raises AssertionError if a rule has read more than its `@depends_on` names."""
+        for profile in self.profiles.values():
+            for rule in (*profile.filter_rules, *profile.score_rules):
+                for fault in rule.faults(self.cache):
+                    raise AssertionError(fault)
 
     async def decide(
         self, pod: Pod, view: CacheView | None = None, *, exhaustive: bool = False

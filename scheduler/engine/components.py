@@ -16,6 +16,7 @@ from scheduler.engine.event_handlers.races import Races
 from scheduler.engine.framework.eviction_limits import Limits
 from scheduler.engine.framework.kubelet_fit import KubeletFit
 from scheduler.engine.framework.object_transformers import ObjectTransformers
+from scheduler.engine.framework.prefetch.prefetcher import Prefetcher
 from scheduler.engine.framework.profile import Profile
 from scheduler.engine.framework.queue_policy import PluginPolicy
 from scheduler.engine.framework.reconciler import Reconciler
@@ -76,6 +77,8 @@ class Components(Sink):
         )
         names = [each.name for each in settings.profiles]
         self.metrics = Metrics(registry, names, self.queue, self.inbox)
+        self.prefetcher = Prefetcher(self.queue, self.inbox, clock)
+        self.metrics.pending.labels("prefetch").set_function(lambda: self.prefetcher.pods_aside)
         self.recorder = Recorder(settings.annotations, writer, clock)
         self.reconciler = Reconciler(self.inbox, clock)
         self.outcomes: Outcomes = Outcomes(
@@ -115,6 +118,7 @@ class Components(Sink):
             self.holds,
             self.history,
             self.bindings,
+            self.prefetcher,
             self.profiles,
             self.objects,
             self.races,

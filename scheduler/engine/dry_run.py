@@ -51,6 +51,7 @@ class DryRun(Engine):
 
     async def __aexit__(self, *_: object) -> None:
         await self.reconciler.stop()
+        await self.close_plugins()
 
     async def settle(self, patience: float) -> Collection[str]:
         """Applies the events so far, and runs the `reconcile` hooks that are due.

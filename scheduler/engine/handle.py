@@ -82,6 +82,7 @@ class ProfileHandle(PreemptionHandle):
 
     def wake(self, plugin: Plugin, hint: Callable[[Pod], bool] | None = None) -> None:
         engine = self._engine
+        engine.prefetcher.note_wake(plugin.name)
         is_global = plugin in engine.transformers.values()
         for profile in engine.profiles if is_global else [self._profile_name]:
             engine.inbox.post(engine.queue.wake, profile, plugin.name, hint)
@@ -95,7 +96,8 @@ class ProfileHandle(PreemptionHandle):
         hash(key)  # fails here, where the caller sees it
         hook = self._reconcile_hooks.get(plugin)
         if hook is None:  # kopf's thread may get here too, and both must end up with the same one
-            hook = self._reconcile_hooks.setdefault(plugin, Hook(plugin, "reconcile"))
+            hook = Hook(plugin, "reconcile", meters=self._engine.metrics.meters(""))
+            hook = self._reconcile_hooks.setdefault(plugin, hook)
         self._engine.inbox.post(self._engine.reconciler.request, hook, key, after)
 
     def metric(
@@ -108,6 +110,8 @@ class ProfileHandle(PreemptionHandle):
             raise PluginError("`decide` needs `cycle.view`, or an overlay of it")
         self._engine.require_owner("decide")
         await self._engine.clock.yield_if_due()
+        if self._engine.cycles.plan and self._profile.prefetches:
+            self._engine.cycles.plan.require_answers(pod)
         decider, asked = (
             self._engine.deciders[self._profile_name],
             self._engine.cycles.exhaustive_for,

@@ -14,7 +14,9 @@ from scheduler.engine.framework.background import run_in_background
 from scheduler.engine.framework.hooks import hooks_of
 from scheduler.engine.ports import Event, ExtenderTransport, Writer
 from scheduler.engine.settings import Settings
+from scheduler.engine.tasks import cancel
 from scheduler.queue.entry import Entry
+from scheduler.queue.share import Share
 from scheduler.sdk import PODS
 
 
@@ -36,6 +38,9 @@ class Scheduler(Engine):
         self._grace: float | None = None
         """The seconds that binds get to finish. None until `stop` is called."""
         self._pauses = deque[tuple[asyncio.Event, asyncio.Event]]()
+        self._background: list[asyncio.Task[None]] = []
+        self._waits_for_calls = Share(fraction=1 / 5, credit=1)
+        """The time for which ready pods let the `prefetch` calls of more urgent ones finish."""
 
     # From any task
 
@@ -45,7 +50,9 @@ class Scheduler(Engine):
 
     async def run_background(self) -> None:
         """Runs the plugins' `background` hooks, which a standby does too."""
-        await run_in_background(hooks_of(self.plugins, "background"), self.clock)
+        hooks = hooks_of(self.plugins, "background", self.metrics.meters(""))
+        self._background.append(task := asyncio.create_task(run_in_background(hooks, self.clock)))
+        await task
 
     def stop(self, grace: float) -> None:
         """`run` returns after this cycle, and after up to `grace` seconds for binds to finish."""
@@ -76,9 +83,9 @@ class Scheduler(Engine):
         finally:
             grace = self._grace or 0
             parts = self.bindings.stop(grace), self.evictor.stop(grace), self.reconciler.stop()
-            await asyncio.gather(*parts)
+            await asyncio.gather(*parts, self.prefetcher.stop(), cancel(self._background))
             self.inbox.drain()
-            await self.recorder.stop(min(grace, 1))
+            await asyncio.gather(self.recorder.stop(min(grace, 1)), self.close_plugins())
 
     def _open(self) -> None:
         self._is_open = self.races.is_scheduling = True
@@ -107,11 +114,35 @@ class Scheduler(Engine):
             await self._idle(self.reconciler.next_deadline())
             return
         await self.clock.pace(self.queue.catch_up())
-        if entry := self.queue.pop():
+        if self.prefetcher.fetchers:
+            await self._step_with_prefetching()
+        elif entry := self.queue.pop():
             await self._attempt(entry)
             await self.clock.yield_if_due()
         else:
             await self._idle(self.queue.next_deadline(), self.reconciler.next_deadline())
+
+    async def _step_with_prefetching(self) -> None:
+        """A busy turn starts one call, so that answers come no faster than they are used."""
+        prefetcher, share = self.prefetcher, self._waits_for_calls
+        await self.clock.pace(prefetcher.return_answered())
+        if (entry := self.queue.pop()) is None:
+            prefetcher.start_calls()
+            await self._idle(self.queue.next_deadline(), self.reconciler.next_deadline())
+        elif prefetcher.sets_aside(entry):
+            prefetcher.start_calls(1)
+        elif (now := self.clock.monotonic()) >= share.rest_until and (
+            until := prefetcher.outranked_until(entry.pod)
+        ):
+            self.queue.put_back(entry)
+            prefetcher.start_calls()
+            await self._idle(until)
+            share.charge(now, self.clock.monotonic())
+        else:
+            prefetcher.start_calls(1)
+            with prefetcher.attempt(entry):
+                await self._attempt(entry)
+        await self.clock.yield_if_due()
 
     async def _attempt(self, entry: Entry) -> None:
         was_costly, started = entry.is_costly, self.clock.monotonic()

@@ -44,6 +44,7 @@ HOOKS_AT: Final[Mapping[Point, tuple[str, ...]]] = {
     Point.BIND: ("bind",),
     Point.POST_BIND: ("post_bind",),
 }
+POINT_OF: Final = {hook: point for point, hooks in HOOKS_AT.items() for hook in hooks}
 
 
 def has_hook(plugin: type[Plugin], hook: str) -> bool:

@@ -79,6 +79,7 @@ from scheduler.sdk.explanation import (
 )
 from scheduler.sdk.handle import Handle, WaitingPod
 from scheduler.sdk.hold import FROM_STAND_INS, HeldPod, Hold
+from scheduler.sdk.inputs import depends_on
 from scheduler.sdk.nodes import Groups, Nodes
 from scheduler.sdk.pace import COSTLY_RETRY, paced
 from scheduler.sdk.plugin import Args, Plugin
@@ -201,6 +202,7 @@ __all__ = [
     "check_qualified_name",
     "controller",
     "decoder_for",
+    "depends_on",
     "exponential_backoff",
     "format_quantity",
     "format_requirement",

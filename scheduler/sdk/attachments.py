@@ -35,7 +35,16 @@ class WrapMark:
     hook: str
 
 
-Mark = HookMark | ServiceMark | ControllerMark | WrapMark
+Part = tuple[Any, ...]
+"""An input of a rule, from the whole to the detail, as in `("pod", "labels", "class")`."""
+
+
+@dataclass(frozen=True)
+class InputsMark:
+    parts: frozenset[Part]
+
+
+Mark = HookMark | ServiceMark | ControllerMark | WrapMark | InputsMark
 
 
 def hook(method: F) -> F:

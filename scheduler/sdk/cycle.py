@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar
 
 from msgspec import Struct, field
 
@@ -10,6 +10,9 @@ from scheduler.model.pod import Pod
 from scheduler.sdk.hold import Hold
 from scheduler.sdk.status import PluginError
 from scheduler.sdk.view import View
+
+if TYPE_CHECKING:
+    from scheduler.sdk.plugin import Plugin
 
 T = TypeVar("T")
 
@@ -23,6 +26,8 @@ class Slot(Generic[T]):
 
 USABLE_HOLDS: Final = Slot[Mapping[Hold, bool]]("the holds whose room the pod may use")
 """Each hold that was given to `Cycle.may_use`, with whether it is only borrowed."""
+
+PREFETCHED: Final = Slot[Mapping[str, Any]]("the answers of `prefetch` hooks, by plugin")
 
 PRECEDENCE: Final = Slot[Sequence[Collection[str]]]("the order in which scores count")
 """Tiers of Score plugins by name, the highest first, for a plugin to set before scoring ends.
@@ -58,6 +63,13 @@ class Cycle(Struct, frozen=True, eq=False):
 
     def get(self, slot: Slot[T]) -> T | None:
         return self._slots.get(slot)
+
+    def prefetched(self, plugin: "Plugin") -> Any:
+        """Returns what the plugin's `prefetch` gave for this pod, or None if it had no key."""
+        answers = self._slots.get(PREFETCHED, ())
+        if plugin.name not in answers:
+            raise PluginError(f"{plugin.name} has no `prefetch` hook: is it marked with `@hook`?")
+        return answers[plugin.name]
 
     def may_use(self, *holds: Hold, borrowed: bool = False) -> None:
         """In `pre_filter`: lets the pod take these holds' room, as their own pods may.

@@ -62,6 +62,8 @@ class Plugin:
     """Set it if `filter_nodes` reads other nodes' pods only in `Nodes.baseline`: the same gain."""
     timeouts: Mapping[str, float] = EMPTY
     """Timeouts in seconds by hook name, which replace the defaults of awaited hooks."""
+    prefetches_at_once: int = 64
+    """How many calls of `prefetch` may run at the same time."""
 
     args: Args
 
@@ -118,6 +120,19 @@ class Plugin:
         """Returns the events that requeue a pod which this plugin rejected. By default, any."""
         raise NotImplementedError
 
+    @hook
+    def prefetch_key(self, pod: Pod) -> Hashable:
+        """Returns what `prefetch` is to fetch for the pod, or None if the pod needs nothing."""
+        raise NotImplementedError
+
+    @hook
+    def prefetch(self, key: Any) -> MayAwait[Any]:
+        """Fetches data before a pod's turn, while other pods are scheduled: see `Cycle.prefetched`.
+
+        Pods that wait for the same key share a call. If it fails, so does their attempt.
+        """
+        raise NotImplementedError
+
     def plan(self, cycle: Cycle) -> MayAwait[Rejected | None]:
         """Places the next pod together with others, by the handle's `take`, `decide` and `commit`.
 
@@ -141,7 +156,7 @@ class Plugin:
         raise NotImplementedError
 
     def filter(self, cycle: Cycle, node: Node) -> Rejected | None:
-        """Filters one node. It runs after every `filter_nodes`, on a sample of the nodes."""
+        """Filters one node. Without `@depends_on`, only a sample of a large cluster is tried."""
         raise NotImplementedError
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
@@ -283,6 +298,11 @@ class Plugin:
 
     def background(self) -> MayAwait[None]:
         """Runs on every replica once the cluster has been read, and again if it raises."""
+        raise NotImplementedError
+
+    @hook
+    def close(self) -> MayAwait[None]:
+        """Closes the plugin's clients when the scheduler stops, after all its other hooks."""
         raise NotImplementedError
 
     @hook

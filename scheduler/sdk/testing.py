@@ -64,7 +64,11 @@ class Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._run.close()
+        """Raises AssertionError if a rule has read more than its `@depends_on` names."""
+        try:
+            self._run.scheduler.check_rules()
+        finally:
+            self._run.close()
 
     # Acting
 
@@ -101,6 +105,7 @@ class Cluster:
         pending = PODS.decode(msgspec.json.encode({**manifest, "metadata": metadata}))
         if pending.scheduler_name not in self._run.scheduler.profiles:
             raise LookupError(f"pod {pending} asks for {pending.scheduler_name}, not for berth")
+        self._run.scheduler.prefetcher.forget_answers()
         return self._run.loop.run_until_complete(self._run.scheduler.decide(pending))
 
     # Inspecting

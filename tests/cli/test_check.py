@@ -55,6 +55,40 @@ def test_it_prints_each_points_plugins_in_order_and_then_the_notes(tmp_path):
     assert verdict == f"{path} is valid."
 
 
+SLOW_PLUGINS = """
+from scheduler.sdk import Plugin, depends_on
+
+class Declared(Plugin):
+    @depends_on("pod", "node")
+    def filter(self, cycle, node): ...
+
+class PerNode(Plugin):
+    def score(self, cycle, node): ...
+
+class Unsigned(Plugin):
+    def pre_filter(self, cycle): ...
+"""
+SLOWDOWNS = """\
+  Like pods are each filtered and scored afresh, because:
+    PerNode has `score` without `@depends_on`
+    Unsigned has `pre_filter` but no `signature` of its own
+  Only a sample of a large cluster is scored, because:
+    PerNode has `score` without `@depends_on`
+
+"""
+
+
+@pytest.mark.parametrize("names", [["Declared"], ["Declared", "PerNode", "Unsigned"]])
+def test_it_says_which_plugins_cause_sampling_or_switch_off_the_reuse(names, tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_PLUGINS)
+    profile = {"plugins": {"multiPoint": {"enabled": [{"name": name} for name in names]}}}
+    own = "apiVersion: scheduler.berth/v1\nkind: BerthConfiguration\npluginSources: [slow.py]"
+    (path := tmp_path / "config.yaml").write_text(f"{HEADER}\nprofiles: [{profile}]\n---\n{own}")
+    output = CliRunner().invoke(check, [str(path)], env={"FORCE_COLOR": None}).output
+    assert output.endswith("is valid.\n")
+    assert SLOWDOWNS in output if "PerNode" in names else "because" not in output
+
+
 def test_a_bad_file_is_left_to_the_group_to_report(tmp_path):
     path = tmp_path / "config.yaml"
     path.write_text(HEADER + "profile: []")

@@ -22,7 +22,7 @@ from scheduler.sdk import Plugin
 
 class Idle(Plugin):
     def before_pre_filter(self, cycle):
-        return None
+        assert "fatal" not in cycle.pod.labels
 """
 VALUES = {
     "loadAware": {"enabled": True},  # with no metrics-server, so the one node's load is unknown
@@ -114,6 +114,11 @@ def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(clust
     [group] = prometheus.get("rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
 
+    cluster.api.create(pod("fatal", labels={"fatal": ""}))
+    wait_until(lambda: "BerthPluginFailsEveryPod" in prometheus.alerts(), "the plugin's alert", 90)
+    cluster.api.create(pod("fits-too"))
+    wait_until(lambda: "BerthPluginFailsEveryPod" not in prometheus.alerts(), "its end", 90)
+
     for replica in replicas:
         replica.kill()
-    wait_until(lambda: prometheus.alerts().keys() == {"BerthHasNoLeader"}, "the outage", 90)
+    wait_until(lambda: prometheus.alerts().keys() - {"BerthAttemptsFail"} == {"BerthHasNoLeader"}, "the outage", 90)

@@ -13,6 +13,20 @@
   annotations:
     summary: "{{ $labels.pod }} has had no news of {{ $labels.kind }} for over five minutes."
 
+# `irate` stands in where Prometheus scrapes too seldom for a rate over one minute.
+- alert: BerthPluginFailsEveryPod
+  expr: >-
+    sum by (profile, plugin) (
+    rate(berth_plugin_errors_total{$release, profile!=""}[1m])
+    or irate(berth_plugin_errors_total{$release, profile!=""}[5m])) > 0.04
+    unless on (profile) sum by (profile) (
+    rate(scheduler_schedule_attempts_total{$release, result="scheduled"}[1m])
+    or irate(scheduler_schedule_attempts_total{$release, result="scheduled"}[5m])) > 0
+  for: 15s
+  labels: {severity: warning}
+  annotations:
+    summary: "The plugin {{ $labels.plugin }} keeps failing, and the profile {{ $labels.profile }} binds no pod."
+
 - alert: BerthAttemptsFail
   expr: sum by (profile) (rate(scheduler_schedule_attempts_total{$release, result="error"}[5m])) > 0
   for: 15m

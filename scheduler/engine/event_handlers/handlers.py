@@ -13,6 +13,7 @@ from scheduler.engine.event_handlers.changes import change_between
 from scheduler.engine.event_handlers.observers import Observers
 from scheduler.engine.event_handlers.races import Races
 from scheduler.engine.framework.object_transformers import ObjectTransformers
+from scheduler.engine.framework.prefetch.prefetcher import Prefetcher
 from scheduler.engine.framework.uncounted import TallyLog
 from scheduler.engine.holds import HoldKeeper
 from scheduler.engine.inbox import Inbox
@@ -39,6 +40,7 @@ class EventHandlers:
         holds: HoldKeeper,
         history: History,
         bindings: BindingCycles,
+        prefetcher: Prefetcher,
         profiles: Container[str],
         objects: ObjectTransformers,
         races: Races,
@@ -55,6 +57,7 @@ class EventHandlers:
         self._holds = holds
         self._history = history
         self._bindings = bindings
+        self._prefetcher = prefetcher
         self._profiles = profiles
         self._assumed = AssumedObjects()
         self._unconfirmed: list[str] = []
@@ -137,6 +140,7 @@ class EventHandlers:
             self.observers.tell(PODS, last, None)
 
     def _drop_pod(self, pod: Pod) -> None:
+        self._prefetcher.forget(pod.uid)
         self._queue.remove(pod.uid)
         self._holds.end_for(pod.uid)
         self._history.pod_deleted(pod)
@@ -186,6 +190,8 @@ class EventHandlers:
             self._holds.end_for(pod.uid)
         self._history.pod_bound(pod.uid)
         self._tally_log.pod_placed(pod)
+        if pod.uid in self._prefetcher.tickets:
+            self._prefetcher.forget(pod.uid)
         self._queue.remove(pod.uid)
         self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")
         if pod.problem and pod.problem != (old and old.problem):

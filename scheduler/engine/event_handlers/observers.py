@@ -7,6 +7,7 @@ from typing import Any
 from scheduler.engine.event_handlers.changes import change_between
 from scheduler.engine.framework.hooks import Hook, hooks_of
 from scheduler.engine.inbox import Inbox
+from scheduler.engine.metrics.plugins import Meters
 from scheduler.sdk import Change, ClusterEvent, Kind, Node, Object, Plugin, Pod
 
 
@@ -15,9 +16,9 @@ class Observers:
         self._inbox = inbox
         self._hooks = defaultdict[Kind[Any], list[Hook]](list)
 
-    def add(self, plugins: Iterable[Plugin]) -> None:
+    def add(self, plugins: Iterable[Plugin], meters: Meters) -> None:
         for plugin in plugins:
-            hooks = hooks_of([plugin], "on_change")
+            hooks = hooks_of([plugin], "on_change", meters)
             for kind in plugin.kinds(plugin.args) if hooks else ():
                 self._hooks[kind] += hooks
 

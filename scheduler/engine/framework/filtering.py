@@ -12,9 +12,10 @@ import numpy as np
 from scheduler.cache.placed_pods import PlacedPods
 from scheduler.cache.view import CacheView
 from scheduler.engine.framework.cycle_transformers import TRY_FIRST
-from scheduler.engine.framework.held_room import BESIDE_HOLDS, KEPT_OUT_BY, HeldRoom
+from scheduler.engine.framework.held_room import BESIDE_HOLDS, HeldRoom, note_kept_out
 from scheduler.engine.framework.hooks import Hook
 from scheduler.engine.framework.profile import HOLDS, Profile
+from scheduler.engine.framework.rules.rule import Rule
 from scheduler.engine.framework.sampling import Sampler
 from scheduler.engine.framework.uncounted import nodes_to_avoid
 from scheduler.sdk import Amounts, Cycle, Mask, Nodes, Rejected, Rejections, Slot
@@ -97,6 +98,17 @@ class Filtering:
     @property
     def goes_node_by_node(self) -> bool:
         return bool(self._with_planned.by_node)
+
+    @property
+    def needs_sampling(self) -> bool:
+        """Whether some filter is called for each node in every cycle."""
+        hooks = self._with_planned.by_node
+        return bool(hooks) and not all(isinstance(hook, Rule) for hook in hooks)
+
+    def look_ahead(self, cycle: Cycle) -> Iterator[None]:
+        """Asks the rules for the answers that they lack, in steps, so that `run` is quick."""
+        for hook in self._with_planned.by_node:
+            yield from hook.look_ahead(cycle) if isinstance(hook, Rule) else ()
 
     def one_by_one(self) -> Iterator["Filtering"]:
         """Yields a copy for each filter alone, so that no earlier rejection hides its own."""
@@ -218,10 +230,8 @@ class Filtering:
         kept_out |= Verdicts(view.table.rows.names, found, passing.nonzero()[0]).rejected()
         results.append(self.held.blame(view, kept_out))
         if results[-1].rejections:
-            # These filters' wake-ups retry the pod when room comes free beside the held pods.
             found = [each for each in found if each.rejections]
-            earlier = cycle.get(KEPT_OUT_BY) or (HOLDS,)
-            cycle[KEPT_OUT_BY] = [*dict.fromkeys((*earlier, *(each.plugin for each in found)))]
+            note_kept_out(cycle, (each.plugin for each in found))
             results += found if self._is_one_by_one or not passing.any() else []
         return passing
 
@@ -257,6 +267,22 @@ def _by_array(
 
 
 def _by_node(
+    checks: Sequence[_Check], cycle: Cycle, candidates: Mask, sampler: Sampler | None
+) -> Mask:
+    """Runs the rules on all candidates, and then the other filters on a sample of the rest."""
+    passing, others = candidates, []
+    for check in checks:
+        if isinstance(check.hook, Rule):
+            rejections = check.hook.rejections(check.cycle, passing)
+            check.results.append(FilterResult(check.hook.plugin, rejections))
+            for mask in rejections.values():
+                passing = passing & ~mask
+        else:
+            others.append(check)
+    return _one_at_a_time(others, cycle, passing, sampler) if others or sampler else passing
+
+
+def _one_at_a_time(
     checks: Sequence[_Check], cycle: Cycle, candidates: Mask, sampler: Sampler | None
 ) -> Mask:
     nodes = view_of(cycle).table.nodes

@@ -1,7 +1,7 @@
 """The room that is held against one cycle's pod, and the views in which its filters see that."""
 
 import math
-from collections.abc import Collection, Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Set
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -31,6 +31,11 @@ _WITH_NOMINEES: Final = Slot[tuple[CacheView, CacheView, PlacedPods | None]]("a 
 """The latest view to which a node's nominees were added, and the parts that it has besides."""
 
 _MOST_OWNERS_NAMED: Final = 3
+
+
+def note_kept_out(cycle: Cycle, plugins: Iterable[str]) -> None:
+    """Has these plugins' wake-ups retry the pod, when room comes free beside the held pods."""
+    cycle[KEPT_OUT_BY] = dict.fromkeys((*(cycle.get(KEPT_OUT_BY) or (HOLDS,)), *plugins))
 
 
 class HeldRoom:

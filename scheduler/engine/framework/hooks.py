@@ -6,12 +6,14 @@ import logging
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from numbers import Integral, Real
+from time import perf_counter
 from types import CoroutineType, NoneType
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from scheduler.engine.framework.annotations import check_added
+from scheduler.engine.metrics.plugins import Meters
 from scheduler.engine.settings import has_hook
 from scheduler.engine.tasks import within
 from scheduler.explain.record import CALLS, Call
@@ -34,6 +36,8 @@ log = logging.getLogger(__name__)
 
 CYCLE_TIMEOUT: Final = 10
 """Seconds for an awaited hook in the scheduling cycle, where it holds up every other pod."""
+_TIMED_EVERY: Final = 23
+"""One call in so many is timed. It is a prime, so that it does not keep step with a workload."""
 
 
 class _Contract(NamedTuple):
@@ -50,6 +54,8 @@ _CONTRACTS: Final = {
     "queue_parent": _Contract("QueueParent", (Hashable,)),
     "queue_rank": _Contract("QueueRank", (tuple,)),
     "wake_ups": _Contract("WakeUps", (Iterable,)),
+    "prefetch_key": _Contract("PrefetchKey", (Hashable,)),
+    "prefetch": _Contract("Prefetch", (object,)),
     "plan": _Contract("Plan", (Rejected, NoneType), timeout=120),
     "signature": _Contract("Signature", (object,)),
     "pre_filter": _Contract("PreFilter", (NoneType, Code, Rejected, Set)),
@@ -79,6 +85,7 @@ _CONTRACTS: Final = {
     "on_change": _Contract("OnChange", (object,)),
     "reconcile": _Contract("Reconcile", (NoneType, Real), timeout=60),
     "background": _Contract("Background", (object,), timeout=math.inf),
+    "close": _Contract("Close", (object,), timeout=2),
     "explain": _Contract("Explain", (NoneType, Explanation)),
     "transform_pod": _Contract("TransformPod", (NoneType, Pod)),
     "transform_node": _Contract("TransformNode", (NoneType, Node)),
@@ -106,7 +113,11 @@ class Hook:
     """One hook of one plugin. It returns what the contract allows, or raises `HookError`."""
 
     def __init__(
-        self, plugin: Plugin, name: str, wrapped: Callable[..., Any] | None = None
+        self,
+        plugin: Plugin,
+        name: str,
+        wrapped: Callable[..., Any] | None = None,
+        meters: Meters | None = None,
     ) -> None:
         self.plugin = plugin.name
         self._name = name
@@ -119,12 +130,18 @@ class Hook:
         """The result types that have passed the contract's check, which is not repeated."""
         self._logged: set[type[BaseException]] = set()
         self._last_error = ""
+        self._meter = meters(self.plugin, self.point) if meters else None
+        self._until_timed = 1
 
     def __call__(self, *args: Any) -> Any:
+        self._until_timed -= 1
+        started = 0 if self._until_timed else self._start_timing()
         try:
             result = self._function(*args)
         except (Exception, SystemExit) as error:
-            raise self._raised(error, args) from error
+            raise self._raised(error, args, started) from error
+        if started:
+            self._observe(started, result)
         if self._is_traced and (calls := args[0].get(CALLS)) is not None:
             calls.append(Call(self._name, self.plugin, result))
         if self._may_annotate and args[0].annotations:
@@ -134,10 +151,14 @@ class Hook:
     def for_each(self, cycle: Cycle, nodes: Iterable[Node]) -> list[Any]:
         """Calls a per-node hook for each node. Results are checked in bulk, which is faster."""
         function = self._function
+        self._until_timed -= 1
+        started = 0 if self._until_timed else self._start_timing()
         try:
             results = [function(cycle, node) for node in nodes]
         except (Exception, SystemExit) as error:
-            raise self._raised(error, ()) from error
+            raise self._raised(error, (), started) from error
+        if started:
+            self._observe(started, None)
         if cycle.annotations:
             self._check_annotations(cycle)
         if not self._passed.issuperset(map(type, results)):
@@ -149,6 +170,8 @@ class Hook:
 
     async def awaited(self, *args: Any) -> Any:
         """Calls a hook that may be `async def`, within its timeout."""
+        self._until_timed -= 1
+        started = 0 if self._until_timed else self._start_timing()
         try:
             result = self._function(*args)
             if result is not None and result is not SKIP and inspect.isawaitable(result):
@@ -160,9 +183,11 @@ class Hook:
             task = asyncio.current_task()
             if task and task.cancelling():
                 raise
-            raise self._raised(error, args) from error  # it awaited something that was cancelled
+            raise self._raised(error, args, started) from error  # what it awaited was cancelled
         except (Exception, SystemExit) as error:
-            raise self._raised(error, args) from error
+            raise self._raised(error, args, started) from error
+        if started:
+            self._observe(started, result)
         if self._is_traced and (calls := args[0].get(CALLS)) is not None:
             calls.append(Call(self._name, self.plugin, result))
         if self._may_annotate and args[0].annotations:
@@ -210,9 +235,20 @@ class Hook:
             log.error("%s%s", f"for {subject}, " if subject else "", error)
 
     def error(self, cause: str) -> HookError:
+        """Counts an error of this hook, and returns it."""
+        if self._meter:
+            self._meter.errors.inc()
         if self.point == "Filter":
             return HookError(f'running "{self.plugin}" filter plugin: {cause}')
         return HookError(f'running {self.point} plugin "{self.plugin}": {cause}')
+
+    def _start_timing(self) -> float:
+        self._until_timed = _TIMED_EVERY
+        return perf_counter()
+
+    def _observe(self, started: float, result: object) -> None:
+        if self._meter:
+            self._meter.observe(_status_of(result), perf_counter() - started)
 
     def _check_annotations(self, cycle: Cycle) -> None:
         if findings := check_added(cycle, self.plugin):
@@ -237,7 +273,9 @@ class Hook:
             self._passed.add(type(result))
         return result
 
-    def _raised(self, error: BaseException, args: tuple[Any, ...]) -> HookError:
+    def _raised(self, error: BaseException, args: tuple[Any, ...], started: float = 0) -> HookError:
+        if started:
+            self._observe(started, Code.ERROR)
         if self._is_traced and (calls := args[0].get(CALLS)) is not None:
             bare = HookError(str(error))  # a traceback would keep its frames alive
             calls.append(Call(self._name, self.plugin, bare))
@@ -249,8 +287,22 @@ class Hook:
         return self.error(f"{type(error).__name__}: {error}")
 
 
-def hooks_of(plugins: Iterable[Plugin], name: str) -> tuple[Hook, ...]:
-    return tuple(Hook(plugin, name) for plugin in plugins if has_hook(type(plugin), name))
+def hooks_of(
+    plugins: Iterable[Plugin], name: str, meters: Meters | None = None
+) -> tuple[Hook, ...]:
+    having = (plugin for plugin in plugins if has_hook(type(plugin), name))
+    return tuple(Hook(plugin, name, meters=meters) for plugin in having)
+
+
+def _status_of(result: object) -> Code:
+    match result:
+        case Code():
+            return result
+        case Rejected():
+            return result.code
+        case Wait():
+            return Code.WAIT
+    return Code.SUCCESS
 
 
 def _describe(allowed: type) -> str:

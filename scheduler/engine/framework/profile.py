@@ -5,31 +5,33 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Final, NamedTuple
 
+from scheduler.engine.clock import Clock
 from scheduler.engine.framework.eviction_limits import LOOSER_BUDGET, Limits
 from scheduler.engine.framework.extenders.extender import Extender
 from scheduler.engine.framework.hooks import Hook
+from scheduler.engine.framework.prefetch.calls import Fetcher
+from scheduler.engine.framework.prefetch.prefetcher import Prefetcher
+from scheduler.engine.framework.rules.rule import Rule
+from scheduler.engine.framework.shortcuts import Shortcuts
 from scheduler.engine.framework.wrappers import Wrappers
 from scheduler.engine.metrics.histogram import Series
+from scheduler.engine.metrics.plugins import Meters
 from scheduler.engine.metrics.timing import Timed, Timers
 from scheduler.engine.recorder import Recorder
-from scheduler.engine.settings import HOOKS_AT, PluginSettings, Point, ProfileSettings, has_hook
+from scheduler.engine.settings import POINT_OF, PluginSettings, Point, ProfileSettings, has_hook
 from scheduler.model.errors import BerthError
 from scheduler.sdk import ITSELF, NODES, PODS, Handle, Plugin, WakeUp
+from scheduler.sdk.inputs import declared_inputs
 
 ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
 HOLDS: Final = "Holds"
 """The name under which held room rejects nodes, as if it were a plugin."""
 
-_POINT_OF: Final = {hook: point for point, hooks in HOOKS_AT.items() for hook in hooks}
-_DECIDING: Final = (
-    *("before_pre_filter", "pre_filter", "after_pre_filter", "before_filter", "filter_nodes"),
-    *("before_score", "pre_score", "score_nodes", "normalize_scores"),
-)
-
 
 class Scorer(NamedTuple):
     hook: Hook
     per_node: bool
+    """Whether it is called for each node in every cycle, unlike a `Rule`."""
     normalize: Hook | None
     weight: int
 
@@ -40,6 +42,8 @@ class Shared(NamedTuple):
     transformers: Mapping[str, Plugin]
     extenders: Sequence[Extender]
     recorder: Recorder
+    prefetcher: Prefetcher
+    clock: Clock
 
 
 class Profile:
@@ -49,10 +53,12 @@ class Profile:
         handle: Handle,
         shared: Shared,
         timers: Timers,
+        meters: Meters,
         limits: Limits,
     ) -> None:
         self._settings = settings
         self._timers = timers
+        self._meters = meters
         self.name = settings.name
         self.handle = handle
         self.limits = limits
@@ -61,6 +67,8 @@ class Profile:
         self.plugins = {**shared.transformers, **own}
         self.extenders = shared.extenders
         self.recorder = shared.recorder
+        self.prefetcher = shared.prefetcher
+        self.clock = shared.clock
         self._wrappers = Wrappers(own.values())
         # What a plugin says of its filter does not hold if a wrapper can override that filter.
         unwrapped = {name for name in self.plugins if not self._wrappers.touch_filter_of(name)}
@@ -73,6 +81,10 @@ class Profile:
 
         self.pre_enqueue = self._hooks("pre_enqueue")
         (self.queue_sort,) = self._hooks("queue_sort")
+        self.prefetches = [
+            Fetcher(key, fetch, self.plugins[fetch.plugin].prefetches_at_once)
+            for key, fetch in zip(self._hooks("prefetch_key"), self._hooks("prefetch"), strict=True)
+        ]
         self.plan = self._hooks("plan")
         self.before_pre_filter = self._hooks("before_pre_filter")
         self.pre_filter = self._hooks("pre_filter")
@@ -80,6 +92,9 @@ class Profile:
         self.before_filter = self._hooks("before_filter")
         self.array_filters = self._hooks("filter_nodes")
         self.node_filters = self._hooks("filter")
+        self.filter_rules = [hook for hook in self.node_filters if isinstance(hook, Rule)]
+        by_array = {hook.plugin for hook in self.array_filters}
+        self.node_local |= {rule.plugin for rule in self.filter_rules} - by_array
         with_baseline = {name for name in unwrapped if self.plugins[name].uses_baseline}
         self.isolating = self.node_local | (with_baseline - {h.plugin for h in self.node_filters})
         """The plugins whose filters can judge many changed nodes at once, each for itself."""
@@ -98,6 +113,7 @@ class Profile:
         self.before_score = self._hooks("before_score")
         self.pre_score = self._hooks("pre_score")
         self.scorers = tuple(self._scorers())
+        self.score_rules = [each.hook for each in self.scorers if isinstance(each.hook, Rule)]
         self.claim = self._hooks("claim")
         self.reserve = self._hooks("reserve")
         self.unreserve = self._hooks("unreserve")[::-1]
@@ -110,9 +126,9 @@ class Profile:
         self.review_failure = self._hooks("review_failure")
         self.on_failure = self._hooks("on_failure")
         self.explain = {hook.plugin: hook for hook in self._hooks("explain")}
-        self.signatures = self._signatures()
+        self.signatures = self._signatures(shared.transformers)
         """The `signature` hooks, or None if this profile cannot batch pods."""
-        across_nodes = {hook.plugin for hook in self.array_filters} - self.node_local
+        across_nodes = by_array - self.node_local
         self.signatures_across_nodes = [
             h for h in self.signatures or () if h.plugin in across_nodes
         ]
@@ -128,17 +144,16 @@ class Profile:
         trial._timers = lambda point, status: Series([math.inf])
         return trial
 
-    def _signatures(self) -> tuple[Hook, ...] | None:
-        deciding = {hook.plugin for name in _DECIDING for hook in self._hooks(name)}
-        sound = {name for name in deciding if _has_own_signature(type(self.plugins[name]))}
-        signing = tuple(hook for hook in self._hooks("signature") if hook.plugin in sound)
-        is_per_node = self.node_filters or any(each.per_node for each in self.scorers)
-        if is_per_node or self.extenders or self._wrappers.touch(_DECIDING):
+    def _signatures(self, transformers: Mapping[str, Plugin]) -> tuple[Hook, ...] | None:
+        shortcuts = Shortcuts(self._settings, {name: type(p) for name, p in transformers.items()})
+        if self.extenders or any(shortcuts.obstacles_to_reuse()):
             return None
-        return signing if len(signing) == len(deciding) else None
+        own = (hook for hook in self._hooks("signature") if shortcuts.must_sign(hook.plugin))
+        rules = *self.filter_rules, *self.score_rules
+        return *own, *(Hook(self.plugins[r.plugin], "signature", r.signature) for r in rules)
 
     def _hooks(self, name: str) -> tuple[Hook, ...]:
-        point = _POINT_OF.get(name)
+        point = POINT_OF.get(name)
         enabled = self._settings.points.get(point, ()) if point else self.plugins
         return tuple(filter(None, (self._wrapped(plugin, name) for plugin in enabled)))
 
@@ -146,22 +161,17 @@ class Profile:
         plugin = self.plugins[plugin_name]
         own = getattr(plugin, name) if has_hook(type(plugin), name) else None
         function = self._wrappers.wrap(plugin_name, name, own)
-        return Hook(plugin, name, function) if function else None
+        if declared_inputs(function):
+            return Rule(plugin, name, self._meters)
+        return Hook(plugin, name, function, self._meters) if function else None
 
     def _scorers(self) -> Iterable[Scorer]:
         for name in self._settings.points.get(Point.SCORE, ()):
             array_form = self._wrapped(name, "score_nodes")
             if hook := array_form or self._wrapped(name, "score"):
                 weight = self._settings.plugins[name].weight
-                yield Scorer(
-                    hook, array_form is None, self._wrapped(name, "normalize_scores"), weight
-                )
-
-
-def _has_own_signature(plugin: type[Plugin]) -> bool:
-    """False if a subclass overrides a deciding hook but inherits `signature`, which may miss it."""
-    nearest = next(each for each in plugin.__mro__ if vars(each).keys() & {"signature", *_DECIDING})
-    return "signature" in vars(nearest)
+                per_node = not (array_form or isinstance(hook, Rule))
+                yield Scorer(hook, per_node, self._wrapped(name, "normalize_scores"), weight)
 
 
 def build_plugin(settings: PluginSettings, handle: Handle) -> Plugin:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Final
 
 from scheduler.engine.framework.hooks import Hook, HookError
+from scheduler.engine.metrics.plugins import Meters
 from scheduler.engine.settings import has_hook
 from scheduler.model.errors import BerthError
 from scheduler.queue.groups import Grouping
@@ -16,8 +17,9 @@ _HOOKS: Final = ("queue_group", "queue_parent", "queue_rank")
 class PluginGrouping(Grouping):
     """If a hook fails, its pod has the group None, or its group is at the top, or is last."""
 
-    def __init__(self, plugin: Plugin) -> None:
-        self._group, self._parent, self._rank = (Hook(plugin, name) for name in _HOOKS)
+    def __init__(self, plugin: Plugin, meters: Meters) -> None:
+        hooks = (Hook(plugin, name, meters=meters) for name in _HOOKS)
+        self._group, self._parent, self._rank = hooks
 
     def group_of(self, pod: Pod) -> Hashable:
         return _name_from(self._group, pod)
@@ -51,7 +53,7 @@ def _name_from(hook: Hook, subject: object) -> Hashable:
     return None
 
 
-def grouping_of(plugins: Sequence[Plugin]) -> Grouping | None:
+def grouping_of(plugins: Sequence[Plugin], meters: Meters) -> Grouping | None:
     """All profiles share the queue, so the first instance answers for the pods of all."""
     grouping = [each for each in plugins if any(has_hook(type(each), name) for name in _HOOKS)]
     if not grouping:
@@ -60,4 +62,4 @@ def grouping_of(plugins: Sequence[Plugin]) -> Grouping | None:
         raise BerthError(f"plugins {' and '.join(names)} each group the queue: enable only one")
     if missing := [name for name in _HOOKS if not has_hook(type(grouping[0]), name)]:
         raise BerthError(f"plugin {names[0]} groups the queue, so add the hook `{missing[0]}`")
-    return PluginGrouping(grouping[0])
+    return PluginGrouping(grouping[0], meters)

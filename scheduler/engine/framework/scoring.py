@@ -4,16 +4,21 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from scheduler.cache.nodes import NodeColumns
 from scheduler.engine.framework.hooks import Hook
 from scheduler.engine.framework.profile import Profile, Scorer
+from scheduler.engine.framework.rules.rule import Rule
 from scheduler.sdk import MAX_SCORE, PRECEDENCE, SKIP, Amounts, Cycle, Mask, Nodes, Scores
 from scheduler.sdk.decision import ScoreResult
 
 
-def score(profile: Profile, cycle: Cycle, nodes: Nodes) -> list[ScoreResult]:
+async def score(profile: Profile, cycle: Cycle, nodes: NodeColumns) -> list[ScoreResult]:
     with profile.timed("PreScore"):
         skipped = [hook.plugin for hook in profile.pre_score if hook(cycle, nodes) is SKIP]
     with profile.timed("Score"):
+        for rule in profile.score_rules:
+            if rule.plugin not in skipped:
+                await profile.clock.pace(rule.ask(cycle, nodes.rows))
         scorers = [each for each in profile.scorers if each.hook.plugin not in skipped]
         results = [run(scorer, cycle, nodes) for scorer in scorers]
     return _in_tiers(results, tiers) if (tiers := cycle.get(PRECEDENCE)) else results
@@ -44,9 +49,12 @@ def best(totals: Scores) -> Amounts:
     return is_best.nonzero()[0]
 
 
-def run(scorer: Scorer, cycle: Cycle, nodes: Nodes) -> ScoreResult:
+def run(scorer: Scorer, cycle: Cycle, nodes: NodeColumns) -> ScoreResult:
     hook = scorer.hook
-    raw = np.array(hook.for_each(cycle, nodes)) if scorer.per_node else hook(cycle, nodes)
+    if type(hook) is Rule:
+        raw = hook.scores(cycle, nodes.rows)
+    else:
+        raw = np.array(hook.for_each(cycle, nodes)) if scorer.per_node else hook(cycle, nodes)
     return normalize(scorer, cycle, nodes, raw)
 
 

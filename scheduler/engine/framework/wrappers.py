@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from scheduler.sdk import Cycle, Override, Plugin, PluginError, Slot, Wrapper
@@ -32,9 +32,6 @@ class Wrappers:
         for wrapper, wraps in reversed(by_wrapper.items()):
             function = _WrappedHook(wrapper, wraps, function or (lambda *_: None))
         return function
-
-    def touch(self, hooks: Collection[str]) -> bool:
-        return any(hook in hooks for _, hook in self._by_hook)
 
     def touch_filter_of(self, plugin: str) -> bool:
         return any((plugin, hook) in self._by_hook for hook in ("filter", "filter_nodes"))

@@ -9,7 +9,8 @@ from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
 from scheduler.engine.metrics.histogram import LoopHistogram, Series
-from scheduler.engine.metrics.timing import Timers
+from scheduler.engine.metrics.plugins import PluginMetrics
+from scheduler.engine.metrics.timing import Timers, status_name
 from scheduler.queue.entry import State
 from scheduler.queue.queue import Queue
 from scheduler.sdk import Code, PluginError
@@ -87,6 +88,7 @@ class Metrics:
             buckets=_doubling(0.0001, 12),
             registry=registry,
         )
+        self.meters = PluginMetrics(registry).meters
         self._transformers = LoopHistogram(
             "berth_transformer_duration_seconds",
             "The time that all transformers together take at a hook.",
@@ -121,9 +123,7 @@ class Metrics:
         def series(point: str, status: Code) -> Series:
             if point.startswith(("Before", "After", "Transform")):
                 return self._transformers.labels(point)
-            is_final = status is Code.UNRESOLVABLE
-            name = "UnschedulableAndUnresolvable" if is_final else status.name.title()
-            return self._points.labels(point, profile, name)
+            return self._points.labels(point, profile, status_name(status))
 
         return series
 

@@ -13,6 +13,11 @@ Timers = Callable[[str, Code], Series]
 _SUCCESS: Final = Code.SUCCESS
 
 
+def status_name(status: Code) -> str:
+    """Returns the status as kube-scheduler's metrics spell it."""
+    return "UnschedulableAndUnresolvable" if status is Code.UNRESOLVABLE else status.name.title()
+
+
 class Timed:
     """Times one extension point. If the block raises before it sets a status, that is an error."""
 

@@ -13,10 +13,16 @@ from scheduler.engine.framework import scoring
 from scheduler.engine.framework.cycle_transformers import transform
 from scheduler.engine.framework.extenders.deciding import filter_with, prioritize_with
 from scheduler.engine.framework.filtering import SKIPPED_FILTERS, Filtering, view_of
-from scheduler.engine.framework.held_room import BESIDE_HOLDS, KEPT_OUT_BY, BesideHolds, HeldRoom
+from scheduler.engine.framework.held_room import (
+    BESIDE_HOLDS,
+    KEPT_OUT_BY,
+    BesideHolds,
+    HeldRoom,
+    note_kept_out,
+)
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.engine.framework.object_transformers import ObjectTransformers
-from scheduler.engine.framework.profile import HOLDS, Profile
+from scheduler.engine.framework.profile import Profile
 from scheduler.engine.framework.sampling import Sampler
 from scheduler.engine.framework.wrappers import OVERRIDES
 from scheduler.engine.scheduling.batching import Batch
@@ -26,7 +32,7 @@ from scheduler.explain import messages
 from scheduler.explain.record import CALLS, EXTENDER_CALLS
 from scheduler.queue.nominations import Nominations
 from scheduler.sdk import SKIP, Amounts, Claims, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
-from scheduler.sdk.cycle import copy_for
+from scheduler.sdk.cycle import PREFETCHED, copy_for
 from scheduler.sdk.decision import FilterResult, Verdicts
 
 NO_PLUGIN: Final = ""
@@ -63,6 +69,11 @@ class Decider:
     async def decide(self, pod: Pod, view: CacheView, *, exhaustive: bool = False) -> Decision:
         """An `exhaustive` decision is the same, and leaves `FINDINGS` in its cycle."""
         cycle = Cycle(pod, view.unheld)
+        if self._profile.prefetches and not pod.problem:
+            try:
+                cycle[PREFETCHED] = await self._profile.prefetcher.answers(self._profile.name, pod)
+            except HookError as error:
+                return Decision(pod, cycle, failure=Failure(str(error)))
         signature = None if exhaustive else self._signature(cycle)
         decision = self._from_batch(signature, cycle) or await self._from_plugins(signature, cycle)
         if exhaustive and decision.verdicts:
@@ -110,6 +121,8 @@ class Decider:
         batch, self._batch = self._batch, None
         if not (batch and (decision := batch.decide_next(signature, cycle, self._chance))):
             return None
+        if self._profile.prefetches:  # the batch gave it the first pod's slots
+            decision.cycle[PREFETCHED] = cycle[PREFETCHED]
         try:
             self._claim_chosen(decision)
         except HookError as error:
@@ -225,8 +238,8 @@ class Decider:
         names: Set[str] | None = None
         for hook in [each for each in self._profile.pre_filter if each.plugin in skipped]:
             result = await hook.awaited(beside)
-            if isinstance(result, Rejected | Set):  # so that the plugin's wake-ups retry the pod
-                cycle[KEPT_OUT_BY] = [*(cycle.get(KEPT_OUT_BY) or (HOLDS,)), hook.plugin]
+            if isinstance(result, Rejected | Set):
+                note_kept_out(cycle, [hook.plugin])
             if isinstance(result, Rejected):
                 names = frozenset()
             elif result is not SKIP:
@@ -240,6 +253,8 @@ class Decider:
     ) -> Verdicts:
         nodes, extenders = cycle.view.nodes, self._profile.extenders
         filtering = Filtering(self._profile, cycle)
+        if self._profile.filter_rules:
+            await self._profile.clock.pace(filtering.look_ahead(cycle))
         candidates: Mask = np.ones(len(nodes), dtype=np.bool_)
         earlier = []
         if names is not None:
@@ -254,7 +269,7 @@ class Decider:
         asked = [
             e for e in extenders if e.wants("filter", cycle.pod) or e.wants("prioritize", cycle.pod)
         ]
-        sample = filtering.goes_node_by_node or self._scores_node_by_node or asked
+        sample = filtering.needs_sampling or self._scores_node_by_node or asked
         verdicts = filtering.run(cycle, candidates, earlier, self._sampler if sample else None)
         return await filter_with(asked, cycle, verdicts) if asked else verdicts
 
@@ -265,7 +280,9 @@ class Decider:
                 for hook in self._profile.before_score:
                     result = hook(cycle, view_of(cycle).select(feasible))
                     cycle = transform(hook, cycle, result, decision)
-        decision.scores.extend(scoring.score(self._profile, cycle, view_of(cycle).select(feasible)))
+        decision.scores += await scoring.score(
+            self._profile, cycle, view_of(cycle).select(feasible)
+        )
         if self._profile.extenders:
             decision.scores += await prioritize_with(self._profile.extenders, cycle, feasible)
         decision.totals = scoring.total(decision.scores, len(feasible))

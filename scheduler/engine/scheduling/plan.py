@@ -18,6 +18,13 @@ KEPT_WHOLE: Final = 64
 """How many of a plan's decisions keep their arrays. The rest are reduced to their records."""
 
 
+class _UnansweredError(BaseException):
+    """Ends a `plan` hook that needs a `prefetch` answer. Like a cancellation, it is no fault."""
+
+    def __init__(self, pod: Pod) -> None:
+        self.pod = pod
+
+
 class Plan:
     """One call of a `plan` hook. Each pod that it takes ends up committed, failed or put back."""
 
@@ -32,6 +39,7 @@ class Plan:
         self._hook = hook
         self._head = head
         self._queue = queue
+        self._prefetcher = head.profile.prefetcher
         self._committer = committer
         self._outcomes = outcomes
         self._open = {head.entry.pod.uid: head}
@@ -57,6 +65,10 @@ class Plan:
             )
         except HookError as error:
             failure = Failure(str(error))
+        except _UnansweredError as unanswered:
+            entries = [each.entry for each in self._open.values()]
+            self._prefetcher.set_aside_together(entries, unanswered.pod)
+            return True
         finally:
             if self._has_committed:
                 await self._committer.start_large_commits()
@@ -85,6 +97,11 @@ class Plan:
         await for_each_in_turns(
             self._open.values(), lambda each: self._outcomes.failed(each, failure, nominated)
         )
+
+    def require_answers(self, pod: Pod) -> None:
+        """Ends the plan if a pod of it lacks a `prefetch` answer, until all its pods have one."""
+        if pod.uid in self._open and not self._has_committed and self._prefetcher.lacks_answer(pod):
+            raise _UnansweredError(pod)
 
     def note(self, decision: Decision) -> None:
         """Records a decision that the plugin asked for.
@@ -115,11 +132,14 @@ class Plan:
         if attempt := self._open.get(pod.uid):
             return attempt.entry.pod
         entry = self._queue.get(pod.uid)
+        if entry and self._prefetcher.tickets and self._is_of_profile(entry):
+            self._prefetcher.put_back(entry)
+            self._prefetcher.use_answers_of(entry)
         if (
             entry is None
             or entry.state is State.IN_FLIGHT
             or entry.pod.terminating
-            or entry.pod.scheduler_name != self._head.profile.name
+            or not self._is_of_profile(entry)
             or (entry.state is State.GATED and self._queue.is_gated(entry))
         ):
             return None
@@ -127,6 +147,9 @@ class Plan:
             self._queue.take(entry), self._head.profile, self._head.started
         )
         return entry.pod
+
+    def _is_of_profile(self, entry: Entry) -> bool:
+        return entry.pod.scheduler_name == self._head.profile.name
 
     async def commit(self, decisions: Sequence[Decision]) -> Failure | None:
         by_uid = {decision.pod.uid: decision for decision in decisions}

@@ -1,0 +1,229 @@
+"""Sets a popped pod aside until its `prefetch` calls have answered, and hands the answers on.
+
+A pod that is set aside counts as in flight, and then returns to its old place in the queue. So
+calls are made in the order of the queue, shortly before each attempt, and only by a leader.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Final
+
+from scheduler.cache.lru import Lru
+from scheduler.engine.clock import Clock
+from scheduler.engine.framework.hooks import HookError
+from scheduler.engine.framework.prefetch.calls import Call, Fetcher
+from scheduler.engine.inbox import Inbox
+from scheduler.engine.tasks import cancel
+from scheduler.queue.entry import Entry, State
+from scheduler.queue.queue import Queue
+from scheduler.sdk import Pod
+
+LONGEST_USE: Final = 30
+"""Seconds for which answers stay good while their pod is back in the queue."""
+PROMPT: Final = 0.25
+"""Seconds for which a running call may make pods of a lower priority wait."""
+_ANSWERS_REMEMBERED: Final = 1024
+
+_Calls = dict[tuple[Fetcher, Hashable], Call]
+
+
+class _Ticket:
+    """The calls for one pod, or for all the pods of a plan, which return to the queue together."""
+
+    def __init__(self, calls: _Calls, on_answered: Callable[["_Ticket"], None]) -> None:
+        self.calls = calls
+        self.pods: dict[str, Pod] = {}
+        """By UID, the versions for which the calls were requested."""
+        self.aside: dict[Entry, None] = {}
+        self.good_until = math.inf
+        self._on_answered = on_answered
+        self._unanswered = 0
+        for call in calls.values():
+            if not call.is_done:
+                call.listeners[self.hear] = None
+                self._unanswered += 1
+        if not self._unanswered:
+            on_answered(self)
+
+    def hear(self) -> None:
+        self._unanswered -= 1
+        if not self._unanswered:
+            self._on_answered(self)
+
+
+class Prefetcher:
+    def __init__(self, queue: Queue, inbox: Inbox, clock: Clock) -> None:
+        self._queue = queue
+        self._inbox = inbox
+        self._now = clock.monotonic
+        self.fetchers: dict[str, Sequence[Fetcher]] = {}
+        """By profile, for those that have any."""
+        self.tickets: dict[str, _Ticket] = {}
+        """By UID, from when a pod is set aside until its attempt."""
+        self.pods_aside = 0
+        self._answered = deque[_Ticket]()
+        self._in_attempt: _Calls | None = None
+        self._merged: set[_Ticket] = set()
+        self._remembered = Lru[tuple[Fetcher, Hashable], Call](_ANSWERS_REMEMBERED)
+        """The answers for decisions outside an attempt, such as a dry run's many trials."""
+
+    # Between attempts
+
+    def return_answered(self) -> Iterator[None]:
+        """Puts pods back in the queue, one in each step."""
+        while self._answered:
+            ticket = self._answered.popleft()
+            ticket.good_until = self._now() + LONGEST_USE
+            for entry in list(ticket.aside):
+                self.put_back(entry)
+                yield
+
+    def start_calls(self, most: float = math.inf) -> None:
+        """Starts up to so many calls of each plugin."""
+        for fetcher in self._all_fetchers():
+            fetcher.start(most, self._now(), self._wake_owner)
+
+    def sets_aside(self, entry: Entry) -> bool:
+        """Whether the popped pod lacks an answer, and so now waits for it."""
+        pod = entry.pod
+        calls = self._usable(pod.uid)
+        # A version waits once, or a key that differs each time would never let it through.
+        has_waited = calls and self.tickets[pod.uid].pods[pod.uid] is pod
+        if has_waited or pod.terminating or pod.problem or not self._lacks(pod, calls):
+            return False
+        self._set_aside([entry], calls)
+        return True
+
+    def outranked_until(self, pod: Pod) -> float | None:
+        """Returns until when to wait for the calls of pods with a higher priority, if at all."""
+        running = (call for each in self._all_fetchers() for call, _ in each.running.values())
+        higher = (call for call in running if call.priority > pod.priority and call.listeners)
+        until = max(((call.started_at or 0) + PROMPT for call in higher), default=-math.inf)
+        return until if until > self._now() else None
+
+    def forget(self, uid: str) -> None:
+        """Drops the pod's ticket, and the calls that no other pod needs and that have not begun."""
+        if (ticket := self.tickets.pop(uid, None)) is None:
+            return
+        if (entry := self._queue.get(uid)) and entry in ticket.aside:
+            del ticket.aside[entry]
+            self.pods_aside -= 1
+        del ticket.pods[uid]
+        for call in () if ticket.pods else ticket.calls.values():
+            call.fetcher.withdraw(call, ticket.hear)
+
+    def forget_answers(self) -> None:
+        """Has the next decision outside an attempt make its calls anew."""
+        self._remembered.clear()
+
+    def note_wake(self, plugin: str) -> None:
+        for fetcher in self._all_fetchers():
+            fetcher.wakes += fetcher.plugin == plugin
+
+    def awaited_by(self, entry: Entry) -> list[str]:
+        """Returns the names of the plugins for whose answers the pod is set aside."""
+        ticket = self.tickets.get(entry.pod.uid)
+        calls = ticket.calls.values() if ticket and entry in ticket.aside else ()
+        return sorted({call.fetcher.plugin for call in calls if not call.is_done})
+
+    async def stop(self) -> None:
+        await cancel([task for each in self._all_fetchers() for _, task in each.running.values()])
+
+    # Within an attempt
+
+    @contextmanager
+    def attempt(self, entry: Entry) -> Iterator[None]:
+        self._in_attempt = {}
+        try:
+            self.use_answers_of(entry)
+            yield
+        finally:
+            self._in_attempt = None
+            self._merged.clear()
+
+    def put_back(self, entry: Entry) -> None:
+        """Returns the pod to the queue if it is set aside."""
+        if (ticket := self.tickets.get(entry.pod.uid)) and entry in ticket.aside:
+            del ticket.aside[entry]
+            self.pods_aside -= 1
+            self._queue.put_back(entry)
+
+    def use_answers_of(self, entry: Entry) -> None:
+        """Makes the pod's calls those of the running attempt, so that no later one uses them."""
+        if (ticket := self.tickets.get(entry.pod.uid)) and self._in_attempt is not None:
+            if ticket not in self._merged:
+                self._merged.add(ticket)
+                self._in_attempt = self._usable(entry.pod.uid) | self._in_attempt
+            self.forget(entry.pod.uid)
+
+    def lacks_answer(self, pod: Pod) -> bool:
+        return self._in_attempt is not None and self._lacks(pod, self._in_attempt)
+
+    def set_aside_together(self, entries: Sequence[Entry], lacking: Pod) -> None:
+        """Ends a plan's attempt: its pods wait for all of their answers, and for `lacking`'s."""
+        self._set_aside(entries, dict(self._in_attempt or {}), lacking)
+
+    async def answers(self, profile: str, pod: Pod) -> Mapping[str, object]:
+        """Returns each plugin's answer. One that the pod did not wait for is fetched here."""
+        answers: dict[str, object] = {}
+        for fetcher in self.fetchers[profile]:
+            key = fetcher.key_of(pod)
+            answers[fetcher.plugin] = None if key is None else await self._answer(fetcher, key, pod)
+        return answers
+
+    async def _answer(self, fetcher: Fetcher, key: Hashable, pod: Pod) -> object:
+        if self._in_attempt is not None:
+            call = self._in_attempt.get((fetcher, key))
+            if not (call and call.is_done):
+                call = self._in_attempt[fetcher, key] = Call(fetcher, key)
+                await call.run(self._now())
+            entry = self._queue.get(pod.uid)
+            if call.wakes != fetcher.wakes and entry and entry.state is State.IN_FLIGHT:
+                entry.woken_by.add(fetcher.plugin)  # that wake-up may be newer than the answer
+        else:
+            call = self._remembered.recall((fetcher, key))
+            if not call or (call.started_at or 0) + LONGEST_USE < self._now():
+                await (call := Call(fetcher, key)).run(self._now())
+                self._remembered.keep((fetcher, key), call)
+        if call.error:
+            raise HookError(call.error)
+        return call.answer
+
+    def _all_fetchers(self) -> Iterator[Fetcher]:
+        for fetchers in self.fetchers.values():
+            yield from fetchers
+
+    def _keys(self, pod: Pod) -> Iterable[tuple[Fetcher, Hashable]]:
+        """A key that fails is left out here. It fails again in the attempt, which reports it."""
+        for fetcher in self.fetchers.get(pod.scheduler_name, ()):
+            with suppress(HookError):
+                if (key := fetcher.key_of(pod)) is not None:
+                    yield fetcher, key
+
+    def _lacks(self, pod: Pod, calls: _Calls) -> bool:
+        return any(key not in calls or not calls[key].is_done for key in self._keys(pod))
+
+    def _usable(self, uid: str) -> _Calls:
+        """The pod's calls that have begun, unless their answers have grown old."""
+        ticket = self.tickets.get(uid)
+        if ticket is None or ticket.good_until < self._now():
+            return {}
+        return {key: call for key, call in ticket.calls.items() if call.started_at is not None}
+
+    def _set_aside(self, entries: Sequence[Entry], calls: _Calls, *also: Pod) -> None:
+        for entry in entries:
+            self.forget(entry.pod.uid)
+        for pod in (*also, *(entry.pod for entry in entries)):
+            for fetcher, key in self._keys(pod):
+                if (fetcher, key) not in calls:
+                    calls[fetcher, key] = fetcher.request(key, pod)
+        ticket = _Ticket(calls, self._answered.append)
+        ticket.pods = {entry.pod.uid: entry.pod for entry in entries}
+        ticket.aside = dict.fromkeys(entries)
+        self.tickets.update(dict.fromkeys(ticket.pods, ticket))
+        self.pods_aside += len(entries)
+
+    def _wake_owner(self) -> None:
+        self._inbox.post(lambda: None)

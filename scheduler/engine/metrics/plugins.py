@@ -1,0 +1,48 @@
+"""How long each plugin's hooks take, and how often they fail."""
+
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Counter
+
+from scheduler.engine.metrics.histogram import LoopHistogram
+from scheduler.engine.metrics.timing import status_name
+from scheduler.sdk import Code
+
+_AS_UPSTREAM = {"NormalizeScore": "ScoreExtensionNormalize"}
+
+
+class PluginMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.durations = LoopHistogram(
+            "scheduler_plugin_execution_duration_seconds",
+            "The time that a plugin takes at an extension point, in a sample of the calls.",
+            ["extension_point", "plugin", "status"],
+            buckets=[0.00001 * 1.5**step for step in range(20)],
+            registry=registry,
+        )
+        self.errors = Counter(
+            "berth_plugin_errors_total",
+            "Calls in which a plugin raised, timed out or gave a wrong answer.",
+            ["extension_point", "plugin", "profile"],
+            registry=registry,
+        )
+
+    def meters(self, profile: str) -> "Meters":
+        """The profile is empty for hooks that are not called for a pod that is to be placed."""
+        return lambda plugin, point: Meter(self, profile, plugin, point)
+
+
+class Meter:
+    """The series of one hook. That of errors starts at zero, so that a rate sees the first."""
+
+    def __init__(self, metrics: PluginMetrics, profile: str, plugin: str, point: str) -> None:
+        self._labels = _AS_UPSTREAM.get(point, point), plugin
+        self._durations = metrics.durations
+        self.errors = metrics.errors.labels(*self._labels, profile)
+
+    def observe(self, status: Code, seconds: float) -> None:
+        self._durations.labels(*self._labels, status_name(status)).observe(seconds)
+
+
+Meters = Callable[[str, str], Meter]
+"""Returns the series for a plugin's name and an extension point."""
