@@ -56,7 +56,8 @@ def test_a_python_example(example):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+    prose = re.sub(r"`[^`\n]+`", "", page.read_text())  # `Slot[str]("zone")` is no link
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
         text = (page.parent / (path or page.name)).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.M)
         assert not anchor or anchor in [re.sub(r"\W+", "-", each.lower()) for each in headings]

@@ -79,12 +79,15 @@ class LimitRange(Object, frozen=True, kw_only=True):
 PRIORITY_CLASSES: Final = Kind(
     "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", decoder_for(PriorityClass)
 )
+"""PriorityClasses, for a plugin that makes pods from templates."""
 RUNTIME_CLASSES: Final = Kind(
     "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", decoder_for(RuntimeClass)
 )
+"""RuntimeClasses, which add overhead, selectors and tolerations to a new pod."""
 LIMIT_RANGES: Final = Kind(
     "v1", "LimitRange", "limitranges", decoder_for(LimitRange), index=lambda each: [each.namespace]
 )
+"""LimitRanges, which default a new pod's requests. Their heading is the namespace."""
 
 
 def set_pod_defaults(spec: dict[str, Any], labels: Mapping[str, str]) -> None:

@@ -48,7 +48,9 @@ def decode_node(data: Json) -> Node:
 PODS: Final = Kind(
     "v1", "Pod", "pods", decode_pod, field_selector="status.phase!=Succeeded,status.phase!=Failed"
 )
+"""All unfinished pods, whatever their scheduler. In a `WakeUp`, the placed ones."""
 NODES: Final = Kind("v1", "Node", "nodes", decode_node)
+"""All nodes."""
 
 
 def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:

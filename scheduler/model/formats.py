@@ -7,6 +7,7 @@ from typing import Final
 
 JSON: Final = "application/json"
 MERGE_PATCH: Final = "application/merge-patch+json"
+"""The `content_type` of a JSON merge patch, for `Handle.request`."""
 STRATEGIC_MERGE_PATCH: Final = "application/strategic-merge-patch+json"
 
 _NANOS: Final = {

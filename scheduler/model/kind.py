@@ -33,11 +33,14 @@ class Kind(Generic[T_co]):
 
     api_version: str
     name: str
+    """As in a manifest's `kind`, such as `ConfigMap`."""
     plural: str
+    """As in its URL, such as `configmaps`."""
     decode: Callable[[Json], T_co]
     """Decodes one object. The result must not keep the JSON, which holds a whole list in memory."""
     _: KW_ONLY
     field_selector: str = ""
+    """Limits the watch to some objects, as in `metadata.name=prices`."""
     index: Callable[[T_co], Iterable[Hashable]] | None = None
     """The keys under which `View.find` finds an object."""
     optional: bool = False

@@ -8,6 +8,8 @@ from scheduler.model.selectors import LabelSelector
 
 
 class Namespace(Object, frozen=True, kw_only=True):
+    """A namespace, with its labels."""
+
     labels: Mapping[str, str] = {}
 
 

@@ -12,6 +12,8 @@ from scheduler.model.taints import Taint
 
 
 class Node(PodOrNode, frozen=True, kw_only=True):
+    """A node, with the fields that scheduling reads. `manifest()` has the others."""
+
     allocatable: Resources = field(default_factory=empty)
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False

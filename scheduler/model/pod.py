@@ -18,6 +18,8 @@ OVERDUE_AFTER: Final = 30
 
 
 class Owner(Frozen, frozen=True):
+    """One of an object's `ownerReferences`."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -35,6 +37,8 @@ class Condition(Frozen, frozen=True):
 
 
 class HostPort(Frozen, frozen=True):
+    """A port of the node on which a pod listens."""
+
     port: int = field(default=0, name="hostPort")
     protocol: str = "TCP"
     ip: str = field(default="0.0.0.0", name="hostIP")
@@ -56,6 +60,8 @@ class ClaimRef(Frozen, frozen=True):
 
 
 class Pod(PodOrNode, frozen=True, kw_only=True):
+    """A pod, with the fields that scheduling reads. While it is pending, `manifest()` has all."""
+
     generation: int = 0
     owners: tuple[Owner, ...] = ()
     deletion_time: float | None = None
@@ -130,6 +136,7 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
 
     @property
     def terminating(self) -> bool:
+        """Whether the pod is being deleted."""
         return self.deletion_time is not None
 
     def is_overdue(self, now: float) -> bool:
@@ -138,6 +145,7 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
 
     @property
     def finished(self) -> bool:
+        """Whether the pod has succeeded or failed."""
         return self.phase in ("Succeeded", "Failed")
 
     @property
@@ -147,6 +155,7 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
 
     @property
     def controller(self) -> Owner | None:
+        """The owner that controls the pod, such as its ReplicaSet."""
         return next((owner for owner in self.owners if owner.controller), None)
 
     def replace(self, **changes: Any) -> Self:

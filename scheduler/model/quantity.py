@@ -8,11 +8,16 @@ from typing import Final
 from scheduler.model.frozen import freeze
 
 CPU: Final = "cpu"
+"""The name of the resource. Its amounts are millicores."""
 MEMORY: Final = "memory"
+"""The name of the resource. Its amounts are bytes."""
 EPHEMERAL_STORAGE: Final = "ephemeral-storage"
+"""The name of the resource. Its amounts are bytes."""
 POD_SLOTS: Final = "pods"
+"""The resource of which every pod takes one."""
 
 Quantity = str | int | float
+"""An amount as a manifest has it, such as `500m` or `1Gi`."""
 Resources = Mapping[str, int]
 """Amounts by resource name: millicores for cpu, whole units (such as bytes) for the rest."""
 

@@ -22,6 +22,8 @@ class _Cel(Frozen, frozen=True):
 
 
 class DeviceSelector(Frozen, frozen=True):
+    """A CEL expression, in `cel.expression`, that a device must meet."""
+
     cel: _Cel = _Cel()
 
 
@@ -83,6 +85,8 @@ class _Spec(Frozen, frozen=True):
 
 
 class AllocatedDevice(Frozen, frozen=True, omit_defaults=True):
+    """A device that a claim was given for one of its requests."""
+
     request: str
     driver: str
     pool: str
@@ -101,6 +105,7 @@ class AllocatedDevice(Frozen, frozen=True, omit_defaults=True):
 
     @property
     def id(self) -> tuple[str, str, str]:
+        """The driver, the pool and the name, which together identify the device."""
         return self.driver, self.pool, self.device
 
 
@@ -135,6 +140,8 @@ class _Status(Frozen, frozen=True):
 
 
 class ResourceClaim(Object, frozen=True, kw_only=True):
+    """A claim on devices: what it requests, and what it was given."""
+
     owner_references: tuple[Owner, ...] = ()
     finalizers: tuple[str, ...] = ()
     deletion_timestamp: str | None = None
@@ -143,6 +150,7 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
 
     @property
     def allocated(self) -> tuple[AllocatedDevice, ...]:
+        """The claim's devices. There are none until it is allocated."""
         return self.status.allocation.devices.results if self.status.allocation else ()
 
     def devices_by_class(self) -> Counter[str]:
@@ -169,3 +177,4 @@ RESOURCE_CLAIMS: Final = Kind(
     decoder_for(ResourceClaim),
     optional=True,
 )
+"""ResourceClaims. A cluster without that API has none."""

@@ -62,19 +62,23 @@ class LabelSelector(Frozen, frozen=True):
 
     @classmethod
     def all_of(cls, selectors: Iterable["LabelSelector"]) -> "LabelSelector":
+        """Returns a selector for the labels that all of these match."""
         requirements = (each for selector in selectors for each in selector.requirements())
         return cls(match_expressions=tuple(dict.fromkeys(requirements)))
 
     @property
     def is_empty(self) -> bool:
+        """Whether it matches everything."""
         return not (self.match_labels or self.match_expressions)
 
     def requirements(self) -> Iterator[Requirement]:
+        """Yields every test, those of `match_labels` included."""
         for key, value in self.match_labels.items():
             yield Requirement(key, "In", (value,))
         yield from self.match_expressions
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Whether these labels pass every test."""
         return self.match_labels.items() <= labels.items() and all(
             each.accepts(labels.get(each.key)) for each in self.match_expressions
         )
@@ -91,6 +95,7 @@ class LabelSelector(Frozen, frozen=True):
 
     @staticmethod
     def anchors_of(labels: Mapping[str, str]) -> tuple[Hashable, ...]:
+        """Returns the index keys under which to look for selectors that may match these labels."""
         return (_ANY_LABELS, *labels.items())
 
 
@@ -103,6 +108,7 @@ class NodeSelectorTerm(Frozen, frozen=True):
 
     @property
     def can_match(self) -> bool:
+        """False for an empty or unparsable term."""
         return (
             bool(self.match_expressions or self.match_fields)
             and all(each.is_valid for each in self.match_expressions)
@@ -113,6 +119,7 @@ class NodeSelectorTerm(Frozen, frozen=True):
         )
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        """Whether a node with this name and these labels passes every test."""
         return (
             all(each.accepts(name) for each in self.match_fields)
             and self.can_match
@@ -126,6 +133,7 @@ class NodeSelector(Frozen, frozen=True):
     terms: tuple[NodeSelectorTerm, ...] = msgspec.field(default=(), name="nodeSelectorTerms")
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        """Whether a node with this name and these labels meets some term."""
         return any(term.matches(name, labels) for term in self.terms)
 
 
@@ -152,6 +160,7 @@ class PodQuery(Frozen, frozen=True):
     """None for all of them."""
     include_terminating: bool = True
     below_priority: int | None = None
+    """If set, only pods of a lower priority count."""
     include_stand_ins: bool = True
 
     def below(self, priority: int) -> "PodQuery":
@@ -159,6 +168,7 @@ class PodQuery(Frozen, frozen=True):
         return msgspec.structs.replace(self, below_priority=priority)
 
     def matches(self, pod: Queryable) -> bool:
+        """Whether the query counts this pod."""
         return (
             (self.include_terminating or not pod.terminating)
             and (self.include_stand_ins or not pod.stand_in_of)

@@ -13,6 +13,8 @@ _INTEGER: Final = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Toleration(Frozen, frozen=True):
+    """One of a pod's `tolerations`."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -20,6 +22,8 @@ class Toleration(Frozen, frozen=True):
 
 
 class Taint(Frozen, frozen=True):
+    """One of a node's `taints`."""
+
     key: str
     effect: str
     value: str = ""
@@ -30,6 +34,7 @@ class Taint(Frozen, frozen=True):
         return self.effect in ("NoSchedule", "NoExecute")
 
     def is_tolerated(self, tolerations: Iterable[Toleration]) -> bool:
+        """Whether any of these tolerations covers the taint."""
         return any(
             each.effect in ("", self.effect)
             and each.key in ("", self.key)

@@ -39,6 +39,8 @@ class RbdSource(Frozen, frozen=True):
 
 
 class Volume(Frozen, frozen=True):
+    """One of a pod's `volumes`. At most one source is set."""
+
     name: str
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None

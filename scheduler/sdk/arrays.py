@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 from scheduler.sdk.status import Rejected
 
 Mask = NDArray[np.bool_]
+"""A boolean for each node."""
 Amounts = NDArray[np.int64]
+"""An integer for each node, such as its free millicores."""
 Scores = NDArray[np.int64]
+"""A score for each node."""
 Rejections = Mapping[Rejected, Mask]
 """A filter's result: each reason, with the nodes that it rejects. A node may have several."""
 
 MAX_SCORE: Final = 100
+"""The highest score that a node may have after `normalize_scores`."""
 MAX_AMOUNT: Final = 2**63 - 1
 """The largest amount in an array. A sum that would exceed it saturates and does not wrap."""
 

@@ -19,9 +19,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Slot(Generic[T]):
-    """A typed key under which a hook stores state in the `Cycle` for later hooks: CycleState."""
+    """A typed key under which a hook stores state in the `Cycle` for later hooks: CycleState.
+
+    Make it at module level, as in `ZONE = Slot[str]("the pod's zone")`, and set it with
+    `cycle[ZONE] = value`.
+    """
 
     name: str
+    """What the slot holds, in words for error messages."""
 
 
 USABLE_HOLDS: Final = Slot[Mapping[Hold, bool]]("the holds whose room the pod may use")
@@ -43,7 +48,9 @@ class Cycle(Struct, frozen=True, eq=False):
     """
 
     pod: Pod
+    """The pod to place."""
     view: View
+    """The cluster, as this attempt sees it."""
     annotations: dict[str, str] = field(default_factory=dict)
     """Annotations to set on the pod. They are sent with its Binding, so they cost no write."""
     labels: dict[str, str] = field(default_factory=dict)
@@ -53,15 +60,18 @@ class Cycle(Struct, frozen=True, eq=False):
     _slots: dict[Slot[Any], Any] = field(default_factory=dict)
 
     def __getitem__(self, slot: Slot[T]) -> T:
+        """Returns what an earlier hook stored, and fails the attempt if none did."""
         if slot not in self._slots:
             raise PluginError(f"{slot.name} is not set: is an earlier extension point disabled?")
         value: T = self._slots[slot]
         return value
 
     def __setitem__(self, slot: Slot[T], value: T) -> None:
+        """Stores a value for the later hooks of this attempt."""
         self._slots[slot] = value
 
     def get(self, slot: Slot[T]) -> T | None:
+        """Returns what an earlier hook stored, or None."""
         return self._slots.get(slot)
 
     def prefetched(self, plugin: "Plugin") -> Any:

@@ -21,6 +21,7 @@ class Failure:
     """Why an attempt ended without a node."""
 
     message: str
+    """The message of the pod's condition and Event."""
     rejected_by: Mapping[str, Code] | None = None
     """The plugins whose wake-ups retry the pod. Empty: retry after backoff. None: an error."""
     condition: str = ""
@@ -28,10 +29,13 @@ class Failure:
 
     @property
     def is_error(self) -> bool:
+        """Whether something went wrong, as opposed to the pod being rejected."""
         return self.rejected_by is None
 
 
 class FilterResult(NamedTuple):
+    """One plugin's rejections."""
+
     plugin: str
     rejections: Rejections
 
@@ -53,6 +57,8 @@ class Ranked(Struct, frozen=True, gc=False):
 
 
 class Transformation(NamedTuple):
+    """What one hook of one plugin changed in a cycle, in words."""
+
     plugin: str
     hook: str
     changes: tuple[str, ...]
@@ -62,6 +68,7 @@ class Verdicts(Struct, frozen=True, eq=False):
     """The results of all filters. Masks have one entry for each name in `node_names`."""
 
     node_names: Sequence[str]
+    """All the nodes of the view."""
     results: Sequence[FilterResult]
     """In the order of the filters. `filter_nodes` also reports nodes that are already rejected."""
     feasible: Amounts
@@ -104,6 +111,7 @@ class Verdicts(Struct, frozen=True, eq=False):
         return curable
 
     def is_curable(self, node_name: str) -> bool:
+        """Whether this node is among the `curable` ones."""
         names = self.node_names
         return bool(node_name and node_name in names and self.curable()[names.index(node_name)])
 
@@ -120,15 +128,21 @@ class Decision:
     cycle: Cycle
     """The cycle that the filters saw. Its view is valid only until the cluster changes."""
     node_name: str | None = None
+    """The chosen node."""
     failure: Failure | None = None
+    """Why no node was chosen."""
     pre_filter_rejection: Rejected | None = None
+    """Set if the pod was rejected before any node was filtered."""
     verdicts: Verdicts | None = None
+    """What the filters found."""
     scores: list[ScoreResult] = field(default_factory=list)
     """Empty when there was only one feasible node."""
     totals: Scores | None = None
     """The weighted sum of `scores`."""
     transformations: list[Transformation] = field(default_factory=list)
+    """Which transformers and wrappers changed what."""
     claims: dict[Tally[Any], Mapping[Any, int]] = field(default_factory=dict)
+    """What the `claim` hooks add to tallies on the chosen node."""
 
     # The engine's own, and no part of the plugin API.
     _chosen: int = 0
@@ -137,6 +151,7 @@ class Decision:
     """By position, the first few nodes with the highest total, if they are known already."""
 
     def feasible_nodes(self) -> list[str]:
+        """Returns the names of the nodes that passed the filters."""
         verdicts = self.verdicts
         return [verdicts.node_names[row] for row in verdicts.feasible.tolist()] if verdicts else []
 

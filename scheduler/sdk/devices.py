@@ -33,6 +33,7 @@ class DeviceSupply:
     """How many devices there are. Get it with `handle.shared`: DynamicResources fills it in."""
 
     def __init__(self) -> None:
+        """It has `total(resource)`, and `listeners` that are called when a total may change."""
         self.total: Callable[[str], float] = lambda resource: 0
         """For a class's resource, or an extended one that a class serves; else 0.
 

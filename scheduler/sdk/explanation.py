@@ -26,6 +26,7 @@ class AboutPod:
     """Asked about a pending pod, a bound one, or one of the plugin's own stand-ins."""
 
     pod: Pod
+    """The pod in question."""
     decision: Decision | None = None
     """For a pod that fits, the decision that would place it."""
 
@@ -37,12 +38,15 @@ class AboutRejection:
     cycle: Cycle
     """Its view has the room that is held against the pod on this node."""
     node: Node
+    """The node that was rejected."""
     rejected: Rejected
+    """The plugin's reason."""
     later: Sequence[Pod] = ()
     """The pods of its gang or workload that are still to be placed after this one."""
 
 
 Question = AboutData | AboutPod | AboutRejection
+"""What the `explain` hook is asked. Later releases may add kinds."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Edit:
 
     @classmethod
     def uncordoning(cls, node: Node) -> "Edit":
+        """Returns the edit that uncordons this node, and leaves the pod as it is."""
         return cls(f"uncordon {node.name}", lambda _: None, uncordon=node.name)
 
 

@@ -56,7 +56,8 @@ class Handle(Protocol):
     """
 
     @property
-    def profile_name(self) -> str: ...
+    def profile_name(self) -> str:
+        """The profile's `schedulerName`."""
 
     @property
     def cluster(self) -> View:
@@ -67,7 +68,7 @@ class Handle(Protocol):
         """Whether the engine only decides: nothing is written, and no hook from Reserve on runs."""
 
     def now(self) -> float:
-        """Returns seconds since the epoch, by a clock that tests and simulations control."""
+        """Returns seconds since the epoch. Unlike `time.time()`, tests and simulations move it."""
 
     def shared(self, cls: Callable[[*Ts], T], *args: *Ts) -> T:
         """Returns the class's one instance for all profiles. The first call's `args` build it."""

@@ -40,7 +40,9 @@ class HeldPod:
     pod: Pod
     """Its `node_name` is the node on which the room is held."""
     claims: Claims
+    """What it adds to tallies on that node."""
     hold: Hold
+    """The terms on which the room is held."""
 
 
 FROM_STAND_INS: Final = Tally[str]()

@@ -29,6 +29,7 @@ class Groups(Struct, Generic[V], frozen=True, eq=False):
     values: Sequence[V | None]
     """Each group's value. Some groups may be empty."""
     code_of: Mapping[V | None, int]
+    """Each value's index in `values`."""
 
     @property
     def present(self) -> Mask:
@@ -79,11 +80,14 @@ class Nodes(Protocol):
     def own_change(self, count: Callable[["Nodes"], Amounts]) -> Amounts | int:
         """Returns `count(nodes)` less the same count in `baseline`: 0 outside such a dry run."""
 
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """Returns how many nodes there are."""
 
-    def __iter__(self) -> Iterator[Node]: ...
+    def __iter__(self) -> Iterator[Node]:
+        """Yields each node. An array operation is far faster than such a loop."""
 
-    def __getitem__(self, position: int) -> Node: ...
+    def __getitem__(self, position: int) -> Node:
+        """Returns the node at this position of the arrays."""
 
     def allocatable(self, resource: str) -> Amounts:
         """In millicores for `cpu`, and otherwise whole units. `pods` is a resource too."""
@@ -109,14 +113,17 @@ class Nodes(Protocol):
     def image_size(self, name: str) -> Amounts:
         """In bytes; 0 where the node does not have the image."""
 
-    def label(self, key: str) -> Groups[str]: ...
+    def label(self, key: str) -> Groups[str]:
+        """Groups nodes by their value of this label."""
 
     def group_by(self, feature: Callable[[Node], V | None]) -> Groups[V]:
         """Groups nodes by `feature`. Results are cached per function, so pass the same one."""
 
-    def named(self, names: Iterable[str]) -> Mask: ...
+    def named(self, names: Iterable[str]) -> Mask:
+        """The nodes that have one of these names."""
 
-    def matching(self, selector: LabelSelector | NodeSelector) -> Mask: ...
+    def matching(self, selector: LabelSelector | NodeSelector) -> Mask:
+        """The nodes that match the selector."""
 
     def wanted_by(self, pod: Pod) -> Mask:
         """The nodes that meet the pod's node selector and required node affinity."""

@@ -54,6 +54,7 @@ class Plugin:
     name: ClassVar[str] = "Plugin"
     """The class name, unless set."""
     tallies: ClassVar[tuple[Tally[Any], ...]] = ()
+    """The tallies that the cache is to keep for this plugin."""
     watches: ClassVar[tuple[Kind[Any], ...]] = ()
     """Kinds to cache besides pods and nodes, for `View.get`, `View.find` and events."""
     node_local: ClassVar[bool] = False
@@ -66,11 +67,13 @@ class Plugin:
     """How many calls of `prefetch` may run at the same time."""
 
     args: Args
+    """The args from the configuration. Annotate it with your subclass of `Args`."""
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__dict__.get("name", cls.__name__)
 
     def __init__(self, args: Args, handle: Handle) -> None:
+        """Each profile makes its own instance. Both arguments are kept as attributes."""
         self.args = args
         self.handle = handle
 
@@ -137,7 +140,8 @@ class Plugin:
         """Places the next pod together with others, by the handle's `take`, `decide` and `commit`.
 
         `Rejected` fails every pod of the plan that was not committed. After None, taken pods return
-        to the queue, and `cycle.pod` gets an ordinary cycle unless it was committed.
+        to the queue, and `cycle.pod` gets an ordinary cycle unless it was committed. The plugin's
+        `pre_bind` runs after every other plugin's.
         """
         raise NotImplementedError
 
@@ -152,15 +156,21 @@ class Plugin:
     # Filtering
 
     def pre_filter(self, cycle: Cycle) -> MayAwait[Rejected | Skip | Set[str] | None]:
-        """Rejects the pod outright, or returns the names of the only nodes to filter."""
+        """Rejects the pod outright, or returns the names of the only nodes to filter.
+
+        `SKIP` leaves out this plugin's filter.
+        """
         raise NotImplementedError
 
     def filter(self, cycle: Cycle, node: Node) -> Rejected | None:
-        """Filters one node. Without `@depends_on`, only a sample of a large cluster is tried."""
+        """Filters one node that every `filter_nodes` has passed.
+
+        Without `@depends_on`, only a sample of a large cluster is tried.
+        """
         raise NotImplementedError
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
-        """Filters all nodes at once, which is faster than `filter`."""
+        """Filters all nodes at once: returns each reason, with a mask of the nodes it rejects."""
         raise NotImplementedError
 
     def post_filter(
@@ -210,12 +220,16 @@ class Plugin:
 
     @hook
     def still_holds(self, victim: Pod, preemptor: Pod) -> bool:
-        """Whether a victim that is gone has yet to free something, for which to go on waiting."""
+        """Whether a victim that is gone has yet to free something, such as an attachment.
+
+        The preemptor then waits, for up to two minutes.
+        """
         raise NotImplementedError
 
     # Scoring
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
+        """Runs before any score, with the feasible nodes. `SKIP` leaves out this plugin's score."""
         raise NotImplementedError
 
     def score(self, cycle: Cycle, node: Node) -> int:
@@ -227,6 +241,7 @@ class Plugin:
         raise NotImplementedError
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
+        """Brings this plugin's scores into 0 to 100. Without it they must lie there already."""
         raise NotImplementedError
 
     def claim(self, cycle: Cycle, node: Node) -> Claims | None:
@@ -244,6 +259,7 @@ class Plugin:
     # Committing and binding
 
     def reserve(self, cycle: Cycle, node: Node) -> MayAwait[Rejected | None]:
+        """Runs once the pod is assumed on the node. `Rejected` takes the pod off it again."""
         raise NotImplementedError
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
@@ -251,16 +267,22 @@ class Plugin:
         raise NotImplementedError
 
     def permit(self, cycle: Cycle, node: Node) -> MayAwait[Rejected | Wait | None]:
+        """Lets the pod be bound, rejects it, or makes it wait for `WaitingPod.allow`."""
         raise NotImplementedError
 
     def pre_bind(self, cycle: Cycle, node: Node) -> MayAwait[Rejected | None]:
-        """Runs concurrently with later cycles. It is cancelled if the pod or node is deleted."""
+        """Runs concurrently with later cycles. It is cancelled if the pod or node is deleted.
+
+        `unreserve` does not wait for it to end.
+        """
         raise NotImplementedError
 
     def bind(self, cycle: Cycle, node: Node) -> MayAwait[Rejected | Skip | None]:
+        """Binds the pod, as with `Handle.bind`, or returns `SKIP` to ask the next plugin."""
         raise NotImplementedError
 
     def post_bind(self, cycle: Cycle, node: Node) -> MayAwait[None]:
+        """Runs once the pod is bound. A failure is only logged."""
         raise NotImplementedError
 
     @hook
@@ -313,18 +335,23 @@ class Plugin:
     # Transformers: what they change lasts until scoring ends
 
     def before_pre_filter(self, cycle: Cycle) -> Transformed | Rejected | None:
+        """Changes the pod or the view that PreFilter and all later hooks see."""
         raise NotImplementedError
 
     def after_pre_filter(self, cycle: Cycle) -> Transformed | Rejected | None:
+        """Changes the pod or the view once every PreFilter has run."""
         raise NotImplementedError
 
     def before_filter(self, cycle: Cycle) -> Transformed | Rejected | None:
+        """Changes the pod or the view that the filters see. It runs once, not for each node."""
         raise NotImplementedError
 
     def after_post_filter(self, cycle: Cycle, decision: Decision) -> None:
+        """Hears of the outcome of PostFilter."""
         raise NotImplementedError
 
     def before_score(self, cycle: Cycle, nodes: Nodes) -> Transformed | None:
+        """Changes the pod or the view for scoring. With one feasible node, no scoring runs."""
         raise NotImplementedError
 
     # Object transformers: every profile sees their changes, which never reach the API server

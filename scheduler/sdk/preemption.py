@@ -39,7 +39,9 @@ class Preemption:
     """A node, and the victims whose eviction would make the preemptor fit there."""
 
     node_name: str
+    """Where the preemptor would fit."""
     victims: Sequence[Pod]
+    """The pods to evict."""
     broken_budgets: int = 0
     """How many of the victims would be evicted in violation of a PodDisruptionBudget."""
     cost: int = 0
@@ -52,9 +54,12 @@ class Preemption:
 
 @dataclass(frozen=True, slots=True)
 class VictimSearch:
+    """The result of `Handle.find_victims`."""
+
     options: Sequence[Preemption]
     """The possible preemptions, the least harmful first. If there are none, `why_none` says why."""
     why_none: str = ""
+    """Why there is no option, for the pod's condition."""
 
 
 @dataclass(slots=True)
@@ -62,6 +67,7 @@ class Eviction:
     """A preemption that is being carried out in the background."""
 
     preemption: Preemption
+    """The node and the victims."""
     error: str = ""
     """Why it was refused, or a victim could not be evicted. The preemptor is then retried.
 

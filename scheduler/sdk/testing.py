@@ -84,6 +84,7 @@ class Cluster:
         self.advance(0)
 
     def delete(self, *manifests: Manifest) -> None:
+        """Deletes the objects of these kinds and names."""
         for manifest in manifests:
             self._run.store.delete(Key.of(manifest))
         self.advance(0)
@@ -100,7 +101,7 @@ class Cluster:
         self.advance(0)
 
     def decide(self, manifest: Manifest) -> Decision:
-        """Filters and scores a pod without creating it, and returns the decision."""
+        """Filters and scores a pod without creating it. It stops before PostFilter and Reserve."""
         metadata = {"uid": "undecided", **manifest["metadata"]}
         pending = PODS.decode(msgspec.json.encode({**manifest, "metadata": metadata}))
         if pending.scheduler_name not in self._run.scheduler.profiles:
@@ -112,10 +113,12 @@ class Cluster:
 
     @property
     def now(self) -> float:
+        """The virtual time, in seconds since the epoch."""
         return self._run.now()
 
     @property
     def view(self) -> View:
+        """The scheduler's cache."""
         return self._run.scheduler.cache
 
     def plugin(self, plugin: type[P]) -> P:
@@ -130,6 +133,7 @@ class Cluster:
         return self._run.store.objects.get(Key.of(manifest))
 
     def node_of(self, name: str, namespace: str = "default") -> str | None:
+        """The name of the pod's node, or None while it is pending."""
         node_name: str | None = self._pod(name, namespace)["spec"].get("nodeName")
         return node_name
 
@@ -143,6 +147,7 @@ class Cluster:
         return [(e.reason, e.note) for e in self._run.writer.events if e.regarding.name == name]
 
     def metric(self, name: str, **labels: str) -> float | None:
+        """The value of the series with exactly these labels, or None."""
         return self._run.registry.get_sample_value(name, labels)
 
     def _pod(self, name: str, namespace: str) -> Manifest:

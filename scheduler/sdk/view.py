@@ -17,6 +17,7 @@ class Summary(Protocol):
     """State that a plugin derives from watched objects and keeps from one cycle to the next."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]]
+    """The watched kinds whose changes it receives."""
 
     def update(self, old: Any, new: Any) -> None:
         """Receives each change to an object of `kinds`. None means that it did or does not exist.
@@ -35,9 +36,11 @@ class View(Protocol):
     """Nodes, the pods placed on them, and the other objects that plugins watch."""
 
     @property
-    def nodes(self) -> Nodes: ...
+    def nodes(self) -> Nodes:
+        """All nodes, as columns."""
 
-    def node(self, name: str) -> Node | None: ...
+    def node(self, name: str) -> Node | None:
+        """Returns the node of this name, or None."""
 
     def pods_on(self, node_name: str) -> Sequence[Pod]:
         """Returns the node's bound pods, assumed pods and stand-ins."""
@@ -110,10 +113,14 @@ class Overlay(View, Protocol):
     def add_pod(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> None:
         """Places a pod, or moves it if it is already placed."""
 
-    def remove_pod(self, pod: Pod) -> None: ...
+    def remove_pod(self, pod: Pod) -> None:
+        """Takes a pod off its node."""
 
     def replace_node(self, node: Node) -> None:
         """Swaps a node for a changed copy of it."""
 
     def withhold(self, resource: str, amounts: Amounts) -> None:
-        """Takes an amount from each node's free resource, as if a pod there requested it."""
+        """Takes an amount from each node's free resource, as if a pod there requested it.
+
+        Amounts add up in nested overlays, and no eviction frees them.
+        """

@@ -16,6 +16,8 @@ ITSELF: Final = Kind("v1", "Pod", "pods", decode_pod)
 
 
 class Change(enum.IntFlag):
+    """What happened to an object. The values are flags, which `|` combines."""
+
     ADDED = enum.auto()
     DELETED = enum.auto()
     LABELS = enum.auto()
@@ -36,10 +38,16 @@ class Change(enum.IntFlag):
 
 
 class ClusterEvent(Struct, Generic[T], frozen=True):
+    """One change to one object."""
+
     kind: Kind[T]
+    """The object's kind."""
     change: Change
+    """What happened to it."""
     old: T | None
+    """None if it was added."""
     new: T | None
+    """None if it was deleted."""
 
     @property
     def latest(self) -> T:
@@ -59,7 +67,9 @@ class WakeUp:
     """A change that retries the pods this plugin rejected: a cluster event with a QueueingHint."""
 
     kind: Kind[Any]
+    """`NODES`, `PODS`, `ITSELF` or a kind in `watches`."""
     change: Change = Change.ANY
+    """The changes that count."""
     hint: Callable[[Pod, ClusterEvent[Any]], bool] | None = None
     """Whether this event could help this pod. Without a hint, every such event does."""
     only_for: Callable[[Pod], bool] | None = None
@@ -67,6 +77,7 @@ class WakeUp:
     pod_keys: Callable[[Pod], Iterable[Hashable]] | None = None
     """What the pod waits for. It is shown only the events that have one of these keys."""
     event_keys: Callable[[ClusterEvent[Any]], Iterable[Hashable]] | None = None
+    """The keys of an event, for `pod_keys`."""
     alike: Callable[[Pod], Hashable] | None = None
     """All that the hint reads of a pod. It is asked about only one of the pods that are alike.
 

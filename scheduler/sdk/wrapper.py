@@ -23,6 +23,7 @@ class Override:
     """From a wrapper's method: the scheduler takes this as what the hook returned."""
 
     result: object
+    """The hook's answer."""
 
 
 class Wrap(NamedTuple):

@@ -121,4 +121,8 @@ def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(clust
 
     for replica in replicas:
         replica.kill()
-    wait_until(lambda: prometheus.alerts().keys() - {"BerthAttemptsFail"} == {"BerthHasNoLeader"}, "the outage", 90)
+    wait_until(
+        lambda: prometheus.alerts().keys() - {"BerthAttemptsFail"} == {"BerthHasNoLeader"},
+        "the outage",
+        90,
+    )

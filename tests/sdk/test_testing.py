@@ -31,7 +31,7 @@ def test_time_passes_only_when_asked():
     with Cluster(node("a"), pod("p"), plugins=[Patient]) as cluster:
         began = cluster.now
         cluster.advance(599)
-        assert (cluster.now - began, cluster.why_pending("p")) == (599, None)
+        assert (cluster.now - began, cluster.node_of("p")) == (599, None)
         cluster.advance(1)
         assert "timeout" in cluster.why_pending("p")
 

@@ -15,7 +15,7 @@ from scheduler.sdk import testing
 from scheduler.sdk.attachments import has_hook_mark
 from tests.surface.listing import members
 
-_OPERATORS = {"__len__", "__iter__", "__getitem__", "__setitem__", "__enter__", "__str__"}
+OPERATORS = {"__len__", "__iter__", "__getitem__", "__setitem__", "__enter__", "__str__"}
 _CALLED_BY_THE_ENGINE = (sdk.Plugin, sdk.Estimator, sdk.Summary)
 """Users write these methods, so even an optional parameter more would break theirs."""
 _MADE_BY_THE_ENGINE = (sdk.Cycle, sdk.Decision, sdk.Verdicts, sdk.Groups, sdk.Eviction)
@@ -36,10 +36,16 @@ def described(exported):
             yield from _class(name, value, public)
         else:
             yield name, _signature(value) if inspect.isfunction(value) else _constant(value)
-    kinds = [each for each in exported.values() if isinstance(each, sdk.Kind)]
-    objects = {type(kind.decode(b'{"metadata": {"name": "a"}}')) for kind in kinds}
-    for each in _reachable(public | objects) - public:
+    for each in unexported(exported.values()):
         yield from _class(f"<{each.__name__}>", each, public)
+
+
+def unexported(values):
+    """The further classes that these exported values give."""
+    public = set(filter(_is_ours, values))
+    kinds = [each for each in values if isinstance(each, sdk.Kind)]
+    objects = {type(kind.decode(b'{"metadata": {"name": "a"}}')) for kind in kinds}
+    return _reachable(public | objects) - public
 
 
 def _is_ours(value):
@@ -98,7 +104,7 @@ def _members(cls):
         names |= {*vars(each), *inspect.get_annotations(each)}
         if inspect.isfunction(init := vars(each).get("__init__")):
             names |= _assigned_in(init)
-    return {name for name in names if name in _OPERATORS or not name.startswith("_")}
+    return {name for name in names if name in OPERATORS or not name.startswith("_")}
 
 
 def _assigned_in(function):
