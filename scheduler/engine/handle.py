@@ -121,6 +121,15 @@ class ProfileHandle(PreemptionHandle):
             self._engine.cycles.plan.note(decision)
         return decision
 
+    def judge_together(self, pods: Sequence[Pod]) -> Failure | None:
+        plan = self._plan("judge_together")
+        for hook in self._profile.judge_together:
+            if rejected := hook(pods):
+                failure = Failure(rejected.reason, {hook.plugin: rejected.code}, rejected.condition)
+                plan.note_failure(failure)
+                return failure
+        return None
+
     def take(self, pod: Pod) -> Pod | None:
         if taken := self._plan("take").take(pod):
             self._engine.cycles.planned[pod.uid] = None

@@ -157,6 +157,9 @@ class Handle(Protocol):
     def enough_candidates(self, nodes: int) -> int:
         """How many options this profile's preemption looks for, among so many nodes."""
 
+    def judge_together(self, pods: Sequence[Pod]) -> Failure | None:
+        """In `plan`: why these pods could not all start on any nodes, if a plugin knows."""
+
     def victim_rules(self, pods: Sequence[Pod]) -> Sequence[VictimRules] | Rejected:
         """In a cycle: the rules to try in turn for pods that preempt as one, or why none apply.
 

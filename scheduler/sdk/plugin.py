@@ -187,6 +187,11 @@ class Plugin:
         raise NotImplementedError
 
     @hook
+    def judge_together(self, pods: Sequence[Pod]) -> Rejected | None:
+        """Rejects pods that must start together, such as a gang, if no nodes could let them."""
+        raise NotImplementedError
+
+    @hook
     def victim_rules(
         self, cycle: Cycle, pods: Sequence[Pod]
     ) -> Sequence[VictimRules] | Rejected | None:

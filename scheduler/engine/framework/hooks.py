@@ -63,6 +63,7 @@ _CONTRACTS: Final = {
     "filter_nodes": _Contract("Filter", (NoneType, dict, Mapping)),
     "post_filter": _Contract("PostFilter", (NoneType, Nomination, Rejected)),
     "beyond_eviction": _Contract("Filter", (NoneType, dict, Mapping)),
+    "judge_together": _Contract("JudgeTogether", (NoneType, Rejected)),
     "victim_rules": _Contract("VictimRules", (NoneType, Rejected, Sequence)),
     "on_eviction": _Contract("OnEviction", (object,)),
     "judge_victim": _Contract("JudgeVictim", (NoneType, Rejected, int, Integral)),

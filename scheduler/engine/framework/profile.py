@@ -103,6 +103,7 @@ class Profile:
         self.beyond_eviction = {
             hook.plugin: hook for hook in self._hooks("beyond_eviction") if hook.plugin in unwrapped
         }
+        self.judge_together = self._hooks("judge_together")
         self.victim_rules = self._hooks("victim_rules")
         self.on_eviction = self._hooks("on_eviction")
         self.judge_victim = self._hooks("judge_victim")

@@ -116,13 +116,16 @@ class Plan:
         if attempt and decision.failure:
             if attempt.record is None:
                 attempt.note(decision)
-            self._rejected_by.update(decision.failure.rejected_by or {})
-            self._condition = self._condition or decision.failure.condition
+            self.note_failure(decision.failure)
         elif attempt:
             self._fitting += 1
             if self._latest and self._fitting > KEPT_WHOLE + 1:
                 self._condense(self._latest)
             self._latest = decision
+
+    def note_failure(self, failure: Failure) -> None:
+        self._rejected_by.update(failure.rejected_by or {})
+        self._condition = self._condition or failure.condition
 
     def _condense(self, decision: Decision) -> None:
         self._condensed[decision.pod.uid] = decision, self._head.profile.recorder.open(decision)
