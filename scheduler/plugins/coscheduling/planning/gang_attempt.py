@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from scheduler.plugins.coscheduling.filter import FilterState
@@ -56,7 +57,7 @@ class GangAttempt:
     def hold(self) -> GangHold | None:
         return self._holds.of(self._lead.id)
 
-    async def place(self) -> Layout | Shortfall | str:
+    async def place(self, *, is_reported: bool = False) -> Layout | Shortfall | str:
         """Returns a layout, or why there is none. A string says what minResources lacks."""
         parts = self._quorum.parts
         result = await self._in_vacancies() or await self._placer.place(
@@ -65,6 +66,9 @@ class GangAttempt:
         if isinstance(result, Shortfall):
             result = await self._on_held_room() or result
         if isinstance(result, Shortfall):
+            if is_reported and not result.failure.is_error:
+                refusal = self._handle.judge_together(self._minimum(largest=False))
+                result = replace(result, failure=refusal or result.failure)
             self._is_refused = bool(result.failure.condition)
             return result
         return min_resources.lack(parts, self._view.overlay(), result) or result
@@ -138,7 +142,7 @@ class GangAttempt:
             return ""
         if pause := handle.preemption_state(self._pods[0]).pause:
             return pause
-        to_try = handle.victim_rules(self._largest_minimum())
+        to_try = handle.victim_rules(self._minimum(largest=True))
         if isinstance(to_try, Rejected):
             return to_try.reason
         for rules in to_try:
@@ -148,12 +152,14 @@ class GangAttempt:
                 return outcome
         return ""
 
-    def _largest_minimum(self) -> list[Pod]:
+    def _minimum(self, *, largest: bool) -> list[Pod]:
         """Returns as many members as must be placed. Which will be is not known yet."""
         needed: list[Pod] = []
         for part in self._quorum.parts:
             pods = self._members[part.gang.id]
-            needed += _largest_first(pods)[: part.need] if len(pods) > part.need else pods
+            if len(pods) > part.need:
+                pods = _largest_first(pods)[:: 1 if largest else -1][: part.need]
+            needed += pods
         return needed or self._pods
 
     async def _evict(self, evicting: Evicting) -> str | None:

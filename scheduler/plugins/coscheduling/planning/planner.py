@@ -97,7 +97,7 @@ class Planner:
                 why = f"{missing} of {spec.minimum} members are kept out of the queue by a plugin"
                 return self._reject(gangs, f"gang {gang.id}: {why}")
         attempt = GangAttempt(self._handle, manager, quorum, members)
-        result = await attempt.place()
+        result = await attempt.place(is_reported=True)
         if isinstance(result, Layout):
             await self._commit(quorum, result)
             return None
