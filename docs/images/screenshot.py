@@ -35,7 +35,7 @@ def cluster() -> Iterator[Object]:
     for name in "research", "vision", "speech":
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
     yield quota("research", 48, 64, is_parent=True)
-    yield quota("vision", 24, 48, parent="research")
+    yield quota("vision", 24, 56, parent="research")
     yield quota("speech", 24, 48, parent="research")
 
 
