@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from scheduler.explain.ring import Ring
 from scheduler.plugins import BUILT_IN
 from scheduler.sandbox.manifests import node, pod
-from scheduler.sdk import format_time, pace
+from scheduler.sdk import Plugin, format_time, hook, pace
 from scheduler.server.debug import debug_routes
 from scheduler.server.page_data import pending, plugins, search
 from tests.plugins.reservation.bookings import reusable
@@ -76,6 +76,22 @@ async def test_a_pod_without_a_record_is_grouped_by_its_condition_or_its_plugins
         "default/told": "Insufficient cpu",
         "default/gated": "held back by SchedulingGates",
     }
+
+
+class Slow(Plugin):
+    @hook
+    def prefetch_key(self, pod):
+        return pod.name
+
+    @hook
+    async def prefetch(self, key):
+        await asyncio.Event().wait()
+
+
+async def test_a_pod_that_waits_for_a_prefetch_names_the_plugin():
+    async with serving(node("a"), pod("p"), plugins=[Slow]) as (_, _, data):
+        (group,) = (await data("overview"))["pending"]["groups"]
+    assert group["reason"] == "waiting for an answer to Slow"
 
 
 async def test_long_lists_are_cut_but_counted_and_can_be_searched():

@@ -51,6 +51,8 @@ def why_pending(scheduler: Scheduler, entry: Entry, recorded: str | None) -> str
     """Returns why a pod is pending. Without a record, as on a standby, its condition is used."""
     if entry.state is State.GATED:
         return f"held back by {', '.join(sorted(entry.listens_to))}"
+    if awaited := scheduler.prefetcher.awaited_by(entry):
+        return f"waiting for an answer to {', '.join(awaited)}"
     if recorded:
         return recorded
     if (condition := entry.pod.scheduled_condition) and condition.message:
