@@ -12,6 +12,7 @@ from scheduler.engine.assembly import Engine
 from scheduler.engine.clock import Clock
 from scheduler.engine.framework.background import run_in_background
 from scheduler.engine.framework.hooks import hooks_of
+from scheduler.engine.metrics.plugins import IS_TRIAL
 from scheduler.engine.ports import Event, ExtenderTransport, Writer
 from scheduler.engine.settings import Settings
 from scheduler.engine.tasks import cancel
@@ -64,11 +65,13 @@ class Scheduler(Engine):
         """Within the block no cycle runs and the cluster does not change, so keep it short."""
         began, ended = asyncio.Event(), asyncio.Event()
         self.inbox.post(self._pauses.append, (began, ended))
+        token = IS_TRIAL.set(True)
         try:
             await began.wait()
             yield
         finally:
             ended.set()
+            IS_TRIAL.reset(token)
 
     # The owner
 

@@ -13,7 +13,7 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from scheduler.engine.framework.annotations import check_added
-from scheduler.engine.metrics.plugins import Meters
+from scheduler.engine.metrics.plugins import IS_TRIAL, Meters
 from scheduler.engine.settings import has_hook
 from scheduler.engine.tasks import within
 from scheduler.explain.record import CALLS, Call
@@ -237,7 +237,7 @@ class Hook:
 
     def error(self, cause: str) -> HookError:
         """Counts an error of this hook, and returns it."""
-        if self._meter:
+        if self._meter and not IS_TRIAL.get():
             self._meter.errors.inc()
         if self.point == "Filter":
             return HookError(f'running "{self.plugin}" filter plugin: {cause}')
@@ -248,8 +248,10 @@ class Hook:
         return perf_counter()
 
     def _observe(self, started: float, result: object) -> None:
-        if self._meter:
-            self._meter.observe(_status_of(result), perf_counter() - started)
+        if self._meter and not IS_TRIAL.get():
+            seconds = perf_counter() - started
+            status = Code.SUCCESS if result is None else _status_of(result)
+            self._meter.durations(status).observe(seconds)
 
     def _check_annotations(self, cycle: Cycle) -> None:
         if findings := check_added(cycle, self.plugin):

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from scheduler.engine.clock import Clock
 from scheduler.engine.framework.eviction_limits import LOOSER_BUDGET, Limits
 from scheduler.engine.framework.extenders.extender import Extender
-from scheduler.engine.framework.hooks import Hook
+from scheduler.engine.framework.hooks import Hook, hooks_of
 from scheduler.engine.framework.prefetch.calls import Fetcher
 from scheduler.engine.framework.prefetch.prefetcher import Prefetcher
 from scheduler.engine.framework.rules.rule import Rule
@@ -126,7 +126,8 @@ class Profile:
         self.post_bind = self._hooks("post_bind")
         self.review_failure = self._hooks("review_failure")
         self.on_failure = self._hooks("on_failure")
-        self.explain = {hook.plugin: hook for hook in self._hooks("explain")}
+        self.explain = {hook.plugin: hook for hook in hooks_of(self.plugins.values(), "explain")}
+        """They serve no attempt, so no metric counts them."""
         self.signatures = self._signatures(shared.transformers)
         """The `signature` hooks, or None if this profile cannot batch pods."""
         across_nodes = by_array - self.node_local

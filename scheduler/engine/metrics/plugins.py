@@ -1,14 +1,19 @@
 """How long each plugin's hooks take, and how often they fail."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache
+from typing import Final
 
 from prometheus_client import CollectorRegistry, Counter
 
-from scheduler.engine.metrics.histogram import LoopHistogram
+from scheduler.engine.metrics.histogram import LoopHistogram, Series
 from scheduler.engine.metrics.timing import status_name
 from scheduler.sdk import Code
 
-_AS_UPSTREAM = {"NormalizeScore": "ScoreExtensionNormalize"}
+IS_TRIAL: Final = ContextVar("whether the task only tries decisions out", default=False)
+"""While it is set, the task's calls of plugins add to no metric."""
+_AS_UPSTREAM: Final = {"NormalizeScore": "ScoreExtensionNormalize"}
 
 
 class PluginMetrics:
@@ -36,12 +41,11 @@ class Meter:
     """The series of one hook. That of errors starts at zero, so that a rate sees the first."""
 
     def __init__(self, metrics: PluginMetrics, profile: str, plugin: str, point: str) -> None:
-        self._labels = _AS_UPSTREAM.get(point, point), plugin
-        self._durations = metrics.durations
-        self.errors = metrics.errors.labels(*self._labels, profile)
-
-    def observe(self, status: Code, seconds: float) -> None:
-        self._durations.labels(*self._labels, status_name(status)).observe(seconds)
+        labels = _AS_UPSTREAM.get(point, point), plugin
+        self.errors = metrics.errors.labels(*labels, profile)
+        self.durations: Callable[[Code], Series] = cache(
+            lambda status: metrics.durations.labels(*labels, status_name(status))
+        )
 
 
 Meters = Callable[[str, str], Meter]

@@ -1,12 +1,18 @@
 """`prefetch` runs beside the cycles, and `close` at the stop."""
 
 import asyncio
+import random
 from itertools import count
 
 import pytest
+from prometheus_client import CollectorRegistry
 
+from scheduler import config
 from scheduler.config import ConfigError
-from scheduler.sdk import Plugin, Rejected, hook
+from scheduler.engine.clock import Clock
+from scheduler.engine.dry_run import DryRun
+from scheduler.plugins import BUILT_IN
+from scheduler.sdk import NODES, Node, Plugin, Pod, Rejected, hook
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support.gangs import declared
 from tests.support.plugins import plugin
@@ -217,3 +223,18 @@ def test_close_comes_last_and_one_that_hangs_stops_no_other(caplog):
         cluster.advance(3)
         assert (sorted(log[:2]), log[2:]) == (["background", "prefetch"], ["close"])
     assert 'Close plugin "Hung": no answer within 2 s' in caplog.text
+
+
+async def test_a_dry_run_asks_once_for_all_its_trials_and_closes_the_plugin():
+    closed = []
+    closing = plugin(close=hook(lambda: closed.append(True)))
+    known = {**BUILT_IN, "Service": Service, "Custom": closing}
+    profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Service"}, {"name": "Custom"}]}}}
+    settings = config.parse({"profiles": [profile]}, known).settings
+    async with DryRun(settings, CollectorRegistry(), Clock(), random.Random(0)) as engine:
+        engine.put(NODES, Node(name="a", allocatable={"pods": 9}))
+        for name in "pq":
+            pending = Pod(name=name, uid=name, scheduler_name="berth", labels={"key": "k-0"})
+            assert (await engine.attempt(pending)).decisions[name].node_name == "a"
+        assert engine.profiles["berth"].plugins["Service"].calls == ["k-0"]
+    assert closed

@@ -4,6 +4,7 @@ A pod that is set aside counts as in flight, and then returns to its old place i
 calls are made in the order of the queue, shortly before each attempt, and only by a leader.
 """
 
+import asyncio
 import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -65,6 +66,7 @@ class Prefetcher:
         self.pods_aside = 0
         self._answered = deque[_Ticket]()
         self._in_attempt: _Calls | None = None
+        self._owner: asyncio.Task[object] | None = None
         self._merged: set[_Ticket] = set()
         self._remembered = Lru[tuple[Fetcher, Hashable], Call](_ANSWERS_REMEMBERED)
         """The answers for decisions outside an attempt, such as a dry run's many trials."""
@@ -135,7 +137,7 @@ class Prefetcher:
 
     @contextmanager
     def attempt(self, entry: Entry) -> Iterator[None]:
-        self._in_attempt = {}
+        self._in_attempt, self._owner = {}, asyncio.current_task()
         try:
             self.use_answers_of(entry)
             yield
@@ -174,7 +176,7 @@ class Prefetcher:
         return answers
 
     async def _answer(self, fetcher: Fetcher, key: Hashable, pod: Pod) -> object:
-        if self._in_attempt is not None:
+        if self._in_attempt is not None and asyncio.current_task() is self._owner:
             call = self._in_attempt.get((fetcher, key))
             if not (call and call.is_done):
                 call = self._in_attempt[fetcher, key] = Call(fetcher, key)

@@ -76,7 +76,7 @@ def _comparable(value: Any) -> Hashable:
 
 
 class _Recorder:
-    """Stands for an object, and adds each part of it that is read to `reads`."""
+    """A proxy, which adds each part of the real object that is read to `reads`."""
 
     __slots__ = ("_part", "_reads", "_real")
 

@@ -1,6 +1,6 @@
 """A per-node hook whose answers are kept for as long as its inputs stay the same.
 
-Each call gets stand-ins for the cycle and the node, which record what it reads. A part that the
+Each call gets proxies of the cycle and the node, which record what it reads. A part that the
 rule did not declare fails the call. Inputs are told apart by the parts that were read so far, so
 a rule that declares the whole pod still answers for all pods that agree in those parts.
 """
