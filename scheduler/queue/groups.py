@@ -31,6 +31,8 @@ class _Group:
     """The entries of a leaf, or else the groups below that have any."""
     head: tuple[Entry, Any] | None = None
     """The entry that the group would serve next, with its sort key."""
+    unranked: "_Group | None" = None
+    """A member that had no sibling, and so needed no rank."""
 
 
 class GroupedHeap:
@@ -106,17 +108,21 @@ class GroupedHeap:
                 self.touch(entry.pod)
 
     def _rank(self, group: _Group) -> None:
-        parent = group.parent
-        if parent is None:
-            return
+        parent = group.parent or self._top
+        parent.members.discard(group)
+        group.head = None
+        if parent.unranked is group:
+            parent.unranked = None
         if first := group.members.first():
             head = group.head = first[0].head if isinstance(first[0], _Group) else first
             assert head is not None
-            parent.members.push(group, (self._grouping.rank(group.name, head[0].pod), head[1]))
-        else:
-            group.head = None
-            parent.members.discard(group)
-        self._stale[parent] = None
+            if parent.unranked:
+                self._stale[parent.unranked] = None
+            parent.unranked = None if parent.members else group
+            rank = () if parent.unranked else self._grouping.rank(group.name, head[0].pod)
+            parent.members.push(group, (rank, head[1]))
+        if parent is not self._top:
+            self._stale[parent] = None
 
     def _parent_of(self, name: Hashable, level: int = 1) -> _Group:
         parent = self._grouping.parent_of(name) if level < _MOST_LEVELS else None

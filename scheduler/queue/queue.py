@@ -77,6 +77,8 @@ class Queue:
         self._taken: list[Entry] = []  # since the last pop
         self._has_evicted = False  # likewise
         self._charged_until = -math.inf
+        self._just_bound = ""
+        """The UID of a pod that left while assumed. Its groups were ranked with it already."""
         self.listeners = Listeners(policy.wake_ups, clock, share)
         self.nominations = nominations
         self.sizes = Counter[State]()
@@ -123,6 +125,7 @@ class Queue:
 
     def remove(self, uid: str) -> None:
         if entry := self._entries.pop(uid, None):
+            self._just_bound = uid if entry.held_room and entry.state is State.IN_FLIGHT else ""
             self._move(entry, State.IN_FLIGHT)
             self.sizes[entry.state] -= 1
             self._activations.discard(entry)
@@ -281,7 +284,7 @@ class Queue:
         for heap in self._grouped if event.kind is PODS else ():
             if event.old:
                 heap.touch(event.old)
-            if event.new:
+            if event.new and (event.old or event.new.uid != self._just_bound):
                 heap.touch(event.new)
 
     def nominate(self, pod: Pod, node_name: str) -> None:
