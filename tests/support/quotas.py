@@ -78,3 +78,16 @@ def figures(cluster):
     """What the debug port says of each quota, by name."""
     served = cluster._run.loop.run_until_complete(cluster.plugin(ElasticQuota).quotas())
     return {each["name"]: each for each in served["items"]}
+
+
+def slow_deletions(cluster):
+    """From now on a victim only becomes terminating, until the test deletes it."""
+    writer = cluster._run.writer
+    request = writer.request
+
+    async def slowly(method, path, body=None, **options):
+        if method == "DELETE":
+            method, body = "PATCH", {"metadata": {"deletionTimestamp": "2030-01-08T00:00:00Z"}}
+        return await request(method, path, body, **options)
+
+    writer.request = slowly

@@ -115,6 +115,30 @@ panels:
         expr: >-
           sum by (event) (rate(scheduler_queue_incoming_pods_total{$release}[$__rate_interval])
           and on (instance) berth_leader{$release} == 1)
+  - title: Quotas that use the most of each resource
+    fieldConfig: {defaults: {unit: short, min: 0}}
+    targets:
+      - refId: A
+        legendFormat: "{{quota}}: {{resource}}"
+        expr: >-
+          topk by (resource) (10, max by (quota, resource) (berth_quota_used_resources{$release}))
+  - title: Quotas' use, as a part of their guarantee
+    fieldConfig: {defaults: {unit: percentunit, min: 0}}
+    targets:
+      - refId: A
+        legendFormat: "{{quota}}: {{resource}}"
+        expr: >-
+          topk(20, max by (quota, resource)
+          (berth_quota_used_resources{$release} / (berth_quota_guarantee_resources{$release} > 0)))
+  - title: Unmet guarantees, and pods reclaimed
+    fieldConfig: {defaults: {unit: short, min: 0}}
+    targets:
+      - refId: A
+        legendFormat: unmet guarantees
+        expr: sum(berth_quota_unmet_resources{$release} > bool 0)
+      - refId: B
+        legendFormat: pods reclaimed a minute
+        expr: 60 * sum(rate(berth_quota_reclaimed_pods_total{$release}[$__rate_interval]))
   - title: CPU, in cores
     fieldConfig: {defaults: {unit: short, min: 0}}
     targets:

@@ -1,14 +1,20 @@
 """The pods that have failed: what stops each, and which of them an autoscaler should hear of."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Final
 
-from scheduler.plugins.elastic_quota.charge import Charge, charge_of
-from scheduler.plugins.elastic_quota.limits import OVER_QUOTA, Breach, Limit, breaches
+from scheduler.plugins.elastic_quota.charge import Charge
+from scheduler.plugins.elastic_quota.limits import (
+    OVER_QUOTA,
+    Breach,
+    Limit,
+    breaches,
+    unmet_guarantee,
+)
 from scheduler.plugins.elastic_quota.quota import Use, amount_of
 from scheduler.plugins.elastic_quota.tree import Tree
-from scheduler.sdk import Pod, Rejected, format_quantity
+from scheduler.sdk import Failure, Pod, Rejected, format_quantity
 
 A_LIMIT: Final = "a limit"
 
@@ -45,10 +51,10 @@ class Demand:
         self._asked = Counter[Hashable]()
         """What the marked pods add to each of that tree's sums."""
 
-    def review(self, pod: Pod, tree: Tree, use: Use) -> Rejected | None:
+    def review(self, pod: Pod, charge: Charge, tree: Tree, use: Use) -> Rejected | None:
         """For a pod that found no node: marks it, or says why it is surplus."""
         self._follow(tree)
-        if (breach := self._breach(charge := charge_of(pod), tree, use)) is None:
+        if (breach := self._breach(charge, tree, use)) is None:
             self._mark(pod, charge, tree)
             return None
         self._surplus.add(pod, charge)
@@ -107,18 +113,51 @@ class Backlog:
         self.obstacles: dict[str, str] = {}
         """By UID: `A_LIMIT`, the text of a refusal, or nothing if the pod only found no node."""
         self.claimants = PodsByCharge()
+        self.lacking = PodsByCharge()
+        """The pods that only lack room or quota, less those of gangs beyond their guarantee."""
+        self.gangs: dict[str, Sequence[Pod]] = {}
+        """The gangs that a limit stops as a whole, by the UID of their first pod."""
         self.demand = Demand()
+        self.short_of_room: Collection[str] = ()
+        """The UIDs of the pods of the present attempt that belong in `lacking`."""
 
-    def add(self, pod: Pod, obstacle: str) -> None:
-        self.forget(pod.uid)
-        self.obstacles[pod.uid] = obstacle
-        if obstacle in ("", A_LIMIT) and pod.preemption_policy != "Never":
-            self.claimants.add(pod, charge_of(pod))
+    def note_gang(self, members: Sequence[Pod], *, is_stopped: bool, is_due: bool) -> None:
+        """Hears of a gang whose members are about to fail. `is_due`: it is within its guarantee."""
+        self.gangs.pop(members[0].uid, None)
+        if is_stopped:
+            self.gangs[members[0].uid] = members
+        self.short_of_room = {pod.uid for pod in members} if is_due else ()
+
+    def add(
+        self, pod: Pod, charge: Charge, failure: Failure, tree: Tree, use: Use
+    ) -> Rejected | None:
+        """Records a failure, and returns what the pod's condition should say besides."""
+        quota, refusal = tree.membership(charge.account)
+        is_limited = failure.condition == OVER_QUOTA or bool(
+            breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
+        )
+        self._leave_groups(pod.uid)
+        self.obstacles[pod.uid] = refusal or (A_LIMIT if is_limited else "")
+        if not refusal and pod.preemption_policy != "Never":
+            self.claimants.add(pod, charge)
+        if is_deprived := pod.uid in self.short_of_room:
+            self.lacking.add(pod, charge)
+        if failure.condition:
+            return None
+        if surplus := self.demand.review(pod, charge, tree, use):
+            return surplus
+        unmet = is_deprived and unmet_guarantee(quota, charge.amounts, use)
+        return Rejected(f"Its {unmet}.") if unmet else None
 
     def forget(self, uid: str) -> bool:
         """Returns whether the pod was in the backlog."""
         if self.obstacles.pop(uid, None) is None:
             return False
-        self.claimants.remove(uid)
-        self.demand.forget(uid)
+        self.gangs.pop(uid, None)
+        self._leave_groups(uid)
         return True
+
+    def _leave_groups(self, uid: str) -> None:
+        self.claimants.remove(uid)
+        self.lacking.remove(uid)
+        self.demand.forget(uid)

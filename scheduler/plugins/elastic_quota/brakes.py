@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from scheduler.plugins.elastic_quota.charge import CHARGES, Charge
+from scheduler.plugins.elastic_quota.quota import Quota, Use
+from scheduler.plugins.elastic_quota.tree import Tree
 from scheduler.sdk import Pod, View, exponential_backoff
 
 FIRST_PAUSE: Final = 30
@@ -17,6 +20,22 @@ class _Pause(NamedTuple):
     until: float = -math.inf
     number: int = 0
 
+    def doubled(self, now: float) -> "_Pause":
+        """Returns the next pause, unless this one is in force: a burst counts once."""
+        if now < self.until:
+            return self
+        earlier = self.number if now < self.until + _FORGET_AFTER else 0
+        return _Pause(now + exponential_backoff(earlier, FIRST_PAUSE, _LONGEST_PAUSE), earlier + 1)
+
+
+@dataclass(slots=True)
+class _Record:
+    pause: _Pause = _Pause()  # noqa: RUF009 (it is immutable)
+    full_pause: _Pause = _Pause()  # noqa: RUF009
+    """This one holds for its guarantee too."""
+    has_hit_back: bool = False
+    """Whether it has evicted during its pause. To lose a pod after that may be part of a loop."""
+
 
 def running_since(pod: Pod, now: float) -> float:
     return pod.scheduled_time or pod.start_time or now
@@ -25,27 +44,49 @@ def running_since(pod: Pod, now: float) -> float:
 class Brakes:
     """All profiles share it. It is kept in memory, so a restart ends the pauses."""
 
-    def __init__(self) -> None:
-        self._pauses: dict[Hashable, _Pause] = {}
+    def __init__(self, cluster: View) -> None:
+        self._cluster = cluster
+        self._records: dict[Hashable, _Record] = {}
         self.oldest: dict[Charge, float] = {}
         """A time before which no placed pod of each charge began. Clear it to make it exact."""
 
     def note_reclaimed(self, victim: Pod, now: float) -> None:
-        """Doubles the workload's pause, unless one is in force: a burst counts once."""
-        pause = self._pauses.pop(key := _workload(victim), _Pause())
-        if now >= pause.until:
-            earlier = pause.number if now < pause.until + _FORGET_AFTER else 0
-            seconds = exponential_backoff(earlier, FIRST_PAUSE, _LONGEST_PAUSE)
-            pause = _Pause(now + seconds, earlier + 1)
-        self._pauses[key] = pause
-        if len(self._pauses) > _MOST_WORKLOADS:
-            del self._pauses[next(iter(self._pauses))]
+        key = _workload(victim)
+        record = self._records.pop(key, _Record())
+        self._records[key] = record
+        record.pause = record.pause.doubled(now)
+        if record.has_hit_back:
+            record.full_pause, record.has_hit_back = record.full_pause.doubled(now), False
+        if len(self._records) > _MOST_WORKLOADS:
+            del self._records[next(iter(self._records))]
 
-    def paused_until(self, pod: Pod) -> float:
-        return self._pauses.get(_workload(pod), _Pause()).until
+    def note_eviction_for(self, preemptor: Pod, now: float) -> None:
+        if record := self._records.get(_workload(preemptor)):
+            record.has_hit_back |= now < record.pause.until
 
-    def oldest_start(self, charge: Charge, cluster: View, now: float) -> float:
-        """It spares each pod of a backlog the search through victims that are all too young."""
+    def paused_until(self, pod: Pod, *, for_guarantee: bool = False) -> float:
+        if (record := self._records.get(_workload(pod))) is None:
+            return -math.inf
+        return (record.full_pause if for_guarantee else record.pause).until
+
+    # These two spare each pod of a backlog the search through victims that are all too young.
+
+    def oldest_loan(self, quota: Quota, tree: Tree, use: Use, now: float) -> float:
+        """Returns a time before which no pod began in this leaf, or in children that borrow."""
+
+        def find() -> float:
+            charges = () if quota.children else tree.charges(quota, self._cluster)
+            starts = [self.oldest_loan(child, tree, use, now) for _, child in quota.borrowing(use)]
+            starts += (self.oldest_start(each, now) for each in charges)
+            return min(starts, default=-math.inf)
+
+        return quota.remembered("oldest loan", use, find)
+
+    def oldest_start(self, charge: Charge, now: float) -> float:
+        """A pod that is leaving anyway counts as old."""
+        cluster = self._cluster
+        if charge.is_leaving:
+            return -math.inf
         if charge not in self.oldest:
             pods = (pod for name in cluster.tally(CHARGES, charge) for pod in cluster.pods_on(name))
             like = (pod for pod in pods if pod.namespace == charge.account.namespace)

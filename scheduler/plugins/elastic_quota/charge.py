@@ -1,7 +1,8 @@
-"""What a pod costs its quota. It follows from the pod alone, whichever quotas exist."""
+"""What a pod costs its quota, whichever quotas exist. `claims.py` adds its devices."""
 
+import secrets
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Final, NamedTuple
 from weakref import WeakValueDictionary
@@ -33,10 +34,13 @@ class Charge:
     """Whether the pod is labelled as not preemptible."""
     is_leaving: bool
     is_stand_in: bool
+    has_claims: bool
+    mark: int = field(default_factory=lambda: secrets.randbits(48), init=False)
+    """A random number, so that a sum of marks tells one collection of charges from another."""
 
 
 def charge_of(pod: Pod) -> Charge:
-    """The one place that says what a pod is charged."""
+    """Returns the part that follows from the pod alone, which is all but its claims' devices."""
     labels = pod.labels
     key = (
         pod.namespace,
@@ -47,6 +51,7 @@ def charge_of(pod: Pod) -> Charge:
         _PREEMPTIBLE in labels and labels[_PREEMPTIBLE] == "false",
         pod.deletion_time is not None,
         pod.stand_in_of != "",
+        pod.claim_refs != (),
     )
     return _shared(key)
 
@@ -56,10 +61,16 @@ _IN_USE: Final = WeakValueDictionary[Hashable, Charge]()
 
 
 @lru_cache(maxsize=4096)
-def _shared(key: tuple[str, str, Resources, int, str, bool, bool, bool]) -> Charge:
+def _shared(key: tuple[str, str, Resources, int, str, bool, bool, bool, bool]) -> Charge:
     namespace, named, requests = key[:3]
     amounts = {name: amount for name, amount in {POD_SLOTS: 1, **requests}.items() if amount}
     return _IN_USE.setdefault(key, Charge(Account(namespace, named), amounts, *key[3:]))
+
+
+@lru_cache(maxsize=4096)
+def with_more(charge: Charge, more: frozenset[tuple[str, int]]) -> Charge:
+    larger = replace(charge, amounts={**charge.amounts, **dict(more)})
+    return _IN_USE.setdefault((charge, more), larger) if more else charge
 
 
 def in_namespace(namespace: str) -> Hashable:

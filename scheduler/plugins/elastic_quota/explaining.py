@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from scheduler.plugins.elastic_quota import limits
-from scheduler.plugins.elastic_quota.charge import charge_of
+from scheduler.plugins.elastic_quota.claims import charge_to_place
 from scheduler.plugins.elastic_quota.limits import Breach, Limit
 from scheduler.plugins.elastic_quota.objects import PREFIX
 from scheduler.plugins.elastic_quota.quota import Quota, Use, amount_of
 from scheduler.plugins.elastic_quota.tree import Tree
 from scheduler.sdk import (
-    POD_SLOTS,
     AboutPod,
     AboutRejection,
     Cycle,
@@ -20,6 +19,7 @@ from scheduler.sdk import (
     Pod,
     Question,
     Slot,
+    View,
     format_quantity,
     is_extended,
 )
@@ -35,12 +35,12 @@ def explanation(question: Question, tree: Tree, handle: Handle) -> Explanation |
                 cycle[_SAID] = _about_limits(cycle, later, tree, handle)
             return cycle[_SAID]
         case AboutPod(pod, None) if not (pod.node_name or pod.stand_in_of):
-            return _about_pending(pod, tree, tree.use(handle.cluster))
+            return _about_pending(pod, tree, handle.cluster)
     return None
 
 
-def _about_pending(pod: Pod, tree: Tree, use: Use) -> Explanation | None:
-    charge = charge_of(pod)
+def _about_pending(pod: Pod, tree: Tree, cluster: View) -> Explanation | None:
+    charge, use = charge_to_place(cluster, pod), tree.use(cluster)
     quota, refusal = tree.membership(charge.account)
     if refusal or quota is tree.root:
         return None
@@ -61,12 +61,13 @@ def _use_of(quota: Quota, resource: str, use: Use) -> str:
 
 
 def _about_limits(cycle: Cycle, later: Sequence[Pod], tree: Tree, handle: Handle) -> Explanation:
-    charge, use = charge_of(cycle.pod), tree.use(handle.with_nominees(cycle))
+    view = handle.with_nominees(cycle)
+    charge, use = charge_to_place(view, cycle.pod), tree.use(view)
     quota, refusal = tree.membership(charge.account)
     if refusal:
         return Explanation(causes=[f"No node would help, since {refusal}."])
     found = limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
-    peers = [c for c in map(charge_of, later) if tree.membership(c.account).quota is quota]
+    peers = [charge_to_place(view, pod) for pod in later if tree.quota_of(pod) is quota]
     whom = f"It and the {len(peers):,} pod(s) after it" if peers else "It"
     causes = []
     for each in found:
@@ -80,7 +81,7 @@ def _about_limits(cycle: Cycle, later: Sequence[Pod], tree: Tree, handle: Handle
     shrinking = [e.resource for e in found if e.wanted > e.limit or not is_extended(e.resource)]
     return Explanation(
         causes=causes,
-        lacks=dict.fromkeys(each for each in shrinking if each != POD_SLOTS),
+        lacks=dict.fromkeys(each for each in shrinking if each in cycle.pod.requests),
         edits=[_UNPIN] if any(each.kind is Limit.PINNED for each in found) else [],
     )
 

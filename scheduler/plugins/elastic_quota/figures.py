@@ -1,14 +1,14 @@
-"""Each quota in figures, for the debug port, the metrics and the status."""
+"""Each quota in figures, for the debug port."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from scheduler.plugins.elastic_quota.charge import Charge
+from scheduler.plugins.elastic_quota.claims import charge_to_place
 from scheduler.plugins.elastic_quota.quota import Quota, Use
 from scheduler.plugins.elastic_quota.tree import Tree
-from scheduler.sdk import Pod, Resources, format_quantity, paced
+from scheduler.sdk import Pod, Resources, View, format_quantity, paced
 
 
 @dataclass(slots=True)
@@ -19,31 +19,28 @@ class Pending:
     amounts: Counter[str] = field(default_factory=Counter)
 
 
-async def pending_by_quota(
-    pods: Iterable[Pod], charge_of: Callable[[Pod], Charge], tree: Tree
-) -> dict[Quota, Pending]:
-    charges = Counter([charge_of(pod) async for pod in paced(list(pods))])
-    found = {quota: Pending() for quota in (tree.root, *tree.quotas)}
+async def describe_all(
+    current_tree: Callable[[], Tree], pods: Mapping[str, Pod], cluster: View
+) -> list[dict[str, object]]:
+    """The tree and its use are read at one moment, after the long count of pending pods."""
+    charges = Counter([charge_to_place(cluster, pod) async for pod in paced([*pods.values()])])
+    tree, pending = current_tree(), defaultdict[Quota, Pending](Pending)
+    use = tree.use(cluster)
+    sums = defaultdict(int, {(q, n): use((q, n)) for q in tree.quotas for n in q.resources})
     async for charge, count in paced(charges.items()):
-        for quota in tree.membership(charge.account).quota.path:
-            found[quota].pods += count
-            found[quota].amounts.update({name: count * n for name, n in charge.amounts.items()})
-    return found
-
-
-def resources_of(quota: Quota) -> list[str]:
-    """Those that limit the quota or count for its share."""
-    named = {*quota.terms.min, *quota.terms.max, *(rate.resource for rate in quota.rates)}
-    return sorted(named | {name for above in quota.path for name in above.terms.max})
+        for quota in tree.path_of(charge):
+            pending[quota].pods += count
+            pending[quota].amounts.update({name: count * n for name, n in charge.amounts.items()})
+    return [_describe(q, sums.__getitem__, pending[q]) async for q in paced(tree.top_down())]
 
 
 def quantities(amounts: Resources) -> dict[str, str]:
     return {name: format_quantity(name, amount) for name, amount in sorted(amounts.items())}
 
 
-def describe(quota: Quota, use: Use, pending: Pending) -> dict[str, object]:
+def _describe(quota: Quota, use: Use, pending: Pending) -> dict[str, object]:
     assert quota.source
-    resources, parent = resources_of(quota), quota.path[1].source
+    resources, parent = quota.resources, quota.path[1].source
     shared = [rate.resource for rate in quota.rates]
     return {
         "apiVersion": quota.source.kind.api_version,

@@ -14,9 +14,12 @@ def fit_to_cluster(tree: Tree, totals: Resources) -> None:
     for quota in reversed(top_down):
         asked[quota] = _asked_by(quota, asked)
     for quota in top_down:
+        quota.memo = None
         if sharing := [child for child in quota.children if child.has_share]:
             _divide(quota, quota.guarantee if quota.source else totals, sharing, asked)
             _weigh(sharing, totals)
+        limited = (name for above in quota.path for name in above.terms.max)
+        quota.resources = sorted({*limited, *quota.terms.min, *(r.resource for r in quota.rates)})
     kept: dict[Quota, Counter[str]] = {}
     for quota in reversed(top_down):
         kept[quota] = _set_ceilings(quota, kept, totals)

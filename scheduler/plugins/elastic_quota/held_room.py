@@ -3,7 +3,7 @@
 import math
 
 from scheduler.plugins.elastic_quota import order
-from scheduler.plugins.elastic_quota.charge import charge_of
+from scheduler.plugins.elastic_quota.claims import charge_to_place
 from scheduler.plugins.elastic_quota.quota import Quota, Use
 from scheduler.plugins.elastic_quota.tree import Tree
 from scheduler.sdk import Cycle, Handle, Hold
@@ -13,12 +13,12 @@ def borrowers_holds(handle: Handle, cycle: Cycle, tree: Tree, own: Quota, use: U
     """If the pod is within its guarantee, returns the holds that are for pods beyond theirs."""
     if not (holds := handle.holds()):
         return []
-    wanted = charge_of(cycle.pod).amounts
+    wanted = charge_to_place(cycle.view, cycle.pod).amounts
     if order.rank(own, wanted, use)[0] != order.GUARANTEED:
         return []
     with_held, found = tree.use(handle.with_holds(cycle)), []
     for hold, pod in holds.items():
-        quota = tree.membership(charge_of(pod).account).quota
+        quota = tree.quota_of(pod)
         if quota is own or hold.priority == math.inf:
             continue
         if quota.has_share:

@@ -3,8 +3,11 @@
 import enum
 import heapq
 from collections.abc import Sequence
+from itertools import islice
+from operator import itemgetter
 from typing import Final, NamedTuple
 
+from scheduler.plugins.elastic_quota.charge import Charge
 from scheduler.plugins.elastic_quota.quota import Part, Quota, Use, amount_of
 from scheduler.sdk import Code, Rejected, Resources, format_quantity
 
@@ -47,17 +50,26 @@ def breaches(leaf: Quota, wanted: Resources, use: Use, *, is_pinned: bool = Fals
                 kept = _kept_below(quota, resource, use, leaf, more)
                 if kept and used + more + kept > limit:
                     found.append(Breach(Limit.UNLENT, quota, resource, limit, used, more, kept))
-    for resource, more in wanted.items() if is_pinned else ():
-        most, used = pinned_limit(leaf, resource), use((leaf, resource, Part.PINNED))
-        if most is not None and used + more > most:
+    for resource, most in _pinned_limits(leaf, wanted).items() if is_pinned else ():
+        used, more = use((leaf, resource, Part.PINNED)), wanted[resource]
+        if used + more > most:
             found.append(Breach(Limit.PINNED, leaf, resource, most, used, more))
     return found
 
 
-def pinned_limit(leaf: Quota, resource: str) -> int | None:
-    """Its own min, wherever it or a quota that could reclaim from it has a guarantee."""
-    is_guaranteed = any(resource in quota.guarantee for quota in leaf.path)
-    return leaf.terms.min.get(resource, 0) if is_guaranteed else None
+def _pinned_limits(leaf: Quota, amounts: Resources) -> Resources:
+    """Its own min, in the guaranteed resources among these, or else in those that are shared."""
+    guaranteed = [name for quota in leaf.path for name in quota.guarantee if name in amounts]
+    shared = (rate.resource for quota in leaf.path for rate in quota.rates)
+    return {name: leaf.terms.min.get(name, 0) for name in guaranteed or shared if name in amounts}
+
+
+def is_protected(leaf: Quota, charge: Charge, use: Use) -> bool:
+    """Anyone can label a running pod as not preemptible, so that counts only within a min."""
+    if not (charge.is_pinned and leaf.has_share):
+        return False
+    limits = _pinned_limits(leaf, charge.amounts).items()
+    return all(use((leaf, name, Part.PINNED)) <= most for name, most in limits)
 
 
 def _is_kept_for(leaf: Quota, above: Quota, resource: str, more: int, use: Use) -> bool:
@@ -80,41 +92,41 @@ def _kept_below(quota: Quota, resource: str, use: Use, leaf: Quota, more: int) -
     return total
 
 
-def rejection(found: Sequence[Breach], use: Use) -> Rejected:
+def rejection(found: Sequence[Breach], use: Use, pods: int = 1) -> Rejected:
     hopeless = [each for each in found if each.wanted > each.limit and each.quota.source]
     breach = (hopeless or found)[0]
     lacks_nodes = all(each.quota.source is None and _is_full(each) for each in found)
     code = Code.UNRESOLVABLE if hopeless else Code.UNSCHEDULABLE
-    return Rejected(_describe(breach, use), code, "" if lacks_nodes else OVER_QUOTA)
+    return Rejected(_describe(breach, use, pods), code, "" if lacks_nodes else OVER_QUOTA)
 
 
 def _is_full(breach: Breach) -> bool:
     return breach.used + breach.wanted > breach.limit
 
 
-def _describe(breach: Breach, use: Use) -> str:
+def _describe(breach: Breach, use: Use, pods: int) -> str:
     kind, quota, resource, limit, *amounts = breach
     used, wanted, kept = (format_quantity(resource, each) for each in amounts)
-    whole, needs = amount_of(resource, limit), f"and the pod needs {wanted}"
+    whole = amount_of(resource, limit)
+    needs = f"and the pod needs {wanted}" if pods == 1 else f"and the {pods} pods need {wanted}"
     if kind is Limit.PINNED:
         return f"the non-preemptible pods of {quota} use {used} of its min of {whole}, {needs}"
     of = f"its max of {whole}" if quota.source else whole
     idle = f", {kept} more are kept for quotas that do not lend" if kind is Limit.UNLENT else ""
-    loans = borrowers(quota.children or [quota], resource, use)
+    own = [(quota.borrowed(use, resource), quota)] * quota.has_share
+    loans = _borrowed([quota.loans(use, resource) if quota.children else own], resource)
     return f"{quota} uses {used} of {of}{idle}, {needs}{loans}"
 
 
-def borrowers(quotas: Sequence[Quota], resource: str, use: Use) -> str:
-    """Returns ` (borrowed: …)` with the largest loans among these quotas, or nothing."""
-    loans = [
-        (amount, quota)
-        for quota in quotas
-        if quota.has_share and (amount := quota.borrowed(use, resource))
-    ]
-    largest = heapq.nlargest(_MOST_NAMED, loans, key=lambda loan: loan[0])
+def _borrowed(
+    loans: Sequence[Sequence[tuple[int, Quota]]], resource: str, but: Sequence[Quota] = ()
+) -> str:
+    """Returns ` (borrowed: …)` with the largest of these sorted loans, or nothing."""
+    merged = heapq.merge(*loans, key=itemgetter(0), reverse=True)
+    largest = list(islice(((n, q) for n, q in merged if n and q not in but), _MOST_NAMED + 1))
     named = [f"{format_quantity(resource, amount)} by {quota.source}" for amount, quota in largest]
-    others = [f"and by {len(loans) - _MOST_NAMED} more"] * (len(loans) > _MOST_NAMED)
-    return f" (borrowed: {', '.join(named + others)})" if loans else ""
+    named[_MOST_NAMED:] = ["and by others"] * (len(named) > _MOST_NAMED)
+    return f" (borrowed: {', '.join(named)})" if named else ""
 
 
 def unmet_guarantee(leaf: Quota, wanted: Resources, use: Use) -> str:
@@ -122,8 +134,8 @@ def unmet_guarantee(leaf: Quota, wanted: Resources, use: Use) -> str:
     for resource, guarantee in leaf.guarantee.items():
         used = use((leaf, resource))
         if resource in wanted and used + wanted[resource] <= guarantee:
-            rivals = [each for above in leaf.path[1:] for each in above.children]
-            if loans := borrowers([q for q in rivals if q not in leaf.path], resource, use):
+            rivals = [above.loans(use, resource) for above in leaf.path[1:]]
+            if loans := _borrowed(rivals, resource, but=leaf.path):
                 of = f"its guaranteed {amount_of(resource, guarantee)}"
                 return f"{leaf} uses {format_quantity(resource, used)} of {of}{loans}"
     return ""

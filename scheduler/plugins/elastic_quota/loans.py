@@ -5,10 +5,10 @@ the priorities. The claimant may win by its guarantee, or by its fair share.
 """
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from scheduler.plugins.elastic_quota.quota import Quota, Use
+from scheduler.plugins.elastic_quota.quota import Part, Quota, Use
 from scheduler.sdk import Resources
 
 
@@ -46,16 +46,13 @@ def standings(leaf: Quota, wanted: Resources, use: Use) -> Iterator[tuple[Quota,
         yield parent, Standing(within, spare.keys() - within, branch.share(use, wanted))
 
 
-def borrowing_leaves(
-    branch: Quota, resources: Collection[str], use: Use, above: tuple[Quota, ...] = ()
-) -> Iterator[tuple[Quota, ...]]:
-    """Yields the chain of each leaf that borrows, as do all its ancestors within the branch."""
-    if not (branch.has_share and (over := [n for n in resources if branch.borrowed(use, n)])):
-        return
-    if not (branch.children or branch.disputes):
-        yield branch, *above
-    for child in branch.children:
-        yield from borrowing_leaves(child, over, use, (branch, *above))
+def borrowing_leaves(branch: Quota, resources: Collection[str], use: Use) -> Iterator[Quota]:
+    """Yields each leaf that borrows, as do all its ancestors within the branch."""
+    if over := [name for name in resources if branch.borrowed(use, name)]:
+        if not branch.children:
+            yield branch
+        for child in branch.children:
+            yield from borrowing_leaves(child, over, use)
 
 
 def by_guarantee(loan: Loan, lacking: Collection[str], without: Use) -> bool:
@@ -91,5 +88,10 @@ def less(use: Use, taken: Mapping[Hashable, int]) -> Use:
     return lambda key: use(key) - taken.get(key, 0)
 
 
-def held_by(loan: Loan) -> dict[Hashable, int]:
-    return {(quota, name): n for quota in loan.chain for name, n in loan.amounts.items()}
+def staying(use: Use) -> Use:
+    """Returns the use without the pods that are terminating."""
+    return lambda key: use(key) - use((*key, Part.LEAVING))
+
+
+def held_by(chain: Iterable[Quota], amounts: Resources) -> dict[Hashable, int]:
+    return {(quota, name): n for quota in chain for name, n in amounts.items()}

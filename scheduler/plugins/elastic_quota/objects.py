@@ -48,6 +48,8 @@ class QuotaObject(Object, frozen=True, kw_only=True):
     is_koordinators: bool
     created: str
     terms: Terms
+    used: Resources
+    """As its status has it."""
 
     @property
     def kind(self) -> "Kind[QuotaObject]":
@@ -59,6 +61,7 @@ class _Stored(Object, frozen=True, kw_only=True):
     annotations: Mapping[str, str] = {}
     creation_timestamp: str | None = None
     spec: Any = None
+    status: Any = None
 
 
 _decode_stored: Final = decoder_for(_Stored)
@@ -66,6 +69,7 @@ _decode_stored: Final = decoder_for(_Stored)
 
 def _decode(data: bytes | msgspec.Raw, *, is_koordinators: bool) -> QuotaObject:
     stored = _decode_stored(data)
+    status = stored.status if isinstance(stored.status, dict) else {}
     return QuotaObject(
         name=stored.name,
         namespace=stored.namespace,
@@ -74,6 +78,7 @@ def _decode(data: bytes | msgspec.Raw, *, is_koordinators: bool) -> QuotaObject:
         is_koordinators=is_koordinators,
         created=stored.creation_timestamp or "",
         terms=_terms(stored),
+        used=_amounts(status.get("used"), "status.used", []),
     )
 
 
@@ -132,3 +137,4 @@ def _kind(group: str, *, is_koordinators: bool) -> Kind[QuotaObject]:
 
 PLUGINS_QUOTAS: Final = _kind("scheduling.x-k8s.io", is_koordinators=False)
 KOORDINATOR_QUOTAS: Final = _kind("scheduling.sigs.k8s.io", is_koordinators=True)
+QUOTA_KINDS: Final = PLUGINS_QUOTAS, KOORDINATOR_QUOTAS

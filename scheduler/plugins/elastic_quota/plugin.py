@@ -1,20 +1,25 @@
 """The plugin's hooks. For a pod that is within its limits, each costs a few look-ups a level."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, Final
 
 from scheduler.plugins.elastic_quota import figures, limits, order
 from scheduler.plugins.elastic_quota.args import ElasticQuotaArgs
-from scheduler.plugins.elastic_quota.backlog import A_LIMIT, Backlog
-from scheduler.plugins.elastic_quota.brakes import Brakes
+from scheduler.plugins.elastic_quota.backlog import Backlog
 from scheduler.plugins.elastic_quota.charge import CHARGES, Account, charge_of
+from scheduler.plugins.elastic_quota.claimant import Claimant
+from scheduler.plugins.elastic_quota.claims import CLAIMS, charge_to_place
+from scheduler.plugins.elastic_quota.evictions import Evictions
+from scheduler.plugins.elastic_quota.explaining import explanation
 from scheduler.plugins.elastic_quota.held_room import borrowers_holds
+from scheduler.plugins.elastic_quota.objects import KOORDINATOR_QUOTAS, PLUGINS_QUOTAS, QUOTA_KINDS
 from scheduler.plugins.elastic_quota.quota import Quota
 from scheduler.plugins.elastic_quota.quotas import Quotas, terms_differ
 from scheduler.plugins.elastic_quota.reserved import hides_stand_ins, uses_by_node
-from scheduler.plugins.elastic_quota.review import Review
-from scheduler.plugins.elastic_quota.victims import Claimant, Reclaim, by_priority
+from scheduler.plugins.elastic_quota.review import REVIEW, Review
+from scheduler.plugins.elastic_quota.status import StatusKeeper
 from scheduler.plugins.elastic_quota.wake_ups import Hints
 from scheduler.sdk import (
     DISRUPTION_BUDGETS,
@@ -26,6 +31,8 @@ from scheduler.sdk import (
     Code,
     Cycle,
     Decision,
+    DeviceSupply,
+    Explanation,
     Failure,
     Handle,
     Hold,
@@ -34,31 +41,28 @@ from scheduler.sdk import (
     Plugin,
     Pod,
     Preemption,
+    Question,
     Rejected,
     Rejections,
     Skip,
     Slot,
     VictimRules,
     WakeUp,
-    format_time,
+    controller,
     hook,
-    paced,
     service,
 )
 
 INVALID_QUOTA: Final = "InvalidQuota"
+_KUEUE: Final = "kueue.x-k8s.io/cluster-queue-name"
 _USABLE: Final = Slot[Sequence[Hold]]("the borrowers' holds whose room the pod may take")
 _NEW_SIZE: Final = Change.ADDED | Change.DELETED | Change.RESOURCES
-_SEVERAL_QUOTAS: Final = Rejected("its members are in several quotas, so it evicts no pod.")
-_NO_VICTIMS: Final = Rejected(
-    "no pod of a lower priority shares its quota, and nothing can be reclaimed for it."
-)
 
 
 class ElasticQuota(Plugin):
     args: ElasticQuotaArgs
     watches = (*Quotas.kinds, PODS, NODES, DISRUPTION_BUDGETS)
-    tallies = (CHARGES,)
+    tallies = (CHARGES, CLAIMS)
     preempts = True
 
     def __init__(self, args: ElasticQuotaArgs, handle: Handle) -> None:
@@ -67,9 +71,12 @@ class ElasticQuota(Plugin):
         self._quotas = self._cluster.summary(Quotas)
         self._tree = partial(self._quotas.tree, self._cluster)
         self._backlog = handle.shared(Backlog)
-        self._brakes = handle.shared(Brakes)
-        self._min_runtime = args.min_runtime_seconds
-        self._review = handle.shared(Review, self, self._min_runtime)
+        self._evictions = Evictions(handle, self._tree, args.min_runtime_seconds)
+        self._review = handle.shared(Review, self, args.min_runtime_seconds)
+        self._status = handle.shared(StatusKeeper, self)
+        if self is self._review.plugin:
+            self._quotas.supply = handle.shared(DeviceSupply)
+            self._quotas.supply.listeners.append(self._tree_changed)
 
     # Limits
 
@@ -86,6 +93,8 @@ class ElasticQuota(Plugin):
             return SKIP
         view = self.handle.with_nominees(cycle)
         use = tree.use(view)
+        if charge.has_claims:
+            charge = charge_to_place(view, cycle.pod)
         if view is not self._cluster:  # room is held, or the view is a plan's or a transformer's
             if cycle.get(_USABLE) is None:
                 cycle[_USABLE] = borrowers_holds(self.handle, cycle, tree, quota, use)
@@ -98,37 +107,48 @@ class ElasticQuota(Plugin):
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         """It runs in preemption's dry runs, and for the owners of the quota's Reservations."""
-        tree, charge = self._tree(), charge_of(cycle.pod)
-        quota = tree.membership(charge.account).quota
-        seen = tree.use(self.handle.with_nominees(cycle))
+        tree, view = self._tree(), self.handle.with_nominees(cycle)
+        charge, quota = charge_to_place(view, cycle.pod), tree.quota_of(cycle.pod)
+        seen = tree.use(view)
         stored = seen if charge.is_stand_in else tree.use(self._cluster)
         rejections: dict[Rejected, Any] = {}
         for use, mask in uses_by_node(charge.amounts, cycle.view, nodes, seen, stored):
             if found := limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned):
-                rejected = limits.rejection(found, use)
+                rejected = limits.rejection(found, seen)
                 rejections[rejected] = mask | rejections.get(rejected, False)
         return rejections
+
+    def judge_together(self, pods: Sequence[Pod]) -> Rejected | None:
+        tree, by_quota = self._tree(), defaultdict[Quota, list[Pod]](list)
+        for pod in pods:
+            by_quota[tree.quota_of(pod)].append(pod)
+        for members in by_quota.values():
+            gang = Claimant(members, tree, self.handle.with_nominees(members[0]))
+            breaches = gang.certain_breaches()
+            rejected = limits.rejection(breaches, gang.use, len(members)) if breaches else None
+            is_stopped = bool(rejected and rejected.condition)
+            self._backlog.note_gang(members, is_stopped=is_stopped, is_due=gang.is_guaranteed)
+            if is_stopped:
+                return rejected
+        return None
+
+    def after_post_filter(self, cycle: Cycle, decision: Decision) -> None:
+        could_fit = decision.verdicts is not None and decision.verdicts.curable().any()
+        self._backlog.short_of_room = (cycle.pod.uid,) if could_fit else ()
 
     @hook
     def review_failure(self, pod: Pod, failure: Failure) -> Rejected | None:
         if pod.stand_in_of:
             return None
-        tree, charge = self._tree(), charge_of(pod)
-        quota, refusal = tree.membership(charge.account)
-        use = tree.use(self._cluster)
-        is_limited = failure.condition == limits.OVER_QUOTA or bool(
-            limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
-        )
-        self._backlog.add(pod, refusal or (A_LIMIT if is_limited else ""))
-        if failure.condition:
-            return None
-        surplus = self._backlog.demand.review(pod, tree, use)
-        if surplus is None and (unmet := limits.unmet_guarantee(quota, charge.amounts, use)):
-            return Rejected(f"Its {unmet}.")
-        return surplus
+        tree, charge = self._tree(), charge_to_place(self._cluster, pod)
+        return self._backlog.add(pod, charge, failure, tree, tree.use(self._cluster))
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return Hints(self.handle, self._backlog, self._tree).wake_ups()
+
+    @hook
+    def explain(self, question: Question) -> Explanation | None:
+        return explanation(question, self._tree(), self.handle)
 
     # Fair order
 
@@ -147,7 +167,8 @@ class ElasticQuota(Plugin):
     def queue_rank(self, group: Account | Quota, pod: Pod) -> tuple[float, ...]:
         tree = self._tree()
         if isinstance(group, Quota):
-            return order.rank(group, charge_of(pod).amounts, tree.use(self._cluster))
+            charge = charge_to_place(self._cluster, pod) if pod.claim_refs else charge_of(pod)
+            return order.rank(group, charge.amounts, tree.use(self._cluster))
         quota, refusal = tree.membership(group)
         if refusal:
             return (order.REFUSED,)
@@ -165,64 +186,61 @@ class ElasticQuota(Plugin):
     def victim_rules(
         self, cycle: Cycle, pods: Sequence[Pod]
     ) -> Sequence[VictimRules] | Rejected | None:
-        handle, tree = self.handle, self._tree()
-        if not tree.quotas:
-            return None
-        memberships = {tree.membership(charge_of(pod).account) for pod in pods}
-        if refusal := max(each.refusal for each in memberships):
-            return Rejected(f"{refusal}.")
-        if len(memberships) > 1:
-            return _SEVERAL_QUOTAS
-        if (until := max(map(self._brakes.paused_until, pods))) > handle.now():
-            handle.activate(pods[:1], after=until - handle.now() + 0.1)
-            return Rejected(
-                f"paused until {format_time(until)}, as its workload was reclaimed from."
-            )
-        with_held_room = handle.with_nominees(cycle.seeing(handle.with_holds(cycle)))
-        claimant = Claimant(pods, tree, with_held_room)
-        reclaim = Reclaim(claimant, handle, self._brakes, self._min_runtime).rules()
-        own = by_priority(claimant, self._cluster)
-        in_order = (reclaim, own) if claimant.quota.has_share else (own, reclaim)
-        return [rules for rules in in_order if rules] or _NO_VICTIMS
+        return self._evictions.rules(cycle, pods)
+
+    def judge_victim(self, cycle: Cycle, victim: Pod) -> Rejected | None:
+        return self._evictions.veto(cycle, victim)
 
     @hook
     def on_eviction(self, preemptor: Pod, preemption: Preemption) -> None:
-        tree, now = self._tree(), self.handle.now()
-        own = tree.membership(charge_of(preemptor).account).quota
-        for victim in preemption.victims:
-            if tree.membership(charge_of(victim).account).quota is not own:
-                self._brakes.note_reclaimed(victim, now)
+        self._status.metrics.reclaimed.inc(self._evictions.note(preemptor, preemption.victims))
         self._review.retry_one_like(preemptor)
 
     # Changes
 
     def on_change(self, event: ClusterEvent[Any]) -> None:
-        if self is not self._review.plugin or event.kind is DISRUPTION_BUDGETS:
+        kind = event.kind
+        if self is not self._review.plugin:
             return
-        if event.kind is PODS:
-            pod = event.latest
-            if event.new is None or pod.node_name or pod.scheduling_gates:
-                self._backlog.pending.pop(pod.uid, None)
-            elif self.handle.schedules(pod):
-                self._backlog.pending[pod.uid] = pod
-            if self._backlog.obstacles:
-                self._review.pod_changed(event)
-        elif (
-            event.change & _NEW_SIZE if event.kind is NODES else terms_differ(event.old, event.new)
-        ):
-            self._quotas.nodes_changed()
-            self.handle.regroup_queue()
-            self._review.tree_changed()
+        if kind is PODS:
+            self._pod_changed(event)
+        elif kind is NODES:
+            if event.change & _NEW_SIZE:
+                self._tree_changed()
+        elif kind in QUOTA_KINDS and terms_differ(event.old, event.new):
+            self._tree_changed()
 
-    def reconcile(self, key: Hashable) -> Awaitable[None]:
-        return self._review.run()
+    def _pod_changed(self, event: ClusterEvent[Pod]) -> None:
+        pod = event.new or event.latest
+        if event.new is None or pod.node_name or pod.scheduling_gates:
+            self._backlog.pending.pop(pod.uid, None)
+        elif self.handle.schedules(pod):
+            self._backlog.pending[pod.uid] = pod
+            if _KUEUE in pod.labels:
+                self._review.saw_kueues(pod)
+        if self._backlog.obstacles:
+            self._review.pod_changed(event)
+        if not self._status.is_requested:
+            self._status.request()
+
+    def _tree_changed(self) -> None:
+        self._quotas.size_changed()
+        self.handle.regroup_queue()
+        self._review.tree_changed()
+
+    @controller(PLUGINS_QUOTAS)
+    def keep_status(self, **_: object) -> None:
+        """The status needs the cache, so the `reconcile` hook writes it."""
+        self._status.request()
+
+    @controller(KOORDINATOR_QUOTAS)
+    def keep_koordinators_status(self, **_: object) -> None:
+        self._status.request()
+
+    def reconcile(self, key: Hashable) -> Awaitable[float | None]:
+        return self._review.run() if key == REVIEW else self._status.run()
 
     @service("quotas")
     async def quotas(self) -> dict[str, object]:
-        tree = self._tree()
-        pending = await figures.pending_by_quota(self._backlog.pending.values(), charge_of, tree)
-        items = [
-            figures.describe(quota, tree.use(self._cluster), pending[quota])
-            async for quota in paced(list(tree.top_down()))
-        ]
-        return {"items": items}
+        items = await figures.describe_all(self._tree, self._backlog.pending, self._cluster)
+        return {"items": items, "minRuntimeSeconds": self.args.min_runtime_seconds}

@@ -2,12 +2,15 @@
 
 import enum
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, Final, NamedTuple, TypeVar, cast
 
 from scheduler.plugins.elastic_quota.objects import QuotaObject, Terms
 from scheduler.sdk import Resources, format_quantity
+
+T = TypeVar("T")
 
 
 class Part(enum.IntEnum):
@@ -20,6 +23,8 @@ class Part(enum.IntEnum):
 
 Use = Callable[[Any], int]
 """Gives the use of `(quota, resource)`, or of `(quota, resource, part)`, with all quotas below."""
+STAMP: Final = (None, "")
+"""A `Use` gives for this key a number that changes whenever any quota's use does."""
 
 
 class Ceiling(NamedTuple):
@@ -62,9 +67,13 @@ class Quota:
     """By resource, a sentence on each guarantee that had to be scaled down."""
     rates: Sequence[Rate] = ()
     """One for each resource that it or a sibling names."""
+    resources: Sequence[str] = ()
+    """Those that limit it or count for its share."""
     ceilings: Sequence[Ceiling] = ()
     keepers: Sequence["Quota"] = ()
     """The children that do not lend, or that have such a quota below them."""
+    memo: tuple[int, dict[Hashable, object]] | None = None
+    """The results of `remembered`, after the stamp of the use that they are for."""
 
     def __str__(self) -> str:
         return f"quota {self.source}" if self.source else "the cluster"
@@ -83,6 +92,38 @@ class Quota:
 
     def borrowed(self, use: Use, resource: str) -> int:
         return max(use((self, resource)) - self.guarantee.get(resource, 0), 0)
+
+    def covers(self, use: Use, amounts: Resources, *, are_placed: bool = False) -> bool:
+        """Whether the amounts name a guaranteed resource, and are within the guarantee of each."""
+        spare = [
+            guarantee - use((self, name)) - (0 if are_placed else amounts[name])
+            for name, guarantee in self.guarantee.items()
+            if name in amounts
+        ]
+        return min(spare, default=-1) >= 0
+
+    def borrowing(self, use: Use) -> Sequence[tuple[float, "Quota"]]:
+        """Returns the children that borrow, each after its share, the highest first."""
+        return self.remembered("shares", use, lambda: self._ranked(Quota.share, use, {}))
+
+    def loans(self, use: Use, resource: str) -> Sequence[tuple[int, "Quota"]]:
+        """Returns the children that borrow the resource, each after its loan, the largest first."""
+        key = "loans", resource
+        return self.remembered(key, use, lambda: self._ranked(Quota.borrowed, use, resource))
+
+    def remembered(self, key: Hashable, use: Use, find: Callable[[], T]) -> T:
+        """Keeps a result while no use changes, so that a backlog's pods share the work."""
+        if self.memo is None or self.memo[0] != use(STAMP):
+            self.memo = use(STAMP), {}
+        if key not in (known := self.memo[1]):
+            known[key] = find()
+        return cast(T, known[key])
+
+    def _ranked(self, figure: Callable[..., T], *args: object) -> list[tuple[T, "Quota"]]:
+        found = [
+            (n, each) for each in self.children if each.has_share and (n := figure(each, *args))
+        ]
+        return sorted(found, key=itemgetter(0), reverse=True)
 
 
 def amount_of(resource: str, amount: int) -> str:

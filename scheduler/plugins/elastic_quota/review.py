@@ -11,11 +11,15 @@ from typing import Final
 
 from scheduler.plugins.elastic_quota.backlog import Backlog
 from scheduler.plugins.elastic_quota.brakes import Brakes
-from scheduler.plugins.elastic_quota.charge import charge_of
+from scheduler.plugins.elastic_quota.charge import Account, charge_of
+from scheduler.plugins.elastic_quota.claimant import Claimant
+from scheduler.plugins.elastic_quota.claims import charge_to_place
 from scheduler.plugins.elastic_quota.quotas import Quotas
-from scheduler.plugins.elastic_quota.victims import Claimant, Reclaim
+from scheduler.plugins.elastic_quota.reclaim import Reclaim
 from scheduler.sdk import ClusterEvent, Plugin, Pod, paced
 
+REVIEW: Final = "review"
+"""The key for the plugin's `reconcile` hook."""
 _SHORTEST_REST: Final = 1
 _LONGEST_REST: Final = 60
 _REST_PER_GROUP: Final = 0.005
@@ -33,8 +37,9 @@ class Review:
         self._min_runtime = min_runtime
         self._quotas = self._handle.cluster.summary(Quotas)
         self._backlog = self._handle.shared(Backlog)
-        self._brakes = self._handle.shared(Brakes)
+        self._brakes = self._handle.shared(Brakes, self._handle.cluster)
         self._must_report = False
+        self._kueues: dict[Account, Pod] = {}
         self._rest_until = self._due_at = -math.inf
 
     def pod_changed(self, event: ClusterEvent[Pod]) -> None:
@@ -44,6 +49,11 @@ class Review:
             if self._backlog.forget(pod.uid) or event.change or not was_bound:
                 self._request(_SHORTEST_REST)
 
+    def saw_kueues(self, pod: Pod) -> None:
+        """The warning waits for the review, since the quotas may not all have been read yet."""
+        self._kueues[charge_of(pod).account] = pod
+        self._request(_SHORTEST_REST)
+
     def tree_changed(self) -> None:
         self._must_report = True
         self._request(0)
@@ -51,7 +61,8 @@ class Review:
     def retry_one_like(self, preemptor: Pod) -> None:
         """After an eviction for one pod, the next like it may have something to reclaim too."""
         self._backlog.claimants.remove(preemptor.uid)
-        self._retry(self._backlog.claimants.groups.get(charge_of(preemptor), {}), 1)
+        charge = charge_to_place(self._handle.cluster, preemptor)
+        self._retry(self._backlog.claimants.groups.get(charge, {}), 1)
 
     async def run(self) -> None:
         handle, cluster = self._handle, self._handle.cluster
@@ -60,15 +71,22 @@ class Review:
         if self._must_report:
             self._must_report = False
             self._quotas.report(handle)
+        while self._kueues:
+            self._quotas.warn_of_kueue(self._kueues.popitem()[1], handle)
         tree = self._quotas.tree(cluster)
         handle.activate(list(self._backlog.demand.changes(tree, tree.use(cluster))))
         groups, retries = list(self._backlog.claimants.groups.values()), 0
+        async for gang in paced(gangs := list(self._backlog.gangs.values())):
+            claimant = Claimant(gang, self._quotas.tree(cluster), handle.with_nominees(gang[0]))
+            if not claimant.certain_breaches():
+                self._backlog.gangs.pop(gang[0].uid, None)
+                handle.activate(gang[:1])
         async for pods in paced(groups):
             if pod := next(iter(pods.values()), None):
                 claimant = Claimant([pod], self._quotas.tree(cluster), handle.with_nominees(pod))
-                if Reclaim(claimant, handle, self._brakes, self._min_runtime).rules():
+                if Reclaim(claimant, handle, self._min_runtime).rules():
                     retries += self._retry(pods, _RETRIED_AT_ONCE)
-        rest = len(groups) * _REST_PER_GROUP + retries * _REST_PER_RETRY
+        rest = (len(groups) + len(gangs)) * _REST_PER_GROUP + retries * _REST_PER_RETRY
         self._rest_until = handle.now() + min(rest, _LONGEST_REST)
 
     def _retry(self, pods: Mapping[str, Pod], most: int) -> int:
@@ -82,4 +100,4 @@ class Review:
         due_at = max(now + delay, self._rest_until)
         if not now <= self._due_at <= due_at:
             self._due_at = due_at
-            self._handle.reconcile(self.plugin, "review", after=due_at - now)
+            self._handle.reconcile(self.plugin, REVIEW, after=due_at - now)

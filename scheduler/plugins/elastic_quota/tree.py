@@ -1,6 +1,6 @@
 """All quotas as one tree, with what is wrong in it, and which quota each pod belongs to."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -9,12 +9,14 @@ from scheduler.plugins.elastic_quota.charge import (
     NAME,
     Account,
     Charge,
+    charge_of,
     in_namespace,
     naming,
 )
+from scheduler.plugins.elastic_quota.claims import Ledger
 from scheduler.plugins.elastic_quota.objects import IS_PARENT, NAMESPACES, PARENT, QuotaObject
-from scheduler.plugins.elastic_quota.quota import Part, Quota, Use
-from scheduler.sdk import View
+from scheduler.plugins.elastic_quota.quota import STAMP, Part, Quota, Use
+from scheduler.sdk import DEVICES_OF_CLASS, Pod, View
 
 _ROOT: Final = "koordinator-root-quota"
 _DEFAULT: Final = "koordinator-default-quota"
@@ -33,7 +35,8 @@ class Membership(NamedTuple):
 class Tree:
     """It is built anew when any quota's terms change. A faulty quota spoils only its branch."""
 
-    def __init__(self, objects: Iterable[QuotaObject]) -> None:
+    def __init__(self, objects: Iterable[QuotaObject], cluster: View) -> None:
+        self._cluster = cluster
         self.root = Quota()
         self.root.path = (self.root,)
         oldest_first = sorted(objects, key=lambda each: (each.created, each.namespace, each.name))
@@ -54,9 +57,22 @@ class Tree:
         """Those that some quota names. No other is counted."""
         self.membership = lru_cache(_REMEMBERED)(self._membership)
         self.split = lru_cache(_REMEMBERED)(self._split)
+        self.classes = {name for name in self.resources if name.endswith(DEVICES_OF_CLASS)}
+        self.ledgers = Ledger(self.path_of), Ledger(self.path_of)
+        """The cluster's and the other views'. One would have to move to and fro between them."""
 
     def use(self, view: View) -> Use:
-        return view.subtotals(CHARGES, self.split)
+        requested = view.subtotals(CHARGES, self.split)
+        if not self.classes:
+            return requested
+        devices = self.ledgers[view is not self._cluster].sums(view)
+        return lambda key: requested(key) + devices.get(key, 0)
+
+    def quota_of(self, pod: Pod) -> Quota:
+        return self.membership(charge_of(pod).account).quota
+
+    def path_of(self, charge: Charge) -> Sequence[Quota]:
+        return self.membership(charge.account).quota.path
 
     def top_down(self) -> Iterator[Quota]:
         """Yields each quota, by name, and then those below it."""
@@ -79,9 +95,9 @@ class Tree:
     def _split(self, charge: Charge) -> Mapping[Hashable, int]:
         flags = charge.is_pinned, charge.is_leaving, charge.is_stand_in
         parts = [(), *((part,) for part, is_in in zip(Part, flags, strict=True) if is_in)]
-        return {
+        return {STAMP: charge.mark} | {
             (quota, resource, *part): amount
-            for quota in self.membership(charge.account).quota.path
+            for quota in self.path_of(charge)
             for resource, amount in charge.amounts.items()
             if resource in self.resources
             for part in parts

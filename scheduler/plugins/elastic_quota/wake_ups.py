@@ -4,12 +4,24 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from scheduler.plugins.elastic_quota.backlog import A_LIMIT, Backlog
-from scheduler.plugins.elastic_quota.charge import charge_of
+from scheduler.plugins.elastic_quota.claims import charge_to_place
 from scheduler.plugins.elastic_quota.limits import breaches
+from scheduler.plugins.elastic_quota.objects import QUOTA_KINDS
 from scheduler.plugins.elastic_quota.quota import Quota
-from scheduler.plugins.elastic_quota.quotas import Quotas, terms_differ
+from scheduler.plugins.elastic_quota.quotas import terms_differ
 from scheduler.plugins.elastic_quota.tree import Tree
-from scheduler.sdk import ITSELF, NODES, PODS, Change, ClusterEvent, Handle, Pod, WakeUp
+from scheduler.sdk import (
+    ITSELF,
+    NODES,
+    PODS,
+    RESOURCE_CLAIMS,
+    Change,
+    ClusterEvent,
+    Handle,
+    Pod,
+    ResourceClaim,
+    WakeUp,
+)
 
 
 class Hints:
@@ -35,8 +47,24 @@ class Hints:
             Change.ADDED | Change.DELETED | Change.RESOURCES,
             only_for=lambda pod: self._met_a_limit(pod) and bool(self._tree().root.ceilings),
         )
-        for kind in Quotas.kinds:
-            yield WakeUp(kind, hint=self._is_affected, alike=self._likeness, in_turn=True)
+        for kind in QUOTA_KINDS:
+            yield WakeUp(
+                kind,
+                hint=self._has_new_obstacle,
+                pod_keys=lambda pod: [True],
+                event_keys=lambda event: [terms_differ(event.old, event.new)],
+                alike=self._likeness,
+                in_turn=True,
+            )
+        yield WakeUp(
+            RESOURCE_CLAIMS,
+            hint=self._has_new_obstacle,
+            only_for=lambda pod: bool(pod.claim_refs) and self._met_a_limit(pod),
+            pod_keys=lambda pod: [True],
+            event_keys=lambda event: [_counts_for_less(event.old, event.new)],
+            alike=self._likeness,
+            in_turn=True,
+        )
 
     def _recorded(self, pod: Pod) -> str:
         return self._backlog.obstacles.get(pod.uid, A_LIMIT)
@@ -48,25 +76,27 @@ class Hints:
         """A nominee's own room does not count against it, so it is like no other pod."""
         if self._handle.nominated_node(pod):
             return pod.uid
-        return charge_of(pod), self._recorded(pod)
+        return charge_to_place(self._handle.cluster, pod), self._recorded(pod)
 
     def _path_of(self, pod: Pod) -> Sequence[Quota]:
-        return self._tree().membership(charge_of(pod).account).quota.path
+        return self._tree().quota_of(pod).path
 
     def _limits_eased_by(self, event: ClusterEvent[Pod]) -> list[str]:
         """The keys are quotas' names, since they outlast the tree."""
         path = self._path_of(event.old or event.latest)
         return [str(quota) for quota in path if quota.ceilings or quota is path[0]]
 
-    def _is_affected(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
-        return terms_differ(event.old, event.new) and self._has_new_obstacle(pod, event)
-
     def _has_new_obstacle(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
         """Whether the pod would now meet no obstacle, or another than the one that it names."""
-        tree, charge = self._tree(), charge_of(pod)
+        tree, view = self._tree(), self._handle.with_nominees(pod)
+        charge = charge_to_place(view, pod)
         quota, obstacle = tree.membership(charge.account)
         if not obstacle:
-            use = tree.use(self._handle.with_nominees(pod))
-            found = breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
+            found = breaches(quota, charge.amounts, tree.use(view), is_pinned=charge.is_pinned)
             obstacle = A_LIMIT if found else ""
         return obstacle != self._recorded(pod)
+
+
+def _counts_for_less(old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
+    """Until a claim is allocated, it counts for the most that it could get."""
+    return bool(old and new and old.devices_by_class() - new.devices_by_class())

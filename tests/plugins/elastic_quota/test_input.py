@@ -148,3 +148,16 @@ def test_guarantees_are_scaled_after_the_loss_of_a_node_and_reclaim_goes_on():
 def test_args_that_cannot_be_honoured_are_refused(args):
     with pytest.raises(ConfigError):
         with_quotas(**args)
+
+
+def test_a_pod_that_kueue_admitted_is_not_exempt_and_its_quota_is_warned_once():
+    labels = {"kueue.x-k8s.io/cluster-queue-name": "batch"}
+    pods = team("a", 2, labels=labels)
+    with with_quotas(*gpu_nodes(2), quota("a", max=1), quota("b"), *pods, *team("b", 1)) as cluster:
+        cluster.advance(5)
+        cluster.add(*team("a", [2], labels=labels))
+        cluster.advance(5)
+        assert running(cluster, pods) == 1
+        assert [reason for reason, _ in cluster.events("a") + cluster.events("b")] == [
+            "AlsoInKueue"
+        ]

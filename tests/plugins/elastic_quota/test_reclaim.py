@@ -3,6 +3,7 @@
 import pytest
 
 from scheduler.plugins.elastic_quota.brakes import FIRST_PAUSE
+from scheduler.sdk import DISRUPTION_BUDGETS, Plugin, Preemption
 from scheduler.sdk.testing import Cluster, node
 from tests.support import gangs
 from tests.support.quotas import (
@@ -14,9 +15,11 @@ from tests.support.quotas import (
     in_gang,
     quota,
     running,
+    slow_deletions,
     team,
     with_quotas,
 )
+from tests.support.work import calls_made
 
 LONG = 600
 
@@ -186,19 +189,6 @@ def test_an_evicted_workload_pauses_twice_as_long_each_time_before_it_evicts():
             cluster.delete(again, *claimant)
 
 
-def slow_deletions(cluster):
-    """From now on a victim only becomes terminating, until the test deletes it."""
-    writer = cluster._run.writer
-    request = writer.request
-
-    async def slowly(method, path, body=None, **options):
-        if method == "DELETE":
-            method, body = "PATCH", {"metadata": {"deletionTimestamp": "2030-01-08T00:00:00Z"}}
-        return await request(method, path, body, **options)
-
-    writer.request = slowly
-
-
 def terminating(cluster, pods):
     return [each for each in pods if "deletionTimestamp" in cluster.get(each)["metadata"]]
 
@@ -294,3 +284,87 @@ def test_room_held_for_a_borrowing_gang_yields_to_a_guarantee(gpus, evicted):
         cluster.add(*(claimant := team("b", 1, gpus)))
         assert (running(cluster, claimant), running(cluster, another)) == (1, 0)
         assert len(gone(cluster, borrower)) == evicted
+
+
+def test_a_workload_that_was_reclaimed_from_takes_its_own_guarantee_at_once():
+    first, again = gangs.owned([*team("a", 1, 2), *team("a", [1])], "job")
+    quotas = quota("a", 1), quota("b", 1)
+    with with_quotas(*gpu_nodes(1), *quotas, first) as cluster:
+        cluster.add(*(others := team("b", 2)))
+        cluster.advance(2)
+        assert (gone(cluster, [first]), running(cluster, others)) == ([first], 2)
+        cluster.add(again)
+        assert (running(cluster, [again]), running(cluster, others)) == (1, 1)
+
+
+def test_a_workload_that_keeps_losing_what_it_took_back_waits_for_its_guarantee_too():
+    large, small = gangs.owned([*team("a", 1, 2), *team("a", [1])], "job")
+    others = team("b", 2)
+    with with_quotas(*gpu_nodes(1), quota("a", 1), quota("b", 1)) as cluster:
+        for is_at_once in True, False:
+            cluster.add(large)
+            cluster.add(*others)
+            cluster.advance(2)
+            cluster.add(small)
+            assert running(cluster, [small]) == is_at_once
+            cluster.advance(0 if is_at_once else FIRST_PAUSE)
+            assert running(cluster, [small]) == 1
+            cluster.delete(small, *filter(cluster.get, others))
+
+
+def test_a_pod_within_its_guarantee_is_safe_from_a_share_of_another_resource():
+    owners = team("a", 2, cpu=2)
+    quotas = quota("a", 2, {"cpu": 9}), quota("b", max={"cpu": 9})
+    with with_quotas(*gpu_nodes(1), *quotas, *owners) as cluster:
+        cluster.add(*team("b", 1, gpus=0, cpu=1))
+        cluster.advance(LONG)
+        assert not gone(cluster, owners)
+
+
+@pytest.mark.parametrize("namespace", ["a", "none"], ids=["with only a max", "without a quota"])
+def test_the_non_preemptible_label_is_no_way_to_keep_room_that_is_not_guaranteed(namespace):
+    pinned = team(namespace, 2, nodeName="n0", labels={f"{Q}preemptible": "false"})
+    with with_quotas(*gpu_nodes(1), quota("a", max=2), *pinned) as cluster:
+        cluster.add(*(critical := team("system", 1, priority=2_000_000_000)))
+        assert running(cluster, critical) == 1
+
+
+@pytest.mark.parametrize(("guarantee", "evicted"), [(0, 2), (1, 0)])
+def test_no_plugin_takes_a_team_below_its_guarantee(guarantee, evicted):
+    class Clearer(Plugin):
+        watches = (DISRUPTION_BUDGETS,)
+
+        def after_post_filter(self, cycle, decision):
+            self.handle.evict(cycle.pod, Preemption("n0", cycle.view.pods_on("n0")))
+
+    owners, quotas = team("a", 2), (quota("a", guarantee), quota("b", 1))
+    with with_quotas(*gpu_nodes(1), *quotas, *owners, plugins=[Clearer]) as cluster:
+        cluster.add(*team("none", 1))
+        assert len(gone(cluster, owners)) == evicted
+
+
+def test_among_many_kinds_of_borrower_the_lowest_priority_goes():
+    borrowers = [team("a", [index], priority=index)[0] for index in range(90)]
+    with with_quotas(*gpu_nodes(10, 9), quota("a"), quota("b", 1), *borrowers) as cluster:
+        cluster.add(*team("b", 1))
+        assert gone(cluster, borrowers) == borrowers[:1]
+
+
+def calls_for_a_newcomer(teams, guarantee):
+    """Every team of a flat tree has just borrowed a node, and one more team asks for one."""
+    names = [f"t{index}" for index in range(teams)]
+    borrowers = [team(name, 1, 2, nodeName=f"n{i}")[0] for i, name in enumerate(names)]
+    quotas = [*(quota(name, max=4) for name in names), quota("b", guarantee, 400)]
+    with with_quotas(*gpu_nodes(teams), *quotas, *borrowers) as cluster:
+        cluster.add(*team("b", 1))
+        calls = calls_made(lambda: cluster.add(*team("b", [1], 2)))
+        assert len(gone(cluster, borrowers)) == (2 if guarantee else 0)
+    return calls
+
+
+def test_a_failed_pod_costs_the_same_beside_four_times_the_siblings():
+    assert calls_for_a_newcomer(480, 0) < 1.1 * calls_for_a_newcomer(120, 0)
+
+
+def test_a_reclaim_tries_few_nodes():
+    assert calls_for_a_newcomer(480, 4) < 2 * calls_for_a_newcomer(120, 4)

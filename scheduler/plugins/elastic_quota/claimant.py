@@ -1,0 +1,49 @@
+"""The pods of one quota that start, or preempt, as one."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from scheduler.plugins.elastic_quota.charge import Charge, charge_of
+from scheduler.plugins.elastic_quota.claims import devices_in, unused_claims
+from scheduler.plugins.elastic_quota.limits import Breach, breaches, is_protected
+from scheduler.plugins.elastic_quota.quota import Part, Quota
+from scheduler.plugins.elastic_quota.tree import Tree
+from scheduler.sdk import Pod, View
+
+
+class Claimant:
+    def __init__(self, pods: Sequence[Pod], tree: Tree, view: View) -> None:
+        """`view` has the room that is held against the pods."""
+        charges = Counter(map(charge_of, pods))
+        self.pod = pods[0]
+        self.tree = tree
+        self.quota = tree.quota_of(self.pod)
+        self.use = tree.use(view)
+        claims = {claim for pod in pods if pod.claim_refs for claim in unused_claims(view, pod)}
+        self.wanted = Counter(devices_in(view, claims) if claims else ())
+        self.largest = Counter[str]()
+        """The most that any one of the pods requests of each resource."""
+        for charge, count in charges.items():
+            self.wanted.update({name: count * n for name, n in charge.amounts.items()})
+            self.largest |= Counter(charge.amounts)
+        self.priority = min(charge.priority for charge in charges)
+        self._is_pinned = all(charge.is_pinned for charge in charges)
+        self.breaches = breaches(self.quota, self.wanted, self.use, is_pinned=self._is_pinned)
+
+    @property
+    def is_guaranteed(self) -> bool:
+        return self.quota.covers(self.use, self.wanted)
+
+    def certain_breaches(self) -> list[Breach]:
+        """Those that remain if the pods take all the room of Reservations, charged already."""
+
+        def use(key: tuple[object, ...]) -> int:
+            return self.use(key) - self.use((*key, Part.STAND_INS))
+
+        return breaches(self.quota, self.wanted, use, is_pinned=self._is_pinned)
+
+    def may_evict(self, charge: Charge, quota: Quota) -> bool:
+        """A pod with claims is judged later, since its devices are not part of this charge."""
+        return not charge.is_stand_in and (
+            charge.has_claims or not is_protected(quota, charge, self.use)
+        )

@@ -1,0 +1,125 @@
+"""The devices of pods' claims, by class. A claim counts once, however many placed pods use it.
+
+A tally cannot add them up: it sees no claim, and would count a shared one for each pod. So the
+tally only marks the nodes, and a `Ledger` goes over those whose mark has changed.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Final
+
+from scheduler.plugins.elastic_quota.charge import Charge, charge_of, with_more
+from scheduler.plugins.elastic_quota.quota import STAMP, Part, Quota
+from scheduler.sdk import DEVICES_OF_CLASS, RESOURCE_CLAIMS, Pod, Resources, Tally, View
+
+ClaimKey = tuple[str, str]
+"""A claim's namespace and name."""
+_MARKS: Final = None
+
+
+def claims_of(pod: Pod) -> set[ClaimKey]:
+    """A claim that stands for an extended resource is left out: that request is charged."""
+    return {(pod.namespace, ref.name) for ref in pod.claim_refs if ref.name and not ref.is_extended}
+
+
+def _count(pod: Pod) -> Mapping[Hashable, int] | None:
+    if not pod.claim_refs:
+        return None
+    charge, claims = charge_of(pod), claims_of(pod)
+    mark = hash((charge.mark, frozenset(claims))) % 2**48 + 1
+    return {_MARKS: mark} | {(charge.account, claim): 1 for claim in claims}
+
+
+CLAIMS: Final = Tally[Hashable](_count)
+"""How many placed pods of each account use each claim, and each node's mark."""
+
+
+def devices_in(view: View, claims: Iterable[ClaimKey]) -> Resources:
+    total = Counter[str]()
+    for namespace, name in claims:
+        if claim := view.get(RESOURCE_CLAIMS, name, namespace):
+            total.update(claim.devices_by_class())
+    return {device_class + DEVICES_OF_CLASS: count for device_class, count in total.items()}
+
+
+def unused_claims(view: View, pod: Pod) -> list[ClaimKey]:
+    """Returns the pod's claims for which its account is not charged already."""
+    account = charge_of(pod).account
+    return [claim for claim in claims_of(pod) if not view.total(CLAIMS, (account, claim))]
+
+
+def charge_to_place(view: View, pod: Pod) -> Charge:
+    """Returns what a pending pod would add to its quota's use in this view."""
+    if not pod.claim_refs:
+        return charge_of(pod)
+    devices = devices_in(view, unused_claims(view, pod))
+    return with_more(charge_of(pod), frozenset(devices.items()))
+
+
+def charge_held(view: View, pod: Pod) -> Charge:
+    """Returns what a placed pod uses, shared claims included."""
+    if not pod.claim_refs:
+        return charge_of(pod)
+    return with_more(charge_of(pod), frozenset(devices_in(view, claims_of(pod)).items()))
+
+
+class Ledger:
+    """Each quota's devices in the last view that it was asked about."""
+
+    def __init__(self, path_of: Callable[[Charge], Iterable[Quota]]) -> None:
+        self._path_of = path_of
+        self._marks: dict[str, int] = {}
+        self._total_mark = 0
+        self._on_node: dict[str, Counter[tuple[ClaimKey, Charge]]] = {}
+        self._users: dict[ClaimKey, Counter[Charge]] = {}
+        self._booked: dict[ClaimKey, Mapping[Hashable, int]] = {}
+        self._stale: set[ClaimKey] = set()
+        self._sums = Counter[Hashable]()
+
+    def claim_changed(self, claim: ClaimKey) -> None:
+        if claim in self._users:
+            self._stale.add(claim)
+
+    def sums(self, view: View) -> Mapping[Hashable, int]:
+        """Returns the sums by the keys of a `Use`. Later calls leave the result as it is."""
+        if (total_mark := view.total(CLAIMS, _MARKS)) != self._total_mark:
+            old, new = self._marks, dict(view.tally(CLAIMS, _MARKS))
+            for node_name, _ in old.items() ^ new.items():
+                self._read(view, node_name)
+            self._marks, self._total_mark = new, total_mark
+        if self._stale:
+            self._sums = self._sums.copy()
+            while self._stale:
+                self._book(view, self._stale.pop())
+        return self._sums
+
+    def _read(self, view: View, node_name: str) -> None:
+        pods = (pod for pod in view.pods_on(node_name) if pod.claim_refs)
+        new = Counter((claim, charge_of(pod)) for pod in pods for claim in claims_of(pod))
+        old = self._on_node.pop(node_name, Counter())
+        if new:
+            self._on_node[node_name] = new
+        for claim, charge in old.keys() | new.keys():
+            if change := new[claim, charge] - old[claim, charge]:
+                self._users.setdefault(claim, Counter())[charge] += change
+                self._stale.add(claim)
+
+    def _book(self, view: View, claim: ClaimKey) -> None:
+        self._sums.subtract(self._booked.pop(claim, {}))
+        if not (users := +self._users.pop(claim)):
+            return
+        parts: dict[Quota, set[tuple[Part, ...]]] = {}
+        is_leaving = all(charge.is_leaving for charge in users)
+        for charge in users:
+            own = {(), (Part.PINNED,) * charge.is_pinned, (Part.LEAVING,) * is_leaving}
+            for quota in self._path_of(charge):
+                parts.setdefault(quota, set()).update(own)
+        booked: dict[Hashable, int] = {
+            (quota, resource, *part): count
+            for resource, count in devices_in(view, [claim]).items()
+            for quota, each in parts.items()
+            for part in each
+        }
+        booked[STAMP] = hash(frozenset(booked.items()))
+        self._users[claim], self._booked[claim] = users, booked
+        self._sums.update(booked)

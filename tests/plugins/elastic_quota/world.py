@@ -1,0 +1,311 @@
+"""A random cluster of teams that want GPUs, with controllers that replace their victims."""
+
+import math
+from collections import Counter
+from fractions import Fraction
+from itertools import count
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from scheduler.offline.store import Key
+from scheduler.offline.writer import MemoryWriter
+from scheduler.sdk import ApiError, Plugin, hook
+from scheduler.sdk.testing import node
+from tests.support import gangs
+from tests.support.quotas import (
+    GPU,
+    Q,
+    condition,
+    in_gang,
+    quota,
+    slow_deletions,
+    team,
+    with_quotas,
+)
+
+HOUR = 3600
+_STEP = 10
+"""Seconds between two turns of the controllers while victims are leaving."""
+
+
+class Terms(NamedTuple):
+    min: int
+    max: int | None
+    weight: int
+    parent: str
+
+
+class Job(NamedTuple):
+    team: str
+    pods: int
+    gpus: int
+    priority: int
+    kind: str
+    restarts_before: bool
+
+
+class Scenario(NamedTuple):
+    nodes: list[int]
+    quotas: dict[str, Terms]
+    jobs: list[Job]
+
+
+@st.composite
+def scenarios(draw, *, gangs=True, units=False):
+    """Up to three levels of quotas, whose guarantees fit. Jobs arrive one after another."""
+    nodes, quotas = draw(st.lists(st.integers(2, 4), min_size=1, max_size=3)), {}
+
+    def divide(parent, room, levels):
+        for letter in "abc"[: draw(st.integers(2, 3 if not parent else 2))]:
+            least = draw(st.integers(0, min(room, 4)))
+            most = draw(st.none() | st.integers(max(least, 1), least + 4))
+            quotas[parent + letter] = Terms(least, most, draw(st.integers(1, 3)), parent)
+            room -= least
+            if levels and not draw(st.integers(0, 2)):
+                divide(parent + letter, least, levels - 1)
+
+    divide("", sum(nodes), 2)
+    leaves = [name for name in quotas if f"{name}a" not in quotas]
+    kinds = ["pods"] if units else ["pods"] * 5 + ["gang"] * 3 * gangs + ["pinned", "foreign"]
+    job = st.builds(
+        Job,
+        team=st.sampled_from(leaves if units else [*leaves, *leaves, "none"]),
+        pods=st.integers(1, 6 if units else 4),
+        gpus=st.integers(1, 1 if units else 2),
+        priority=st.integers(0, 2),
+        kind=st.sampled_from(kinds),
+        restarts_before=st.sampled_from([False, False, False, True]),
+    )
+    return Scenario(nodes, quotas, draw(st.lists(job, min_size=4, max_size=7)))
+
+
+class Bind(NamedTuple):
+    uid: str
+    team: str
+    used: Counter
+    """With the pod, and with terminating ones."""
+
+
+class Eviction(NamedTuple):
+    preemptor: dict
+    victims: list
+    used: Counter
+    free: int
+    """Both are from before it. Nominees count, and pods that are leaving anyway do not."""
+    node_name: str
+
+
+class World:
+    """Entering it plays the scenario, and then ten minutes more."""
+
+    def __init__(self, scenario):
+        self.scenario, self.quotas = scenario, dict(scenario.quotas)
+        self.leaves = [name for name in self.quotas if not self.children(name)]
+        self.binds, self.evictions = [], []
+        self._serials, self._refusals = count(), 0
+        nodes = [node(f"n{i}", resources={GPU: gpus}) for i, gpus in enumerate(scenario.nodes)]
+        quotas = [manifest for _, manifest in self.manifests()]
+        self.cluster = with_quotas(*nodes, *quotas, plugins=[self._witness()], minRuntime="20s")
+
+    def __enter__(self):
+        self.cluster.__enter__()
+        try:
+            slow_deletions(self.cluster)
+            self.cluster._run.writer.bind = self._bind
+            for index, job in enumerate(self.scenario.jobs):
+                if job.restarts_before:
+                    self.cluster.restart()
+                self._create(f"job{index}", job)
+                self.run(_STEP)
+            self.run(600)
+        except BaseException:
+            self.cluster.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.cluster.__exit__()
+
+    # Acting
+
+    def run(self, seconds):
+        """Afterwards no victim is still leaving."""
+        end = self.cluster.now + seconds
+        while (leaving := list(filter(_is_leaving, self._pods()))) or self.cluster.now < end - 1:
+            assert self.cluster.now < end + HOUR, "the evictions do not end"
+            if leaving:
+                self.cluster.delete(*leaving)
+                self.cluster.add(*map(self._replacement, leaving))
+            self.cluster.advance(_STEP if leaving else min(end - self.cluster.now, 6 * _STEP))
+
+    def delete(self, *pods):
+        self.cluster.delete(*pods)
+        self.run(_STEP)
+
+    def patch(self, pod, changes):
+        self.cluster.patch(pod, changes)
+        self.run(_STEP)
+
+    def change(self, name, **terms):
+        self.quotas[name] = self.quotas[name]._replace(**terms)
+        self.cluster.add(dict(self.manifests())[name])
+        self.run(_STEP)
+
+    def refuse_binds(self, times):
+        self._refusals = times
+
+    def _create(self, name, job):
+        fields = {
+            "gang": in_gang(max(job.pods - job.priority % 2, 1), name),
+            "pinned": {"labels": {f"{Q}preemptible": "false"}},
+        }.get(job.kind, {})
+        names = [f"{name}-{index}" for index in range(job.pods)]
+        pods = gangs.owned(team(job.team, names, job.gpus, priority=job.priority, **fields), name)
+        if job.kind == "foreign":
+            roomy = [each for each, gpus in self.free().items() if gpus >= job.gpus]
+            is_quiet = not (self.pending() or any(map(_is_leaving, self._pods())))
+            pods = pods[: bool(roomy and is_quiet and self.is_within_limits(pods[0]))]
+            for pod in pods:
+                pod["spec"] |= {"schedulerName": "other", "nodeName": roomy[0]}
+        self.cluster.add(*pods)
+
+    def _replacement(self, victim):
+        kept = "namespace", "labels", "annotations", "ownerReferences"
+        metadata = {key: value for key, value in victim["metadata"].items() if key in kept}
+        metadata["name"] = f"again-{next(self._serials)}"
+        spec = {key: value for key, value in victim["spec"].items() if key != "nodeName"}
+        return {**victim, "metadata": metadata, "spec": spec, "status": {}}
+
+    async def _bind(self, pod, node_name, annotations):
+        if self._refusals:
+            self._refusals -= 1
+            raise ApiError("refused", 403)
+        await MemoryWriter.bind(self.cluster._run.writer, pod, node_name, annotations)
+        self.binds.append(Bind(pod.uid, self.team(self._stored(pod)), self.used()))
+
+    def _witness(self):
+        world = self
+
+        class Witness(Plugin):
+            @hook
+            def on_eviction(self, preemptor, preemption):
+                handle, name = self.handle, preemption.node_name
+                view = handle.with_nominees(preemptor)
+                pods = [world._stored(p) for n in view.nodes for p in view.pods_on(n.name)]
+                earlier = {v["metadata"]["uid"] for e in world.evictions for v in e.victims}
+                victims = [world._stored(p) for p in preemption.victims if p.uid not in earlier]
+                staying = [p for p in pods if p["metadata"]["uid"] not in earlier]
+                free = view.free(name, GPU) + sum(
+                    p.requests[GPU] for p in view.pods_on(name) if p.uid in earlier
+                )
+                if victims:
+                    made = Eviction(
+                        world._stored(preemptor), victims, world.used(staying), free, name
+                    )
+                    world.evictions.append(made)
+
+        return Witness
+
+    # The tree
+
+    def manifests(self):
+        for name, (least, most, weight, parent) in self.quotas.items():
+            place = {"parent": parent, "is_parent": name not in self.leaves}
+            yield name, quota(name, {GPU: least}, most, weight=weight, **place)
+
+    def children(self, parent):
+        return [name for name, terms in self.quotas.items() if terms.parent == parent]
+
+    def path(self, name):
+        return [name, *self.path(self.quotas[name].parent)] if name in self.quotas else []
+
+    def apart(self, pod, other):
+        """The pod's quotas that are not the other pod's."""
+        return [
+            name for name in self.path(self.team(pod)) if name not in self.path(self.team(other))
+        ]
+
+    def min(self, name):
+        return self.quotas[name].min
+
+    def max(self, name):
+        return math.inf if (most := self.quotas[name].max) is None else most
+
+    # The pods
+
+    def _pods(self):
+        return [each for each in self.cluster._run.store.objects.values() if each["kind"] == "Pod"]
+
+    def _stored(self, pod):
+        return self.cluster._run.store.objects[Key("v1", "Pod", pod.namespace, pod.name)]
+
+    def running(self):
+        return [pod for pod in self._pods() if "nodeName" in pod["spec"]]
+
+    def pending(self):
+        return [pod for pod in self._pods() if "nodeName" not in pod["spec"]]
+
+    def team(self, pod):
+        return pod["metadata"].get("labels", {}).get(f"{Q}name", pod["metadata"]["namespace"])
+
+    def gpus(self, pod):
+        return int(pod["spec"]["containers"][0]["resources"]["requests"][GPU])
+
+    def reason(self, pod):
+        return condition(self.cluster, pod)[0]
+
+    def is_alone(self, pod):
+        return not any("gang" in key for key in pod["metadata"].get("annotations", ()))
+
+    def is_pinned(self, pod):
+        is_labelled = f"{Q}preemptible" in pod["metadata"].get("labels", ())
+        return is_labelled and self.team(pod) in self.quotas
+
+    def is_reclaimable(self, pod):
+        is_ours = pod["spec"]["schedulerName"] == "berth" and self.team(pod) in self.quotas
+        return is_ours and not self.is_pinned(pod)
+
+    def holds_room(self):
+        return bool(gangs.holds(self.cluster))
+
+    def used(self, pods=None):
+        used = Counter()
+        for pod in self.running() if pods is None else pods:
+            used.update(dict.fromkeys(self.path(self.team(pod)), self.gpus(pod)))
+        return used
+
+    def free(self):
+        free = {f"n{index}": gpus for index, gpus in enumerate(self.scenario.nodes)}
+        for pod in self.running():
+            free[pod["spec"]["nodeName"]] -= self.gpus(pod)
+        return free
+
+    def is_within_limits(self, pod, *victims, used=None):
+        after = (self.used() if used is None else used) + self.used([pod]) - self.used(victims)
+        pinned = self.used([pod, *filter(self.is_pinned, self.running())])[self.team(pod)]
+        if self.is_pinned(pod) and pinned > self.min(self.team(pod)):
+            return False
+        return all(after[name] <= self.max(name) for name in self.path(self.team(pod)))
+
+    def demand(self, name):
+        """What the quota's pods want, as far as the limits in its branch allow."""
+        below = sum(map(self.demand, self.children(name)))
+        return min(self.used(self._pods())[name] if name in self.leaves else below, self.max(name))
+
+
+def water_filling(world, siblings, room):
+    """Each gets its min, if it wants that. The rest goes by weight to those that want more."""
+    given = {name: Fraction(min(world.demand(name), world.min(name))) for name in siblings}
+    while (left := room - sum(given.values())) > 0:
+        if not (wanting := [name for name in siblings if given[name] < world.demand(name)]):
+            break
+        weights = sum(world.quotas[name].weight for name in wanting)
+        for name in wanting:
+            part = left * world.quotas[name].weight / weights
+            given[name] = min(given[name] + part, Fraction(world.demand(name)))
+    return given
+
+
+def _is_leaving(pod):
+    return "deletionTimestamp" in pod["metadata"]
