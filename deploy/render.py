@@ -23,7 +23,10 @@ def render() -> dict[str, str]:
     release = subprocess.check_output([*command, f"--kube-version={DEFAULT_VERSION}"], text=True)
     [role] = [each for each in release.split("\n---\n") if "\nkind: ClusterRole\n" in each]
     _source, _, role = role.strip().partition("\n")
+    definitions = [file.read_text() for file in sorted(CHART.glob("definitions/*.yaml"))]
     return {
+        # The demo installs them, and the package has no chart.
+        "scheduler/sandbox/demo/definitions.yaml": HEADER + "---\n".join(definitions),
         "deploy/berth.yaml": HEADER + release,
         "examples/role.yaml": f"{HEADER}{ROLE_HEADER}\n{role}\n{NAME_RULE}",
     }
@@ -32,5 +35,5 @@ def render() -> dict[str, str]:
 if __name__ == "__main__":
     for name, text in render().items():
         path = Path(sys.argv[1], name)
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

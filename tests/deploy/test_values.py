@@ -48,7 +48,11 @@ def test_the_packaged_chart_has_the_definitions_where_helm_does_not_apply_them(t
 
 def test_the_plain_manifests_are_those_of_the_chart(tmp_path):
     subprocess.run([sys.executable, ROOT / "deploy/render.py", tmp_path], check=True)
-    for name in ("deploy/berth.yaml", "examples/role.yaml"):
+    for name in (
+        "deploy/berth.yaml",
+        "examples/role.yaml",
+        "scheduler/sandbox/demo/definitions.yaml",
+    ):
         assert (ROOT / name).read_text() == (tmp_path / name).read_text(), "run `make deploy`"
 
 

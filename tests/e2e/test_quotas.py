@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+import pytest
 import yaml
 
 from scheduler.sandbox.manifests import namespace
-from tests.support.quotas import PLUGINS, gpu_nodes, quota, team
+from tests.support import containers
+from tests.support.helm import NAMESPACE, allows, install
+from tests.support.leases import TIGHT_LEASE
+from tests.support.quotas import GPU, PLUGINS, gpu_nodes, quota, team
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -41,3 +45,64 @@ def test_both_kinds_limit_and_reclaim(cluster):
         wait_until(lambda: api.get(api.path(claimant))["spec"].get("nodeName"), "the claimant")
     events = "/apis/events.k8s.io/v1/namespaces/b/events"
     wait_until(lambda: "InvalidQuota" in [e["reason"] for e in api.list(events)], "c's Event")
+
+
+def workload(kind, name, count, annotations=None):
+    """A ReplicaSet or a Job of pods of one GPU, in the namespace of its name."""
+    labels = {"app": name}
+    spec = team(name, 1)[0]["spec"] | {"restartPolicy": "Never" if kind == "Job" else "Always"}
+    template = {"metadata": {"labels": labels, "annotations": annotations or {}}, "spec": spec}
+    version, own = {
+        "Job": ("batch/v1", {"parallelism": count, "completions": count}),
+        "ReplicaSet": ("apps/v1", {"replicas": count, "selector": {"matchLabels": labels}}),
+    }[kind]
+    metadata = {"name": name, "namespace": name}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata} | {
+        "spec": own | {"template": template}
+    }
+
+
+@pytest.mark.parametrize(
+    ("borrower", "claimant", "annotations"),
+    [("ReplicaSet", "Job", {"scheduler.berth/gang": "true"}), ("Job", "ReplicaSet", {})],
+    ids=["a gang from a ReplicaSet", "a ReplicaSet from a Job"],
+)
+def test_reclaim_goes_on_through_a_failover_with_the_charts_rights(
+    cluster, tmp_path, borrower, claimant, annotations
+):
+    api = cluster.api
+    values = {"elasticQuota": {"enabled": True}, "config": {"leaderElection": TIGHT_LEASE}}
+    install(cluster, values)
+    wait_until(lambda: allows(cluster, "list", "nodes"), "the role to count")
+    api.create_all([namespace("a"), namespace("b"), *gpu_nodes(3)])
+    quotas = api.create_all([quota("a", 4, 6, dialect=PLUGINS), quota("b", 2)])
+    pods = [containers.create_pod(cluster, "berth", f"berth-{number}") for number in (0, 1)]
+    replicas = containers.run(cluster, pods, tmp_path)
+    cluster.controller_manager(["replicaset-controller", "job-controller"])
+
+    def pods_of(name, *, leaving=False, bound=True):
+        return {
+            each["metadata"]["uid"]
+            for each in api.list(f"/api/v1/namespaces/{name}/pods")
+            if ("deletionTimestamp" in each["metadata"], "nodeName" in each["spec"])
+            == (leaving, bound)
+        }
+
+    def used():
+        return [api.get(api.path(q)).get("status", {}).get("used", {}).get(GPU) for q in quotas]
+
+    api.create(workload(borrower, "a", 6))
+    wait_until(lambda: used() == ["6", "0"], "a to borrow")
+    first = pods_of("a")
+    api.create(workload(claimant, "b", 2, annotations))
+    # With no kubelet the victims stay, so their replacements and a new leader find them leaving.
+    wait_until(lambda: len(pods_of("a", bound=False)) == 2, "the victims' replacements")
+    victims = pods_of("a", leaving=True)
+    lease = api.get(f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/berth")
+    leader = int(lease["spec"]["holderIdentity"].startswith("berth-1"))
+    replicas[leader].kill()
+    with cluster.kubelet():
+        wait_until(lambda: len(pods_of("b")) == 2 and used() == ["4", "2"], "b's guarantee", 60)
+    assert (len(victims), pods_of("a")) == (2, first - victims)
+    assert len(pods_of("a", bound=False)) == 2
+    assert not any("forbidden" in replica.output() for replica in replicas)
