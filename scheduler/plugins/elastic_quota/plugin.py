@@ -118,6 +118,7 @@ class ElasticQuota(Plugin):
                 rejections[rejected] = mask | rejections.get(rejected, False)
         return rejections
 
+    @hook
     def judge_together(self, pods: Sequence[Pod]) -> Rejected | None:
         tree, by_quota = self._tree(), defaultdict[Quota, list[Pod]](list)
         for pod in pods:

@@ -111,10 +111,11 @@ def test_the_metrics_follow_the_quotas():
     [
         (team("b", 1), 1),
         (team("b", 5), 2),
+        (team("b", 2, **in_gang(2)), 2),
         (team("b", 3, **in_gang(3)), 0),
         (team("b", 1, nodeSelector={"no": "such"}), 0),
     ],
-    ids=["a pod", "a backlog", "a gang beyond it", "a pod that suits no node"],
+    ids=["a pod", "a backlog", "a gang", "a gang beyond it", "a pod that suits no node"],
 )
 def test_a_guarantee_is_unmet_while_pods_within_it_find_no_room(pods, unmet):
     squatters = team("none", 4)

@@ -226,3 +226,21 @@ def test_a_gang_gives_up_its_hold_once_only_a_limit_stops_it():
         cluster.add(quota("a", max=1))
         cluster.advance(5)
         assert not gangs.holds(cluster)
+
+
+IN_A_RACK = {"scheduler.berth/gang-topology-required": "rack"}
+
+
+@pytest.mark.parametrize(
+    ("size", "annotations"), [(4, {}), (40, {}), (4, IN_A_RACK)], ids=["few", "many", "in a rack"]
+)
+def test_a_gang_is_over_its_limit_also_if_room_runs_out_first(size, annotations):
+    gang = team("a", size, annotations=in_gang(size)["annotations"] | annotations)
+    nodes = gpu_nodes(1, labels={"rack": "1"})
+    with with_quotas(*nodes, quota("a", max=size - 1), *gang) as cluster:
+        cluster.advance(30)
+        assert set(reasons(cluster, gang)) == {OVER}
+        assert f"and the {size} pods need {size}" in condition(cluster, gang[0])[1]
+        cluster.add(quota("a", max=size))
+        cluster.advance(30)
+        assert set(reasons(cluster, gang)) == {NO_NODE}
