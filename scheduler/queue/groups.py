@@ -31,6 +31,8 @@ class _Group:
     """The entries of a leaf, or else the groups below that have any."""
     head: tuple[Entry, Any] | None = None
     """The entry that the group would serve next, with its sort key."""
+    served: int = 0
+    """How many of the groups below it have a head."""
     unranked: "_Group | None" = None
     """A member that had no sibling, and so needed no rank."""
 
@@ -109,18 +111,18 @@ class GroupedHeap:
 
     def _rank(self, group: _Group) -> None:
         parent = group.parent or self._top
-        parent.members.discard(group)
-        group.head = None
-        if parent.unranked is group:
-            parent.unranked = None
+        siblings = parent.served - (group.head is not None)
+        if parent.unranked and parent.unranked is not group:
+            self._stale[parent.unranked] = None
         if first := group.members.first():
             head = group.head = first[0].head if isinstance(first[0], _Group) else first
             assert head is not None
-            if parent.unranked:
-                self._stale[parent.unranked] = None
-            parent.unranked = None if parent.members else group
-            rank = () if parent.unranked else self._grouping.rank(group.name, head[0].pod)
+            rank = self._grouping.rank(group.name, head[0].pod) if siblings else ()
             parent.members.push(group, (rank, head[1]))
+            parent.served, parent.unranked = siblings + 1, None if siblings else group
+        else:
+            parent.members.discard(group)
+            group.head, parent.served, parent.unranked = None, siblings, None
         if parent is not self._top:
             self._stale[parent] = None
 
@@ -135,5 +137,5 @@ class GroupedHeap:
     def _regroup(self) -> None:
         self.is_outdated, self._top, self._branches = False, _Group(None), {}
         for leaf in self._leaves.values():
-            leaf.parent = self._parent_of(leaf.name)
+            leaf.parent, leaf.head = self._parent_of(leaf.name), None
         self._stale = dict.fromkeys(self._leaves.values())

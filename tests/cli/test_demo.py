@@ -105,7 +105,7 @@ def is_at_work(stored):
     return True
 
 
-@pytest.mark.parametrize("text", things_to_apply())
+@pytest.mark.parametrize("text", list(things_to_apply()))
 def test_what_the_manual_applies_works_there(demo, text):
     def stored():
         found = json.loads(demo.shell("kubectl get -o json -f -", text=text))

@@ -14,6 +14,7 @@ from scheduler.sandbox.ports import HOST, Ports
 from tests.support import containers
 from tests.support.helm import NAMESPACE, ROOT, install, render
 from tests.support.kubectl import condition, node_of
+from tests.support.quotas import quota
 from tests.support.waiting import wait_until
 
 MANUAL = (ROOT / "docs/operating.md").read_text()
@@ -26,6 +27,7 @@ class Idle(Plugin):
 """
 VALUES = {
     "loadAware": {"enabled": True},  # with no metrics-server, so the one node's load is unknown
+    "elasticQuota": {"enabled": True},
     "plugins": {"idle.py": TRANSFORMER},
     "config": {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "Idle"}]}}}]},
 }
@@ -84,8 +86,9 @@ def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(clust
     install(cluster, VALUES)
     pods = [containers.create_pod(cluster, "berth", name) for name in ("berth-0", "berth-1")]
     replicas = containers.run(cluster, pods, tmp_path)
-    cluster.api.create(node("a"))
-    cluster.api.create_all([pod("fits"), pod("too-big", cpu=64)])
+    cluster.api.create_all([node("a"), quota("default", {"cpu": 4})])
+    cluster.api.create(pod("squatter", namespace="kube-system", cpu=3, nodeName="a"))
+    cluster.api.create_all([pod("fits"), pod("too-big", cpu=2)])
     wait_until(lambda: node_of(cluster, "fits") and condition(cluster, "too-big"), "verdicts", 90)
     ports = Ports()
     prometheus = Prometheus(cluster, tmp_path, rules, ports.claim())
@@ -109,8 +112,8 @@ def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(clust
     for query in queries:  # none may read the series of another release or of kube-scheduler
         assert not re.search(r"\b(berth|scheduler|process)_\w+\b(?!\{namespace=)", query), query
 
-    counted_once = {"BerthPodsStayPending": 1, "BerthLoadIsStale": 1}
-    wait_until(lambda: prometheus.alerts() == counted_once, "the two alerts", 90)
+    counted_once = {"BerthPodsStayPending": 1, "BerthLoadIsStale": 1, "BerthGuaranteeIsUnmet": 2}
+    wait_until(lambda: prometheus.alerts() == counted_once, "the three alerts", 90)
     [group] = prometheus.get("rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
 

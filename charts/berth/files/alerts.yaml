@@ -67,3 +67,10 @@
   labels: {severity: warning}
   annotations:
     summary: "Berth has no fresh report of the load on {{ $value }} nodes."
+
+- alert: BerthGuaranteeIsUnmet
+  expr: max by (quota, resource) (berth_quota_unmet_resources{$release}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "The quota {{ $labels.quota }} has waited 15 minutes for {{ $value }} {{ $labels.resource }} that it is guaranteed."
