@@ -54,7 +54,8 @@ async def read_cluster(client: Client, settings: Settings, *, all_data: bool = F
     listed = []
     for kind, part in zip(saved, parts, strict=True):
         is_forbidden = isinstance(part, ApiError) and part.status == HTTPStatus.FORBIDDEN
-        if is_forbidden and (kind not in needed or kind in POLICIES):  # few templates need these
+        is_seldom_needed = kind.dispensable or kind in POLICIES
+        if is_forbidden and (is_seldom_needed or kind not in needed):
             notes.append(f"The snapshot lacks {kind.plural}: listing them was forbidden.")
         elif isinstance(part, BaseException):
             raise part

@@ -154,6 +154,9 @@ class Components(Sink):
     def list_ended(self, kind: Kind[Any]) -> None:
         self.inbox.post(self.handlers.list_ended, kind)
 
+    def list_forbidden(self, kind: Kind[Any]) -> None:
+        self.inbox.post(self.handlers.list_forbidden, kind)
+
     async def wait_for_room(self) -> None:
         await self.inbox.wait_for_room()
 

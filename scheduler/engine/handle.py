@@ -1,7 +1,7 @@
 """A profile's handle on the parts that all profiles share."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from scheduler.cache.view import CacheView
@@ -13,6 +13,7 @@ from scheduler.engine.ports import Event
 from scheduler.engine.preemption_handle import PreemptionHandle
 from scheduler.engine.scheduling.plan import Plan
 from scheduler.engine.settings import has_hook
+from scheduler.explain import messages
 from scheduler.model.frozen import EMPTY
 from scheduler.sdk import (
     PODS,
@@ -62,6 +63,13 @@ class ProfileHandle(PreemptionHandle):
             self._engine.shared[cls] = cls(*args)
         instance: T = self._engine.shared[cls]
         return instance
+
+    def why_forbidden(self, *kinds: Kind[Any]) -> str:
+        kind = next(filter(self._engine.handlers.forbidden.__contains__, kinds), None)
+        return messages.may_not_list(kind.plural, kind.api_version) if kind else ""
+
+    def permit_plugins(self) -> Collection[str]:
+        return [hook.plugin for hook in self._profile.permit]
 
     def waiting_pods(self) -> Sequence[WaitingPod]:
         self._require_loop("waiting_pods")

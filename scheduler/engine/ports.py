@@ -37,6 +37,9 @@ class ListObserver(Protocol):
     def list_ended(self, kind: Kind[Any]) -> None:
         """The sink now holds exactly what was listed."""
 
+    def list_forbidden(self, kind: Kind[Any]) -> None:
+        """The list of a dispensable kind was refused. That holds until one ends."""
+
 
 class Event(msgspec.Struct, frozen=True, gc=False):
     """A Kubernetes Event to write."""

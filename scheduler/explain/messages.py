@@ -25,6 +25,10 @@ def nothing_in_common(plugins: Collection[str]) -> str:
     return f"{left_out_by(plugins)} simultaneously"
 
 
+def may_not_list(plural: str, api_version: str) -> str:
+    return f"Berth may not list {plural} in {api_version}; grant its role list and watch on them"
+
+
 def permit_timed_out(plugin: str, seconds: float) -> str:
     return f"rejected due to timeout after waiting {go_duration(seconds)} at plugin {plugin}"
 

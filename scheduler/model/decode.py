@@ -101,8 +101,7 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         initialized_time=_seconds(initialized) if initialized else None,
         nominated_node=status.nominated_node_name,
         scheduled_condition=scheduled,
-        preempted=disruption is not None
-        and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
+        preemption=disruption if disruption and _is_preemption(disruption) else None,
     )
 
 
@@ -115,6 +114,10 @@ def _claim_refs(spec: api_types.PodSpec, status: api_types.PodStatus) -> Iterato
             yield ClaimRef(generated.get(each.name, ""), is_generated=True)
     if extended := status.extended_resource_claim_status:
         yield ClaimRef(extended.resource_claim_name, is_generated=True, is_extended=True)
+
+
+def _is_preemption(disruption: Condition) -> bool:
+    return (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler")
 
 
 def _true_since(condition: Condition | None) -> str | None:

@@ -45,6 +45,8 @@ class Kind(Generic[T_co]):
     """The keys under which `View.find` finds an object."""
     optional: bool = False
     """For a custom resource: while it is not installed, there are simply no objects."""
+    dispensable: bool = False
+    """Whether Berth starts without the right to list it. See `Handle.why_forbidden`."""
 
     def path(self, namespace: str = "", name: str = "") -> str:
         """The URL path of all objects of this kind, of those in a namespace, or of one."""

@@ -37,6 +37,7 @@ def watch_of(kind: Kind[Any], watched: Iterable[Kind[Any]]) -> Kind[Any]:
         partial(_decode, parts),
         field_selector=kind.field_selector,
         optional=all(each.optional for each in parts),
+        dispensable=all(each.dispensable for each in parts),
         parts=parts,
     )
     return _SHARED.setdefault(frozenset(parts), shared)

@@ -73,6 +73,15 @@ class Handle(Protocol):
     def shared(self, cls: Callable[[*Ts], T], *args: *Ts) -> T:
         """Returns the class's one instance for all profiles. The first call's `args` build it."""
 
+    def why_forbidden(self, *kinds: Kind[Any]) -> str:
+        """Names the right that Berth lacks for one of these `dispensable` kinds, or returns "".
+
+        Such a kind has no objects. All pending pods are retried when the answer changes.
+        """
+
+    def permit_plugins(self) -> Collection[str]:
+        """Returns the names of this profile's Permit plugins. It does not work in `__init__`."""
+
     def waiting_pods(self) -> Sequence[WaitingPod]:
         """Returns this profile's pods that wait on Permit."""
 

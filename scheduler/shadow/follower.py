@@ -91,6 +91,11 @@ class Follower(Sink, ListObserver):
 
     def list_ended(self, kind: Kind[Any]) -> None:
         self._is_listing_pods &= kind is not PODS
+        if kind.dispensable:
+            self.engine.list_ended(kind)
+
+    def list_forbidden(self, kind: Kind[Any]) -> None:
+        self.engine.list_forbidden(kind)
 
     def start(self) -> None:
         """Call it once the first lists are in. Pods that are pending by then are compared too."""

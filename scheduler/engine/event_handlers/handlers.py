@@ -48,6 +48,7 @@ class EventHandlers:
         tally_log: TallyLog,
     ) -> None:
         self.observers = Observers(inbox)
+        self._inbox = inbox
         self._objects = objects
         self._races = races
         self._timers = timers
@@ -59,6 +60,8 @@ class EventHandlers:
         self._bindings = bindings
         self._prefetcher = prefetcher
         self._profiles = profiles
+        self.forbidden: set[Kind[Any]] = set()
+        """The dispensable kinds that Berth may not list."""
         self._assumed = AssumedObjects()
         self._unconfirmed: list[str] = []
         """The UIDs of the pods that were bound but still assumed when the last list began."""
@@ -116,8 +119,18 @@ class EventHandlers:
             self._races.list_began()
             self._unconfirmed = [uid for uid in self._cache.assumed if not self._queue.get(uid)]
 
+    def list_forbidden(self, kind: Kind[Any]) -> None:
+        self._set_forbidden(self.forbidden.union(parts_of(kind)))
+
+    def _set_forbidden(self, kinds: set[Kind[Any]]) -> None:
+        if kinds != self.forbidden:
+            self.forbidden = kinds
+            for entry in self._queue:
+                self._inbox.post(self._queue.activate, entry.pod.uid)
+
     def list_ended(self, kind: Kind[Any]) -> None:
         """Undoes the writes and binds from before the list that it lacks: etcd was restored."""
+        self._set_forbidden(self.forbidden.difference(parts_of(kind)))
         for part in parts_of(kind):
             for watched in self._assumed.list_ended(part):
                 self._store(part, watched)

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from scheduler.engine.ports import ListObserver, Sink
+from scheduler.explain import messages
 from scheduler.kube.client.client import Client
 from scheduler.kube.client.failures import Status
 from scheduler.kube.client.retry import Backoff, Outage, is_transient, one_line
@@ -73,9 +74,10 @@ class Informer:
         self.kind = kind
         self.synced = asyncio.Event()
         """Set once the sink has a whole list and the watch is open, or the kind is found absent."""
-        self.is_served = True
         self.problem = ""
         """The last error, until a watch works again."""
+        self._is_installed = True
+        self._is_forbidden = False
         self._client = client
         self._namespace = namespace
         self._patient = patient
@@ -98,6 +100,11 @@ class Informer:
         self._opened = asyncio.Event()
         self._was_watching = False
         self._cut: asyncio.Timeout | None = None
+
+    @property
+    def is_served(self) -> bool:
+        """False while Berth does without the kind: it is not installed, or may not be listed."""
+        return self._is_installed and not self._is_forbidden
 
     @property
     def age(self) -> float:
@@ -147,15 +154,15 @@ class Informer:
         """Returns once the kind is installed. Until then the sink is kept empty, and synced."""
         kind = self.kind
         while kind.optional and not await self._is_discovered():
-            if self.is_served:
-                self.is_served = False
+            if self._is_installed:
+                self._is_installed = False
                 log.info("%s in %s are off until they are installed", kind.plural, kind.api_version)
             self._version = ""
             await self._delete_all_but(set())
             self.synced.set()
             await asyncio.sleep(ABSENCE_PERIOD)
-        if not self.is_served:
-            self.is_served = True
+        if not self._is_installed:
+            self._is_installed = True
             self._current_at = self._worked_at = time.monotonic()
             log.info("%s in %s were installed", kind.plural, kind.api_version)
 
@@ -180,6 +187,10 @@ class Informer:
             self._current_at = min(self._current_at, self._worked_at)
         if self._was_out_of_touch(error):
             self._version = ""
+        is_unlisted = not (self._version or self._known)
+        if error.status == HTTPStatus.FORBIDDEN and self.kind.dispensable and is_unlisted:
+            self._do_without()
+            return
         if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
             self._version = ""  # its definition is just coming or going
             return
@@ -203,6 +214,16 @@ class Informer:
         hopeless = error.status == HTTPStatus.UNAUTHORIZED or not is_transient(error)
         if hopeless or time.monotonic() >= self._give_up_at:
             raise error
+
+    def _do_without(self) -> None:
+        """The list is still retried, so the right may be granted without a restart."""
+        if not self._is_forbidden:
+            self._is_forbidden = True
+            why = messages.may_not_list(self.kind.plural, self.kind.api_version)
+            log.warning("%s. Until then, the pods that need them stay pending", why)
+            if self._lists:
+                self._lists.list_forbidden(self.kind)
+        self.synced.set()
 
     def _was_out_of_touch(self, error: ApiError) -> bool:
         """Whether the server was unreachable for long enough that etcd may have been restored.
@@ -253,7 +274,7 @@ class Informer:
             await self._delete_all_but(listed)
         if self._lists:
             self._lists.list_ended(self.kind)
-        self._listed = None
+        self._listed, self._is_forbidden = None, False
         self._current_at = self._worked_at = time.monotonic()
         if not watch:
             tasks.create_task(self._watch_until_cut())

@@ -338,3 +338,15 @@ def test_an_object_may_be_too_deep_for_its_own_decoder_alone():
     sink = Recorder()
     KnownObjects(PODS, sink).put(with_deep_field(manifests.pod("deep", cpu=1)).encode())
     assert sink.objects["deep"].requests == {"cpu": 1000}
+
+
+async def test_a_dispensable_kind_has_no_objects_until_it_may_be_listed(
+    proxy, follow, new_pod, warnings
+):
+    new_pod("a")
+    proxy.inject(Answer(403), LIST, times=3)
+    sink = await follow(dataclasses.replace(PODS, dispensable=True))
+    assert sink.calls == []
+    await sink.sees("put a")
+    (warning,) = warnings()
+    assert "may not list pods in v1" in str(warning)
