@@ -20,6 +20,7 @@ from scheduler.server.listener import Address
 from scheduler.server.routes import public_routes
 from tests.plugins.load_aware.loads import node_metric
 from tests.plugins.reservation.bookings import owner, reusable, with_port
+from tests.support.devices import claim, device_class, resource_slice, using
 from tests.support.gangs import group
 from tests.support.gangs import members as gang_members
 from tests.support.harness import configuration
@@ -32,11 +33,21 @@ _NODES = ("node-a", "node-b")
 _FULL = {keys.REQUEST: "full"}
 _PODS = [
     owner("an-owner", cpu=1, annotations=_FULL),
+    using("a-user"),
     pod("a-giant", cpu=100, annotations=_FULL),
     pod("a-waiter"),
     *gang_members("a-gang", 2, cpu=6),
 ]
-_NAMES = {"cpu", "app", "a-gang", *_NODES, *BUILT_IN, *(each["metadata"]["name"] for each in _PODS)}
+_NAMES = {
+    "cpu",
+    "memory",
+    "r",
+    "app",
+    "a-gang",
+    *_NODES,
+    *BUILT_IN,
+    *(each["metadata"]["name"] for each in _PODS),
+}
 
 
 class _Gate(Plugin):
@@ -46,11 +57,12 @@ class _Gate(Plugin):
 
 @contextmanager
 def _busy_cluster():
-    """Pods are bound, pending and waiting, a gang holds room, and a Reservation has an owner."""
+    """Pods are bound, pending and waiting, a gang holds room, and a Reservation is used."""
     nodes = [each for name in _NODES for each in (node(name, cpu=10), node_metric(name))]
     busy = pod("busy", cpu=5, nodeName=_NODES[0])
     room = reusable(template={"containers": with_port(80, cpu="1")}, on=_NODES[0])
-    with Cluster(*nodes, busy, room, plugins=[_Gate, *_LOAD], args=_LOAD) as cluster:
+    gpus = resource_slice(_NODES[0], 1), device_class(), claim("a-user")
+    with Cluster(*nodes, *gpus, busy, room, plugins=[_Gate, *_LOAD], args=_LOAD) as cluster:
         cluster.add(group("a-gang", 2))
         for each in _PODS:
             cluster.add(each)
