@@ -75,7 +75,8 @@ def test_the_flags_are_those_of_the_command():
 
 
 def test_the_metrics_are_those_that_are_served(cluster):
-    everything = {"plugins": {"multiPoint": {"enabled": [{"name": "LoadAwareScheduling"}]}}}
+    optional = [{"name": "LoadAwareScheduling"}, {"name": "ElasticQuota"}]
+    everything = {"plugins": {"multiPoint": {"enabled": optional}}}
     with urlopen(f"{cluster.berth({'profiles': [everything]}).url}/metrics") as reply:
         served = re.findall(r"^# TYPE ((?:scheduler|berth)_\w+)", reply.read().decode(), re.M)
     assert set(re.findall(r"^\| `((?:scheduler|berth)_\w+)`", MANUAL, re.M)) == set(served)
