@@ -114,4 +114,4 @@ def test_what_the_manual_applies_works_there(demo, text):
     demo.shell("kubectl apply -f -", text=text)
     wait_until(lambda: all(map(is_at_work, stored())), "every object to be at work")
     if "kind: CustomResourceDefinition" not in text:
-        demo.shell("kubectl delete --cascade=foreground -f -", text=text)
+        demo.shell("kubectl delete -f -", text=text)
