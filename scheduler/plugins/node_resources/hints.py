@@ -8,6 +8,7 @@ from scheduler.sdk import (
     PODS,
     Change,
     ClusterEvent,
+    DeviceSupply,
     Handle,
     Node,
     Pod,
@@ -19,6 +20,7 @@ class RoomHints:
     def __init__(self, handle: Handle, checked: Callable[[Pod], Iterable[tuple[str, int]]]) -> None:
         self._handle = handle
         self._checked = checked
+        self._devices = handle.shared(DeviceSupply)
 
     def wake_ups(self) -> Iterator[WakeUp]:
         freed = Change.DELETED | Change.RESOURCES
@@ -86,6 +88,7 @@ class RoomHints:
             wanted + sum(each.requests.get(resource, 0) for each in beside)
             <= node.allocatable.get(resource, 0)
             for resource, wanted in self._checked(pod)
+            if node.allocatable.get(resource) or not self._devices.total(resource)
         )
 
 
