@@ -14,7 +14,7 @@ from scheduler.sandbox.ports import HOST, Ports
 from tests.support import containers
 from tests.support.helm import NAMESPACE, ROOT, install, render
 from tests.support.kubectl import condition, node_of
-from tests.support.quotas import quota
+from tests.support.quotas import GPU, quota
 from tests.support.waiting import wait_until
 
 MANUAL = (ROOT / "docs/operating.md").read_text()
@@ -86,9 +86,9 @@ def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(clust
     install(cluster, VALUES)
     pods = [containers.create_pod(cluster, "berth", name) for name in ("berth-0", "berth-1")]
     replicas = containers.run(cluster, pods, tmp_path)
-    cluster.api.create_all([node("a"), quota("default", {"cpu": 4})])
-    cluster.api.create(pod("squatter", namespace="kube-system", cpu=3, nodeName="a"))
-    cluster.api.create_all([pod("fits"), pod("too-big", cpu=2)])
+    cluster.api.create_all([node("a", resources={GPU: 2}), quota("default", 2)])
+    cluster.api.create(pod("squatter", namespace="kube-system", resources={GPU: 1}, nodeName="a"))
+    cluster.api.create_all([pod("fits"), pod("too-big", resources={GPU: 2})])
     wait_until(lambda: node_of(cluster, "fits") and condition(cluster, "too-big"), "verdicts", 90)
     ports = Ports()
     prometheus = Prometheus(cluster, tmp_path, rules, ports.claim())
