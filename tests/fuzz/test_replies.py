@@ -8,28 +8,28 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from scheduler.engine.framework.extenders import payloads
+from scheduler.engine.framework.extenders import replies
 from scheduler.plugins.load_aware.sources import prometheus_http
 from scheduler.plugins.load_aware.sources.decoding import parse_amount
 from tests.plugins.load_aware.loads import Polling, big, node_metrics, p, placed, pod_metrics
 from tests.support.fuzzing import spoilt_json, with_deep_field
 
 VICTIMS = {"a": {"Pods": [{"UID": "u"}], "NumPDBViolations": 1}}
-FILTERED = {"Nodes": {"items": [{"metadata": {"name": "a"}}]}, "failedNodes": {"b": "full"}}
+FILTERED = {"Nodes": {"items": [{"metadata": {"name": "a"}}]}, "FailedNodes": {"b": "full"}}
 REPLIES = [
-    (payloads.FilterReply, FILTERED),
-    (list[payloads.HostScore], [{"Host": "a", "score": 1}]),
-    (payloads.PreemptReply, {"NodeNameToMetaVictims": VICTIMS}),
-    (payloads.BindReply, {"Error": ""}),
+    (replies.read_filter, replies.FilterReply, FILTERED),
+    (replies.read_prioritize, list[replies.HostScore], [{"Host": "a", "Score": 1}]),
+    (replies.read_preempt, replies.PreemptReply, {"NodeNameToMetaVictims": VICTIMS}),
+    (replies.read_bind, replies.BindReply, {"Error": ""}),
 ]
 
 
-@given(st.one_of(st.tuples(st.just(shape), spoilt_json(sound)) for shape, sound in REPLIES))
-@example((payloads.FilterReply, with_deep_field(FILTERED)))
+@given(st.one_of(st.tuples(st.just(how), spoilt_json(sound)) for *how, sound in REPLIES))
+@example((REPLIES[0][:2], with_deep_field(FILTERED)))
 def test_an_extenders_reply_has_its_shape_or_is_refused(case):
-    shape, text = case
+    (read, shape), text = case
     with suppress(ValueError):
-        assert isinstance(payloads.read(text.encode(), shape), getattr(shape, "__origin__", shape))
+        assert isinstance(read(text.encode()), getattr(shape, "__origin__", shape))
 
 
 NOW = time.time()

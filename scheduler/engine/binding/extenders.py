@@ -6,7 +6,7 @@ from typing import Final
 
 import msgspec
 
-from scheduler.engine.framework.extenders import payloads
+from scheduler.engine.framework.extenders import replies, requests
 from scheduler.engine.framework.extenders.extender import Extender
 from scheduler.engine.ports import Writer
 from scheduler.model.backoff import exponential_backoff
@@ -23,9 +23,7 @@ async def bind_with(extender: Extender, cycle: Cycle, node_name: str, writer: Wr
     pod, refusal = cycle.pod, None
     with extender.failing("bind", cycle):
         try:
-            reply = await extender.post(
-                "bind", payloads.bind_request(pod, node_name), payloads.BindReply
-            )
+            reply = await extender.post("bind", requests.bind(pod, node_name), replies.read_bind)
         except BerthError as error:
             refusal, may_yet_bind = error, isinstance(error.__cause__, TimeoutError)
         else:

@@ -9,7 +9,7 @@ from typing import Final
 
 import msgspec
 
-from scheduler.engine.framework.extenders import payloads
+from scheduler.engine.framework.extenders import replies, requests
 from scheduler.engine.framework.extenders.deciding import filter_with
 from scheduler.engine.framework.extenders.extender import Extender, ExtenderError
 from scheduler.engine.framework.filtering import view_of
@@ -74,8 +74,8 @@ async def _preempt(
             }
             for name, each in offered.items()
         }
-        request = payloads.preempt_request(cycle.pod, victims, by_uid=by_uid)
-        reply = await extender.post("preempt", request, payloads.PreemptReply)
+        request = requests.preempt(cycle.pod, victims, by_uid=by_uid)
+        reply = await extender.post("preempt", request, replies.read_preempt)
         answers = reply.by_node or {}
         outcome = f"kept {len(answers)} of {len(options)} nodes"
         extender.note("preempt", cycle, outcome, lambda: msgspec.to_builtins(reply))
@@ -87,7 +87,7 @@ async def _preempt(
     return [each for each in changed if each.victims]
 
 
-def _as_answered(option: Preemption, answer: payloads.MetaVictims, cycle: Cycle) -> Preemption:
+def _as_answered(option: Preemption, answer: replies.MetaVictims, cycle: Cycle) -> Preemption:
     present = {p.uid: p for p in cycle.view.pods_on(option.node_name) if not p.stand_in_of}
     uids = dict.fromkeys(each.uid for each in answer.pods or ())
     if unknown := uids.keys() - present.keys():

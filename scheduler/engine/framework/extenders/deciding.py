@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-import msgspec
 import numpy as np
 
-from scheduler.engine.framework.extenders import payloads
+from scheduler.engine.framework.extenders import replies, requests
 from scheduler.engine.framework.extenders.extender import Extender, ExtenderError
 from scheduler.engine.framework.filtering import mask_of, view_of
 from scheduler.model.errors import BerthError
-from scheduler.sdk import Amounts, Code, Cycle, Node, Rejected, Rejections, Verdicts
+from scheduler.sdk import Amounts, Code, Cycle, Rejected, Rejections, Verdicts
 from scheduler.sdk.decision import FilterResult, ScoreResult
 
 _SCALE: Final = 10
@@ -40,46 +39,60 @@ async def prioritize_with(
 ) -> list[ScoreResult]:
     """Calls the extenders concurrently. One that fails is left out, even if it is not ignorable."""
     wanted = [each for each in extenders if each.wants("prioritize", cycle.pod)]
-    nodes = list(view_of(cycle).select(feasible)) if wanted else []
-    calls = [_prioritize(each, cycle, nodes) for each in wanted]
+    calls = [_prioritize(each, cycle, feasible) for each in wanted]
     # A task costs two more rounds of the loop, each behind whatever else is ready.
     results = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
     return list(filter(None, results))
 
 
+def _names(cycle: Cycle, rows: Amounts) -> list[str]:
+    names = view_of(cycle).table.rows.names
+    return [names[row] for row in rows.tolist()]
+
+
+def _request(extender: Extender, cycle: Cycle, rows: Amounts, names: list[str]) -> bytes:
+    if extender.settings.node_cache_capable:
+        return requests.with_names(cycle.pod, names)
+    return requests.with_nodes(cycle.pod, view_of(cycle).select(rows))
+
+
 async def _filter(extender: Extender, cycle: Cycle, rows: Amounts) -> tuple[Amounts, Rejections]:
-    nodes, by_name = list(view_of(cycle).select(rows)), extender.settings.node_cache_capable
-    row_of = dict(zip([node.name for node in nodes], rows.tolist(), strict=True))
+    names = _names(cycle, rows)
     with extender.failing("filter", cycle):
-        request = payloads.nodes_request(cycle.pod, nodes, by_name=by_name)
-        reply = await extender.post("filter", request, payloads.FilterReply)
-        passed = set(reply.passed(by_name=by_name))
-        outcome = "answered" if reply.error else f"passed {len(passed)} of {len(nodes)} nodes"
-        extender.note("filter", cycle, outcome, lambda: msgspec.to_builtins(reply))
+        request = _request(extender, cycle, rows, names)
+        reply = await extender.post("filter", request, replies.read_filter)
+        passed = set(reply.passed(by_name=extender.settings.node_cache_capable))
+        outcome = "answered" if reply.error else f"passed {len(passed)} of {len(names)} nodes"
+        extender.note("filter", cycle, outcome, reply.for_the_record)
         if reply.error:
             raise BerthError(reply.error)
-        if unknown := passed - row_of.keys():
-            raise BerthError(f"it passed node {min(unknown)!r:.300}, which it was not offered")
+        is_kept = np.fromiter(map(passed.__contains__, names), np.bool_, len(names))
+        if np.count_nonzero(is_kept) < len(passed):
+            unknown = min(passed.difference(names))
+            raise BerthError(f"it passed node {unknown!r:.300}, which it was not offered")
+    return rows[is_kept], _rejections(extender, cycle, reply, rows[~is_kept])
 
+
+def _rejections(
+    extender: Extender, cycle: Cycle, reply: replies.FilterReply, rows: Amounts
+) -> Rejections:
     for_now, for_good = reply.failed_nodes or {}, reply.failed_and_unresolvable_nodes or {}
+    names = view_of(cycle).table.rows.names
     dropped = f"node(s) were dropped by the extender at {extender.name}"
     rejected = defaultdict[tuple[str, Code], list[int]](list)
-    for name in row_of.keys() - passed:
+    for row in rows.tolist():
+        name = names[row]
         code = Code.UNSCHEDULABLE if name in for_now and name not in for_good else Code.UNRESOLVABLE
-        rejected[for_good.get(name) or for_now.get(name) or dropped, code].append(row_of.pop(name))
-    count = len(view_of(cycle).table.nodes)
-    rejections = {Rejected(*why): mask_of(among, count) for why, among in rejected.items()}
-    return np.fromiter(row_of.values(), np.int64, len(row_of)), rejections
+        rejected[for_good.get(name) or for_now.get(name) or dropped, code].append(row)
+    return {Rejected(*why): mask_of(among, len(names)) for why, among in rejected.items()}
 
 
-async def _prioritize(
-    extender: Extender, cycle: Cycle, nodes: Sequence[Node]
-) -> ScoreResult | None:
-    settings = extender.settings
+async def _prioritize(extender: Extender, cycle: Cycle, rows: Amounts) -> ScoreResult | None:
+    settings, names = extender.settings, _names(cycle, rows)
     try:
         with extender.failing("prioritize", cycle):
-            request = payloads.nodes_request(cycle.pod, nodes, by_name=settings.node_cache_capable)
-            reply = await extender.post("prioritize", request, list[payloads.HostScore])
+            request = _request(extender, cycle, rows, names)
+            reply = await extender.post("prioritize", request, replies.read_prioritize)
     except ExtenderError as error:
         extender.log_ignored(error)
         return None
@@ -91,12 +104,12 @@ async def _prioritize(
         lambda: [{"Host": each.host, "Score": each.score * factor} for each in reply],
     )
     limit = _LARGEST_TOTAL // factor
-    exact = np.array(_scores_of([node.name for node in nodes], reply), dtype=np.float64)
+    exact = np.array(_scores_of(names, reply), dtype=np.float64)
     raw = exact.clip(-limit, limit).astype(np.int64)
     return ScoreResult(extender.name, settings.weight, raw, raw * _SCALE)
 
 
-def _scores_of(names: list[str], reply: Sequence[payloads.HostScore]) -> list[int]:
+def _scores_of(names: list[str], reply: Sequence[replies.HostScore]) -> list[int]:
     if [each.host for each in reply] == names:
         return [each.score for each in reply]
     totals = defaultdict[str, int](int)

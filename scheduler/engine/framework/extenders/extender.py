@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, TypeVar
 
-from scheduler.engine.framework.extenders import payloads
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.ports import ExtenderTransport
 from scheduler.engine.settings import ExtenderSettings
@@ -34,11 +33,11 @@ class Extender:
         managed = self.settings.managed_resources
         return verb in self.settings.verbs and (not managed or _names_any(pod, managed))
 
-    async def post(self, verb: Verb, body: bytes, shape: type[T]) -> T:
+    async def post(self, verb: Verb, body: bytes, read: Callable[[bytes], T]) -> T:
         """Returns the decoded reply. Call it inside `failing`, which adds the URL to errors."""
         reply = await self._transport.post(self.settings, verb, body)
         try:
-            return payloads.read(reply, shape)
+            return read(reply)
         except ValueError as error:
             raise BerthError(f"its reply {reply[:60]!r} cannot be read: {error}") from None
 
