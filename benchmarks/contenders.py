@@ -4,6 +4,7 @@ import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Final
 
@@ -72,7 +73,7 @@ class _Ceiling(Contender):
         return process
 
 
-def _run_extender(sandbox: Sandbox, cluster: Cluster) -> Object:
+def _run_extender(sandbox: Sandbox, cluster: Cluster, *, by_name: bool) -> Object:
     with socket.create_server((HOST, 0)) as spare:
         port = spare.getsockname()[1]
     url = f"http://{HOST}:{port}"
@@ -81,7 +82,12 @@ def _run_extender(sandbox: Sandbox, cluster: Cluster) -> Object:
     )
     server.wait_ready(lambda _: transport.probe(url, "/") > 0)
     verbs = {"filterVerb": "filter", "prioritizeVerb": "prioritize", "weight": 1}
-    return {"extenders": [{"urlPrefix": url, "nodeCacheCapable": True, **verbs}]}
+    return {"extenders": [{"urlPrefix": url, "nodeCacheCapable": by_name, **verbs}]}
+
+
+def _both_with_extender(*, by_name: bool) -> Mapping[str, Contender]:
+    run = partial(_run_extender, by_name=by_name)
+    return {KUBE_SCHEDULER: Contender(is_berth=False, prepare=run), BERTH: Contender(prepare=run)}
 
 
 _BOTH: Final = {KUBE_SCHEDULER: Contender(is_berth=False), BERTH: Contender()}
@@ -108,10 +114,8 @@ _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
         "no-records": Contender(settles=True, plugins={"NoRecords": {}}),
     },
     "gangs": {**_BOTH, "one-by-one": Contender(without=["Coscheduling"])},
-    "extender": {
-        KUBE_SCHEDULER: Contender(is_berth=False, prepare=_run_extender),
-        BERTH: Contender(prepare=_run_extender),
-    },
+    "extender": _both_with_extender(by_name=True),
+    "extender-whole-nodes": _both_with_extender(by_name=False),
 }
 NAMES: Final = list(dict.fromkeys(name for each in _SPECIAL.values() for name in each))
 

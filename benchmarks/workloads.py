@@ -196,6 +196,7 @@ WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
     "features": features,
     "gangs": gangs,
     "extender": plain,
+    "extender-whole-nodes": plain,
 }
 
 
