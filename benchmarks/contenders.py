@@ -94,6 +94,7 @@ _BOTH: Final = {KUBE_SCHEDULER: Contender(is_berth=False), BERTH: Contender()}
 _LOAD: Final[Object] = {"source": "NodeMetric", "nodeMetricExpirationSeconds": 86400}
 _NO_SUMMARY: Final[Object] = {"annotations": {"summary": False}}
 _DECLARED: Final = {"declared-rules": Contender(plugins={"Declared": {}})}
+_QUOTAS: Final = {BERTH: Contender(), "with-quotas": Contender(plugins={"ElasticQuota": {}})}
 _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
     "plain": {
         **_BOTH,
@@ -113,6 +114,8 @@ _SPECIAL: Final[Mapping[str, Mapping[str, Contender]]] = {
         "no-summary": Contender(settles=True, own=_NO_SUMMARY),
         "no-records": Contender(settles=True, plugins={"NoRecords": {}}),
     },
+    "quotas": _QUOTAS,
+    "few-quotas": _QUOTAS,
     "gangs": {**_BOTH, "one-by-one": Contender(without=["Coscheduling"])},
     "extender": _both_with_extender(by_name=True),
     "extender-whole-nodes": _both_with_extender(by_name=False),

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 from typing import Any
 
 from benchmarks import objects
+from benchmarks.quotas import three_levels
 from scheduler.sandbox import manifests
 from scheduler.sandbox.api import Object
 
@@ -25,7 +27,7 @@ MOST_PREEMPTORS = 500
 DEVICES_PER_NODE = 10
 USUAL_SIZE = 5000, 5000
 """Nodes and pods, for a workload that is not in `SIZES`."""
-SIZES = {"devices": (500, 2500)}
+SIZES = {"devices": (500, 2500), "quotas": (5000, 50_000), "few-quotas": (5000, 50_000)}
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,14 @@ def gangs(nodes: int, pods: int, random: Random) -> Cluster:
     )
 
 
+def quotas(nodes: int, pods: int, random: Random, nodes_each: int = 5) -> Cluster:
+    """Plain pods in a tree of three levels, with a quota for every few nodes."""
+    cluster = plain(nodes, pods, random)
+    tree = three_levels(nodes // nodes_each, cluster.pending)
+    definitions = objects.berths_definitions()
+    return Cluster(cluster.nodes, cluster.pending, others=tree, definitions=definitions)
+
+
 WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
     "plain": plain,
     "spread": spread,
@@ -195,6 +205,8 @@ WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
     "devices": devices,
     "features": features,
     "gangs": gangs,
+    "quotas": quotas,
+    "few-quotas": partial(quotas, nodes_each=50),
     "extender": plain,
     "extender-whole-nodes": plain,
 }
