@@ -9,12 +9,14 @@ import pytest
 from scheduler.kube import connect
 from scheduler.kube.hand_back.pods import HandBack
 from scheduler.model.decode import decode_pod
+from scheduler.model.errors import ApiError, BerthError
 from scheduler.sandbox.manifests import namespace, node, pod
 from tests.support.commands import berth
 from tests.support.waiting import wait_until
 from tests.support.webhook import OPTED_IN
 
 DEFAULT = "default-scheduler"
+FINALIZERS = ["batch.kubernetes.io/job-tracking", "example.com/other"]
 _serials = count()
 
 
@@ -149,7 +151,7 @@ async def test_a_pod_that_is_bound_after_it_was_listed_is_left_running(space):
     assert "deletionTimestamp" not in now["metadata"]
 
 
-def test_a_jobs_pod_that_cannot_be_deleted_is_still_tracked(space, tmp_path):
+def tracked_pod(space):
     template = {"spec": pod("", scheduler_name=DEFAULT, restartPolicy="Never")["spec"]}
     header, metadata = (
         {"apiVersion": "batch/v1", "kind": "Job"},
@@ -157,16 +159,37 @@ def test_a_jobs_pod_that_cannot_be_deleted_is_still_tracked(space, tmp_path):
     )
     job = space.api.create(header | {"metadata": metadata, "spec": {"template": template}})
     owner = header | {"name": "job", "uid": job["metadata"]["uid"], "controller": True}
-    finalizers = ["batch.kubernetes.io/job-tracking", "example.com/other"]
     member = pod("member", namespace=space.name)
-    member["metadata"] |= {"ownerReferences": [owner], "finalizers": finalizers}
+    member["metadata"] |= {"ownerReferences": [owner], "finalizers": FINALIZERS}
+    return space.api.create(member)
+
+
+async def test_it_says_so_if_an_outage_leaves_a_jobs_pod_untracked(space, monkeypatch):
+    member = decode_pod(msgspec.json.encode(tracked_pod(space)))
+    async with connect(space.sandbox.kubeconfig) as client:
+        request, methods = client.request, []
+
+        async def until_the_delete(method, *args, **options):
+            methods.append(method)
+            if "DELETE" in methods:
+                raise ApiError("the server is restarting", 503)
+            return await request(method, *args, **options)
+
+        monkeypatch.setattr(type(client), "request", staticmethod(until_the_delete))
+        with pytest.raises(BerthError, match="member may have lost its finalizer"):
+            await HandBack(client, "berth", is_dry_run=False).hand_back(member)
+    assert space.pods()["member"]["metadata"]["finalizers"] == FINALIZERS[1:]
+
+
+def test_a_jobs_pod_that_cannot_be_deleted_is_still_tracked(space, tmp_path):
+    tracked_pod(space)
+    metadata = {"name": "job", "namespace": space.name}
     rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": metadata}
     rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "patch"]}
     account = {"kind": "ServiceAccount", **metadata}
     binding = {"roleRef": {"kind": "Role", "name": "job"}, "subjects": [account]}
     space.api.create_all(
         [
-            member,
             rbac | {"kind": "Role", "rules": [rule]},
             rbac | {"kind": "RoleBinding", **binding},
         ]
@@ -177,7 +200,7 @@ def test_a_jobs_pod_that_cannot_be_deleted_is_still_tracked(space, tmp_path):
     wait_until(
         lambda: "cannot delete" in space.hand_back("--kubeconfig", kubeconfig).stdout, "a refusal"
     )
-    assert sorted(space.pods()["member"]["metadata"]["finalizers"]) == finalizers
+    assert sorted(space.pods()["member"]["metadata"]["finalizers"]) == FINALIZERS
 
 
 def test_a_misspelt_namespace_is_an_error(sandbox):

@@ -1,16 +1,16 @@
 """Deletes the pods that wait for a scheduler, where that loses nothing."""
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Final
 
 from scheduler.kube.client.client import Client
+from scheduler.kube.client.retry import is_transient
 from scheduler.kube.hand_back.replacements import Replacements, decode_manifest
 from scheduler.kube.informer.listing import pages
 from scheduler.model.decode import PODS, decode_pod
-from scheduler.model.errors import ApiError
+from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH
 from scheduler.model.nesting import at_any_depth
 from scheduler.model.pod import Pod
@@ -70,12 +70,22 @@ class HandBack:
             await self._client.request("DELETE", _path(pod), {"preconditions": preconditions})
         except BaseException as error:
             if is_tracked:
-                with suppress(ApiError):  # the pod is gone after all
-                    await self._patch(pod, {"uid": pod.uid, "finalizers": [_JOB_TRACKING]})
+                await self._track_again(pod)
             if isinstance(error, ApiError) and error.status == HTTPStatus.CONFLICT:
                 return False
             raise
         return True
+
+    async def _track_again(self, pod: Pod) -> None:
+        try:
+            await self._patch(pod, {"uid": pod.uid, "finalizers": [_JOB_TRACKING]})
+        except ApiError as error:
+            if not is_transient(error):
+                return  # the pod is gone or going, or no patch was allowed in the first place
+            raise BerthError(
+                f"pod {pod} may have lost its finalizer {_JOB_TRACKING}, without which its Job "
+                f"would not count it: run the command again, to have it replaced ({error})"
+            ) from error
 
     async def _patch(self, pod: Pod, metadata: object) -> Pod:
         body, patch = {"metadata": metadata}, STRATEGIC_MERGE_PATCH
