@@ -96,6 +96,7 @@ def shadow(
     """Compare Berth's decisions with those of a live scheduler.
 
     It decides each of that scheduler's pods again, and reports where Berth differs. It only reads.
+    The exit code is 1 if it compared no pod.
 
     \b
     Examples:
@@ -142,6 +143,8 @@ def shadow(
         click.echo(msgspec.json.format(msgspec.json.encode(report.as_json())))
     else:
         Console(highlight=False, markup=False, emoji=False).print(*screen.render(report), sep="\n")
+    if not report.compared:  # or a misspelt name would pass for agreement
+        raise SystemExit(1)
 
 
 @contextmanager

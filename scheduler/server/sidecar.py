@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import signal
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Final
@@ -13,6 +12,7 @@ from aiohttp import web
 
 from scheduler.server.certificate import ServingCertificate
 from scheduler.server.listener import Address, listening
+from scheduler.server.signals import stop_on_signal
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,7 @@ async def serve_until_signalled(
     scheduler: Address,
 ) -> None:
     serving = asyncio.create_task(_serve(routes, address, certificate, scheduler))
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    stop_on_signal(serving.cancel)
     gc.freeze()  # a collection that visits the modules takes longer than an answer may
     with suppress(asyncio.CancelledError):
         await serving

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, Final
 
@@ -60,13 +60,16 @@ class Follower(Sink, ListObserver):
         )
         lag.set_function(lambda: self.replay.lag)
         self.has_started = False
+        self.misses_changes: Callable[[], bool] = lambda: False
+        """Whether the watch of any kind is broken."""
         self._pending: dict[str, Pod] = {}
         """The pending pods of the first list, by UID."""
         self._is_listing_pods = False
 
     def put(self, kind: Kind[Any], obj: Object) -> None:
         if self.has_started:
-            self.replay.timeline.add(kind, obj, is_listed=kind is PODS and self._is_listing_pods)
+            is_in_gap = kind is PODS and (self._is_listing_pods or self.misses_changes())
+            self.replay.timeline.add(kind, obj, is_in_gap=is_in_gap)
         elif kind is PODS and isinstance(obj, Pod) and not obj.node_name:
             self._pending[obj.uid] = obj
         else:
@@ -107,8 +110,9 @@ class Follower(Sink, ListObserver):
 
     async def run(self) -> None:
         """Owns the dry run. Once the replay is stopped, it compares what is left and returns."""
-        async with self.engine:
-            while not self.replay.is_stopping:
+        with self.report.errors.collecting():
+            async with self.engine:
+                while not self.replay.is_stopping:
+                    await self.replay.catch_up()
+                    await self.engine.inbox.wait(PERIOD)
                 await self.replay.catch_up()
-                await self.engine.inbox.wait(PERIOD)
-            await self.replay.catch_up()

@@ -4,9 +4,10 @@ Once its devices are allocated or its volumes chosen, a pod has no other node le
 longer looks for devices or volumes. A trial after that point would agree whatever Berth thinks.
 """
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Any, Final
 
+from scheduler.cache.lru import Lru
 from scheduler.model.nomination import node_kept_for
 from scheduler.model.shared_kind import Readings, parts_of
 from scheduler.plugins.volumes.objects import (
@@ -18,31 +19,53 @@ from scheduler.plugins.volumes.objects import (
     claims_of,
 )
 from scheduler.sdk import RESOURCE_CLAIMS, Kind, Object, Pod, ResourceClaim, View
+from scheduler.shadow.timeline import Change
+from scheduler.shadow.turns import Turn
 
-Pin = Callable[[Pod], bool]
-"""Says whether a write pins this pod."""
+_REMEMBERED: Final = 50_000
+
+_Key = str | tuple[str, str]
+"""A pod's UID, or the namespace and name of a PersistentVolumeClaim."""
 
 
 class Pins:
+    """Each change that it is shown must be the next one for the cluster."""
+
     def __init__(self, cluster: View, kinds: Collection[Kind[Any]]) -> None:
         self._cluster = cluster
         self._has_volumes = {CLAIMS, CLASSES} <= {part for k in kinds for part in parts_of(k)}
+        self._played = Lru[_Key, int](_REMEMBERED)
+        """The position of the last write for each key."""
 
-    def of(self, obj: Object) -> Pin | None:
-        """`obj` is a new version, which the cluster does not have yet."""
+    def would_pin(self, change: Change, turns: Iterable[Turn]) -> bool:
+        """Whether the change pins the pod of any of these turns."""
+        written = set(self._keys_in(change.obj))
+        begun = (each for each in turns if each.start.position <= change.position)
+        return bool(written) and any(written.intersection(_keys_of(each.pod)) for each in begun)
+
+    def note(self, change: Change) -> None:
+        for key in self._keys_in(change.obj):
+            self._played.keep(key, change.position)
+
+    def has_pinned(self, turn: Turn) -> bool:
+        """Whether a change that was noted has pinned the pod during this turn."""
+        positions = map(self._played.recall, _keys_of(turn.pod))
+        return any(each is not None and each >= turn.start.position for each in positions)
+
+    def _keys_in(self, obj: Object) -> list[_Key]:
         match obj:
             case Pod() if _announces_its_node(obj):
-                return lambda pod: pod.uid == obj.uid
+                return [obj.uid]
             case ResourceClaim() if self._is_new_allocation(obj):
-                return lambda pod: any(each.uid == pod.uid for each in obj.status.reserved_for)
+                return [each.uid for each in obj.status.reserved_for]
             case Claim() if self._is_new_selection(obj):
-                return _mounting(obj)
+                return [(obj.namespace, obj.name)]
             case PersistentVolume() if claim := self._chosen_for(obj):
-                return _mounting(claim)
+                return [(claim.namespace, claim.name)]
             case Readings():
                 readings = (each for each in obj.by_part if isinstance(each, Object))
-                return next(filter(None, map(self.of, readings)), None)
-        return None
+                return [key for each in readings for key in self._keys_in(each)]
+        return []
 
     def _is_new_allocation(self, claim: ResourceClaim) -> bool:
         old = self._cluster.get(RESOURCE_CLAIMS, claim.name, claim.namespace)
@@ -71,5 +94,5 @@ def _announces_its_node(pod: Pod) -> bool:
     return not (pod.scheduled_condition and pod.scheduled_condition.reason == "Unschedulable")
 
 
-def _mounting(claim: Claim) -> Pin:
-    return lambda pod: pod.namespace == claim.namespace and claim.name in dict(claims_of(pod))
+def _keys_of(pod: Pod) -> list[_Key]:
+    return [pod.uid, *((pod.namespace, name) for name, _ in claims_of(pod))]

@@ -15,6 +15,7 @@ from scheduler.model.nomination import node_kept_for
 from scheduler.queue.entry import State
 from scheduler.sdk import PODS, Claims, Pod
 from scheduler.shadow.comparison import Cause, Difference
+from scheduler.shadow.pins import Pins
 from scheduler.shadow.report import Report, Skip
 from scheduler.shadow.timeline import Timeline
 from scheduler.shadow.trials import Trial, Trials
@@ -52,6 +53,7 @@ class Replay:
         self._namespaces = namespaces
         self._report = report
         self._turns = Turns(percentages.keys())
+        self._pins = Pins(engine.cache, engine.kinds)
         self._trials = Trials(engine, self._turns, percentages)
         self._suspects = deque[tuple[float, Turn]]()
         """Refused pods that Berth would place, each after the time at which to look again."""
@@ -130,19 +132,18 @@ class Replay:
             return
         is_plan = len(trial.differences) > 1  # whose plugin must learn that the plan is carried out
         for member, difference in trial.differences.items():
+            if difference is None and self._pins.has_pinned(member):
+                self._skip(member, Skip.PINNED)
             self._note(member, difference)
             self._assume(member, trial.claims.get(member, EMPTY), announce=is_plan)
 
     async def _search(self, turn: Turn, earliest: Trial) -> Trial:
-        """Decides again at later and later points, up to the bind, until a trial agrees."""
+        """Decides again at later and later points, up to its first write, until a trial agrees."""
         trials = self._trials
         trial = first = await trials.in_another_order(earliest, turn)
         tries = 0
         while trial.is_in_doubt and self._play(1 + tries // 4):
-            later, tries = await trials.of_bind(turn), tries + 1
-            if trial.is_narrowed_in(later):
-                break  # with no other node left to it, the pod would always agree
-            trial = later
+            trial, tries = await trials.of_bind(turn), tries + 1
         return trial if trial is first else await trials.in_another_order(trial, turn)
 
     def _assume(self, turn: Turn, claims: Claims, *, announce: bool = False) -> None:
@@ -188,7 +189,7 @@ class Replay:
 
     def _is_to_compare(self, turn: Turn) -> bool:
         """Counts the pod as skipped if it should be compared, and cannot be."""
-        if turn.standing.is_reported or turn.standing.is_skipped or not self._is_wanted(turn.pod):
+        if not self._awaits_verdict(turn):
             return False
         entry = self._engine.queue.get(turn.pod.uid)
         is_swamped = len(self.timeline) > SWAMPED
@@ -198,22 +199,30 @@ class Replay:
             why = Skip.GAP
         else:
             return True
-        if not turn.standing.is_counted:
-            turn.standing.is_skipped = True
-            self._report.skip(why)
+        if turn.bound or not turn.standing.is_counted:
+            self._skip(turn, why)
         return False
 
     def _is_in_a_gap(self, turn: Turn) -> bool:
-        """Whether only a list showed the bind, or a restored etcd has lost it since."""
+        """Whether a watch was broken at the bind, or a restored etcd has lost the bind since."""
         is_lost = self._turns.latest.get(turn.pod.uid) is not turn
-        return bool(turn.bound) and (turn.ended.is_listed or is_lost)
+        return bool(turn.bound) and (turn.ended.is_in_gap or is_lost)
 
     def _is_wanted(self, pod: Pod) -> bool:
         return not self._namespaces or pod.namespace in self._namespaces
 
+    def _awaits_verdict(self, turn: Turn) -> bool:
+        standing = turn.standing
+        return self._is_wanted(turn.pod) and not (standing.is_reported or standing.is_skipped)
+
+    def _skip(self, turn: Turn, why: Skip) -> None:
+        if self._awaits_verdict(turn):
+            turn.standing.is_skipped = True
+            self._report.skip(why, is_new=not turn.standing.is_counted)
+
     def _note(self, turn: Turn, difference: Difference | None) -> None:
         standing = turn.standing
-        if self._is_wanted(turn.pod) and not (standing.is_reported or standing.is_skipped):
+        if self._awaits_verdict(turn):
             self._report.add(turn.pod, turn.node_name, difference, is_new=not standing.is_counted)
             standing.is_counted, standing.is_reported = True, difference is not None
 
@@ -229,13 +238,16 @@ class Replay:
             self._play_next()
 
     def _play(self, count: int) -> bool:
-        """Plays this many changes that could matter, but never the end of a turn that is not done.
+        """Plays this many changes that could matter, and returns whether there was any.
 
-        Returns whether there was any.
+        It stops before the end of a turn that is not done, and before a write that pins its pod.
         """
         first, left = self._turns.first_ended, count
         while left and self._played < (first.ended.position if first else math.inf):
-            left -= self.timeline.ordered[0].obj.uid not in self._engine.cache.assumed
+            change = self.timeline.ordered[0]
+            if self._pins.would_pin(change, (e for e in self._turns.latest.values() if e.bound)):
+                break
+            left -= change.obj.uid not in self._engine.cache.assumed
             self._play_next()
         return left < count
 
@@ -244,9 +256,10 @@ class Replay:
         pod = change.obj
         if isinstance(pod, Pod) and not pod.node_name and pod.uid in engine.cache.assumed:
             return  # its bind follows
-        if change.is_listed and isinstance(pod, Pod) and pod.node_name and self._is_wanted(pod):
+        if change.is_in_gap and isinstance(pod, Pod) and pod.node_name and self._is_wanted(pod):
             is_known = engine.cache.pod(pod.uid) or engine.queue.get(pod.uid)
             if pod.scheduler_name in engine.profiles and not is_known:
                 self._report.skip(Skip.GAP)
+        self._pins.note(change)
         (engine.delete if change.is_deletion else engine.put)(change.kind, change.obj)
         engine.inbox.drain()

@@ -11,6 +11,7 @@ import prometheus_client
 
 from scheduler.sdk import Pod
 from scheduler.shadow.comparison import Cause, Difference
+from scheduler.shadow.logged_errors import LoggedErrors
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _LONGEST_MESSAGE: Final = 500
 class Skip(enum.StrEnum):
     BEHIND = "behind"
     GAP = "gap"
+    PINNED = "pinned"
 
 
 class Group(msgspec.Struct):
@@ -45,6 +47,7 @@ class Report:
         self.compared = 0
         self.causes = Counter[Cause]()
         self.skipped = Counter[Skip]()
+        self.errors = LoggedErrors()
         self._listed: list[dict[str, Any]] = []
         self._groups: dict[Cause, dict[tuple[str, str, str], Group]] = {each: {} for each in Cause}
 
@@ -58,6 +61,9 @@ class Report:
         self._skipped_total = counter("skipped", "Pods that could not be compared.", "reason")
         for reason in Skip:
             self._skipped_total.labels(reason)
+        meaning = "Distinct errors that were logged, such as a plugin's exceptions."
+        errors = prometheus_client.Gauge("berth_shadow_errors", meaning, registry=registry)
+        errors.set_function(lambda: len(self.errors.messages))
 
     @property
     def agreed(self) -> int:
@@ -85,7 +91,9 @@ class Report:
             details = msgspec.to_builtins(difference) | {"message": message}
             self._listed.append({**names, "node": node_name or None, **details})
 
-    def skip(self, reason: Skip) -> None:
+    def skip(self, reason: Skip, *, is_new: bool = True) -> None:
+        """A pod that is not new no longer counts as agreeing, since its bind was not compared."""
+        self.compared -= not is_new
         self.skipped[reason] += 1
         self._skipped_total.labels(reason).inc()
 
@@ -102,6 +110,7 @@ class Report:
             "groups": msgspec.to_builtins([each for cause in Cause for each in self.groups(cause)]),
             "differences": self._listed,
             "omitted": self.differing - len(self._listed),
+            "errors": self.errors.messages,
         }
 
     def _group(self, pod: Pod, difference: Difference, message: str) -> Group:

@@ -18,7 +18,8 @@ _HEADINGS: Final = {
 }
 _SKIPS: Final = {
     Skip.BEHIND: "the shadow had fallen behind",
-    Skip.GAP: "they were bound during a gap in the watch",
+    Skip.GAP: "they were bound while a watch was broken",
+    Skip.PINNED: "their volumes or devices were already chosen, which left Berth no choice",
 }
 
 
@@ -29,6 +30,8 @@ def summary(report: Report) -> str:
         parts.append(f"{sampled:,} explained by sampling")
     if report.skipped:
         parts.append(f"{report.skipped.total():,} more skipped")
+    if errors := len(report.errors.messages):
+        parts.append(f"{counted(errors, 'error')} logged")
     names = ", ".join(report.scheduler_names)
     return f"Compared {counted(report.compared, 'pod')} of {names}: {', '.join(parts)}."
 
@@ -40,6 +43,10 @@ def render(report: Report) -> Iterator[RenderableType]:
             yield ""
             yield plain(f"{heading}: {counted(report.causes[cause], 'pod')}", "bold")
             yield from _table(groups)
+    if report.errors.messages:
+        yield ""
+        yield plain("Errors, of which the log says more", "bold")
+        yield from (plain(f"  {message}") for message in report.errors.messages)
     for text in _notes(report):
         yield ""
         yield note(text)

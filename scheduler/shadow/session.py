@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import signal
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from scheduler.server.listener import Address, listening
 from scheduler.server.liveness import LivenessMonitor
 from scheduler.server.metrics import new_registry
 from scheduler.server.routes import public_routes
+from scheduler.server.signals import stop_on_signal
 from scheduler.server.watchdog import watching_the_loop
 from scheduler.shadow.follower import Follower
 from scheduler.shadow.replay import RACE
@@ -29,7 +29,6 @@ from scheduler.shadow.report import Report
 
 log = logging.getLogger(__name__)
 
-_SIGNALS: Final = signal.SIGTERM, signal.SIGINT
 _SHOW_PERIOD: Final = 0.5
 
 
@@ -47,7 +46,8 @@ class Session:
     """Gets the report so far, twice a second."""
 
     async def run(self) -> Report:
-        stopping, settings, registry = _set_on_a_signal(), self.settings, new_registry()
+        stopping, settings, registry = asyncio.Event(), self.settings, new_registry()
+        stop_on_signal(stopping.set)
         gc.set_threshold(10_000)  # at 700, changes in hand would reach the oldest generation
         async with AsyncExitStack() as stack:
             stack.enter_context(watching_the_loop())
@@ -84,6 +84,7 @@ class Session:
         self, follower: Follower, client: Client, stopping: asyncio.Event, group: asyncio.TaskGroup
     ) -> None:
         informers = [Informer(client, k, follower, lists=follower) for k in follower.engine.kinds]
+        follower.misses_changes = lambda: any(e.problem and e.is_served for e in informers)
         owner = group.create_task(follower.run())
         jobs = *(each.run() for each in informers), self._start(follower, informers, stopping)
         tasks = [group.create_task(job) for job in jobs]
@@ -115,20 +116,6 @@ class Session:
         while True:
             self.show(report)
             await asyncio.sleep(_SHOW_PERIOD)
-
-
-def _set_on_a_signal() -> asyncio.Event:
-    loop, event = asyncio.get_running_loop(), asyncio.Event()
-
-    def on_signal() -> None:
-        event.set()
-        for number in _SIGNALS:  # a second one ends the process at once
-            loop.remove_signal_handler(number)
-            signal.signal(number, signal.SIG_DFL)
-
-    for number in _SIGNALS:
-        loop.add_signal_handler(number, on_signal)
-    return event
 
 
 def _never_bind() -> None:

@@ -16,8 +16,8 @@ class Change:
     time: float
     """When it arrived."""
     is_deletion: bool = False
-    is_listed: bool = False
-    """Whether it came from a list after a gap in the watch, and so says nothing about order."""
+    is_in_gap: bool = False
+    """Whether it came from a list, or while a watch was broken, so that its place is unknown."""
     position: int = -1
 
 
@@ -35,10 +35,10 @@ class Timeline:
         return self._added - self._positions + len(self.ordered)
 
     def add(
-        self, kind: Kind[Any], obj: Object, *, is_deletion: bool = False, is_listed: bool = False
+        self, kind: Kind[Any], obj: Object, *, is_deletion: bool = False, is_in_gap: bool = False
     ) -> None:
         self._added += 1
-        change = Change(kind, obj, self._now(), is_deletion, is_listed)
+        change = Change(kind, obj, self._now(), is_deletion, is_in_gap)
         self._unordered.setdefault(kind, deque()).append(change)
 
     def order(self, until: float) -> Iterator[Change]:

@@ -16,7 +16,6 @@ MOST_SWAPS: Final = 24
 """How many binds on each side of a turn are tried on its other side."""
 
 _DIFFERENCE: Final = Slot[Difference | None]("the difference from the real node")
-_CHOICES: Final = Slot[int]("the number of feasible nodes")
 
 
 @dataclass
@@ -26,8 +25,6 @@ class Trial:
     differences: dict[Turn, Difference | None]
     claims: dict[Turn, Claims] = field(default_factory=dict)
     """What each pod claims on its real node."""
-    choices: int = 0
-    """The sum of the pods' feasible nodes."""
     has_node: bool = True
     is_whole: bool = True
     """False if the plan has pods whose binds are not known."""
@@ -37,10 +34,6 @@ class Trial:
         """Whether the trial might agree on the cluster of a moment earlier or later."""
         doubtful = Cause.REFUSED, Cause.PREFERS
         return any(each and each.cause in doubtful for each in self.differences.values())
-
-    def is_narrowed_in(self, later: "Trial") -> bool:
-        """Whether what the pods claim, such as volumes, seems to have been bound meanwhile."""
-        return any(self.claims.values()) and later.choices < self.choices
 
 
 class Trials:
@@ -64,7 +57,6 @@ class Trials:
                 if member is not turn and (member.decided_at or 0) > until:
                     continue  # it came too late for the real plan
                 trial.differences[member] = decision.cycle.get(_DIFFERENCE)
-                trial.choices += decision.cycle.get(_CHOICES) or 0
                 if decision.node_name == member.node_name:
                     trial.claims[member] = decision.claims
             else:
@@ -117,7 +109,6 @@ class Trials:
         percent = self._percentages[turn.pod.scheduler_name]
         difference = comparison.of_bind(decision, turn, position, percent)
         self._last[turn.pod.uid] = decision.cycle[_DIFFERENCE] = difference
-        decision.cycle[_CHOICES] = len(decision.verdicts.feasible) if decision.verdicts else 0
         return position
 
     def _why_not(self, turn: Turn, outcome: Outcome) -> Difference:

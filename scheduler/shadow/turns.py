@@ -53,6 +53,8 @@ class Turn:
     bound: Pod | None = None
     noted: Noted | None = None
     is_done: bool = False
+    lost_rank: int | None = None
+    """The place that it had. It may have been decided later than that, but not earlier."""
 
     @property
     def decided_at(self) -> float | None:
@@ -68,7 +70,8 @@ class Turn:
         return self.end
 
     def is_ahead_of(self, other: "Turn") -> bool:
-        if self.rank is None or other.rank is None or self.rank >= other.rank:
+        place = other.lost_rank if other.rank is None else other.rank
+        if self.rank is None or place is None or self.rank >= place:
             return False
         is_same_queue = self.pod.scheduler_name == other.pod.scheduler_name
         return is_same_queue and self.pod.priority >= other.pod.priority
@@ -119,10 +122,11 @@ class Turns:
 
     @property
     def first_ended(self) -> Turn | None:
-        """Of the turns that are not done, the one that ended first."""
-        while self._ended and self._ended[0].is_done:
-            self._ended.popleft()
-        return self._ended[0] if self._ended else None
+        """Of the turns that are not done, the one that ended first. Any thread may ask."""
+        try:
+            return self._ended[0]
+        except IndexError:
+            return None
 
     def next(self, now: float) -> Turn | None:
         """Returns the turn that was decided next, or None while its end is not known."""
@@ -153,12 +157,14 @@ class Turns:
             del self.latest[turn.pod.uid]
         if turn.bound:
             self._recent.append(turn)
+        while self._ended and self._ended[0].is_done:
+            self._ended.popleft()
         while self._timed and self._timed[0][2].is_done:
             heapq.heappop(self._timed)
 
     def unrank(self, turn: Turn) -> None:
         self._dequeue(turn)
-        turn.rank = None
+        turn.rank, turn.lost_rank = None, turn.rank
 
     def is_awaited(self, change: Change) -> bool:
         """Whether the change queued a pod whose first turn has yet to end."""
@@ -181,7 +187,7 @@ class Turns:
         return pod.scheduler_name in self._names and not is_out
 
     def _enqueue(self, pod: Pod, change: Change) -> Turn:
-        turn = self.open[pod.uid] = Turn(pod, change, None if change.is_listed else change.position)
+        turn = self.open[pod.uid] = Turn(pod, change, None if change.is_in_gap else change.position)
         if turn.rank is not None:
             self._queues.setdefault(_queue_of(turn), OrderedDict())[turn] = None
         return turn
@@ -207,8 +213,8 @@ class Turns:
     def _rank_anew(self, first: Turn) -> None:
         """Ranks the pods that piled up while the scheduler was away.
 
-        One that has just started queues them by name, and a standby that takes over by age. The
-        first binds show which it was.
+        One that has just started queues them by name, and a standby that takes over by age. One
+        whose binds were only slow took them as they came. The first binds show which it was.
         """
         name, end = first.pod.scheduler_name, first.ended.position
         ended = [each for each in self._ended if each.rank is not None and not each.is_done]
@@ -216,9 +222,8 @@ class Turns:
             return
         piled = [each for each in self._queued_by(name) if each.start.position < end]
         ranks = sorted(each.rank or 0 for each in piled)
-        order = max(
-            _by_age, _by_name, key=lambda by: sum(by(a) < by(b) for a, b in pairwise(ended))
-        )
+        orders = _as_they_came, _by_age, _by_name
+        order = max(orders, key=lambda by: sum(by(a) < by(b) for a, b in pairwise(ended)))
         for turn, rank in reversed([*zip(sorted(piled, key=order), ranks, strict=True)]):
             turn.rank = rank
             self._queues[_queue_of(turn)].move_to_end(turn, last=False)
@@ -238,6 +243,10 @@ def _refusal(pod: Pod) -> tuple[str, str] | None:
 
 def _queue_of(turn: Turn) -> tuple[str, int]:
     return turn.pod.scheduler_name, turn.pod.priority
+
+
+def _as_they_came(turn: Turn) -> tuple[int, Any]:
+    return 0, turn.rank
 
 
 def _by_age(turn: Turn) -> tuple[int, Any]:

@@ -79,7 +79,10 @@ def test_from_a_shadow_to_one_namespace_and_back(cluster, tmp_path):
     cluster.controller_manager(CONTROLLERS)
     cluster.kube_scheduler()
     with cluster.kubelet():
-        reader.run("berth shadow")
+        large = cluster.api.path(cluster.api.create(plain_pod("shop", "large", cpu=99)))
+        wait_until(lambda: cluster.api.get(large)["status"].get("conditions"), "a refusal")
+        assert "1 agree" in reader.run("berth shadow")
+        cluster.api.delete(large)
         reader.run("helm install")
         wait_until(lambda: allows(cluster, "list", "nodes", "berth-shadow"), "the role to count")
         [shadow] = containers.run(cluster, [a_pod_of("berth-shadow")], tmp_path)

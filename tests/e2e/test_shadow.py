@@ -91,7 +91,8 @@ def test_beside_kube_scheduler(cluster, tmp_path):
     with urlopen(f"{plain.url}/metrics") as reply:
         served = re.findall(r"^# TYPE (berth_\w+)", reply.read().decode(), re.M)
     assert sorted(served) == sorted(re.findall(r"^- `(berth_\w+)`", PAGE, re.M))
-    assert report_after(plain, 200)["agreed"] >= 198
+    report = report_after(plain, 200)
+    assert report["agreed"] >= 198, json.dumps(report["differences"])
     assert not re.search("WARNING|ERROR", plain.output())
 
     report = report_after(changed, 200)
@@ -106,7 +107,8 @@ def test_beside_kube_scheduler(cluster, tmp_path):
     assert found["refused"] == moved
     assert found["error"] == {each for each in names if each.startswith("web")}
     assert "has no attribute 'lables'" in report["groups"][0]["message"]
-    assert (len(nodes), "a dry run changes nothing" in changed.output()) == (15, True)
+    assert len(nodes) == 15
+    assert any("a dry run changes nothing" in each for each in report["errors"])
     assert all(f"`{field}`" in PAGE for field in [*report, *report["differences"][0]])
 
 
@@ -193,7 +195,7 @@ def test_a_terminal_gets_a_live_summary_and_ctrl_c_the_report(cluster):
             process.send_signal(signal.SIGINT)
         assert b"No pod was bound or refused" in process.communicate()[0]
     os.close(terminal)
-    assert process.returncode == 0
+    assert process.returncode == 1  # since it compared no pod
 
 
 def test_the_manual_has_every_flag():

@@ -50,7 +50,8 @@ class Watched:
         return self.now
 
     def _decoded(self, manifest, version):
-        kinds = [kind for kind in self.engine.kinds if kind.name == manifest["kind"]]
+        named = manifest["apiVersion"], manifest["kind"]
+        kinds = [kind for kind in self.engine.kinds if (kind.api_version, kind.name) == named]
         kind = PODS if PODS in kinds else kinds[0]
         metadata = {"resourceVersion": str(version or next(self.versions))}
         return kind, decode(merged(manifest, metadata=metadata), kind)

@@ -156,7 +156,7 @@ async def test_a_shadow_that_is_behind_skips_pods_and_follows_them(watched, monk
         await shadow.wait(5)
     schedule(shadow, "a", pod("r", cpu=1))
     assert await shadow.end() == {"r": ("prefers", "NodeResourcesFit")}
-    assert (shadow.json["compared"], shadow.json["skipped"]) == (1, {"behind": 2, "gap": 0})
+    assert (shadow.json["compared"], shadow.report.skipped) == (1, {"behind": 2})
 
 
 async def test_pods_that_were_bound_in_a_gap_are_counted(watched):
@@ -167,7 +167,26 @@ async def test_pods_that_were_bound_in_a_gap_are_counted(watched):
     shadow.put(merged(old, status={"phase": "Running"}))
     shadow.follower.list_ended(pods)
     await shadow.end()
-    assert (shadow.json["compared"], shadow.json["skipped"]) == (0, {"behind": 0, "gap": 2})
+    assert shadow.json["compared"] == 0
+    assert shadow.json["skipped"] == {"behind": 0, "gap": 2, "pinned": 0}
+
+
+async def test_a_pod_is_not_judged_on_nodes_whose_watch_is_broken(watched):
+    shadow = watched(A)
+    shadow.follower.misses_changes = lambda: True
+    schedule(shadow, "unheard-of", pod("p"))
+    assert (await shadow.end(), shadow.report.skipped) == ({}, {"gap": 1})
+
+
+async def test_a_pod_whose_bind_is_skipped_no_longer_agrees_for_having_been_pending(watched):
+    shadow = watched()
+    shadow.refuse(pod("p"))
+    await shadow.wait(5)
+    assert shadow.report.agreed == 1
+    shadow.put(A)
+    shadow.bind(pod("p"), "a")
+    await shadow.wait(replay.BEHIND + 1)
+    assert (shadow.report.agreed, shadow.report.skipped) == (0, {"behind": 1})
 
 
 async def test_nothing_is_kept_of_pods_that_have_gone(watched):

@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from benchmarks.objects import bound_disk
 from scheduler.explain.keys import SUMMARY
 from scheduler.sandbox.manifests import node, pod
 from scheduler.shadow.turns import PATIENCE
@@ -14,7 +13,6 @@ from tests.support.harness import Harness, merged
 from tests.support.plugins import plugin
 
 LARGE, SMALL = node("large", cpu=8, memory="32Gi"), node("small", cpu=6, memory="24Gi")
-HOST = "kubernetes.io/hostname"
 
 
 def sized(name, **fields):
@@ -67,6 +65,18 @@ async def test_pods_that_piled_up_are_taken_as_the_returning_scheduler_took_them
     await shadow.wait(5)
     for index in sorted(range(len(pods)), key=lambda index: index + chance.uniform(0, 4)):
         shadow.bind(decided[index], real[decided[index]["metadata"]["name"]])
+    assert (await shadow.end(), shadow.report.compared) == ({}, len(pods))
+
+
+async def test_slow_binds_do_not_pass_for_a_restart_that_put_urgent_pods_first(watched):
+    _, machines, pods = workload(0)
+    real = await placed(machines, pods)  # as if each had been decided before the next came
+    pods[4::5] = [merged(each, spec={"priority": 9}) for each in pods[4::5]]
+    shadow = watched(*machines)
+    shadow.put(*pods)
+    await shadow.wait(3)
+    for each in pods:
+        shadow.bind(each, real[each["metadata"]["name"]])
     assert (await shadow.end(), shadow.report.compared) == ({}, len(pods))
 
 
@@ -152,44 +162,6 @@ async def test_a_preemptor_is_compared_on_its_nominated_node_once_its_victim_has
     shadow.delete(other)
     shadow.bind(urgent, "small")
     assert (await shadow.end(), shadow.report.compared) == ({}, 1)
-
-
-LOCAL = {
-    "apiVersion": "storage.k8s.io/v1",
-    "kind": "StorageClass",
-    "metadata": {"name": "local"},
-    "provisioner": "kubernetes.io/no-provisioner",
-    "volumeBindingMode": "WaitForFirstConsumer",
-}
-
-
-def disk(node_name):
-    """The node's one volume and a claim of its name: both unbound, and then both bound."""
-    pair = bound_disk(node_name, HOST, node_name)
-    volume, claim = bound = [merged(each, spec={"storageClassName": "local"}) for each in pair]
-    free = merged(volume, spec={"claimRef": None}, status={"phase": "Available"})
-    return [free, merged(claim, spec={"volumeName": ""}, metadata={"annotations": {}})], bound
-
-
-def mounting(claim):
-    return pod(claim, cpu=1, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": claim}}])
-
-
-@pytest.mark.parametrize(
-    ("order", "expected"),
-    [
-        pytest.param(["large", "small"], [], id="the second pod sees the first one's volume taken"),
-        pytest.param(["small", "large"], ["small"], id="a pod's own bound claim hides nothing"),
-    ],
-)
-async def test_volumes_are_bound_before_their_pods(watched, order, expected):
-    huge = node("large", cpu=64, memory="256Gi")
-    shadow = watched(huge, SMALL, LOCAL, *disk("large")[0], *disk("small")[0])
-    shadow.put(*map(mounting, order))
-    for name in order:
-        shadow.put(*disk(name)[1])
-        shadow.bind(mounting(name), name)
-    assert (list(await shadow.end()), shadow.report.compared) == (expected, 2)
 
 
 async def test_a_gang_agrees_with_its_own_plan_whichever_way_the_ties_fell(watched):
