@@ -10,10 +10,12 @@ from functools import partial
 from typing import Final
 
 from benchmarks.objects import csi_node, gpu_class, gpu_slice
+from benchmarks.quotas import charge, quota
 from benchmarks.tenants import objects
 from benchmarks.tenants.objects import REGION, label, name_of, term
 from benchmarks.tenants.scene import Scene, Size, Stage
 from benchmarks.workloads import HOSTNAME, ZONE
+from scheduler.plugins.elastic_quota import ElasticQuota
 from scheduler.sandbox.api import Object
 
 _URGENT: Final = 10**6
@@ -217,6 +219,16 @@ def _devices(draft: _Draft) -> None:
         draft.others.append(objects.claim_gpus(pod, 1 + index % 2, f"model-{unwanted}"))
 
 
+def _quotas(draft: _Draft) -> None:
+    """A flat tree. Each worker's team is guaranteed its room, and the others' teams borrow."""
+    for index in range(draft.size.pods):
+        draft.others += [quota(f"team-{index}", min={"cpu": 3}), quota(f"borrower-{index}")]
+    for index, pod in draft.numbered(draft.workers, draft.waiters):
+        charge(pod, f"team-{index}")
+    for index, pod in draft.numbered(draft.bystanders, draft.fillers):
+        charge(pod, f"borrower-{index % draft.size.pods}")
+
+
 DIMENSIONS: Final[Mapping[str, Callable[[_Draft], None]]] = {
     "pending": _pending,
     "deletions": _deletions,
@@ -234,6 +246,7 @@ DIMENSIONS: Final[Mapping[str, Callable[[_Draft], None]]] = {
     "reservations": _reservations,
     "volumes": _volumes,
     "devices": _devices,
+    "quotas": _quotas,
 }
 """In the order in which they are applied: first those that add roles."""
 PER_POD: Final = frozenset({"terms", "keys"})
@@ -260,4 +273,5 @@ def compose(dimensions: Collection[str], size: Size) -> Scene:
     ]
     victims = len(workers) if draft.fillers else 0
     standing = [*draft.nodes, *draft.standing, draft.blocker, *draft.fillers]
-    return Scene(standing, stages, evictions=range(victims, victims + 1))
+    plugins = [ElasticQuota] * ("quotas" in dimensions)
+    return Scene(standing, stages, evictions=range(victims, victims + 1), plugins=plugins)
