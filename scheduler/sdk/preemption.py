@@ -27,7 +27,7 @@ class VictimRules:
     The least harmful come first. The view has them all, and lacks those of earlier evictions.
     """
     is_best: "Callable[[Preemption], bool] | None" = None
-    """Whether no other node could do with lesser victims. A search of a sample then ends."""
+    """Whether no other node could do with lesser victims. The search then ends."""
     firm: bool = False
     """Whether the freed room is kept for the preemptor against pods of every priority."""
     reason: str = ""

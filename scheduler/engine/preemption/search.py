@@ -65,7 +65,7 @@ class Search:
                 size = 1
             await self._try(await self._on_nodes(rows[:size].tolist()), self._with_own_pods)
             rows, size = rows[size:], min(2 * size, _LARGEST_BATCH)
-            if is_sampled and self._can_stop(wanted, floor):
+            if (is_sampled or self._ranking.rules.is_best) and self._can_stop(wanted, floor):
                 break
         self._dry_runs.reasons[_NO_TIME] += len(rows)
         if self._ranking.rules.anywhere and not self._found:
