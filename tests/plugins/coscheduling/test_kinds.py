@@ -99,3 +99,18 @@ def test_with_more_kinds_than_the_minimum_the_rarest_go_first():
     with Cluster(*nodes(2), *pods) as cluster:
         started = [each["metadata"]["name"] for each in pods if bound(cluster, [each])]
         assert started == ["w-b0", "w-master0"]
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_with_more_kinds_than_the_minimum_the_master_is_still_needed(is_named):
+    labels = {"ray.io/node-type": "head"} if is_named else {}
+    pods = declared("w", ["master"], 2, cpu=1, labels=labels, **ON_CPU_POOL)
+    for image in "ab":
+        indexes = [f"{image}{index}" for index in range(1 if is_named else 2)]
+        pods += declared("w", indexes, 2, cpu=4, image=image)
+    with Cluster(*nodes(4), *pods) as cluster:
+        assert bound(cluster, pods) == 0
+        assert "it needs one like w-master" in cluster.why_pending("w-master")
+        cluster.add(cpu_node())
+        cluster.advance(5)
+        assert bound(cluster, pods) == len(pods)

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks import topology
 from scheduler.sdk import Plugin, Rejected, Tally
-from scheduler.sdk.testing import Cluster, node
+from scheduler.sdk.testing import Cluster, node, pod
 from tests.support import devices
-from tests.support.gangs import GANG, PREFERRED, REQUIRED, bound, declared, places, reasons
+from tests.support.gangs import GANG, PREFERRED, REQUIRED, bound, declared, holds, places, reasons
 
 HOSTNAME = "kubernetes.io/hostname"
 KUEUE = "kueue.x-k8s.io/podset"
@@ -88,6 +88,38 @@ def test_a_later_member_goes_to_the_nearest_room_even_after_a_restart():
         cluster.add(pods[2])
         cluster.add(pods[3])
         assert racks_of(cluster, pods) == ["a1", "a1", "a2", "b1"]
+
+
+def full_fleet(priorities=None):
+    """Four racks of three nodes, listed so that neighbours are in different racks."""
+    nodes = sorted(fleet(a1=3, a2=3, a3=3, a4=3), key=lambda each: each["metadata"]["name"][::-1])
+    names, priorities = [each["metadata"]["name"] for each in nodes], priorities or {}
+    return nodes + [
+        pod(f"on-{name}", cpu=1, nodeName=name, priority=priorities.get(name[-1], 0))
+        for name in names
+    ]
+
+
+@pytest.mark.parametrize(("count", "racks"), [(3, 1), (5, 2)])
+def test_a_gang_evicts_in_the_fewest_racks(count, racks):
+    pods = declared("w", count, count, {PREFERRED: "block,rack"}, cpu=1, priority=5)
+    with Cluster(*full_fleet(), *pods) as cluster:
+        cluster.advance(5)
+        assert (len(set(racks_of(cluster, pods))), bound(cluster, pods)) == (racks, count)
+
+
+@pytest.mark.parametrize(("count", "racks"), [(3, 1), (5, 2)])
+def test_a_gang_has_room_held_in_the_fewest_racks(count, racks):
+    pods = declared("w", count, count, {PREFERRED: "block,rack"}, cpu=1)
+    with Cluster(*full_fleet(), *pods) as cluster:
+        assert len({name[:2] for name in holds(cluster)["w"]["nodes"].values()}) == racks
+
+
+def test_a_preference_costs_no_victim_of_a_higher_priority():
+    pods = declared("w", 3, 3, {PREFERRED: "rack"}, cpu=1, priority=5)
+    with Cluster(*full_fleet({"1": 1, "2": 1}), *pods) as cluster:
+        cluster.advance(5)
+        assert {name[-1] for name in places(cluster, pods)} == {"0"}
 
 
 CARDS = Tally()

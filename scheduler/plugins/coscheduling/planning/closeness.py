@@ -44,7 +44,7 @@ class Route:
         is_reserved = copies_reserved(anywhere.cycle.pod, anywhere.cycle.view.nodes) > 0
         capacity = await prober.capacity(anywhere, view, alike[index:])
         own = view.nodes.named(self.used) | is_reserved
-        inside = _closest(view.nodes, self._keys, capacity, own, wanted)
+        inside = fewest_domains(view.nodes, self._keys, capacity, own, wanted)
         stops.clear()
         stops.extend(FilterState({**self._domain, **each}) for each in inside)
         decision = await prober.decide(pod, view, stops[0])
@@ -99,7 +99,9 @@ def spans(nodes: Nodes, keys: Keys, depth: int, capacity: Amounts, wanted: int) 
     return result
 
 
-def _closest(nodes: Nodes, keys: Keys, capacity: Amounts, own: Mask, wanted: int) -> list[Domain]:
+def fewest_domains(
+    nodes: Nodes, keys: Keys, capacity: Amounts, own: Mask, wanted: int
+) -> list[Domain]:
     """Returns the domains to fill, in order. Each level is chosen inside the choice above it."""
     stops: list[Domain] = [{}]
     place = np.zeros(len(nodes), dtype=np.int64)  # of each node's domain among the stops

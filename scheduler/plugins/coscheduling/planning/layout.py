@@ -83,6 +83,11 @@ class Layout:
         broken, cost = sum(o.broken_budgets for o in options), sum(o.cost for o in options)
         return (broken, cost, max(priorities), len(priorities)) if priorities else ()
 
+    def harm(self, penalty: Amounts) -> tuple[object, ...]:
+        """Orders layouts by what they evict, and then by the nodes and pods that they wait for."""
+        stuck = int(penalty[self.view.nodes.named(self.emptied)].sum())
+        return self.disruption, stuck, len(self.removed)
+
 
 @dataclass(frozen=True, slots=True)
 class Shortfall:

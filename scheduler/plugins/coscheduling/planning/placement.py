@@ -24,9 +24,9 @@ from scheduler.plugins.coscheduling.planning.shapes import (
     demand,
     group_by_shape,
 )
-from scheduler.plugins.coscheduling.planning.topology import Level, candidates
+from scheduler.plugins.coscheduling.planning.topology import Level, candidates, close_quarters
 from scheduler.plugins.coscheduling.quorum import Part
-from scheduler.sdk import POD_SLOTS, Failure, Mask, Pod, View
+from scheduler.sdk import POD_SLOTS, Amounts, Failure, Mask, Pod, View
 
 FEW: Final = 16
 """Up to this many members, placing them one by one is cheap enough to need no estimates."""
@@ -37,6 +37,8 @@ _MOST_CYCLES: Final = 1000
 _MOST_CYCLES_TO_MAKE_ROOM: Final = 250
 _MOST_PODS_REMOVED: Final = 2000
 _EFFORT_TO_REMOVE: Final = 0.05
+_MOST_CYCLES_FOR_A_PREFERENCE: Final = 2000
+"""After these, no further try begins to make room in fewer preferred domains."""
 
 
 class Placer:
@@ -131,11 +133,32 @@ class Placer:
             if len(layouts) >= (strategy.domains_compared if strategy else 1):
                 break
         if layouts:
-            return min(layouts, key=lambda layout: layout.disruption)
+            best = min(layouts, key=lambda layout: layout.disruption)
+            if penalty is None or not pod_set.levels.preferred:
+                return best
+            return await self._closer(pod_set, base, bounds, penalty, best) or best
         no_domain = Shortfall(pod_set.part, 0, Failure("no domain is large enough", {}))
         # Of equal ones the last is from the widest domain, and so names the real obstacle.
         widest_first = shortfalls[::-1] if pod_set.levels.preferred else shortfalls
         return max(widest_first, key=lambda each: each.placed, default=no_domain)
+
+    async def _closer(
+        self, pod_set: PodSet, base: Layout, bounds: Sequence[Bound], penalty: Amounts, best: Layout
+    ) -> Layout | None:
+        """Makes room in fewer preferred domains, if that does no more harm than `best`."""
+        prober, taken = self._prober, {each.node_name for each in best.assigned}
+        limit = prober.effort + _MOST_CYCLES_FOR_A_PREFERENCE
+        for domain, names in close_quarters(pod_set, bounds, base.view, penalty):
+            if taken <= names or prober.effort > limit:
+                break
+            prober.within = names
+            try:
+                result = await self._place_in(pod_set, base.trial(), domain)
+            finally:
+                prober.within = None
+            if isinstance(result, Layout) and result.harm(penalty) <= best.harm(penalty):
+                return result
+        return None
 
     async def _place_in(
         self, pod_set: PodSet, layout: Layout, domain: Domain, route: Route | None = None

@@ -1,7 +1,7 @@
 """Which members a gang may start with: its roles' minimums, or else one of each kind."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Final
 
@@ -17,6 +17,7 @@ _ROLE_LABELS: Final = (
     "ray.io/node-type",
     "spark-role",
 )
+_LEADING_ROLES: Final = ("master", "launcher", "chief", "head", "driver", "leader")
 _ALIKE_WITHIN: Final = 1.25
 """Members whose CPU, memory and storage differ by no more than this factor are of one kind."""
 _template = attrgetter("images", "requests", "resource_claims", "node_selector", "affinity")
@@ -25,22 +26,23 @@ _template = attrgetter("images", "requests", "resource_claims", "node_selector",
 class Seats:
     """The members that a plan still needs: some of given roles, and the rest of any.
 
-    If more seats are kept for roles than are needed, any of those seats may stay empty.
+    If more seats are kept for roles than are needed, any but those of `leaders` may stay empty.
     """
 
-    def __init__(self, need: int, kept: Mapping[str, int]) -> None:
+    def __init__(self, need: int, kept: Mapping[str, int], leaders: Collection[str] = ()) -> None:
         self.left = need
+        self._leaders = leaders
         self._kept = Counter(kept)
         self._open = max(need - self._kept.total(), 0)
 
     def copy(self) -> "Seats":
-        return Seats(self.left, +self._kept)
+        return Seats(self.left, +self._kept, self._leaders)
 
     @property
     def minimums(self) -> Mapping[str, int]:
         """The seats that only members of one role can fill, and that must be filled."""
         kept = +self._kept
-        return kept if kept.total() <= self.left else {}
+        return kept if kept.total() <= self.left else dict.fromkeys(self._absent_leaders(), 1)
 
     @property
     def is_short_of_seats(self) -> bool:
@@ -48,7 +50,12 @@ class Seats:
         return (+self._kept).total() > self.left
 
     def admits(self, role: str) -> bool:
+        if self._leaders and len(absent := self._absent_leaders()) >= self.left:
+            return role in absent
         return self.left > 0 and (self._open > 0 or self._kept[role] > 0)
+
+    def _absent_leaders(self) -> list[str]:
+        return [role for role in self._leaders if self._kept[role] > 0]
 
     def take(self, role: str) -> None:
         self.left -= 1
@@ -62,6 +69,8 @@ class Seats:
 
     def can_be_filled(self, supply: Mapping[str, int]) -> bool:
         """`supply` is how many members each role can give."""
+        if not all(map(supply.get, self._absent_leaders())):
+            return False
         kept = sum(min(count, max(self._kept[role], 0)) for role, count in supply.items())
         return kept + min(self._open, sum(supply.values()) - kept) >= self.left
 
@@ -80,7 +89,17 @@ def assign_roles(part: Part, pods: Sequence[Pod]) -> tuple[Seats, Mapping[str, S
     for pod in pods:
         by_role[kind_of[pod.uid]].append(pod)
     absent = by_role.keys() - {kind_of[pod.uid] for pod in placed}
-    return Seats(part.need, dict.fromkeys(absent, 1)), by_role
+    leaders = _leaders(gang, by_role) if len(absent) > part.need else ()
+    needed = [kind for kind in leaders if kind in absent][: part.need]
+    return Seats(part.need, dict.fromkeys(absent, 1), needed), by_role
+
+
+def _leaders(gang: Gang, by_kind: Mapping[str, Sequence[Pod]]) -> list[str]:
+    """The kinds that the others wait for: by their role, or else the only kind with one member."""
+    roles = {kind: named_role(gang, pods[0]).lower() for kind, pods in by_kind.items()}
+    named = [kind for kind, role in roles.items() if role in _LEADING_ROLES]
+    single = [kind for kind, pods in by_kind.items() if len(pods) == 1]
+    return named or (single if len(single) == 1 else [])
 
 
 def missing_members(gang: Gang, first: Pod) -> list[Pod]:

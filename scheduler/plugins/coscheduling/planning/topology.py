@@ -9,13 +9,20 @@ import numpy as np
 from scheduler.plugins.coscheduling.filter import Domain, FilterState
 from scheduler.plugins.coscheduling.gang import Gang
 from scheduler.plugins.coscheduling.planning.bounds import Bound
-from scheduler.plugins.coscheduling.planning.closeness import examples, numbered, spans, totals
+from scheduler.plugins.coscheduling.planning.closeness import (
+    examples,
+    fewest_domains,
+    numbered,
+    spans,
+    totals,
+)
 from scheduler.plugins.coscheduling.planning.pod_sets import PodSet, surroundings
 from scheduler.plugins.coscheduling.planning.shapes import Shape
 from scheduler.sdk import Amounts, Mask, Pod, View
 
 _MOST_PREFERRED: Final = 16
 """How many domains of one preferred level are tried before the next wider level."""
+_MOST_PREFERRED_TO_MAKE_ROOM: Final = 2
 
 
 class Candidate(NamedTuple):
@@ -44,7 +51,7 @@ def candidates(
 
     If all required ones are too small, or `bounds` rule some out, the largest of those comes last.
     Its failure says what is lacking, and makes the gang wait for the right events.
-    A `penalty` for each node means that room must be made. Then the preferred levels are ignored.
+    A `penalty` for each node means that room must be made. `close_quarters` then follows.
     """
     widest = Level(pod_set, 0, bounds, view)
     if penalty is None and not pod_set.anchors and pod_set.levels.preferred:
@@ -56,6 +63,27 @@ def candidates(
             yield from islice(level.ranked(level.may_fit & is_roomy, None), _MOST_PREFERRED)
     yield from widest.ranked(widest.may_fit, penalty)
     yield from widest.largest_in_vain()
+
+
+def close_quarters(
+    pod_set: PodSet, bounds: Sequence[Bound], view: View, penalty: Amounts
+) -> Iterator[tuple[Domain, frozenset[str]]]:
+    """For making room: yields a required domain, with the nodes of the fewest preferred ones in it.
+
+    The nodes in one domain of the narrowest level come first.
+    """
+    (required, preferred), nodes = pod_set.levels, view.nodes
+    own, room = nodes.named(pod_set.anchors), pod_set.shapes[0].potential
+    for depth in range(0 if pod_set.anchors else len(preferred), -1, -1):
+        level = Level(pod_set, depth, bounds, view)
+        for domain, _ in islice(level.ranked(level.may_fit, penalty), _MOST_PREFERRED_TO_MAKE_ROOM):
+            capacity = room * FilterState(domain).inside(nodes)
+            stops = fewest_domains(nodes, preferred[depth:], capacity, own, pod_set.seats.left)
+            inside = np.logical_or.reduce(
+                [FilterState({**domain, **s}).inside(nodes) for s in stops]
+            )
+            names = frozenset(nodes[row].name for row in inside.nonzero()[0].tolist())
+            yield {key: domain[key] for key in required}, names
 
 
 class Level:
