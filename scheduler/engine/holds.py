@@ -65,12 +65,13 @@ class HoldKeeper:
         """Ends the hold for these pods, or for all."""
         members = self._holds.members.get(hold, {})
         ending = [uid for uid in (members if uids is None else uids) if uid in members]
+        ended = []
         for uid in ending:
-            held = self._holds.remove(uid)
+            ended.append(held := self._holds.remove(uid))
             if hold.priority is None:
                 self._delete_stand_in(held.pod)
-        if ending:
-            self._left(held)
+        if ended:
+            self._left(*ended)
 
     def pod_assumed(self, pod: Pod) -> None:
         """Ends the hold for a real pod, which would otherwise count twice."""
@@ -94,13 +95,17 @@ class HoldKeeper:
         if self._cache.pod(pod.uid) is None:
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, pod, None), but_not=pod.uid)
 
-    def _left(self, held: HeldPod, *, frees_room: bool = True) -> None:
-        priority = held.hold.priority
-        if held.hold not in self._holds.members:
-            self._expiries.discard(held.hold)
-        if frees_room and priority is not None:  # a stand-in wakes pods as a deleted pod does
-            for profile in self._profiles:
-                self._inbox.post(self._queue.wake, profile, HOLDS, lambda p: p.priority <= priority)
+    def _left(self, *ended: HeldPod, frees_room: bool = True) -> None:
+        """For pods of one hold."""
+        hold = ended[0].hold
+        if hold not in self._holds.members:
+            self._expiries.discard(hold)
+        if not frees_room or (priority := hold.priority) is None:
+            return  # a stand-in wakes pods as a deleted pod does
+        for profile in self._profiles:
+            self._inbox.post(self._queue.wake, profile, HOLDS, lambda p: p.priority <= priority)
+        for held in ended if hold.urgent else ():
+            self._inbox.post(self._queue.notify, ClusterEvent(PODS, Change.DELETED, held.pod, None))
 
     def _set_timer(self) -> None:
         if self._timer:

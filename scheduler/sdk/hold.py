@@ -23,7 +23,10 @@ class Hold:
     until: float = math.inf
     """When the scheduler ends the hold, in seconds since the epoch."""
     urgent: bool = False
-    """Whether it counts as older than every hold of its priority that is not urgent."""
+    """Whether it counts as older than every hold of its priority that is not urgent.
+
+    Pods that lack resources are not woken for its room until it ends, so retry those it is for.
+    """
 
     def __post_init__(self) -> None:
         if not (isinstance(self.owner, str) and self.owner):

@@ -1,16 +1,18 @@
 """Other projects' gangs on the real API server. Kubernetes 1.34 has no PodGroup of its own."""
 
 import asyncio
+import math
 
 import yaml
 
-from scheduler.sandbox.manifests import definition, node
+from scheduler.sandbox.manifests import definition, node, pod
 from tests.support import dialects
 from tests.support.commands import berth
 from tests.support.dialects import JOB_SETS, KAI, LWS, VOLCANO, reference, resource, template
 from tests.support.explaining import answer_of
 from tests.support.gangs import nodes
 from tests.support.kubectl import PODS, condition
+from tests.support.proxy import Answer, Proxy
 from tests.support.simulating import report_of
 from tests.support.waiting import eventually
 
@@ -115,3 +117,17 @@ async def test_one_annotation_makes_a_gang_of_an_indexed_job_and_of_its_tail(clu
     await told(cluster, last, "gang default/job:train: room for 1 of 2")
     cluster.api.create(node("another"))
     await eventually(lambda: len(bound(cluster)) == 6, "the tail")
+
+
+async def test_without_the_right_to_list_jobs_only_their_gangs_wait(cluster):
+    job = resource("batch/v1", "Job", "w", {"parallelism": 2, "template": template()})
+    pods = dialects.copies("w", 2, cluster.api.create(job), annotations=dialects.ONE_ANNOTATION)
+    cluster.api.create_all([*nodes(1), *pods, pod("plain")])
+    with Proxy(cluster) as proxy:
+        proxy.inject(Answer(403), r"GET /apis/batch/v1/jobs\?", times=math.inf)
+        alone = {"leaderElection": {"leaderElect": False}}
+        await asyncio.to_thread(cluster.berth, alone, "--kubeconfig", str(proxy.kubeconfig))
+        await told(cluster, "w-0", "Berth may not list jobs in batch/v1")
+        assert bound(cluster) == ["plain"]
+        proxy.heal()
+        await eventually(lambda: len(bound(cluster)) == 3, "the gang", timeout=60)

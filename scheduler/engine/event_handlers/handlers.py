@@ -148,18 +148,21 @@ class EventHandlers:
     def _delete_pod(self, obj: Object) -> None:
         last = self._known(obj.uid) or Pod(name=obj.name, namespace=obj.namespace, uid=obj.uid)
         self._objects.forget_pod(obj.uid)
-        self._drop_pod(last)
-        if not (last.stand_in_of or (isinstance(obj, Pod) and obj.stand_in_of)):
-            self.observers.tell(PODS, last, None)
+        is_stand_in = last.stand_in_of or (isinstance(obj, Pod) and obj.stand_in_of)
+        self._drop_pod(last, is_news=not is_stand_in)
 
-    def _drop_pod(self, pod: Pod) -> None:
+    def _drop_pod(self, pod: Pod, *, is_news: bool = False) -> None:
+        """`on_change` hooks hear of a deletion before the queue does, as they may hold the room."""
         self._prefetcher.forget(pod.uid)
         self._queue.remove(pod.uid)
         self._holds.end_for(pod.uid)
         self._history.pod_deleted(pod)
         self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
-        if old := self._cache.remove_pod(pod.uid):
-            waiting = self._history.victim_left(pod.uid)
+        old = self._cache.remove_pod(pod.uid)
+        waiting = self._history.victim_left(pod.uid) if old else ""
+        if is_news:
+            self.observers.tell(PODS, pod, None)
+        if old:
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None), but_not=waiting)
 
     def _known(self, uid: str) -> Pod | None:

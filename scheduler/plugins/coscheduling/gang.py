@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from scheduler.plugins.coscheduling.barrier import Barrier
 from scheduler.plugins.coscheduling.dialects.dialect import Dialect
-from scheduler.plugins.coscheduling.objects import RUN, FinishedPod, controller_of, is_marked_alike
-from scheduler.plugins.coscheduling.spec import Declaration, GangSpec
+from scheduler.plugins.coscheduling.finished import FinishedPod
+from scheduler.plugins.coscheduling.objects import RUN, controller_of, is_marked_alike
+from scheduler.plugins.coscheduling.spec import Declaration, Disruption, GangSpec
 from scheduler.sdk import Pod
 
 K = TypeVar("K", bound=Hashable)
@@ -78,6 +79,8 @@ class Gang:
         self.barrier: Barrier | None = None
         self.is_broken = False
         """Whether a preemption has taken it below its minimum since a member was last bound."""
+        self.victim: Pod | None = None
+        """The member whose preemption broke it, unless this process evicted that pod."""
         self.arrivals = self.checked_arrivals = 0
         """How many members have come: in all, and before the last read of its `source`."""
         self.checking = asyncio.Lock()
@@ -125,7 +128,10 @@ class Gang:
     def succeeded(self) -> int:
         """How many of those have succeeded."""
         run = self._run_of_successes()
-        return 0 if run is None else self._outcomes[run, True]
+        return 0 if run is None else self.successes_in(run)
+
+    def successes_in(self, run: str) -> int:
+        return self._outcomes[run, True]
 
     @property
     def has_succeeded(self) -> bool:
@@ -156,6 +162,11 @@ class Gang:
             return 0
         for_roles = sum(self.missing_roles.values()) if spec.roles else 0
         return max(spec.minimum - self.counted, for_roles)
+
+    @property
+    def is_broken_by_a_loss(self) -> bool:
+        """For a gang that has lost a member: whether the others are of no use without it."""
+        return bool(self.spec and (self.missing or self.spec.disruption is Disruption.AS_ONE))
 
     @property
     def missing_roles(self) -> Mapping[str, int]:

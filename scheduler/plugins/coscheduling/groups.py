@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple, TypeVar
 
 from scheduler.plugins.coscheduling.gang import Gang
-from scheduler.sdk import Kind, Object, View
+from scheduler.sdk import Handle, Kind, Object
 
 T = TypeVar("T")
 
@@ -73,9 +73,10 @@ class _Standing(NamedTuple):
 class Gangs(dict[str, Gang]):
     """By id. Call `refresh` after any change to a gang's members, and `regroup` for a new spec."""
 
-    def __init__(self, cluster: View) -> None:
+    def __init__(self, handle: Handle) -> None:
         super().__init__()
-        self.cluster = cluster
+        self._handle = handle
+        self.cluster = handle.cluster
         self.group_of: dict[Gang, GangGroup] = {}
         """For the gangs that have a spec."""
         self._groups: dict[tuple[frozenset[str], str], GangGroup] = {}
@@ -118,6 +119,11 @@ class Gangs(dict[str, Gang]):
         """The PodGroup or workload that describes the gang, with its kind."""
         dialect = gang.dialect
         return dialect.source(self.cluster, *gang.source) if dialect and gang.source else None
+
+    def problem_of(self, gang: Gang) -> str:
+        """Why the gang has no spec. An object that Berth may not list only seems not to exist."""
+        kinds = gang.dialect.kinds if gang.dialect else ()
+        return self._handle.why_forbidden(*kinds) or gang.problem
 
     def forget(self, gang: Gang) -> None:
         """Drops a gang that has no pods left, and was refreshed since."""

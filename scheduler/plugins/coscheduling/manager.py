@@ -48,7 +48,7 @@ class GangManager:
         self.plugins: dict[str, Plugin] = {}
         self.args: dict[str, CoschedulingArgs] = {}
         """`plugins` and `args` are keyed by profile name."""
-        self.gangs = Gangs(plugin.handle.cluster)
+        self.gangs = Gangs(plugin.handle)
         self.holds = GangHolds(plugin, self._room_was_released)
         self.backfill = Backfill(plugin.handle)
         self.repairs = Repairs(self.plugins, self.args, plugin, self.gangs, self._room_was_released)
@@ -233,7 +233,7 @@ class GangManager:
             self.arrive(gang.barrier, pod.uid)
         if gang.spec and gang.bound >= gang.spec.minimum and not gang.missing_roles:
             gang.wait.end()
-        gang.is_broken = False
+        gang.is_broken, gang.victim = False, None
         self.repairs.member_bound(gang, pod)
 
     def unreserve(self, gang: Gang, pod: Pod, node_name: str) -> None:

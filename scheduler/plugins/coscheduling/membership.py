@@ -6,16 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler.plugins.coscheduling.dialects.job import JobSize
+from scheduler.plugins.coscheduling.finished import FINISHED_PODS, FinishedPod
 from scheduler.plugins.coscheduling.gang import Gang, Stage, WaitState
 from scheduler.plugins.coscheduling.manager import GangManager
-from scheduler.plugins.coscheduling.objects import (
-    FINISHED_PODS,
-    FinishedPod,
-    gang_of,
-    is_marked_alike,
-)
+from scheduler.plugins.coscheduling.objects import gang_of, is_marked_alike
 from scheduler.plugins.coscheduling.repair.vacancies import Repair
-from scheduler.plugins.coscheduling.spec import Disruption, GangSpec, read_spec
+from scheduler.plugins.coscheduling.spec import GangSpec, read_spec
 from scheduler.sdk import NODES, PODS, Change, ClusterEvent, Handle, Node, Pod
 
 _AFFECTS_GANGS = Change.ADDED | Change.DELETED | Change.LABELS | Change.TAINTS | Change.RESOURCES
@@ -80,8 +76,8 @@ class Membership:
             self.put_member(gang_id, new)
         else:
             self._remove_member(event.latest, is_gone=new is None)
-        if new is None:
-            self._manager.repairs.pod_left(event.latest.uid)
+        if new is None and (repairing := self._manager.repairs.pod_left(event.latest.uid)):
+            self._manager.retry(repairing)
         if self._manager.short_of_resources and event.change & (Change.DELETED | Change.RESOURCES):
             self._manager.retry_all(self._manager.short_of_resources)
 
@@ -100,8 +96,8 @@ class Membership:
         if not ((cause := remnants.cause_of(pod.uid)) or pod.preempted):
             if not gang.is_broken:
                 repairs.open(gang, pod, gone_since=None)
-        elif gang.spec and (gang.missing or gang.spec.disruption is Disruption.AS_ONE):
-            gang.is_broken = True
+        elif gang.is_broken_by_a_loss:
+            gang.is_broken, gang.victim = True, None if cause else pod
             if cause and was_alive:
                 remnants.evict_with(pod, gang, cause)
             for each in self._gangs.group_of[gang].gangs if was_alive else [gang]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Collection, Iterable, Iterator, Sequence, Set
+from functools import cached_property
 from typing import Any, Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
@@ -10,11 +11,12 @@ from scheduler.plugins.coscheduling.description import describe, members_of
 from scheduler.plugins.coscheduling.dialects import KINDS
 from scheduler.plugins.coscheduling.dialects.refusals import refusal
 from scheduler.plugins.coscheduling.filter import FilterState
+from scheduler.plugins.coscheduling.finished import FINISHED_PODS
 from scheduler.plugins.coscheduling.gang import Gang, Stage
 from scheduler.plugins.coscheduling.gang_scheduling import ProfilesWithGangs
 from scheduler.plugins.coscheduling.manager import GangManager, TimerKey
 from scheduler.plugins.coscheduling.membership import Membership
-from scheduler.plugins.coscheduling.objects import FINISHED_PODS, RUN, gang_of
+from scheduler.plugins.coscheduling.objects import RUN, gang_of
 from scheduler.plugins.coscheduling.planning.make_room import TERMINATING
 from scheduler.plugins.coscheduling.planning.planner import Planner
 from scheduler.plugins.coscheduling.planning.topology import state_alone
@@ -200,9 +202,15 @@ class Coscheduling(Plugin):
             self._manager.unreserve(gang, cycle.pod, node.name)
 
     def permit(self, cycle: Cycle, node: Node) -> Wait | None:
-        barrier = cycle.get(_BARRIER)
+        """Keeps all members from PreBind while another Permit plugin delays one of them."""
+        if (barrier := cycle.get(_BARRIER)) is None or self._is_alone_at_permit:
+            return None
         # The extra second lets the gang's own timer fire first, which gives a clearer reason.
-        return Wait(max(barrier.deadline - self.handle.now(), 0) + 1) if barrier else None
+        return Wait(max(barrier.deadline - self.handle.now(), 0) + 1)
+
+    @cached_property
+    def _is_alone_at_permit(self) -> bool:
+        return len(self.handle.permit_plugins()) == 1
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
         if barrier := cycle.get(_BARRIER):

@@ -35,7 +35,7 @@ def assess(gang: Gang, gangs: Gangs) -> Quorum:
     """Takes no longer for a larger group."""
     spec = gang.spec
     if spec is None:
-        return Quorum(Stage.BLOCKED, f"gang {gang.id}: {gang.problem}")
+        return Quorum(Stage.BLOCKED, f"gang {gang.id}: {gangs.problem_of(gang)}")
     if not gang.need:
         return Quorum(Stage.STARTED, is_half_bound=gang.missing > 0)
     group = gangs.group_of[gang]
@@ -43,15 +43,16 @@ def assess(gang: Gang, gangs: Gangs) -> Quorum:
     if first := group.blocking[:1] + ([] if gang.finished else group.completed[:1]):
         other_id = min(first)
         subject = f"gang {gang.id}" + ("" if other_id == gang.id else f" waits for gang {other_id}")
-        return Quorum(Stage.BLOCKED, f"{subject}: {_obstacle(gangs.get(other_id), spec)}")
+        return Quorum(Stage.BLOCKED, f"{subject}: {_obstacle(other_id, gangs, spec)}")
     return Quorum(Stage.WAITING, is_half_bound=bool(group.begun), waiting=group)
 
 
-def _obstacle(gang: Gang | None, asking: GangSpec) -> str:
+def _obstacle(gang_id: str, gangs: Gangs, asking: GangSpec) -> str:
+    gang = gangs.get(gang_id)
     if gang is None or not gang.members:
         return "all its members have ended" if gang and gang.finished else "no member exists"
     if (spec := gang.spec) is None:
-        return gang.problem
+        return gangs.problem_of(gang)
     if spec.gang_group is not asking.gang_group and spec.gang_group != asking.gang_group:
         return "the two disagree on who is in their gang group"
     if spec.scheduler_name != asking.scheduler_name:

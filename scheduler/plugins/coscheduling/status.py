@@ -8,8 +8,9 @@ from typing import Any, Final
 from scheduler.plugins.coscheduling.dialects import DIALECTS
 from scheduler.plugins.coscheduling.dialects.pod_group import PodGroup, PodGroupDialect, Progress
 from scheduler.plugins.coscheduling.dialects.volcano import Volcano
+from scheduler.plugins.coscheduling.finished import FinishedPod
 from scheduler.plugins.coscheduling.gang import Gang
-from scheduler.plugins.coscheduling.objects import FinishedPod, gang_id
+from scheduler.plugins.coscheduling.objects import gang_id
 from scheduler.plugins.coscheduling.ownership import schedulers_named_by_owner
 from scheduler.sdk import MERGE_PATCH, ApiError, ClusterEvent, Handle, Plugin, Pod
 

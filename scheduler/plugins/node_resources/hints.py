@@ -74,9 +74,12 @@ class RoomHints:
         """The pods whose room `pod` cannot get: all but those that it may evict, and stand-ins.
 
         A stand-in may hold room for `pod`. The engine lets no transformer hide any other pod.
+        The pods of urgent holds count too, since the end of such a hold is a deletion.
         """
         there = *self._handle.nominated_pods(node_name), *self._handle.cluster.pods_on(node_name)
-        once_each = {each.uid: each for each in there}.values()
+        held = self._handle.cluster.holds_on(node_name) if may_evict else ()
+        urgent = (each.pod for each in held if each.hold.urgent)
+        once_each = {each.uid: each for each in (*urgent, *there)}.values()
         return [
             each
             for each in once_each

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scheduler.offline.writer import MemoryWriter
-from scheduler.sdk import ApiError, Plugin, Rejected
+from scheduler.sdk import ApiError, Plugin, Rejected, format_time
 from scheduler.sdk.testing import Cluster, pod
 from tests.support import dialects
 from tests.support.gangs import (
@@ -19,7 +19,10 @@ from tests.support.gangs import (
     members,
     nodes,
     owned,
+    places,
     reservation,
+    set_phase,
+    terminate,
 )
 from tests.support.quotas import quota, with_quotas
 
@@ -162,6 +165,66 @@ def test_when_an_eviction_fails(monkeypatch, method, status, times, left):
         cluster.add(URGENT)
         cluster.advance(5)
         assert len(existing(cluster, pods)) == left
+
+
+def test_a_victim_that_could_not_be_evicted_and_then_succeeds_takes_no_other_along(monkeypatch):
+    objects, pods = dialects.job("w", 3, cpu=4)
+    with Cluster(*nodes(3), *objects, *pods) as cluster:
+        refusing(monkeypatch, "DELETE", 403, 99)
+        pinned = {"kubernetes.io/hostname": places(cluster, pods)[0]}
+        cluster.add(pod("urgent", cpu=4, priority=9, nodeSelector=pinned))
+        set_phase(cluster, pods[:1], "Succeeded")
+        cluster.advance(5)
+        assert (len(existing(cluster, pods)), notes(cluster)) == (3, [])
+
+
+def preempt_unseen(cluster, victim, scheduler_name):
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": f"{scheduler_name}: preempting to accommodate a higher priority pod",
+        "lastTransitionTime": format_time(cluster.now),
+    }
+    cluster.patch(victim, {"status": {"conditions": [condition]}})
+    terminate(cluster, [victim], grace=3600)
+
+
+@pytest.mark.parametrize(
+    ("evictor", "minimum", "seconds", "left"),
+    [("berth", 3, 5, 0), ("other", 3, 5, 2), ("berth", 2, 5, 2), ("berth", 3, 900, 2)],
+    ids=["Berth's victim", "another scheduler's", "a spare one", "an old one"],
+)
+def test_a_new_process_evicts_the_rest_that_the_last_one_left(evictor, minimum, seconds, left):
+    victim, *rest = pods = workers()
+    with Cluster(*nodes(3), group("w", minimum), *pods) as cluster:
+        preempt_unseen(cluster, victim, evictor)
+        cluster.advance(seconds)
+        cluster.add(pod("pending", cpu=99))
+        cluster.restart()
+        assert len(existing(cluster, rest)) == left
+
+
+def test_but_not_after_the_victim_was_replaced():
+    victim, lost, *rest = workers(4)
+    with Cluster(*nodes(4), group("w", 3), victim, lost, rest[0]) as cluster:
+        preempt_unseen(cluster, victim, "berth")
+        cluster.advance(5)
+        cluster.add(rest[1], pod("pending", cpu=99))
+        cluster.delete(lost)
+        cluster.restart()
+        assert len(existing(cluster, rest)) == 2
+
+
+def test_a_standby_remembers_a_victim_that_has_left():
+    pods = [
+        each | {"spec": each["spec"] | {"nodeName": f"n{i}"}} for i, each in enumerate(workers())
+    ]
+    with Cluster(*nodes(3), group("w", 3), *pods) as cluster:  # which has had no cycle yet
+        preempt_unseen(cluster, pods[0], "berth")
+        cluster.delete(pods[0])
+        cluster.add(pod("first"))
+        assert existing(cluster, pods) == []
 
 
 @pytest.mark.parametrize("mode", ["PodGroup", {"all": {}}])

@@ -70,8 +70,9 @@ def test_waiting_pods_do_not_get_a_lost_members_room(make, lose):
         (left,) = places(cluster, pods[:1])
         lose(cluster, pods[:1])
         cluster.advance(100)
+        cluster.add(*small(1, "late"))
         assert bound(cluster, rivals) == 0
-        assert "(repair)" in cluster.why_pending("small0")
+        assert "(repair)" in cluster.why_pending("late0")
         cluster.add(pods[3])
         assert (places(cluster, pods[3:]), holds(cluster)) == ([left], {})
 
@@ -90,7 +91,8 @@ def test_the_room_is_kept_for_a_bounded_time(args, seconds):
     with Cluster(*nodes(2), *objects, *pods, *rivals, args={"Coscheduling": args}) as cluster:
         fail(cluster, pods[:1])
         cluster.advance(seconds - 1)
-        assert HELD in cluster.why_pending("small0")
+        cluster.add(*small(1, "late"))
+        assert (bound(cluster, rivals), HELD in cluster.why_pending("late0")) == (0, True)
         cluster.advance(2)
         assert (bound(cluster, rivals), holds(cluster)) == (1, {})
 
@@ -114,6 +116,60 @@ def test_members_that_keep_failing_do_not_keep_the_room_for_ever():
         assert not cluster.node_of("small0")
         cluster.advance(10)
         assert cluster.node_of("small0")
+
+
+def test_new_gangs_that_keep_failing_share_their_namespaces_allowance():
+    with Cluster(*nodes(2)) as cluster:
+        for name, seconds in ("first", 280), ("second", 15):
+            terms, pods = group(name, 2), members(name, 2, cpu=4)
+            cluster.add(terms, *pods)
+            fail(cluster, pods[:1])
+            cluster.advance(seconds)
+            assert holds(cluster)
+            if name == "first":
+                cluster.delete(terms, *pods)
+        cluster.advance(10)
+        assert not holds(cluster)
+
+
+def test_they_do_not_shorten_the_repair_of_a_gang_that_has_run_for_long():
+    (objects, pods), new = by_pod_group(2, 0), members("new", 2, cpu=4)
+    with Cluster(*nodes(4), *objects, *pods) as cluster:
+        cluster.advance(1200)
+        cluster.add(group("new", 2), *new)
+        fail(cluster, new[:1])
+        cluster.advance(301)
+        fail(cluster, pods[:1])
+        cluster.advance(290)
+        assert list(holds(cluster)) == ["w"]
+
+
+@SINGLY_OR_TOGETHER
+def test_a_waiting_replacement_starts_when_the_last_pod_in_its_way_leaves(make):
+    objects, pods = make(2)
+    pods[0]["spec"] = pod("", cpu=2, nodeName="n0")["spec"]
+    pods[1]["spec"]["nodeName"] = "n1"
+    neighbour = pod("neighbour", cpu=2, nodeName="n0")
+    with Cluster(*nodes(2), *objects, *pods[:2], neighbour) as cluster:
+        terminate(cluster, pods[:1])
+        cluster.add(pods[2])
+        for each in pods[0], neighbour:
+            cluster.advance(10)
+            cluster.delete(each)
+        cluster.advance(1)
+        assert places(cluster, pods[2:]) == ["n0"]
+
+
+@SINGLY_OR_TOGETHER
+def test_a_replacement_that_came_early_starts_when_the_lost_member_leaves(make):
+    objects, pods = make(2)
+    with Cluster(*nodes(2), *objects, *pods[:2]) as cluster:
+        terminate(cluster, pods[:1])
+        cluster.add(pods[2])
+        cluster.advance(10)
+        cluster.delete(pods[0])
+        cluster.advance(0.1)
+        assert bound(cluster, pods[2:]) == 1
 
 
 def test_a_gang_that_has_run_for_a_while_gets_the_whole_time_again():
@@ -320,6 +376,15 @@ def test_nor_does_a_pod_group_that_is_deleted_or_shrinks(minimum):
         assert cluster.node_of("small0")
 
 
+def test_nor_do_the_executors_of_a_driver_that_has_succeeded():
+    (terms,), (driver, *executors), _ = restarting_operators_job()
+    terms["spec"]["minMember"] = 1
+    with Cluster(*nodes(3), terms, driver, *executors, *small(12)) as cluster:
+        set_phase(cluster, [driver], "Succeeded")
+        cluster.delete(*executors)
+        assert bound(cluster, small(12)) == 12
+
+
 def test_nor_does_berths_own_victim():
     objects, pods = by_pod_group(2, 0)
     with Cluster(*nodes(2), *objects, *pods, *small()) as cluster:
@@ -449,9 +514,9 @@ def test_but_not_that_of_one_that_was_replaced():
 
 
 @SINGLY_OR_TOGETHER
-def test_ten_times_the_losses_cost_ten_times_as_much(make):
+def test_ten_times_the_losses_and_waiting_pods_cost_ten_times_as_much(make):
     def prepare(size):
-        (objects, pods), rivals = make(size + 1, size), small()
+        (objects, pods), rivals = make(size + 1, size), small(size)
 
         def play():
             with Cluster(*nodes(size + 1), *objects, *pods[: size + 1], *rivals) as cluster:

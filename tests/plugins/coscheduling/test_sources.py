@@ -7,6 +7,7 @@ import pytest
 
 from scheduler.offline.store import Key, Store
 from scheduler.offline.writer import MemoryWriter
+from scheduler.plugins.coscheduling.dialects import KINDS
 from scheduler.sdk import ApiError
 from scheduler.sdk.testing import Cluster
 from tests.support import dialects
@@ -77,3 +78,20 @@ def test_one_read_serves_all_members(monkeypatch, status, expected):
     pods = members("w", 40)
     with Cluster(*nodes(1), group("w", 20), *pods) as cluster:
         assert (bound(cluster, pods), len(reads)) == (expected, 1)
+
+
+@pytest.mark.parametrize(
+    "make", [dialects.volcano, dialects.kai, dialects.job, dialects.job_set, dialects.lws]
+)
+def test_members_are_told_the_right_that_berth_lacks(make):
+    (source,), pods = make("w", 2)
+    (kind,) = (
+        k for k in KINDS if (k.api_version, k.name) == (source["apiVersion"], source["kind"])
+    )
+    assert kind.dispensable
+    with Cluster(*nodes(1), *pods) as cluster:
+        cluster.advance(5)
+        cluster._run.scheduler.list_forbidden(kind)
+        assert f"Berth may not list {kind.plural} in {kind.api_version}" in told(cluster, pods)
+        cluster._run.scheduler.list_ended(kind)
+        assert told(cluster, pods).endswith("does not exist")

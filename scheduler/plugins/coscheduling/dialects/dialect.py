@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
-from scheduler.sdk import Kind, Object, Pod, Quantity, Resources, View, parse_resources
+from scheduler.sdk import (
+    Kind,
+    Object,
+    Pod,
+    Quantity,
+    Resources,
+    View,
+    decoder_for,
+    parse_resources,
+)
 
 S = TypeVar("S")
 T = TypeVar("T", bound=Object)
@@ -92,6 +101,12 @@ class Dialect(ABC, Generic[S]):
         return None
 
 
+def foreign_kind(api_version: str, name: str, struct: type[T]) -> Kind[T]:
+    """Another project's kind. A cluster may lack it, and an older role of Berth's the right."""
+    plural, decode = f"{name.lower()}s", decoder_for(struct)
+    return Kind(api_version, name, plural, decode, optional=True, dispensable=True)
+
+
 def positive_number(text: str, subject: str) -> int:
     """Parses a label or an annotation. It returns 0 for one that is not set."""
     if text and not (text.isascii() and text.isdigit() and len(text) < 11 and int(text)):
@@ -100,8 +115,14 @@ def positive_number(text: str, subject: str) -> int:
 
 
 def resources(amounts: Mapping[str, Quantity], subject: str) -> Resources:
+    """Volcano's operators also write a ResourceQuota's names, of which only `requests.*` count."""
+    wanted = {
+        name.removeprefix("requests."): amount
+        for name, amount in amounts.items()
+        if not (name.startswith(("limits.", "count/")) or name == "requests.storage")
+    }
     try:
-        return parse_resources(amounts)
+        return parse_resources(wanted)
     except ValueError as error:
         raise ValueError(f"in {subject}, {error}") from None
 

@@ -103,7 +103,7 @@ def _count_indexes(indexes: str) -> int:
     return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
 
 
-JOBS: Final = Kind("batch/v1", "Job", "jobs", _decode)
+JOBS: Final = Kind("batch/v1", "Job", "jobs", _decode, dispensable=True)
 
 
 def job_of(pod: Pod) -> Owner | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable
 from typing import Any, ClassVar, Final, NamedTuple
 
-from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms
+from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, foreign_kind
 from scheduler.plugins.coscheduling.dialects.job import (
     JOB_SET,
     JOBS,
@@ -19,7 +19,7 @@ from scheduler.plugins.coscheduling.dialects.workload import (
     asks_for_a_gang,
     terms_of_workload,
 )
-from scheduler.sdk import Frozen, Kind, Object, Pod, View, decoder_for
+from scheduler.sdk import Frozen, Kind, Object, Pod, View
 
 _EXCLUSIVE: Final = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _BY_NODE_SELECTOR: Final = "alpha.jobset.sigs.k8s.io/node-selector"
@@ -75,9 +75,7 @@ class _JobSet(Object, frozen=True, kw_only=True):
         return not (self.deletion_timestamp or self.spec.suspend or self.status.terminal_state)
 
 
-_JOB_SETS: Final = Kind(
-    "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", decoder_for(_JobSet), optional=True
-)
+_JOB_SETS: Final = foreign_kind("jobset.x-k8s.io/v1alpha2", "JobSet", _JobSet)
 
 
 class _Shrinkage:

@@ -3,8 +3,14 @@
 from collections.abc import Collection, Mapping
 from typing import Final
 
-from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, unsupported
-from scheduler.sdk import Frozen, Kind, Object, Pod, decoder_for
+from scheduler.plugins.coscheduling.dialects.dialect import (
+    Dialect,
+    Source,
+    Terms,
+    foreign_kind,
+    unsupported,
+)
+from scheduler.sdk import Frozen, Object, Pod
 
 NAME: Final = "pod-group-name"
 _SUB_GROUP: Final = "kai.scheduler/subgroup-name"
@@ -35,9 +41,7 @@ class _PodGroup(Object, frozen=True, kw_only=True):
     spec: _Spec = _Spec()
 
 
-_GROUPS: Final = Kind(
-    "scheduling.run.ai/v2alpha2", "PodGroup", "podgroups", decoder_for(_PodGroup), optional=True
-)
+_GROUPS: Final = foreign_kind("scheduling.run.ai/v2alpha2", "PodGroup", _PodGroup)
 
 
 class Kai(Dialect[None]):

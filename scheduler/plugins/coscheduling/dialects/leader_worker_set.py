@@ -4,14 +4,20 @@ from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
 
 from scheduler.plugins.coscheduling.agreement import agreed
-from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, positive_number
+from scheduler.plugins.coscheduling.dialects.dialect import (
+    Dialect,
+    Source,
+    Terms,
+    foreign_kind,
+    positive_number,
+)
 from scheduler.plugins.coscheduling.dialects.workload import (
     GANG,
     PodTemplate,
     asks_for_a_gang,
     terms_of_workload,
 )
-from scheduler.sdk import Frozen, Kind, Object, Pod, View, decoder_for
+from scheduler.sdk import Frozen, Object, Pod, View
 
 NAME: Final = "leaderworkerset.sigs.k8s.io/name"
 _GROUP_INDEX: Final = "leaderworkerset.sigs.k8s.io/group-index"
@@ -45,13 +51,7 @@ class _Set(Object, frozen=True, kw_only=True):
         return self.spec.startup_policy == "LeaderReady" or _EXCLUSIVE in self.annotations
 
 
-_SETS: Final = Kind(
-    "leaderworkerset.x-k8s.io/v1",
-    "LeaderWorkerSet",
-    "leaderworkersets",
-    decoder_for(_Set),
-    optional=True,
-)
+_SETS: Final = foreign_kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", _Set)
 
 
 class _Settings(NamedTuple):

@@ -3,8 +3,14 @@
 from collections.abc import Collection, Mapping
 from typing import Final
 
-from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, unsupported
-from scheduler.sdk import Frozen, Kind, Object, Pod, decoder_for
+from scheduler.plugins.coscheduling.dialects.dialect import (
+    Dialect,
+    Source,
+    Terms,
+    foreign_kind,
+    unsupported,
+)
+from scheduler.sdk import Frozen, Object, Pod
 
 _SINGLY: Final[tuple[object, ...]] = ("", "Pod", {}, {"single": {}})
 _AS_ONE: Final[tuple[object, ...]] = ("PodGroup", {"all": {}})
@@ -42,9 +48,7 @@ class _PodGroup(Object, frozen=True, kw_only=True):
 
 
 _VERSIONS: Final = tuple(
-    Kind(
-        f"scheduling.k8s.io/{each}", "PodGroup", "podgroups", decoder_for(_PodGroup), optional=True
-    )
+    foreign_kind(f"scheduling.k8s.io/{each}", "PodGroup", _PodGroup)
     for each in ("v1beta1", "v1alpha3", "v1alpha2")
 )
 

@@ -4,13 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Final
 
-from scheduler.plugins.coscheduling.dialects.dialect import Source, Terms, unsupported
+from scheduler.plugins.coscheduling.dialects.dialect import Source, Terms, foreign_kind, unsupported
 from scheduler.plugins.coscheduling.dialects.pod_group import PodGroup, PodGroupDialect, Progress
-from scheduler.sdk import Kind, Pod, decoder_for
+from scheduler.sdk import Pod
 
-_GROUPS: Final = Kind(
-    "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", decoder_for(PodGroup), optional=True
-)
+_GROUPS: Final = foreign_kind("scheduling.volcano.sh/v1beta1", "PodGroup", PodGroup)
 NAME: Final = "scheduling.k8s.io/group-name"
 _OTHER_NAME: Final = "scheduling.volcano.sh/group-name"
 _TASK: Final = "volcano.sh/task-spec"

@@ -19,6 +19,7 @@ from scheduler.plugins.coscheduling.planning.trimming import Rearrangement
 from scheduler.plugins.coscheduling.quorum import Quorum
 from scheduler.sdk import (
     POD_SLOTS,
+    DeviceSupply,
     Eviction,
     Handle,
     Pod,
@@ -48,6 +49,7 @@ class GangAttempt:
         self._args = manager.args[handle.profile_name]
         self._pods = [pod for pods in members.values() for pod in pods]
         self._priority = min(pod.priority for pod in self._pods)
+        self._demanding = min_resources.demanding(quorum.parts, handle.shared(DeviceSupply))
         self.prober = Prober(handle, manager.states)
         self._placer = Placer(self.prober)
         self._is_refused = False
@@ -71,7 +73,7 @@ class GangAttempt:
                 result = replace(result, failure=refusal or result.failure)
             self._is_refused = bool(result.failure.condition)
             return result
-        return min_resources.lack(parts, self._view.overlay(), result) or result
+        return min_resources.lack(self._demanding, self._view.overlay(), result) or result
 
     async def make_room(self) -> str:
         """Preempts or holds room if it can. Returns a message for the members' condition."""
@@ -180,7 +182,7 @@ class GangAttempt:
         if isinstance(layout, Shortfall):
             return None
         needs_more = not self._suffices(layout)
-        parts, spare = self._quorum.parts, []
+        parts, spare = self._demanding, []
         if needs_more and not await min_resources.evict_for(parts, layout, evicting, self.prober):
             return None
         evictions = layout.evictions
@@ -220,7 +222,7 @@ class GangAttempt:
         return ""
 
     def _suffices(self, layout: Layout) -> bool:
-        return not min_resources.lack(self._quorum.parts, layout.view, layout)
+        return not min_resources.lack(self._demanding, layout.view, layout)
 
     # The head of the queue
 
@@ -246,7 +248,7 @@ class GangAttempt:
 
     async def _plan_hold(self, head: GangHold | None) -> GangHold | None:
         parts, wait = self._quorum.parts, self._lead.wait
-        if not self._args.max_hold_seconds or min_resources.lack(parts, self._view, None):
+        if not self._args.max_hold_seconds or min_resources.lack(self._demanding, self._view, None):
             return None
         self.prober.borrowed = head.terms if head and head is not self.hold else None
         draining = make_room.Draining(self.prober, self._spec.gang_group, wait.stuck_nodes)

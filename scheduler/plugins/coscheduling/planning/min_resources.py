@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Final
 
 from scheduler.plugins.coscheduling.filter import FilterState
@@ -12,10 +13,19 @@ from scheduler.plugins.coscheduling.planning.prober import Prober
 from scheduler.plugins.coscheduling.planning.shapes import demand
 from scheduler.plugins.coscheduling.quorum import Part
 from scheduler.plugins.coscheduling.victims import MEMBERS
-from scheduler.sdk import CPU, POD_SLOTS, Affinity, Pod, Preemption, Toleration, View
+from scheduler.sdk import CPU, POD_SLOTS, Affinity, DeviceSupply, Pod, Preemption, Toleration, View
 
 _PORTIONS: Final = 32
 """What is lacking is freed in about this many portions, each on the node where it harms least."""
+
+
+def demanding(parts: Sequence[Part], devices: DeviceSupply) -> list[Part]:
+    """The parts with minResources, less what devices serve: nodes do not show how much is free."""
+    result = []
+    for part in parts:
+        if wanted := {r: n for r, n in part.spec.min_resources.items() if not devices.total(r)}:
+            result.append(part._replace(spec=replace(part.spec, min_resources=wanted)))
+    return result
 
 
 def lack(parts: Sequence[Part], view: View, layout: Layout | None) -> str:
@@ -93,8 +103,7 @@ def _placeholder(member: Pod, node_name: str, amounts: Mapping[str, int]) -> Pod
 
 
 def _min_resources(part: Part) -> Mapping[str, int]:
-    wanted = part.spec.min_resources
-    return {**wanted, POD_SLOTS: part.spec.minimum - part.gang.succeeded} if wanted else {}
+    return {**part.spec.min_resources, POD_SLOTS: part.spec.minimum - part.gang.succeeded}
 
 
 def _total_room(part: Part, view: View, resource: str, layout: Layout | None) -> int:

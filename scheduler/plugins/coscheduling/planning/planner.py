@@ -77,6 +77,8 @@ class Planner:
             return
         if await self._place_alone(gang, pod) or not is_needed:
             return
+        if manager.repairs.of(gang.id):
+            manager.short_of_resources[gang] = None
         hold = manager.holds.of(gang.id)
         is_served = self._handle.nominated_node(pod) or (hold and hold.purpose is not Purpose.HEAD)
         if is_served or self._handle.now() < gang.wait.not_before:
@@ -103,7 +105,7 @@ class Planner:
             return None
         if isinstance(result, Shortfall) and result.failure.is_error:
             raise PluginError(str(result))
-        if _needs_waking_for_room(quorum, result):
+        if self._needs_waking_for_room(quorum, result):
             manager.short_of_resources |= dict.fromkeys(gangs)
         message = f"{result} {await attempt.make_room()}".rstrip()
         if not (attempt.hold and attempt.hold.purpose is Purpose.PREEMPTION):
@@ -224,14 +226,16 @@ class Planner:
             for part in quorum.parts:
                 self._manager.wake(part.gang)
 
+    def _needs_waking_for_room(self, quorum: Quorum, result: Shortfall | str) -> bool:
+        """Whether the gang may lack resources in a way for which NodeResourcesFit wakes no pod.
 
-def _needs_waking_for_room(quorum: Quorum, result: Shortfall | str) -> bool:
-    """Whether the gang may lack resources in a way for which NodeResourcesFit would not wake it.
-
-    That filter knows neither minResources nor the domains that were too small to be tried.
-    """
-    is_woken = isinstance(result, Shortfall) and _FIT in (result.failure.rejected_by or ())
-    return any(
-        spec.min_resources or (spec.topology.may_require and not is_woken)
-        for _, spec, _ in quorum.parts
-    )
+        That filter knows neither minResources, nor the domains that were too small to be tried,
+        nor who may use the room that is kept for a repair.
+        """
+        is_woken = isinstance(result, Shortfall) and _FIT in (result.failure.rejected_by or ())
+        return any(
+            spec.min_resources
+            or (spec.topology.may_require and not is_woken)
+            or self._manager.repairs.of(gang.id)
+            for gang, spec, _ in quorum.parts
+        )

@@ -1,23 +1,54 @@
-"""Limits the time for which one gang's repairs keep room idle, however often its members fail."""
+"""Limits the time for which repairs keep room idle, however often members fail."""
 
 from typing import Final
 
+from scheduler.sdk import Pod
+
 _REST_PER_SECOND: Final = 4
-"""Each second of holding is earned back by so many without, so a gang holds a fifth of the time."""
+"""Each second of holding is earned back by so many without, so room is held a fifth of the time."""
 
 
 class Allowances:
+    """Each gang has an allowance. Since new gangs cost a tenant nothing, each namespace has too.
+
+    A member earns its own time by running. The namespace pays only for the time beyond that, so
+    gangs that fail at their start do not shorten the repairs of those that have run for long.
+    """
+
     def __init__(self) -> None:
-        self._earned_back_at: dict[str, float] = {}
-        """By gang id, with the latest charge last. It outlives the gang, which may restart."""
+        self._gangs = _Accounts()
+        self._namespaces = _Accounts()
 
-    def spent(self, gang_id: str, now: float) -> float:
-        """The seconds of holding that the gang has not earned back yet."""
-        return max(self._earned_back_at.get(gang_id, 0) - now, 0) / _REST_PER_SECOND
+    def left(self, gang_id: str, lost: Pod, longest: float, now: float) -> float:
+        """For how many seconds a repair that begins with this loss may hold room."""
+        borrowed = max(longest - self._namespaces.spent(lost.namespace, now), 0)
+        return min(longest - self._gangs.spent(gang_id, now), _earned(lost, now) + borrowed)
 
-    def charge(self, gang_id: str, began: float, ended: float) -> None:
-        times, seconds = self._earned_back_at, self.spent(gang_id, began) + ended - began
-        times.pop(gang_id, None)
-        while times and times[oldest := next(iter(times))] <= ended:
-            del times[oldest]
-        times[gang_id] = ended + seconds * _REST_PER_SECOND
+    def charge(self, gang_id: str, lost: Pod, began: float, ended: float) -> None:
+        self._gangs.charge(gang_id, began, ended)
+        if (unearned_since := began + _earned(lost, began)) < ended:
+            self._namespaces.charge(lost.namespace, unearned_since, ended)
+
+
+def _earned(lost: Pod, gone_at: float) -> float:
+    return max(gone_at - (lost.scheduled_time or gone_at), 0) / _REST_PER_SECOND
+
+
+class _Accounts:
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[float, float]] = {}
+        """When each one's last hold ended, and what it had then spent. The latest comes last."""
+
+    def spent(self, name: str, now: float) -> float:
+        """The seconds of holding that have not been earned back yet."""
+        ended, seconds = self._latest.get(name, (now, 0))
+        return max(seconds - max(now - ended, 0) / _REST_PER_SECOND, 0)
+
+    def charge(self, name: str, began: float, ended: float) -> None:
+        """Holds that overlap are paid for once."""
+        began = max(began, self._latest.get(name, (began, 0))[0])
+        seconds = self.spent(name, began) + max(ended - began, 0)
+        self._latest.pop(name, None)
+        while self._latest and not self.spent(oldest := next(iter(self._latest)), ended):
+            del self._latest[oldest]
+        self._latest[name] = max(began, ended), seconds

@@ -1,15 +1,22 @@
-"""Finds the vacancies that arose before this process began, from failed and terminating pods."""
+"""Takes up what an earlier process left undone, from the failed and terminating pods."""
 
 from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
+from typing import Final
 
 from scheduler.plugins.coscheduling.gang import Gang
 from scheduler.plugins.coscheduling.manager import GangManager
 from scheduler.plugins.coscheduling.objects import RUN, gang_of
 from scheduler.plugins.coscheduling.planning.make_room import leaving
+from scheduler.plugins.coscheduling.repair.remnants import Cause
 from scheduler.sdk import Pod, paced
 
 _Loss = tuple[float, Pod]
 """When the pod ended, and the pod."""
+
+_RECENT: Final = 600
+"""Seconds. A gang that has gone on for longer without its victim is left alone."""
 
 
 async def recover(manager: GangManager, now: float) -> None:
@@ -22,11 +29,33 @@ async def recover(manager: GangManager, now: float) -> None:
         args = manager.args.get(each.lost.scheduler_name) if each.lost else None
         if each.lost and args and now < each.ended_at + args.repair_hold_seconds:
             losses[each.gang].append((min(each.ended_at, now), each.lost))
-    for gang_id, of_gang in losses.items():
+    for gang in manager.gangs.values():
+        if gang.victim:  # which a standby saw leave
+            losses[gang.id].append((now, gang.victim))
+    async for gang_id, of_gang in paced(losses.items()):
         gang = manager.gangs.get(gang_id) or Gang(gang_id)
         own = [loss for loss in of_gang if gang.run in (None, loss[1].annotations.get(RUN, ""))]
-        if gang.is_broken or any(pod.preempted for _, pod in own):
-            continue
-        # Earlier losses are the more likely to have been made up for.
-        async for ended_at, pod in paced(sorted(own, key=lambda loss: -loss[0])):
-            manager.repairs.open(gang, pod, gone_since=None if pod.terminating else ended_at)
+        if victim := next((pod for _, pod in own if pod.preempted), None):
+            _evict_the_rest(manager, gang, victim, now)
+        elif not gang.is_broken:
+            # Earlier losses are the more likely to have been made up for.
+            async for ended_at, pod in paced(sorted(own, key=lambda loss: -loss[0])):
+                manager.repairs.open(gang, pod, gone_since=None if pod.terminating else ended_at)
+
+
+def _evict_the_rest(manager: GangManager, gang: Gang, victim: Pod, now: float) -> None:
+    """Only if the victim's condition shows that it was Berth's, and nothing has replaced it."""
+    assert victim.preemption
+    plugin = manager.plugins.get(victim.preemption.message.partition(": preempting")[0])
+    if plugin is None or plugin.handle.is_dry_run or not gang.is_broken_by_a_loss:
+        return
+    evicted_at = _seconds(victim.preemption.last_transition_time)
+    bound_at = (each.pod.scheduled_time or 0 for each in gang.members.values())
+    if max(now - _RECENT, *bound_at, 0) <= evicted_at:
+        manager.remnants.evict_with(victim, gang, Cause(plugin, "another pod", now))
+
+
+def _seconds(time: str | None) -> float:
+    with suppress(ValueError):
+        return datetime.fromisoformat(time or "").timestamp()
+    return 0

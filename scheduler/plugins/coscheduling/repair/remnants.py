@@ -25,7 +25,8 @@ _AT_ONCE: Final = 8
 class Cause(NamedTuple):
     plugin: Plugin
     """That of the preemptor's profile."""
-    preemptor: Pod
+    preemptor: str
+    """In words that follow "evicted for"."""
     time: float
 
 
@@ -34,6 +35,7 @@ class Remnant:
     """One gang's members that are to go. It is its own `reconcile` key."""
 
     gang: Gang
+    victim: Pod
     cause: Cause
     why: str
     subject: tuple[Kind[Object], Object]
@@ -56,7 +58,7 @@ class Remnants:
         """By UID, the latest last. Nothing follows until they leave: an eviction may yet fail."""
 
     def note(self, plugin: Plugin, preemptor: Pod, victims: Sequence[Pod]) -> None:
-        known, cause = self._victims, Cause(plugin, preemptor, self._handle.now())
+        known, cause = self._victims, Cause(plugin, f"pod {preemptor}", self._handle.now())
         while known and not self.cause_of(oldest := next(iter(known))):
             del known[oldest]
         for victim in filter(gang_of, victims):
@@ -72,7 +74,7 @@ class Remnants:
         """Requests the eviction of the victim's gang, and of the others in its gang group."""
         if not (gang.spec and self._handle.schedules(victim)) or _opts_out(gang):
             return
-        why = f"pod {victim} of gang {gang.id} was evicted for pod {cause.preemptor}"
+        why = f"pod {victim} of gang {gang.id} was evicted for {cause.preemptor}"
         for each in self._gangs.group_of[gang].gangs:
             if not _opts_out(each) and (remnant := self._remnant(each, victim, cause, why)):
                 each.is_broken = True
@@ -90,10 +92,13 @@ class Remnants:
         staying["no controller would replace them"] = len(rest) - len(owned)
         subject = self._gangs.source_of(gang) or (PODS, rest[0])
         pods = [pod for pod in owned if pod.uid not in vetoes]
-        return Remnant(gang, cause, why, subject, pods, +staying)
+        return Remnant(gang, victim, cause, why, subject, pods, +staying)
 
     async def evict(self, remnant: Remnant) -> None:
         """If it raises, the engine runs it again for the pods that are left."""
+        if not await self._was_evicted(remnant):
+            remnant.gang.is_broken = False
+            return
         while some := remnant.pods[-_AT_ONCE:]:
             calls = (self._evict_one(remnant, pod) for pod in some)
             errors = await asyncio.gather(*calls, return_exceptions=True)
@@ -105,6 +110,24 @@ class Remnants:
         log.info("gang %s: %s", remnant.gang.id, note := " ".join(notes))
         remnant.cause.plugin.handle.record_event(*remnant.subject, _REASON, note, warning=True)
 
+    async def _was_evicted(self, remnant: Remnant) -> bool:
+        """False if the victim's eviction was refused, and it has then finished by itself."""
+        victim = remnant.victim
+        if victim.terminating:
+            return True
+        try:
+            reply = await self._handle.request("GET", PODS.path(victim.namespace, victim.name))
+        except ApiError as error:
+            if self._is_worth_a_retry(remnant, error):
+                raise
+            return error.status == HTTPStatus.NOT_FOUND
+        stored = PODS.decode(reply)
+        return stored.uid != victim.uid or stored.terminating
+
+    def _is_worth_a_retry(self, remnant: Remnant, error: ApiError) -> bool:
+        is_refusal = error.status and error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+        return not is_refusal and self._handle.now() < remnant.cause.time + _PATIENCE
+
     async def _evict_one(self, remnant: Remnant, pod: Pod) -> None:
         if pod.uid not in remnant.gang.placed:
             return
@@ -114,8 +137,7 @@ class Remnants:
         try:
             await handle.request("POST", f"{PODS.path(pod.namespace, pod.name)}/eviction", body)
         except ApiError as error:
-            is_refusal = error.status and error.status < HTTPStatus.INTERNAL_SERVER_ERROR
-            if not is_refusal and handle.now() < remnant.cause.time + _PATIENCE:
+            if self._is_worth_a_retry(remnant, error):
                 raise
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 remnant.staying[str(error).removesuffix(".")] += 1

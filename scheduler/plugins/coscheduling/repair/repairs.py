@@ -90,15 +90,18 @@ class Repairs:
         if terms := repair.terms:
             self._handle.end_hold(terms)
             ended = max(min(self._handle.now(), terms.until), repair.since)
-            self._allowances.charge(gang_id, repair.since, ended)
+            self._allowances.charge(gang_id, repair.first_lost, repair.since, ended)
         self._on_release()
 
     # Events
 
-    def pod_left(self, uid: str) -> None:
-        if (repair := self._by_uid.get(uid)) and uid in repair.occupied:
-            repair.occupied.remove(uid)
-            self._hold(repair, repair.vacancies[uid], self._handle.now())
+    def pod_left(self, uid: str) -> Gang | None:
+        """Holds the pod's room if it is a vacancy. Then it returns the gang, which may use it."""
+        if not ((repair := self._by_uid.get(uid)) and uid in repair.occupied):
+            return None
+        repair.occupied.remove(uid)
+        self._hold(repair, repair.vacancies[uid], self._handle.now())
+        return self._gangs.get(repair.gang_id)
 
     def pod_succeeded(self, uid: str) -> None:
         """A pod that leaves its node gets a vacancy before another watch says how it ended."""
@@ -151,7 +154,9 @@ class Repairs:
         lost, now = vacancy.lost, self._handle.now()
         if repair.terms is None:
             longest = self._args[lost.scheduler_name].repair_hold_seconds
-            until = gone_since + longest - self._allowances.spent(repair.gang_id, now)
+            until = gone_since + self._allowances.left(
+                repair.gang_id, repair.first_lost, longest, now
+            )
             owner = f"gang {repair.gang_id} (repair)"
             repair.terms = Hold(owner, priority=lost.priority, until=until, urgent=True)
             repair.since = now

@@ -8,6 +8,7 @@ from scheduler.plugins.coscheduling.dialects.job import job_of, running_size
 from scheduler.plugins.coscheduling.dialects.job_set import JobSet
 from scheduler.plugins.coscheduling.dialects.pod_group import PodGroup
 from scheduler.plugins.coscheduling.gang import Gang
+from scheduler.plugins.coscheduling.objects import RUN
 from scheduler.plugins.coscheduling.planning.roles import Seats
 from scheduler.plugins.coscheduling.spec import Declaration, read_spec
 from scheduler.sdk import Pod, View
@@ -37,7 +38,7 @@ def expected(
     """How many replacements have yet to be bound. `lost` is any one of the lost members."""
     if (size := declaration.dialect.workload_size(lost, cluster)) is not None:
         return size - gang.bound
-    if not (gang.bound or _is_restarting(lost, declaration, cluster)):
+    if not (gang.bound or _is_restarting(gang, lost, declaration, cluster)):
         return 0
     if gang.members:
         return gang.missing + len(gang.placed) - gang.bound if gang.spec else 0
@@ -46,9 +47,14 @@ def expected(
     return 0
 
 
-def _is_restarting(lost: Pod, declaration: Declaration, cluster: View) -> bool:
-    """For a gang with no member left. An operator deletes its own PodGroup when the job ends."""
+def _is_restarting(gang: Gang, lost: Pod, declaration: Declaration, cluster: View) -> bool:
+    """For a gang with no bound member. An operator's job is over if its PodGroup is gone.
+
+    It is also over if a member has succeeded: the operator then deletes the workers or executors.
+    """
     if job_of(lost):
         return running_size(lost, cluster) > 0
+    if gang.successes_in(lost.annotations.get(RUN, "")):
+        return False
     found = declaration.dialect.source(cluster, lost.namespace, declaration.source_name)
     return bool(found and isinstance(found[1], PodGroup) and found[1].owner_references)
