@@ -193,25 +193,21 @@ class PlacedPods:
 
     def _entries(self, pod: Pod, claims: Claims, likely: Entries) -> Entries:
         """Returns what the pod adds to each tally. A tally that fails is marked in `UNCOUNTED`."""
-        entries, is_as_likely = [], True
+        unlike: dict[Tally[Any], Mapping[Any, int]] = {}
         failed: tuple[Tally[Any], ...] = ()
         for tally, guess in zip(self._tallies, likely, strict=True):
             try:
                 entry = (tally.count and tally.count(pod)) or EMPTY
                 if claims and tally in claims:
                     entry = _with_claim(entry, claims[tally])
-                if entry is guess or entry == guess:
-                    entries.append(guess)
-                    continue
-                entries.append(_checked(tally, freeze(entry)))
+                if entry is not guess and entry != guess:
+                    unlike[tally] = _checked(tally, freeze(entry))
             except Exception:
                 failed += (tally,)
-                entries.append(EMPTY)
-            is_as_likely = False
+                unlike[tally] = EMPTY
         if failed:
-            marks = freeze(dict.fromkeys(failed, 1))
-            entries[self._tallies.index(UNCOUNTED)] = _checked(UNCOUNTED, marks)
-        return likely if is_as_likely else _shared(tuple(entries))
+            unlike[UNCOUNTED] = _checked(UNCOUNTED, freeze(dict.fromkeys(failed, 1)))
+        return _shared(tuple(map(unlike.get, self._tallies, likely))) if unlike else likely
 
 
 def fault_of(tally: Tally[Any], pod: Pod, claims: Claims = EMPTY) -> Exception | None:
