@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 _LEVELS: Final = ("||", "&&", "== != < <= > >= in", "+ -", "* / %")
 _PRECEDENCE: Final = {sign: level for level, each in enumerate(_LEVELS) for sign in each.split()}
-_MAKE_OTHER_NUMBERS: Final = ("double", "uint", "asApproximateFloat")
+_MAKE_OTHER_NUMBERS: Final = ("double", "uint", "asApproximateFloat", "duration", "timestamp")
 
 
 def parse(text: str, budget: Budget) -> Node:

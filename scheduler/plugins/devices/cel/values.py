@@ -5,7 +5,8 @@ Null, bool, int, double, string and bytes are Python's own, and a list is a tupl
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, ClassVar, Final
 
 import numpy as np
@@ -36,6 +37,27 @@ class Optional:
     value: Value = ABSENT
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class Duration:
+    TYPE = "google.protobuf.Duration"
+    nanos: int = 0
+
+    def __bool__(self) -> bool:
+        return self.nanos != 0
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Timestamp:
+    TYPE = "google.protobuf.Timestamp"
+    nanos: int
+    """Since 1970."""
+    offset: timedelta = field(compare=False)
+
+    def __bool__(self) -> bool:
+        """Go's zero time is the start of the year 1."""
+        return self.nanos != -62_135_596_800 * 10**9
+
+
 class Opaque:
     """A type that Kubernetes adds. Comparing one with a value of another type is an error."""
 
@@ -47,6 +69,7 @@ class Opaque:
 
 NUMBERS: Final = (int, Uint, float)
 SCALARS: Final = (*NUMBERS, bool, str)
+ORDERED: Final = (*SCALARS, bytes, Duration, Timestamp)
 _TYPE_NAMES: Final = {
     type(None): "null_type",
     bool: "bool",
@@ -133,7 +156,7 @@ def order(left: Value, right: Value) -> int | None:
             left, right = float(left), float(right)
             if math.isnan(left) or math.isnan(right):
                 return None
-    elif kinds[0] is not kinds[1] or kinds[0] not in (bool, str, bytes):
+    elif kinds[0] is not kinds[1] or kinds[0] not in ORDERED:
         return None
     return int(left > right) - int(left < right)
 

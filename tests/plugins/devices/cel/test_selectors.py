@@ -181,7 +181,7 @@ def test_a_long_list_of_devices_is_not_costly():
 @pytest.mark.parametrize(
     ("expression", "reason"),
     [
-        ("true || url('a') == url('b')", "the function url is not supported"),
+        ("true || '%d'.format([1]) == '1'", "the function format is not supported"),
         ("devices.driver == 'a' || true", "the name devices is not known"),
         ("device.driver = 'a'", "the syntax at character 15 is wrong or not supported"),
         (r"'\q' == ''", "the syntax at character 1 is wrong or not supported"),

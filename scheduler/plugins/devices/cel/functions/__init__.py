@@ -9,6 +9,8 @@ from scheduler.plugins.devices.cel.functions import (  # noqa: F401
     patterns,
     quantities,
     strings,
+    times,
+    urls,
     versions,
 )
 from scheduler.plugins.devices.cel.functions.registry import call, is_declared

@@ -3,13 +3,14 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from scheduler.plugins.devices.cel.errors import NO_OVERLOAD, EvaluationError
 from scheduler.plugins.devices.cel.functions.registry import function
 from scheduler.plugins.devices.cel.values import Opaque
 
 _PREFIX_LENGTH = re.compile(r"0|[1-9][0-9]{0,2}")
+_LINK_SCOPE = 2
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,25 @@ def _contains_ip(cidr: Cidr, text: str) -> bool:
     raise EvaluationError(NO_OVERLOAD)
 
 
+@function("isGlobalUnicast", "net.IP")
+def _is_global_unicast(ip: Ip) -> bool:
+    """Unlike Python's `is_global`, it holds for private addresses."""
+    address = ip.address
+    is_special = address.is_unspecified or address.is_loopback or address.is_link_local
+    return not (is_special or address.is_multicast or str(address) == "255.255.255.255")
+
+
+@function("isLinkLocalMulticast", "net.IP")
+def _is_link_local_multicast(ip: Ip) -> bool:
+    if isinstance(ip.address, IPv4Address):
+        return ip.address in ip_network("224.0.0.0/24")
+    return ip.address.is_multicast and ip.address.packed[1] % 16 == _LINK_SCOPE
+
+
+function("ip.isCanonical", "string")(lambda text: str(_ip(text).address) == text)
+function("isUnspecified", "net.IP")(lambda ip: ip.address.is_unspecified)
+function("isLoopback", "net.IP")(lambda ip: ip.address.is_loopback)
+function("isLinkLocalUnicast", "net.IP")(lambda ip: ip.address.is_link_local)
 function("isIP", "string")(lambda text: _read_ip(text) is not None)
 function("isCIDR", "string")(lambda text: _read_cidr(text) is not None)
 function("family", "net.IP")(lambda ip: ip.address.version)

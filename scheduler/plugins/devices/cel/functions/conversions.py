@@ -8,7 +8,9 @@ from scheduler.plugins.devices.cel.functions.operators import checked_int, check
 from scheduler.plugins.devices.cel.functions.registry import function
 from scheduler.plugins.devices.cel.values import INT64, UINT64, Type, Uint, as_text, type_name
 
-NAMES = frozenset(("bool", "bytes", "double", "dyn", "int", "string", "type", "uint"))
+NAMES = frozenset(
+    ("bool", "bytes", "double", "dyn", "int", "string", "type", "uint", "duration", "timestamp")
+)
 
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,20})")
 _DOUBLE = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -44,14 +46,14 @@ def _truncate_unsigned(number: float) -> Uint:
 def _read_int(text: str) -> int:
     if (match := _INTEGER.fullmatch(text)) and (number := int(match[1] + match[2])) in INT64:
         return number
-    raise _unreadable("int")
+    raise unreadable("int")
 
 
 @function("uint", "string")
 def _read_uint(text: str) -> Uint:
     if (match := _INTEGER.fullmatch(text)) and not match[1] and int(match[2]) in UINT64:
         return Uint(match[2])
-    raise _unreadable("uint")
+    raise unreadable("uint")
 
 
 @function("double", "string")
@@ -60,13 +62,13 @@ def _read_double(text: str) -> float:
         return float(text)
     if _HEX_OR_GROUPED.match(text):
         raise UnsupportedError("double() of hexadecimal digits or underscores is not supported")
-    raise _unreadable("double")
+    raise unreadable("double")
 
 
 @function("bool", "string")
 def _read_bool(text: str) -> bool:
     if text not in _BOOLS:
-        raise _unreadable("bool")
+        raise unreadable("bool")
     return _BOOLS[text]
 
 
@@ -78,5 +80,5 @@ def _decode(data: bytes) -> str:
         raise EvaluationError("invalid UTF-8 in bytes, cannot convert to string") from None
 
 
-def _unreadable(wanted: str) -> EvaluationError:
+def unreadable(wanted: str) -> EvaluationError:
     return EvaluationError(f"type conversion error from 'string' to '{wanted}'")

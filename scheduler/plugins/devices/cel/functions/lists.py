@@ -11,7 +11,15 @@ from scheduler.plugins.devices.cel.errors import (
 )
 from scheduler.plugins.devices.cel.functions.operators import is_in
 from scheduler.plugins.devices.cel.functions.registry import call, function
-from scheduler.plugins.devices.cel.values import NUMBERS, SCALARS, List, Value, equal, order
+from scheduler.plugins.devices.cel.values import (
+    NUMBERS,
+    ORDERED,
+    Duration,
+    List,
+    Value,
+    equal,
+    order,
+)
 
 
 @function("isSorted", "list", metered=True)
@@ -32,7 +40,7 @@ function("max", "list", metered=True)(partial(_extreme, "max", -1))
 
 
 def _prepare_to_order(budget: Budget, items: List) -> None:
-    if any(type(each) not in (*SCALARS, bytes) for each in items):
+    if any(type(each) not in ORDERED for each in items):
         raise EvaluationError(NO_OVERLOAD)
     budget.pay(sum(len(each) for each in items if isinstance(each, str | bytes)) // 1024)
 
@@ -40,7 +48,7 @@ def _prepare_to_order(budget: Budget, items: List) -> None:
 @function("sum", "list", metered=True)
 def _sum(budget: Budget, items: List) -> Value:
     kind = type(items[0]) if items else int
-    if kind not in NUMBERS:
+    if kind not in (*NUMBERS, Duration):
         raise EvaluationError(f"{NO_OVERLOAD}: sum(list)")
     return reduce(lambda total, each: call(budget, "_+_", (total, each)), items, kind())
 
@@ -49,7 +57,9 @@ def _sum(budget: Budget, items: List) -> Value:
 def _sum_of_any_numbers(budget: Budget, items: List) -> Value:
     """Only a type checker could tell which type an empty list's sum has."""
     if not items:
-        raise UnsupportedError("the sum of an empty list is not supported beside doubles or uints")
+        raise UnsupportedError(
+            "the sum of an empty list is not supported beside doubles, uints or times"
+        )
     return _sum(budget, items)
 
 

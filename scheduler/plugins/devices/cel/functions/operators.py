@@ -7,12 +7,22 @@ from functools import partial
 
 from scheduler.plugins.devices.cel.errors import NO_OVERLOAD, Budget, EvaluationError
 from scheduler.plugins.devices.cel.functions.registry import function
-from scheduler.plugins.devices.cel.values import INT64, UINT64, Map, Uint, Value, equal, order
+from scheduler.plugins.devices.cel.values import (
+    INT64,
+    UINT64,
+    Duration,
+    Map,
+    Timestamp,
+    Uint,
+    Value,
+    equal,
+    order,
+)
 
 _NUMBERS = ("int", "uint", "double")
 _ORDERED = (
     *(f"{left} {right}" for left in _NUMBERS for right in _NUMBERS),
-    *("bool bool", "string string", "bytes bytes"),
+    *(f"{each} {each}" for each in ("bool", "string", "bytes", Duration.TYPE, Timestamp.TYPE)),
 )
 
 
@@ -33,7 +43,7 @@ def _on_integers(operation: Callable[[int, int], int], left: int, right: int) ->
     return check(operation(left, right))
 
 
-def _quotient(left: int, right: int) -> int:
+def quotient(left: int, right: int) -> int:
     if not right:
         raise EvaluationError("division by zero")
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
@@ -42,7 +52,7 @@ def _quotient(left: int, right: int) -> int:
 def _remainder(left: int, right: int) -> int:
     if not right:
         raise EvaluationError("modulus by zero")
-    return left - right * _on_integers(_quotient, left, right)
+    return left - right * _on_integers(quotient, left, right)
 
 
 def _ratio(left: float, right: float) -> float:
@@ -58,7 +68,7 @@ def _compare(holds: Callable[[int, int], bool], left: Value, right: Value) -> bo
 function("_+_", "int int", "uint uint")(partial(_on_integers, operator.add))
 function("_-_", "int int", "uint uint")(partial(_on_integers, operator.sub))
 function("_*_", "int int", "uint uint")(partial(_on_integers, operator.mul))
-function("_/_", "int int", "uint uint")(partial(_on_integers, _quotient))
+function("_/_", "int int", "uint uint")(partial(_on_integers, quotient))
 function("_%_", "int int", "uint uint")(partial(_on_integers, _remainder))
 function("_+_", "double double", "string string", "bytes bytes", "list list")(operator.add)
 function("_-_", "double double")(operator.sub)
