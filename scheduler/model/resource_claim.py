@@ -175,6 +175,8 @@ RESOURCE_CLAIMS: Final = Kind(
     "ResourceClaim",
     "resourceclaims",
     decoder_for(ResourceClaim),
+    index=lambda claim: [each.uid for each in claim.status.reserved_for],
     optional=True,
+    dispensable=True,
 )
-"""ResourceClaims. A cluster without that API has none."""
+"""ResourceClaims, indexed by their consumers' UIDs. A cluster without that API has none."""

@@ -5,6 +5,7 @@ from scheduler.sdk import RESOURCE_CLAIMS
 from scheduler.sdk.testing import pod
 
 DRIVER = "gpu.nvidia.com"
+PROTECTED = {"finalizers": ["resource.kubernetes.io/delete-protection"]}
 _GROUP = "resource.k8s.io/v1"
 
 

@@ -5,7 +5,7 @@ supply                           how many, for other plugins
 ledger, inventory                which of them are in use, in any view
 needs, demand, extended          what a pod asks for
 offers, capacity, cel            which devices could serve each request
-fitting, allocator               on which nodes all can be met, and with which devices
+filtering, fitting, allocator    on which nodes all can be met, and with which devices
 grants, binding, writer          the result, and its way to the API server
 conflicts                        devices that another scheduler allocates too
 explaining, describe             all that, for `berth explain` and for the debug port

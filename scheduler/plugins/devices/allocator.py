@@ -30,8 +30,8 @@ class Candidate(NamedTuple):
     """What other pods use at the device's site."""
     share: Share
     is_tolerated: bool = True
-    fault: str = ""
-    """Why a selector cannot be evaluated on it. That matters only if the search gets this far."""
+    fault: object = ""
+    """As text, why a selector cannot be evaluated on it. It counts if the search gets this far."""
 
 
 class Choice(NamedTuple):
@@ -73,8 +73,11 @@ class Search:
 
     def run(self) -> Sequence[Choice] | None:
         """Returns the devices in the order in which they were chosen, or None if there are none."""
-        if not self._is_hopeless() and self._meet(0):
-            return self._chosen
+        try:
+            if not self._is_hopeless() and self._meet(0):
+                return self._chosen
+        except RecursionError:  # there is a level for each device
+            raise OutOfStepsError from None
         for flaw in self._flaws:
             if flaw.duplicate:
                 pool, name = flaw.pool[1], flaw.duplicate
@@ -243,7 +246,9 @@ class Search:
         for ask, candidates in self._candidates.items():
             for device, _, _, is_tolerated, fault in candidates:
                 values = (device.attribute(each.attribute) for each in ask.constraints)
-                traits[device] += (ask, is_tolerated, fault, *values)
+                traits[device] += (ask, is_tolerated, bool(fault), *values)
+                if ask.takes_all and ask.constraints:  # its order decides whether it meets an error
+                    traits[device].append(device)
         codes: dict[Hashable, int] = {}
         for device, own in traits.items():
             own.append(device.draws)

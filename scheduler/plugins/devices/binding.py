@@ -17,16 +17,18 @@ class Binding:
 
     grants: Sequence[Grant]
     extended: ExtendedClaim | None
-    begun: list[Grant] = field(default_factory=list)
-    """The grants for which something may have been written."""
+    written: set[Grant] = field(default_factory=set)
+    """The grants whose write has been sent, whether or not it arrived."""
 
     async def run(self, pod: Pod, handle: Handle, writer: ClaimWriter, seconds: float) -> None:
         """Waits for at most `seconds` for binding conditions."""
         manifest = self.extended.manifest if self.extended else None
         name = manifest["metadata"]["name"] if manifest else None
+        await writer.release_all_but(pod, [each.claim for each in self.grants])
         for grant in self.grants:
-            self.begun.append(grant)
-            await writer.reserve(pod, grant, manifest if grant.claim[1] == name else None)
+            await writer.reserve(
+                pod, grant, manifest if grant.claim[1] == name else None, self.written
+            )
         if self.extended:
             status = {"resourceClaimName": name, "requestMappings": self.extended.mappings}
             await _set_extended_status(pod, handle, status)

@@ -36,7 +36,8 @@ class Capacity(Frozen, frozen=True):
 
 @lru_cache(maxsize=4096)
 def amount(quantity: Quantity) -> int:
-    return min(parse_resources({CPU: quantity})[CPU], MAX_AMOUNT)
+    """A negative amount counts as none, or one claim's share would make room for others."""
+    return min(max(parse_resources({CPU: quantity})[CPU], 0), MAX_AMOUNT)
 
 
 def as_quantity(thousandths: int) -> str:

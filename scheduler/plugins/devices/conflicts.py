@@ -26,7 +26,8 @@ class Conflicts:
 
     def check(self, grant: Grant, *, with_grants: bool = False) -> None:
         """Raises if the grant's devices cannot be used. `with_grants` counts unwritten ones too."""
-        if device := self._inventory.over_allocated(grant, with_grants=with_grants):
+        device = self._inventory.over_allocated(grant, with_grants=with_grants)
+        if device and not self._is_in_use(grant, device):
             self._gave_way.inc()
             raise PluginError(_taken(device))
         for each in grant.devices if grant.is_new else ():
@@ -48,6 +49,15 @@ class Conflicts:
             self._over_allocated.inc()
             note = f"Device {device} is allocated to another claim too."
             self._handle.record_event(RESOURCE_CLAIMS, rival, "DeviceConflict", note, warning=True)
+
+    def _is_in_use(self, grant: Grant, device: Device) -> bool:
+        """Whether a bound pod has the claim, so that giving way would free nothing."""
+        namespace, name = grant.claim
+        pods = self._handle.cluster.pods_on(device.node_name)
+        return not grant.is_new and any(
+            each.scheduled_time and each.namespace == namespace and name in each.claim_names
+            for each in pods
+        )
 
     def _give_way(self, claim: ResourceClaim) -> bool:
         """Stops the binds of a contested claim's pods. Returns whether none is left to use it."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from scheduler.plugins.devices.objects import DeviceClass
-from scheduler.sdk import DeviceRequest, ResourceClaim
+from scheduler.sdk import DeviceRequest, ResourceClaim, parse_resources
 
 MOST_DEVICES: Final = 32
 """The API server's limit for one claim."""
@@ -82,6 +82,11 @@ def _asks(
             if (device_class := classes.get(request.device_class_name)) is None:
                 missing = request.device_class_name
                 raise UnusableClaimError(f"request {name}: device class {missing} does not exist")
+            for capacity, wanted in parse_resources(request.capacity.requests).items():
+                if wanted < 0:
+                    raise UnusableClaimError(
+                        f"claim {claim}, request {name}: capacity {capacity} is negative"
+                    )
             constraints = [
                 Constraint(
                     (position, index),

@@ -3,7 +3,8 @@
 import enum
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from time import monotonic
 from typing import Final
 
@@ -17,8 +18,8 @@ from scheduler.plugins.devices.allocator import (
     Search,
 )
 from scheduler.plugins.devices.demand import MOST_DEVICES, Ask, Demand
-from scheduler.plugins.devices.inventory import Inventory, Usage
-from scheduler.plugins.devices.ledger import Grant, Used
+from scheduler.plugins.devices.inventory import MIXER, Inventory, Usage
+from scheduler.plugins.devices.ledger import ClaimKey, Grant, Used
 from scheduler.plugins.devices.offers import Offers, sharable_in
 from scheduler.plugins.devices.table import NETWORK_SITE, NO_SITE, Site
 from scheduler.sdk import Amounts, Mask, Node, Nodes, NodeSelector, Slot, View
@@ -27,10 +28,13 @@ STEPS_PER_NODE: Final = 20_000
 STEPS_PER_RUN: Final = 300_000
 """A step is one look at one device. A run of the filter takes about a second for these."""
 _STEPS_PER_TURN: Final = 1_000
+_MOST_CANDIDATES: Final = 50_000
+"""For one node, where each request may have thousands of the network's devices to choose from."""
 
 Order = Callable[[Node, Ask, Sequence[int]], Sequence[int]]
 """Given the rows of the devices that could serve a request, returns the order to try them in."""
 DEVICE_ORDER: Final = Slot[Order]("the order in which to try the chosen node's devices")
+_Uses = Sequence[tuple[Site, Used]]
 
 
 class Verdict(enum.IntEnum):
@@ -48,6 +52,8 @@ class Fitting:
     def __init__(self, inventory: Inventory, demand: Demand, granted: tuple[Grant, ...]) -> None:
         self.demand = demand
         self.granted = granted
+        self.abandoned: dict[str, Collection[ClaimKey]] = {}
+        """By node, the allocated claims that count as deallocated there."""
         self._inventory = inventory
         self._table = inventory.table
         self._steps_per_run = STEPS_PER_RUN
@@ -61,7 +67,8 @@ class Fitting:
     def search_ahead(self, view: View, deadline: float) -> Iterator[None]:
         """Runs the searches in short turns, so that the filter only recalls their verdicts."""
         has_faults = any(each.faulty.any() for each in self.offers.values())
-        if (self._is_settled_by_counting() and not has_faults) or self._concerns_network():
+        may_raise = has_faults or self._flawed or self._may_be_too_many
+        if self._is_settled_by_counting and not may_raise:
             return
         everywhere = np.ones(len(view.nodes), dtype=np.bool_)
         self._steps_per_run = min(_STEPS_PER_TURN, STEPS_PER_RUN)
@@ -78,12 +85,14 @@ class Fitting:
         usage = self.usage(view, nodes)
         has_enough = self._has_enough(nodes, lambda offers: offers.available(usage))
         verdicts = np.where(has_enough, Verdict.FITS.value, Verdict.FULL.value)
-        unsettled = self._may_raise(usage, nodes)
-        if not self._is_settled_by_counting():
+        unsettled = self._may_raise(usage, nodes, has_enough)
+        if not self._is_settled_by_counting:
             unsettled |= has_enough
         if (unsettled := unsettled & among).any():
             found = self._search_nodes(usage, nodes, unsettled, monotonic() + seconds)
             verdicts = np.where(unsettled, found, verdicts)
+        for position in nodes.named(self.abandoned).nonzero()[0].tolist() if self.abandoned else ():
+            verdicts[position] = self._verdict(nodes[position], self._used(view, nodes[position]))
         return verdicts
 
     def could_ever_fit(self, nodes: Nodes) -> Mask:
@@ -101,10 +110,7 @@ class Fitting:
 
     def choose(self, view: View, node: Node, order: Order | None = None) -> Sequence[Choice] | None:
         """Returns the devices for the demand on one node, or None. The search may raise."""
-        table, inventory = self._table, self._inventory
-        sites = [table.site_named.get(node.name)]
-        sites.append(table.sites[NETWORK_SITE] if self._concerns_network() else None)
-        used = [(site, inventory.used(view, site, self.granted)) for site in sites if site]
+        used = self._used(view, node)
         if order:
             try:
                 return self._search(node, used, order).run()
@@ -126,29 +132,47 @@ class Fitting:
             enough &= some
         return enough
 
+    @cached_property
     def _is_settled_by_counting(self) -> bool:
         """Whether any devices that could each serve a request can also serve all together."""
-        if len(self.demand.requests) > 1:
+        asks = self.demand.asks
+        if any(ask.constraints or ask.takes_all or ask.request.admin_access for ask in asks):
             return False
-        for ask, offers in self.offers.items():
-            if ask.constraints or ask.takes_all or ask.request.admin_access:
+        if len(self.demand.requests) == 1 and all(ask.request.count == 1 for ask in asks):
+            return True
+        draws = self._table.column("draws", lambda device: bool(device.draws)).where(bool)
+        seen, partitions = np.zeros_like(draws), 0
+        for asks in self.demand.requests:
+            own = np.logical_or.reduce([self.offers[ask].suitable for ask in asks])
+            if (seen & own).any():
                 return False
-            if ask.request.count > 1:
-                draws = self._table.column("draws", lambda device: bool(device.draws))
-                if (offers.suitable & draws.where(bool)).any():
-                    return False
-        return True
+            seen |= own
+            partitions += max(ask.request.count for ask in asks) if (own & draws).any() else 0
+        return partitions <= 1
 
-    def _may_raise(self, usage: Usage, nodes: Nodes) -> Mask:
-        """Returns the nodes on which the search might meet an error."""
+    @cached_property
+    def _may_be_too_many(self) -> bool:
+        """Whether some alternatives would give a claim more devices than it can have."""
         most = Counter[str]()
         for asks in self.demand.requests:
             most[asks[0].claim.name] += max(ask.request.count for ask in asks)
-        if NETWORK_SITE in self._table.flawed or max(most.values(), default=0) > MOST_DEVICES:
-            return np.ones(len(nodes), dtype=np.bool_)
-        may_raise = np.zeros(len(nodes), dtype=np.bool_)
-        if self._table.flawed:
-            may_raise |= np.isin(usage.sites, list(self._table.flawed))
+        return max(most.values(), default=0) > MOST_DEVICES
+
+    @cached_property
+    def _flawed(self) -> list[int]:
+        """The sites whose flaws can fail the demand. Only `All` minds an incomplete pool."""
+        takes_all, sites = any(ask.takes_all for ask in self.offers), self._table.sites
+        return [
+            number
+            for number in self._table.flawed
+            if takes_all or any(each.duplicate for each in sites[number].flaws)
+        ]
+
+    def _may_raise(self, usage: Usage, nodes: Nodes, has_enough: Mask) -> Mask:
+        """Returns the nodes on which the search might meet an error."""
+        may_raise = np.full(len(nodes), self._may_be_too_many)
+        if flawed := self._flawed:
+            may_raise |= ~has_enough & (np.isin(usage.sites, flawed) | (NETWORK_SITE in flawed))
         for ask, offers in self.offers.items():
             rows = offers.faulty | offers.selected if ask.takes_all else offers.faulty
             if rows.any():
@@ -157,61 +181,70 @@ class Fitting:
 
     # Searching
 
-    def _concerns_network(self) -> bool:
-        site = self._table.sites[NETWORK_SITE]
-        return self._concerns(site) if site.parts else False
+    @cached_property
+    def _concerned(self) -> Mask:
+        """By site, whether it has any part in a search."""
+        concerned = np.zeros(len(self._table.sites), dtype=np.bool_)
+        for each in self.offers.values():
+            concerned[self._table.site_of_row[each.selected | each.faulty]] = True
+        concerned[self._flawed] = True
+        concerned[NO_SITE] = False
+        return concerned
 
-    def _concerns(self, site: Site) -> bool:
-        rows = slice(site.rows.start, site.rows.stop)
-        matches = (each.selected[rows] | each.faulty[rows] for each in self.offers.values())
-        return bool(site.flaws) or any(each.any() for each in matches)
+    def _concerns_network(self) -> bool:
+        return bool(self._table.sites[NETWORK_SITE].parts and self._concerned[NETWORK_SITE])
+
+    def _used(self, view: View, node: Node) -> _Uses:
+        sites = [self._table.site_named.get(node.name)]
+        sites.append(self._table.sites[NETWORK_SITE] if self._concerns_network() else None)
+        freed = self.abandoned.get(node.name, ())
+        return [(s, self._inventory.used(view, s, self.granted, freed)) for s in sites if s]
+
+    def _stamps(self, usage: Usage, nodes: Nodes) -> Amounts:
+        """Returns for each node a value that stands for all that a search there would read."""
+        stamps: Amounts = (usage.stamps * MIXER + usage.sites) * self._concerned[usage.sites]
+        if self._concerns_network():
+            flaws = self._table.sites[NETWORK_SITE].flaws
+            stamps = stamps * MIXER + usage.network_stamp
+            for reach in filter(None, {*self._table.network_rows, *(f.reach for f in flaws)}):
+                stamps += nodes.matching(reach) * hash(reach)
+        return stamps
 
     def _search_nodes(self, usage: Usage, nodes: Nodes, among: Mask, deadline: float) -> Amounts:
-        """A verdict is kept until the node's stamp changes, unless the network has a part in it."""
-        table, network = self._table, self._table.sites[NETWORK_SITE]
-        memo, reaches = None, []
-        if self._concerns_network():
-            selectors = {*table.network_rows, *(each.reach for each in network.flaws)}
-            reaches = [nodes.matching(each) for each in selectors if each]
-            verdicts = np.zeros(len(nodes), dtype=np.int64)
-        else:
-            memo = self._inventory.memo((self.demand.key, self._inventory.catalog.taints_of))
-            verdicts = memo.recall(usage)
-        alike: dict[Hashable, Verdict] = {}
+        """A verdict is kept until the node's stamp changes, and holds for all with that stamp."""
+        table, stamps = self._table, self._stamps(usage, nodes)
+        memo = self._inventory.memo((self.demand.key, self._inventory.catalog.taints_of))
+        verdicts = memo.recall(usage, stamps)
+        network = [(table.sites[NETWORK_SITE], usage.used_on_network)] * self._concerns_network()
         most = self._steps_taken + self._steps_per_run
         for position in (among & (verdicts == Verdict.UNKNOWN)).nonzero()[0].tolist():
-            site = table.sites[usage.sites.item(position)]
-            own = site.number if memo or self._concerns(site) else NO_SITE
-            key = own, *(each.item(position) for each in reaches)
-            if key not in alike:
-                if self._steps_taken >= most or monotonic() > deadline:
-                    continue
-                used = [(site, usage.used(position))]
-                used += [] if memo else [(network, usage.used_on_network)]
-                alike[key], spent = self._verdict(nodes[position], used)
-                self._steps_taken += spent + sum(len(each.rows) for each, _ in used) * len(
-                    self.offers
-                )
-            verdicts[position] = alike[key]
-            if memo:
-                memo.keep(usage, position, alike[key])
+            if self._steps_taken >= most or monotonic() > deadline:
+                break
+            if verdicts.item(position) == Verdict.UNKNOWN:
+                site = table.sites[usage.sites.item(position)]
+                verdict = self._verdict(nodes[position], [(site, usage.used(position)), *network])
+                alike = position if self._concerned[site.number] else stamps == stamps[position]
+                verdicts[alike] = verdict
+        memo.keep(usage, stamps, verdicts)
         return verdicts
 
-    def _verdict(self, node: Node, used: Iterable[tuple[Site, Used]]) -> tuple[Verdict, int]:
-        """Also returns the steps that it took."""
+    def _verdict(self, node: Node, used: _Uses) -> Verdict:
         search = None
         try:
-            search = self._search(node, used)
-            verdict = Verdict.FULL if search.run() is None else Verdict.FITS
+            search = self._search(node, used, most=_MOST_CANDIDATES)
+            return Verdict.FULL if search.run() is None else Verdict.FITS
         except OutOfStepsError:
-            verdict = Verdict.CUT_OFF
+            return Verdict.CUT_OFF
         except AllocationError:
-            verdict = Verdict.ERROR
-        return verdict, STEPS_PER_NODE - search.steps if search else 0
+            return Verdict.ERROR
+        finally:
+            self._steps_taken += STEPS_PER_NODE - search.steps if search else 0
 
     def _search(
-        self, node: Node, used: Iterable[tuple[Site, Used]], order: Order | None = None
+        self, node: Node, used: _Uses, order: Order | None = None, most: float = math.inf
     ) -> Search:
+        """Gathers the candidates, of which there may be at most so many for all requests."""
+
         def reaches(selector: NodeSelector | None) -> bool:
             return selector is None or selector.matches(node.name, node.labels)
 
@@ -222,9 +255,13 @@ class Fitting:
             if site.number == NETWORK_SITE:
                 groups = table.network_rows.items()
                 rows = [row for reach, group in groups if reaches(reach) for row in group]
+                self._steps_taken += len(groups)
             flaws += [each for each in site.flaws if reaches(each.reach)]
             for ask, offers in self.offers.items():
-                by_row[ask].update(offers.candidates(rows, use))
+                by_row[ask].update(found := dict(offers.candidates(rows, use)))
+                self._steps_taken += len(rows)
+                if (most := most - len(found)) < 0:
+                    raise OutOfStepsError
         candidates = {}
         for ask, found in by_row.items():
             rows = sorted(found, key=lambda row: table.devices[row].rank)

@@ -6,7 +6,7 @@ from typing import Final
 from scheduler.plugins.devices.extended import named_by_vendors
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import key_of
-from scheduler.plugins.devices.needs import served_resources
+from scheduler.plugins.devices.needs import cached_claims, served_resources
 from scheduler.plugins.devices.objects import CLASSES, SLICES, TAINT_RULES, Slice, TaintRule
 from scheduler.sdk import (
     ITSELF,
@@ -22,7 +22,6 @@ from scheduler.sdk import (
 )
 
 _FREED: Final = "devices came free"
-_ROOM: Final = "room came free"
 
 
 class DeviceHints:
@@ -36,7 +35,7 @@ class DeviceHints:
         uses = self.uses_devices
         yield WakeUp(ITSELF, Change.OTHER, _got_claims, only_for=uses)
         yield WakeUp(NODES, Change.ADDED | Change.LABELS | Change.RESOURCES, only_for=uses)
-        yield WakeUp(CLASSES, Change.ADDED | Change.UPDATED, only_for=_may_use_devices)
+        yield WakeUp(CLASSES, only_for=_may_use_devices)
         for kind in SLICES, *TAINT_RULES:
             yield WakeUp(kind, hint=_spec_changed, only_for=uses, alike=lambda pod: None)
         yield WakeUp(RESOURCE_CLAIMS, only_for=uses, pod_keys=_claims_awaited, event_keys=_news)
@@ -49,8 +48,13 @@ class DeviceHints:
             alike=lambda pod: (pod.priority, pod.namespace),  # the queue decides between these
             in_turn=True,
         )
-        freed = Change.DELETED | Change.RESOURCES
-        yield WakeUp(PODS, freed, only_for=uses, pod_keys=self._awaited, event_keys=self._left)
+        yield WakeUp(
+            PODS,
+            Change.DELETED,
+            only_for=uses,
+            pod_keys=lambda pod: [_FREED],
+            event_keys=self._left,
+        )
 
     def uses_devices(self, pod: Pod) -> bool:
         return bool(pod.claim_refs or served_resources(pod, self._inventory))
@@ -64,17 +68,12 @@ class DeviceHints:
         used = {name: inventory.used(self._handle.cluster, site) for name, site in sites.items()}
         return any(each.draws or used[each.site].is_free(each) for each in devices)
 
-    def _awaited(self, pod: Pod) -> list[Hashable]:
-        """NodeResourcesFit's own hints see no room on a node that lacks an extended resource."""
-        return [_ROOM] if served_resources(pod, self._inventory) else [_FREED]
-
     def _left(self, event: ClusterEvent[Pod]) -> Iterator[Hashable]:
         """A pod that leaves before its grants are written frees them with no event of a claim."""
-        yield _ROOM
-        gone = event.latest
-        if self.uses_devices(gone):
-            cluster = self._handle.cluster
-            claims = [cluster.get(RESOURCE_CLAIMS, n, gone.namespace) for n in gone.claim_names]
+        gone, cluster = event.latest, self._handle.cluster
+        node, served = cluster.node(gone.node_name), served_resources(gone, self._inventory)
+        if gone.claim_refs or (node and not all(map(node.allocatable.get, served))):
+            claims = cached_claims(gone, cluster)
             if not (claims and all(each and each.status.allocation for each in claims)):
                 yield _FREED
 

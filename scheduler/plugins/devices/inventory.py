@@ -5,7 +5,7 @@ it is reserved for: they are victims. Grants follow their pods by a tally. Both 
 site, and the sums are kept as arrays and redone only for the sites whose stamp has changed.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -13,12 +13,30 @@ from typing import Final
 import numpy as np
 
 from scheduler.plugins.devices.catalog import Catalog
-from scheduler.plugins.devices.ledger import HOLDINGS, MARKS, ClaimKey, Grant, Ledger, Used
+from scheduler.plugins.devices.ledger import (
+    FINALIZER,
+    HOLDINGS,
+    MARKS,
+    ClaimKey,
+    Grant,
+    Ledger,
+    Used,
+)
 from scheduler.plugins.devices.pools import NETWORK, Device
 from scheduler.plugins.devices.table import NETWORK_SITE, DeviceTable, Site, grown
-from scheduler.sdk import MAX_AMOUNT, Amounts, Handle, Mask, Nodes, ResourceClaim, View
+from scheduler.sdk import (
+    MAX_AMOUNT,
+    RESOURCE_CLAIMS,
+    Amounts,
+    Handle,
+    Mask,
+    Nodes,
+    Pod,
+    ResourceClaim,
+    View,
+)
 
-_MIXER: Final = 0x5851F42D4C957F2D
+MIXER: Final = 0x5851F42D4C957F2D
 """A large odd factor, by which numbers are combined into one stamp."""
 _MEMOS_KEPT: Final = 64
 _MANY_CHANGES: Final = 64
@@ -66,6 +84,8 @@ class Usage:
     """
 
     table: DeviceTable
+    node_rows: Amounts
+    """Each node's position among all of the cluster's."""
     sites: Amounts
     """The number of each node's site."""
     stamps: Amounts
@@ -99,29 +119,35 @@ class Usage:
     def used_on_network(self) -> Used:
         return self._layers[0].used.get(NETWORK_SITE) or Used()
 
+    @property
+    def network_stamp(self) -> int:
+        """It changes whenever the network's devices, its flaws or their use do."""
+        return hash((self.table.versions.item(NETWORK_SITE), self._layers[0].stamps[NETWORK_SITE]))
+
     def _amounts(self, key: tuple[str, str]) -> Amounts | int:
         plain, altered = (each.amounts.get(key, 0) for each in self._layers)
         return plain if self._altered_rows is None else np.where(self._altered_rows, altered, plain)
 
 
 class Memo:
-    """A verdict for each site with its stamp: in the cluster, and in the latest altered view."""
+    """A verdict for each node with its stamp: in the cluster, and in the latest altered view."""
 
     def __init__(self) -> None:
         self._stamps: Amounts = np.empty(0, dtype=np.int64)
         self._verdicts: Amounts = np.empty(0, dtype=np.int64)
 
-    def recall(self, usage: Usage) -> Amounts:
-        """Returns each node's verdict, or 0 if it has none that still holds."""
-        size = 2 * len(usage.table.sites)
+    def recall(self, usage: Usage, stamps: Amounts) -> Amounts:
+        """Returns each node's verdict, or 0 if it has none with this stamp."""
+        cells = 2 * usage.node_rows + usage.is_altered
+        size = max(cells.max(initial=0) + 1, len(self._stamps))
         self._stamps, self._verdicts = grown(self._stamps, size), grown(self._verdicts, size)
-        cells = 2 * usage.sites + usage.is_altered
-        verdicts: Amounts = self._verdicts[cells] * (self._stamps[cells] == usage.stamps)
+        verdicts: Amounts = self._verdicts[cells] * (self._stamps[cells] == stamps)
         return verdicts
 
-    def keep(self, usage: Usage, position: int, verdict: int) -> None:
-        cell = 2 * usage.sites[position] + usage.is_altered[position]
-        self._stamps[cell], self._verdicts[cell] = usage.stamps[position], verdict
+    def keep(self, usage: Usage, stamps: Amounts, verdicts: Amounts) -> None:
+        known = verdicts.nonzero()[0]
+        cells = 2 * usage.node_rows[known] + usage.is_altered[known]
+        self._stamps[cells], self._verdicts[cells] = stamps[known], verdicts[known]
 
 
 class Inventory:
@@ -181,7 +207,7 @@ class Inventory:
         changes = int(table.versions.sum())
         if changes - self._changes > _MANY_CHANGES:
             sites, plain = table.sites_of(cluster.nodes), self._layers[0]
-            stamps = table.versions[sites] * _MIXER + cluster.nodes.tally(HOLDINGS, MARKS)
+            stamps = table.versions[sites] * MIXER + cluster.nodes.tally(HOLDINGS, MARKS)
             plain.grow(table)
             outdated = (sites > NETWORK_SITE) & (plain.stamps[sites] != stamps)
             for number, stamp in zip(
@@ -198,16 +224,17 @@ class Inventory:
         sites = table.sites_of(nodes)
         has_site = sites > NETWORK_SITE
         in_cluster = self._handle.cluster.nodes.tally(HOLDINGS, MARKS)
-        marks = in_cluster[nodes.cached(_positions, _positions)]
+        node_rows = nodes.cached(_positions, _positions)
+        marks = in_cluster[node_rows]
         seen = nodes.tally(HOLDINGS, MARKS)
         is_altered = has_site & (seen != marks)
-        stamps = table.versions[sites] * _MIXER + marks * has_site
+        stamps = table.versions[sites] * MIXER + marks * has_site
         plain, altered = self._layers
         plain.grow(table)
         updates, altered_rows = [(plain, has_site & ~is_altered)], None
         if is_altered.any():
             altered.grow(table)
-            stamps = np.where(is_altered, (stamps + hash(kept)) * _MIXER + seen, stamps)
+            stamps = np.where(is_altered, (stamps + hash(kept)) * MIXER + seen, stamps)
             updates.append((altered, is_altered))
             altered_sites = np.zeros(len(table.sites), dtype=np.bool_)
             altered_sites[sites[is_altered]] = True
@@ -219,11 +246,30 @@ class Inventory:
                 layer.set(table, site, stamps.item(position), used)
         if table.network_rows:
             self._update_network(table, view, nodes.baseline)
-        return Usage(table, sites, stamps, is_altered, self._layers, altered_rows)
+        return Usage(table, node_rows, sites, stamps, is_altered, self._layers, altered_rows)
 
-    def used(self, view: View, site: Site, kept: Iterable[Grant] = ()) -> Used:
+    def used(
+        self, view: View, site: Site, kept: Iterable[Grant] = (), freed: Iterable[ClaimKey] = ()
+    ) -> Used:
         grants = {*view.keys(HOLDINGS, site.name), *self._doubtful.get(site.name, ()), *kept}
-        return self._add_up(site, filter(None, grants), self._freed(view, site.name))
+        return self._add_up(site, filter(None, grants), {*freed, *self._freed(view, site.name)})
+
+    def abandoned(self, node_name: str) -> Collection[ClaimKey]:
+        """Returns the claims with the node's devices that are reserved for none of its pods."""
+        if node_name not in self.table.site_named:
+            return ()
+        staying = self._handle.cluster.pods_on(node_name)
+        uids = {pod.uid for pod in staying}
+        return self._freed_without(lambda uid: uid not in uids, node_name, staying)
+
+    def reserved_for(self, pod: Pod) -> list[ResourceClaim]:
+        """The pod's claims that are reserved for it, also one that its status does not name yet."""
+        return [
+            claim
+            for claim in self._handle.cluster.find(RESOURCE_CLAIMS, pod.uid)
+            if claim.name in pod.claim_names
+            or any(o.uid == pod.uid for o in claim.owner_references)
+        ]
 
     def claims_at(self, site_name: str) -> dict[ClaimKey, ResourceClaim]:
         table, holders = self.table, self._ledger.holders
@@ -276,13 +322,18 @@ class Inventory:
         gone = {pod.uid for pod in cluster.pods_on(node_name)} - {pod.uid for pod in staying}
         if not gone:
             return ()
+        return self._freed_without(lambda uid: uid in gone, node_name, staying)
+
+    def _freed_without(
+        self, is_gone: Callable[[str], bool], node_name: str, staying: Sequence[Pod]
+    ) -> set[ClaimKey]:
         needed = {(pod.namespace, name) for pod in staying for name in pod.claim_names}
         return {
             key
             for key, claim in self.claims_at(node_name).items()
-            if key not in needed
-            and claim.status.reserved_for
-            and all(each.uid in gone for each in claim.status.reserved_for)
+            if key not in needed and FINALIZER in claim.finalizers
+            if (consumers := claim.status.reserved_for)
+            if all(each.resource == "pods" and is_gone(each.uid) for each in consumers)
         }
 
     def _touch(self, grant: Grant) -> None:

@@ -19,6 +19,9 @@ from scheduler.sdk import (
     Tally,
 )
 
+FINALIZER: Final = "resource.kubernetes.io/delete-protection"
+"""A scheduler sets it when it allocates. The claim controller deallocates no claim without it."""
+
 ClaimKey = tuple[str, str]
 """A claim's namespace and name."""
 

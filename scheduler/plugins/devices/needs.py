@@ -25,6 +25,9 @@ from scheduler.sdk import (
     View,
 )
 
+_MOST_CONSUMERS: Final = 256
+"""The API server's limit for one claim."""
+
 
 class Need(NamedTuple):
     """What the pod needs on the nodes that lack the same of its extended resources."""
@@ -55,6 +58,11 @@ def served_resources(pod: Pod, inventory: Inventory) -> Sequence[str]:
     return [name for name in names if name in inventory.catalog.served]
 
 
+def cached_claims(pod: Pod, view: View) -> list[ResourceClaim | None]:
+    """Returns every claim that the pod names, or None for one that does not exist."""
+    return [view.get(RESOURCE_CLAIMS, name, pod.namespace) for name in pod.claim_names]
+
+
 def claims_of(pod: Pod, view: View) -> list[ResourceClaim]:
     """Returns the claims that the pod's spec names, each once."""
     claims = {}
@@ -76,6 +84,8 @@ def needs_of(pod: Pod, view: View, inventory: Inventory, served: Sequence[str]) 
             claim = RESOURCE_CLAIMS.decode(msgspec.json.encode(extended.manifest))
             claim = view.get(RESOURCE_CLAIMS, claim.name, claim.namespace) or claim
             own = [*claims, _checked(claim, pod, is_generated=True)]
+        for claim in own:
+            _check_consumers(claim, pod)
         grants = [_grant_of(claim, view) for claim in own]
         open_claims = [claim for claim, grant in zip(own, grants, strict=True) if not grant]
         demand = Demand(open_claims, catalog.classes)
@@ -106,6 +116,15 @@ def _checked(claim: ResourceClaim, pod: Pod, *, is_generated: bool) -> ResourceC
             f"ResourceClaim {claim} was not created for pod {pod} (pod is not owner)"
         )
     return claim
+
+
+def _check_consumers(claim: ResourceClaim, pod: Pod) -> None:
+    consumers = claim.status.reserved_for
+    if len(consumers) >= _MOST_CONSUMERS and all(each.uid != pod.uid for each in consumers):
+        raise UnusableClaimError(
+            f'resourceclaim "{claim.name}" is reserved for {len(consumers)} consumers, '
+            "and can have no more"
+        )
 
 
 def _grant_of(claim: ResourceClaim, view: View) -> Grant | None:

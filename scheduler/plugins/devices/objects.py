@@ -114,7 +114,8 @@ class TaintRule(Object, frozen=True, kw_only=True):
 
 
 def _kind(version: str, name: str, plural: str, struct: type[Object]) -> Kind[Any]:
-    return Kind(f"resource.k8s.io/{version}", name, plural, decoder_for(struct), optional=True)
+    group_version = f"resource.k8s.io/{version}"
+    return Kind(group_version, name, plural, decoder_for(struct), optional=True, dispensable=True)
 
 
 SLICES: Final[Kind[Slice]] = _kind("v1", "ResourceSlice", "resourceslices", Slice)

@@ -1,6 +1,7 @@
 """Which devices could serve one request, as arrays over the table."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Final
 
@@ -17,8 +18,6 @@ from scheduler.plugins.devices.table import Column, DeviceTable
 from scheduler.sdk import MAX_AMOUNT, DeviceSelector, Mask, Quantity, Taint
 
 Capacities = tuple[tuple[str, Capacity], ...]
-_Fault = tuple[int, str]
-"""The position of a selector that cannot be evaluated, the class's first, and the reason."""
 _ROWS_PER_STEP: Final = 64
 
 
@@ -31,7 +30,8 @@ def sharable_in(table: DeviceTable) -> Mask:
     return column.where(bool)
 
 
-def verdicts_of(table: DeviceTable, selectors: tuple[DeviceSelector, ...]) -> Column[bool | _Fault]:
+def verdicts_of(table: DeviceTable, selectors: tuple[DeviceSelector, ...]) -> Column[bool | None]:
+    """Whether the selectors accept each device. None if one cannot be evaluated on it."""
     return table.column(selectors, partial(_verdict, selectors))
 
 
@@ -45,7 +45,6 @@ class Offers:
         self._table = table
         self._selectors = ask.device_class.spec.selectors + ask.request.selectors
         self.verdicts = verdicts_of(table, self._selectors)
-        """What the selectors make of each device: True, False or a fault."""
         self._taints = table.column(taints_of, taints_of)
         self._capacities = capacities_of(table)
 
@@ -58,7 +57,7 @@ class Offers:
         while self.verdicts.lacking:
             device = self.verdicts.next_device
             for each in self._selectors[:-1]:  # their verdicts are remembered for `fill`
-                if _verdict([each], device) is not True:
+                if not _verdict([each], device):
                     break
                 yield
             self.verdicts.fill(1)
@@ -66,12 +65,12 @@ class Offers:
 
     @cached_property
     def selected(self) -> Mask:
-        return self.verdicts.where(lambda verdict: verdict is True)
+        return self.verdicts.where(bool)
 
     @cached_property
     def faulty(self) -> Mask:
         """The devices on which a selector cannot be evaluated."""
-        return self.verdicts.where(lambda verdict: not isinstance(verdict, bool))
+        return self.verdicts.where(lambda verdict: verdict is None)
 
     @cached_property
     def tolerated(self) -> Mask:
@@ -108,11 +107,11 @@ class Offers:
         models, tolerated = self._capacities.codes, self.tolerated
         for row in rows:
             verdict = verdicts[codes.item(row)]
-            if verdict is True:
+            if verdict:
                 if (share := self._shares[models.item(row)]) is not None:
                     yield row, Candidate(devices[row], used, share, tolerated.item(row))
-            elif verdict:
-                yield row, Candidate(devices[row], used, {}, fault=self._describe(verdict))
+            elif verdict is None:
+                yield row, Candidate(devices[row], used, {}, fault=_Fault(self.ask, devices[row]))
 
     @cached_property
     def _shares(self) -> list[Share | None]:
@@ -121,12 +120,27 @@ class Offers:
     def _is_large_enough(self, capacities: Capacities) -> bool:
         return self.share_of(capacities) is not None
 
-    def _describe(self, fault: _Fault) -> str:
-        (position, reason), device_class = fault, self.ask.device_class
-        if position < len(device_class.spec.selectors):
-            return f"class {device_class}: selector #{position}: {reason}"
-        position -= len(device_class.spec.selectors)
-        return f"claim {self.ask.claim}: selector #{position}: {reason}"
+
+@dataclass(frozen=True, slots=True)
+class _Fault:
+    """A column keeps no error's text, which may be long and differ for each device."""
+
+    ask: Ask
+    device: Device
+
+    def __str__(self) -> str:
+        ask, device_class = self.ask, self.ask.device_class
+        owners = {
+            f"class {device_class}": device_class.spec.selectors,
+            f"claim {ask.claim}": ask.request.selectors,
+        }
+        for owner, selectors in owners.items():
+            for position, each in enumerate(selectors):
+                try:
+                    selector(each.cel.expression).matches(self.device.facts)
+                except SelectorError as error:
+                    return f"{owner}: selector #{position}: CEL runtime error: {error}"
+        raise AssertionError("a selector's verdict on a device never changes")
 
 
 @lru_cache(maxsize=4096)
@@ -134,11 +148,8 @@ def _share_of(capacities: Capacities, requests: tuple[tuple[str, Quantity], ...]
     return share_of(dict(capacities), dict(requests))
 
 
-def _verdict(selectors: Iterable[DeviceSelector], device: Device) -> bool | _Fault:
-    for position, each in enumerate(selectors):
-        try:
-            if not selector(each.cel.expression).matches(device.facts):
-                return False
-        except SelectorError as error:
-            return position, f"CEL runtime error: {error}"
-    return True
+def _verdict(selectors: Iterable[DeviceSelector], device: Device) -> bool | None:
+    try:
+        return all(selector(each.cel.expression).matches(device.facts) for each in selectors)
+    except SelectorError:
+        return None

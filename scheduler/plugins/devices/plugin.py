@@ -16,13 +16,21 @@ from scheduler.plugins.devices.demand import UnusableClaimError
 from scheduler.plugins.devices.describe import DeviceReport
 from scheduler.plugins.devices.explaining import explanation
 from scheduler.plugins.devices.extended import named_by_vendors
-from scheduler.plugins.devices.fitting import DEVICE_ORDER, Fitting, Verdict
+from scheduler.plugins.devices.filtering import (
+    IN_USE,
+    OUT_OF_REACH,
+    RESUME_AFTER,
+    TIMED_OUT,
+    DeviceFilter,
+)
+from scheduler.plugins.devices.fitting import DEVICE_ORDER
 from scheduler.plugins.devices.grants import grant_for
 from scheduler.plugins.devices.hints import DeviceHints
 from scheduler.plugins.devices.inventory import Inventory
-from scheduler.plugins.devices.ledger import HOLDINGS, MARKS, ClaimKey, Grant, holdings_of, key_of
+from scheduler.plugins.devices.ledger import HOLDINGS, ClaimKey, Grant, holdings_of, key_of
 from scheduler.plugins.devices.needs import (
     NEEDS,
+    cached_claims,
     claims_of,
     needs_of,
     room_for,
@@ -46,7 +54,6 @@ from scheduler.sdk import (
     Explanation,
     Failure,
     Handle,
-    Mask,
     Node,
     Nodes,
     Plugin,
@@ -55,7 +62,6 @@ from scheduler.sdk import (
     Question,
     Rejected,
     Rejections,
-    ResourceClaim,
     Skip,
     Slot,
     WakeUp,
@@ -65,21 +71,19 @@ from scheduler.sdk import (
     service,
 )
 
-IN_USE: Final = Rejected("cannot allocate all claims")
-LACKING: Final = Rejected(IN_USE.reason, Code.UNRESOLVABLE)
-TIMED_OUT: Final = Rejected("timed out trying to allocate devices", Code.UNRESOLVABLE)
-OUT_OF_REACH: Final = Rejected("resourceclaim not available on the node", Code.UNRESOLVABLE)
+_AWAITS_DEALLOCATION: Final = Rejected(
+    "waiting for the claims of pods that have left to be deallocated", Code.UNRESOLVABLE
+)
 _STAND_IN: Final = Rejected(
     "devices cannot be reserved: remove `resourceClaims` from the template", Code.UNRESOLVABLE
 )
 
 _LONGEST_RUN: Final = 2
 """Seconds for which one pod's PreFilter or Filter may hold up all other pods."""
-_RESUME_AFTER: Final = 5
-"""Seconds after which a pod that ran out of time is retried, to go on from where it stopped."""
+_LOOK_AGAIN_AFTER: Final = 30
+"""Seconds after which a nominee that waits for the claim controller is retried in any case."""
 
 _BINDING: Final = Slot[Binding]("DynamicResources' choice of devices")
-_IS_PROBING: Final = Slot[bool]("whether DynamicResources is asking the other filters")
 
 
 class DynamicResourcesArgs(Args, frozen=True):
@@ -115,10 +119,15 @@ class DynamicResources(Plugin):
         self._hints = DeviceHints(handle, self._inventory)
         self._report = DeviceReport(handle, self._inventory)
         self._seconds = min(parse_duration(args.filter_timeout) or math.inf, _LONGEST_RUN)
+        self._filter = DeviceFilter(handle, self._seconds)
+        # Devices that were in doubt come free with no change to any claim.
+        self._writer.on_dismissal.append(partial(handle.wake, self, self._hints.uses_devices))
 
     def pre_enqueue(self, pod: Pod) -> Rejected | None:
-        """Without any class, as on a cluster that lacks the API, PreFilter says what is wrong."""
-        if pod.claim_refs and not pod.stand_in_of and self._inventory.catalog.classes:
+        """Where the API, the driver or the right to list is missing, PreFilter says so."""
+        if not pod.claim_refs or pod.stand_in_of:
+            return None
+        if self._inventory.catalog.classes and not self.handle.why_forbidden(*self.watches):
             try:
                 claims_of(pod, self.handle.cluster)
             except UnusableClaimError as error:
@@ -135,6 +144,8 @@ class DynamicResources(Plugin):
         served = named_by_vendors(pod.requests) and served_resources(pod, self._inventory)
         if not (pod.claim_refs or served):
             return SKIP
+        if why := self.handle.why_forbidden(*self.watches):
+            return Rejected(why, Code.UNRESOLVABLE)
         return _STAND_IN if pod.stand_in_of else self._prepare(cycle, served)
 
     async def _prepare(self, cycle: Cycle, served: Sequence[str]) -> Rejected | None:
@@ -148,7 +159,7 @@ class DynamicResources(Plugin):
         for fitting in (need.fitting for need in needs):
             for offers in fitting.offers.values():
                 if not await _run(offers.fill_columns(), deadline):
-                    self.handle.activate([cycle.pod], after=_RESUME_AFTER)
+                    self.handle.activate([cycle.pod], after=RESUME_AFTER)
                     return TIMED_OUT
             await _run(fitting.search_ahead(cycle.view, deadline))
         cycle[NEEDS], cycle[SERVED_BY_DEVICES] = needs, frozenset(served)
@@ -156,52 +167,7 @@ class DynamicResources(Plugin):
         return None
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections | None:
-        if cycle.get(_IS_PROBING):
-            return None
-        rejections: dict[Rejected, Mask] = {}
-        for need in cycle[NEEDS]:
-            among = need.among(nodes)
-            for reason, mask in self._filter(cycle, nodes, among, need.fitting).items():
-                rejections[reason] = (mask & among) | rejections.get(reason, False)
-        return rejections
-
-    def _filter(self, cycle: Cycle, nodes: Nodes, among: Mask, fitting: Fitting) -> Rejections:
-        verdicts = fitting.judge(cycle.view, nodes, among, self._seconds)
-        fits, rejections = verdicts == Verdict.FITS.value, {}
-        if not fits.all():
-            self._raise_errors(cycle, nodes, among & (verdicts == Verdict.ERROR.value), fitting)
-            unknown = verdicts == Verdict.UNKNOWN.value
-            if unknown.any():
-                self.handle.activate([cycle.pod], after=_RESUME_AFTER)
-            rejections[TIMED_OUT] = timed_out = unknown | (verdicts == Verdict.CUT_OFF.value)
-            in_use = (verdicts == Verdict.FULL.value) & self._may_come_free(cycle.pod, nodes)
-            if in_use.any():
-                rejections[IN_USE] = in_use = in_use & fitting.could_ever_fit(nodes)
-            rejections[LACKING] = ~(fits | timed_out | in_use)
-        for grant in fitting.granted:
-            if grant.node_selector:
-                beyond = fits & ~nodes.matching(grant.node_selector)
-                rejections[OUT_OF_REACH] = beyond | rejections.get(OUT_OF_REACH, False)
-        return rejections
-
-    def _may_come_free(self, pod: Pod, nodes: Nodes) -> Mask:
-        """The nodes with pods that have claims, and that on which the pod's victims had some."""
-        has_holders: Mask = nodes.tally(HOLDINGS, MARKS) != 0
-        nominated = self.handle.nominated_node(pod)
-        return has_holders | nodes.named([nominated]) if nominated else has_holders
-
-    def _raise_errors(self, cycle: Cycle, nodes: Nodes, failing: Mask, fitting: Fitting) -> None:
-        """An error counts only on a node that the other filters accept: upstream tries no other."""
-        if not failing.any():
-            return
-        names = [nodes[position].name for position in failing.nonzero()[0].tolist()]
-        cycle[_IS_PROBING] = True
-        try:
-            others = self.handle.dry_run(cycle, names)
-        finally:
-            cycle[_IS_PROBING] = False
-        for row in others.feasible[:1].tolist():
-            fitting.choose(cycle.view, cycle.view.nodes[row])
+        return self._filter.run(cycle, nodes)
 
     def post_filter(self, cycle: Cycle, decision: Decision) -> Rejected:
         """Frees a claim that only keeps the pod from other nodes. The reasons are upstream's."""
@@ -220,16 +186,28 @@ class DynamicResources(Plugin):
             if is_in_the_way and all(each.uid == pod.uid for each in claim.status.reserved_for):
                 self._release(grant.claim, Release(pod, is_forced=True))
                 return Rejected("deallocation of ResourceClaim completed")
+        if self._awaits_deallocation(cycle):
+            self.handle.activate([pod], after=_LOOK_AGAIN_AFTER)
+            return _AWAITS_DEALLOCATION
         return Rejected("still not schedulable")
+
+    def _awaits_deallocation(self, cycle: Cycle) -> bool:
+        """Whether a nominee lacks only the devices of pods that have left its node.
+
+        For the rest of the cycle those count as free, so the nominee keeps them, and evicts no
+        more pods than it must. It needs no record of its victims, which a restart would lose.
+        """
+        name = self.handle.nominated_node(cycle.pod)
+        if not (name and (abandoned := self._inventory.abandoned(name))):
+            return False
+        for need in cycle[NEEDS]:
+            need.fitting.abandoned[name] = abandoned
+        return len(self.handle.dry_run(cycle, [name]).feasible) > 0
 
     @hook
     def still_holds(self, victim: Pod, preemptor: Pod) -> bool:
         """A victim's devices are free only once the claim controller has dealt with its claims."""
-        return self._hints.uses_devices(preemptor) and any(
-            each.uid == victim.uid
-            for claim in self._cached_claims(victim)
-            for each in claim.status.reserved_for
-        )
+        return self._hints.uses_devices(preemptor) and bool(self._inventory.reserved_for(victim))
 
     def claim(self, cycle: Cycle, node: Node) -> Claims | None:
         if not (needs := cycle.get(NEEDS)):
@@ -246,7 +224,7 @@ class DynamicResources(Plugin):
     def claims_to_keep(self, pod: Pod) -> Claims | None:
         """The grants have a UID that is no claim's, so no pod takes them as its allocation."""
         kept = []
-        for claim in self._cached_claims(pod):
+        for claim in filter(None, cached_claims(pod, self.handle.cluster)):
             devices = (self._inventory.table.by_id.get(each.id) for each in claim.allocated)
             if sites := frozenset(device.site for device in devices if device):
                 kept.append(replace(Grant.of(claim), uid=pod.uid, is_new=True, sites=sites))
@@ -259,19 +237,16 @@ class DynamicResources(Plugin):
         return None
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
-        for grant in binding.begun if (binding := cycle.get(_BINDING)) else ():
+        for grant in binding.written if (binding := cycle.get(_BINDING)) else ():
             self._release(grant.claim, Release(cycle.pod, grant if grant.is_new else None))
 
     def on_failure(self, pod: Pod, failure: Failure) -> None:
         """Frees what was written for the pod before a crash, since that no longer places it."""
-        for claim in self._cached_claims(pod) if pod.claim_refs else ():
-            if any(each.uid == pod.uid for each in claim.status.reserved_for):
-                self._release(key_of(claim), Release(pod))
+        for claim in self._inventory.reserved_for(pod):
+            self._release(key_of(claim), Release(pod))
 
     async def reconcile(self, key: ClaimKey) -> None:
         await self._writer.release(key)
-        # Devices that were in doubt may now be free, with no change to any claim.
-        self.handle.wake(self, self._hints.uses_devices)
 
     def on_change(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
         if event.kind is RESOURCE_CLAIMS:
@@ -304,10 +279,6 @@ class DynamicResources(Plugin):
         if not self.handle.is_dry_run:
             self._writer.plan_release(key, release)
             self.handle.reconcile(self, key)
-
-    def _cached_claims(self, pod: Pod) -> Iterable[ResourceClaim]:
-        get = self.handle.cluster.get
-        return filter(None, (get(RESOURCE_CLAIMS, n, pod.namespace) for n in pod.claim_names))
 
 
 async def _run(steps: Iterator[None], deadline: float = math.inf) -> bool:

@@ -96,7 +96,21 @@ def read_pool(pool: PoolId, published: Collection[Slice]) -> Pool:
     specs = (each.spec for each in slices if not each.spec.per_device_node_selection)
     places += [(each.node_name, each.node_selector) for each in specs]
     flaws = {Flaw(pool, site, reach, is_incomplete, duplicate) for site, reach in places}
-    return Pool(() if duplicate else devices, flaws)
+    return Pool(() if duplicate else _without_unseen_neighbours(devices, slices), flaws)
+
+
+def _without_unseen_neighbours(devices: Sequence[Device], slices: Sequence[Slice]) -> list[Device]:
+    """Leaves out the partitions whose counters a device in a missing slice may be drawing on.
+
+    In Kubernetes 1.34, the devices that share a counter set are all in the slice that has it.
+    """
+    self_contained = {
+        spec.name
+        for each in slices
+        for spec in each.spec.devices or ()
+        if each.spec.shared_counters or not spec.consumes_counters
+    }
+    return [each for each in devices if each.spec.name in self_contained]
 
 
 def _devices(pool: PoolId, slices: Sequence[Slice]) -> Iterator[Device]:

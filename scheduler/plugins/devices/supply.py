@@ -3,6 +3,7 @@
 import math
 
 from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.objects import DeviceClass
 from scheduler.plugins.devices.offers import sharable_in, verdicts_of
 from scheduler.plugins.devices.table import NO_SITE
 from scheduler.sdk import DEVICES_OF_CLASS, DeviceSupply, Handle
@@ -16,6 +17,9 @@ class Supply:
         self._public = handle.shared(DeviceSupply)
         self._public.total = self._total
         self._announced = 0
+        self._totals: dict[str, float] = {}
+        self._counted = 0
+        """The version of the catalog for which the totals hold."""
 
     def announce(self) -> None:
         """Calls the listeners if the catalog has changed. Each profile hears of one change."""
@@ -31,7 +35,14 @@ class Supply:
         )
         if device_class is None:
             return 0
+        if self._counted != catalog.version:
+            self._counted, self._totals = catalog.version, {}
+        if device_class.name not in self._totals:
+            self._totals[device_class.name] = self._count(device_class)
+        return self._totals[device_class.name]
+
+    def _count(self, device_class: DeviceClass) -> float:
         table = self._inventory.table
-        rows = verdicts_of(table, device_class.spec.selectors).where(lambda each: each is True)
+        rows = verdicts_of(table, device_class.spec.selectors).where(bool)
         rows &= table.site_of_row != NO_SITE
         return math.inf if (rows & sharable_in(table)).any() else int(rows.sum())

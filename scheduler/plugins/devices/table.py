@@ -19,7 +19,8 @@ V = TypeVar("V", bound=Hashable)
 NO_SITE: Final = 0
 """The number of the site of retired rows, and of nodes without devices."""
 NETWORK_SITE: Final = 1
-_COLUMNS_KEPT: Final = 128
+_COLUMNS_KEPT: Final = 320
+"""More than one pod can have requests, or its work would be lost from one attempt to the next."""
 
 
 @dataclass(slots=True)

@@ -6,9 +6,10 @@ scheduler. The pod is bound only after that. Writes to one claim take turns.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 
@@ -16,7 +17,7 @@ import msgspec
 
 from scheduler.plugins.devices.conflicts import Conflicts
 from scheduler.plugins.devices.inventory import Inventory
-from scheduler.plugins.devices.ledger import ClaimKey, Grant, key_of
+from scheduler.plugins.devices.ledger import FINALIZER, ClaimKey, Grant, key_of
 from scheduler.sdk import (
     MERGE_PATCH,
     PODS,
@@ -30,7 +31,6 @@ from scheduler.sdk import (
     format_time,
 )
 
-FINALIZER: Final = "resource.kubernetes.io/delete-protection"
 _TRIES: Final = 5
 _WATCH_TIMEOUT: Final = 30
 
@@ -67,15 +67,23 @@ class ClaimWriter:
         self._turns: dict[ClaimKey, _Turns] = {}
         self._releases: dict[ClaimKey, list[Release]] = {}
         self.conflicts = Conflicts(handle, inventory)
+        self.on_dismissal: list[Callable[[], None]] = []
+        """Each is called when a doubtful grant turns out to hold its devices no longer."""
 
-    async def reserve(self, pod: Pod, grant: Grant, manifest: Mapping[str, Any] | None) -> None:
-        """Makes the claim have the grant and be reserved for the pod. `manifest` can create it."""
+    async def reserve(
+        self, pod: Pod, grant: Grant, manifest: Mapping[str, Any] | None, written: set[Grant]
+    ) -> None:
+        """Makes the claim have the grant and be reserved for the pod. `manifest` can create it.
+
+        The grant is added to `written` just before the write is sent.
+        """
         with self._busy_with(grant.claim) as turns:
             async with turns.lock:
                 await self._release(turns)
                 if manifest and not self._latest(turns):
                     await self._create(turns, manifest)
-                claim = await self._retried(turns, lambda: self._reserve(turns, pod, grant))
+                write = partial(self._reserve, turns, pod, grant, written)
+                claim = await self._retried(turns, write)
             await self._until_watched(turns, claim)
         self.conflicts.check(grant)
 
@@ -102,6 +110,13 @@ class ClaimWriter:
             async with turns.lock:
                 await self._release(turns)
 
+    async def release_all_but(self, pod: Pod, kept: Collection[ClaimKey]) -> None:
+        """After a crash, a pod may have a claim for a resource that its new node has itself."""
+        for key in map(key_of, self._inventory.reserved_for(pod)):
+            if key not in kept:
+                self.plan_release(key, Release(pod))
+                await self.release(key)
+
     def heard(self, old: ResourceClaim | None, new: ResourceClaim | None) -> Iterator[None] | None:
         """Takes each change of a claim from the watch, once or more. It may leave steps to run."""
         claim = new or old
@@ -125,7 +140,9 @@ class ClaimWriter:
                 raise
             await self._read(turns)
 
-    async def _reserve(self, turns: _Turns, pod: Pod, grant: Grant) -> ResourceClaim:
+    async def _reserve(
+        self, turns: _Turns, pod: Pod, grant: Grant, written: set[Grant]
+    ) -> ResourceClaim:
         claim, name = self._latest(turns), "/".join(grant.claim)
         if claim is None or claim.deletion_timestamp or grant.uid not in ("", claim.uid):
             raise PluginError(f"claim {name} got deleted in the meantime")
@@ -146,6 +163,7 @@ class ClaimWriter:
             status["allocation"] = self._allocation(grant)
         else:
             raise PluginError(f"claim {name} got deallocated in the meantime")
+        written.add(grant)
         try:
             return await self._patch(turns, claim, status)
         except ApiError as error:
@@ -160,6 +178,8 @@ class ClaimWriter:
                 await self._until_watched(turns, claim)
             if doubtful := planned.pop(0).doubtful:
                 self._inventory.dismiss(doubtful)
+                for listener in self.on_dismissal:
+                    listener()
         self._releases.pop(turns.key, None)
 
     async def _unreserve(self, turns: _Turns, release: Release) -> ResourceClaim | None:

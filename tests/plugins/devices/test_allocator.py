@@ -156,14 +156,25 @@ def test_a_search_that_nothing_shortens_is_cut_off_and_not_repeated():
         assert calls_made(lambda: cluster.decide(using("p"))) < 5_000
 
 
+NICS = [{"name": f"nic-{i}", "attributes": {"type": {"string": "nic"}}} for i in range(12)]
+FABRIC = resource_slice(None, 1, pool="fabric", allNodes=True)
+INCOMPLETE = resource_slice(None, NICS, pool="nics", count=2, allNodes=True)
+
+
 @pytest.mark.parametrize(
-    "requests", [[wanted()], [wanted(), wanted()]], ids=["counted", "searched"]
+    ("requests", "more"),
+    [
+        pytest.param([wanted()], [], id="counted"),
+        pytest.param([wanted(), wanted()], [], id="searched"),
+        pytest.param([wanted(), wanted()], [INCOMPLETE], id="beside an incomplete pool"),
+        pytest.param([wanted(), wanted(kind="nic")], [INCOMPLETE], id="a GPU and a network's NIC"),
+    ],
 )
-def test_the_work_for_a_pod_does_not_grow_with_the_nodes(requests):
+def test_the_work_for_a_pod_does_not_grow_with_the_nodes(requests, more):
     def work(size):
         names = [f"n{index}" for index in range(size)]
-        slices = [resource_slice(name, 4) for name in names]
-        with Cluster(*map(node, names), *slices, device_class()) as cluster:
+        slices = [*(resource_slice(name, 4) for name in names), *more]
+        with Cluster(*map(node, names), *slices, device_class(), device_class("nic")) as cluster:
             cluster.add(*with_claim("first", *requests))
             pods = [each for index in range(10) for each in with_claim(f"p{index}", *requests)]
             calls = calls_made(lambda: cluster.add(*pods))
@@ -174,17 +185,38 @@ def test_the_work_for_a_pod_does_not_grow_with_the_nodes(requests):
 
 
 @pytest.mark.parametrize(
-    "requests", [[wanted()], [wanted(), wanted()]], ids=["counted", "searched"]
+    ("requests", "more"),
+    [
+        pytest.param([wanted()], [], id="counted"),
+        pytest.param([wanted(), wanted()], [], id="searched"),
+        pytest.param([wanted(), wanted()], [FABRIC], id="searched with the network"),
+    ],
 )
-def test_the_first_pod_on_many_nodes_does_not_hold_up_the_loop(requests):
+def test_the_first_pod_on_many_nodes_does_not_hold_up_the_loop(requests, more):
     names = [f"n{index}" for index in range(400)]
     slices = [resource_slice(name, 4) for name in names]
-    with Cluster(*map(node, names), *slices, device_class(), pod("plain")) as cluster:
+    with Cluster(*map(node, names), *slices, *more, device_class(), pod("plain")) as cluster:
         with metered(cluster) as meter:
             cluster.add(*with_claim("p", *requests))
             cluster.advance(2)
         assert cluster.node_of("p")
         assert meter.longest_turn < 0.03
+
+
+def test_a_verdict_on_the_networks_devices_follows_their_use_and_the_nodes_labels():
+    rack = {"matchExpressions": [{"key": "rack", "operator": "Exists"}]}
+    published = resource_slice(None, 3, pool="fabric", nodeSelector={"nodeSelectorTerms": [rack]})
+    nodes = node("a", labels={"rack": "1"}), node("b")
+    constraints = [{"matchAttribute": "resource.kubernetes.io/pcieRoot"}]
+    published["spec"]["devices"][2] = gpu(2, root=1)
+    asked = claim("p", wanted(2), constraints=constraints)
+    with Cluster(*nodes, published, device_class(), asked) as cluster:
+        assert cluster.decide(using("p")).feasible_nodes() == ["a"]
+        cluster.add(node("b", labels={"rack": "1"}), *with_claim("q"))
+        assert cluster.decide(using("p")).feasible_nodes() == []
+        cluster.delete(pod("q"))
+        run_claim_controller(cluster)
+        assert cluster.decide(using("p")).feasible_nodes() == ["a", "b"]
 
 
 def test_another_plugin_can_read_the_arrays_and_set_the_order_of_devices():

@@ -116,6 +116,13 @@ def case(title, devices, requests, expected, **spec):
             f"request r0: cannot add device {DRIVER}/a/gpu-1 because a claim constraint",
             constraints=[{"matchAttribute": ROOT}],
         ),
+        case(
+            "all against a constraint, once an earlier request has left it the first devices",
+            [gpu(0), gpu(1, root=1), gpu(2), gpu(3)],
+            [wanted(2), wanted("All")],
+            f"request r1: cannot add device {DRIVER}/a/gpu-1 because a claim constraint",
+            constraints=[{"matchAttribute": ROOT}],
+        ),
         case("no class", 1, [[wanted(), wanted(kind="x")]], "request r0/s1: device class x.nvidia"),
     ],
 )

@@ -6,6 +6,7 @@ from scheduler.plugins.devices import DynamicResources
 from scheduler.plugins.devices.describe import DeviceReport
 from scheduler.sandbox.manifests import node
 from tests.support.devices import (
+    PROTECTED,
     allocation,
     claim,
     counter_set,
@@ -109,7 +110,8 @@ async def test_a_node_lists_the_networks_devices_that_it_reaches_and_incomplete_
 
 async def test_a_device_that_is_held_for_a_gang_names_it():
     user = {"resource": "pods", "name": "old", "uid": "default/old"}
-    old = merged(taken("old", "gpu-0"), status={"reservedFor": [user]}), using("old", nodeName="a")
+    theirs = merged(taken("old", "gpu-0"), metadata=PROTECTED, status={"reservedFor": [user]})
+    old = theirs, using("old", nodeName="a")
     gang = {f"{GANG}/name": "g", f"{GANG}/min-available": "2"}
     members = [each for n in range(2) for each in with_claim(f"g-{n}", annotations=gang)]
     async with Harness(

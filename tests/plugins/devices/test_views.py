@@ -7,6 +7,7 @@ from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.reservation.bookings import reservation
 from tests.support import gangs
 from tests.support.devices import (
+    PROTECTED,
     allocation,
     claim,
     device_class,
@@ -97,6 +98,7 @@ def test_a_nominee_that_is_read_from_its_status_keeps_its_devices():
     victim["status"] = {"conditions": [marked]}
     consumers = {"reservedFor": [{"resource": "pods", "name": "x", "uid": "x"}]}
     held = claim("x") | {"status": allocation("a", "gpu-0") | consumers}
+    held["metadata"] |= PROTECTED
     nominee = using("p", priority=9) | {"status": {"nominatedNodeName": "a"}}
     earlier = with_claim("earlier", priority=9, preemptionPolicy="Never")
     with cluster_of(held, victim, *earlier, claim("p", wanted(2)), nominee, a=2) as cluster:
@@ -104,6 +106,18 @@ def test_a_nominee_that_is_read_from_its_status_keeps_its_devices():
         cluster.delete(victim)
         settle(cluster)
         assert devices_of(cluster, "p") == ["a/gpu-0", "a/gpu-1"]
+
+
+def test_a_restart_before_the_victims_claim_is_freed_costs_no_second_victim():
+    with cluster_of(*with_claim("x"), *with_claim("y", priority=1), a=3) as cluster:
+        cluster.add(*with_claim("p", wanted(2), priority=9))
+        assert cluster.get(pod("x")) is None
+        cluster.restart()
+        cluster.add(*with_claim("small"))
+        cluster.advance(20)
+        assert (cluster.node_of("y"), cluster.node_of("small")) == ("a", None)
+        settle(cluster)
+        assert devices_of(cluster, "p") == ["a/gpu-1", "a/gpu-2"]
 
 
 def racks(count, *manifests):

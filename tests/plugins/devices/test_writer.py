@@ -1,14 +1,17 @@
 """No device twice: through rivals, failures and crashes between the decision and the bind."""
 
 import asyncio
+from contextlib import closing
 
 import pytest
 
+from scheduler.offline.run import OfflineRun
 from scheduler.sdk import Plugin, Rejected, Wait
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support import gangs
 from tests.support.devices import (
     DRIVER,
+    PROTECTED,
     allocation,
     claim,
     device_class,
@@ -18,10 +21,10 @@ from tests.support.devices import (
     using,
     with_claim,
 )
+from tests.support.harness import configuration
 from tests.support.work import metered
 
 RIVAL = claim("rival")
-PROTECTED = {"finalizers": ["resource.kubernetes.io/delete-protection"]}
 CONFLICTS = "berth_device_conflicts_total"
 
 
@@ -106,6 +109,22 @@ def test_a_failure_after_the_write_frees_the_device_for_others():
         cluster.add(*with_claim("q", priority=1, preemptionPolicy="Never"))
         cluster.advance(25)
         assert (devices_of(cluster, "p"), cluster.node_of("q")) == ([], "a")
+
+
+def test_a_device_that_is_given_back_wakes_the_pods_of_other_profiles_too():
+    own = {"plugins": {"multiPoint": {"enabled": [{"name": LaterPreBind.name}]}}}
+    profiles = [own | {"schedulerName": "berth"}, {"schedulerName": "other"}]
+    settings = configuration([LaterPreBind], profiles=profiles).settings
+    with closing(OfflineRun(settings, epoch=1e9)) as run:
+        first = with_claim("p", labels={"refused": ""})
+        for each in node("a"), device_class(), resource_slice("a", 1), *first:
+            run.store.put(each)
+        run.start()
+        run.run_for(1)
+        for each in with_claim("q", scheduler_name="other", priority=1, preemptionPolicy="Never"):
+            run.store.put(each)
+        run.run_for(15)
+        assert [each.name for each in run.scheduler.cache.pods_on("a")] == ["q"]
 
 
 def test_after_a_crash_the_pod_goes_to_the_devices_that_were_written_for_it():
