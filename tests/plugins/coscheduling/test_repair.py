@@ -379,7 +379,9 @@ def test_nor_does_a_pod_group_that_is_deleted_or_shrinks(minimum):
 def test_nor_do_the_executors_of_a_driver_that_has_succeeded():
     (terms,), (driver, *executors), _ = restarting_operators_job()
     terms["spec"]["minMember"] = 1
-    with Cluster(*nodes(3), terms, driver, *executors, *small(12)) as cluster:
+    with Cluster(*nodes(3), terms, driver, *executors) as cluster:
+        cluster.add(*small(12))
+        assert bound(cluster, executors) == 2
         set_phase(cluster, [driver], "Succeeded")
         cluster.delete(*executors)
         assert bound(cluster, small(12)) == 12
