@@ -63,6 +63,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in [re.sub(r"\W+", "-", each.lower()) for each in headings]
 
 
+def test_the_readme_links_every_page():
+    table = (ROOT / "README.md").read_text().partition("## Documentation")[2]
+    assert [
+        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in table
+    ] == []
+
+
 def test_the_source_files_that_the_architecture_names_exist():
     paths = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
     assert paths

@@ -17,7 +17,6 @@ from scheduler.engine.ports import Event, ExtenderTransport, Writer
 from scheduler.engine.settings import Settings
 from scheduler.engine.tasks import cancel
 from scheduler.queue.entry import Entry
-from scheduler.queue.share import Share
 from scheduler.sdk import PODS
 
 
@@ -40,8 +39,6 @@ class Scheduler(Engine):
         """The seconds that binds get to finish. None until `stop` is called."""
         self._pauses = deque[tuple[asyncio.Event, asyncio.Event]]()
         self._background: list[asyncio.Task[None]] = []
-        self._waits_for_calls = Share(fraction=1 / 5, credit=1)
-        """The time for which ready pods let the `prefetch` calls of more urgent ones finish."""
 
     # From any task
 
@@ -127,20 +124,19 @@ class Scheduler(Engine):
 
     async def _step_with_prefetching(self) -> None:
         """A busy turn starts one call, so that answers come no faster than they are used."""
-        prefetcher, share = self.prefetcher, self._waits_for_calls
+        prefetcher = self.prefetcher
         await self.clock.pace(prefetcher.return_answered())
         if (entry := self.queue.pop()) is None:
             prefetcher.start_calls()
             await self._idle(self.queue.next_deadline(), self.reconciler.next_deadline())
         elif prefetcher.sets_aside(entry):
             prefetcher.start_calls(1)
-        elif (now := self.clock.monotonic()) >= share.rest_until and (
-            until := prefetcher.outranked_until(entry.pod)
-        ):
+        elif wait := prefetcher.reason_to_wait(entry.pod):
+            (until, share), began = wait, self.clock.monotonic()
             self.queue.put_back(entry)
             prefetcher.start_calls()
-            await self._idle(until)
-            share.charge(now, self.clock.monotonic())
+            await self._idle(until, self.queue.next_deadline(), self.reconciler.next_deadline())
+            share.charge(began, self.clock.monotonic())
         else:
             prefetcher.start_calls(1)
             with prefetcher.attempt(entry):

@@ -1,8 +1,8 @@
 """What the hooks of one scheduling attempt share."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
@@ -32,7 +32,14 @@ class Slot(Generic[T]):
 USABLE_HOLDS: Final = Slot[Mapping[Hold, bool]]("the holds whose room the pod may use")
 """Each hold that was given to `Cycle.may_use`, with whether it is only borrowed."""
 
-PREFETCHED: Final = Slot[Mapping[str, Any]]("the answers of `prefetch` hooks, by plugin")
+
+class Prefetched(NamedTuple):
+    answer: Any
+    version: Hashable
+    """It is equal for two answers only if no rule could tell them apart."""
+
+
+PREFETCHED: Final = Slot[Mapping[str, Prefetched]]("the answers of `prefetch` hooks, by plugin")
 
 PRECEDENCE: Final = Slot[Sequence[Collection[str]]]("the order in which scores count")
 """Tiers of Score plugins by name, the highest first, for a plugin to set before scoring ends.
@@ -78,8 +85,11 @@ class Cycle(Struct, frozen=True, eq=False):
         """Returns what the plugin's `prefetch` gave for this pod, or None if it had no key."""
         answers = self._slots.get(PREFETCHED, ())
         if plugin.name not in answers:
-            raise PluginError(f"{plugin.name} has no `prefetch` hook: is it marked with `@hook`?")
-        return answers[plugin.name]
+            raise PluginError(
+                f"this cycle has no answer from {plugin.name}'s `prefetch`: "
+                "the hook lacks `@hook`, or its call failed or was not made"
+            )
+        return answers[plugin.name].answer
 
     def may_use(self, *holds: Hold, borrowed: bool = False) -> None:
         """In `pre_filter`: lets the pod take these holds' room, as their own pods may.

@@ -82,7 +82,7 @@ class Profile:
         self.pre_enqueue = self._hooks("pre_enqueue")
         (self.queue_sort,) = self._hooks("queue_sort")
         self.prefetches = [
-            Fetcher(key, fetch, self.plugins[fetch.plugin].prefetches_at_once)
+            Fetcher(key, fetch, self.plugins[fetch.plugin].prefetches_at_once, self.clock.monotonic)
             for key, fetch in zip(self._hooks("prefetch_key"), self._hooks("prefetch"), strict=True)
         ]
         self.plan = self._hooks("plan")
@@ -145,6 +145,23 @@ class Profile:
         trial.percentage_of_nodes_to_score, trial.extenders = 100, ()
         trial._timers = lambda point, status: Series([math.inf])
         return trial
+
+    def without_prefetching(self) -> "Profile":
+        """Returns a copy that filters and claims without the plugins that call a service."""
+        bare, names = copy(self), {each.plugin for each in self.prefetches}
+
+        def others(hooks: Iterable[Hook]) -> tuple[Hook, ...]:
+            return tuple(hook for hook in hooks if hook.plugin not in names)
+
+        bare.prefetches = []
+        bare.before_pre_filter = others(self.before_pre_filter)
+        bare.pre_filter = others(self.pre_filter)
+        bare.after_pre_filter = others(self.after_pre_filter)
+        bare.before_filter = others(self.before_filter)
+        bare.array_filters = others(self.array_filters)
+        bare.node_filters = others(self.node_filters)
+        bare.claim = others(self.claim)
+        return bare
 
     def _signatures(self, transformers: Mapping[str, Plugin]) -> tuple[Hook, ...] | None:
         shortcuts = Shortcuts(self._settings, {name: type(p) for name, p in transformers.items()})

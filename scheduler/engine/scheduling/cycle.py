@@ -18,6 +18,7 @@ from scheduler.queue.entry import Entry, State
 from scheduler.queue.queue import Queue
 from scheduler.queue.rejected_nodes import RejectedNodesReader
 from scheduler.sdk import Cycle, Failure, Verdicts
+from scheduler.sdk.cycle import PREFETCHED
 
 log = logging.getLogger(__name__)
 
@@ -86,8 +87,11 @@ class SchedulingCycles:
         for hook in attempt.profile.plan:
             self.plan = Plan(hook, attempt, self._queue, self._committer, self._outcomes)
             self.planned = {attempt.entry.pod.uid: None}
+            cycle = Cycle(attempt.entry.pod, self._cache)
+            if attempt.profile.prefetches:
+                cycle[PREFETCHED] = attempt.profile.prefetcher.answers_so_far(cycle.pod)
             try:
-                if await self.plan.run(Cycle(attempt.entry.pod, self._cache)):
+                if await self.plan.run(cycle):
                     return True
             finally:
                 self.plan, self.planned = None, {}

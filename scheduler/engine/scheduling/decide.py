@@ -86,6 +86,10 @@ class Decider:
 
     async def claims_as_nominee(self, pod: Pod, view: CacheView) -> Claims:
         """Returns what the pod would claim on its nominated node, once its victims have left."""
+        if self._profile.prefetches:  # it is another pod's turn, which must not wait for a call
+            profile = self._profile.without_prefetching()
+            decider = Decider(profile, self._nominations, self._objects, self._chance)
+            return await decider.claims_as_nominee(pod, view)
         decision = Decision(pod, Cycle(pod, view.unheld))
         try:
             await self._prepare(decision)

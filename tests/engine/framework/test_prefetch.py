@@ -12,7 +12,7 @@ from scheduler.config import ConfigError
 from scheduler.engine.clock import Clock
 from scheduler.engine.dry_run import DryRun
 from scheduler.plugins import BUILT_IN
-from scheduler.sdk import NODES, Node, Plugin, Pod, Rejected, hook
+from scheduler.sdk import NODES, Node, Plugin, Pod, Rejected, Tally, depends_on, hook
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.support.gangs import declared
 from tests.support.plugins import plugin
@@ -238,3 +238,97 @@ async def test_a_dry_run_asks_once_for_all_its_trials_and_closes_the_plugin():
             assert (await engine.attempt(pending)).decisions[name].node_name == "a"
         assert engine.profiles["berth"].plugins["Service"].calls == ["k-0"]
     assert closed
+
+
+@pytest.mark.parametrize("seconds", [0.05, 0.2])
+def test_lesser_pods_do_not_take_the_room_of_a_backlog_while_the_service_answers(seconds):
+    backlog = [asking(f"p{i}", f"{i}-{seconds}", cpu=1, priority=9) for i in range(96)]
+    narrow = type("Narrow", (Service,), {"prefetches_at_once": 2})
+    with Cluster(node("a", cpu=96), *backlog, pod("low", cpu=1), plugins=[narrow]) as cluster:
+        cluster.advance(12)
+        assert (bound(cluster), cluster.node_of("low")) == (96, None)
+
+
+def test_a_backlog_makes_lesser_pods_wait_for_a_limited_time():
+    backlog = [asking(f"p{i}", f"{i}-0.2", priority=9) for i in range(250)]
+    narrow = type("Narrow", (Service,), {"prefetches_at_once": 1})
+    with Cluster(BIG, *backlog, pod("low"), plugins=[narrow]) as cluster:
+        cluster.advance(35)
+        assert cluster.node_of("low")
+        assert aside(cluster)
+
+
+def test_a_service_that_is_known_to_take_most_of_a_second_is_waited_for():
+    with Cluster(node("a", cpu=4), asking("first", "f-0.8"), plugins=[Service]) as cluster:
+        cluster.advance(1)
+        cluster.add(asking("high", "h-0.8", cpu=4, priority=9), pod("low", cpu=4))
+        cluster.advance(1)
+        assert (bound(cluster), cluster.node_of("high")) == (2, "a")
+
+
+def test_a_pod_does_not_lose_its_room_to_a_lesser_one_that_asked_for_its_key_first():
+    with Cluster(node("a", cpu=4), asking("low", "k", cpu=4), plugins=[Service]) as cluster:
+        cluster.add(asking("high", "k", cpu=4, priority=9), pod("plain", cpu=4))
+        cluster.advance(1)
+        assert (bound(cluster), cluster.node_of("high")) == (1, "a")
+
+
+def test_a_plan_hook_gets_the_answer_too():
+    seen = []
+
+    class Planning(Service):
+        def plan(self, cycle):
+            seen.append(cycle.prefetched(self))
+
+    with Cluster(BIG, asking("p"), pod("plain"), plugins=[Planning]) as cluster:
+        cluster.advance(1)
+        assert (seen, bound(cluster)) == ([None, "p"], 2)
+
+
+def test_a_nominee_keeps_its_claims_after_a_restart_without_waiting_for_the_service():
+    seats, claimed = Tally(), []
+    seating = plugin(tallies=(seats,), claim=lambda cycle, node: claimed.append(cycle.pod.name))
+    nominee = asking("nominee", "n-1000") | {"status": {"nominatedNodeName": "a"}}
+    with Cluster(BIG, nominee, pod("plain"), plugins=[Service, seating]):
+        assert claimed == ["nominee", "plain"]
+
+
+@pytest.mark.parametrize("make", [dict, type("Mutable", (dict,), {"__hash__": object.__hash__})])
+def test_a_rule_sees_what_a_later_call_has_changed_in_the_same_object(make):
+    catalog = make()
+
+    class Near(Plugin):
+        @hook
+        def prefetch_key(self, pod):
+            return pod.name
+
+        @hook
+        def prefetch(self, key):
+            catalog["node"] = key
+            return catalog
+
+        @depends_on("prefetched", "node.name")
+        def filter(self, cycle, node):
+            return None if cycle.prefetched(self)["node"] == node.name else Rejected("far")
+
+    with Cluster(node("a"), node("b"), pod("a"), plugins=[Near]) as cluster:
+        cluster.add(pod("b"))
+        assert (cluster.node_of("a"), cluster.node_of("b")) == ("a", "b")
+
+
+@pytest.mark.parametrize("is_fetched_ahead", [True, False])
+def test_a_trial_does_not_pause_the_scheduler_for_a_slow_call(is_fetched_ahead):
+    async def trial(scheduler):
+        slow = Pod(name="s", uid="s", scheduler_name="berth", labels={"key": "s-5"})
+        await scheduler.prefetcher.fetch_ahead([slow] * is_fetched_ahead)
+        async with scheduler.paused():
+            return await scheduler.decide(slow)
+
+    with Cluster(BIG, plugins=[Service]) as cluster:
+        task = cluster._run.loop.create_task(trial(cluster._run.scheduler))
+        cluster.advance(0.3)
+        cluster.add(pod("plain"))
+        assert cluster.node_of("plain")
+        cluster.advance(5)
+        failure = task.result().failure
+        assert failure is None if is_fetched_ahead else "no answer within 0.25 s" in failure.message

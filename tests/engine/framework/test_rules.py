@@ -265,3 +265,22 @@ def test_a_wrong_declaration_says_what_is_right(inputs, message):
 def test_a_misplaced_declaration_is_refused_at_the_start(name, inputs, message):
     with pytest.raises(ConfigError, match=message):
         Cluster(plugins=[plugin(**{name: depends_on(*inputs)(lambda cycle, node: None)})])
+
+
+def test_a_declared_kind_drops_the_answers_even_if_the_rule_reads_it_by_another_way():
+    class Favourite(Plugin):
+        watches = (NAMESPACES,)
+        favourite = ""
+
+        def on_change(self, event):
+            self.favourite = event.latest.labels.get("node")
+
+        @depends_on("node.name", NAMESPACES)
+        def score(self, cycle, node):
+            return int(node.name == self.favourite)
+
+    with Cluster(*zoned(2), plugins=[Favourite]) as cluster:
+        for name in ("n0", "n1"):
+            metadata = {"name": "default", "labels": {"node": name}}
+            cluster.add({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+            assert cluster.decide(pod("p")).scores_of("Favourite")[name] == 1

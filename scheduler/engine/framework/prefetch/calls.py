@@ -4,10 +4,17 @@ import asyncio
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Final
 
 from scheduler.engine.framework.hooks import Hook, HookError
 from scheduler.queue.heap import Heap
 from scheduler.sdk import Pod
+from scheduler.sdk.cycle import Prefetched
+
+NO_ANSWER: Final = Prefetched(None, None)
+LEAST_PATIENCE: Final = 0.25
+_HEALTHY: Final = 1
+"""A service that answers within so many seconds is worth waiting for."""
 
 
 @dataclass(slots=True, eq=False)
@@ -18,33 +25,47 @@ class Call:
     """The highest among its pods."""
     turn: int = 0
     listeners: dict[Callable[[], None], None] = field(default_factory=dict)
-    started_at: float | None = None
+    started_at: float = math.inf
     wakes: int = 0
     """The fetcher's count at the start."""
     is_done: bool = False
-    answer: object = None
+    prefetched: Prefetched = NO_ANSWER
     error: str = ""
 
-    async def run(self, now: float) -> None:
-        self.started_at, self.wakes = now, self.fetcher.wakes
+    async def run(self) -> None:
+        self.started_at, self.wakes = self.fetcher.now(), self.fetcher.wakes
         try:
-            self.answer = await self.fetcher.prefetch.awaited(self.key)
+            answer = await self.fetcher.prefetch.awaited(self.key)
+            version = (type(answer), answer) if _cannot_change(answer) else object()
+            self.prefetched = Prefetched(answer, version)
         except HookError as error:
             self.error = str(error)
         self.is_done = True
 
 
+def _cannot_change(value: object) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return all(map(_cannot_change, value))
+    return value is None or isinstance(value, str | int | float)
+
+
 class Fetcher:
     """Calls start by priority, and namespaces take turns. A key has one running call at most."""
 
-    def __init__(self, prefetch_key: Hook, prefetch: Hook, at_once: int) -> None:
+    def __init__(
+        self, prefetch_key: Hook, prefetch: Hook, at_once: int, now: Callable[[], float]
+    ) -> None:
         self.plugin = prefetch.plugin
         self.prefetch = prefetch
         self.wakes = 0
         """How often the plugin has called `Handle.wake`."""
         self.running: dict[Hashable, tuple[Call, asyncio.Task[None]]] = {}
+        self.at_once = at_once
+        self.now = now
         self._prefetch_key = prefetch_key
-        self._at_once = at_once
+        self._patience: float = LEAST_PATIENCE
+        """The seconds within which an answer is expected."""
+        self._answered_at = -math.inf
         self._unstarted: dict[Hashable, Call] = {}
         self._next = Heap[Call]()
         self._turn = 0
@@ -74,15 +95,35 @@ class Fetcher:
         if not call.listeners and self._unstarted.get(call.key) is call:
             self._leave_line(call)
 
-    def start(self, most: float, now: float, on_done: Callable[[], None]) -> None:
-        while most > 0 and len(self.running) < self._at_once and (first := self._next.first()):
+    def start(self, most: float, on_done: Callable[[], None]) -> None:
+        while most > 0 and len(self.running) < self.at_once and (first := self._next.first()):
             call, most = first[0], most - 1
-            self._turn, call.started_at = max(self._turn, call.turn), now
+            self._turn, call.started_at = max(self._turn, call.turn), self.now()
             self._leave_line(call)
-            self.running[call.key] = call, asyncio.create_task(self._run(call, now, on_done))
+            self.running[call.key] = call, asyncio.create_task(self._run(call, on_done))
 
-    async def _run(self, call: Call, now: float, on_done: Callable[[], None]) -> None:
-        await call.run(now)
+    def backlog_is_due(self, above_priority: int) -> float:
+        """If such a call waits for its turn, returns by when the service should answer next."""
+        first = self._next.first()
+        has_backlog = first and first[0].priority > above_priority
+        return self._answered_at + self._patience if has_backlog else -math.inf
+
+    def running_are_due(self, above_priority: int) -> float:
+        """Returns by when the running calls on which such pods depend should all have ended."""
+        starts = (
+            call.started_at
+            for key, (call, _) in self.running.items()
+            for awaited in (call, self._unstarted.get(key))
+            if awaited and awaited.listeners and awaited.priority > above_priority
+        )
+        return max(starts, default=-math.inf) + self._patience
+
+    async def _run(self, call: Call, on_done: Callable[[], None]) -> None:
+        await call.run()
+        if (took := self.now() - call.started_at) > _HEALTHY:
+            self._patience = LEAST_PATIENCE
+        elif not call.error:
+            self._patience, self._answered_at = max(LEAST_PATIENCE, 2 * took), self.now()
         del self.running[call.key]
         if successor := self._unstarted.get(call.key):
             self._line_up(successor)

@@ -9,22 +9,24 @@ import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import starmap
 from typing import Final
 
 from scheduler.cache.lru import Lru
 from scheduler.engine.clock import Clock
 from scheduler.engine.framework.hooks import HookError
-from scheduler.engine.framework.prefetch.calls import Call, Fetcher
+from scheduler.engine.framework.prefetch.calls import LEAST_PATIENCE, NO_ANSWER, Call, Fetcher
 from scheduler.engine.inbox import Inbox
+from scheduler.engine.metrics.plugins import IS_TRIAL
 from scheduler.engine.tasks import cancel
 from scheduler.queue.entry import Entry, State
 from scheduler.queue.queue import Queue
+from scheduler.queue.share import Share
 from scheduler.sdk import Pod
+from scheduler.sdk.cycle import Prefetched
 
 LONGEST_USE: Final = 30
 """Seconds for which answers stay good while their pod is back in the queue."""
-PROMPT: Final = 0.25
-"""Seconds for which a running call may make pods of a lower priority wait."""
 _ANSWERS_REMEMBERED: Final = 1024
 
 _Calls = dict[tuple[Fetcher, Hashable], Call]
@@ -64,6 +66,8 @@ class Prefetcher:
         self.tickets: dict[str, _Ticket] = {}
         """By UID, from when a pod is set aside until its attempt."""
         self.pods_aside = 0
+        self._waits_for_backlog = Share(fraction=1 / 5, credit=30)
+        self._waits_for_running = Share(fraction=1 / 5, credit=1)
         self._answered = deque[_Ticket]()
         self._in_attempt: _Calls | None = None
         self._owner: asyncio.Task[object] | None = None
@@ -85,7 +89,7 @@ class Prefetcher:
     def start_calls(self, most: float = math.inf) -> None:
         """Starts up to so many calls of each plugin."""
         for fetcher in self._all_fetchers():
-            fetcher.start(most, self._now(), self._wake_owner)
+            fetcher.start(most, self._wake_owner)
 
     def sets_aside(self, entry: Entry) -> bool:
         """Whether the popped pod lacks an answer, and so now waits for it."""
@@ -98,12 +102,21 @@ class Prefetcher:
         self._set_aside([entry], calls)
         return True
 
-    def outranked_until(self, pod: Pod) -> float | None:
-        """Returns until when to wait for the calls of pods with a higher priority, if at all."""
-        running = (call for each in self._all_fetchers() for call, _ in each.running.values())
-        higher = (call for call in running if call.priority > pod.priority and call.listeners)
-        until = max(((call.started_at or 0) + PROMPT for call in higher), default=-math.inf)
-        return until if until > self._now() else None
+    def reason_to_wait(self, pod: Pod) -> tuple[float, Share] | None:
+        """Says until when a ready pod lets higher priorities' calls finish, and at whose cost.
+
+        Otherwise it could take their room. The shares limit what a service can cost other pods.
+        """
+        now = self._now()
+        for share, due in (
+            (self._waits_for_backlog, Fetcher.backlog_is_due),
+            (self._waits_for_running, Fetcher.running_are_due),
+        ):
+            if share.rest_until <= now:
+                until = max(due(fetcher, pod.priority) for fetcher in self._all_fetchers())
+                if until > now:
+                    return until, share
+        return None
 
     def forget(self, uid: str) -> None:
         """Drops the pod's ticket, and the calls that no other pod needs and that have not begun."""
@@ -167,31 +180,65 @@ class Prefetcher:
         """Ends a plan's attempt: its pods wait for all of their answers, and for `lacking`'s."""
         self._set_aside(entries, dict(self._in_attempt or {}), lacking)
 
-    async def answers(self, profile: str, pod: Pod) -> Mapping[str, object]:
-        """Returns each plugin's answer. One that the pod did not wait for is fetched here."""
-        answers: dict[str, object] = {}
-        for fetcher in self.fetchers[profile]:
-            key = fetcher.key_of(pod)
-            answers[fetcher.plugin] = None if key is None else await self._answer(fetcher, key, pod)
+    def answers_so_far(self, pod: Pod) -> Mapping[str, Prefetched]:
+        """Returns the answers that the attempt has for the pod, without making a call."""
+        answers = {each.plugin: NO_ANSWER for each in self.fetchers[pod.scheduler_name]}
+        for fetcher, key in self._keys(pod):
+            call = (self._in_attempt or {}).get((fetcher, key)) or self._recall(fetcher, key)
+            if call and call.is_done and not call.error:
+                answers[fetcher.plugin] = call.prefetched
+            else:
+                del answers[fetcher.plugin]
         return answers
 
-    async def _answer(self, fetcher: Fetcher, key: Hashable, pod: Pod) -> object:
-        if self._in_attempt is not None and asyncio.current_task() is self._owner:
-            call = self._in_attempt.get((fetcher, key))
-            if not (call and call.is_done):
-                call = self._in_attempt[fetcher, key] = Call(fetcher, key)
-                await call.run(self._now())
-            entry = self._queue.get(pod.uid)
-            if call.wakes != fetcher.wakes and entry and entry.state is State.IN_FLIGHT:
-                entry.woken_by.add(fetcher.plugin)  # that wake-up may be newer than the answer
-        else:
-            call = self._remembered.recall((fetcher, key))
-            if not call or (call.started_at or 0) + LONGEST_USE < self._now():
-                await (call := Call(fetcher, key)).run(self._now())
-                self._remembered.keep((fetcher, key), call)
-        if call.error:
-            raise HookError(call.error)
-        return call.answer
+    async def answers(self, profile: str, pod: Pod) -> Mapping[str, Prefetched]:
+        """Returns each plugin's answer. One that the pod did not wait for is fetched here."""
+        answers = {}
+        for fetcher in self.fetchers[profile]:
+            key = fetcher.key_of(pod)
+            call = None if key is None else await self._finished_call(fetcher, key, pod)
+            if call and call.error:
+                raise HookError(call.error)
+            answers[fetcher.plugin] = call.prefetched if call else NO_ANSWER
+        return answers
+
+    async def _finished_call(self, fetcher: Fetcher, key: Hashable, pod: Pod) -> Call:
+        if self._in_attempt is None or asyncio.current_task() is not self._owner:
+            return self._recall(fetcher, key) or await self._call_and_remember(fetcher, key)
+        call = self._in_attempt.get((fetcher, key))
+        if not (call and call.is_done):
+            call = self._in_attempt[fetcher, key] = Call(fetcher, key)
+            await call.run()
+        entry = self._queue.get(pod.uid)
+        if call.wakes != fetcher.wakes and entry and entry.state is State.IN_FLIGHT:
+            entry.woken_by.add(fetcher.plugin)  # that wake-up may be newer than the answer
+        return call
+
+    # Outside attempts
+
+    async def fetch_ahead(self, pods: Iterable[Pod]) -> None:
+        """Makes these pods' calls side by side, for decisions that are about to be tried."""
+
+        async def fetch(fetcher: Fetcher, key: Hashable) -> None:
+            async with slots[fetcher]:
+                await self._call_and_remember(fetcher, key)
+
+        slots = {each: asyncio.Semaphore(each.at_once) for each in self._all_fetchers()}
+        await asyncio.gather(*starmap(fetch, {key for pod in pods for key in self._keys(pod)}))
+
+    def _recall(self, fetcher: Fetcher, key: Hashable) -> Call | None:
+        call = self._remembered.recall((fetcher, key))
+        return call if call and self._now() <= call.started_at + LONGEST_USE else None
+
+    async def _call_and_remember(self, fetcher: Fetcher, key: Hashable) -> Call:
+        call = Call(fetcher, key)
+        try:  # a trial has paused the scheduler, and so it cannot wait long
+            async with asyncio.timeout(LEAST_PATIENCE if IS_TRIAL.get() else None):
+                await call.run()
+        except TimeoutError:
+            raise fetcher.prefetch.error(f"no answer within {LEAST_PATIENCE} s") from None
+        self._remembered.keep((fetcher, key), call)
+        return call
 
     def _all_fetchers(self) -> Iterator[Fetcher]:
         for fetchers in self.fetchers.values():
@@ -212,7 +259,7 @@ class Prefetcher:
         ticket = self.tickets.get(uid)
         if ticket is None or ticket.good_until < self._now():
             return {}
-        return {key: call for key, call in ticket.calls.items() if call.started_at is not None}
+        return {key: call for key, call in ticket.calls.items() if call.started_at < math.inf}
 
     def _set_aside(self, entries: Sequence[Entry], calls: _Calls, *also: Pod) -> None:
         for entry in entries:

@@ -39,7 +39,7 @@ def reader_of(part: Part) -> Callable[[Cycle], Hashable]:
         changes = _changes_to(part[0])
         return lambda cycle: cycle.view.summary(changes).count
     if part[0] == PREFETCHED_PART:
-        return lambda cycle: _comparable((cycle.get(PREFETCHED) or {}).get(part[1]))
+        return lambda cycle: (found := (cycle.get(PREFETCHED) or {}).get(part[1])) and found.version
     return lambda cycle: value_of(part, cycle.pod)
 
 
@@ -54,25 +54,6 @@ class _Changes:
 @cache
 def _changes_to(kind: Kind[Any]) -> type[_Changes]:
     return type("Changes", (_Changes,), {"kinds": (kind,)})
-
-
-class _Identity:
-    def __init__(self, value: object) -> None:
-        self._value = value
-
-    def __hash__(self) -> int:
-        return id(self._value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other._value is self._value
-
-
-def _comparable(value: Any) -> Hashable:
-    try:
-        hash(value)
-    except TypeError:
-        return _Identity(value)
-    return (value,)
 
 
 class _Recorder:

@@ -33,6 +33,7 @@ from scheduler.sdk import (
     MAX_AMOUNT,
     Amounts,
     Cycle,
+    Kind,
     Mask,
     Node,
     Plugin,
@@ -43,7 +44,7 @@ from scheduler.sdk import (
     View,
 )
 from scheduler.sdk.attachments import Part
-from scheduler.sdk.cycle import PREFETCHED
+from scheduler.sdk.cycle import PREFETCHED, Prefetched
 from scheduler.sdk.inputs import declared_inputs, is_mapping
 
 _MOST_KEYS: Final = 8
@@ -56,7 +57,6 @@ _Among = Mask | Amounts | None
 
 class _Call(NamedTuple):
     pod: Pod
-    prefetched: Mapping[str, Any]
     signature: object
     node: Node
     answer: object
@@ -68,8 +68,12 @@ class Rule(Hook):
         self._method = getattr(plugin, name)
         self._declared = declared_inputs(self._method)
         self._calls = deque[_Call](maxlen=_CALLS_REMEMBERED)
+        self._last_prefetched: Mapping[str, Prefetched] = {}
         self._violation = ""
-        self._tell_apart_by({p for p in self._declared if len(p) > 1 and not is_mapping(p)})
+        # A kind counts before any read: the rule may use what `on_change` has made of its objects.
+        kinds = {part for part in self._declared if isinstance(part[0], Kind)}
+        fields = {part for part in self._declared if len(part) > 1 and not is_mapping(part)}
+        self._tell_apart_by(kinds | fields)
 
     def signature(self, cycle: Cycle) -> Hashable:
         """Returns a value that is equal for cycles in which each node gets the same answer."""
@@ -100,7 +104,7 @@ class Rule(Hook):
             yield f"{self.plugin}.{self._name}: {self._violation}"
         for call in list(self._calls):
             cycle = Cycle(call.pod, view)
-            cycle[PREFETCHED] = call.prefetched
+            cycle[PREFETCHED] = self._last_prefetched
             if self.signature(cycle) != call.signature:
                 continue
             if (again := self._method(cycle, call.node)) != call.answer:
@@ -178,8 +182,8 @@ class Rule(Hook):
         if isinstance(answer, Integral) and not FAILED < int(answer) <= MAX_AMOUNT:
             raise PluginError(f"node {node} scored {answer}, which does not fit 64 bits")
         if isinstance(answer, self._returns):
-            prefetched = cycle.get(PREFETCHED) or {}
-            self._calls.append(_Call(cycle.pod, prefetched, self.signature(cycle), node, answer))
+            self._last_prefetched = cycle.get(PREFETCHED) or {}
+            self._calls.append(_Call(cycle.pod, self.signature(cycle), node, answer))
         return answer
 
     def _learn(self, reads: Set[Part]) -> None:
