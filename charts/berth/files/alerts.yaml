@@ -16,9 +16,10 @@
 # `irate` stands in where Prometheus scrapes too seldom for a rate over one minute.
 - alert: BerthPluginFailsEveryPod
   expr: >-
-    sum by (profile, plugin) (
+    sum by (profile, plugin) (increase(berth_plugin_errors_total{$release, profile!=""}[2m])) > 2
+    and sum by (profile, plugin) (
     rate(berth_plugin_errors_total{$release, profile!=""}[1m])
-    or irate(berth_plugin_errors_total{$release, profile!=""}[5m])) > 0.04
+    or irate(berth_plugin_errors_total{$release, profile!=""}[5m])) > 0
     unless on (profile) sum by (profile) (
     rate(scheduler_schedule_attempts_total{$release, result="scheduled"}[1m])
     or irate(scheduler_schedule_attempts_total{$release, result="scheduled"}[5m])) > 0
