@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Final
 
 from benchmarks.objects import pod_group
-from benchmarks.workloads import HOSTNAME, SCHEDULER_NAME, Cluster, gang_member
+from benchmarks.workloads import HOSTNAME, SCHEDULER_NAME, Cluster
+from benchmarks.workloads.features import gang_member
 from scheduler.sandbox import Sandbox, manifests
 from scheduler.sandbox.api import Object
 

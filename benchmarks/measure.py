@@ -26,7 +26,6 @@ The method, which is the same for both:
 
 import math
 import time
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 from benchmarks import validity
@@ -77,7 +76,7 @@ class Bench:
         self._api.create_all(cluster.definitions)
         self._api.create_all(cluster.others)
         self._api.create_all(cluster.nodes)
-        pods = [*cluster.blocked, *cluster.running, *cluster.pending]
+        pods = [*cluster.blocked, *cluster.gated, *cluster.running, *cluster.pending]
         created = self._api.create_all(pods)
         self._initial = _state(self._with_claims() if any(map(claim_names, pods)) else created)
         self._snapshot = sandbox.etcd.snapshot()
@@ -86,8 +85,7 @@ class Bench:
         self._wait_for_initial_state()
         with self._sandbox.scratch(self._snapshot):
             fields = contender.prepare(self._sandbox, self._cluster)
-            churn = churning(self._api, self._cluster) if self._cluster.blocked else nullcontext()
-            with Recorder(self._api) as recorder, churn:
+            with Recorder(self._api) as recorder, churning(self._api, self._cluster):
                 process = contender.start(self._sandbox, fields or {})
                 ready = time.monotonic()
                 events = self._wait_for_the_end(process, recorder)
@@ -104,7 +102,8 @@ class Bench:
         timeline = recorder.timeline
         binds = [_revision(pod) for pod in pods if pod["metadata"]["name"] in names]
         first_bind = timeline.time_of(min(binds))
-        refusals = [_revision(pod) for pod in pods if not pod["spec"].get("nodeName")]
+        blocked = {pod["metadata"]["name"] for pod in self._cluster.blocked}
+        refusals = [_revision(pod) for pod in pods if pod["metadata"]["name"] in blocked]
         first_write = timeline.time_of(min(binds + refusals))
         start = first_bind if contender.settles else min(ready, first_write)
         last_bind = timeline.time_of(max(binds))
@@ -164,7 +163,7 @@ class Bench:
         written, grew_at = 0, math.inf
 
         def silent_for(seconds: float) -> bool:
-            if self._cluster.blocked:  # the store is never silent, but the timed pods' Events are
+            if self._cluster.churn:  # the store is never silent, but the timed pods' Events are
                 return time.monotonic() - grew_at > seconds
             upkeep = seconds // 5 + seconds // 2  # the API server and Berth renew their Leases
             return time.monotonic() - began > seconds and timeline.writes_in_last(seconds) <= upkeep
@@ -177,9 +176,9 @@ class Bench:
             if process.exit_code is not None:
                 raise process.failure(f"exited with code {process.exit_code} during the run")
             may_be_done = timeline.samples[-1].revision - first.revision >= count
-            if self._cluster.blocked and (now := _count(self._api, _EVENTS)) > written:
+            if self._cluster.churn and (now := _count(self._api, _EVENTS)) > written:
                 written, grew_at = now, time.monotonic()
-            if self._cluster.blocked and written < count and not silent_for(_EVENTS_DROPPED):
+            if self._cluster.churn and written < count and not silent_for(_EVENTS_DROPPED):
                 continue
             if not (may_be_done and silent_for(_LULL) and _all_bound(self._api)):
                 continue

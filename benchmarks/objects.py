@@ -11,6 +11,9 @@ from scheduler.sandbox.api import Object
 
 CSI_DRIVER = "disk.example.com"
 GPU_DRIVER = "gpu.example.com"
+TEAM = {"purpose": "team"}
+"""The labels of the namespaces that `across_teams` selects."""
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _CRDS = Path(__file__).parents[1] / "charts/berth/definitions"
 
 
@@ -42,9 +45,16 @@ def replica_set(app: str, pod: Object) -> Object:
     return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": app}, "spec": spec}
 
 
-def service(app: str) -> Object:
+def owned(pod: Object, kind: str, name: str) -> Object:
+    """Schedulers find an owner by name, and no garbage collector runs to check its UID."""
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": True}
+    return pod | {"metadata": pod["metadata"] | {"ownerReferences": [owner]}}
+
+
+def service(app: str, namespace: str = "default") -> Object:
     spec = {"selector": {"app": app}, "ports": [{"port": 80}]}
-    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": app}, "spec": spec}
+    metadata = {"name": app, "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
 
 def csi_node(name: str, limit: int) -> Object:
@@ -124,9 +134,22 @@ def spread(app: str, key: str, when: str) -> Object:
     return {"topologySpreadConstraints": [constraint]}
 
 
+def across_teams(app: str, key: str) -> Object:
+    """A term for the teams' namespaces and that of the timed pods."""
+    return _term(app, key) | {"namespaces": ["default"], "namespaceSelector": {"matchLabels": TEAM}}
+
+
+def required(kind: str, term: Object) -> Object:
+    return {"affinity": {kind: {_REQUIRED: [term]}}}
+
+
+def only_on(node_name: str) -> Object:
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
+    return {"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [term]}}}}
+
+
 def apart(app: str, key: str) -> Object:
-    terms = {"requiredDuringSchedulingIgnoredDuringExecution": [_term(app, key)]}
-    return {"affinity": {"podAntiAffinity": terms}}
+    return required("podAntiAffinity", _term(app, key))
 
 
 def together(app: str, key: str) -> Object:

@@ -14,6 +14,7 @@ import psutil
 
 from benchmarks import objects, workloads
 from benchmarks.options import COUNT
+from benchmarks.workloads import features, placement
 from scheduler.sandbox import Process, Sandbox, manifests, transport
 from scheduler.sandbox.api import Object
 from scheduler.sandbox.ports import HOST, Ports
@@ -27,9 +28,9 @@ def mixed(nodes: int, pods: int, random: Random) -> workloads.Cluster:
 
     A few fit nowhere.
     """
-    cluster = workloads.varied(nodes, pods - 2 * (pods // 10) - pods // 5, random)
-    services = workloads.services(nodes, pods // 5, random)
-    volumes = workloads.volumes(nodes, pods // 10, random)
+    cluster = placement.varied(nodes, pods - 2 * (pods // 10) - pods // 5, random)
+    services = placement.services(nodes, pods // 5, random)
+    volumes = features.volumes(nodes, pods // 10, random)
     name = workloads.SCHEDULER_NAME
     special = [
         manifests.pod(f"giant-{index}", scheduler_name=name, cpu=100)

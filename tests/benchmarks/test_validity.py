@@ -77,6 +77,8 @@ def test_a_pod_that_vanished_is_not_bound():
         ("spread", "skew"),
         ("anti-affinity", "must avoid"),
         ("varied", "rules out"),
+        ("daemon-sets", "node affinity rules out"),
+        ("mixed-churn", "overcommitted"),
         ("preemption", "overcommitted: cpu"),
         ("preemption-spread", "skew"),
         ("preemption-anti-affinity", "must avoid"),
@@ -150,4 +152,31 @@ def test_a_pod_that_cannot_fit_must_be_told_so():
 
     assert validity.violations(cluster, cluster.blocked) == [
         "pod giant-000001 cannot fit, yet is not marked as unschedulable"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("workload", "place", "fault"),
+    [
+        ("namespaces-anti-affinity", 0, "must avoid"),
+        ("namespaces-anti-affinity", 1, None),
+        ("namespaces-affinity", 0, None),
+        ("namespaces-affinity", 1, "no pod that it must be near"),
+    ],
+)
+def test_only_pods_of_the_selected_namespaces_count(workload, place, fault):
+    cluster = workloads.generate(workload, nodes=3, pods=1)
+    cluster.pending[0]["spec"]["nodeName"] = f"node-{place:05}"
+    found = validity.violations(cluster, cluster.running + cluster.pending)
+    assert {fault in each for each in found} == ({True} if fault else set())
+
+
+def test_a_gated_pod_must_be_left_alone():
+    cluster = workloads.generate("gated", nodes=1, pods=2)
+    cluster.pending.clear()
+    for each, reason in zip(cluster.gated, ["SchedulingGated", "Unschedulable"], strict=True):
+        each["status"] = {"conditions": [{"reason": reason}]}
+
+    assert validity.violations(cluster, cluster.gated) == [
+        "pod gated-000001 was tried, though it has a scheduling gate"
     ]
