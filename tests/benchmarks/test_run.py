@@ -18,7 +18,8 @@ def test_both_schedulers_are_measured_on_a_tiny_cluster(tmp_path):
 
     assert outcome.exit_code == 0, outcome.output
     [plain] = json.loads(output.read_text())
-    assert plain["medians"].keys() == {"berth", "kube-scheduler", "ceiling", "per-node-plugin"}
+    variants = {"readme-rule", "per-node-plugin", "slow-service"}
+    assert plain["medians"].keys() == {"berth", "kube-scheduler", "ceiling", *variants}
     for figures in plain["medians"].values():
         assert 0 < figures["pods_per_second_with_events"] <= figures["pods_per_second"]
         assert figures["cpu_ms_per_pod"] > 0
