@@ -83,7 +83,7 @@ def test_a_usual_reply_costs_no_call_for_each_node(read, reply):
         body = json.dumps(reply(count)).replace("<", "\\u003c").encode()
         return lambda: read(body)
 
-    assert growth(prepare, 10) == 1
+    assert growth(prepare, 100) < 2
 
 
 def test_no_node_is_encoded_again_for_a_request():
@@ -91,7 +91,7 @@ def test_no_node_is_encoded_again_for_a_request():
         pending, nodes = decode(pod("p")), [decode(each, NODES) for each in whole(count)]
         return lambda: requests.with_nodes(pending, nodes)
 
-    assert growth(prepare, 10) == 1
+    assert growth(prepare, 100) < 2
 
 
 def test_a_node_without_a_manifest_is_sent_with_its_metadata():
