@@ -158,6 +158,24 @@ def test_a_gang_waits_for_all_its_answers_without_holding_up_others(key):
         assert len(cluster.plugin(Service).calls) <= (3 if key else 41)
 
 
+def test_a_half_bound_gang_whose_service_hangs_holds_up_no_other_pod():
+    members = [declared("g", [i], 9, labels={"key": f"{i}-1000"})[0] for i in range(9)]
+    members[0]["spec"]["nodeName"] = "a"
+    with Cluster(BIG, node("b"), *members, plugins=[Service]) as cluster:
+        for second in range(25):
+            cluster.add(pod(f"p{second}"))
+            cluster.advance(1)
+            assert cluster.node_of(f"p{second}")
+
+
+def test_a_half_bound_gang_is_completed_with_a_slow_service():
+    members = [declared("g", [i], 3, labels={"key": f"{i}-3"})[0] for i in range(3)]
+    members[0]["spec"]["nodeName"] = "a"
+    with Cluster(BIG, node("b"), *members, pod("plain"), plugins=[Service]) as cluster:
+        cluster.advance(10)
+        assert bound(cluster) == 3
+
+
 def test_a_decision_outside_an_attempt_makes_the_call_itself():
     with Cluster(BIG, plugins=[Service]) as cluster:
         assert cluster.decide(asking("p")).node_name == "a"
@@ -190,8 +208,8 @@ def test_a_bad_key_fails_the_attempt(key, message):
 def test_a_key_that_never_repeats_does_not_keep_the_pod_waiting():
     keys = count()
     restless = plugin(prefetch_key=hook(lambda pod: next(keys)), prefetch=hook(lambda key: key))
-    with Cluster(BIG, pod("p"), plugins=[restless]) as cluster:
-        assert cluster.node_of("p") == "a"
+    with Cluster(BIG, pod("p"), *declared("g", 2, 2), plugins=[restless]) as cluster:
+        assert bound(cluster) == 3
 
 
 def test_one_hook_without_the_other_is_refused():

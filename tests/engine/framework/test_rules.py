@@ -1,5 +1,6 @@
 """Rules with `@depends_on` decide as they would without it, in far fewer calls."""
 
+import copy
 import re
 from collections import Counter
 
@@ -218,6 +219,9 @@ def test_a_rule_can_treat_its_arguments_as_the_real_ones():
     @depends_on(*WHOLE)
     def rule(cycle, node):
         assert isinstance(node, Node)
+        assert isinstance(node.labels, dict)
+        assert copy.deepcopy(node).labels == copy.copy(node.labels)
+        assert [*reversed(node.labels)] == [*node.labels][::-1]
         assert node.labels == dict(node.labels) == {} | node.labels
         return Rejected(f"{node} {cycle.pod} {cycle.pod.claim_names} {node.replace().name}")
 

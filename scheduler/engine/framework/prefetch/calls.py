@@ -12,7 +12,8 @@ from scheduler.sdk import Pod
 from scheduler.sdk.cycle import Prefetched
 
 NO_ANSWER: Final = Prefetched(None, None)
-LEAST_PATIENCE: Final = 0.25
+_LEAST_PATIENCE: Final = 0.25
+"""The seconds that other pods wait for a service whose speed is unknown."""
 _HEALTHY: Final = 1
 """A service that answers within so many seconds is worth waiting for."""
 
@@ -42,6 +43,17 @@ class Call:
             self.error = str(error)
         self.is_done = True
 
+    async def run_briefly(self) -> bool:
+        """For a call that holds up the scheduler. Returns False, and fails, if it is too slow."""
+        try:
+            async with asyncio.timeout(seconds := self.fetcher.patience):
+                await self.run()
+        except TimeoutError:
+            cause = f"no answer within {seconds:.2g} s, for which all pods had to wait"
+            self.error, self.is_done = str(self.fetcher.prefetch.error(cause)), True
+            return False
+        return True
+
 
 def _cannot_change(value: object) -> bool:
     if isinstance(value, tuple | frozenset):
@@ -63,7 +75,7 @@ class Fetcher:
         self.at_once = at_once
         self.now = now
         self._prefetch_key = prefetch_key
-        self._patience: float = LEAST_PATIENCE
+        self.patience: float = _LEAST_PATIENCE
         """The seconds within which an answer is expected."""
         self._answered_at = -math.inf
         self._unstarted: dict[Hashable, Call] = {}
@@ -106,7 +118,7 @@ class Fetcher:
         """If such a call waits for its turn, returns by when the service should answer next."""
         first = self._next.first()
         has_backlog = first and first[0].priority > above_priority
-        return self._answered_at + self._patience if has_backlog else -math.inf
+        return self._answered_at + self.patience if has_backlog else -math.inf
 
     def running_are_due(self, above_priority: int) -> float:
         """Returns by when the running calls on which such pods depend should all have ended."""
@@ -116,14 +128,14 @@ class Fetcher:
             for awaited in (call, self._unstarted.get(key))
             if awaited and awaited.listeners and awaited.priority > above_priority
         )
-        return max(starts, default=-math.inf) + self._patience
+        return max(starts, default=-math.inf) + self.patience
 
     async def _run(self, call: Call, on_done: Callable[[], None]) -> None:
         await call.run()
         if (took := self.now() - call.started_at) > _HEALTHY:
-            self._patience = LEAST_PATIENCE
+            self.patience = _LEAST_PATIENCE
         elif not call.error:
-            self._patience, self._answered_at = max(LEAST_PATIENCE, 2 * took), self.now()
+            self.patience, self._answered_at = max(_LEAST_PATIENCE, 2 * took), self.now()
         del self.running[call.key]
         if successor := self._unstarted.get(call.key):
             self._line_up(successor)

@@ -7,7 +7,7 @@ calls are made in the order of the queue, shortly before each attempt, and only 
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import starmap
 from typing import Final
@@ -15,7 +15,8 @@ from typing import Final
 from scheduler.cache.lru import Lru
 from scheduler.engine.clock import Clock
 from scheduler.engine.framework.hooks import HookError
-from scheduler.engine.framework.prefetch.calls import LEAST_PATIENCE, NO_ANSWER, Call, Fetcher
+from scheduler.engine.framework.prefetch.calls import NO_ANSWER, Call, Fetcher
+from scheduler.engine.framework.prefetch.ticket import Calls, Ticket
 from scheduler.engine.inbox import Inbox
 from scheduler.engine.metrics.plugins import IS_TRIAL
 from scheduler.engine.tasks import cancel
@@ -29,32 +30,6 @@ LONGEST_USE: Final = 30
 """Seconds for which answers stay good while their pod is back in the queue."""
 _ANSWERS_REMEMBERED: Final = 1024
 
-_Calls = dict[tuple[Fetcher, Hashable], Call]
-
-
-class _Ticket:
-    """The calls for one pod, or for all the pods of a plan, which return to the queue together."""
-
-    def __init__(self, calls: _Calls, on_answered: Callable[["_Ticket"], None]) -> None:
-        self.calls = calls
-        self.pods: dict[str, Pod] = {}
-        """By UID, the versions for which the calls were requested."""
-        self.aside: dict[Entry, None] = {}
-        self.good_until = math.inf
-        self._on_answered = on_answered
-        self._unanswered = 0
-        for call in calls.values():
-            if not call.is_done:
-                call.listeners[self.hear] = None
-                self._unanswered += 1
-        if not self._unanswered:
-            on_answered(self)
-
-    def hear(self) -> None:
-        self._unanswered -= 1
-        if not self._unanswered:
-            self._on_answered(self)
-
 
 class Prefetcher:
     def __init__(self, queue: Queue, inbox: Inbox, clock: Clock) -> None:
@@ -63,15 +38,19 @@ class Prefetcher:
         self._now = clock.monotonic
         self.fetchers: dict[str, Sequence[Fetcher]] = {}
         """By profile, for those that have any."""
-        self.tickets: dict[str, _Ticket] = {}
+        self.tickets: dict[str, Ticket] = {}
         """By UID, from when a pod is set aside until its attempt."""
         self.pods_aside = 0
         self._waits_for_backlog = Share(fraction=1 / 5, credit=30)
         self._waits_for_running = Share(fraction=1 / 5, credit=1)
-        self._answered = deque[_Ticket]()
-        self._in_attempt: _Calls | None = None
+        self._answered = deque[Ticket]()
+        self._in_attempt: Calls | None = None
         self._owner: asyncio.Task[object] | None = None
-        self._merged: set[_Ticket] = set()
+        self._merged: set[Ticket] = set()
+        self._have_waited: set[str] = set()
+        """The UIDs of the attempt's pods for which `_has_waited` was true."""
+        self._too_slow: dict[Fetcher, Call] = {}
+        """The calls that timed out within the attempt, after which it makes no others."""
         self._remembered = Lru[tuple[Fetcher, Hashable], Call](_ANSWERS_REMEMBERED)
         """The answers for decisions outside an attempt, such as a dry run's many trials."""
 
@@ -94,10 +73,9 @@ class Prefetcher:
     def sets_aside(self, entry: Entry) -> bool:
         """Whether the popped pod lacks an answer, and so now waits for it."""
         pod = entry.pod
-        calls = self._usable(pod.uid)
-        # A version waits once, or a key that differs each time would never let it through.
-        has_waited = calls and self.tickets[pod.uid].pods[pod.uid] is pod
-        if has_waited or pod.terminating or pod.problem or not self._lacks(pod, calls):
+        if self._has_waited(pod) or pod.terminating or pod.problem:
+            return False
+        if not self._lacks(pod, calls := self._usable(pod.uid)):
             return False
         self._set_aside([entry], calls)
         return True
@@ -157,6 +135,8 @@ class Prefetcher:
         finally:
             self._in_attempt = None
             self._merged.clear()
+            self._have_waited.clear()
+            self._too_slow.clear()
 
     def put_back(self, entry: Entry) -> None:
         """Returns the pod to the queue if it is set aside."""
@@ -171,10 +151,13 @@ class Prefetcher:
             if ticket not in self._merged:
                 self._merged.add(ticket)
                 self._in_attempt = self._usable(entry.pod.uid) | self._in_attempt
+            if self._has_waited(entry.pod):
+                self._have_waited.add(entry.pod.uid)
             self.forget(entry.pod.uid)
 
     def lacks_answer(self, pod: Pod) -> bool:
-        return self._in_attempt is not None and self._lacks(pod, self._in_attempt)
+        calls = self._in_attempt
+        return calls is not None and pod.uid not in self._have_waited and self._lacks(pod, calls)
 
     def set_aside_together(self, entries: Sequence[Entry], lacking: Pod) -> None:
         """Ends a plan's attempt: its pods wait for all of their answers, and for `lacking`'s."""
@@ -207,8 +190,12 @@ class Prefetcher:
             return self._recall(fetcher, key) or await self._call_and_remember(fetcher, key)
         call = self._in_attempt.get((fetcher, key))
         if not (call and call.is_done):
-            call = self._in_attempt[fetcher, key] = Call(fetcher, key)
-            await call.run()
+            if call := self._too_slow.get(fetcher):
+                return call
+            if await (call := Call(fetcher, key)).run_briefly():
+                self._in_attempt[fetcher, key] = call
+            else:
+                self._too_slow[fetcher] = call
         entry = self._queue.get(pod.uid)
         if call.wakes != fetcher.wakes and entry and entry.state is State.IN_FLIGHT:
             entry.woken_by.add(fetcher.plugin)  # that wake-up may be newer than the answer
@@ -232,11 +219,10 @@ class Prefetcher:
 
     async def _call_and_remember(self, fetcher: Fetcher, key: Hashable) -> Call:
         call = Call(fetcher, key)
-        try:  # a trial has paused the scheduler, and so it cannot wait long
-            async with asyncio.timeout(LEAST_PATIENCE if IS_TRIAL.get() else None):
-                await call.run()
-        except TimeoutError:
-            raise fetcher.prefetch.error(f"no answer within {LEAST_PATIENCE} s") from None
+        if not IS_TRIAL.get():
+            await call.run()
+        elif not await call.run_briefly():
+            return call
         self._remembered.keep((fetcher, key), call)
         return call
 
@@ -251,24 +237,31 @@ class Prefetcher:
                 if (key := fetcher.key_of(pod)) is not None:
                     yield fetcher, key
 
-    def _lacks(self, pod: Pod, calls: _Calls) -> bool:
+    def _lacks(self, pod: Pod, calls: Calls) -> bool:
         return any(key not in calls or not calls[key].is_done for key in self._keys(pod))
 
-    def _usable(self, uid: str) -> _Calls:
+    def _has_waited(self, pod: Pod) -> bool:
+        """A version waits once, or a key that differs each time would never let it through."""
+        ticket = self.tickets.get(pod.uid)
+        if ticket is None or ticket.pods[pod.uid] is not pod:
+            return False
+        return self._now() <= ticket.good_until < math.inf
+
+    def _usable(self, uid: str) -> Calls:
         """The pod's calls that have begun, unless their answers have grown old."""
         ticket = self.tickets.get(uid)
         if ticket is None or ticket.good_until < self._now():
             return {}
         return {key: call for key, call in ticket.calls.items() if call.started_at < math.inf}
 
-    def _set_aside(self, entries: Sequence[Entry], calls: _Calls, *also: Pod) -> None:
+    def _set_aside(self, entries: Sequence[Entry], calls: Calls, *also: Pod) -> None:
         for entry in entries:
             self.forget(entry.pod.uid)
         for pod in (*also, *(entry.pod for entry in entries)):
             for fetcher, key in self._keys(pod):
                 if (fetcher, key) not in calls:
                     calls[fetcher, key] = fetcher.request(key, pod)
-        ticket = _Ticket(calls, self._answered.append)
+        ticket = Ticket(calls, self._answered.append)
         ticket.pods = {entry.pod.uid: entry.pod for entry in entries}
         ticket.aside = dict.fromkeys(entries)
         self.tickets.update(dict.fromkeys(ticket.pods, ticket))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 from scheduler.sdk import Cycle, Kind, Node, Plugin, Pod, View
 from scheduler.sdk.attachments import Part
@@ -82,6 +82,15 @@ class _Recorder:
     def __hash__(self) -> int:
         return hash(self._read())
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A copy is one of the real object."""
+        return self._read().__reduce_ex__(protocol)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Keeps `isinstance` and `match` working."""
+        return type(self._real)
+
 
 class _RecordedMapping(_Recorder, Mapping[str, Any]):
     __slots__ = ()
@@ -94,6 +103,9 @@ class _RecordedMapping(_Recorder, Mapping[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         yield from self._read()
+
+    def __reversed__(self) -> Iterator[str]:
+        yield from reversed([*self._read()])
 
     def __len__(self) -> int:
         return len(self._read())
@@ -119,11 +131,6 @@ class RecordedObject(_Recorder):
             return _RecordedMapping(value, part, self._reads)
         self._reads.add(self._part if callable(value) else part)
         return value
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """Keeps `isinstance` and `match` working."""
-        return type(self._real)
 
 
 class _RecordedView(_Recorder):
