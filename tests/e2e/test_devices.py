@@ -1,6 +1,9 @@
 """The daemon beside the real claim controller, with slices shaped like NVIDIA's."""
 
+from pathlib import Path
+
 import pytest
+import yaml
 
 from benchmarks.allocations import devices_in
 from scheduler.sandbox import DEVICE_GATES, Sandbox
@@ -25,6 +28,7 @@ from tests.support.devices import (
 from tests.support.waiting import wait_until
 
 PODS = "/api/v1/namespaces/default/pods"
+ROLE = Path(__file__).parents[2] / "examples/role.yaml"
 CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 
 
@@ -87,6 +91,26 @@ def test_a_claim_that_keeps_its_pod_from_the_only_large_node_is_deallocated(clus
     start(cluster, node("b", cpu=8), resource_slice("b", 1), using("p", cpu=6))
     wait_for_binds(api, 1)
     assert allocated(api) == ["b/gpu-0"]
+
+
+def test_a_role_without_rights_to_devices_holds_up_only_pods_with_claims(cluster, tmp_path):
+    api, role = cluster.api, yaml.safe_load(ROLE.read_text())
+    others = [each for each in role["rules"] if each["apiGroups"] != ["resource.k8s.io"]]
+    binding = {key: role[key] for key in ("apiVersion", "metadata")} | {
+        "kind": "ClusterRoleBinding",
+        "roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": "berth"}],
+    }
+    api.create_all([role | {"rules": others}, binding])
+    api.create_all([node("a"), resource_slice("a", 1), device_class(), *with_claim("p"), pod("q")])
+    token = cluster.service_account_token("default", "berth")
+    kubeconfig = cluster.write_kubeconfig(tmp_path / "kubeconfig", token=token)
+    cluster.berth(None, "--kubeconfig", str(kubeconfig))
+    assert wait_for_binds(api, 1) == {"q"}
+    (condition,) = wait_until(lambda: api.get(f"{PODS}/p")["status"].get("conditions"), "a reason")
+    assert "may not list resourceclaims" in condition["message"]
+    api.patch(api.path(role), {"rules": role["rules"]})
+    wait_for_binds(api, 2)
 
 
 @pytest.fixture
