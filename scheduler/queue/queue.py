@@ -227,7 +227,7 @@ class Queue:
     def put_back(self, entry: Entry) -> None:
         """Undoes `take`."""
         entry.attempts -= 1
-        self._admit(entry, _FORCED)
+        self._admit(entry, "")
 
     def listen(self, entry: Entry, plugins: Collection[str]) -> None:
         """Records these plugins' wake-ups for a pod in flight, in case one of them rejects it."""
