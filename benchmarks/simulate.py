@@ -20,7 +20,7 @@ from benchmarks.validity import violations
 from scheduler.sandbox.api import Object
 
 TARGET: Final = 3000
-_PLACING = [name for name in workloads.WORKLOADS if name != "preemption"]
+_PLACING = [name for name in workloads.WORKLOADS if not name.startswith("preemption")]
 _DEPLOYMENTS: Final = "deployments"
 """The workload `services`, given as Deployments and not as pods."""
 
@@ -44,7 +44,7 @@ def main(nodes: int, pods: int, runs: int, chosen: tuple[str, ...]) -> None:
             cluster, given = _deployments(workloads.generate("services", nodes, pods))
         else:
             cluster = workloads.generate(workload, nodes, pods)
-            given = [*map(_stored, cluster.others), *cluster.pending]
+            given = [*map(_stored, [*cluster.others, *cluster.running]), *cluster.pending]
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "cluster.json")
             items = [*cluster.nodes, *given]
