@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import fmean
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from scheduler.plugins.devices.cel import SelectorError, selector
 from scheduler.plugins.devices.demand import Ask, Constraint
 from scheduler.plugins.devices.fitting import Fitting
 from scheduler.plugins.devices.inventory import Inventory
@@ -22,7 +20,6 @@ from scheduler.sdk import (
     AboutRejection,
     Amounts,
     Cycle,
-    DeviceSelector,
     Explanation,
     Mask,
     Node,
@@ -35,7 +32,6 @@ from scheduler.sdk import (
 _MOST_REQUESTS: Final = 8
 """How many of a pod's requests are counted. Each costs a pass over all devices."""
 _LONGEST_QUOTE: Final = 120
-_ROWS: Final = 64
 
 
 class _Step(NamedTuple):
@@ -127,8 +123,8 @@ async def _survey(cycle: Cycle, fitting: Fitting, table: DeviceTable) -> _Survey
         key=lambda asks: max(int(free[ask].sum()) / max(ask.request.count, 1) for ask in asks),
     )
     requests, causes = [], []
-    for asks in scarcest[:_MOST_REQUESTS]:
-        funnels = [await _funnel(fitting.offers[ask], free[ask], table) for ask in asks]
+    async for asks in paced(scarcest[:_MOST_REQUESTS]):
+        funnels = [_funnel(fitting.offers[ask], free[ask]) for ask in asks]
         requests.append(funnels)
         if all(everywhere := [_on_no_node(each, table, nodes) for each in funnels]):
             causes += everywhere
@@ -150,13 +146,11 @@ def _on_no_node(funnel: _Funnel, table: DeviceTable, nodes: Nodes) -> str:
     return f"{sentence} The cause is fragmentation: at most {most:,} are free on one node."
 
 
-async def _funnel(offers: Offers, free: Mask, table: DeviceTable) -> _Funnel:
+def _funnel(offers: Offers, free: Mask) -> _Funnel:
     ask = offers.ask
     of_class, own = ask.device_class.spec.selectors, ask.request.selectors
-    passed = table.column((_passed, of_class, own), partial(_passed, of_class + own))
-    async for _ in paced(range(0, passed.lacking, _ROWS)):
-        passed.fill(_ROWS)
-    depth = np.array(passed.values, dtype=np.int64)[passed.codes]
+    passed = [each.passed for each in offers.verdicts.values]
+    depth = np.array(passed, dtype=np.int64)[offers.verdicts.codes]
     steps = [_Step(f"are of the class {ask.device_class}", depth >= len(of_class))]
     for position, each in enumerate(own, len(of_class) + 1):
         steps.append(_Step(f"match `{_quoted(each.cel.expression)}`", depth >= position))
@@ -166,17 +160,6 @@ async def _funnel(offers: Offers, free: Mask, table: DeviceTable) -> _Funnel:
     if not ask.request.admin_access:
         steps.append(_Step(f"have {amounts} free" if amounts else "are free", free))
     return _Funnel(ask, steps, offers.suitable)
-
-
-def _passed(selectors: Sequence[DeviceSelector], device: Device) -> int:
-    """Returns how many of the selectors accept the device before one does not."""
-    for position, each in enumerate(selectors):
-        try:
-            if not selector(each.cel.expression).matches(device.facts):
-                return position
-        except SelectorError:
-            return position
-    return len(selectors)
 
 
 def _quoted(expression: str) -> str:

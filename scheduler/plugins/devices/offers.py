@@ -1,9 +1,9 @@
 """Which devices could serve one request, as arrays over the table."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,16 @@ Capacities = tuple[tuple[str, Capacity], ...]
 _ROWS_PER_STEP: Final = 64
 
 
+class Selection(NamedTuple):
+    """What some selectors make of a device."""
+
+    passed: int
+    """How many accept it before one does not."""
+    is_accepted: bool = False
+    is_faulty: bool = False
+    """Whether the next one cannot be evaluated on it."""
+
+
 def capacities_of(table: DeviceTable) -> Column[Capacities]:
     return table.column(capacities_of, lambda device: tuple(device.spec.capacity.items()))
 
@@ -30,9 +40,8 @@ def sharable_in(table: DeviceTable) -> Mask:
     return column.where(bool)
 
 
-def verdicts_of(table: DeviceTable, selectors: tuple[DeviceSelector, ...]) -> Column[bool | None]:
-    """Whether the selectors accept each device. None if one cannot be evaluated on it."""
-    return table.column(selectors, partial(_verdict, selectors))
+def verdicts_of(table: DeviceTable, selectors: tuple[DeviceSelector, ...]) -> Column[Selection]:
+    return table.column(selectors, partial(_select, selectors))
 
 
 class Offers:
@@ -57,7 +66,7 @@ class Offers:
         while self.verdicts.lacking:
             device = self.verdicts.next_device
             for each in self._selectors[:-1]:  # their verdicts are remembered for `fill`
-                if not _verdict([each], device):
+                if not _select([each], device).is_accepted:
                     break
                 yield
             self.verdicts.fill(1)
@@ -65,12 +74,12 @@ class Offers:
 
     @cached_property
     def selected(self) -> Mask:
-        return self.verdicts.where(bool)
+        return self.verdicts.where(lambda verdict: verdict.is_accepted)
 
     @cached_property
     def faulty(self) -> Mask:
         """The devices on which a selector cannot be evaluated."""
-        return self.verdicts.where(lambda verdict: verdict is None)
+        return self.verdicts.where(lambda verdict: verdict.is_faulty)
 
     @cached_property
     def tolerated(self) -> Mask:
@@ -107,11 +116,12 @@ class Offers:
         models, tolerated = self._capacities.codes, self.tolerated
         for row in rows:
             verdict = verdicts[codes.item(row)]
-            if verdict:
+            if verdict.is_accepted:
                 if (share := self._shares[models.item(row)]) is not None:
                     yield row, Candidate(devices[row], used, share, tolerated.item(row))
-            elif verdict is None:
-                yield row, Candidate(devices[row], used, {}, fault=_Fault(self.ask, devices[row]))
+            elif verdict.is_faulty:
+                fault = _Fault(self.ask, devices[row], verdict.passed)
+                yield row, Candidate(devices[row], used, {}, fault=fault)
 
     @cached_property
     def _shares(self) -> list[Share | None]:
@@ -127,19 +137,18 @@ class _Fault:
 
     ask: Ask
     device: Device
+    position: int
 
     def __str__(self) -> str:
-        ask, device_class = self.ask, self.ask.device_class
-        owners = {
-            f"class {device_class}": device_class.spec.selectors,
-            f"claim {ask.claim}": ask.request.selectors,
-        }
-        for owner, selectors in owners.items():
-            for position, each in enumerate(selectors):
-                try:
-                    selector(each.cel.expression).matches(self.device.facts)
-                except SelectorError as error:
-                    return f"{owner}: selector #{position}: CEL runtime error: {error}"
+        ask, position = self.ask, self.position
+        owner, selectors = f"class {ask.device_class}", ask.device_class.spec.selectors
+        if position >= len(selectors):
+            position -= len(selectors)
+            owner, selectors = f"claim {ask.claim}", ask.request.selectors
+        try:
+            selector(selectors[position].cel.expression).matches(self.device.facts)
+        except SelectorError as error:
+            return f"{owner}: selector #{position}: CEL runtime error: {error}"
         raise AssertionError("a selector's verdict on a device never changes")
 
 
@@ -148,8 +157,11 @@ def _share_of(capacities: Capacities, requests: tuple[tuple[str, Quantity], ...]
     return share_of(dict(capacities), dict(requests))
 
 
-def _verdict(selectors: Iterable[DeviceSelector], device: Device) -> bool | None:
-    try:
-        return all(selector(each.cel.expression).matches(device.facts) for each in selectors)
-    except SelectorError:
-        return None
+def _select(selectors: Sequence[DeviceSelector], device: Device) -> Selection:
+    for position, each in enumerate(selectors):
+        try:
+            if not selector(each.cel.expression).matches(device.facts):
+                return Selection(position)
+        except SelectorError:
+            return Selection(position, is_faulty=True)
+    return Selection(len(selectors), is_accepted=True)

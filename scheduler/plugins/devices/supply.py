@@ -43,6 +43,6 @@ class Supply:
 
     def _count(self, device_class: DeviceClass) -> float:
         table = self._inventory.table
-        rows = verdicts_of(table, device_class.spec.selectors).where(bool)
+        rows = verdicts_of(table, device_class.spec.selectors).where(lambda each: each.is_accepted)
         rows &= table.site_of_row != NO_SITE
         return math.inf if (rows & sharable_in(table)).any() else int(rows.sum())
