@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import random
-import signal
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from importlib.metadata import version
@@ -23,6 +22,7 @@ from scheduler.server.debug import debug_routes
 from scheduler.server.listener import Address, listening
 from scheduler.server.metrics import new_registry
 from scheduler.server.routes import public_routes
+from scheduler.server.signals import stop_on_signal
 from scheduler.server.watchdog import exit_now, exit_soon, watching_the_loop
 from scheduler.server.web_page import add_replica
 
@@ -59,15 +59,7 @@ class Daemon:
     async def run_until_signalled(self) -> None:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(log_loop_error)
-
-        def on_signal() -> None:
-            self.stop()
-            for number in (signal.SIGTERM, signal.SIGINT):  # a second one ends the process at once
-                loop.remove_signal_handler(number)
-                signal.signal(number, signal.SIG_DFL)
-
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, on_signal)
+        stop_on_signal(self.stop)
         # No collection need visit the modules or the cluster. Frozen pods are still freed.
         process = ProcessHooks(gc.freeze, partial(exit_soon, loop), exit_now)
         gc.freeze()
