@@ -68,7 +68,7 @@ async def read_cluster(client: Client, settings: Settings, *, all_data: bool = F
         own = {(kind.api_version, kind.name) for kind in needed}
         own -= {(kind.api_version, kind.name) for kind in useful}
         notes += _drop_data(items, [key for key in items if key[:2] in own and key not in named])
-    return Snapshot(taken_at, list(items.values()), notes, listed)
+    return Snapshot(taken_at, list(items.values()), list(dict.fromkeys(notes)), listed)
 
 
 def _drop_data(items: dict[Key, Manifest], keys: list[Key]) -> list[str]:

@@ -59,9 +59,7 @@ def within_memory_cap(files: Sequence[Path]) -> Iterator[None]:
     for cap in caps:
         if cap.room() < _FOR_LIBRARIES[cap.column] + _BYTES_PER_BYTE_READ * max(sizes, default=0):
             raise BerthError(_refusal(cap))
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # each would reserve memory, and none is used
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each thread would reserve memory
     try:
         with _checking(caps):
             yield

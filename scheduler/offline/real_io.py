@@ -6,6 +6,7 @@ is waited for beyond the timeout that it runs under, so one that hangs still tim
 """
 
 import asyncio
+import math
 import selectors
 import time
 from collections.abc import Callable
@@ -18,6 +19,8 @@ WITHOUT_A_TIMEOUT: Final = 10
 _LONG_PAUSE: Final = 2
 _SHORT_PAUSE: Final = 0.1
 """Real seconds between two parts of an answer: if the caller is known to wait, and otherwise."""
+_MARGIN: Final = 4
+"""After a hang, a call may still take this many times as long as the slowest that was answered."""
 
 Events = list[tuple[selectors.SelectorKey, int]]
 
@@ -26,23 +29,31 @@ class _Timeout(NamedTuple):
     timer: asyncio.TimerHandle
     due: float
 
+    @property
+    def is_in_force(self) -> bool:
+        """A timer that has fired is never cancelled."""
+        has_fired = self.timer.when() <= asyncio.get_running_loop().time()
+        return not (has_fired or self.timer.cancelled())
+
 
 _TIMEOUTS: Final = ContextVar[tuple[_Timeout, ...]]("timeouts", default=())
 
 
 def _timeouts_in_force() -> tuple[_Timeout, ...]:
-    return tuple(each for each in _TIMEOUTS.get() if not each.timer.cancelled())
+    return tuple(each for each in _TIMEOUTS.get() if each.is_in_force)
 
 
 @dataclass
 class _Call:
     timeouts: tuple[_Timeout, ...]
+    began: float
     due: float
     awaited_until: float
+    is_silent: bool = True
 
     @property
     def has_returned(self) -> bool:
-        return bool(self.timeouts) and self.timeouts[0].timer.cancelled()
+        return bool(self.timeouts) and not self.timeouts[0].is_in_force
 
 
 class RealIo(selectors.DefaultSelector):
@@ -55,6 +66,11 @@ class RealIo(selectors.DefaultSelector):
         self._waited = 0.0
         self._calls: dict[object, _Call] = {}
         """By file descriptor, or by the future of a thread's job."""
+        self._slowest = 0.0
+        self.hangs = 0
+        """How many calls were waited for in vain."""
+        self.patience_after_a_hang = math.inf
+        """Real seconds for each later call, or more if calls have been slow."""
 
     def note_timeout(self, timer: asyncio.TimerHandle, seconds: float) -> None:
         _TIMEOUTS.set((*_timeouts_in_force(), _Timeout(timer, self._waited + seconds)))
@@ -62,10 +78,13 @@ class RealIo(selectors.DefaultSelector):
     def expect(self, source: object) -> None:
         timeouts = _timeouts_in_force()
         due = min((each.due for each in timeouts), default=self._waited + WITHOUT_A_TIMEOUT)
-        self._calls[source] = _Call(timeouts, due, due)
+        if self.hangs:
+            due = min(due, self._waited + max(self.patience_after_a_hang, _MARGIN * self._slowest))
+        self._calls[source] = _Call(timeouts, self._waited, due, due)
 
     def forget(self, source: object) -> None:
-        self._calls.pop(source, None)
+        if call := self._calls.pop(source, None):
+            self._hear(call)
 
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
         key = super().register(fileobj, events, data)
@@ -76,6 +95,7 @@ class RealIo(selectors.DefaultSelector):
     def unregister(self, fileobj: Any) -> selectors.SelectorKey:
         key = super().unregister(fileobj)
         if call := self._calls.get(key.fd):  # a child process ends just after its pipes
+            self._hear(call)
             call.awaited_until = min(call.awaited_until, self._waited + _SHORT_PAUSE)
         return key
 
@@ -85,7 +105,14 @@ class RealIo(selectors.DefaultSelector):
             return self._poll(0) if len(self.get_map()) > 1 else []
         if self._calls and (events := self._poll(self._patience())):
             return events
+        for call in self._calls.values():
+            self.hangs += call.is_silent and bool(call.timeouts) and not call.has_returned
+            call.is_silent = False
         return [] if self._pass_time(timeout) else self._poll(None)
+
+    def _hear(self, call: _Call) -> None:
+        if call.is_silent:
+            call.is_silent, self._slowest = False, max(self._slowest, self._waited - call.began)
 
     def _patience(self) -> float:
         calls = (each for each in self._calls.values() if not each.has_returned)
@@ -97,6 +124,7 @@ class RealIo(selectors.DefaultSelector):
         self._waited += time.monotonic() - began
         for key, mask in events:
             if mask & selectors.EVENT_READ and (call := self._calls.get(key.fd)):
+                self._hear(call)
                 pause = _LONG_PAUSE if call.timeouts else _SHORT_PAUSE
                 call.awaited_until = min(call.due, self._waited + pause)
         return events

@@ -21,8 +21,8 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
         self._limit: float | None = None
         self.on_busy_turn: Callable[[], object] = lambda: None
         """Called in each turn of the loop in which there is work, and so no time passes."""
-        self._io = RealIo(self._pass_time)
-        super().__init__(self._io)
+        self.real_io = RealIo(self._pass_time)
+        super().__init__(self.real_io)
 
     def time(self) -> float:
         return self._now
@@ -44,7 +44,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
     ) -> asyncio.TimerHandle:
         timer = super().call_at(when, callback, *args, context=context)
         if isinstance(getattr(callback, "__self__", None), asyncio.Timeout):
-            self._io.note_timeout(timer, when - self._now)
+            self.real_io.note_timeout(timer, when - self._now)
         return timer
 
     def run_in_executor(
@@ -52,8 +52,8 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
     ) -> asyncio.Future[T]:
         job = executor.submit(func, *args) if executor else _in_a_daemon_thread(func, *args)
         future = asyncio.wrap_future(job, loop=self)
-        self._io.expect(future)
-        future.add_done_callback(self._io.forget)
+        self.real_io.expect(future)
+        future.add_done_callback(self.real_io.forget)
         return future
 
     async def create_connection(self, *args: Any, **options: Any) -> Any:
@@ -68,7 +68,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
 
         def expecting(write: Callable[[Any], None]) -> Callable[[Any], None]:
             def write_and_expect(data: Any) -> None:
-                self._io.expect(descriptor)
+                self.real_io.expect(descriptor)
                 write(data)
 
             return write_and_expect

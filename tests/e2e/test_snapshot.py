@@ -103,6 +103,38 @@ def test_it_needs_only_to_list_and_writes_nothing_if_it_may_not(cluster, tmp_pat
     assert ("Node" in listed, "PriorityClass" in listed) == (True, False)
 
 
+def test_the_role_of_the_first_release_is_enough_and_what_it_lacks_is_recorded(cluster, tmp_path):
+    kubeconfig, file = tmp_path / "kubeconfig", tmp_path / "cluster.json"
+    cluster.write_kubeconfig(kubeconfig, token=cluster.service_account_token("default", "old"))
+    storage = "storageclasses csinodes csidrivers csistoragecapacities volumeattachments"
+    core = "nodes namespaces services replicationcontrollers pods"
+    rights = {
+        "": f"{core} persistentvolumes persistentvolumeclaims",
+        "apps": "replicasets statefulsets",
+        "policy": "poddisruptionbudgets",
+        "storage.k8s.io": storage,
+        "scheduling.koordinator.sh": "reservations",
+        "scheduling.x-k8s.io": "podgroups",
+        "scheduling.sigs.k8s.io": "podgroups",
+    }
+    rules = [
+        {"apiGroups": [k], "resources": v.split(), "verbs": ["list"]} for k, v in rights.items()
+    ]
+    subject = {"kind": "ServiceAccount", "namespace": "default", "name": "old"}
+    role = {"kind": "ClusterRole", "name": "old"}
+    cluster.api.create(node("a"))
+    cluster.api.create(manifest(RBAC, "ClusterRole", "old", rules=rules))
+    cluster.api.create(
+        manifest(RBAC, "ClusterRoleBinding", "old", roleRef=role, subjects=[subject])
+    )
+    wait_until(
+        lambda: not berth("snapshot", file, "--kubeconfig", kubeconfig).exit_code, "the role"
+    )
+    assert "The snapshot lacks jobs: listing them was forbidden." in file.read_text()
+    lacking = {e["subject"]: e["reason"] for e in report_of(file)["leftOut"] if e["what"] == "kind"}
+    assert lacking["Job (batch/v1)"].endswith("the right to list jobs.")
+
+
 def test_custom_resources_are_saved_once_they_are_installed(cluster):
     definition = next(ROOT.glob("charts/berth/definitions/*eservation*.yaml"))
     cluster.api.create(yaml.safe_load(definition.read_text()))

@@ -7,7 +7,7 @@ import pytest
 from scheduler.model.errors import BerthError
 from scheduler.offline.inputs.scrub import scrubbed
 from scheduler.offline.simulation import changes
-from scheduler.offline.simulation.report import QuotaUse, Use, brief
+from scheduler.offline.simulation.report import QuotaUse, Stranded, Use, brief
 from scheduler.offline.simulation.simulation import simulate
 from scheduler.plugins.elastic_quota import ElasticQuota
 from scheduler.sandbox.manifests import node, pod, priority_class
@@ -31,7 +31,7 @@ def holder(name="old", on="a", **options):
     running = from_template(name, "one", nodeName=on, **options)
     return (
         merged(running, metadata={"uid": name}, status=made),
-        merged(claim, metadata={"ownerReferences": [owner]}, status=status),
+        merged(claim, metadata={"ownerReferences": [owner], **devices.PROTECTED}, status=status),
     )
 
 
@@ -40,6 +40,24 @@ def test_each_pod_gets_a_claim_from_its_template():
     assert [each.devices for each in report.placed] == [[f"{DRIVER}/a/gpu-{n}"] for n in (0, 1)]
     assert brief(report.pending[0].reason).endswith(": 1 cannot allocate all claims.")
     assert (report.devices, report.left_out) == ({DRIVER: Use(2, 0, 2)}, [])
+
+
+SERVING = devices.device_class(extendedResourceName=GPU)
+
+
+@pytest.mark.parametrize(
+    ("waiting", "stranded"),
+    [
+        (from_template("p", "four"), [Stranded("a", DRIVER, 2)]),
+        (pod("p", resources={GPU: 4}), [Stranded("a", DRIVER, 2)]),
+        (from_template("p", "one", cpu=64), [Stranded("a", DRIVER, 2)]),
+        (pod("p", cpu=64), []),
+    ],
+    ids=["a claim", "an extended resource", "too little cpu", "it wants no GPU"],
+)
+def test_devices_that_a_pending_pod_cannot_use_are_stranded(waiting, stranded):
+    cluster = *CLUSTER, SERVING, resource_slice("a", 4), template("four", wanted(4)), *holder()
+    assert simulated(*cluster, waiting).stranded_gpus == stranded
 
 
 def test_a_missing_template_is_named():

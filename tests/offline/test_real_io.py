@@ -98,6 +98,7 @@ def test_a_healthy_call_gets_its_answer_and_takes_no_virtual_time(url, call, pat
 def test_so_it_does_in_a_simulation(url, call):
     report = simulated(*NODES, pod("p", cpu=1), pod("q", cpu=1), plugins=[asking(call, url)])
     assert [each.node for each in report.placed] == ["b", "b"]
+    assert report.left_out == []
 
 
 @pytest.mark.parametrize(
@@ -107,6 +108,31 @@ def test_a_call_that_hangs_times_out(url, call, path):
     with Cluster(*NODES, pod("p"), plugins=[asking(call, url + path, 0.1)]) as cluster:
         cluster.advance(0.5)
         assert "no answer within 0.1 s" in cluster.why_pending("p")
+
+
+def test_a_call_that_timed_out_does_not_fail_the_next(url):
+    paths = iter(["/hang"])
+    plugin = asking(lambda url: in_a_thread(url + next(paths, "/")), url, 1)
+    with Cluster(*NODES, pod("p"), plugins=[plugin]) as cluster:
+        cluster.advance(5)
+        assert cluster.node_of("p") == "b"
+
+
+def test_a_service_that_is_down_costs_a_simulation_its_timeout_once(url, monkeypatch):
+    def poll(self, seconds):
+        """It skips the real wait for a call that is known to hang."""
+        if seconds:
+            waits.append(seconds)
+            self._waited += seconds
+        return []
+
+    waits = []
+    monkeypatch.setattr(RealIo, "_poll", poll)
+    pods = [pod(f"p{n}") for n in range(4)]
+    report = simulated(*NODES, *pods, plugins=[asking(in_a_thread, url + "/hang")])
+    assert ["no answer within 10 s" in each.reason for each in report.pending] == [True] * 4
+    assert (waits[0], max(waits[1:])) == (10, pytest.approx(0.25))
+    assert "call(s) of plugins got no answer" in report.left_out[0].reason
 
 
 def test_a_kept_connection_is_waited_for_only_during_a_call(url, monkeypatch):

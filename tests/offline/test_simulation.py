@@ -1,5 +1,6 @@
 """The course of a simulation, and its figures."""
 
+import asyncio
 import json
 
 import pytest
@@ -11,7 +12,7 @@ from scheduler.offline.simulation.report import Fit, Preempted, Stranded, Use
 from scheduler.offline.simulation.simulation import simulate
 from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.sandbox.manifests import node, pod, priority_class
-from scheduler.sdk import Plugin, Rejected, Wait
+from scheduler.sdk import Plugin, Rejected, Wait, hook
 from tests.support import gangs
 from tests.support.harness import configuration, merged
 from tests.support.simulating import inventory_of, manifest, simulated, workload
@@ -260,3 +261,28 @@ def test_only_pods_that_ask_for_it_come_with_their_record():
     for each in placed, *report.pending:
         (verdicts,) = [text for key, text in each.annotations.items() if "/filter-result" in key]
         assert json.loads(verdicts).keys() == {"a", "b"}
+
+
+@pytest.mark.parametrize("name", ["prefetch", "pre_filter"])
+def test_the_run_lasts_until_slow_hooks_have_let_each_pod_be_tried(name):
+    async def slowly(self, _):
+        await asyncio.sleep(25)
+
+    hooks = {name: hook(slowly), "timeouts": {name: 30}}
+    hooks |= {"prefetch_key": hook(lambda self, pod: pod.name)} if name == "prefetch" else {}
+    report = simulated(node("a"), pod("p"), pod("q"), plugins=[type("Slow", (Plugin,), hooks)])
+    assert len(report.placed) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "replicas", "what", "reason"),
+    [
+        ("absent", 1, "pods", "the files have no such node"),
+        ("a", 5, "pods", "which has too little cpu"),
+        ("a", 4, "object", "only its requests were checked"),
+    ],
+)
+def test_pods_that_name_their_node_do_not_vanish(name, replicas, what, reason):
+    pinned = workload("Deployment", "w", pod("w", cpu=1, nodeName=name), replicas=replicas)
+    (omission,) = simulated(node("a"), pinned).left_out
+    assert (omission.what, reason in omission.reason) == (what, True)

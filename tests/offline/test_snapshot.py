@@ -65,6 +65,8 @@ POD = pod("p", volumes=[VOLUME], **{name: [CONTAINER] for name in LISTS})
 COPIES = {
     "kubectl.kubernetes.io/last-applied-configuration": "SECRET",
     "kapp.k14s.io/original": "SECRET",
+    "kopf.zalando.org/last-handled-configuration": "SECRET",
+    "kubernetes.io/change-cause": "kubectl set env deploy/web TOKEN=SECRET --record",
     "example.com/spec": json.dumps(CONTAINER),
 }
 LEAKY = [
@@ -81,6 +83,12 @@ LEAKY = [
 @pytest.mark.parametrize("leaky", LEAKY, ids=lambda each: each["kind"])
 def test_what_may_be_secret_is_left_out(leaky):
     assert "SECRET" not in json.dumps(scrubbed(leaky))
+
+
+def test_an_annotation_that_selects_by_the_label_env_stays():
+    affinity = json.dumps({"reservationSelector": {"env": "prod"}})
+    chooser = pod("p", annotations={"scheduling.koordinator.sh/reservation-affinity": affinity})
+    assert scrubbed(chooser)["metadata"] == chooser["metadata"]
 
 
 def test_labels_with_the_names_of_such_fields_stay():

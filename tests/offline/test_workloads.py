@@ -225,3 +225,37 @@ def test_the_rules_of_counted_pods_hold_among_all_of_them():
     rule = apart({"topologyKey": HOST, "labelSelector": {"matchLabels": {"job-name": "w"}}})
     fit = simulated(*nodes(70), fit=[workload("Job", "w", pod("w", **rule))]).fit
     assert fit == Fit("w", 70, fit.reason)
+
+
+UNCOUNTED = of_kind("Deployment", template=PLAIN)
+
+
+def test_a_manifest_without_replicas_keeps_as_many_as_run():
+    running = pods_of(merged(UNCOUNTED, spec={"replicas": 3})).values()
+    assert len(pods_of(*running, UNCOUNTED)) == 3
+    assert len(pods_of(*running, merged(UNCOUNTED, spec={"replicas": 2}))) == 2
+
+
+@pytest.mark.parametrize(("replicas", "made"), [(None, 4), (2, 4), (5, 5), (0, 0)])
+def test_an_autoscaler_raises_the_replicas_to_its_minimum(replicas, made):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "w"}, "minReplicas": 4}
+    autoscaler = manifest("autoscaling/v2", "HorizontalPodAutoscaler", "w", spec=spec)
+    assert len(pods_of(autoscaler, merged(UNCOUNTED, spec={"replicas": replicas}))) == made
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "spec", "what"),
+    [
+        ("example.com/v1", "Database", {"resources": {"requests": {"cpu": "8"}}}, ["pods"]),
+        ("example.com/v1", "Database", {"image": "db"}, ["pods"]),
+        ("example.com/v1", "Backup", {"resources": {"requests": {"storage": "1Gi"}}}, []),
+        ("v1", "ResourceQuota", {"hard": {"cpu": "1"}}, ["object"]),
+    ],
+)
+def test_a_kind_that_may_make_or_stop_pods_is_named(api_version, kind, spec, what):
+    left_out = inventory_of(manifest(api_version, kind, "x", spec=spec)).left_out
+    assert [each.what for each in left_out] == what
+
+
+def test_what_is_assumed_of_the_counted_workload_is_said():
+    assert "as when its operator" in simulated(*nodes(4), fit=[training()]).notes[0]

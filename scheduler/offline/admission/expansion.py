@@ -14,6 +14,7 @@ from scheduler.offline.admission import resource_claims
 from scheduler.offline.admission.objects import POD, is_active, owned_by, uid_for
 from scheduler.offline.admission.pods import admitted
 from scheduler.offline.admission.policies import Policies
+from scheduler.offline.admission.scaling import Minimums, scaled
 from scheduler.offline.inputs.entry import Entry
 from scheduler.offline.store import Key, Manifest
 from scheduler.offline.workloads import WORKLOADS
@@ -32,8 +33,11 @@ class Plan(NamedTuple):
 
 
 class Expansion:
-    def __init__(self, objects: dict[Key, Manifest], policies: Policies) -> None:
+    def __init__(
+        self, objects: dict[Key, Manifest], policies: Policies, minimums: Minimums
+    ) -> None:
         self._objects = objects
+        self._minimums = minimums
         self._policies = policies
         self._nodes = cache(self._decode_nodes)
         self._total = 0
@@ -61,10 +65,12 @@ class Expansion:
                 yield pod, list(pod_set.finish(pod, str(suffix)))
 
     def _plan(self, key: Key, entry: Entry, own: Sequence[Key]) -> Plan:
-        plan = Plan(entry, [], [], [])
+        active = sum(is_active(self._objects[each]) for each in own if each in self._objects)
+        workload, remarks = scaled(self._objects[key], active, self._minimums)
+        plan = Plan(entry, [], [], remarks)
         running = self._running(key, own, plan)
         with entry.error_context():
-            for part in WORKLOADS[key[:2]](Source(self._objects[key], running, self._nodes)):
+            for part in WORKLOADS[key[:2]](Source(workload, running, self._nodes)):
                 if isinstance(part, PodSet):
                     plan.missing.append((part, self._missing(part, running)))
                 elif isinstance(part, Remark):

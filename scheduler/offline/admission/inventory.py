@@ -9,7 +9,7 @@ from typing import Any, Final
 import msgspec
 
 from scheduler.model.kind import Kind
-from scheduler.offline.admission import objects, resource_claims
+from scheduler.offline.admission import objects, resource_claims, scaling
 from scheduler.offline.admission.expansion import Expansion
 from scheduler.offline.admission.objects import POD
 from scheduler.offline.admission.policies import Policies
@@ -42,6 +42,8 @@ class Inventory:
         """How many objects of each kind were not used."""
         self.notes = list(inputs.notes)
         self.left_out = list(gaps_in_snapshots(inputs, self.watched))
+        self.with_node_name: dict[Key, Entry] = {}
+        """The new pods that name their node, each with the pod or workload that it comes from."""
         self.policies = Policies()
         self._kinds = defaultdict[tuple[str, str], list[Kind[Any]]](list)
         for kind in (*self.watched, *FOR_DEFAULTS):
@@ -50,6 +52,7 @@ class Inventory:
         self._uids: set[str] = set()
         self._replica_cache = ReplicaCache(self.policies, namespace)
         self._unknown: list[Entry] = []
+        self._autoscalers: list[Entry] = []
         self._replaced_pods: list[Manifest] = []
 
         entries = self._latest(inputs.entries)
@@ -88,6 +91,9 @@ class Inventory:
         api_version, kind = entry.manifest["apiVersion"], entry.manifest["kind"]
         if (api_version, kind) in self._known:
             return True
+        if kind == scaling.AUTOSCALER:
+            self._autoscalers.append(entry)
+            return False
         self.skipped[name_of_skipped(api_version, kind, self._known)] += 1
         if not entry.is_from_snapshot:  # which has all the pods that there are
             self._unknown.append(entry)
@@ -142,7 +148,8 @@ class Inventory:
             manifest["spec"] = default | manifest.get("spec", {})
 
     def _expand(self, workloads: Mapping[Key, Entry]) -> None:
-        expansion = Expansion(self.objects, self.policies)
+        minimums = scaling.minimums_of(self._autoscalers, self.namespace)
+        expansion = Expansion(self.objects, self.policies, minimums)
         for key, plan in expansion.plan(workloads).items():
             for text, is_omission in plan.remarks:
                 if is_omission:
@@ -165,7 +172,9 @@ class Inventory:
             for claim in claims:
                 claim["metadata"]["uid"] = objects.uid_for(claim)
                 self._put_made(entry, claim)
-        self.objects[Key.of(pod)] = pod
+        self.objects[key := Key.of(pod)] = pod
+        if pod["spec"].get("nodeName"):
+            self.with_node_name[key] = entry
 
     def _put_made(self, entry: Entry, made: Manifest) -> None:
         """Stores an object that a controller would make for the entry."""

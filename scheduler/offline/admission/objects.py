@@ -11,7 +11,7 @@ from scheduler.model.frozen import Frozen
 from scheduler.model.kind import Kind
 from scheduler.model.pod import Owner
 from scheduler.model.quantity import Quantity, to_nanos
-from scheduler.offline.store import Manifest
+from scheduler.offline.store import Manifest, merged
 
 POD: Final = ("v1", "Pod")
 NAMESPACED: Final = frozenset({
@@ -139,3 +139,10 @@ def owned_by(owner: Manifest) -> list[Manifest]:
 def is_active(pod: Manifest) -> bool:
     has_finished = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
     return not (has_finished or "deletionTimestamp" in pod["metadata"])
+
+
+def as_new(manifest: Manifest) -> Manifest:
+    """Returns an exported object as it would be if it were created again."""
+    cleared = {"metadata": {"uid": None, "deletionTimestamp": None}, "status": None}
+    new: Manifest = merged(manifest, cleared)
+    return new

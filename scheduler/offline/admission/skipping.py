@@ -20,6 +20,15 @@ _MAKE_PODS_WITHOUT_A_TEMPLATE: Final = (
     *("TrainJob", "SparkApplication", "ScheduledSparkApplication", "InferenceService"),
     *("Workflow", "CronWorkflow", "PipelineRun", "TaskRun", "VirtualMachine", "FlinkDeployment"),
 )
+_NOT_SIMULATED: Final = {
+    "ResourceQuota": "refuse pods",
+    "ClusterQueue": "hold workloads back",
+    "MutatingWebhookConfiguration": "change pods",
+    "MutatingAdmissionPolicy": "change pods",
+    "VerticalPodAutoscaler": "change requests",
+    "ScaledObject": "add replicas",
+}
+"""What each of these kinds may do in a cluster."""
 
 
 @lru_cache(maxsize=256)
@@ -43,6 +52,8 @@ def omission_of(entry: Entry, known: Kinds) -> Omission | None:
     group = api_version.partition("/")[0]
     versions = sorted(v for v, name in known if name == kind and v.startswith(f"{group}/"))
     why = f"Berth reads this kind only as {' or '.join(versions)}" if versions else ""
+    if effect := _NOT_SIMULATED.get(kind):
+        return Omission("object", title, f"{title} was not simulated, and may {effect}.")
     if kind not in _ONLY_DESCRIBE_PODS and (
         kind in _MAKE_PODS_WITHOUT_A_TEMPLATE or _holds_a_pod(manifest)
     ):
@@ -53,9 +64,16 @@ def omission_of(entry: Entry, known: Kinds) -> Omission | None:
 
 def _holds_a_pod(value: Any, levels: int = MAX_DEPTH) -> bool:
     match value:
-        case {"containers": [dict(), *_]}:
+        case {"containers": [dict(), *_]} | {"spec": {"image": str()}}:
+            return True
+        case {"resources": {"requests": given} | {"limits": given}} if _has_compute(given):
             return True
         case dict() | list() if levels:
             parts = value.values() if isinstance(value, dict) else value
             return any(_holds_a_pod(each, levels - 1) for each in parts)
     return False
+
+
+def _has_compute(amounts: Any) -> bool:
+    """Many operators take only an image or `resources`, and write the template themselves."""
+    return isinstance(amounts, dict) and ("cpu" in amounts or "memory" in amounts)

@@ -42,5 +42,5 @@ def _unsaved(file: str, kind: Kind[Any], *, is_given: bool) -> Omission:
     reason = f"The configuration watches {subject}{which}, which was not saved in {file}"
     if is_given:
         return Omission("data", subject, f"{reason}; only those in the other files count.")
-    advice = "take the snapshot with this --config, or add such objects with -f"
+    advice = f"take the snapshot with this configuration and the right to list {kind.plural}"
     return Omission("kind", subject, f"{reason}; {advice}.")

@@ -30,8 +30,11 @@ _DATA: Final = frozenset(["data", "binaryData", "stringData"])
 _LABEL_MAPS: Final = re.compile(r".*([lL]abels|[sS]elector)")
 
 # Deployment tools keep a copy of the whole object in an annotation, some of them compressed.
-_NAMES_A_COPY: Final = re.compile(r"applied|original", re.IGNORECASE)
+# A `change-cause` holds a command line, such as that of `kubectl set env`.
+_NAMES_A_COPY: Final = re.compile(r"applied|original|last-handled|change-cause", re.IGNORECASE)
 _HOLDS_A_COPY: Final = re.compile(r'\b(env|command|args)\\*"?\s*:')
+_ENV_AS_A_LABEL: Final = re.compile(r'"env"\s*:\s*"[\w.-]{0,63}"')
+"""As in the selectors that some plugins read from annotations."""
 _HOLDS_DATA: Final = re.compile(r'\b(data|binaryData|stringData)\\*"?\s*:')
 
 
@@ -137,4 +140,4 @@ def _needs_a_feature(mount: Any) -> bool:
 
 
 def _is_a_copy(key: str, text: str) -> bool:
-    return bool(_NAMES_A_COPY.search(key) or _HOLDS_A_COPY.search(text))
+    return bool(_NAMES_A_COPY.search(key) or _HOLDS_A_COPY.search(_ENV_AS_A_LABEL.sub("", text)))

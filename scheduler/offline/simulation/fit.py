@@ -7,7 +7,7 @@ from typing import Final
 import msgspec
 
 from scheduler.offline.admission.inventory import Inventory
-from scheduler.offline.admission.objects import POD, normalized
+from scheduler.offline.admission.objects import POD, as_new, normalized
 from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin
 from scheduler.offline.kinds import FOR_DEFAULTS
 from scheduler.offline.store import Key, Manifest, merged
@@ -36,7 +36,7 @@ class Sample:
             else:
                 self._others.append(entry)
         trial = self._applied(self._copied)
-        self.left_out = trial.left_out
+        self.left_out, self.notes = trial.left_out, trial.notes
         pods = [msgspec.convert(e, Template) for k, e in trial.objects.items() if k[:2] == POD]
         workloads = list(filter(_makes_pods, self._copied))
         in_gangs = bool(pods) and all(map(gangs.is_in_a_gang, pods))
@@ -99,8 +99,7 @@ class Sample:
     def _as_new(self, entry: Entry) -> Entry:
         with entry.error_context():
             manifest = normalized(entry.manifest, 0, self._inventory.namespace)
-        cleared = {"metadata": {"uid": None, "deletionTimestamp": None}, "status": None}
-        return Entry(merged(manifest, cleared), entry.origin)
+        return Entry(as_new(manifest), entry.origin)
 
     def _renamed(self, entry: Entry, suffix: str) -> Entry:
         name = {"metadata": {"name": Key.of(entry.manifest).name + suffix}}

@@ -10,6 +10,7 @@ from scheduler.offline.simulation.report import Pending, Placed, Preempted, brie
 from scheduler.offline.simulation.writer import SimulationWriter
 from scheduler.offline.store import Key, Manifest
 from scheduler.offline.workloads.owners import workload_of
+from scheduler.queue.entry import State
 from scheduler.sdk import Pod
 
 
@@ -64,4 +65,6 @@ class Outcomes:
         entry = scheduler.queue.get(pod["metadata"]["uid"])
         if entry and (gate := scheduler.policy.gate(entry.pod)):
             return gate.message
+        if entry and entry.state in (State.ACTIVE, State.IN_FLIGHT):
+            return "its first attempt had not ended when the run did, since some hook is slow"
         return "a plugin holds it back, and has given no reason"

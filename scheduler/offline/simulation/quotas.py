@@ -5,12 +5,12 @@ from typing import Final
 
 import msgspec
 
-from scheduler.engine.framework.attachments import services
 from scheduler.engine.settings import Settings
 from scheduler.model.quantity import parse_resources
 from scheduler.offline.admission.inventory import Inventory
 from scheduler.offline.omissions import Omission
 from scheduler.offline.simulation.report import QuotaUse
+from scheduler.offline.simulation.services import answer_of
 from scheduler.sdk import Plugin
 
 _NAME: Final = "ElasticQuota"
@@ -29,8 +29,8 @@ class _Quota(msgspec.Struct):
 
 
 class Figures(msgspec.Struct, rename="camel"):
-    items: list[_Quota] = []
-    min_runtime_seconds: float = 120
+    items: list[_Quota]
+    min_runtime_seconds: float
 
     @property
     def longest_delay(self) -> float:
@@ -54,10 +54,7 @@ class Figures(msgspec.Struct, rename="camel"):
 
 
 async def figures_of(plugins: Iterable[Plugin]) -> Figures:
-    for each in services(plugins):
-        if (each.plugin, each.route) == (_NAME, "quotas"):
-            return msgspec.convert(await each.function(), Figures)
-    return Figures()
+    return await answer_of(plugins, _NAME, "quotas", Figures) or Figures([], 0)
 
 
 def unenforced(inventory: Inventory, settings: Settings) -> Iterator[Omission]:

@@ -18,15 +18,17 @@ from scheduler.offline.admission.objects import POD, is_active
 from scheduler.offline.diagnosis.questions import Questions, Remarks
 from scheduler.offline.omissions import Omission
 from scheduler.offline.run import OfflineRun
-from scheduler.offline.simulation import devices, quotas, usage
+from scheduler.offline.simulation import devices, node_names, quotas, usage
 from scheduler.offline.simulation.changes import with_profile
 from scheduler.offline.simulation.fit import Sample
 from scheduler.offline.simulation.outcomes import Outcomes
 from scheduler.offline.simulation.report import Fit, Pending, Placed, Report, Use, brief
+from scheduler.offline.simulation.stranded import stranded_gpus
 from scheduler.offline.simulation.writer import SimulationWriter
 from scheduler.offline.store import Manifest
 from scheduler.offline.text import printable
 from scheduler.offline.workloads.reader import MOST_PODS
+from scheduler.queue.entry import State
 from scheduler.sdk import Decision, Pod
 
 Progress = Callable[[int, int], object]
@@ -38,6 +40,8 @@ _LONGEST_BACKOFF: Final = 60
 _NO_URLS: Final = (
     "a simulation calls no URL, so use `source: NodeMetric` and give NodeMetrics with -f"
 )
+_PATIENCE_AFTER_A_HANG: Final = 0.25
+"""Real seconds. Otherwise a service that is down would cost its timeout for every attempt."""
 _IDLE_TURNS: Final = 2000
 _IDLE_TURNS_PER_POD: Final = 50
 _CYCLES_IN_A_ROW: Final = 32
@@ -56,9 +60,10 @@ def simulate(
 ) -> Report:
     """Leaves the inventory as it is, so that it can be simulated again."""
     with closing(_Simulation(_adapted(settings), inventory.now, seed, progress)) as simulation:
-        report = simulation.schedule(inventory.objects.values(), extenders, on_decision)
+        report = simulation.schedule(inventory, extenders, on_decision)
         if fit:
             report.fit = simulation.fill(fit)
+        report.left_out += simulation.hangs()
     of_extenders = [] if extenders else omissions.of_extenders(settings)
     left_out = (
         *inventory.left_out,
@@ -68,7 +73,8 @@ def simulate(
         *(Omission("plugin", "extenders", each) for each in of_extenders),
     )
     report.left_out = list(dict.fromkeys(left_out))
-    notes = *inventory.notes, *report.notes, *(each.reason for each in left_out)
+    of_fit = fit.notes if fit else ()
+    notes = *inventory.notes, *of_fit, *report.notes, *(each.reason for each in left_out)
     report.notes = list(dict.fromkeys(map(printable, notes)))
     report.skipped = dict(sorted(inventory.skipped.items()))
     return report
@@ -93,6 +99,7 @@ class _YieldingClock(Clock):
 class _Simulation:
     def __init__(self, settings: Settings, epoch: float, seed: int, progress: Progress) -> None:
         self._run = OfflineRun(settings, epoch=epoch, seed=seed, clock=_YieldingClock)
+        self._run.loop.real_io.patience_after_a_hang = _PATIENCE_AFTER_A_HANG
         self._store = self._run.store
         self._run.writer = self._writer = SimulationWriter(self._store)
         self._outcomes = Outcomes(self._run, self._writer)
@@ -111,15 +118,16 @@ class _Simulation:
 
     def schedule(
         self,
-        manifests: Iterable[Manifest],
+        inventory: Inventory,
         extenders: ExtenderTransport | None,
         on_decision: Callable[[Decision], object] | None,
     ) -> Report:
-        waiting = self._create(manifests)
+        waiting = self._create(inventory.objects.values())
         self._run.connect(extenders)
         scheduler, wait_for = self._run.scheduler, self._run.loop.run_until_complete
         scheduler.inbox.drain()
         scheduler.recorder.on_decision = on_decision
+        unscheduled = list(node_names.unscheduled(inventory, scheduler.cache))
         capacity = usage.allocatable(scheduler.cache.nodes)
         before = usage.requested(scheduler.cache.nodes, capacity)
         published = devices.published(self._store.objects)
@@ -133,7 +141,9 @@ class _Simulation:
         self._finish_what_was_under_way()
         self._settle(self._quiet_period + min(quotas_before.longest_delay, LONGEST_RUN))
 
-        nodes = scheduler.cache.unheld.nodes
+        view, queued = scheduler.cache.unheld, list(self._queued(waiting))
+        nodes = view.nodes
+        stranded = wait_for(stranded_gpus(view, scheduler.plugins, self._store.objects, queued))
         after = usage.requested(nodes, capacity)
         devices_after = devices.in_use(self._store.objects, published)
         quotas_after = wait_for(quotas.figures_of(scheduler.plugins))
@@ -145,10 +155,11 @@ class _Simulation:
             nodes=sum(not node.unschedulable for node in nodes),
             empty_nodes=usage.empty_nodes(scheduler.cache),
             resources={name: Use(capacity[name], before[name], after[name]) for name in capacity},
-            stranded_gpus=usage.stranded_gpus(nodes, self._queued(waiting), self._placed()),
+            stranded_gpus=stranded,
             skipped={},
             notes=[*self._outcomes.unplaced_reservations(), *remarks.notes],
             left_out=[
+                *unscheduled,
                 *(Omission("plugin", "plugins", each) for each in remarks.missing),
                 *quotas_after.omissions(),
             ],
@@ -171,6 +182,14 @@ class _Simulation:
                 return Fit(sample.name, count, reasons[0], sample.size)
             pods = min(2 * pods, _LARGEST_BATCH)
         return Fit(sample.name, count, f"the count stops at {MOST_PODS:,} pods.", sample.size)
+
+    def hangs(self) -> Iterator[Omission]:
+        if count := self._run.loop.real_io.hangs:
+            reason = (
+                f"{count:,} call(s) of plugins got no answer. After the first, calls were given "
+                "less time than their timeouts allow."
+            )
+            yield Omission("plugin", "plugins", reason)
 
     def _why_not_all_placed(self, pods: Iterable[Manifest]) -> str:
         outcomes = map(self._outcomes.of, pods)
@@ -209,8 +228,16 @@ class _Simulation:
         while self._run.now() < end:
             moves = self._writer.moves
             self._run_for(quiet_period)
-            if self._writer.moves == moves and not len(self._run.scheduler.bindings):
+            if self._writer.moves == moves and not self._has_unfinished_work():
                 break
+
+    def _has_unfinished_work(self) -> bool:
+        """Whether a pod is being bound, or slow hooks have kept one from its first attempt."""
+        scheduler, tried = self._run.scheduler, self._writer.tried
+        due = (
+            each.pod for each in scheduler.queue if each.state in (State.ACTIVE, State.IN_FLIGHT)
+        )
+        return bool(len(scheduler.bindings)) or any(pod.uid not in tried for pod in due)
 
     def _run_for(self, seconds: float) -> None:
         self._run.run_for(seconds)
@@ -232,10 +259,6 @@ class _Simulation:
         if work - self._work_at_last_progress > allowed:
             self._is_spinning = True
             self._run.loop.stop()
-
-    def _placed(self) -> Iterator[Pod]:
-        cache = self._run.scheduler.cache
-        return (pod for node in cache.nodes for pod in cache.pods_on(node.name))
 
     def _queued(self, waiting: Iterable[Manifest]) -> Iterator[Pod]:
         entries = (self._run.scheduler.queue.get(pod["metadata"]["uid"]) for pod in waiting)
