@@ -50,6 +50,8 @@ WORKLOADS = [
     owned("statefulset", "apps/v1", "StatefulSet", "x", nodeName="a"),
     owned("cronjob", "batch/v1", "Job", "x-29000000"),
     owned("jobset", "batch/v1", "Job", "x-w-0", labels={"jobset.sigs.k8s.io/jobset-name": "x"}),
+    owned("rayjob", "ray.io/v1", "RayCluster", "x-b2k9z"),
+    owned("raycluster", "ray.io/v1", "RayCluster", "x-train"),
     owned("custom", "example.com/v1", "Pipeline", "x"),
     pod("podgroup", labels={"scheduling.x-k8s.io/pod-group": "x"}),
 ]
@@ -65,6 +67,8 @@ SUBJECTS = {
     "cj/x": "cronjob",
     "jobset/x": "jobset",
     "pipelines.example.com/x": "custom",
+    "rayjob/x": "rayjob",
+    "raycluster/x-train": "raycluster",
     "pg/x": "podgroup",
 }
 

@@ -158,6 +158,20 @@ async def test_markup_stays_text(visit):
     assert "TrustedHTML" in visit.errors.pop()
 
 
+async def test_an_explanation_has_a_stuck_pod_and_an_error(visit):
+    class Faulty(Plugin):
+        def pre_filter(self, cycle):
+            assert cycle.pod.name != "q", "planted"
+
+    stuck = pod("old", cpu=3, nodeName="a")
+    stuck["metadata"]["deletionTimestamp"] = "2000-01-01T00:00:00Z"
+    pods = stuck, pod("p", cpu=2), pod("q")
+    await visit.start(node("a"), *pods, at="#pod=default/p", plugins=[Faulty])
+    await expect(visit[".explanation"]).to_contain_text("default/old is in the way, and was due")
+    await visit.go("#pod=default/q")
+    await expect(visit[".explanation"]).to_contain_text("planted")
+
+
 async def test_the_heat_map_of_5000_nodes_works_by_keyboard(visit):
     await visit.start(
         *(node(f"n-{number}") for number in reversed(range(4999))),

@@ -71,6 +71,7 @@ class Asker:
         new_pods.join(inquiry.cluster)
         witness = partial(self.source.evidence, cluster=inquiry.cluster, is_new=True)
         answer = await inquiry.about_pending(new_pods.pods, witness)
+        answer.notes += new_pods.notes
         answer.configuration = origin
         return answer
 

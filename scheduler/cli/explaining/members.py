@@ -13,6 +13,8 @@ from scheduler.sdk import Owner, Pod
 
 _OF_A_CRON_JOB: Final = re.compile(r"(.+)-\d{8,}")
 """A CronJob names each Job after the minute for which it is due."""
+_OF_A_RAY_PARENT: Final = re.compile(r"(.+?)(?:-raycluster)?-[bcdfghj-np-tv-xz24-9]{5}")
+"""A RayJob or a RayService names its cluster with five random characters, none of them a vowel."""
 
 
 def belongs_to(subject: Subject, pod: Pod) -> bool:
@@ -40,3 +42,7 @@ def _owners(pod: Pod) -> Iterator[Owner]:
     for each in pod.owners:
         if each.kind == "Job" and (match := _OF_A_CRON_JOB.fullmatch(each.name)):
             yield Owner("batch/v1", "CronJob", match[1])
+        elif each.kind == "RayCluster" and (match := _OF_A_RAY_PARENT.fullmatch(each.name)):
+            yield from (Owner("ray.io/v1", kind, match[1]) for kind in ("RayJob", "RayService"))
+    if pod.labels.get("ray.io/originated-from-crd") == "RayJob":  # as its submitter is labelled
+        yield Owner("ray.io/v1", "RayJob", pod.labels.get("ray.io/originated-from-cr-name", ""))

@@ -20,7 +20,8 @@ _SHORT_NAMES: Final = {
 }
 _KINDS: Final = {
     *(each.partition(".")[0] for each in _SHORT_NAMES.values()),
-    *("gang", "raycluster", "pytorchjob", "tfjob", "mpijob", "xgboostjob", "paddlejob", "jaxjob"),
+    *("gang", "raycluster", "rayjob", "rayservice"),
+    *("pytorchjob", "tfjob", "mpijob", "xgboostjob", "paddlejob", "jaxjob"),
 }
 """The kinds that need no API group. Any other kind of owner can be named with its group."""
 

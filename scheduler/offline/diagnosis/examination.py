@@ -36,7 +36,7 @@ class Examination:
     async def run(self) -> None:
         """Finds what is in the way, in one turn."""
         trials, pods = self._trials, self._pods
-        async with trials.turn():
+        async with trials.turn(pods):
             self.decisions = await trials.place(pods, exhaustive=True)
             last = self.decisions[-1]
             self.pod = pod = pods[0] if self._gang or last.node_name else self._stuck

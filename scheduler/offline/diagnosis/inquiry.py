@@ -1,6 +1,7 @@
 """Builds the answer of `berth explain` from a copy of a cluster and a pod."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,7 +29,8 @@ async def about_recorded(pod: Pod, settings: Settings, now: float) -> Answer | N
         trials = DryTrials(settings, now, ExternalAccess())
         if pod.scheduler_name not in trials.engine.profiles:
             pod = pod.replace(scheduler_name=settings.profiles[0].name)
-        answer.reservation = await trials.questions.about_pod(pod)
+        async with trials.engine:
+            answer.reservation = await trials.questions.about_pod(pod)
         trials.remarks.add_to(answer)
     return answer
 
@@ -65,12 +67,12 @@ class Inquiry:
         """Of several pods, the answer is about the first that finds no node."""
         cluster, first = self.cluster.having(pods), pods[0]
         async with self._trials(cluster, first) as trials:
-            self._gangs = await holds.pending_gangs(trials, cluster.pending())
-            gang, asked = await trials.questions.gang_of(first), {pod.uid for pod in pods}
-            members = self._gangs.get((first.scheduler_name, gang), ())
-            pods = [*pods, *(each for each in members if each.uid not in asked)]
+            groups = await self._groups(trials, cluster, pods)
+            gang, pods = next(iter(groups)), [pod for each in groups.values() for pod in each]
             await holds.hold_for_gangs(trials, self._gangs, first, gang)
             holds.note_unknown_holds(trials, cluster.pending(), first, gang)
+            if len(groups) > 1:
+                gang = await _gang_to_examine(trials, groups)
             examination = Examination(trials, pods, gang)
             await examination.run()
             await examination.advise(partial(self._starts, gang) if gang else None)
@@ -79,6 +81,22 @@ class Inquiry:
             await _conclude(answer, trials, pod, before)
         evidence = await witness(pod) if witness else Evidence.in_status(pod)
         return verdict.of_pending(self._with_remarks(answer, trials), evidence)
+
+    async def _groups(
+        self, trials: DryTrials, cluster: Cluster, pods: Sequence[Pod]
+    ) -> dict[str, list[Pod]]:
+        """Groups the pods by gang, or under "", and adds their gangs' other pending members."""
+        groups, asked = defaultdict[str, list[Pod]](list), {pod.uid for pod in pods}
+        for pod in pods:
+            groups[await trials.questions.gang_of(pod)].append(pod)
+        gangs = dict(await holds.pending_gangs(trials, cluster.pending()))
+        for position, (gang, own) in enumerate(groups.items()):
+            key = pods[0].scheduler_name, gang
+            own.extend(each for each in gangs.get(key, ()) if each.uid not in asked)
+            if position:  # it is placed after the first, and so holds no room against it
+                gangs.pop(key, None)
+        self._gangs = gangs
+        return groups
 
     async def _starts(self, gang: str, search: Search, remedy: Remedy) -> bool:
         """Whether the gang's plan succeeds with the remedy. A gang has rules beyond the filters."""
@@ -100,6 +118,18 @@ class Inquiry:
         trials.remarks.missing[:0] = [*self.cluster.notes, *extenders]
         trials.remarks.add_to(answer)
         return answer
+
+
+async def _gang_to_examine(trials: DryTrials, groups: Mapping[str, Sequence[Pod]]) -> str:
+    """Returns the first gang, or "" if it fits and a later pod does not: that one is explained."""
+    first, pods = next(iter(groups)), [pod for each in groups.values() for pod in each]
+    if len(groups.keys() - {""}) > 1 or not first:
+        trials.remarks.missing.append(
+            "Not all of the pods' gangs were planned, so their own rules may stop them. "
+            "`berth simulate` plans them all."
+        )
+    decisions = await trials.place(pods)
+    return "" if decisions[-1].failure and len(decisions) > len(groups[first]) else first
 
 
 async def _conclude(

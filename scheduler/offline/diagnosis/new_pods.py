@@ -7,7 +7,7 @@ import msgspec
 
 from scheduler.model.kind import Kind
 from scheduler.offline.admission.inventory import Inventory
-from scheduler.offline.admission.objects import POD
+from scheduler.offline.admission.objects import POD, as_new
 from scheduler.offline.diagnosis.cluster import Cluster, as_pod
 from scheduler.offline.inputs.entry import Entry, InputError, Inputs, Origin
 from scheduler.offline.kinds import FOR_DEFAULTS
@@ -34,9 +34,10 @@ class NewPods:
     ) -> None:
         """`policies` are the cluster's objects of the kinds that `kinds_for` names."""
         given = [Entry(each, Origin("the cluster"), is_from_snapshot=True) for each in policies]
-        own = [each.having(_as_new(each.manifest, namespace)) for each in inputs.entries]
-        inventory = Inventory(Inputs(given + own), kinds)
+        own = [_as_new(each, namespace) for each in inputs.entries]
+        inventory = Inventory(Inputs(given + own), kinds, namespace)
         self._objects = inventory.objects
+        self.notes = inventory.notes
         self.left_out = [each.reason for each in inventory.left_out]
         self.pods: list[Pod] = [
             as_pod(merged(each, {"spec": {"nodeName": None}}))
@@ -68,17 +69,12 @@ def _is_of(key: Key, kind: Kind[Any]) -> bool:
     return key[:2] == (kind.api_version, kind.name) and kind.name != PODS.name
 
 
-def _as_new(manifest: Manifest, namespace: str) -> Manifest:
-    """Defaults the namespace, and clears the UID and status of an exported pod or workload."""
-    metadata = manifest.get("metadata")
-    if not isinstance(metadata, dict):
-        return manifest
-    manifest = {
-        **manifest,
-        "metadata": {**metadata, "namespace": metadata.get("namespace") or namespace},
-    }
-    if (manifest["apiVersion"], manifest["kind"]) in (POD, *WORKLOADS):
-        manifest = merged(
-            manifest, {"metadata": {"uid": None, "deletionTimestamp": None}, "status": None}
-        )
-    return manifest
+def _as_new(entry: Entry, namespace: str) -> Entry:
+    """Defaults the namespace of any kind, since a plugin's own may have one."""
+    manifest = entry.manifest
+    if not isinstance(metadata := manifest.get("metadata"), dict):
+        return entry
+    metadata = {**metadata, "namespace": metadata.get("namespace") or namespace}
+    manifest = {**manifest, "metadata": metadata}
+    makes_pods = (manifest["apiVersion"], manifest["kind"]) in (POD, *WORKLOADS)
+    return entry.having(as_new(manifest) if makes_pods else manifest)

@@ -82,7 +82,7 @@ class Search:
             advice = " and ".join(map(str, edits))
             self._trials.remarks.notes.append(f"It was not possible to {advice}: {error!r}")
             return None
-        async with self._trials.turn():
+        async with self._trials.turn(pods):
             decisions = await self._trials.place(pods, _uncordoned(edits))
         nodes = {each.pod.uid: each.node_name for each in decisions}
         node = nodes.get(self._stuck.uid)

@@ -2,14 +2,15 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, Final
 
 import msgspec
 
 from scheduler.cache.view import CacheView
 from scheduler.engine.framework.object_transformers import ObjectTransformers
+from scheduler.engine.framework.prefetch.prefetcher import Prefetcher
 from scheduler.engine.scheduler import Scheduler
 from scheduler.engine.scheduling.decide import Decider
 from scheduler.offline.diagnosis import holds, verdict
@@ -84,29 +85,44 @@ class _LiveTrials(Trials):
         self._objects = ObjectTransformers()
         self._objects.pod_hooks = scheduler.objects.pod_hooks
         profile, nominations = scheduler.profiles[profile_name], scheduler.queue.nominations
-        self._decider = Decider(profile.for_trials(), nominations, self._objects, random.Random(0))
+        self._profile = profile.for_trials()
+        # A new prefetcher has no answer that could expire in the middle of a turn.
+        self._profile.prefetcher = Prefetcher(scheduler.queue, scheduler.inbox, scheduler.clock)
+        self._profile.prefetcher.fetchers[profile_name] = profile.prefetches
+        self._decider = Decider(self._profile, nominations, self._objects, random.Random(0))
         self.remarks.missing += [
             f"The extender at {e.name} was not asked." for e in profile.extenders
         ]
 
-    def turn(self) -> AbstractAsyncContextManager[None]:
-        return self._explainer.turn()
+    @asynccontextmanager
+    async def turn(self, pods: Sequence[Pod]) -> AsyncIterator[None]:
+        """Makes the pods' `prefetch` calls first, so that the scheduler does not wait for them."""
+        if self._profile.prefetches:
+            await self._profile.prefetcher.fetch_ahead(map(self._transformed, pods))
+        async with self._explainer.turn():
+            yield
 
     async def _decide(self, pod: Pod, view: CacheView, *, exhaustive: bool) -> Decision:
-        """A bound pod has no manifest, and comes from the cache with transformers' changes."""
         await self.engine.clock.yield_if_due()
-        pod = self._objects.transform_pod(pod) if pod.json else pod
-        return await self._decider.decide(pod, view, exhaustive=exhaustive)
+        return await self._decider.decide(self._transformed(pod), view, exhaustive=exhaustive)
+
+    def _transformed(self, pod: Pod) -> Pod:
+        """A bound pod has no manifest, and comes from the cache with transformers' changes."""
+        return self._objects.transform_pod(pod) if pod.json else pod
 
     async def place_again(self, bound: Pod) -> Decision:
         view = self.engine.cache.overlay()
         view.remove_pod(bound)
-        return await self._decide(bound.replace(node_name="", json=b""), view, exhaustive=True)
+        return await self._decide(_unbound(bound), view, exhaustive=True)
+
+
+def _unbound(pod: Pod) -> Pod:
+    return pod.replace(node_name="", json=b"")
 
 
 async def _about_bound(trials: _LiveTrials, pod: Pod) -> Answer:
     answer = Answer(namespace=pod.namespace, name=pod.name, state="bound", node=pod.node_name)
-    async with trials.turn():
+    async with trials.turn([_unbound(pod)]):
         answer.reservation = await trials.questions.about_pod(pod)
         await examine_bound(answer, trials, await trials.place_again(pod))
     trials.remarks.add_to(answer)
@@ -142,7 +158,7 @@ async def _examined(trials: _LiveTrials, pod: Pod) -> Answer:
     examination = Examination(trials, pods, gang)
     await examination.run()
     answer, fits = examination.answer, not examination.decisions[-1].failure
-    async with trials.turn():
+    async with trials.turn(pods[:1]):
         (decision,) = await trials.place(pods[:1], exhaustive=True) if fits else (None,)
         if decision and decision.node_name:
             await describe_fit(answer, trials, decision)

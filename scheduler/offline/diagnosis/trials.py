@@ -53,8 +53,8 @@ class Trials(ABC):
         self.decision_count = 0
 
     @abstractmethod
-    def turn(self) -> AbstractAsyncContextManager[None]:
-        """Within the block the cluster does not change. A decision's view lasts as long."""
+    def turn(self, pods: Sequence[Pod]) -> AbstractAsyncContextManager[None]:
+        """A block in which to try these pods. The cluster and the views last until it ends."""
 
     @abstractmethod
     async def _decide(self, pod: Pod, view: CacheView, *, exhaustive: bool) -> Decision: ...
@@ -101,7 +101,7 @@ class DryTrials(Trials):
         )
         super().__init__(engine)
 
-    def turn(self) -> AbstractAsyncContextManager[None]:
+    def turn(self, pods: Sequence[Pod]) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
     async def _decide(self, pod: Pod, view: CacheView, *, exhaustive: bool) -> Decision:

@@ -58,13 +58,16 @@ def of_pending(answer: Answer, evidence: Evidence) -> Answer:
     elif doubt := _disagreement(answer, evidence):
         verdict = _overruled(answer, evidence, doubt)
     else:
-        caveat = ", on a partial picture" if answer.missing else ""
-        verdict = f"{_computed(answer, evidence)}{caveat}."
+        verdict = f"{_computed(answer, evidence)}."
     answer.headline = f"{answer.namespace}/{answer.name} {verdict}"
     return answer
 
 
 def _computed(answer: Answer, evidence: Evidence) -> str:
+    return _outcome(answer, evidence) + (", on a partial picture" if answer.missing else "")
+
+
+def _outcome(answer: Answer, evidence: Evidence) -> str:
     if answer.state == "fits":
         return f"fits now, and would go to {answer.node}"
     if answer.preemptions:

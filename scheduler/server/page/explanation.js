@@ -65,7 +65,7 @@ const someNodes = ({ nodes, count }) => row(nodes.map(nodeLink), rest(count - no
 
 function render(answer) {
   if (answer.error) return h("p", { class: "bad" }, answer.error);
-  const { missing, rejections, suggestions } = answer;
+  const { message, missing, rejections, suggestions } = answer;
   const ruledOut = rejections.reduce((sum, each) => sum + each.count, 0);
   const which = suggestions.length > 1 ? "Any of these" : "This";
   const victims = answer.preemptions.slice(0, MOST_GROUPS);
@@ -73,6 +73,8 @@ function render(answer) {
     h("p", {}, h("strong", {}, answer.headline)),
     lines(missing, { class: "warn" }),
     lines(answer.causes),
+    message && !rejections.length && !answer.headline.includes(message) && h("p", {}, message),
+    answer.terminating.filter((each) => each.stuck).slice(0, MOST_GROUPS).map(stuck),
     part(
       `${which} ${missing.length ? "might" : "would"} let it run`,
       suggestions.length > 0 && h("ol", { class: "advice" }, suggestions.map(suggestion)),
@@ -99,6 +101,8 @@ const somePods = (pods) =>
 const suggestion = ({ changes, node }) =>
   h("li", {}, changes.join(", and "), quiet(" (then on ", nodeLink(node), ")"));
 const miss = ({ node, details, pods }) => [nodeLink(node), [lines(details), somePods(pods)]];
+const stuck = ({ pod, due }) =>
+  h("p", { class: "warn" }, podLink({ pod }), " is in the way, and was due to go at ", time(due));
 const held = (each) => [someNodes(each), [each.owner, each.until && [" until ", time(each.until)]]];
 const rejection = (each) => [
   someNodes(each),

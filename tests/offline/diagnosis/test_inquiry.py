@@ -7,13 +7,15 @@ import time
 import pytest
 
 from scheduler.model.formats import format_time
+from scheduler.offline.diagnosis.cluster import as_pod
+from scheduler.offline.diagnosis.inquiry import about_recorded
 from scheduler.offline.diagnosis.trials import ExternalAccess
 from scheduler.plugins.load_aware import LoadAwareScheduling
 from scheduler.sandbox.manifests import node, pod
-from scheduler.sdk import Plugin, Rejected
+from scheduler.sdk import Plugin, Rejected, hook
 from tests.support.explaining import asked, gang, inquiry, patched, stored
-from tests.support.harness import merged
-from tests.support.simulating import manifest
+from tests.support.harness import configuration, merged
+from tests.support.simulating import manifest, simulated
 from tests.support.specs import HOST, ZONE, apart, host_port, near, spread, term
 
 GPU = "nvidia.com/gpu"
@@ -335,3 +337,44 @@ def test_load_counts_only_when_it_may_be_read():
 def test_a_size_of_page_that_does_not_exist_is_lacking_like_any_resource(resource):
     answer = asked(pod("p", resources={resource: 4096}), node("a"))
     assert [each.lacks for each in answer.nearest] == [{resource: 4096}]
+
+
+def test_a_workload_of_several_gangs_does_not_fit_because_its_first_gang_does():
+    first, second = gang(2, 2, "one", "a", cpu=2), gang(2, 2, "two", "b", cpu=2)
+    mixed = [first[0], second[0], first[1], second[1]]
+    answer = asked(mixed, node("n", cpu=6))
+    assert (answer.state, answer.name, answer.peers.fitting) == ("pending", "b1", 3)
+    answer = asked(mixed, node("n", cpu=8))
+    assert answer.headline.endswith("fits now, and would go to n, on a partial picture.")
+
+
+def test_nor_does_one_whose_gang_leaves_no_room_for_its_other_pod():
+    pods = [*gang(2, 2, cpu=2), pod("submitter", cpu=1)]
+    assert asked(pods, node("n")).headline == "default/submitter cannot be scheduled."
+    assert asked(pods, node("n", cpu=5)).missing == []
+
+
+def test_plugins_are_prefetched_for_and_closed():
+    class Asks(Plugin):
+        @hook
+        def prefetch_key(self, pod):
+            return "key"
+
+        @hook
+        async def prefetch(self, key):
+            return "b"
+
+        def filter(self, cycle, node):
+            return None if node.name == cycle.prefetched(self) else Rejected("no")
+
+        @hook
+        async def close(self):
+            closed.append(self)
+
+    closed = []
+    assert asked(pod("p"), node("a", cpu=64), node("b"), plugins=[Asks]).node == "b"
+    assert simulated(pod("p"), node("a", cpu=64), node("b"), plugins=[Asks]).placed[0].node == "b"
+    record = {"scheduler.berth/decision": '{"node": "a", "feasible": 1}'}
+    bound = as_pod(pod("p", nodeName="a", annotations=record))
+    assert asyncio.run(about_recorded(bound, configuration([Asks]).settings, 0))
+    assert len(closed) == 3

@@ -1,5 +1,8 @@
 """Answers from inside a running scheduler."""
 
+import asyncio
+from contextlib import asynccontextmanager
+
 import msgspec
 
 from scheduler.offline.diagnosis import running
@@ -153,3 +156,31 @@ def test_pods_are_bound_between_the_turns_of_one_answer():
         seen, is_asking = [], True
         explained(cluster, pod("p"))
     assert seen[:3] == ["p", "q", "p"]
+
+
+def test_the_scheduler_is_never_paused_for_a_prefetch_call():
+    class Prices(Plugin):
+        @hook
+        def prefetch_key(self, pod):
+            return pod.requests["cpu"]  # so each suggestion needs a call of its own
+
+        @hook
+        async def prefetch(self, key):
+            events.append(key)
+            await asyncio.sleep(0.01)
+
+    @asynccontextmanager
+    async def paused():
+        async with pause():
+            before = len(events)
+            yield
+            assert len(events) == before
+
+    events = []
+    with Cluster(*NODES, BUSY, pod("p", cpu=3), plugins=[Prices]) as cluster:
+        cluster.advance(1)
+        events.clear()
+        pause, cluster._run.scheduler.paused = cluster._run.scheduler.paused, paused
+        of_pending, of_bound = explained(cluster, pod("p"), BUSY)
+    assert (len(of_pending["suggestions"]), of_bound["state"]) == (2, "bound")
+    assert set(events) == {3000, 2000}
