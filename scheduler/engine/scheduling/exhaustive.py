@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Final, NamedTuple
 
-import numpy as np
-
 from scheduler.engine.framework.filtering import Filtering, mask_of, view_of
 from scheduler.engine.framework.hooks import HookError
 from scheduler.engine.framework.profile import Profile
@@ -59,6 +57,8 @@ def _closed_by_holds(filtering: Filtering, cycle: Cycle, among: Mask) -> dict[st
     bare = cycle.seeing(view.without(stand_ins, key=FINDINGS))
     rows = filtering.without_holds().run(bare, among).feasible
     if len(rows):  # an extender or a PreFilter may have rejected a node that the filters pass
-        rows = np.setdiff1d(rows, filtering.run(cycle, mask_of(rows, len(among))).feasible)
+        closed = mask_of(rows, len(among))
+        closed[filtering.run(cycle, closed).feasible] = False
+        rows = closed.nonzero()[0]
     names = (view.table.nodes[row].name for row in rows.tolist())
     return {name: filtering.held.on(view, name) for name in names}

@@ -183,4 +183,4 @@ def test_the_scheduler_is_never_paused_for_a_prefetch_call():
         pause, cluster._run.scheduler.paused = cluster._run.scheduler.paused, paused
         of_pending, of_bound = explained(cluster, pod("p"), BUSY)
     assert (len(of_pending["suggestions"]), of_bound["state"]) == (2, "bound")
-    assert set(events) == {3000, 2000}
+    assert events == [3000, 2000, 2000]

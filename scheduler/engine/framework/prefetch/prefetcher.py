@@ -208,7 +208,8 @@ class Prefetcher:
 
         async def fetch(fetcher: Fetcher, key: Hashable) -> None:
             async with slots[fetcher]:
-                await self._call_and_remember(fetcher, key)
+                if not self._recall(fetcher, key):
+                    await self._call_and_remember(fetcher, key)
 
         slots = {each: asyncio.Semaphore(each.at_once) for each in self._all_fetchers()}
         await asyncio.gather(*starmap(fetch, {key for pod in pods for key in self._keys(pod)}))
