@@ -46,13 +46,13 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
-  # Devices. Claims are created and deleted only for extended resources that a DeviceClass serves.
+  # Devices. Claims are created only for extended resources that a DeviceClass serves.
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, devicetaintrules]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, patch, create, delete]
+    verbs: [get, list, watch, patch, create]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [patch]

@@ -101,7 +101,8 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         initialized_time=_seconds(initialized) if initialized else None,
         nominated_node=status.nominated_node_name,
         scheduled_condition=scheduled,
-        preemption=disruption if disruption and _is_preemption(disruption) else None,
+        disruption=disruption,
+        preempted=disruption is not None and _is_preemption(disruption),
     )
 
 

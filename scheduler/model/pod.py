@@ -107,8 +107,10 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     """When its init containers were done."""
     nominated_node: str = ""
     scheduled_condition: Condition | None = None
-    preemption: Condition | None = None
-    """The `DisruptionTarget` condition with which a scheduler has marked it as a victim."""
+    disruption: Condition | None = None
+    """Its `DisruptionTarget` condition."""
+    preempted: bool = False
+    """Whether that condition says that a scheduler has made it a victim."""
 
     stand_in_of: str = ""
     """For a pod that exists only inside the scheduler, the name of the plugin that made it."""
@@ -133,11 +135,6 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
             if self.node_name:
                 structs.force_setattr(self, "annotations", freeze_untracked(self.annotations))
             super().__post_init__()
-
-    @property
-    def preempted(self) -> bool:
-        """Whether a scheduler has marked it as a victim."""
-        return self.preemption is not None
 
     @property
     def terminating(self) -> bool:

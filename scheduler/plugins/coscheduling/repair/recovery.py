@@ -45,11 +45,11 @@ async def recover(manager: GangManager, now: float) -> None:
 
 def _evict_the_rest(manager: GangManager, gang: Gang, victim: Pod, now: float) -> None:
     """Only if the victim's condition shows that it was Berth's, and nothing has replaced it."""
-    assert victim.preemption
-    plugin = manager.plugins.get(victim.preemption.message.partition(": preempting")[0])
+    assert victim.disruption
+    plugin = manager.plugins.get(victim.disruption.message.partition(": preempting")[0])
     if plugin is None or plugin.handle.is_dry_run or not gang.is_broken_by_a_loss:
         return
-    evicted_at = _seconds(victim.preemption.last_transition_time)
+    evicted_at = _seconds(victim.disruption.last_transition_time)
     bound_at = (each.pod.scheduled_time or 0 for each in gang.members.values())
     if max(now - _RECENT, *bound_at, 0) <= evicted_at:
         manager.remnants.evict_with(victim, gang, Cause(plugin, "another pod", now))
