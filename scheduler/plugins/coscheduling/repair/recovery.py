@@ -35,7 +35,7 @@ async def recover(manager: GangManager, now: float) -> None:
     async for gang_id, of_gang in paced(losses.items()):
         gang = manager.gangs.get(gang_id) or Gang(gang_id)
         own = [loss for loss in of_gang if gang.run in (None, loss[1].annotations.get(RUN, ""))]
-        if victim := next((pod for _, pod in own if pod.preempted), None):
+        if victim := next((pod for _, pod in own if pod.preempted and pod.disruption), None):
             _evict_the_rest(manager, gang, victim, now)
         elif not gang.is_broken:
             # Earlier losses are the more likely to have been made up for.
