@@ -187,10 +187,12 @@ class Informer:
             self._current_at = min(self._current_at, self._worked_at)
         if self._was_out_of_touch(error):
             self._version = ""
-        is_unlisted = not (self._version or self._known)
-        if error.status == HTTPStatus.FORBIDDEN and self.kind.dispensable and is_unlisted:
-            self._do_without()
-            return
+        if error.status == HTTPStatus.FORBIDDEN and self.kind.dispensable:
+            if not (self._version or self._known):
+                self._do_without()
+                return
+            self._version = ""  # without the right to watch, lists keep the objects nearly current
+            self.synced.set()
         if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
             self._version = ""  # its definition is just coming or going
             return

@@ -350,3 +350,11 @@ async def test_a_dispensable_kind_has_no_objects_until_it_may_be_listed(
     await sink.sees("put a")
     (warning,) = warnings()
     assert "may not list pods in v1" in str(warning)
+
+
+async def test_a_dispensable_kind_that_may_not_be_watched_is_listed_again(proxy, follow, new_pod):
+    new_pod("a")
+    proxy.inject(Answer(403), WATCH, times=1000)
+    sink = await follow(dataclasses.replace(PODS, dispensable=True))
+    new_pod("b")
+    await sink.sees("put b")
