@@ -4,10 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
 
 from scheduler.plugins.coscheduling.agreement import agreed
+from scheduler.plugins.coscheduling.dialects.workload import PREFERRED, REQUIRED
 from scheduler.sdk import Pod, check_qualified_name
 
-_REQUIRED: Final = "scheduler.berth/gang-topology-required"
-_PREFERRED: Final = "scheduler.berth/gang-topology-preferred"
 _MOST_LEVELS: Final = 8
 
 _KUEUE_REQUIRED: Final = "kueue.x-k8s.io/podset-required-topology"
@@ -38,7 +37,7 @@ class TopologyRequest(NamedTuple):
             return _NO_REQUEST
         settled = _KUEUE_SLICES if _KUEUE_ADMITTED in annotations else ()
         kueues = [(k, annotations[k]) for k in _KUEUE_ALL if k in annotations and k not in settled]
-        return cls(annotations.get(_REQUIRED, ""), annotations.get(_PREFERRED, ""), tuple(kueues))
+        return cls(annotations.get(REQUIRED, ""), annotations.get(PREFERRED, ""), tuple(kueues))
 
 
 _NO_REQUEST: Final = TopologyRequest("", "")
@@ -78,12 +77,12 @@ class Topology(NamedTuple):
 
 def read_topology(requests: Collection[TopologyRequest]) -> Topology:
     """Raises `ValueError` with a message for the members' PodScheduled condition."""
-    required = agreed(_REQUIRED, (_keys(each.required, _REQUIRED) for each in requests), ",".join)
-    wished = agreed(_PREFERRED, (_keys(each.preferred, _PREFERRED) for each in requests), ",".join)
+    required = agreed(REQUIRED, (_keys(each.required, REQUIRED) for each in requests), ",".join)
+    wished = agreed(PREFERRED, (_keys(each.preferred, PREFERRED) for each in requests), ",".join)
     preferred = tuple(key for key in wished or () if key not in (required or ()))
     of_pod_sets = {_asked_of_kueue(dict(each.of_pod_set)) for each in requests} - {""}
     if of_pod_sets and (required or preferred):
-        ours = _REQUIRED if required else _PREFERRED
+        ours = REQUIRED if required else PREFERRED
         raise ValueError(f"it has both {ours} and {min(of_pod_sets)}; remove one of them")
     return Topology(Levels(required or (), preferred), bool(of_pod_sets))
 

@@ -16,6 +16,7 @@ from scheduler.plugins.coscheduling.gang import Gang, Stage
 from scheduler.plugins.coscheduling.gang_scheduling import ProfilesWithGangs
 from scheduler.plugins.coscheduling.manager import GangManager, TimerKey
 from scheduler.plugins.coscheduling.membership import Membership
+from scheduler.plugins.coscheduling.misplaced import Misplaced
 from scheduler.plugins.coscheduling.objects import RUN, gang_of
 from scheduler.plugins.coscheduling.planning.make_room import TERMINATING
 from scheduler.plugins.coscheduling.planning.planner import Planner
@@ -87,6 +88,7 @@ class Coscheduling(Plugin):
         self._manager.statuses.volcano_is_absent |= args.volcano_is_absent
         handle.shared(ProfilesWithGangs).add(handle.profile_name)
         self._sources = SourceChecks(handle, self._manager.gangs)
+        self._misplaced = Misplaced(handle)
         self._planner = Planner(self, self._manager)
 
     # The queue
@@ -107,6 +109,7 @@ class Coscheduling(Plugin):
     def wake_ups(self) -> Iterable[WakeUp]:
         """A member that found no node also wakes on the events of the filters that it failed."""
         yield WakeUp(ITSELF)
+        yield from self._misplaced.wake_ups()
 
     def plan(self, cycle: Cycle) -> Awaitable[Rejected | None] | None:
         gang = self._membership.gang_with(cycle.pod)
@@ -137,6 +140,8 @@ class Coscheduling(Plugin):
 
     def signature(self, cycle: Cycle) -> object:
         pod, manager = cycle.pod, self._manager
+        if pod.owners and self._misplaced.refusal(pod):
+            return None
         if (gang := self._membership.gang_with(pod)) is None:
             return refusal(pod, self.args) or (pod.active_deadline and self._backfills(pod)) or ""
         if (state := manager.states.get(pod.uid)) is None:
@@ -144,7 +149,8 @@ class Coscheduling(Plugin):
         return state, manager.holds.of(gang.id), manager.open_to(gang, pod), refusal(pod, self.args)
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | Set[str] | None:
-        if reason := refusal(cycle.pod, self.args):
+        misplaced = self._misplaced.refusal(cycle.pod) if cycle.pod.owners else ""
+        if reason := misplaced or refusal(cycle.pod, self.args):
             return Rejected(reason, Code.UNRESOLVABLE)
         manager, gang = self._manager, self._membership.gang_with(cycle.pod)
         if gang is None:
@@ -218,8 +224,9 @@ class Coscheduling(Plugin):
                 return self._arrive_last(barrier, cycle.pod.uid)
             self._manager.arrive(barrier, cycle.pod.uid)
             return barrier.outcome()
-        singly = cycle.get(_SINGLY)
-        return self._sources.before_one_member(*singly) if singly else None
+        if singly := cycle.get(_SINGLY):
+            return self._sources.before_one_member(*singly)
+        return self._misplaced.before_bind(cycle.pod) if cycle.pod.owners else None
 
     async def _arrive_last(self, barrier: Barrier, uid: str) -> Rejected | None:
         if fault := await self._sources.before_a_start(barrier.gang_ids):

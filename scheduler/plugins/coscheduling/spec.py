@@ -13,6 +13,7 @@ from scheduler.plugins.coscheduling.agreement import agreed, listed
 from scheduler.plugins.coscheduling.args import CoschedulingArgs, MatchPolicy
 from scheduler.plugins.coscheduling.dialects import dialect_of
 from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms
+from scheduler.plugins.coscheduling.dialects.workload import EVICT_REST, PREFERRED, REQUIRED
 from scheduler.plugins.coscheduling.levels import Topology, TopologyRequest, read_topology
 from scheduler.sdk import Pod, Resources, View, parse_duration
 
@@ -20,7 +21,6 @@ _POLICY_ALIAS: Final = "pod-group.scheduling.sigs.k8s.io/match-policy"
 _TIMEOUT: Final = "gang.scheduling.koordinator.sh/waiting-time"
 _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
 _POLICY: Final = "gang.scheduling.koordinator.sh/match-policy"
-_EVICT_REST: Final = "scheduler.berth/gang-evict-rest"
 _MOST_ROLES: Final = 128
 """Each event of a member checks every role's minimum."""
 
@@ -52,7 +52,7 @@ class Options(NamedTuple):
         read = annotations.get
         policy = read(_POLICY) or read(_POLICY_ALIAS, "")
         topology = TopologyRequest.of(annotations)
-        return cls(read(_TIMEOUT, ""), read(_GROUPS, ""), policy, read(_EVICT_REST, ""), topology)
+        return cls(read(_TIMEOUT, ""), read(_GROUPS, ""), policy, read(EVICT_REST, ""), topology)
 
 
 class Declaration(NamedTuple):
@@ -137,20 +137,15 @@ def read_spec(
 
 def _levels(terms: Terms) -> TopologyRequest:
     """A PodGroup's own topology fields mean the same as these annotations."""
-    return TopologyRequest.of(
-        {
-            "scheduler.berth/gang-topology-required": terms.required_level,
-            "scheduler.berth/gang-topology-preferred": terms.preferred_level,
-        }
-    )
+    return TopologyRequest.of({REQUIRED: terms.required_level, PREFERRED: terms.preferred_level})
 
 
 def _disruption(terms: Terms, options: Collection[Options]) -> Disruption:
-    text = agreed(_EVICT_REST, (each.evict_rest for each in options)) or "true"
+    text = agreed(EVICT_REST, (each.evict_rest for each in options)) or "true"
     if text not in ("true", "false"):
-        raise ValueError(f'{_EVICT_REST} is {text!r:.40}, not "true" or "false"')
+        raise ValueError(f'{EVICT_REST} is {text!r:.40}, not "true" or "false"')
     if text == "false" and terms.is_disrupted_as_one:
-        raise ValueError(f"{_EVICT_REST} contradicts its PodGroup's disruptionMode; remove one")
+        raise ValueError(f"{EVICT_REST} contradicts its PodGroup's disruptionMode; remove one")
     if terms.is_disrupted_as_one:
         return Disruption.AS_ONE
     return Disruption.EVICT_REST if text == "true" else Disruption.KEEP_REST

@@ -9,6 +9,7 @@ from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Ter
 from scheduler.plugins.coscheduling.dialects.workload import (
     GANG,
     asks_for_a_gang,
+    for_pods,
     terms_of_workload,
 )
 from scheduler.sdk import Frozen, Kind, Object, Owner, Pod, View
@@ -45,6 +46,8 @@ class JobSize(Object, frozen=True, kw_only=True):
     """How many pods fewer it runs than at its start."""
     is_active: bool
     """False if it is suspended, has ended or is being deleted."""
+    annotations: Mapping[str, str] = {}
+    """Only those that belong on its pod template."""
     job_set: str = ""
     replicated_job: str = ""
     attempt: tuple[str, str] = ("", "")
@@ -52,6 +55,7 @@ class JobSize(Object, frozen=True, kw_only=True):
 
 class _Metadata(Object, frozen=True, kw_only=True):
     labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
     deletion_timestamp: str | None = None
 
 
@@ -90,6 +94,7 @@ def _decode(data: bytes | msgspec.Raw) -> JobSize:
         size=size,
         shrunk_by=job.spec.size() - size,
         is_active=not (has_ended or job.spec.suspend or meta.deletion_timestamp),
+        annotations=for_pods(meta.annotations),
     )
     if not (job_set := meta.labels.get(JOB_SET)):
         return alone

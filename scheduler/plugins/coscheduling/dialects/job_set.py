@@ -1,7 +1,7 @@
 """A JobSet, whose gang is the replicated jobs that have the annotation `scheduler.berth/gang`."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, ClassVar, Final, NamedTuple
 
 from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, foreign_kind
@@ -66,6 +66,7 @@ class _Status(Frozen, frozen=True):
 
 
 class _JobSet(Object, frozen=True, kw_only=True):
+    annotations: Mapping[str, str] = {}
     deletion_timestamp: str | None = None
     spec: _Spec = _Spec()
     status: _Status = _Status()
@@ -75,7 +76,7 @@ class _JobSet(Object, frozen=True, kw_only=True):
         return not (self.deletion_timestamp or self.spec.suspend or self.status.terminal_state)
 
 
-_JOB_SETS: Final = foreign_kind("jobset.x-k8s.io/v1alpha2", "JobSet", _JobSet)
+JOB_SETS: Final = foreign_kind("jobset.x-k8s.io/v1alpha2", "JobSet", _JobSet)
 
 
 class _Shrinkage:
@@ -106,7 +107,7 @@ class JobSet(Dialect[_Settings]):
     title = "on a JobSet"
     prefix = "jobset:"
     annotations = (GANG,)
-    kinds = (_JOB_SETS,)
+    kinds = (JOB_SETS,)
 
     def gang_name(self, pod: Pod) -> str:
         return pod.labels.get(JOB_SET, "") if asks_for_a_gang(pod.annotations) else ""
@@ -119,7 +120,7 @@ class JobSet(Dialect[_Settings]):
         return _Settings(attempt_of(pod.labels), self.role(pod), waits)
 
     def read(self, source: Source, members: Collection[_Settings]) -> Terms:
-        job_set = source.get("JobSet", _JOB_SETS)
+        job_set = source.get("JobSet", JOB_SETS)
         if len(job_set.spec.replicated_jobs) > _MOST_REPLICATED_JOBS:
             raise ValueError(f"its JobSet has more than {_MOST_REPLICATED_JOBS} replicated jobs")
         attempt, *others = {each.attempt for each in members}
@@ -144,7 +145,7 @@ class JobSet(Dialect[_Settings]):
 
     def workload_size(self, member: Pod, cluster: View) -> int:
         """It counts every wave, as a restart brings them all back."""
-        job_set = cluster.get(_JOB_SETS, self.gang_name(member), member.namespace)
+        job_set = cluster.get(JOB_SETS, self.gang_name(member), member.namespace)
         if not (
             job_set and job_set.is_active and attempt_of(member.labels)[0] in ("", job_set.uid)
         ):

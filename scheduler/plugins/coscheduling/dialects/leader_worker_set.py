@@ -51,7 +51,7 @@ class _Set(Object, frozen=True, kw_only=True):
         return self.spec.startup_policy == "LeaderReady" or _EXCLUSIVE in self.annotations
 
 
-_SETS: Final = foreign_kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", _Set)
+SETS: Final = foreign_kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", _Set)
 
 
 class _Settings(NamedTuple):
@@ -65,7 +65,7 @@ class LeaderWorkerSet(Dialect[_Settings]):
     title = "on a LeaderWorkerSet"
     prefix = "lws:"
     annotations = (GANG,)
-    kinds = (_SETS,)
+    kinds = (SETS,)
 
     def gang_name(self, pod: Pod) -> str:
         label = pod.labels.get
@@ -83,7 +83,7 @@ class LeaderWorkerSet(Dialect[_Settings]):
         return _Settings(self.role(pod), revision, size)
 
     def read(self, source: Source, members: Collection[_Settings]) -> Terms:
-        workload = source.get("LeaderWorkerSet", _SETS)
+        workload = source.get("LeaderWorkerSet", SETS)
         if len({each.revision for each in members}) > 1:
             raise ValueError("pods of another revision of its group have yet to leave")
         size = agreed(_SIZE, (positive_number(each.size, _SIZE) for each in members))
@@ -97,7 +97,7 @@ class LeaderWorkerSet(Dialect[_Settings]):
         return terms_of_workload(has_leader + workers, workload.uid)
 
     def workload_size(self, member: Pod, cluster: View) -> int:
-        workload = cluster.get(_SETS, self.source_name(member), member.namespace)
+        workload = cluster.get(SETS, self.source_name(member), member.namespace)
         if workload is None or workload.deletion_timestamp:
             return 0
         index, templates = member.labels.get(_GROUP_INDEX, ""), workload.spec.leader_worker_template

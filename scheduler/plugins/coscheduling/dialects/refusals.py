@@ -14,7 +14,7 @@ from scheduler.plugins.coscheduling.dialects import (
     yunikorn,
 )
 from scheduler.plugins.coscheduling.dialects.lone import HOLD_ROOM, Lone
-from scheduler.plugins.coscheduling.dialects.workload import GANG
+from scheduler.plugins.coscheduling.dialects.workload import GANG, PREFERRED, REQUIRED
 from scheduler.sdk import Pod
 
 _GPU_FRACTIONS: Final = ("gpu-fraction", "gpu-memory", "kubeshare/gpu_request", "kubeshare/gpu_mem")
@@ -27,7 +27,7 @@ _NEEDS: Final = {
     "scheduling.volcano.sh/group-min-member": f"a PodGroup, named in {volcano.NAME}",
 }
 """Annotations that make no gang by themselves, each with what it lacks."""
-_ANNOTATIONS: Final = frozenset([GANG, HOLD_ROOM, *_GPU_FRACTIONS, *_NEEDS])
+_ANNOTATIONS: Final = frozenset([GANG, HOLD_ROOM, REQUIRED, PREFERRED, *_GPU_FRACTIONS, *_NEEDS])
 
 
 def refusal(pod: Pod, args: CoschedulingArgs) -> str:
@@ -57,6 +57,9 @@ def _why_in_no_gang(pod: Pod) -> str:
     for key, lacking in _NEEDS.items():
         if pod.annotations.get(key):
             return f"pod has the annotation {key}, which makes no gang without {lacking}"
+    for key in () if pod.annotations.get(HOLD_ROOM) == "true" else (REQUIRED, PREFERRED):
+        if pod.annotations.get(key) and GANG not in pod.annotations:
+            return f"pod has the annotation {key}, but is in no gang; add {GANG}, or remove it"
     if _KAI_QUEUE in pod.labels and GANG not in pod.annotations and _kai_would_group(pod):
         return (
             f"pod has the label {_KAI_QUEUE}, but KAI's pod-grouper has not named its PodGroup in "

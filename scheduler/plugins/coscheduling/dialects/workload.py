@@ -7,6 +7,15 @@ from scheduler.plugins.coscheduling.dialects.dialect import Terms
 from scheduler.sdk import Frozen
 
 GANG: Final = "scheduler.berth/gang"
+REQUIRED: Final = "scheduler.berth/gang-topology-required"
+PREFERRED: Final = "scheduler.berth/gang-topology-preferred"
+EVICT_REST: Final = "scheduler.berth/gang-evict-rest"
+_FOR_PODS: Final = frozenset([GANG, REQUIRED, PREFERRED, EVICT_REST])
+
+
+def for_pods(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Returns those of a workload's own annotations that belong on its pod template."""
+    return {key: annotations[key] for key in _FOR_PODS.intersection(annotations)}
 
 
 def asks_for_a_gang(annotations: Mapping[str, str]) -> bool:
