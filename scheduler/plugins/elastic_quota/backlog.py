@@ -121,12 +121,12 @@ class Backlog:
         self.short_of_room: Collection[str] = ()
         """The UIDs of the pods of the present attempt that belong in `lacking`."""
 
-    def note_gang(self, members: Sequence[Pod], *, is_stopped: bool, is_due: bool) -> None:
-        """Hears of a gang whose members are about to fail. `is_due`: it is within its guarantee."""
+    def note_gang(self, members: Sequence[Pod], *, is_stopped: bool, due: Sequence[Pod]) -> None:
+        """Hears of a gang whose members are about to fail. Those `due` are within a guarantee."""
         self.gangs.pop(members[0].uid, None)
         if is_stopped:
             self.gangs[members[0].uid] = members
-        self.short_of_room = {pod.uid for pod in members} if is_due else ()
+        self.short_of_room = {pod.uid for pod in due}
 
     def add(
         self, pod: Pod, charge: Charge, failure: Failure, tree: Tree, use: Use

@@ -1,21 +1,21 @@
 """The pods of one quota that start, or preempt, as one."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 
 from scheduler.plugins.elastic_quota.charge import Charge, charge_of
 from scheduler.plugins.elastic_quota.claims import devices_in, unused_claims
 from scheduler.plugins.elastic_quota.limits import Breach, breaches, is_protected
 from scheduler.plugins.elastic_quota.quota import Part, Quota
 from scheduler.plugins.elastic_quota.tree import Tree
-from scheduler.sdk import Pod, View
+from scheduler.sdk import Handle, Pod, View
 
 
 class Claimant:
     def __init__(self, pods: Sequence[Pod], tree: Tree, view: View) -> None:
         """`view` has the room that is held against the pods."""
         charges = Counter(map(charge_of, pods))
-        self.pod = pods[0]
+        self.pods, self.pod = pods, pods[0]
         self.tree = tree
         self.quota = tree.quota_of(self.pod)
         self.use = tree.use(view)
@@ -34,11 +34,11 @@ class Claimant:
     def is_guaranteed(self) -> bool:
         return self.quota.covers(self.use, self.wanted)
 
-    def certain_breaches(self) -> list[Breach]:
+    def certain_breaches(self, planned: Counter[Hashable]) -> list[Breach]:
         """Those that remain if the pods take all the room of Reservations, charged already."""
 
         def use(key: tuple[object, ...]) -> int:
-            return self.use(key) - self.use((*key, Part.STAND_INS))
+            return self.use(key) + planned[key] - self.use((*key, Part.STAND_INS))
 
         return breaches(self.quota, self.wanted, use, is_pinned=self._is_pinned)
 
@@ -47,3 +47,16 @@ class Claimant:
         return not charge.is_stand_in and (
             charge.has_claims or not is_protected(quota, charge, self.use)
         )
+
+
+def claimants_in_turn(
+    pods: Sequence[Pod], tree: Tree, handle: Handle
+) -> Iterator[tuple[Claimant, list[Breach]]]:
+    """Yields each quota's part of a gang, with the limits that it passes after those before it."""
+    by_quota, planned = defaultdict[Quota, list[Pod]](list), Counter[Hashable]()
+    for pod in pods:
+        by_quota[tree.quota_of(pod)].append(pod)
+    for quota, members in by_quota.items():
+        claimant = Claimant(members, tree, handle.with_nominees(members[0]))
+        yield claimant, claimant.certain_breaches(planned)
+        planned.update({(q, name): n for q in quota.path for name, n in claimant.wanted.items()})

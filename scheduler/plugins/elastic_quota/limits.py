@@ -93,6 +93,7 @@ def _kept_below(quota: Quota, resource: str, use: Use, leaf: Quota, more: int) -
 
 
 def rejection(found: Sequence[Breach], use: Use, pods: int = 1) -> Rejected:
+    """`use` is that of the placed pods. What a breach counts beyond it is named apart."""
     hopeless = [each for each in found if each.wanted > each.limit and each.quota.source]
     breach = (hopeless or found)[0]
     lacks_nodes = all(each.quota.source is None and _is_full(each) for each in found)
@@ -105,10 +106,16 @@ def _is_full(breach: Breach) -> bool:
 
 
 def _describe(breach: Breach, use: Use, pods: int) -> str:
-    kind, quota, resource, limit, *amounts = breach
-    used, wanted, kept = (format_quantity(resource, each) for each in amounts)
+    kind, quota, resource, limit, counted, *amounts = breach
+    key = (quota, resource, Part.PINNED) if kind is Limit.PINNED else (quota, resource)
+    placed = min(use(key), counted)
+    used, planned, wanted, kept = (
+        format_quantity(resource, each) for each in (placed, counted - placed, *amounts)
+    )
     whole = amount_of(resource, limit)
     needs = f"and the pod needs {wanted}" if pods == 1 else f"and the {pods} pods need {wanted}"
+    if counted > placed:
+        needs = f"{planned} more are planned for pending pods, {needs}"
     if kind is Limit.PINNED:
         return f"the non-preemptible pods of {quota} use {used} of its min of {whole}, {needs}"
     of = f"its max of {whole}" if quota.source else whole

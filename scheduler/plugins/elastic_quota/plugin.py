@@ -1,6 +1,5 @@
 """The plugin's hooks. For a pod that is within its limits, each costs a few look-ups a level."""
 
-from collections import defaultdict
 from collections.abc import Awaitable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, Final
@@ -9,7 +8,7 @@ from scheduler.plugins.elastic_quota import figures, limits, order
 from scheduler.plugins.elastic_quota.args import ElasticQuotaArgs
 from scheduler.plugins.elastic_quota.backlog import Backlog
 from scheduler.plugins.elastic_quota.charge import CHARGES, Account, charge_of
-from scheduler.plugins.elastic_quota.claimant import Claimant
+from scheduler.plugins.elastic_quota.claimant import claimants_in_turn
 from scheduler.plugins.elastic_quota.claims import CLAIMS, charge_to_place
 from scheduler.plugins.elastic_quota.evictions import Evictions
 from scheduler.plugins.elastic_quota.explaining import explanation
@@ -103,7 +102,7 @@ class ElasticQuota(Plugin):
             if not charge.is_stand_in and hides_stand_ins(quota, charge.amounts, use, stored):
                 return None
         found = limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
-        return limits.rejection(found, use) if found else SKIP
+        return limits.rejection(found, tree.use(self._cluster)) if found else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         """It runs in preemption's dry runs, and for the owners of the quota's Reservations."""
@@ -114,24 +113,21 @@ class ElasticQuota(Plugin):
         rejections: dict[Rejected, Any] = {}
         for use, mask in uses_by_node(charge.amounts, cycle.view, nodes, seen, stored):
             if found := limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned):
-                rejected = limits.rejection(found, seen)
+                rejected = limits.rejection(found, tree.use(self._cluster))
                 rejections[rejected] = mask | rejections.get(rejected, False)
         return rejections
 
     @hook
     def judge_together(self, pods: Sequence[Pod]) -> Rejected | None:
-        tree, by_quota = self._tree(), defaultdict[Quota, list[Pod]](list)
-        for pod in pods:
-            by_quota[tree.quota_of(pod)].append(pod)
-        for members in by_quota.values():
-            gang = Claimant(members, tree, self.handle.with_nominees(members[0]))
-            breaches = gang.certain_breaches()
-            rejected = limits.rejection(breaches, gang.use, len(members)) if breaches else None
-            is_stopped = bool(rejected and rejected.condition)
-            self._backlog.note_gang(members, is_stopped=is_stopped, is_due=gang.is_guaranteed)
-            if is_stopped:
-                return rejected
-        return None
+        tree, refusal = self._tree(), None
+        due: list[Pod] = []
+        for part, found in claimants_in_turn(pods, tree, self.handle):
+            due += part.pods if part.is_guaranteed else ()
+            if found and not refusal:
+                rejected = limits.rejection(found, tree.use(self._cluster), len(part.pods))
+                refusal = rejected if rejected.condition else None
+        self._backlog.note_gang(pods, is_stopped=bool(refusal), due=due)
+        return refusal
 
     def after_post_filter(self, cycle: Cycle, decision: Decision) -> None:
         could_fit = decision.verdicts is not None and decision.verdicts.curable().any()

@@ -12,7 +12,7 @@ from typing import Final
 from scheduler.plugins.elastic_quota.backlog import Backlog
 from scheduler.plugins.elastic_quota.brakes import Brakes
 from scheduler.plugins.elastic_quota.charge import Account, charge_of
-from scheduler.plugins.elastic_quota.claimant import Claimant
+from scheduler.plugins.elastic_quota.claimant import Claimant, claimants_in_turn
 from scheduler.plugins.elastic_quota.claims import charge_to_place
 from scheduler.plugins.elastic_quota.quotas import Quotas
 from scheduler.plugins.elastic_quota.reclaim import Reclaim
@@ -77,8 +77,8 @@ class Review:
         handle.activate(list(self._backlog.demand.changes(tree, tree.use(cluster))))
         groups, retries = list(self._backlog.claimants.groups.values()), 0
         async for gang in paced(gangs := list(self._backlog.gangs.values())):
-            claimant = Claimant(gang, self._quotas.tree(cluster), handle.with_nominees(gang[0]))
-            if not claimant.certain_breaches():
+            parts = claimants_in_turn(gang, self._quotas.tree(cluster), handle)
+            if not any(found for _, found in parts):
                 self._backlog.gangs.pop(gang[0].uid, None)
                 handle.activate(gang[:1])
         async for pods in paced(groups):

@@ -5,7 +5,7 @@ Each is judged from the stored manifests, by the plain arithmetic of `world.py`.
 
 from hypothesis import given, settings
 
-from tests.plugins.elastic_quota.world import HOUR, World, scenarios, water_filling
+from tests.plugins.elastic_quota.world import HOUR, NIC, World, scenarios, water_filling
 from tests.support.quotas import GPU, Q, figures
 
 
@@ -40,6 +40,9 @@ def no_bind_passes_a_max(world):
     for bind in world.binds:
         for name in world.path(bind.team):
             assert bind.used[name] <= world.max(name)
+            assert bind.used[name, NIC] <= world.max_nics(name)
+        if "none" not in {job.team for job in world.scenario.jobs}:
+            assert not world.takes_unlent(bind.team, bind.used)
 
 
 def no_pod_that_fits_a_node_and_the_limits_stays_pending(world):
@@ -87,6 +90,8 @@ def use_and_the_pods_marked_unschedulable_stay_within_the_max(world):
     asked = world.used(pod for pod in world.pending() if world.reason(pod) == "Unschedulable")
     for name in world.quotas:
         assert not asked[name] or used[name] + asked[name] <= world.max(name)
+        nics = name, NIC
+        assert not asked[nics] or used[nics] + asked[nics] <= world.max_nics(name)
 
 
 def with_fixed_demand_evictions_stop_or_thin_out(world):

@@ -244,3 +244,19 @@ def test_a_gang_is_over_its_limit_also_if_room_runs_out_first(size, annotations)
         cluster.add(quota("a", max=size))
         cluster.advance(30)
         assert set(reasons(cluster, gang)) == {NO_NODE}
+
+
+@pytest.mark.parametrize("gpus", [1, 8], ids=["without room", "with room"])
+def test_a_gang_that_spans_quotas_is_judged_at_their_parent(gpus):
+    quotas = [quota("org", max=4, is_parent=True), *(quota(each, parent="org") for each in "ab")]
+    gang = team("a", 2, **in_gang(4)) + team("a", [2, 3], labels={f"{Q}name": "b"}, **in_gang(4))
+    with with_quotas(*gpu_nodes(1, gpus), *quotas, *team("b", 1)) as cluster:
+        cluster.add(*gang)
+        cluster.advance(30)
+        assert set(reasons(cluster, gang)) == {OVER}
+        figures = f"uses 1 of its max of 4 {GPU}, 2 more are planned for pending pods, and the 2"
+        assert figures in condition(cluster, gang[0])[1]
+        cluster.delete(*team("b", 1))
+        cluster.advance(30)
+        assert running(cluster, gang) == (4 if gpus == 8 else 0)
+        assert gpus == 8 or set(reasons(cluster, gang)) == {NO_NODE}

@@ -25,6 +25,8 @@ from tests.support.quotas import (
 )
 
 HOUR = 3600
+NIC = "example.com/nic"
+"""A second resource. Nodes have plenty of it, and some quotas limit it."""
 _STEP = 10
 """Seconds between two turns of the controllers while victims are leaving."""
 
@@ -34,6 +36,8 @@ class Terms(NamedTuple):
     max: int | None
     weight: int
     parent: str
+    lends: bool = True
+    max_nics: int | None = None
 
 
 class Job(NamedTuple):
@@ -43,6 +47,7 @@ class Job(NamedTuple):
     priority: int
     kind: str
     restarts_before: bool
+    nics: int = 0
 
 
 class Scenario(NamedTuple):
@@ -60,7 +65,10 @@ def scenarios(draw, *, gangs=True, units=False):
         for letter in "abc"[: draw(st.integers(2, 3 if not parent else 2))]:
             least = draw(st.integers(0, min(room, 4)))
             most = draw(st.none() | st.integers(max(least, 1), least + 4))
-            quotas[parent + letter] = Terms(least, most, draw(st.integers(1, 3)), parent)
+            lends = units or draw(st.sampled_from([True, True, False]))
+            nics = None if units else draw(st.none() | st.integers(1, 4))
+            weight = draw(st.integers(1, 3))
+            quotas[parent + letter] = Terms(least, most, weight, parent, lends, nics)
             room -= least
             if levels and not draw(st.integers(0, 2)):
                 divide(parent + letter, least, levels - 1)
@@ -76,6 +84,7 @@ def scenarios(draw, *, gangs=True, units=False):
         priority=st.integers(0, 2),
         kind=st.sampled_from(kinds),
         restarts_before=st.sampled_from([False, False, False, True]),
+        nics=st.integers(0, 0 if units else 2),
     )
     return Scenario(nodes, quotas, draw(st.lists(job, min_size=4, max_size=7)))
 
@@ -104,7 +113,7 @@ class World:
         self.leaves = [name for name in self.quotas if not self.children(name)]
         self.binds, self.evictions = [], []
         self._serials, self._refusals = count(), 0
-        nodes = [node(f"n{i}", resources={GPU: gpus}) for i, gpus in enumerate(scenario.nodes)]
+        nodes = [node(f"n{i}", resources={GPU: n, NIC: 99}) for i, n in enumerate(scenario.nodes)]
         quotas = [manifest for _, manifest in self.manifests()]
         self.cluster = with_quotas(*nodes, *quotas, plugins=[self._witness()], minRuntime="20s")
 
@@ -162,6 +171,9 @@ class World:
         }.get(job.kind, {})
         names = [f"{name}-{index}" for index in range(job.pods)]
         pods = gangs.owned(team(job.team, names, job.gpus, priority=job.priority, **fields), name)
+        for pod in pods if job.nics else ():
+            for amounts in pod["spec"]["containers"][0]["resources"].values():
+                amounts[NIC] = str(job.nics)
         if job.kind == "foreign":
             roomy = [each for each, gpus in self.free().items() if gpus >= job.gpus]
             is_quiet = not (self.pending() or any(map(_is_leaving, self._pods())))
@@ -210,9 +222,10 @@ class World:
     # The tree
 
     def manifests(self):
-        for name, (least, most, weight, parent) in self.quotas.items():
+        for name, (least, most, weight, parent, lends, nics) in self.quotas.items():
             place = {"parent": parent, "is_parent": name not in self.leaves}
-            yield name, quota(name, {GPU: least}, most, weight=weight, **place)
+            limits = {key: n for key, n in {GPU: most, NIC: nics}.items() if n is not None}
+            yield name, quota(name, {GPU: least}, limits, weight=weight, lends=lends, **place)
 
     def children(self, parent):
         return [name for name, terms in self.quotas.items() if terms.parent == parent]
@@ -231,6 +244,29 @@ class World:
 
     def max(self, name):
         return math.inf if (most := self.quotas[name].max) is None else most
+
+    def max_nics(self, name):
+        return self.quotas[name].max_nics or math.inf
+
+    def kept_below(self, parent, used):
+        """The GPUs that stay idle for the quotas that do not lend."""
+        return sum(
+            max(
+                self.kept_below(name, used),
+                0 if self.quotas[name].lends else self.min(name) - used[name],
+            )
+            for name in self.children(parent)
+        )
+
+    def takes_unlent(self, team, used):
+        """Whether the team's latest pod, which `used` includes, has GPUs that others keep."""
+        for name in [*path, ""] if (path := self.path(team)) else ():
+            limit = self.max(name) if name else sum(self.scenario.nodes)
+            if (kept := self.kept_below(name, used)) and used[name] + kept > limit:
+                return True
+            if name and not self.quotas[name].lends and used[name] <= self.min(name):
+                break
+        return False
 
     # The pods
 
@@ -270,9 +306,13 @@ class World:
         return bool(gangs.holds(self.cluster))
 
     def used(self, pods=None):
+        """GPUs by quota, with "" for the cluster, and NICs by `(quota, NIC)`."""
         used = Counter()
         for pod in self.running() if pods is None else pods:
-            used.update(dict.fromkeys(self.path(self.team(pod)), self.gpus(pod)))
+            path = self.path(self.team(pod))
+            nics = int(pod["spec"]["containers"][0]["resources"]["requests"].get(NIC, 0))
+            used.update(dict.fromkeys([*path, ""], self.gpus(pod)))
+            used.update({(name, NIC): nics for name in path})
         return used
 
     def free(self):
@@ -286,7 +326,10 @@ class World:
         pinned = self.used([pod, *filter(self.is_pinned, self.running())])[self.team(pod)]
         if self.is_pinned(pod) and pinned > self.min(self.team(pod)):
             return False
-        return all(after[name] <= self.max(name) for name in self.path(self.team(pod)))
+        return not self.takes_unlent(self.team(pod), after) and all(
+            after[name] <= self.max(name) and after[name, NIC] <= self.max_nics(name)
+            for name in self.path(self.team(pod))
+        )
 
     def demand(self, name):
         """What the quota's pods want, as far as the limits in its branch allow."""
