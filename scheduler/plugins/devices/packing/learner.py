@@ -24,7 +24,7 @@ class Learner:
         self.lessons = 0
         """How often the forecasts have been replaced."""
         self._forecasts: Mapping[Family, Forecast] = {}
-        self._is_partial = False
+        self._is_outdated = False
         self._interval, self._pods_to_go = 1, 0
         self._learnt_at = 0.0
         self._last: Cycle | None = None
@@ -32,12 +32,16 @@ class Learner:
     def forecast(self, family: Family) -> Forecast:
         return self._forecasts.get(family) or self._without_pods
 
+    def supply_changed(self) -> None:
+        """Forecasts leave out the pods that no node could take, and name the scarce nodes."""
+        self._is_outdated = self.lessons > 0
+
     def catch_up(self, cycle: Cycle) -> None:
         """Learns anew if that is due. Only the first call in a cycle counts."""
         if cycle is self._last:
             return
         self._last, self._pods_to_go = cycle, self._pods_to_go - 1
-        if not (self.census.has_changed or self._is_partial):
+        if not (self.census.has_changed or self._is_outdated):
             return
         if self._pods_to_go <= 0 or self._handle.now() >= self._learnt_at + _MOST_SECONDS:
             self._learn()
@@ -50,7 +54,7 @@ class Learner:
         self.lessons += 1
         self.census.read(cluster)
         mix = Mix(self.census.wishes, self._families, cluster.nodes)
-        self._forecasts, self._is_partial = mix.forecasts(), mix.is_partial
+        self._forecasts, self._is_outdated = mix.forecasts(), mix.is_partial
 
     @cached_property
     def _without_pods(self) -> Forecast:

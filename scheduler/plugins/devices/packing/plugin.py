@@ -19,10 +19,12 @@ from scheduler.plugins.devices.packing.order import best_first
 from scheduler.plugins.devices.pools import Device
 from scheduler.sdk import (
     MAX_SCORE,
+    NODES,
     PODS,
     PRECEDENCE,
     RESOURCE_CLAIMS,
     Args,
+    Change,
     ClusterEvent,
     Cycle,
     Handle,
@@ -40,6 +42,8 @@ _SPREAD: Final = "PodTopologySpread"
 """It is one of them only for a pod that has constraints of its own."""
 _PER_GPU: Final = 100_000
 """The unit of raw scores. Smaller differences in waste are ties."""
+_HIGHEST: Final = 2.0**62
+_NEW_SUPPLY: Final = Change.ADDED | Change.DELETED | Change.RESOURCES
 
 
 class GpuPackingArgs(Args, frozen=True):
@@ -71,7 +75,7 @@ class GpuPackingArgs(Args, frozen=True):
 class GpuPacking(Plugin):
     args: GpuPackingArgs
     tallies = (HOLDINGS,)
-    watches = (PODS, RESOURCE_CLAIMS, SLICES, CLASSES, *TAINT_RULES)
+    watches = (PODS, NODES, RESOURCE_CLAIMS, SLICES, CLASSES, *TAINT_RULES)
 
     def __init__(self, args: GpuPackingArgs, handle: Handle) -> None:
         super().__init__(args, handle)
@@ -84,6 +88,8 @@ class GpuPacking(Plugin):
     def on_change(self, event: ClusterEvent[Any]) -> None:
         if event.kind is PODS:
             self._learner.census.note(event.old, event.new)
+        elif event.kind is SLICES or (event.kind is NODES and event.change & _NEW_SUPPLY):
+            self._learner.supply_changed()
 
     def wake_ups(self) -> Iterable[WakeUp]:
         return ()
@@ -108,7 +114,7 @@ class GpuPacking(Plugin):
         if families:
             above = (*self._above, _SPREAD) if cycle.pod.spread_constraints else self._above
             cycle[PRECEDENCE] = above, (self.name,)
-        scores: Scores = np.rint(costs * _PER_GPU).astype(np.int64)
+        scores: Scores = np.rint(costs * _PER_GPU).clip(-_HIGHEST, _HIGHEST).astype(np.int64)
         return scores
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
