@@ -8,7 +8,17 @@ from scheduler.cache.nodes import NodeColumns
 from scheduler.engine.framework.hooks import Hook
 from scheduler.engine.framework.profile import Profile, Scorer
 from scheduler.engine.framework.rules.rule import Rule
-from scheduler.sdk import MAX_SCORE, PRECEDENCE, SKIP, Amounts, Cycle, Mask, Nodes, Scores
+from scheduler.sdk import (
+    MAX_AMOUNT,
+    MAX_SCORE,
+    SKIP,
+    Amounts,
+    Cycle,
+    Mask,
+    Nodes,
+    PluginError,
+    Scores,
+)
 from scheduler.sdk.decision import ScoreResult
 
 
@@ -20,20 +30,38 @@ async def score(profile: Profile, cycle: Cycle, nodes: NodeColumns) -> list[Scor
             if rule.plugin not in skipped:
                 await profile.clock.pace(rule.ask(cycle, nodes.rows))
         scorers = [each for each in profile.scorers if each.hook.plugin not in skipped]
-        results = [run(scorer, cycle, nodes) for scorer in scorers]
-    return _in_tiers(results, tiers) if (tiers := cycle.get(PRECEDENCE)) else results
+        return [run(scorer, cycle, nodes) for scorer in scorers]
 
 
-def _in_tiers(results: list[ScoreResult], tiers: Sequence[Collection[str]]) -> list[ScoreResult]:
+def in_tiers(results: list[ScoreResult], tiers: Sequence[Collection[str]]) -> list[ScoreResult]:
     """Multiplies each tier's weights by a power of ten, so that a total's digits show the tiers."""
-    weights = {each.plugin: each.weight for each in results}
-    lower = set(weights).difference(*tiers)
-    for tier in reversed(tiers):
-        factor = 10 ** len(str(MAX_SCORE * sum(abs(weights[name]) for name in lower)))
-        for name in (weights.keys() & tier) - lower:
-            weights[name] *= factor
-            lower.add(name)
-    return [ScoreResult(r.plugin, weights[r.plugin], r.raw, r.normalized) for r in results]
+    level_of = {name: len(tiers) - at for at, tier in enumerate(tiers) for name in tier}
+    levels = [level_of.get(each.plugin, 0) for each in results]
+    weights = [each.weight for each in results]
+    while not (factors := _factors(weights, levels)):
+        # Halving the heaviest tier nearly keeps the ratios within it.
+        most, heaviest = max(zip(map(abs, weights), levels, strict=True))
+        if most <= 1:
+            raise PluginError(f"PRECEDENCE has {len(tiers)} tiers, too many for a 64-bit score")
+        for at, level in enumerate(levels):
+            if level == heaviest:
+                weights[at] = weights[at] // 2 or 1
+    return [
+        ScoreResult(each.plugin, weight * factors[level], each.raw, each.normalized)
+        for each, weight, level in zip(results, weights, levels, strict=True)
+    ]
+
+
+def _factors(weights: Sequence[int], levels: Sequence[int]) -> list[int]:
+    """Returns each level's power of ten, or nothing if a total could overflow."""
+    sums = [0] * (max(levels, default=0) + 1)
+    for weight, level in zip(weights, levels, strict=True):
+        sums[level] += abs(weight)
+    factors, highest = [], 0
+    for level, weight in enumerate(sums):
+        factors.append(10 ** len(str(highest)) if level else 1)
+        highest += MAX_SCORE * weight * factors[-1]
+    return factors if highest <= MAX_AMOUNT else []
 
 
 def total(results: Sequence[ScoreResult], node_count: int) -> Scores:

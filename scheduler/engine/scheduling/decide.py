@@ -31,7 +31,19 @@ from scheduler.engine.scheduling.exhaustive import FINDINGS, findings_of
 from scheduler.explain import messages
 from scheduler.explain.record import CALLS, EXTENDER_CALLS
 from scheduler.queue.nominations import Nominations
-from scheduler.sdk import SKIP, Amounts, Claims, Code, Cycle, Decision, Failure, Mask, Pod, Rejected
+from scheduler.sdk import (
+    PRECEDENCE,
+    SKIP,
+    Amounts,
+    Claims,
+    Code,
+    Cycle,
+    Decision,
+    Failure,
+    Mask,
+    Pod,
+    Rejected,
+)
 from scheduler.sdk.cycle import PREFETCHED, copy_for
 from scheduler.sdk.decision import FilterResult, Verdicts
 
@@ -289,6 +301,8 @@ class Decider:
         )
         if self._profile.extenders:
             decision.scores += await prioritize_with(self._profile.extenders, cycle, feasible)
+        if tiers := cycle.get(PRECEDENCE):
+            decision.scores = scoring.in_tiers(decision.scores, tiers)
         decision.totals = scoring.total(decision.scores, len(feasible))
         best = scoring.best(decision.totals)
         return int(best[self._chance.randrange(len(best))])
