@@ -9,7 +9,7 @@ A pod's life here:
 An assumed pod never expires: either the watch confirms it or its binding cycle fails.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +25,8 @@ from scheduler.cache.view import CacheView
 from scheduler.model.frozen import EMPTY
 from scheduler.model.pod import differ_only_in_version
 from scheduler.sdk import FROM_STAND_INS, Amounts, Claims, Kind, Node, Pod, Tally
+from scheduler.sdk.tally import K
+from scheduler.sdk.view import G
 
 
 class Cache(CacheView):
@@ -43,6 +45,8 @@ class Cache(CacheView):
         self._all_held: tuple[tuple[int, ...], CacheView] | None = None
         """The view with every held pod placed, and the versions that it was made from."""
         self._free: dict[str, dict[str, int]] = {}
+        self._subtotals: tuple[object, Callable[[Any], int]] | None = None
+        """The last answer of `subtotals`, after the version and the arguments that it is for."""
         self.assumed: dict[str, Claims] = {}
         """The claims of each assumed pod, by UID."""
 
@@ -65,6 +69,15 @@ class Cache(CacheView):
             if (node := self.node(node_name)) and resource in node.allocatable:
                 self._free.setdefault(node.name, {})[resource] = free
             return free
+
+    def subtotals(
+        self, tally: Tally[K], split: Callable[[K], Mapping[G, int]]
+    ) -> Callable[[G], int]:
+        """Cached until the next change: a plugin that ranks groups asks for each of them."""
+        key = self.version, tally, split
+        if self._subtotals is None or self._subtotals[0] != key:
+            self._subtotals = key, super().subtotals(tally, split)
+        return self._subtotals[1]
 
     def with_all_holds(self) -> CacheView:
         held = self.holds.planned, self.holds.nominated
