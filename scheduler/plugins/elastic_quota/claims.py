@@ -6,15 +6,22 @@ tally only marks the nodes, and a `Ledger` goes over those whose mark has change
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Final
+from typing import Final, NamedTuple
 
 from scheduler.plugins.elastic_quota.charge import Charge, charge_of, with_more
 from scheduler.plugins.elastic_quota.quota import STAMP, Part, Quota
-from scheduler.sdk import DEVICES_OF_CLASS, RESOURCE_CLAIMS, Pod, Resources, Tally, View
+from scheduler.sdk import DEVICES_OF_CLASS, RESOURCE_CLAIMS, Claims, Pod, Resources, Tally, View
 
 ClaimKey = tuple[str, str]
 """A claim's namespace and name."""
 _MARKS: Final = None
+
+
+class _Kept(NamedTuple):
+    """What a held pod's claim counted for, in case the claim is deleted before the hold ends."""
+
+    claim: ClaimKey
+    devices: frozenset[tuple[str, int]]
 
 
 def claims_of(pod: Pod) -> set[ClaimKey]:
@@ -30,7 +37,9 @@ def _count(pod: Pod) -> Mapping[Hashable, int] | None:
     return {_MARKS: mark} | {(charge.account, claim): 1 for claim in claims}
 
 
-CLAIMS: Final = Tally[Hashable](_count)
+CLAIMS: Final = Tally[Hashable](
+    _count, index=lambda key: (key.claim,) if isinstance(key, _Kept) else ()
+)
 """How many placed pods of each account use each claim, and each node's mark."""
 
 
@@ -39,7 +48,19 @@ def devices_in(view: View, claims: Iterable[ClaimKey]) -> Resources:
     for namespace, name in claims:
         if claim := view.get(RESOURCE_CLAIMS, name, namespace):
             total.update(claim.devices_by_class())
+        elif isinstance(kept := next(iter(view.keys(CLAIMS, (namespace, name))), None), _Kept):
+            total.update(dict(kept.devices))
     return {device_class + DEVICES_OF_CLASS: count for device_class, count in total.items()}
+
+
+def kept_for(view: View, pod: Pod) -> Claims | None:
+    """Lets room that is held in a lost pod's place keep its quota of devices too."""
+    kept = {
+        _Kept((namespace, name), frozenset(claim.devices_by_class().items())): 1
+        for namespace, name in claims_of(pod)
+        if (claim := view.get(RESOURCE_CLAIMS, name, namespace))
+    }
+    return {CLAIMS: kept} if kept else None
 
 
 def unused_claims(view: View, pod: Pod) -> list[ClaimKey]:

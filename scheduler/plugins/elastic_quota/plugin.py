@@ -9,7 +9,7 @@ from scheduler.plugins.elastic_quota.args import ElasticQuotaArgs
 from scheduler.plugins.elastic_quota.backlog import Backlog
 from scheduler.plugins.elastic_quota.charge import CHARGES, Account, charge_of
 from scheduler.plugins.elastic_quota.claimant import claimants_in_turn
-from scheduler.plugins.elastic_quota.claims import CLAIMS, charge_to_place
+from scheduler.plugins.elastic_quota.claims import CLAIMS, charge_to_place, kept_for
 from scheduler.plugins.elastic_quota.evictions import Evictions
 from scheduler.plugins.elastic_quota.explaining import explanation
 from scheduler.plugins.elastic_quota.held_room import borrowers_holds
@@ -26,6 +26,7 @@ from scheduler.sdk import (
     PODS,
     SKIP,
     Change,
+    Claims,
     ClusterEvent,
     Code,
     Cycle,
@@ -128,6 +129,10 @@ class ElasticQuota(Plugin):
                 refusal = rejected if rejected.condition else None
         self._backlog.note_gang(pods, is_stopped=bool(refusal), due=due)
         return refusal
+
+    @hook
+    def claims_to_keep(self, pod: Pod) -> Claims | None:
+        return kept_for(self._cluster, pod)
 
     def after_post_filter(self, cycle: Cycle, decision: Decision) -> None:
         could_fit = decision.verdicts is not None and decision.verdicts.curable().any()
