@@ -268,7 +268,7 @@ class PreemptionHandle(Handle):
     def _awaited(self, pod: Pod, also: Iterable[Pod]) -> Awaited:
         engine = self._engine
         round_ = engine.history.round_of(pod.uid)
-        return awaited(self._profile, engine.cache, round_, also, engine.clock.wall())
+        return awaited(self._profile, engine.cache, pod, round_, also, engine.clock.wall())
 
     def _awaited_by_nominee(self, decision: Decision, rules: VictimRules | None) -> Awaited:
         """Returns the pod's victims, if it will fit on its nominated node once they have gone."""

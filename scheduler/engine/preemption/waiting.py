@@ -27,17 +27,30 @@ class Awaited:
 
 
 def awaited(
-    profile: Profile, cache: Cache, round_: Round | None, also: Iterable[Pod], now: float
+    profile: Profile,
+    cache: Cache,
+    waiter: Pod,
+    round_: Round | None,
+    also: Iterable[Pod],
+    now: float,
 ) -> Awaited:
-    """Looks up the victims of the preemptor's latest round, and `also` these."""
+    """Looks up the victims of the waiter's latest round, and `also` these."""
     found, times = Awaited(), []
-    uids = {pod.uid: None for pod in also}
+    others = {pod.uid: pod for pod in also}
+    uids = dict.fromkeys(others)
     for preemptor, eviction in round_.evictions if round_ else ():
         for victim in eviction.preemption.victims:
+            others.pop(victim.uid, None)
             if cache.pod(victim.uid):
                 uids[victim.uid] = None
             elif any(hook(victim, preemptor) for hook in profile.still_holds):
                 found.releasing.append(victim)
+    for pod in others.values():  # they were leaving already, as the victims of an earlier process
+        until = (pod.deletion_time or 0) + _PATIENCE
+        has_just_gone = now < until and not cache.pod(pod.uid)
+        if has_just_gone and any(hook(pod, waiter) for hook in profile.still_holds):
+            found.releasing.append(pod)
+            times.append(until)
     for pod in filter(None, map(cache.pod, uids)):
         # A victim that waited on Permit is not deleted but sent back, and may be placed again.
         if pod.terminating or pod.uid in cache.leaving.pods:
