@@ -83,15 +83,20 @@ class Membership:
 
     def _remove_member(self, pod: Pod, *, is_gone: bool = False) -> None:
         if (gang := self._gang_by_uid.pop(pod.uid, None)) and pod.uid in gang.members:
-            if pod.node_name and (is_gone or pod.terminating) and gang_of(pod) == gang.id:
-                self._lose(gang, pod)
+            if (is_gone or pod.terminating) and gang_of(pod) == gang.id:
+                if pod.node_name:
+                    self._lose(gang, pod)
+                elif (cause := self._manager.remnants.cause_of(pod.uid)) and not gang.barrier:
+                    self._lose(gang, pod.replace(node_name=cause.node_name))
             gang.remove(pod.uid)
             self._member_left(gang, pod.uid, pod.name)
 
     def _lose(self, gang: Gang, pod: Pod) -> None:
-        """Removes a bound member that did not succeed. It is still counted on its node."""
+        """Removes a placed member that did not succeed. It is still counted on its node."""
         repairs, remnants = self._manager.repairs, self._manager.remnants
-        was_alive = not gang.is_broken and (not gang.missing or repairs.of(gang.id))
+        # A victim that is deleted just before its bind may count as missing already.
+        missing = gang.missing - (pod.uid in gang.pending)
+        was_alive = not gang.is_broken and (missing <= 0 or repairs.of(gang.id))
         gang.remove(pod.uid)
         if not ((cause := remnants.cause_of(pod.uid)) or pod.preempted):
             if not gang.is_broken:

@@ -1,5 +1,6 @@
 """A gang that Berth's own eviction takes below its minimum goes as a whole."""
 
+import asyncio
 import json
 
 import pytest
@@ -262,3 +263,21 @@ def test_a_gang_evicts_on_no_node_if_it_is_refused_on_one():
         plugin.handle.evict = counting
         cluster.add(*declared("g", 2, 2, cpu=4, priority=9))
         assert (plugin.evictions, len(existing(cluster, low))) == (2, 2)
+
+
+@pytest.mark.parametrize("late", [["n0"], ["n1"], ["n0", "n1", "n2"]], ids=str)
+def test_the_rest_follow_a_victim_while_bindings_are_on_their_way(late):
+    pods = workers()
+    with Cluster(*nodes(3), group("w", 3)) as cluster:
+        writer = cluster._run.writer
+
+        async def bind(member, node_name, annotations):
+            await asyncio.sleep(5 if node_name in late else 0)
+            await MemoryWriter.bind(writer, member, node_name, annotations)
+
+        writer.bind = bind
+        cluster.add(*pods)
+        cluster.add(pod("urgent", cpu=4, priority=9, nodeSelector={"kubernetes.io/hostname": "n0"}))
+        cluster.advance(15)
+        assert cluster.node_of("urgent") == "n0"
+        assert (existing(cluster, pods), holds(cluster)) == ([], {})

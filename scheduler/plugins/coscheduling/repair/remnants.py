@@ -28,6 +28,8 @@ class Cause(NamedTuple):
     preemptor: str
     """In words that follow "evicted for"."""
     time: float
+    node_name: str = ""
+    """The victim's node, which its own events do not name if it goes before it is bound."""
 
 
 @dataclass(eq=False)
@@ -63,7 +65,7 @@ class Remnants:
             del known[oldest]
         for victim in filter(gang_of, victims):
             known.pop(victim.uid, None)
-            known[victim.uid] = cause
+            known[victim.uid] = cause._replace(node_name=victim.node_name)
 
     def cause_of(self, uid: str) -> Cause | None:
         """Why Berth is evicting this member, if it is."""
@@ -81,8 +83,13 @@ class Remnants:
                 self._handle.reconcile(self._primary, remnant)
 
     def _remnant(self, gang: Gang, victim: Pod, cause: Cause, why: str) -> Remnant | None:
-        bound = (gang.members[uid].pod for uid in gang.placed if not self.cause_of(uid))
-        if not (rest := [pod for pod in bound if pod.node_name]):
+        # Beyond the barrier, a member that has not been seen bound has its Binding on the way.
+        rest = [
+            gang.members[uid].pod.replace(node_name=node_name)
+            for uid, node_name in gang.placed.items()
+            if not self.cause_of(uid) and (gang.members[uid].pod.node_name or not gang.barrier)
+        ]
+        if not rest:
             return None
         goes_as_one = gang.spec and gang.spec.disruption is Disruption.AS_ONE
         owned = [pod for pod in rest if pod.controller or goes_as_one]
