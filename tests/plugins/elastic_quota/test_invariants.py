@@ -46,22 +46,20 @@ def no_bind_passes_a_max(world):
 
 
 def no_pod_that_fits_a_node_and_the_limits_stays_pending(world):
-    for pod in filter(world.is_alone, world.pending()):
-        has_room = world.gpus(pod) <= max(world.free().values())
-        assert not (has_room and world.is_within_limits(pod)) or world.holds_room()
+    for pods in world.waiting():
+        assert not world.would_fit(pods) or world.holds_room()
 
 
 def a_claimant_within_its_min_runs_if_a_legal_victim_would_make_room(world):
     used = world.used()
-    for pod in filter(world.is_alone, world.pending()):
-        path, gpus = world.path(world.team(pod)), world.gpus(pod)
+    for pods in world.waiting():
+        path, gpus = world.path(world.team(pods[0])), sum(map(world.gpus, pods))
         if not path or any(used[name] + gpus > world.min(name) for name in path):
             continue
         for victim in filter(world.is_reclaimable, world.running()):
-            chain = world.apart(victim, pod)
+            chain = world.apart(victim, pods[0])
             borrows = chain and all(used[name] > world.min(name) for name in chain)
-            makes_room = world.free()[victim["spec"]["nodeName"]] + world.gpus(victim) >= gpus
-            assert not (borrows and makes_room and world.is_within_limits(pod, victim))
+            assert not (borrows and world.would_fit(pods, victim))
 
 
 def a_branch_within_its_min_loses_nothing_and_nor_do_protected_pods(world):

@@ -294,6 +294,28 @@ class World:
     def is_alone(self, pod):
         return not any("gang" in key for key in pod["metadata"].get("annotations", ()))
 
+    def waiting(self):
+        """Each lone pending pod, and for each gang as many pending members as must go together."""
+        by_gang = {}
+        for pod in self.pending():
+            if self.is_alone(pod):
+                yield [pod]
+            else:
+                by_gang.setdefault(_of_gang(pod, "name"), []).append(pod)
+        started = Counter(_of_gang(pod, "name") for pod in self.running())
+        for name, pods in by_gang.items():
+            yield pods[: 1 if started[name] else int(_of_gang(pods[0], "min-available"))]
+
+    def would_fit(self, pods, *victims):
+        """Whether the nodes and the limits have room for all these like pods."""
+        free, used = self.free(), self.used()
+        for victim in victims:
+            free[victim["spec"]["nodeName"]] += self.gpus(victim)
+        return sum(gpus // self.gpus(pods[0]) for gpus in free.values()) >= len(pods) and all(
+            self.is_within_limits(pod, *victims, used=used + self.used(pods[:index]))
+            for index, pod in enumerate(pods)
+        )
+
     def is_pinned(self, pod):
         is_labelled = f"{Q}preemptible" in pod["metadata"].get("labels", ())
         return is_labelled and self.team(pod) in self.quotas
@@ -348,6 +370,10 @@ def water_filling(world, siblings, room):
             part = left * world.quotas[name].weight / weights
             given[name] = min(given[name] + part, Fraction(world.demand(name)))
     return given
+
+
+def _of_gang(pod, key):
+    return pod["metadata"].get("annotations", {}).get(f"{gangs.GANG}/{key}")
 
 
 def _is_leaving(pod):
