@@ -9,6 +9,7 @@ import asyncio
 import math
 import selectors
 import time
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -26,14 +27,15 @@ Events = list[tuple[selectors.SelectorKey, int]]
 
 
 class _Timeout(NamedTuple):
-    timer: asyncio.TimerHandle
+    timer: weakref.ref[asyncio.TimerHandle]
+    """Weak, since a timer keeps its context, and that keeps the timeouts before it."""
     due: float
 
     @property
     def is_in_force(self) -> bool:
         """A timer that has fired is never cancelled."""
-        has_fired = self.timer.when() <= asyncio.get_running_loop().time()
-        return not (has_fired or self.timer.cancelled())
+        timer, now = self.timer(), asyncio.get_running_loop().time()
+        return timer is not None and timer.when() > now and not timer.cancelled()
 
 
 _TIMEOUTS: Final = ContextVar[tuple[_Timeout, ...]]("timeouts", default=())
@@ -73,7 +75,7 @@ class RealIo(selectors.DefaultSelector):
         """Real seconds for each later call, or more if calls have been slow."""
 
     def note_timeout(self, timer: asyncio.TimerHandle, seconds: float) -> None:
-        _TIMEOUTS.set((*_timeouts_in_force(), _Timeout(timer, self._waited + seconds)))
+        _TIMEOUTS.set((*_timeouts_in_force(), _Timeout(weakref.ref(timer), self._waited + seconds)))
 
     def expect(self, source: object) -> None:
         timeouts = _timeouts_in_force()
