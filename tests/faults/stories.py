@@ -122,7 +122,7 @@ class ReservedGang(Story):
         self.reaches(terms, phase="Scheduling")
         yield
         assert not self.node_of(rival)
-        self.delete(self.chance.choice(names))
+        self.delete(*names)  # the room of a single lost member would be kept for its replacement
         self.scene.bound(rival)
 
 

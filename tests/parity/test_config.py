@@ -146,7 +146,8 @@ def test_a_hand_picked_file_is_read_alike(kube_scheduler, file, body):
 def test_on_purpose_berth_alone_takes_what_came_after_1_34(kube_scheduler, file, profile):
     text = HEADER + yaml.safe_dump({"profiles": [profile]})
     assert kube_scheduler(text).refusal
-    assert bool(load(file).notes) == ("NodeDeclaredFeatures" not in text)
+    takes_effect = ("NodeDeclaredFeatures", "GangScheduling", "bindingTimeout")
+    assert bool(load(file).notes) != any(name in text for name in takes_effect)
     assert_agreement(allowing_for_newer(kube_scheduler, file, text), file)
 
 

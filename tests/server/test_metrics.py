@@ -27,16 +27,17 @@ def shape(family):
 
 
 def test_the_stable_metrics_have_kube_schedulers_names_labels_and_buckets(cluster):
-    cluster.api.create_all(
-        [node("a"), pod("ours"), pod("theirs", schedulerName="default-scheduler")]
-    )
+    # Both sample the plugins' durations, kube-scheduler in a tenth of its cycles.
+    for_berth = [pod(f"ours-{n}") for n in range(10)]
+    for_kube = [pod(f"theirs-{n}", schedulerName="default-scheduler") for n in range(150)]
+    cluster.api.create_all([node("a"), node("b"), *for_berth, *for_kube])
     schedulers = cluster.berth(), cluster.kube_scheduler()
 
     def after_its_bind(process):
         families = scrape(cluster, process)
-        return "scheduler_pod_scheduling_sli_duration_seconds" in families and (
-            families["scheduler_pod_scheduling_sli_duration_seconds"].samples and families
-        )
+        late = ("pod_scheduling_sli", "plugin_execution")
+        found = [families.get(f"scheduler_{name}_duration_seconds") for name in late]
+        return all(family and family.samples for family in found) and families
 
     ours, theirs = (wait_until(lambda p=p: after_its_bind(p), "a bind") for p in schedulers)
     shared = {name for name in ours if name.startswith("scheduler_")}

@@ -24,7 +24,10 @@ NODES = [
 DISKS = [storage.volume(f"{name}-{number}", name) for name in MARGINS for number in range(2)]
 POLICIES = ["Aligned", "Restricted"]
 TRAITS = ["owner", "only inside", "volume", "fpga", "apart", "one rack", "crash"]
-EXPECTED_WARNINGS = "refused", "is being deleted", "the scheduler stopped", "load metrics are stale"
+EXPECTED_WARNINGS = (
+    *("refused", "is being deleted", "the scheduler stopped", "load metrics are stale"),
+    "has gone",  # a deleted member ends the others' wait for volumes
+)
 
 
 def step(chance):
