@@ -78,7 +78,8 @@ class Gang:
         self.wait = WaitState()
         self.barrier: Barrier | None = None
         self.is_broken = False
-        """Whether a preemption has taken it below its minimum since a member was last bound."""
+        """Whether a preemption has taken it below its minimum since a member last joined it."""
+        self._binding_when_broken: set[str] = set()
         self.victim: Pod | None = None
         """The member whose preemption broke it, unless this process evicted that pod."""
         self.arrivals = self.checked_arrivals = 0
@@ -228,8 +229,21 @@ class Gang:
         if not self.members:
             self._last_run, self.wait = None, WaitState()
 
+    def mark_broken(self) -> None:
+        if not self.is_broken:
+            self.is_broken = True
+            self._binding_when_broken = {
+                uid for uid in self.placed if not self.members[uid].pod.node_name
+            }
+
+    def mend_with(self, uid: str) -> None:
+        """For a member that was just bound. One that was placed before the loss mends nothing."""
+        if not (self.is_broken and uid in self._binding_when_broken):
+            self.is_broken, self.victim = False, None
+
     def reserve(self, uid: str, node_name: str) -> str:
         """Returns the run that the member joins."""
+        self._binding_when_broken.discard(uid)
         run = self.run
         if run is None:
             run = f"{self.spec.pod_group_uid if self.spec else ''}/{uid}"

@@ -233,7 +233,7 @@ class GangManager:
             self.arrive(gang.barrier, pod.uid)
         if gang.spec and gang.bound >= gang.spec.minimum and not gang.missing_roles:
             gang.wait.end()
-        gang.is_broken, gang.victim = False, None
+        gang.mend_with(pod.uid)
         self.repairs.member_bound(gang, pod)
 
     def unreserve(self, gang: Gang, pod: Pod, node_name: str) -> None:

@@ -102,7 +102,8 @@ class Membership:
             if not gang.is_broken:
                 repairs.open(gang, pod, gone_since=None)
         elif gang.is_broken_by_a_loss:
-            gang.is_broken, gang.victim = True, None if cause else pod
+            gang.mark_broken()
+            gang.victim = None if cause else pod
             if cause and was_alive:
                 remnants.evict_with(pod, gang, cause)
             for each in self._gangs.group_of[gang].gangs if was_alive else [gang]:

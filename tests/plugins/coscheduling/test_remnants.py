@@ -281,3 +281,25 @@ def test_the_rest_follow_a_victim_while_bindings_are_on_their_way(late):
         cluster.advance(15)
         assert cluster.node_of("urgent") == "n0"
         assert (existing(cluster, pods), holds(cluster)) == ([], {})
+
+
+def test_a_binding_that_lands_before_its_pods_eviction_opens_no_repair():
+    objects, pods = dialects.job("w", 3, cpu=4)
+    with Cluster(*nodes(3), *objects) as cluster:
+        writer = cluster._run.writer
+
+        async def bind(member, node_name, annotations):
+            await asyncio.sleep(1 if node_name == "n1" else 0)
+            await MemoryWriter.bind(writer, member, node_name, annotations)
+
+        async def request(verb, *args, **options):
+            await asyncio.sleep(5 if verb == "POST" else 0)
+            return await MemoryWriter.request(writer, verb, *args, **options)
+
+        writer.bind, writer.request = bind, request
+        cluster.add(*pods)
+        cluster.add(pod("urgent", cpu=4, priority=9, nodeSelector={"kubernetes.io/hostname": "n0"}))
+        cluster.advance(30)
+        cluster.add(pod("other", cpu=4))
+        cluster.advance(2)
+        assert (existing(cluster, pods), bound(cluster, [pod("other")])) == ([], 1)

@@ -79,7 +79,7 @@ class Remnants:
         why = f"pod {victim} of gang {gang.id} was evicted for {cause.preemptor}"
         for each in self._gangs.group_of[gang].gangs:
             if not _opts_out(each) and (remnant := self._remnant(each, victim, cause, why)):
-                each.is_broken = True
+                each.mark_broken()
                 self._handle.reconcile(self._primary, remnant)
 
     def _remnant(self, gang: Gang, victim: Pod, cause: Cause, why: str) -> Remnant | None:
