@@ -40,6 +40,9 @@ class Judge:
         self.objectors: set[str] = set()
         """The plugins that have given a veto."""
 
+    def goes_anyway(self, pod: Pod) -> bool:
+        return pod.terminating or pod.uid in self._leaving
+
     def alone(self, victim: Pod, spared: Collection[str] | None = None) -> int | Rejected:
         """The cost of evicting this pod, or the veto. `spared` is the rules' answer, if known."""
         profile = self._profile

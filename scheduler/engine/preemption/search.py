@@ -138,7 +138,9 @@ class Search:
             [(row, candidates)] = trials.items()
             trial = NodeTrial(self._dry_runs, row, removable)
             trial.take_off(candidates.pods)
-            return {row: await needed(trial, candidates.pods)} if await trial.put_back(()) else {}
+            # What goes anyway is put back last, so that no other pod is evicted in its place.
+            in_order = sorted(candidates.pods, key=self._ranking.judge.goes_anyway)
+            return {row: await needed(trial, in_order)} if await trial.put_back(()) else {}
 
         for row in shortlist.emptiest_first(verdicts.feasible)[:_FIRST_BATCH].tolist():
             if self._has_time():

@@ -3,12 +3,28 @@
 Each is judged from the stored manifests, by the plain arithmetic of `world.py`.
 """
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
-from tests.plugins.elastic_quota.world import HOUR, NIC, World, scenarios, water_filling
+from tests.plugins.elastic_quota.world import (
+    HOUR,
+    NIC,
+    Job,
+    Scenario,
+    Terms,
+    World,
+    scenarios,
+    water_filling,
+)
 from tests.support.quotas import GPU, Q, figures
 
+A_GANG_RECLAIMS = Scenario(
+    [3, 2, 2],
+    {"a": Terms(4, None, 1, ""), "b": Terms(0, None, 1, "")},
+    [Job("b", 7, 1, 1, "pods", False), Job("a", 2, 2, 0, "gang", False)],
+)
 
+
+@example(A_GANG_RECLAIMS)
 @given(scenarios())
 def test_the_invariants_hold(scenario):
     """To play a scenario is the slow part, so one serves them all. The last two change it."""
@@ -73,14 +89,13 @@ def a_branch_within_its_min_loses_nothing_and_nor_do_protected_pods(world):
 
 def every_victim_is_needed_and_the_claimant_gets_the_room(world):
     bound = {bind.uid for bind in world.binds}
-    for preemptor, victims, used, free, node_name in world.evictions:
+    for eviction in world.evictions:
+        preemptor, victims = eviction.preemptor, eviction.victims
         if world.team(victims[0]) != world.team(preemptor):
             assert preemptor["metadata"]["uid"] in bound
-        for spared in victims if all(map(world.is_alone, [preemptor, *victims])) else ():
+        for spared in victims if all(map(world.is_alone, victims)) else ():
             rest = [each for each in victims if each is not spared]
-            there = [each for each in rest if each["spec"]["nodeName"] == node_name]
-            has_room = free + sum(map(world.gpus, there)) >= world.gpus(preemptor)
-            assert not (has_room and world.is_within_limits(preemptor, *rest, used=used))
+            assert not world.would_fit(eviction.claimants, *rest, before=eviction)
 
 
 def use_and_the_pods_marked_unschedulable_stay_within_the_max(world):

@@ -247,6 +247,17 @@ def test_priority_preempts_only_within_a_quota(namespace, more):
         assert (gone(cluster, own + other), running(cluster, urgent)) == (own, 1)
 
 
+def test_quota_that_an_earlier_victim_frees_costs_no_further_victim():
+    """The third urgent pod needs a second node, while the first victim is still charged."""
+    nodes = [node(f"n{index}", resources={GPU: 2}) for index in range(3)]
+    low = team("a", 3, 2)
+    with with_quotas(*nodes, quota("a", 6, 6), *low) as cluster:
+        slow_deletions(cluster)
+        cluster.add(*team("a", [3, 4, 5], priority=9))
+        cluster.advance(5)
+        assert sum("deletionTimestamp" in cluster.get(each)["metadata"] for each in low) == 2
+
+
 def test_a_critical_pod_without_a_quota_takes_only_from_borrowers():
     within, borrower = team("a", 1, priority=-9), team("b", 1)
     with with_quotas(*gpu_nodes(1), quota("a", 1), quota("b"), *within, *borrower) as cluster:

@@ -97,12 +97,16 @@ class Bind(NamedTuple):
 
 
 class Eviction(NamedTuple):
+    """All that one attempt evicts, which for a gang may be on several nodes."""
+
     preemptor: dict
     victims: list
     used: Counter
-    free: int
-    """Both are from before it. Nominees count, and pods that are leaving anyway do not."""
-    node_name: str
+    free: dict[str, int]
+    """Both are from before it. Held room counts, and pods that are leaving anyway do not."""
+    claimants: list
+    """The pods that must be placed together."""
+    time: float
 
 
 class World:
@@ -202,22 +206,40 @@ class World:
         class Witness(Plugin):
             @hook
             def on_eviction(self, preemptor, preemption):
-                handle, name = self.handle, preemption.node_name
-                view = handle.with_nominees(preemptor)
+                view, now = self.handle.with_nominees(preemptor), self.handle.now()
+                claimants = world._together_with(stored := world._stored(preemptor))
+                view = world._with_other_gangs(view, self.handle.cluster, stored)
                 pods = [world._stored(p) for n in view.nodes for p in view.pods_on(n.name)]
                 earlier = {v["metadata"]["uid"] for e in world.evictions for v in e.victims}
                 victims = [world._stored(p) for p in preemption.victims if p.uid not in earlier]
                 staying = [p for p in pods if p["metadata"]["uid"] not in earlier]
-                free = view.free(name, GPU) + sum(
-                    p.requests[GPU] for p in view.pods_on(name) if p.uid in earlier
-                )
-                if victims:
-                    made = Eviction(
-                        world._stored(preemptor), victims, world.used(staying), free, name
-                    )
+                free = {
+                    n.name: view.free(n.name, GPU)
+                    + sum(p.requests[GPU] for p in view.pods_on(n.name) if p.uid in earlier)
+                    for n in view.nodes
+                    # As upstream, a lone pod need not prefer a node whose pods are leaving anyway.
+                    if len(claimants) > 1 or n.name == preemption.node_name
+                }
+                last = world.evictions[-1] if world.evictions else None
+                if last and (last.claimants, last.time) == (claimants, now):
+                    last.victims.extend(victims)
+                elif victims:
+                    made = Eviction(stored, victims, world.used(staying), free, claimants, now)
                     world.evictions.append(made)
 
         return Witness
+
+    def _with_other_gangs(self, view, cluster, preemptor):
+        """Adds the pending members for which room is held against the preemptor."""
+        view, priority = view.overlay(), preemptor["spec"].get("priority", 0)
+        gang_by_uid = {pod["metadata"]["uid"]: _of_gang(pod, "name") for pod in self.pending()}
+        for name in self.free():
+            there = {pod.uid for pod in view.pods_on(name)}
+            for held in cluster.holds_on(name):
+                is_other = gang_by_uid.get(held.pod.uid) not in (None, _of_gang(preemptor, "name"))
+                if is_other and held.pod.uid not in there and held.hold.priority >= priority:
+                    view.add_pod(held.pod, name)
+        return view
 
     # The tree
 
@@ -306,12 +328,19 @@ class World:
         for name, pods in by_gang.items():
             yield pods[: 1 if started[name] else int(_of_gang(pods[0], "min-available"))]
 
-    def would_fit(self, pods, *victims):
-        """Whether the nodes and the limits have room for all these like pods."""
-        free, used = self.free(), self.used()
+    def _together_with(self, pod):
+        gang = _of_gang(pod, "name")
+        of_gang = (pods for pods in self.waiting() if gang and _of_gang(pods[0], "name") == gang)
+        return pods if len(pods := next(of_gang, ())) > 1 else [pod]
+
+    def would_fit(self, pods, *victims, before=None):
+        """Whether the nodes and the limits have room for these like pods, now or at an Eviction."""
+        free, used = (dict(before.free), before.used) if before else (self.free(), self.used())
         for victim in victims:
-            free[victim["spec"]["nodeName"]] += self.gpus(victim)
-        return sum(gpus // self.gpus(pods[0]) for gpus in free.values()) >= len(pods) and all(
+            if (name := victim["spec"]["nodeName"]) in free:
+                free[name] += self.gpus(victim)
+        places = sum(max(gpus, 0) // self.gpus(pods[0]) for gpus in free.values())
+        return places >= len(pods) and all(
             self.is_within_limits(pod, *victims, used=used + self.used(pods[:index]))
             for index, pod in enumerate(pods)
         )
