@@ -8,7 +8,7 @@ INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 OLDEST := $(VENV)/oldest
 
-.PHONY: help demo test lint format parity faults versions oldest bench tenants deploy lock clean
+.PHONY: help demo test lint format parity faults versions oldest upgrade bench tenants deploy lock clean
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -47,6 +47,9 @@ oldest: $(INSTALLED)  ## Run those TESTS with the oldest packages that pyproject
 		--only-binary :all: --editable .
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --group dev
 	$(OLDEST)/bin/pytest $(TESTS) $(ARGS)
+
+upgrade: $(READY)  ## Upgrade from the first release under load, and run its examples; needs the git history
+	$(BIN)/pytest tests/upgrade $(ARGS)
 
 bench: $(READY)  ## Measure Berth beside kube-scheduler
 	$(BIN)/python -m benchmarks $(ARGS)
