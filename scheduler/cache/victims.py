@@ -58,6 +58,10 @@ class Leaving(Victims):
         if self._uncounted.pop(uid, None) is None:
             self._counted.remove(uid)
 
+    def goes_anyway(self, pod: Pod) -> bool:
+        """Whether the pod is terminating, or an eviction of it is under way."""
+        return pod.terminating or pod.uid in self.pods
+
     @property
     def counted(self) -> PlacedPods:
         """The pods with their tallies. They are counted late, since most searches never ask."""

@@ -53,29 +53,27 @@ class PreemptionHandle(Handle):
         self._profile_name = profile_name
         self._engine = engine
 
-    async def preempt(
-        self, decision: Decision, *, rules: VictimRules | None = None
-    ) -> Nomination | Rejected:
+    async def preempt(self, decision: Decision) -> Nomination | Rejected:
         engine, pod = self._engine, decision.pod
         engine.require_owner("preempt")
-        if rules is None and self._profile.victim_rules:
+        if self._profile.victim_rules:
             if decision.cycle.get(_HAS_PREEMPTED):  # by another PostFilter plugin
                 return _NOTHING_NEW
             decision.cycle[_HAS_PREEMPTED] = True
         if decision.cycle.pod.preemption_policy == "Never":
             return _NEVER
-        victims = self._awaited_by_nominee(decision, rules)
+        victims = self._awaited_by_nominee(decision)
         if victims.until is not None:
             engine.guard.retry_at(pod, victims.until)
             return _waiting_for(victims)
         if not (why := self._pause(pod)):
-            search = await self.find_victims(decision, enough=self.enough_candidates, rules=rules)
+            search = await self.find_victims(decision, enough=self.enough_candidates)
             why = self.evict(pod, search.options[0]).error if search.options else search.why_none
             if not why:
                 engine.guard.retry_at(pod, engine.clock.wall() + OVERDUE_AFTER)
                 best = search.options[0]
                 engine.queue.nominations.firm.pop(pod.uid, None)
-                if best.rules.firm:
+                if best._rules.firm:
                     engine.queue.nominations.firm[pod.uid] = best.node_name
                 return Nomination(best.node_name)
         # With no other victims to be had, overdue ones are still the pod's best hope.
@@ -126,7 +124,7 @@ class PreemptionHandle(Handle):
         if not plan and (pause := self.preemption_state(decision.pod).pause):
             return VictimSearch((), pause)
         engine.metrics.preemption_attempts.inc()
-        to_try = self._rules_for(decision, rules)
+        to_try = (rules,) if rules else self._rules_for(decision)
         if isinstance(to_try, Rejected):
             return VictimSearch((), to_try.reason)
         for each in to_try:
@@ -135,12 +133,10 @@ class PreemptionHandle(Handle):
                 break
         return found
 
-    def _rules_for(
-        self, decision: Decision, given: VictimRules | None
-    ) -> Sequence[VictimRules] | Rejected:
+    def _rules_for(self, decision: Decision) -> Sequence[VictimRules] | Rejected:
         verdicts = decision.verdicts
-        if given or not (self._profile.victim_rules and verdicts and verdicts.curable().any()):
-            return (given or _BY_PRIORITY,)
+        if not (self._profile.victim_rules and verdicts and verdicts.curable().any()):
+            return (_BY_PRIORITY,)
         return self.victim_rules([decision.cycle.pod])
 
     async def _search(
@@ -183,15 +179,13 @@ class PreemptionHandle(Handle):
         options: Sequence[Preemption],
         view: Overlay,
         fits: Callable[[Sequence[Pod]], Awaitable[bool]],
-        *,
-        rules: VictimRules | None = None,
     ) -> Sequence[Preemption]:
         engine = self._engine
         engine.require_owner("trim_victims")
         if not isinstance(view, OverlayView):
             raise PluginError("`trim_victims` needs an overlay of `cycle.view`")
         within_budgets = any(option.within_budgets for option in options)
-        rules = rules or (options[0].rules if options else _BY_PRIORITY)
+        rules = options[0]._rules if options else _BY_PRIORITY
         ranking = self._ranking(engine.guard.cycle_of(pod), rules, within_budgets, ())
         stop_at = engine.clock.monotonic() + time_left() / 2
 
@@ -270,7 +264,7 @@ class PreemptionHandle(Handle):
         round_ = engine.history.round_of(pod.uid)
         return awaited(self._profile, engine.cache, pod, round_, also, engine.clock.wall())
 
-    def _awaited_by_nominee(self, decision: Decision, rules: VictimRules | None) -> Awaited:
+    def _awaited_by_nominee(self, decision: Decision) -> Awaited:
         """Returns the pod's victims, if it will fit on its nominated node once they have gone."""
         pod, cycle = decision.pod, decision.cycle
         node_name = self.nominated_node(pod)
@@ -279,7 +273,7 @@ class PreemptionHandle(Handle):
         round_ = self._engine.history.round_of(pod.uid)
         # After a restart, only their marks tell the victims.
         marked = [p for p in cycle.view.pods_on(node_name) if p.terminating and p.preempted]
-        if round_ or not (marked and self._is_firm_again(decision, rules, marked)):
+        if round_ or not (marked and self._is_firm_again(decision, marked)):
             marked = [each for each in marked if each.priority < cycle.pod.priority]
         victims = self._awaited(pod, marked)
         if round_ is None or victims.releasing:
@@ -305,11 +299,9 @@ class PreemptionHandle(Handle):
             victims.until = min(until, now + _LOOK_AGAIN_AFTER)
         return victims
 
-    def _is_firm_again(
-        self, decision: Decision, given: VictimRules | None, marked: Sequence[Pod]
-    ) -> bool:
+    def _is_firm_again(self, decision: Decision, marked: Sequence[Pod]) -> bool:
         """Makes a stored nomination firm if firm rules, whatever the priorities, chose victims."""
-        to_try = self._rules_for(decision, given)
+        to_try = self._rules_for(decision)
         for rules in () if isinstance(to_try, Rejected) else to_try:
             if rules.firm and rules.eligible and any(map(rules.eligible, marked)):
                 self._engine.queue.nominations.firm[decision.pod.uid] = marked[0].node_name

@@ -71,13 +71,13 @@ class _Constraint(Frozen, frozen=True):
 
 
 class _Requests(Frozen, frozen=True):
-    listed: tuple[_Request, ...] | None = field(default=None, name="requests")
+    _listed: tuple[_Request, ...] | None = field(default=None, name="requests")
     constraints: tuple[_Constraint, ...] = ()
     config: tuple[Mapping[str, Any], ...] = ()
 
     @property
     def requests(self) -> tuple[_Request, ...]:
-        return self.listed or ()  # the API server writes null for none
+        return self._listed or ()  # the API server writes null for none
 
 
 class _Spec(Frozen, frozen=True):

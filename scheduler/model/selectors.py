@@ -20,6 +20,12 @@ class Requirement(Frozen, frozen=True):
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        """Returns `zone=a`, `zone NotIn (a, b)` or the like."""
+        if self.operator == "In" and len(self.values) == 1:
+            return f"{self.key}={self.values[0]}"
+        return f"{self.key} {self.operator}" + f" ({', '.join(self.values)})" * bool(self.values)
+
     @property
     def is_valid(self) -> bool:
         """The API server stores some node requirements that Kubernetes then cannot parse."""

@@ -32,7 +32,6 @@ class DefaultPreemptionArgs(Args, frozen=True):
 class DefaultPreemption(Plugin):
     args: DefaultPreemptionArgs
     watches = (DISRUPTION_BUDGETS,)
-    preempts = True
 
     def __init__(self, args: DefaultPreemptionArgs, handle: Handle) -> None:
         super().__init__(args, handle)

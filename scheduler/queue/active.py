@@ -15,10 +15,12 @@ from scheduler.queue.entry import Entry, State
 from scheduler.queue.groups import GroupedHeap
 from scheduler.queue.heap import Heap
 from scheduler.queue.share import Share
-from scheduler.sdk import COSTLY_RETRY, Pod
+from scheduler.sdk import Pod
 
 COSTLY: Final = 0.1
 """The seconds beyond which an attempt is costly."""
+_COSTLY_RETRY: Final = 0.02
+"""The same for a retry that places, nominates and evicts no pod."""
 _PER_PLACED_POD: Final = 0.02
 """The seconds that an attempt may take in addition, for each pod that it places."""
 _LONG: Final = 1
@@ -137,7 +139,7 @@ class ActivePods:
         self, taken: Sequence[Entry], started: float, ended: float, *, is_futile: bool = False
     ) -> None:
         """Accounts for an attempt. `taken` has the pod that was chosen, then those of its plan."""
-        excess = ended - started - (COSTLY_RETRY if is_futile else COSTLY)
+        excess = ended - started - (_COSTLY_RETRY if is_futile else COSTLY)
         if excess > 0 and excess > _PER_PLACED_POD * sum(map(_is_placed, taken)):
             self._charge_costly(taken, started, ended)
             return

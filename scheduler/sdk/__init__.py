@@ -23,7 +23,6 @@ from scheduler.model.formats import MERGE_PATCH, format_time, parse_duration
 from scheduler.model.frozen import Frozen
 from scheduler.model.kind import Kind, Object, decoder_for
 from scheduler.model.names import check_qualified_name
-from scheduler.model.namespace import NAMESPACES, Namespace
 from scheduler.model.node import Node
 from scheduler.model.pod import HostPort, Owner, Pod
 from scheduler.model.quantity import (
@@ -75,13 +74,12 @@ from scheduler.sdk.explanation import (
     Edit,
     Explanation,
     Question,
-    format_requirement,
 )
 from scheduler.sdk.handle import Handle, WaitingPod
 from scheduler.sdk.hold import FROM_STAND_INS, HeldPod, Hold
 from scheduler.sdk.inputs import depends_on
 from scheduler.sdk.nodes import Groups, Nodes
-from scheduler.sdk.pace import COSTLY_RETRY, paced
+from scheduler.sdk.pace import paced
 from scheduler.sdk.plugin import Args, Plugin
 from scheduler.sdk.preemption import (
     Eviction,
@@ -97,7 +95,6 @@ from scheduler.sdk.wakeups import ITSELF, Change, ClusterEvent, WakeUp
 from scheduler.sdk.wrapper import Override, Wrapper, after, before
 
 __all__ = [
-    "COSTLY_RETRY",
     "CPU",
     "DEVICES_OF_CLASS",
     "DEVICE_ROOM",
@@ -110,7 +107,6 @@ __all__ = [
     "MAX_SCORE",
     "MEMORY",
     "MERGE_PATCH",
-    "NAMESPACES",
     "NODES",
     "PODS",
     "POD_SLOTS",
@@ -151,7 +147,6 @@ __all__ = [
     "Kind",
     "LabelSelector",
     "Mask",
-    "Namespace",
     "Node",
     "NodeAffinityRules",
     "NodeSelector",
@@ -205,7 +200,6 @@ __all__ = [
     "depends_on",
     "exponential_backoff",
     "format_quantity",
-    "format_requirement",
     "format_time",
     "hook",
     "is_extended",

@@ -7,7 +7,6 @@ from typing import Any
 
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.model.selectors import Requirement
 from scheduler.sdk.cycle import Cycle
 from scheduler.sdk.decision import Decision
 from scheduler.sdk.status import Rejected
@@ -61,11 +60,11 @@ class Edit:
     apply: Callable[[dict[str, Any]], object] = field(compare=False)
     """Changes a pod's manifest in place. It is also given the pod's peers."""
     _: KW_ONLY
-    uncordon: str = ""
+    _uncordon: str = ""
     """A node that must be uncordoned too."""
 
     def __post_init__(self) -> None:
-        if not (_is_text([self.advice, self.uncordon]) and callable(self.apply)):
+        if not (isinstance(self.advice, str) and callable(self.apply)):
             raise TypeError("an Edit takes its advice as text, and a function of the manifest")
 
     def __str__(self) -> str:
@@ -74,7 +73,7 @@ class Edit:
     @classmethod
     def uncordoning(cls, node: Node) -> "Edit":
         """Returns the edit that uncordons this node, and leaves the pod as it is."""
-        return cls(f"uncordon {node.name}", lambda _: None, uncordon=node.name)
+        return cls(f"uncordon {node.name}", lambda _: None, _uncordon=node.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,14 +118,6 @@ class Explanation:
             raise TypeError("`distance` is a number from 0 to 1")
         if not _are([self.until], Real, type(None)):
             raise TypeError("`until` is in seconds since the epoch")
-
-
-def format_requirement(requirement: Requirement) -> str:
-    """Returns `zone=a`, `zone NotIn (a, b)` or the like."""
-    key, values = requirement.key, requirement.values
-    if requirement.operator == "In" and len(values) == 1:
-        return f"{key}={values[0]}"
-    return f"{key} {requirement.operator}" + (f" ({', '.join(values)})" if values else "")
 
 
 def _is_text(items: object) -> bool:

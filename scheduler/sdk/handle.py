@@ -149,9 +149,7 @@ class Handle(Protocol):
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
         """Runs the filters on these nodes. Give it a cycle past PreFilter, or its `seeing(...)`."""
 
-    async def preempt(
-        self, decision: Decision, *, rules: VictimRules | None = None
-    ) -> Nomination | Rejected:
+    async def preempt(self, decision: Decision) -> Nomination | Rejected:
         """In `post_filter`: waits for earlier victims, or finds and evicts new ones.
 
         It returns the hook's answer. The plugin must watch `DISRUPTION_BUDGETS`.
@@ -192,7 +190,7 @@ class Handle(Protocol):
         those of `victim_rules` are tried in turn.
 
         The plugin must watch `DISRUPTION_BUDGETS`. In a plan, nothing is found unless one of the
-        profile's PostFilter plugins `preempts`: disabling DefaultPreemption ends preemption.
+        profile's PostFilter plugins does too: disabling DefaultPreemption ends preemption.
         """
 
     async def trim_victims(
@@ -201,8 +199,6 @@ class Handle(Protocol):
         options: Sequence[Preemption],
         view: Overlay,
         fits: Callable[[Sequence[Pod]], Awaitable[bool]],
-        *,
-        rules: VictimRules | None = None,
     ) -> Sequence[Preemption]:
         """In `Plugin.plan`: returns, by node, the fewest victims that the whole plan needs.
 

@@ -7,8 +7,6 @@ from typing import Final, TypeVar
 
 T = TypeVar("T")
 
-COSTLY_RETRY: Final = 0.02
-"""The seconds beyond which the queue limits retries that place, nominate and evict no pod."""
 _LONGEST_RUN: Final = 0.003
 
 

@@ -13,12 +13,10 @@ from collections.abc import (
     Sequence,
     Set,
 )
-from functools import cached_property
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
 
-from scheduler.model.budget import DISRUPTION_BUDGETS
 from scheduler.model.frozen import EMPTY
 from scheduler.model.kind import Kind
 from scheduler.model.node import Node
@@ -81,11 +79,6 @@ class Plugin:
     def kinds(cls, args: Any) -> tuple[Kind[Any], ...]:
         """Returns the kinds to watch. Override it if they depend on the args."""
         return cls.watches
-
-    @cached_property
-    def preempts(self) -> bool:
-        """Whether the plugin evicts pods. Unless it is set: whether the plugin watches budgets."""
-        return DISRUPTION_BUDGETS in self.kinds(self.args)
 
     # The queue
 

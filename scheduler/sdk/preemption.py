@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from scheduler.model.pod import Pod
 from scheduler.sdk.arrays import Mask
@@ -15,8 +14,6 @@ class VictimRules:
 
     eligible: Callable[[Pod], bool] | None = None
     """Whether a placed pod may be a victim. By default, those of lower priority may."""
-    order: Callable[[Pod], Any] | None = None
-    """A sort key: the lowest goes first. By default the lowest priority, and then the youngest."""
     anywhere: bool = False
     """Whether victims may be on other nodes, if on no node its own pods are enough."""
     hosts: Mask | None = None
@@ -48,7 +45,7 @@ class Preemption:
     """The sum of the costs that `judge_victim` hooks gave the victims."""
     within_budgets: bool = False
     """Whether to evict through the Eviction API, which refuses to violate a budget."""
-    rules: VictimRules = field(default=VictimRules(), repr=False, compare=False)
+    _rules: VictimRules = field(default=VictimRules(), repr=False, compare=False, kw_only=True)
     """The rules under which the victims were chosen."""
 
 

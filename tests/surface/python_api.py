@@ -18,7 +18,10 @@ from tests.surface.listing import members
 OPERATORS = {"__len__", "__iter__", "__getitem__", "__setitem__", "__enter__", "__str__"}
 _CALLED_BY_THE_ENGINE = (sdk.Plugin, sdk.Estimator, sdk.Summary)
 """Users write these methods, so even an optional parameter more would break theirs."""
-_MADE_BY_THE_ENGINE = (sdk.Cycle, sdk.Decision, sdk.Verdicts, sdk.Groups, sdk.Eviction)
+_MADE_BY_THE_ENGINE = (
+    *(sdk.Cycle, sdk.Decision, sdk.Verdicts, sdk.Groups, sdk.Eviction),
+    *(sdk.HeldPod, sdk.PreemptionState, sdk.AboutData, sdk.AboutPod, sdk.AboutRejection),
+)
 
 
 def plugin_api():

@@ -20,7 +20,7 @@ from scheduler.engine.metrics.timing import Timed, Timers
 from scheduler.engine.recorder import Recorder
 from scheduler.engine.settings import POINT_OF, PluginSettings, Point, ProfileSettings, has_hook
 from scheduler.model.errors import BerthError
-from scheduler.sdk import ITSELF, NODES, PODS, Handle, Plugin, WakeUp
+from scheduler.sdk import DISRUPTION_BUDGETS, ITSELF, NODES, PODS, Handle, Plugin, WakeUp
 from scheduler.sdk.inputs import declared_inputs
 
 ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
@@ -75,7 +75,12 @@ class Profile:
         self.node_local = {name for name in unwrapped if self.plugins[name].node_local}
         self.wake_ups = {name: _wake_ups(plugin) for name, plugin in self.plugins.items()}
         self.wake_ups.setdefault(HOLDS, ())  # the end of a hold wakes its pods directly
-        self.preemptors = {name for name, each in self.plugins.items() if each.preempts}
+        self.preemptors = {
+            name
+            for name, each in self.plugins.items()
+            if DISRUPTION_BUDGETS in each.kinds(each.args)
+        }
+        """The plugins that may evict pods: each of them must watch disruption budgets."""
         for name in self.preemptors if limits.within_budgets else ():
             self.wake_ups[name] = (*self.wake_ups[name], LOOSER_BUDGET)
 

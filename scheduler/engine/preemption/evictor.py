@@ -84,7 +84,7 @@ class Evictor:
             body = {**header, "metadata": {"name": victim.name}, "deleteOptions": options}
             await self._writer.request("POST", f"{path}/eviction", body)
         else:
-            mark = self._mark(preemptor, victim, preemption.rules.reason)
+            mark = self._mark(preemptor, victim, preemption._rules.reason)
             await self._writer.request(
                 "PATCH", f"{path}/status", mark, content_type=STRATEGIC_MERGE_PATCH
             )
@@ -106,7 +106,7 @@ class Evictor:
     def _announce(self, preemptor: Pod, victim: Pod, preemption: Preemption) -> None:
         log.info("pod %s preempted pod %s on node %s", preemptor, victim, victim.node_name)
         note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
-        if reason := preemption.rules.reason:
+        if reason := preemption._rules.reason:
             note += f": {reason}"
         related = None if preemptor.stand_in_of else preemptor
         profile = preemptor.scheduler_name

@@ -81,7 +81,7 @@ class Guard:
         if eviction.error:
             self._queue.activate(preemptor.uid, PAUSE_AFTER_ERROR)
             return
-        new = [pod for uid, pod in placed.items() if not (pod.terminating or uid in leaving.pods)]
+        new = [pod for pod in placed.values() if not leaving.goes_anyway(pod)]
         if pause := self._history.enter(preemptor, uids, eviction, self._attempt, bool(new)):
             eviction.error = pause.reason
             self.retry_at(preemptor, pause.until)

@@ -34,14 +34,11 @@ class Judge:
         """The earlier victims are those that are `leaving`, and those whose UIDs are `besides`."""
         self._profile = profile
         self._spares = rules.spares if rules else None
-        self._leaving, self._besides = leaving.pods, besides
+        self.leaving, self._besides = leaving, besides
         self._view = DeferredOverlay(view_of(cycle), leaving, besides)
         self._before, self._after = cycle, cycle.seeing(self._view)
         self.objectors: set[str] = set()
         """The plugins that have given a veto."""
-
-    def goes_anyway(self, pod: Pod) -> bool:
-        return pod.terminating or pod.uid in self._leaving
 
     def alone(self, victim: Pod, spared: Collection[str] | None = None) -> int | Rejected:
         """The cost of evicting this pod, or the veto. `spared` is the rules' answer, if known."""
@@ -53,8 +50,7 @@ class Judge:
         if self._spares and victim.uid in (self.spared([victim]) if spared is None else spared):
             return _SPARED
         # A hook expects to find its victim in the view.
-        is_gone = victim.uid in self._leaving or victim.uid in self._besides
-        cycle, cost = self._before if is_gone else self._after, 0
+        cycle, cost = self._before if self._is_chosen(victim) else self._after, 0
         for hook in profile.judge_victim:
             verdict = hook(cycle, victim)
             if isinstance(verdict, Rejected):
@@ -73,7 +69,7 @@ class Judge:
                 vetoes[victim.uid] = verdict
                 continue
             cost += verdict
-            if victim.uid not in self._leaving and victim.uid not in self._besides:
+            if not self._is_chosen(victim):
                 self._view.take_off(victim.uid)
                 taken_off.append(victim.uid)
         for uid in taken_off:
@@ -84,10 +80,12 @@ class Judge:
         """Returns the UIDs of the victims that the rules do not let go with those before them."""
         if self._spares is None:
             return ()
-        new = [p for p in victims if p.uid not in self._leaving and p.uid not in self._besides]
-        return self._spares(self._view, new)
+        return self._spares(self._view, [pod for pod in victims if not self._is_chosen(pod)])
 
     def groups(self, victims: Sequence[Pod]) -> list[Collection[str]]:
         """Returns the UIDs of each group that these victims break, such as a gang."""
         hooks = self._profile.victim_groups
         return [group for hook in hooks for group in hook(self._before, victims)]
+
+    def _is_chosen(self, pod: Pod) -> bool:
+        return pod.uid in self.leaving.pods or pod.uid in self._besides

@@ -18,7 +18,7 @@ class Candidates(NamedTuple):
 
 
 class Ranking:
-    """kube-scheduler's order, unless the plugin's rules give another."""
+    """kube-scheduler's order of victims, after the costs that plugins give them."""
 
     def __init__(
         self,
@@ -35,7 +35,6 @@ class Ranking:
         self.within_budgets = within_budgets
         self._now = now
         self._is_eligible = rules.eligible or (lambda pod: pod.priority < preemptor.priority)
-        self._order = rules.order or (lambda pod: (pod.priority, -(pod.start_time or now)))
 
     def costs(self, pods: Iterable[Pod]) -> dict[str, int]:
         """Returns, by UID, the cost of each of these pods that may be a victim."""
@@ -70,7 +69,7 @@ class Ranking:
                 sum(pod.uid in protected for pod in pods),
                 self.judge.together(pods).cost,
                 self.within_budgets,
-                self.rules,
+                _rules=self.rules,
             )
             for name, pods in on_node.items()
             if pods
@@ -80,11 +79,12 @@ class Ranking:
         """Returns the option's sort key: the lowest is best, and each part breaks earlier ties."""
         units = as_units(self.by_importance(option.victims), groups)
         worst = self._order(units[0][0])
-        if self.rules.order:
-            return option.broken_budgets, option.cost, worst, len(units)
         # The offset makes every victim count, also one of negative priority.
         total = sum(unit[0].priority + 2**31 for unit in units)
         return option.broken_budgets, option.cost, worst[0], total, len(units), worst[1]
+
+    def _order(self, pod: Pod) -> tuple[int, float]:
+        return pod.priority, -(pod.start_time or self._now)
 
 
 def as_units(victims: Sequence[Pod], groups: Sequence[Collection[str]]) -> list[list[Pod]]:

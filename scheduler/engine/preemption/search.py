@@ -139,7 +139,7 @@ class Search:
             trial = NodeTrial(self._dry_runs, row, removable)
             trial.take_off(candidates.pods)
             # What goes anyway is put back last, so that no other pod is evicted in its place.
-            in_order = sorted(candidates.pods, key=self._ranking.judge.goes_anyway)
+            in_order = sorted(candidates.pods, key=self._ranking.judge.leaving.goes_anyway)
             return {row: await needed(trial, in_order)} if await trial.put_back(()) else {}
 
         for row in shortlist.emptiest_first(verdicts.feasible)[:_FIRST_BATCH].tolist():
@@ -177,8 +177,14 @@ class Search:
                 if vetoes:
                     vetoed[row] = victims
                     continue
-            terms = ranking.within_budgets, ranking.rules
-            option = Preemption(self._names[row], victims, broken, cost, *terms)
+            option = Preemption(
+                self._names[row],
+                victims,
+                broken,
+                cost,
+                ranking.within_budgets,
+                _rules=ranking.rules,
+            )
             groups = ranking.judge.groups(victims) if cost and len(victims) > 1 else ()
             if groups:
                 option = await self._within_groups(option, row, trials[row].pods)

@@ -59,7 +59,7 @@ class Shortlist:
         Also returns a lower bound for the highest priority among any node's victims, if known.
         """
         rows = np.roll(self.candidates.nonzero()[0], -start)
-        if self._rules.eligible or self._rules.order:
+        if self._rules.eligible:
             return self.emptiest_first(rows), None
         view, own = view_of(self._cycle), self._cycle.pod.priority
         keys = view.placed_pods.root.counts(EVICTABLE).keys(POD_SLOTS)

@@ -53,7 +53,7 @@ def awaited(
             times.append(until)
     for pod in filter(None, map(cache.pod, uids)):
         # A victim that waited on Permit is not deleted but sent back, and may be placed again.
-        if pod.terminating or pod.uid in cache.leaving.pods:
+        if cache.leaving.goes_anyway(pod):
             found.present.append(pod)
             if pod.is_overdue(now):
                 found.overdue.append(pod)

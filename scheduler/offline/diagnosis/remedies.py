@@ -133,7 +133,7 @@ def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:
 def _shape(edits: Edits) -> frozenset[object]:
     """Returns what sort of change the edits are: without amounts and the names of nodes."""
     return frozenset(
-        each.resource if isinstance(each, Lower) else _UNCORDON if each.uncordon else each
+        each.resource if isinstance(each, Lower) else _UNCORDON if each._uncordon else each
         for each in edits
     )
 
@@ -147,7 +147,7 @@ def _scaled(edits: Edits, part: int, whole: int) -> Edits:
 
 
 def _uncordoned(edits: Edits) -> list[str]:
-    return [each.uncordon for each in edits if not isinstance(each, Lower) and each.uncordon]
+    return [each._uncordon for each in edits if not isinstance(each, Lower) and each._uncordon]
 
 
 def _identity(pod: Pod) -> tuple[str, ...]:

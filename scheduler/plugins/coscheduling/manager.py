@@ -18,7 +18,7 @@ from scheduler.plugins.coscheduling.repair.remnants import Remnants
 from scheduler.plugins.coscheduling.repair.repairs import Repairs
 from scheduler.plugins.coscheduling.repair.replacements import is_replacement
 from scheduler.plugins.coscheduling.status import StatusUpdater
-from scheduler.sdk import COSTLY_RETRY, Hold, Plugin, Pod, exponential_backoff
+from scheduler.sdk import Hold, Plugin, Pod, exponential_backoff
 
 _DEBOUNCE: Final = 1
 """Seconds without a new member before a blocked gang's members get their failure message."""
@@ -26,7 +26,7 @@ _LONGEST_DEBOUNCE: Final = 10
 _SECONDS_PER_CYCLE: Final = 0.0005
 _PAUSE_PER_CYCLE: Final = _SECONDS_PER_CYCLE / 0.04
 """This limits a gang that keeps failing to about 4% of the time."""
-_MOST_SHARED_EFFORT: Final = COSTLY_RETRY / _SECONDS_PER_CYCLE
+_MOST_SHARED_EFFORT: Final = 0.02 / _SECONDS_PER_CYCLE
 """In cycles. From about here on, the queue limits the retries too."""
 _LONGEST_PAUSE: Final = 60
 _PERMIT_POLL: Final = 0.1

@@ -72,7 +72,6 @@ class Coscheduling(Plugin):
     watches = (PODS, NODES, FINISHED_PODS, *KINDS, DISRUPTION_BUDGETS)
     tallies = (MEMBERS, TERMINATING)
     node_local = True
-    preempts = True
     timeouts = {"pre_bind": math.inf}  # noqa: RUF012 (the gang's own timeout ends the wait)
 
     def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:

@@ -63,7 +63,6 @@ class ElasticQuota(Plugin):
     args: ElasticQuotaArgs
     watches = (*Quotas.kinds, PODS, NODES, DISRUPTION_BUDGETS)
     tallies = (CHARGES, CLAIMS)
-    preempts = True
 
     def __init__(self, args: ElasticQuotaArgs, handle: Handle) -> None:
         super().__init__(args, handle)

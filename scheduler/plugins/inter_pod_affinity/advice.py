@@ -5,7 +5,7 @@ from typing import Any, Final
 import msgspec
 
 from scheduler.plugins.inter_pod_affinity.terms import term_matches
-from scheduler.sdk import Cycle, Edit, Node, Pod, PodAffinityTerm, format_requirement
+from scheduler.sdk import Cycle, Edit, Node, Pod, PodAffinityTerm
 
 _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -42,5 +42,5 @@ def _dropping(text: str, kind: str, section: str) -> Edit:
 
 def _text(term: PodAffinityTerm) -> str:
     selector = term.label_selector
-    pods = ", ".join(map(format_requirement, selector.requirements())) if selector else "no pod"
+    pods = ", ".join(map(str, selector.requirements())) if selector else "no pod"
     return f"{pods or 'any pod'} by {term.topology_key}"

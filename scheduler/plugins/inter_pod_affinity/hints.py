@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
+from scheduler.plugins.inter_pod_affinity.namespaces import NAMESPACES, Namespace
 from scheduler.plugins.inter_pod_affinity.terms import (
     TermType,
     pod_headings,
@@ -12,13 +13,11 @@ from scheduler.plugins.inter_pod_affinity.terms import (
 )
 from scheduler.sdk import (
     ITSELF,
-    NAMESPACES,
     NODES,
     PODS,
     Change,
     ClusterEvent,
     Handle,
-    Namespace,
     Pod,
     PodAffinityTerm,
     WakeUp,

@@ -10,6 +10,7 @@ from msgspec import Meta, structs
 from scheduler.plugins.inter_pod_affinity.advice import dropping_terms, repelling_pods
 from scheduler.plugins.inter_pod_affinity.domains import Count, in_domain, is_per_node
 from scheduler.plugins.inter_pod_affinity.hints import AffinityHints
+from scheduler.plugins.inter_pod_affinity.namespaces import NAMESPACES
 from scheduler.plugins.inter_pod_affinity.terms import (
     EXISTING_TERMS,
     WIDE_TERMS,
@@ -22,7 +23,6 @@ from scheduler.plugins.inter_pod_affinity.terms import (
 )
 from scheduler.sdk import (
     MAX_SCORE,
-    NAMESPACES,
     SKIP,
     AboutRejection,
     Amounts,

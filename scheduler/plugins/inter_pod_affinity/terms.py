@@ -8,8 +8,8 @@ from itertools import product
 from typing import Final, NamedTuple
 
 from scheduler.plugins.inter_pod_affinity.domains import topology_keys
+from scheduler.plugins.inter_pod_affinity.namespaces import NAMESPACES
 from scheduler.sdk import (
-    NAMESPACES,
     Affinity,
     LabelSelector,
     Pod,

@@ -11,7 +11,6 @@ from scheduler.sdk import (
     NodeSelectorTerm,
     Pod,
     Requirement,
-    format_requirement,
 )
 
 _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -26,7 +25,7 @@ def explain_mismatch(pod: Pod, node: Node) -> Explanation:
     details = []
     for each in (*(Requirement(key, "In", (value,)) for key, value in selected), *unmet):
         has = f" (it has {labels[each.key]})" if each.key in labels else ""
-        details.append(f"does not match {format_requirement(each)}{has}")
+        details.append(f"does not match {each}{has}")
     if pod.controller and pod.controller.kind == "DaemonSet":  # it has one node only
         return Explanation(details=details)
     edits = [*(_dropping_selector(*each) for each in selected), *map(_dropping, unmet)]
@@ -54,4 +53,4 @@ def _dropping(requirement: Requirement) -> Edit:
             if had_any and not any(parts):  # an empty term would match no node
                 rules.pop(_REQUIRED, None)
 
-    return Edit(f"remove {format_requirement(requirement)} from the required node affinity", apply)
+    return Edit(f"remove {requirement} from the required node affinity", apply)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from scheduler.config import ConfigError
 from scheduler.engine.framework.rules import answers
+from scheduler.plugins.inter_pod_affinity.namespaces import NAMESPACES
 from scheduler.sdk import (
-    NAMESPACES,
     Node,
     Plugin,
     Rejected,

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from scheduler.sdk import DISRUPTION_BUDGETS, Plugin, Rejected, Tally, VictimRules
+from scheduler.sdk import Plugin, Rejected, Tally, VictimRules, hook
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.engine.preemption.scenes import evicted, leave_slowly
 from tests.plugins.volumes import storage
@@ -78,7 +78,6 @@ class Quota(Plugin):
     """A team has 6 cpus. A pod with the label `reclaim` evicts its equals, by their `rank`."""
 
     tallies = (TEAMS,)
-    watches = (DISRUPTION_BUDGETS,)
     uses_baseline = True
 
     def filter_nodes(self, cycle, nodes):
@@ -88,13 +87,13 @@ class Quota(Plugin):
             Rejected("over quota"): ~nodes.named([]) & (used + cycle.pod.requests["cpu"] > 6000)
         }
 
-    async def post_filter(self, cycle, decision):
-        rules = VictimRules(
-            eligible=lambda victim: "rank" in victim.labels,
-            order=lambda victim: victim.labels["rank"],
-            anywhere=cycle.pod.labels["reclaim"] == "anywhere",
-        )
-        return await self.handle.preempt(decision, rules=rules)
+    @hook
+    def victim_rules(self, cycle, pods):
+        anywhere = cycle.pod.labels["reclaim"] == "anywhere"
+        return [VictimRules(eligible=lambda victim: "rank" in victim.labels, anywhere=anywhere)]
+
+    def judge_victim(self, cycle, victim):
+        return int(victim.labels["rank"])
 
 
 @pytest.mark.parametrize(

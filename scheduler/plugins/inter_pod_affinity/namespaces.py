@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from typing import Final
 
-from scheduler.model.kind import Kind, Object, decoder_for
-from scheduler.model.selectors import LabelSelector
+from scheduler.sdk import Kind, LabelSelector, Object, decoder_for
 
 
 class Namespace(Object, frozen=True, kw_only=True):
-    """A namespace, with its labels."""
-
     labels: Mapping[str, str] = {}
 
 
@@ -20,4 +17,4 @@ NAMESPACES: Final = Kind(
     decoder_for(Namespace),
     index=lambda namespace: LabelSelector.anchors_of(namespace.labels),
 )
-"""Its headings are those of `LabelSelector.anchors`."""
+"""Indexed by label, so that `LabelSelector.anchors` finds the likely matches."""
