@@ -30,7 +30,11 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: What a team is guaranteed, and the most that it may use.
+          description: >-
+            A team's guarantee and limit. The quota covers its own namespace if it has that
+            namespace's name, and the pods that name it in the label
+            quota.scheduling.koordinator.sh/name. The annotation
+            quota.scheduling.koordinator.sh/namespaces can list further namespaces.
           type: object
           properties:
             apiVersion: {type: string}
@@ -40,14 +44,20 @@ spec:
               type: object
               properties:
                 min:
-                  description: The guarantee. Other teams may borrow it while it is idle.
+                  description: >-
+                    The team's guarantee, by resource. Other teams may borrow what is idle, and
+                    Berth evicts their pods when this team needs it. A resource that is omitted is
+                    not guaranteed, except that a parent quota then has the sum of its children's
+                    guarantees.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
                 max:
-                  description: The limit. A resource that it does not name has none.
+                  description: >-
+                    The team's limit, by resource. A resource that is omitted is unlimited, and
+                    `pods` limits the number of pods. Lowering a limit evicts nothing.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
@@ -57,7 +67,9 @@ spec:
               type: object
               properties:
                 used:
-                  description: What the team's placed pods request.
+                  description: >-
+                    The total requests of the team's pods that have a node and have not finished,
+                    whichever scheduler placed them.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true

@@ -31,7 +31,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: What a team is guaranteed, and the most that it may use.
+          description: >-
+            A team's guarantee and limit. The quota covers the namespace that it is in. The
+            annotation quota.scheduling.koordinator.sh/namespaces can list further namespaces.
           type: object
           properties:
             apiVersion: {type: string}
@@ -41,14 +43,20 @@ spec:
               type: object
               properties:
                 min:
-                  description: The guarantee. Other teams may borrow it while it is idle.
+                  description: >-
+                    The team's guarantee, by resource. Other teams may borrow what is idle, and
+                    Berth evicts their pods when this team needs it. A resource that is omitted is
+                    not guaranteed, except that a parent quota then has the sum of its children's
+                    guarantees.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
                 max:
-                  description: The limit. A resource that it does not name has none.
+                  description: >-
+                    The team's limit, by resource. A resource that is omitted is unlimited, and
+                    `pods` limits the number of pods. Lowering a limit evicts nothing.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
@@ -58,7 +66,9 @@ spec:
               type: object
               properties:
                 used:
-                  description: What the team's placed pods request.
+                  description: >-
+                    The total requests of the team's pods that have a node and have not finished,
+                    whichever scheduler placed them.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true

@@ -33,7 +33,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Pods that get their nodes together or not at all.
+          description: >-
+            A gang, which is a group of pods that are placed together or not at all. A pod becomes a
+            member by naming the PodGroup in its label pod-group.scheduling.sigs.k8s.io.
           type: object
           properties:
             apiVersion: {type: string}
@@ -43,34 +45,58 @@ spec:
               type: object
               properties:
                 minMember:
-                  description: How many members must have a node before any is bound.
+                  description: >-
+                    How many members must fit before any of them is bound to a node. Further members
+                    are scheduled one at a time.
                   type: integer
                   format: int32
                 minResources:
-                  description: What must be free in the cluster before the gang is tried.
+                  description: >-
+                    The resources that must be free, summed over all nodes, before the gang starts.
+                    What the gang's own members use, and the Reservations that they would use, count
+                    as free. Use it when the first pod creates the others, as a Spark driver does.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
                 scheduleTimeoutSeconds:
-                  description: The longest that the gang keeps room without starting.
+                  description: >-
+                    How long Berth first holds capacity for the gang while it waits, and how long
+                    placed members wait for each other. After a timeout the gang tries again. The
+                    default is Coscheduling's arg defaultTimeout.
                   type: integer
                   format: int32
             status:
               type: object
               properties:
-                phase: {type: string}
+                phase:
+                  description: >-
+                    Pending while too few members exist, and then PreScheduling until a member is
+                    bound, Scheduling until minMember are bound, and Scheduled until minMember are
+                    running. Running once minMember are running or have succeeded, and Finished once
+                    minMember have succeeded. Failed while failed members keep the gang below
+                    minMember; replacements can make it Running again.
+                  type: string
                 occupiedBy:
-                  description: The owners of one of its members.
+                  description: The objects, such as a Job, that own one of the members.
                   type: string
                 scheduled:
                   description: How many members have been given a node.
                   type: integer
                   format: int32
-                running: {type: integer, format: int32}
-                succeeded: {type: integer, format: int32}
-                failed: {type: integer, format: int32}
+                running:
+                  description: How many members are running.
+                  type: integer
+                  format: int32
+                succeeded:
+                  description: How many members have succeeded.
+                  type: integer
+                  format: int32
+                failed:
+                  description: How many members have failed.
+                  type: integer
+                  format: int32
                 scheduleStartTime:
                   description: When enough members first existed.
                   type: string

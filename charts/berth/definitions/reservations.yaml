@@ -38,7 +38,8 @@ spec:
           jsonPath: .status.conditions[?(@.status=="False")].message
       schema:
         openAPIV3Schema:
-          description: Room that is held on a node for pods that may not exist yet.
+          description: >-
+            Capacity that is set aside on a node for pods that may not exist yet, called its owners.
           type: object
           required: [spec]
           properties:
@@ -51,19 +52,27 @@ spec:
               properties:
                 template:
                   description: >-
-                    A pod template. It says what to hold and where; its spec.schedulerName says
-                    which scheduler places the Reservation.
+                    A pod template that says what to reserve and on which nodes. Its
+                    spec.schedulerName chooses the scheduler. Berth applies the API server's
+                    defaults, the RuntimeClass and, if the template has a namespace, that
+                    namespace's LimitRanges and ElasticQuota. Webhooks do not run. The priority is
+                    spec.priority, or else the Reservation's label koordinator.sh/priority, or else
+                    that of priorityClassName, or else the highest possible. One pod slot is
+                    reserved, unless the template requests `pods`.
                   x-kubernetes-preserve-unknown-fields: true
                 owners:
                   description: >-
-                    The pods that may use the room. A pod must match one entry, in all its parts.
+                    The pods that may use the Reservation. A pod must match every part of at least
+                    one entry. A pod uses one Reservation at most.
                   type: array
                   minItems: 1
                   items:
                     type: object
                     properties:
                       object:
-                        description: The pod itself. An empty field matches anything.
+                        description: >-
+                          Matches the pod itself, by namespace, name and uid. An empty field matches
+                          anything.
                         type: object
                         properties:
                           apiVersion: {type: string}
@@ -75,7 +84,8 @@ spec:
                           fieldPath: {type: string}
                       controller:
                         description: >-
-                          One of the pod's direct owners. An empty field matches anything.
+                          Matches one of the pod's ownerReferences, such as its ReplicaSet, and the
+                          pod's namespace. An empty field matches anything.
                         type: object
                         properties:
                           apiVersion: {type: string}
@@ -86,7 +96,7 @@ spec:
                           controller: {type: boolean}
                           blockOwnerDeletion: {type: boolean}
                       labelSelector:
-                        description: The pod's labels, in any namespace.
+                        description: Matches the pod's labels, in any namespace.
                         type: object
                         properties:
                           matchLabels:
@@ -105,8 +115,8 @@ spec:
                                   items: {type: string}
                 ttl:
                   description: >-
-                    How long after its creation the Reservation expires, such as 90m. With 0s it
-                    never does, whatever `expires` says.
+                    How long after its creation the Reservation expires, such as 90m, even if it is
+                    still pending. With 0s it never expires, and `expires` is ignored.
                   type: string
                   default: 24h
                 expires:
@@ -114,20 +124,32 @@ spec:
                   type: string
                   format: date-time
                 allocateOnce:
-                  description: Whether the first owner uses the Reservation up.
+                  description: >-
+                    If true, the first owner uses the Reservation up, and unused capacity returns to
+                    the node. If false, owners share the Reservation, and the capacity of an owner
+                    that ends returns to the Reservation.
                   type: boolean
                   default: true
                 allocatePolicy:
                   description: >-
-                    Unset or Aligned, an owner may add the node's free room to what is reserved.
-                    Restricted, it must fit in what is left of the Reservation.
+                    If unset or Aligned, an owner may use the node's free capacity in addition to
+                    the Reservation. If Restricted, an owner must fit in what is left of the
+                    Reservation. The annotation
+                    scheduling.koordinator.sh/reservation-restricted-options, such as {"resources":
+                    ["cpu"]}, applies that restriction only to some resources. A Reservation without
+                    a policy never shares a node with one that has a policy.
                   type: string
                   enum: [Aligned, Restricted]
                 unschedulable:
-                  description: Keeps the room, but takes no new owners.
+                  description: >-
+                    If true, the Reservation keeps its capacity but takes no new owners, except for
+                    pods whose reservation affinity names it or tolerates this.
                   type: boolean
                 taints:
-                  description: Tested against the tolerations in a pod's reservation affinity.
+                  description: >-
+                    Taints that a pod must tolerate in the `tolerations` of its annotation
+                    scheduling.koordinator.sh/reservation-affinity. They do not apply to a pod that
+                    lacks the annotation, or whose annotation names this Reservation.
                   type: array
                   items:
                     type: object
@@ -138,7 +160,9 @@ spec:
                       effect: {type: string}
                       timeAdded: {type: string, format: date-time}
                 preAllocation:
-                  description: Not supported by Berth, which says so in a condition.
+                  description: >-
+                    Berth does not support this field, and marks the Reservation Invalid if it is
+                    true.
                   type: boolean
                 preAllocationPolicy:
                   description: Not supported by Berth.
@@ -148,23 +172,26 @@ spec:
               type: object
               properties:
                 phase:
-                  description: Pending, Available, Succeeded or Failed. The last two are final.
+                  description: >-
+                    Pending until the Reservation has a node, and then Available. Waiting while its
+                    node cannot provide the capacity. Succeeded once an owner has used it up. Failed
+                    once it has expired or its node is gone. The last two are final.
                   type: string
                 nodeName:
-                  description: The node on which the room is held.
+                  description: The node on which the capacity is reserved.
                   type: string
                 allocatable:
-                  description: What is reserved.
+                  description: The amounts that are reserved.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                 allocated:
-                  description: What the current owners request of the reserved resources.
+                  description: How much of the reserved resources the current owners request.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                 currentOwners:
-                  description: The pods that are in the Reservation, in the order of their UIDs.
+                  description: The pods that use the Reservation, in the order of their UIDs.
                   type: array
                   items:
                     type: object
@@ -177,7 +204,12 @@ spec:
                       resourceVersion: {type: string}
                       fieldPath: {type: string}
                 conditions:
-                  description: Scheduled and Ready.
+                  description: >-
+                    The condition Scheduled is false while the Reservation has no node, with a
+                    reason such as Unschedulable, SchedulerError, SchedulingGated, OverQuota or
+                    Invalid. The condition Ready is true while it is Available. Otherwise its reason
+                    is Allocating (an owner is being bound), RoomTaken, NodeUnusable, Invalid,
+                    Succeeded or Expired.
                   type: array
                   items:
                     type: object

@@ -1,5 +1,9 @@
 """Dynamic resource allocation: devices that drivers publish in slices, and pods ask for by claims.
 
+Requests that have no constraints and do not compete for the same devices are judged by counting, on
+all nodes at once. Other requests need a bounded search on each node, whose verdict is kept until
+that node's devices or their use change. The chosen devices are written into the claims in PreBind.
+
 objects, pools, catalog, table   what devices there are
 supply                           how many, for other plugins
 ledger, inventory                which of them are in use, in any view

@@ -10,17 +10,17 @@ _DEFAULT_MIN_RUNTIME: Final = "2m"
 
 class ElasticQuotaArgs(Args, frozen=True):
     min_runtime: str = ""
-    """How long a pod runs before it can be reclaimed for a fair share."""
+    """How long a pod runs before it can be evicted for another team's fair share. Default: 2m."""
     delay_evict_time: str = ""
-    """Koordinator's nearest arg, which stands in for `minRuntime`."""
+    """Koordinator's name for `minRuntime`. Set only one of the two."""
 
-    # Only Koordinator's default is possible.
+    # Berth rejects any value of these but the default.
     enable_min_quota_scale: bool = True
     default_quota_group_max: Mapping[str, Quantity] = {}
     system_quota_group_max: Mapping[str, Quantity] = {}
     hook_plugins: tuple[Any, ...] = ()
 
-    # These have no effect, and the configuration's notes say why.
+    # These have no effect, and `berth check` says why.
     quota_group_namespace: str = ""
     monitor_all_quotas: bool = False
     revoke_pod_interval: str = ""

@@ -15,9 +15,9 @@ MOST_SERIES: Final = 500
 """Of each gauge. Unmet guarantees come first, and then the quotas nearest to the root."""
 _MEANINGS: Final = {
     "used": "What a quota's placed pods use",
-    "guarantee": "A quota's min, as scaled to the cluster",
+    "guarantee": "A quota's min, scaled down if the guarantees do not all fit",
     "max": "A quota's limit",
-    "unmet": "The part of a quota's guarantee that its pending pods want and find no room for",
+    "unmet": "The part of a quota's guarantee that its pending pods request but cannot get",
 }
 
 
@@ -35,9 +35,11 @@ class Metrics:
             for figure, meaning in _MEANINGS.items()
         }
         self._shown: dict[tuple[str, str, str], float] = {}
-        self._invalid = handle.metric(Gauge, "berth_quotas_invalid", "Quotas that have a fault.")
+        self._invalid = handle.metric(Gauge, "berth_quotas_invalid", "Quotas that are invalid.")
         self._omitted = handle.metric(
-            Gauge, "berth_quota_series_omitted", "Pairs of quota and resource that have no series."
+            Gauge,
+            "berth_quota_series_omitted",
+            f"Pairs of quota and resource that have no series, because only {MOST_SERIES} do.",
         )
         self.reclaimed = handle.metric(
             CounterMetric, "berth_quota_reclaimed_pods_total", "Pods evicted for another quota."

@@ -1,4 +1,9 @@
-"""Koordinator's priority classes, which select a pod's estimate and its thresholds."""
+"""Koordinator's priority classes, which select a pod's estimate and its thresholds.
+
+A pod's class comes from its label `koordinator.sh/priority-class`, or else from its priority, or
+else from its label `koordinator.sh/qosClass`. Without any of these, a BestEffort pod is a batch pod
+and every other pod is a prod pod.
+"""
 
 import enum
 from typing import Final

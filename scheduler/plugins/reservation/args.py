@@ -11,15 +11,19 @@ _Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 class ReservationArgs(Args, frozen=True):
     enable_preemption: bool = False
+    """Whether a Reservation that fits nowhere may evict pods, under DefaultPreemption's args."""
     disable_garbage_collection: bool = False
+    """Never delete Reservations that have succeeded or failed."""
     gc_duration_seconds: _Count = 0
-    """Zero is read as a day."""
+    """How long a Reservation is kept after it has succeeded or failed. Zero means a day."""
     gc_interval_seconds: _Count = 0
-    """Zero is read as a minute."""
+    """How long such a Reservation is kept if its node is gone. Zero means a minute."""
     ignored_resources: tuple[str, ...] = ()
+    """Extended resources that this plugin does not check. Give NodeResourcesFit the same list."""
     ignored_resource_groups: tuple[str, ...] = ()
+    """Prefixes, such as `example.com`, of further extended resources that are not checked."""
 
-    # Known only so that Koordinator's args carry over.
+    # Koordinator's configurations may set these. They have no effect.
     min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     min_candidate_nodes_absolute: _Count = 100
     controller_workers: _Count = 1

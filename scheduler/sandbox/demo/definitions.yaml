@@ -31,7 +31,11 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: What a team is guaranteed, and the most that it may use.
+          description: >-
+            A team's guarantee and limit. The quota covers its own namespace if it has that
+            namespace's name, and the pods that name it in the label
+            quota.scheduling.koordinator.sh/name. The annotation
+            quota.scheduling.koordinator.sh/namespaces can list further namespaces.
           type: object
           properties:
             apiVersion: {type: string}
@@ -41,14 +45,20 @@ spec:
               type: object
               properties:
                 min:
-                  description: The guarantee. Other teams may borrow it while it is idle.
+                  description: >-
+                    The team's guarantee, by resource. Other teams may borrow what is idle, and
+                    Berth evicts their pods when this team needs it. A resource that is omitted is
+                    not guaranteed, except that a parent quota then has the sum of its children's
+                    guarantees.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
                 max:
-                  description: The limit. A resource that it does not name has none.
+                  description: >-
+                    The team's limit, by resource. A resource that is omitted is unlimited, and
+                    `pods` limits the number of pods. Lowering a limit evicts nothing.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
@@ -58,7 +68,9 @@ spec:
               type: object
               properties:
                 used:
-                  description: What the team's placed pods request.
+                  description: >-
+                    The total requests of the team's pods that have a node and have not finished,
+                    whichever scheduler placed them.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
@@ -98,7 +110,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: What a team is guaranteed, and the most that it may use.
+          description: >-
+            A team's guarantee and limit. The quota covers the namespace that it is in. The
+            annotation quota.scheduling.koordinator.sh/namespaces can list further namespaces.
           type: object
           properties:
             apiVersion: {type: string}
@@ -108,14 +122,20 @@ spec:
               type: object
               properties:
                 min:
-                  description: The guarantee. Other teams may borrow it while it is idle.
+                  description: >-
+                    The team's guarantee, by resource. Other teams may borrow what is idle, and
+                    Berth evicts their pods when this team needs it. A resource that is omitted is
+                    not guaranteed, except that a parent quota then has the sum of its children's
+                    guarantees.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
                 max:
-                  description: The limit. A resource that it does not name has none.
+                  description: >-
+                    The team's limit, by resource. A resource that is omitted is unlimited, and
+                    `pods` limits the number of pods. Lowering a limit evicts nothing.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
@@ -125,7 +145,9 @@ spec:
               type: object
               properties:
                 used:
-                  description: What the team's placed pods request.
+                  description: >-
+                    The total requests of the team's pods that have a node and have not finished,
+                    whichever scheduler placed them.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
@@ -167,7 +189,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Pods that get their nodes together or not at all.
+          description: >-
+            A gang, which is a group of pods that are placed together or not at all. A pod becomes a
+            member by naming the PodGroup in its label pod-group.scheduling.sigs.k8s.io.
           type: object
           properties:
             apiVersion: {type: string}
@@ -177,34 +201,58 @@ spec:
               type: object
               properties:
                 minMember:
-                  description: How many members must have a node before any is bound.
+                  description: >-
+                    How many members must fit before any of them is bound to a node. Further members
+                    are scheduled one at a time.
                   type: integer
                   format: int32
                 minResources:
-                  description: What must be free in the cluster before the gang is tried.
+                  description: >-
+                    The resources that must be free, summed over all nodes, before the gang starts.
+                    What the gang's own members use, and the Reservations that they would use, count
+                    as free. Use it when the first pod creates the others, as a Spark driver does.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
                 scheduleTimeoutSeconds:
-                  description: The longest that the gang keeps room without starting.
+                  description: >-
+                    How long Berth first holds capacity for the gang while it waits, and how long
+                    placed members wait for each other. After a timeout the gang tries again. The
+                    default is Coscheduling's arg defaultTimeout.
                   type: integer
                   format: int32
             status:
               type: object
               properties:
-                phase: {type: string}
+                phase:
+                  description: >-
+                    Pending while too few members exist, and then PreScheduling until a member is
+                    bound, Scheduling until minMember are bound, and Scheduled until minMember are
+                    running. Running once minMember are running or have succeeded, and Finished once
+                    minMember have succeeded. Failed while failed members keep the gang below
+                    minMember; replacements can make it Running again.
+                  type: string
                 occupiedBy:
-                  description: The owners of one of its members.
+                  description: The objects, such as a Job, that own one of the members.
                   type: string
                 scheduled:
                   description: How many members have been given a node.
                   type: integer
                   format: int32
-                running: {type: integer, format: int32}
-                succeeded: {type: integer, format: int32}
-                failed: {type: integer, format: int32}
+                running:
+                  description: How many members are running.
+                  type: integer
+                  format: int32
+                succeeded:
+                  description: How many members have succeeded.
+                  type: integer
+                  format: int32
+                failed:
+                  description: How many members have failed.
+                  type: integer
+                  format: int32
                 scheduleStartTime:
                   description: When enough members first existed.
                   type: string
@@ -245,7 +293,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Pods that get their nodes together or not at all.
+          description: >-
+            A gang, which is a group of pods that are placed together or not at all. A pod becomes a
+            member by naming the PodGroup in its label scheduling.x-k8s.io/pod-group.
           type: object
           properties:
             apiVersion: {type: string}
@@ -255,31 +305,54 @@ spec:
               type: object
               properties:
                 minMember:
-                  description: How many members must have a node before any is bound.
+                  description: >-
+                    How many members must fit before any of them is bound to a node. Further members
+                    are scheduled one at a time.
                   type: integer
                   format: int32
                   minimum: 1
                 minResources:
-                  description: What must be free in the cluster before the gang is tried.
+                  description: >-
+                    The resources that must be free, summed over all nodes, before the gang starts.
+                    What the gang's own members use, and the Reservations that they would use, count
+                    as free. Use it when the first pod creates the others, as a Spark driver does.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     anyOf: [{type: integer}, {type: string}]
                     pattern: '^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$'
                 scheduleTimeoutSeconds:
-                  description: The longest that the gang keeps room without starting.
+                  description: >-
+                    How long Berth first holds capacity for the gang while it waits, and how long
+                    placed members wait for each other. After a timeout the gang tries again. The
+                    default is Coscheduling's arg permitWaitingTimeSeconds.
                   type: integer
                   format: int32
             status:
               type: object
               properties:
-                phase: {type: string}
-                occupiedBy:
-                  description: The owners of one of its members.
+                phase:
+                  description: >-
+                    Pending while too few members exist, and then Scheduling until minMember are
+                    running. Running once minMember are running or have succeeded, and Finished once
+                    minMember have succeeded. Failed while failed members keep the gang below
+                    minMember; replacements can make it Running again.
                   type: string
-                running: {type: integer, format: int32}
-                succeeded: {type: integer, format: int32}
-                failed: {type: integer, format: int32}
+                occupiedBy:
+                  description: The objects, such as a Job, that own one of the members.
+                  type: string
+                running:
+                  description: How many members are running.
+                  type: integer
+                  format: int32
+                succeeded:
+                  description: How many members have succeeded.
+                  type: integer
+                  format: int32
+                failed:
+                  description: How many members have failed.
+                  type: integer
+                  format: int32
                 scheduleStartTime:
                   description: When enough members first existed.
                   type: string
@@ -325,7 +398,8 @@ spec:
           jsonPath: .status.conditions[?(@.status=="False")].message
       schema:
         openAPIV3Schema:
-          description: Room that is held on a node for pods that may not exist yet.
+          description: >-
+            Capacity that is set aside on a node for pods that may not exist yet, called its owners.
           type: object
           required: [spec]
           properties:
@@ -338,19 +412,27 @@ spec:
               properties:
                 template:
                   description: >-
-                    A pod template. It says what to hold and where; its spec.schedulerName says
-                    which scheduler places the Reservation.
+                    A pod template that says what to reserve and on which nodes. Its
+                    spec.schedulerName chooses the scheduler. Berth applies the API server's
+                    defaults, the RuntimeClass and, if the template has a namespace, that
+                    namespace's LimitRanges and ElasticQuota. Webhooks do not run. The priority is
+                    spec.priority, or else the Reservation's label koordinator.sh/priority, or else
+                    that of priorityClassName, or else the highest possible. One pod slot is
+                    reserved, unless the template requests `pods`.
                   x-kubernetes-preserve-unknown-fields: true
                 owners:
                   description: >-
-                    The pods that may use the room. A pod must match one entry, in all its parts.
+                    The pods that may use the Reservation. A pod must match every part of at least
+                    one entry. A pod uses one Reservation at most.
                   type: array
                   minItems: 1
                   items:
                     type: object
                     properties:
                       object:
-                        description: The pod itself. An empty field matches anything.
+                        description: >-
+                          Matches the pod itself, by namespace, name and uid. An empty field matches
+                          anything.
                         type: object
                         properties:
                           apiVersion: {type: string}
@@ -362,7 +444,8 @@ spec:
                           fieldPath: {type: string}
                       controller:
                         description: >-
-                          One of the pod's direct owners. An empty field matches anything.
+                          Matches one of the pod's ownerReferences, such as its ReplicaSet, and the
+                          pod's namespace. An empty field matches anything.
                         type: object
                         properties:
                           apiVersion: {type: string}
@@ -373,7 +456,7 @@ spec:
                           controller: {type: boolean}
                           blockOwnerDeletion: {type: boolean}
                       labelSelector:
-                        description: The pod's labels, in any namespace.
+                        description: Matches the pod's labels, in any namespace.
                         type: object
                         properties:
                           matchLabels:
@@ -392,8 +475,8 @@ spec:
                                   items: {type: string}
                 ttl:
                   description: >-
-                    How long after its creation the Reservation expires, such as 90m. With 0s it
-                    never does, whatever `expires` says.
+                    How long after its creation the Reservation expires, such as 90m, even if it is
+                    still pending. With 0s it never expires, and `expires` is ignored.
                   type: string
                   default: 24h
                 expires:
@@ -401,20 +484,32 @@ spec:
                   type: string
                   format: date-time
                 allocateOnce:
-                  description: Whether the first owner uses the Reservation up.
+                  description: >-
+                    If true, the first owner uses the Reservation up, and unused capacity returns to
+                    the node. If false, owners share the Reservation, and the capacity of an owner
+                    that ends returns to the Reservation.
                   type: boolean
                   default: true
                 allocatePolicy:
                   description: >-
-                    Unset or Aligned, an owner may add the node's free room to what is reserved.
-                    Restricted, it must fit in what is left of the Reservation.
+                    If unset or Aligned, an owner may use the node's free capacity in addition to
+                    the Reservation. If Restricted, an owner must fit in what is left of the
+                    Reservation. The annotation
+                    scheduling.koordinator.sh/reservation-restricted-options, such as {"resources":
+                    ["cpu"]}, applies that restriction only to some resources. A Reservation without
+                    a policy never shares a node with one that has a policy.
                   type: string
                   enum: [Aligned, Restricted]
                 unschedulable:
-                  description: Keeps the room, but takes no new owners.
+                  description: >-
+                    If true, the Reservation keeps its capacity but takes no new owners, except for
+                    pods whose reservation affinity names it or tolerates this.
                   type: boolean
                 taints:
-                  description: Tested against the tolerations in a pod's reservation affinity.
+                  description: >-
+                    Taints that a pod must tolerate in the `tolerations` of its annotation
+                    scheduling.koordinator.sh/reservation-affinity. They do not apply to a pod that
+                    lacks the annotation, or whose annotation names this Reservation.
                   type: array
                   items:
                     type: object
@@ -425,7 +520,9 @@ spec:
                       effect: {type: string}
                       timeAdded: {type: string, format: date-time}
                 preAllocation:
-                  description: Not supported by Berth, which says so in a condition.
+                  description: >-
+                    Berth does not support this field, and marks the Reservation Invalid if it is
+                    true.
                   type: boolean
                 preAllocationPolicy:
                   description: Not supported by Berth.
@@ -435,23 +532,26 @@ spec:
               type: object
               properties:
                 phase:
-                  description: Pending, Available, Succeeded or Failed. The last two are final.
+                  description: >-
+                    Pending until the Reservation has a node, and then Available. Waiting while its
+                    node cannot provide the capacity. Succeeded once an owner has used it up. Failed
+                    once it has expired or its node is gone. The last two are final.
                   type: string
                 nodeName:
-                  description: The node on which the room is held.
+                  description: The node on which the capacity is reserved.
                   type: string
                 allocatable:
-                  description: What is reserved.
+                  description: The amounts that are reserved.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                 allocated:
-                  description: What the current owners request of the reserved resources.
+                  description: How much of the reserved resources the current owners request.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                 currentOwners:
-                  description: The pods that are in the Reservation, in the order of their UIDs.
+                  description: The pods that use the Reservation, in the order of their UIDs.
                   type: array
                   items:
                     type: object
@@ -464,7 +564,12 @@ spec:
                       resourceVersion: {type: string}
                       fieldPath: {type: string}
                 conditions:
-                  description: Scheduled and Ready.
+                  description: >-
+                    The condition Scheduled is false while the Reservation has no node, with a
+                    reason such as Unschedulable, SchedulerError, SchedulingGated, OverQuota or
+                    Invalid. The condition Ready is true while it is Available. Otherwise its reason
+                    is Allocating (an owner is being bound), RoomTaken, NodeUnusable, Invalid,
+                    Succeeded or Expired.
                   type: array
                   items:
                     type: object

@@ -60,9 +60,9 @@ class GpuPackingArgs(Args, frozen=True):
     )
     """Patterns for the extended resources that are GPUs."""
     drivers: tuple[str, ...] = ("*",)
-    """Patterns for the drivers whose devices are GPUs."""
+    """Patterns for the drivers whose devices are GPUs. Each driver is packed separately."""
     yields_to: tuple[str, ...] = ()
-    """Further plugins whose scores go before packing."""
+    """The names of further Score plugins that outrank packing."""
 
     def __post_init__(self) -> None:
         if not (self.resources or self.drivers):

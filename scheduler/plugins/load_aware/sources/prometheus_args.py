@@ -19,11 +19,17 @@ def _by_pod(series: str) -> str:
 
 class PrometheusArgs(Args, frozen=True):
     url: str
+    """The address that comes before `/api/v1/query`. Redirects are not followed."""
     bearer_token_file: str = ""
+    """A file with the token to send. It is read again at each poll."""
     ca_file: str = ""
+    """A file with the certificates to trust. It is read again at each poll."""
     window: str = "2m"
+    """The range over which the default queries take rates. Use four scrape intervals or more."""
     node_queries: dict[str, str] = field(default_factory=dict)
+    """PromQL for a node's use of each resource, in cores for cpu and otherwise in whole units."""
     pod_queries: dict[str, str] = field(default_factory=dict)
+    """PromQL for a pod's use of each resource. Series need the labels `namespace` and `pod`."""
 
     def __post_init__(self) -> None:
         url = urlsplit(self.url)
