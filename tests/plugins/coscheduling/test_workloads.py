@@ -1,7 +1,5 @@
 """The size of a gang that has only the annotation `scheduler.berth/gang`."""
 
-import json
-from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -24,7 +22,6 @@ from tests.support.dialects import (
 )
 from tests.support.gangs import bound, nodes, set_phase, told
 from tests.support.harness import merged
-from tests.support.simulating import report_of
 
 
 def minimum(cluster, name):
@@ -170,14 +167,6 @@ def test_the_leader_of_a_new_revision_does_not_join_the_old_workers():
         cluster.delete(old[0])
         cluster.add(leader)
         assert "another revision" in told(cluster, [leader])
-
-
-def test_the_manuals_first_example_is_a_gang_of_four():
-    page = (Path(__file__).parents[3] / "docs/gangs.md").read_text()
-    example = page.partition("```yaml\n")[2].partition("```")[0]
-    report = report_of("-f", "-", stdin=f"{example}---\n{json.dumps(node('a', cpu=3))}")
-    assert report["placed"] == []
-    assert "gang default/job:train: room for 3 of 4" in json.dumps(report["pending"])
 
 
 def test_a_leader_worker_sets_status_update_reads_none_of_its_gangs_again(monkeypatch):

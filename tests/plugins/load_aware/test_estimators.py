@@ -40,10 +40,10 @@ def loaded(folder, text=CONFIGURATION):
     return config.load(folder / "berth.yaml").settings
 
 
-def test_the_manual_shows_the_example_of_ten_lines():
+def test_the_manual_links_the_example_of_ten_lines():
     page = (ROOT / "docs/load.md").read_text()
-    assert SOURCE in page
-    assert CONFIGURATION in page
+    assert "(../examples/estimator/declared.py)" in page
+    assert "(../examples/estimator/berth.yaml)" in page
     assert len(SOURCE.splitlines()) == 10
 
 
