@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from scheduler.cli import json_fields
 from scheduler.cli.explaining.subjects import Subject
+from scheduler.cli.help_sections import CommandWithSections
 from scheduler.cli.logs import log_to_stderr
 from scheduler.cli.options import config_option, context_option, kubeconfig_option, output_option
 from scheduler.model.names import is_subdomain
@@ -28,14 +30,24 @@ def _subject(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> S
         raise click.BadParameter(str(error)) from None
 
 
-@click.command()
+@click.command(
+    cls=CommandWithSections,
+    sections={
+        "Exit codes": {
+            "0": "There is an answer, whether or not the pod can run.",
+            "1": "The pod was not found, or the cluster or a file could not be read.",
+            "2": "A flag or an argument is wrong.",
+        },
+        "Fields of -o json": json_fields.OF_EXPLAIN,
+    },
+)
 @click.argument("subject", nargs=-1, metavar="[POD | TYPE/NAME]", callback=_subject)
 @click.option(
     "-n",
     "--namespace",
     metavar="NAME",
     callback=_namespace,
-    help="The pod's namespace. Without it, the context's.",
+    help="The pod's namespace. The default is the namespace of the kubeconfig's context.",
 )
 @click.option(
     "-f",
@@ -43,27 +55,31 @@ def _subject(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> S
     "file",
     type=Path,
     metavar="FILE",
-    help="Ask about a pod or workload that has not been created. - is standard input.",
+    help="Ask about a pod or workload that has not been created, from a file, a folder, or - for "
+    "standard input. Its pods are added to those in the cluster, and any nodeName is ignored.",
 )
 @click.option(
     "--snapshot",
     type=Path,
     metavar="FILE",
-    help="Read the cluster from a file of `berth snapshot`, and not from its API server.",
+    help="Read the cluster from a file that `berth snapshot` wrote. A snapshot holds no scheduler "
+    "configuration, so pass yours with --config.",
 )
 @config_option(
-    help="A KubeSchedulerConfiguration v1, whose plugins are run. Without it, that of the Helm "
-    "release in the cluster, less any plugins of your own.",
+    help="A KubeSchedulerConfiguration v1, whose plugins are run. The default is the configuration "
+    "of the Helm release that serves the pod, without any plugins of your own.",
 )
 @click.option(
     "--call-extenders",
     is_flag=True,
-    help="Send the pod to the extenders in --config. They are never asked to bind or preempt.",
+    help="Send the pod, and the members of pending gangs, to the extenders in --config. Extenders "
+    "are never asked to bind or preempt.",
 )
 @click.option(
     "--read-metrics",
     is_flag=True,
-    help="For load-aware placement, read the metrics API or the Prometheus in --config.",
+    help="For load-aware scheduling, query the metrics API or the Prometheus in --config. "
+    "NodeMetric objects are read even without this flag.",
 )
 @kubeconfig_option
 @context_option
@@ -82,13 +98,18 @@ def explain(
 ) -> None:
     """Say why a pod is pending, or why it is on its node.
 
-    It works for any scheduler's pods, needs no running Berth, and only reads.
+    The command schedules the pod on a copy of the cluster in memory. It writes nothing, needs no
+    running Berth, and works for any scheduler's pods.
+
+    TYPE/NAME names a workload, as in kubectl. TYPE is job, deploy, sts, jobset, rayjob, podgroup
+    or the like, or KIND.GROUP for any other owner of pods. The answer is about the first of the
+    workload's pending pods that finds no node.
 
     \b
     Examples:
       berth explain web-0 -n shop
       berth explain job/train
-      berth explain -f deployment.yaml
+      berth explain -f deployment.yaml -o json
     """
     if bool(subject) == bool(file):
         raise click.UsageError("name either a pod, or a file with -f")

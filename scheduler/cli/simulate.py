@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 import click
 
+from scheduler.cli import json_fields
 from scheduler.cli.garbage_collection import rarely_collecting
+from scheduler.cli.help_sections import CommandWithSections
 from scheduler.cli.logs import log_to_stderr
 from scheduler.cli.memory_cap import within_memory_cap
 from scheduler.cli.options import config_option, output_option
@@ -22,7 +24,15 @@ if TYPE_CHECKING:
 
 PODS_ARE_PENDING: Final = 3
 IS_INCOMPLETE: Final = 4
-"""The exit codes. 1 is for bad input, and 2 for bad flags."""
+_EXIT_CODES: Final = {
+    "0": "Every pod found a node.",
+    "1": "A file is wrong, or there is too little memory.",
+    "2": "A flag is wrong.",
+    str(PODS_ARE_PENDING): "Some pod is pending, with either configuration. Pods that were "
+    "already pending in a snapshot count, and the copies of --fit do not.",
+    str(IS_INCOMPLETE): "No pod is pending, but the answer is incomplete: some pods, or a kind of "
+    "object that a plugin needs, were left out.",
+}
 
 _MOST_NEW_NODES: Final = 50_000
 
@@ -45,7 +55,7 @@ def _namespace(_: click.Context, __: click.Parameter, name: str) -> str:
     return name
 
 
-class _TakingFiles(click.Command):
+class _TakingFiles(CommandWithSections):
     """A bare FILE means `-f FILE`. As an argument it would lose its place among the others."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -62,7 +72,11 @@ class _TakingFiles(click.Command):
         return super().parse_args(ctx, spelt_out)
 
 
-@click.command(cls=_TakingFiles, options_metavar="[OPTIONS] [-f] FILE...")
+@click.command(
+    cls=_TakingFiles,
+    options_metavar="[OPTIONS] [-f] FILE...",
+    sections={"Exit codes": _EXIT_CODES, "Fields of -o json": json_fields.OF_SIMULATE},
+)
 @click.option(
     "-f",
     "--filename",
@@ -71,8 +85,9 @@ class _TakingFiles(click.Command):
     metavar="FILE",
     multiple=True,
     required=True,
-    help="A snapshot, manifests, a folder, or - for standard input. May be repeated; a later "
-    "file changes the objects of an earlier one.",
+    help="A snapshot, a file of manifests, a folder, or - for standard input. A folder's .yaml, "
+    ".yml and .json files are read at any depth, in order of name. May be repeated; a later file "
+    "changes the objects of an earlier one.",
 )
 @click.option(
     "-n",
@@ -80,43 +95,62 @@ class _TakingFiles(click.Command):
     metavar="NAME",
     default="default",
     callback=_namespace,
-    help="The namespace of the objects that state none.",
+    show_default=True,
+    help="The namespace for objects that do not name one.",
 )
-@config_option(help="A KubeSchedulerConfiguration v1. Without one, the default profile.")
+@config_option(
+    help="A KubeSchedulerConfiguration v1, whose plugins are run. The default is the configuration "
+    "in a kube-scheduler-simulator export, or else Berth's default profile."
+)
 @click.option(
-    "--compare", type=Path, metavar="FILE", help="A second configuration, to show beside the first."
+    "--compare",
+    type=Path,
+    metavar="FILE",
+    help="Run a second configuration too, and list the pods that it places differently.",
 )
 @click.option(
     "--add-nodes",
     metavar="NODE=COUNT",
     multiple=True,
     callback=_copies,
-    help="Add copies of a node. May be repeated.",
+    help="Add uncordoned copies of a node, with its devices and its DaemonSet and static pods. May "
+    "be repeated.",
 )
 @click.option(
     "--drain",
     metavar="NODE",
     multiple=True,
-    help="Cordon a node, and place its pods again. May be repeated.",
+    help="Cordon a node and place its pods again, except DaemonSet and static pods. Disruption "
+    "budgets are ignored. May be repeated.",
 )
 @click.option(
     "--reschedule",
     metavar="NAMESPACE",
     multiple=True,
-    help="Place a namespace's running pods afresh. May be repeated.",
+    help="Place a namespace's running pods again, except DaemonSet and static pods. May be "
+    "repeated.",
 )
 @click.option(
     "--fit",
     type=Path,
     metavar="FILE",
-    help="Count how many more of this pod, workload or gang fit.",
+    help="After everything else is placed, count how many more of this pod or workload fit without "
+    "preemption. Deployments, StatefulSets, Jobs and the like are counted in pods. Gangs, JobSets "
+    "and other compound workloads are counted in whole copies.",
 )
 @click.option(
     "--call-extenders",
     is_flag=True,
-    help="Send the pods to the configuration's extenders. They are never asked to bind.",
+    help="Send the pods to the configuration's extenders, which are otherwise left out. Extenders "
+    "are never asked to bind.",
 )
-@click.option("--seed", type=int, default=0, show_default=True, help="Decides among equal nodes.")
+@click.option(
+    "--seed",
+    type=int,
+    default=0,
+    show_default=True,
+    help="Breaks ties between nodes. The same files, flags and seed give the same result.",
+)
 @output_option
 def simulate(
     files: tuple[Path, ...],
@@ -133,14 +167,16 @@ def simulate(
 ) -> None:
     """Schedule workloads on a cluster that is read from files.
 
-    The files hold the nodes too, most often as a snapshot. The exit code is 0 if every pod finds a
-    node, 3 if some stay pending, and 4 if none does but pods or watched objects were left out.
+    The command needs no API server. The files must include the nodes, usually as a snapshot. They
+    are YAML or JSON, of at most 1 GiB each. JSON is read much faster.
 
     \b
     Examples:
       berth snapshot cluster.json
       berth simulate -f cluster.json -f deployment.yaml
-      berth simulate -f cluster.json --drain worker-1
+      berth simulate -f cluster.json --add-nodes worker-1=2 --drain worker-1
+      berth simulate -f cluster.json --fit deployment.yaml
+      berth simulate -f cluster.json --reschedule shop --compare berth.yaml
     """
     log_to_stderr("text", "error")
     with within_memory_cap(files), rarely_collecting():

@@ -6,16 +6,34 @@ from pathlib import Path
 
 import click
 
+from scheduler.cli.help_sections import CommandWithSections
 from scheduler.cli.options import config_option, context_option, kubeconfig_option
 
 
-@click.command()
+@click.command(
+    cls=CommandWithSections,
+    sections={
+        "Exit codes": {
+            "0": "The snapshot was saved. Notes on standard error name whatever it lacks.",
+            "1": "Reading the cluster or the configuration failed, or writing FILE did.",
+            "2": "A flag or an argument is wrong.",
+        },
+        "Fields of the file": {
+            "kind, version": "BerthSnapshot, and 1. Later releases will read this version.",
+            "takenAt": "When the snapshot was taken, in RFC 3339 form.",
+            "notes": "What could not be saved, and which objects' data was left out.",
+            "listed": "The kinds that were listed, each with any field selector.",
+            "items": "The objects, one on each line.",
+        },
+    },
+)
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
-@config_option(help="Also save the kinds that this configuration's own plugins watch.")
+@config_option(help="Also save the kinds that the plugins in this configuration watch.")
 @click.option(
     "--all-data",
     is_flag=True,
-    help="Save the data of every watched ConfigMap, not only of those that a plugin names.",
+    help="Save the data of every watched ConfigMap or other object, except Secrets. By default, "
+    "data is saved only for an object that a plugin watches by name.",
 )
 @kubeconfig_option
 @context_option
@@ -28,8 +46,18 @@ def snapshot(
 ) -> None:
     """Save a cluster in FILE as JSON, for `berth simulate`.
 
-    It only reads, and leaves out environment values, commands, Secrets and the data of ConfigMaps
-    that no plugin names. With `-` as FILE it writes to standard output.
+    The command only reads from the cluster. FILE is readable by its owner alone, and - is standard
+    output.
+
+    The snapshot leaves out Secrets; containers' environment values, commands, arguments and
+    probes; the parameters of storage and device drivers; the data of ConfigMaps; managedFields;
+    and annotations that hold a copy of their object. It keeps names, labels, images, addresses,
+    other annotations and the fields of custom resources, so review it before you share it.
+
+    \b
+    Examples:
+      berth snapshot cluster.json
+      berth snapshot cluster.json --config berth.yaml
     """
     import asyncio
 
