@@ -1,4 +1,11 @@
-"""A replica's life: warm the cache, stand by, lead, and hand over."""
+"""A replica's life: warm the cache, stand by, lead, and hand over.
+
+Every replica runs the informers and plugins' `background` hooks. One thread handles the Leases,
+credentials and probes, and another logs the stack of any call that blocks the main loop.
+
+Only the leader runs the scheduling and binding cycles, the `prefetch` and `reconcile` hooks, and
+plugins' controllers. Other tasks change the cache and the queue only through the owner's inbox.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,12 @@
-"""The one place that talks to the API server."""
+"""The one place that talks to the API server.
+
+Requests go through kubernetes_asyncio's `ApiClient`. Bindings, Events and writes to ResourceClaims
+use that client's aiohttp session directly, which costs less CPU. Bodies stay bytes until msgspec
+decodes them, so the library's model classes are not used.
+
+kopf has watches of its own, with the same credentials, and its handlers' patches pass the fence.
+kopf is never given pods or nodes, because it is too slow for them.
+"""
 
 from scheduler.kube.client.client import Client, connect
 from scheduler.kube.informer.informer import Informer

@@ -1,1 +1,5 @@
-"""The HTTP routes."""
+"""The HTTP routes.
+
+The web page is plain HTML, CSS and ES modules in `page/`, which are read when Berth starts. Its
+data comes from `page_data`. docs/images/screenshot.py takes the picture of it for the manual.
+"""

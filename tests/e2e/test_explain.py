@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
+import subprocess
 from pathlib import Path
+from unittest.mock import ANY
 
 import yaml
 
@@ -18,6 +20,7 @@ from tests.support.simulating import manifest, workload
 from tests.support.waiting import wait_until
 
 PAGE = (Path(__file__).parents[2] / "docs/explaining.md").read_text()
+RECORDS = (Path(__file__).parents[2] / "docs/records.md").read_text()
 RBAC = "rbac.authorization.k8s.io/v1"
 RULE = """
 from scheduler.sdk import Plugin, Rejected
@@ -57,7 +60,16 @@ def test_the_manual_shows_what_is_printed(cluster):
     for args, shown in examples:
         printed = explain("--kubeconfig", cluster.kubeconfig, *shlex.split(args)).stdout
         assert re.sub(" +\n", "\n", printed) == shown
-    assert re.findall(r"^\| `(\w+)` \|", PAGE, re.M) == list(answer_of(cluster, "pod/report"))
+
+    def kubectl(args):
+        command = [cluster.binary("kubectl"), "--kubeconfig", cluster.kubeconfig]
+        return subprocess.check_output([*command, *shlex.split(args)])
+
+    (get, summary), (annotate, _) = re.findall(r"\$ kubectl (.*?)\n(.*?)```", RECORDS, re.DOTALL)
+    assert json.loads(kubectl(get)) == json.loads(summary) | {"decidedAt": ANY}
+    kubectl(annotate)
+    record = b"kube-scheduler-simulator.sigs.k8s.io/filter-result"
+    wait_until(lambda: record in kubectl("get pod report -o json"), "the whole record")
 
 
 def test_it_needs_only_to_read_nodes_and_pods_and_writes_nothing(cluster, tmp_path):
