@@ -1,5 +1,6 @@
 """The commands, examples, links and tables of the manual."""
 
+import fnmatch
 import re
 import shlex
 import subprocess
@@ -7,11 +8,13 @@ import sys
 from pathlib import Path
 from urllib.request import urlopen
 
+import click
 import pytest
 import yaml
 
-from scheduler.cli.run import run
+from scheduler.cli import main
 from scheduler.sandbox.manifests import node, pod, priority_class
+from tests.support.commands import berth
 from tests.support.kubectl import events, node_of
 from tests.support.pip import pip
 from tests.support.waiting import wait_until
@@ -19,19 +22,18 @@ from tests.support.waiting import wait_until
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
-RUNNING = (ROOT / "docs/running.md").read_text()
 
 
 def blocks(language):
     pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
-    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+    return list(dict.fromkeys(pattern.findall(MANUAL)))
 
 
-COMMANDS = [line.partition("#")[0].strip() for block in blocks("sh") for line in block.splitlines()]
+COMMANDS = {line.partition("#")[0].strip() for block in blocks("sh") for line in block.splitlines()}
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_command(command, cluster, monkeypatch, tmp_path):
+@pytest.mark.parametrize("command", sorted(COMMANDS))
+def test_a_command(command, request, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     match shlex.split(command):
         case ["make", *args]:  # what the targets run has tests of its own, this one among them
@@ -41,9 +43,10 @@ def test_a_command(command, cluster, monkeypatch, tmp_path):
             assert (tmp_path / "bin/berth").exists()
         case ["berth", "run", *args]:
             args = [str(ROOT / arg) if arg.startswith("examples/") else arg for arg in args]
-            assert cluster.berth(None, *args).stop() == 0
+            assert request.getfixturevalue("cluster").berth(None, *args).stop() == 0
         case ["berth", *args]:
-            assert subprocess.run([sys.executable, "-m", "scheduler", *args]).returncode == 0
+            result = berth(*args)
+            assert result.exit_code == 0, result.output
         case _:
             pytest.fail("teach this test to run the command")
 
@@ -76,17 +79,27 @@ def test_the_source_files_that_the_architecture_names_exist():
     assert [path for path in paths if not (ROOT / "scheduler" / path).exists()] == []
 
 
-def test_the_flags_are_those_of_the_command():
-    listed = re.findall(r"^\| `(--[a-z-]+)", RUNNING.partition("## Rights")[0], re.M)
-    assert listed == [option.opts[0] for option in run.params]
+@pytest.mark.parametrize("name", main.commands)
+def test_every_flag_has_help(name):
+    options = [each for each in main.commands[name].params if isinstance(each, click.Option)]
+    assert [option.name for option in options if not option.help] == []
 
 
 def test_the_metrics_are_those_that_are_served(cluster):
     optional = [{"name": "LoadAwareScheduling"}, {"name": "ElasticQuota"}]
     everything = {"plugins": {"multiPoint": {"enabled": optional}}}
     with urlopen(f"{cluster.berth({'profiles': [everything]}).url}/metrics") as reply:
-        served = re.findall(r"^# TYPE ((?:scheduler|berth)_\w+)", reply.read().decode(), re.M)
-    assert set(re.findall(r"^\| `((?:scheduler|berth)_\w+)`", MANUAL, re.M)) == set(served)
+        text = reply.read().decode()
+    served = dict(re.findall(r"^# HELP ((?:scheduler|berth)_\w+) ?(.*)", text, re.M))
+    assert [name for name, meaning in served.items() if not meaning.endswith(".")] == []
+
+    page = (ROOT / "docs/metrics.md").read_text()
+    listed = re.findall(r"`((?:scheduler|berth)_[\w*]+)`", page)
+    assert {name for pattern in listed for name in fnmatch.filter(served, pattern)} == set(served)
+    named = re.findall(r"`((?:scheduler|berth)_(?!shadow|name`)\w+)`", MANUAL)
+    assert [each for each in listed + named if not fnmatch.filter(served, each)] == []
+    word, shown = re.search(r"/metrics \| grep (\w+)\n(.*?)```", page, re.S).groups()
+    assert [line for line in text.splitlines() if word in line] == shown.splitlines()
 
 
 def test_the_example_role_is_enough_to_bind_and_to_preempt(cluster, tmp_path):

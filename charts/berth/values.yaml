@@ -1,58 +1,90 @@
+# The image of the scheduler, the webhook and the shadow.
 image:
   # No image is published: build the Dockerfile and push it to a registry of yours.
   repository: berth
-  # The chart's appVersion if empty.
+  # If empty, the chart's appVersion is used.
   tag: ""
-  # sha256:..., which wins over the tag.
+  # A digest such as sha256:... is used in place of the tag.
   digest: ""
   pullPolicy: IfNotPresent
+# The Secrets for a private registry, each as {name: NAME}.
 imagePullSecrets: []
 
+# The scheduler itself.
 scheduler:
-  # With false the release runs only the shadow, and is granted no right to write.
+  # If false, the release runs only the shadow, and gets no permission to write.
   enabled: true
 
-# One leads, and the others stand by with a warm cache.
+# One replica schedules, and the others stand by to take over. A PodDisruptionBudget lets only one
+# be evicted at a time.
 replicas: 2
 
 # Any field of a KubeSchedulerConfiguration v1, such as profiles, extenders or leaderElection.
-# A sole profile without a schedulerName takes the release's name. The Lease is the release's own.
+# A single profile without a schedulerName gets the release's name. See docs/configuration.md.
+# The chart copies the configuration to the ConfigMap RELEASE-explain, which only `berth explain`
+# reads. Editing that ConfigMap does not change the scheduler.
 config: {}
 
 # Any field of a BerthConfiguration, such as transformers or replaceDefaultScheduler.
 berthConfig: {}
 
-# Plugin source by file name. A profile in `config` still has to enable each plugin.
-# From a file: --set-file 'plugins.spot\.py=spot.py'
+# The Python source of your plugins, by file name. A profile in `config` must also enable each
+# plugin. Anyone who can read Berth's pods can read `config`, `berthConfig` and `plugins`.
+# To load a file: --set-file 'plugins.spot\.py=spot.py'
 plugins: {}
 
+# Load-aware scheduling avoids nodes whose measured usage is high. See docs/load.md.
 loadAware:
-  # Adds LoadAwareScheduling to every profile, and grants the rights that its source needs.
+  # Adds LoadAwareScheduling to every profile, and grants the permissions that its source needs.
+  # Prometheus needs none: mount its token and CA with extraVolumes and extraVolumeMounts.
   enabled: false
-  # Its args, for each profile that gives none of its own.
+  # The plugin's arguments, for each profile that does not set its own.
   args: {}
 
+# GPU packing chooses the nodes and devices that leave the fewest GPUs unusable. See docs/packing.md.
 gpuPacking:
   # Adds GpuPacking to every profile.
   enabled: false
+  # The plugin's arguments, for each profile that does not set its own.
   args: {}
 
+# Quotas give teams limits and guarantees. See docs/quotas.md.
 elasticQuota:
-  # Adds ElasticQuota to every profile, and grants its rights.
+  # Adds ElasticQuota to every profile, and grants its permissions.
   enabled: false
+  # The plugin's arguments, for each profile that does not set its own.
   args: {}
 
+# An admission webhook that sends a namespace's new pods to Berth. See docs/installing.md.
 webhook:
-  # Gives Berth the new pods of each namespace that has the label
-  # scheduler.berth/scheduler-name, with a profile's name as its value.
+  # Runs the webhook as a second container of each replica. It acts in the namespaces that have the
+  # label scheduler.berth/scheduler-name, whose value is the name of a profile.
   enabled: false
-  # Who makes the certificate: chart, cert-manager or auto. With auto it is the chart, unless the
-  # renderer cannot read the last certificate, as Argo CD cannot, and the cluster has cert-manager.
+  # Who issues the certificate: chart, cert-manager or auto. With auto, the chart does, except under
+  # a renderer such as Argo CD that cannot read Secrets, in a cluster that has cert-manager.
+  #
+  # The chart keeps its certificate in the Secret RELEASE-webhook. To replace the certificate
+  # authority, delete that Secret and upgrade. A renderer that cannot read the Secret creates a new
+  # authority each time. To keep the first one, run `helm template` with --dry-run=server, and keep
+  # the output out of Git because it holds the keys. Under Argo CD, add this to the Application:
+  #
+  #   syncPolicy:
+  #     syncOptions: [RespectIgnoreDifferences=true]
+  #   ignoreDifferences:
+  #     - kind: Secret
+  #       name: berth-webhook
+  #       jsonPointers: [/data, /metadata/annotations]
+  #     - group: admissionregistration.k8s.io
+  #       kind: MutatingWebhookConfiguration
+  #       name: berth-webhook
+  #       jqPathExpressions: [".webhooks[].clientConfig.caBundle"]
   issuer: auto
-  # An upgrade renews the chart's certificate once it is this old. It is valid for ten years.
+  # An upgrade renews the chart's certificate once it is this many days old. The certificate is
+  # valid for ten years, and the pods load a renewed one without a restart.
   renewAfterDays: 365
-  # The firewall of a managed control plane usually lets this port through, since kubelets use it.
+  # The firewall of a managed control plane usually allows this port, because kubelets use it.
   port: 10250
+  # The requests and limits of the webhook's container.
   resources:
     requests:
       cpu: 100m
@@ -60,43 +92,52 @@ webhook:
     limits:
       memory: 256Mi
 
+# A shadow compares Berth's decisions with those of a live scheduler. See docs/shadow.md.
 shadow:
-  # Runs `berth shadow` in a pod of its own, with a role that can only read.
+  # Runs `berth shadow` as the Deployment RELEASE-shadow, with a role that can only read.
   enabled: false
-  # Whose pods it compares. Name one of Berth's profiles to try a change beside the live scheduler.
+  # The scheduler to compare with. Name one of Berth's profiles to try a change beside a live Berth.
   scheduler: default-scheduler
-  # The namespaces whose pods it compares; all if empty.
+  # The namespaces whose pods are compared. If empty, all are.
   namespaces: []
-  # It runs with the scheduler's values. To change one for the shadow alone, repeat it here:
+  # The shadow uses the scheduler's values. To change one for the shadow alone, repeat it here:
   # config, berthConfig, plugins, loadAware, gpuPacking, elasticQuota, rbac or resources.
-  # Mappings are merged, and a list is replaced.
+  # Mappings are merged, and a list is replaced. A change here does not restart the scheduler.
 
+# The custom resource definitions of Reservations, PodGroups and ElasticQuotas.
 crds:
-  # Creates those of the Reservation, PodGroup and ElasticQuota definitions that the cluster lacks.
-  # The chart never changes or deletes a definition. A plain `helm template` cannot tell which are
-  # missing, and prints none: use `kubectl create -f charts/berth/definitions` with it.
+  # Creates the definitions that the cluster lacks, under Helm, Flux's HelmRelease and Argo CD. The
+  # chart never changes or deletes a definition. A plain `helm template` cannot tell which are
+  # missing, and prints none, so run `kubectl create -f charts/berth/definitions` as well.
+  # With --validate or --dry-run=server it does print them. Create the definitions before you save
+  # that output, or `kubectl delete -f` on the file will delete them with all their objects.
   install: true
 
+# Berth's permissions. See docs/security.md.
 rbac:
-  # Further rules of the ClusterRole, for what your plugins read or write.
+  # More rules for the ClusterRole, for what your plugins read or write. Every plugin gets them.
   extraRules: []
 
+# The scheduler's ServiceAccount.
 serviceAccount:
+  # For example, to give your plugins a cloud identity. The shadow does not get these.
   annotations: {}
 
+# The log, which goes to standard error.
 log:
   # text or json.
   format: json
-  # debug, info, warning or error.
+  # debug, info, warning or error. At debug, Berth logs every scheduling attempt.
   level: info
 
+# The web page and the debug API. See docs/page.md.
 debug:
-  # Serves the debug API, which has no authentication, on the pod's loopback address.
-  # Reach it with `kubectl port-forward POD 10252`.
+  # They have no authentication, so they listen only on the pod's loopback address.
+  # Reach them with `kubectl port-forward POD 10252`.
   enabled: false
 
-# Enough for 5,000 nodes and 100,000 pods; docs/performance.md says how to size them.
-# There is no CPU limit, since a throttled leader holds up every pod.
+# The scheduler's requests and limits. docs/performance.md says how to size them.
+# There is no CPU limit, because a throttled leader delays every pod.
 resources:
   requests:
     cpu: 500m
@@ -104,20 +145,23 @@ resources:
   limits:
     memory: 2Gi
 
+# The priority of Berth's own pods. The chart creates a class, because some clouds restrict the use
+# of the system classes.
 priorityClass:
-  # With false, `name` is an existing class, or empty for none.
+  # If false, set `name` to an existing class, or leave it empty to use no class.
   create: true
-  # Named after the release if empty.
+  # If empty, the class that the chart creates is named after the release.
   name: ""
-  # The highest that is not reserved for the system. Kubernetes does not let it change later.
+  # This is the highest value that is not reserved for the system. It cannot be changed later.
   value: 1000000000
 
+# API Priority and Fairness.
 flowSchema:
-  # Gives the Lease's renewals the priority of kube-scheduler's. Without it, a busy API server
-  # queues them behind Berth's own binds and Events.
+  # Puts Berth's requests for Leases at the priority level leader-election. Without this, a busy
+  # API server queues them behind Berth's own bindings and Events.
   create: true
 
-# The chart adds the selector of the release's pods to each constraint.
+# Spreads the replicas over hosts and zones. The chart adds the labelSelector to each constraint.
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
@@ -125,15 +169,18 @@ topologySpreadConstraints:
   - topologyKey: topology.kubernetes.io/zone
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
+# These three choose the nodes for Berth's own pods, which kube-scheduler places.
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
 tolerations: []
+
+# More labels and annotations for Berth's own pods.
 podLabels: {}
 podAnnotations: {}
 
-# These two pass the `restricted` Pod Security level. They name no user or group, so the image's
-# 65532 is used unless the platform assigns its own, as OpenShift does.
+# These two contexts pass the `restricted` Pod Security level. They name no user or group, so the
+# image's user 65532 is used unless the platform assigns another, as OpenShift does. /tmp is writable.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile:
@@ -144,35 +191,39 @@ securityContext:
   capabilities:
     drop: [ALL]
 
-# For what plugins and extenders need, such as a token or a CA from a Secret.
+# More variables and volumes for the scheduler and the shadow, such as a token or a CA from a Secret.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# A ServiceMonitor for the Prometheus Operator.
 serviceMonitor:
-  # For the Prometheus Operator. It replaces the pods' prometheus.io/* annotations.
+  # The ServiceMonitor replaces the pods' prometheus.io/* annotations.
   enabled: false
+  # How often Prometheus scrapes. With a longer interval, BerthPluginFailsEveryPod fires later.
   interval: 30s
-  # What your Prometheus selects ServiceMonitors by.
+  # The labels by which your Prometheus selects ServiceMonitors.
   labels: {}
 
+# A PrometheusRule with the alerts of files/alerts.yaml. Without the Prometheus Operator, print it
+# with `helm template --show-only templates/alerts.yaml`, and use its spec as a rule file.
 alerts:
-  # A PrometheusRule, for the Prometheus Operator.
   enabled: false
-  # What your Prometheus selects rules by.
+  # The labels by which your Prometheus selects rules.
   labels: {}
 
+# A ConfigMap with a Grafana dashboard. Without Grafana's sidecar, print it with
+# `helm template --show-only templates/dashboard.yaml`, and import the JSON in it.
 dashboard:
-  # A ConfigMap with a Grafana dashboard.
   enabled: false
-  # What Grafana's sidecar selects dashboards by.
+  # The labels by which Grafana's sidecar selects dashboards.
   labels:
     grafana_dashboard: "1"
 
+# A NetworkPolicy that admits connections only to the metrics port and the webhook's port.
 networkPolicy:
-  # Lets in nothing but connections to the metrics port, and to the webhook's.
   enabled: false
-  # The peers that may connect to the metrics port; any if empty.
+  # The peers that may connect to the metrics port. If empty, any peer may.
   from: []
-  # Egress rules, which must let the API server through; no limit if empty.
+  # Egress rules, which must allow the API server. If empty, egress is not restricted.
   egress: []

@@ -22,7 +22,15 @@ def check(file: Path) -> None:
     """Check a configuration file, and show what it runs.
 
     FILE is a KubeSchedulerConfiguration v1, saved ConfigMaps that hold one, or the chart's Helm
-    values; `-` is standard input. The plugins that it names are imported. No cluster is needed.
+    values. Use `-` for standard input. No cluster is needed. The plugins that the file names are
+    imported, so check only files that you trust.
+
+    The output lists each profile's plugins in order with their score weights, the plugins that slow
+    scheduling down, and the settings that have no effect. Helm values are read as for a release
+    named `berth`, and only those that configure the scheduler or the shadow are checked. Use
+    `helm lint` for the others.
+
+    The exit code is 1 if the file is not valid.
     """
     from rich.console import Console
 

@@ -17,7 +17,7 @@ from scheduler.offline.text import printable
     default="berth",
     show_default=True,
     metavar="NAME",
-    help="The scheduler name under which the pods are pending.",
+    help="The scheduler name that the pending pods have now.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 @kubeconfig_option
@@ -32,9 +32,15 @@ def hand_back(
 ) -> None:
     """Move the pods that wait for Berth to another scheduler.
 
-    A pod's scheduler name cannot change, so each pod is deleted, but only if it has no node and its
-    controller will replace it under another name. The others are listed with what to do, and the
-    exit code is then 1. Berth need not be running.
+    A pod's scheduler name cannot change, so this command deletes each pending pod whose controller
+    will replace it with a pod for another scheduler. Remove the namespace's label
+    scheduler.berth/scheduler-name first. A pod that is bound in the meantime keeps running.
+
+    The pods of Deployments, ReplicaSets, ReplicationControllers, StatefulSets, DaemonSets and Jobs
+    can be replaced. Other pods are kept and listed with what to do, and the exit code is then 1.
+
+    Berth need not be running. You need permission to read pods, namespaces, the pods' controllers
+    and ControllerRevisions, and to patch and delete pods.
     """
     import asyncio
 

@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @config_option(
-    help="A KubeSchedulerConfiguration v1. Without one, the default profile runs as `berth`."
+    help="A KubeSchedulerConfiguration v1, Helm values or a saved ConfigMap. "
+    "Without it, the default profile runs under the name `berth`."
 )
 @kubeconfig_option
 @context_option
@@ -32,14 +33,14 @@ log = logging.getLogger(__name__)
     show_default=True,
     metavar="HOST:PORT",
     callback=address_of,
-    help="Where to serve /metrics, /healthz, /livez and /readyz.",
+    help="Where to serve /metrics, /healthz, /livez and /readyz. In a pod, use :10251.",
 )
 @click.option(
     "--debug-listen",
     metavar="HOST:PORT",
     callback=address_of,
     help="Where to serve the web page and the debug API, which have no authentication. "
-    "Off unless given.",
+    "Use a loopback address. Off unless given.",
 )
 @log_format_option
 @log_level_option
@@ -55,6 +56,19 @@ def run(
     """Schedule the pods that ask for Berth, until stopped.
 
     A pod asks with `schedulerName: berth` in its spec, or with the name of a profile in --config.
+
+    On SIGTERM or Ctrl-C, Berth finishes the bindings in flight, releases its Leases and exits
+    within 25 seconds. A second signal ends it at once. If the API server is unreachable at the
+    start, Berth exits, unless leader election is on: then it waits.
+
+    /healthz and /livez fail only when the scheduling loop is stuck. /readyz succeeds once Berth has
+    read the cluster, on a standby too, and fails when Berth begins to stop.
+
+    \b
+    Exit codes:
+      0  Berth was stopped by a signal.
+      1  Berth could not start, lost its Lease, or was stuck. The log says why.
+      2  A flag is wrong.
     """
     with rarely_collecting():
         import uvloop

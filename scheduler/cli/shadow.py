@@ -44,8 +44,8 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
 
 @click.command()
 @options.config_option(
-    help="The KubeSchedulerConfiguration v1 to try. Pods get the profile of their scheduler's "
-    "name, or else the first. Without it, the default profile."
+    help="The configuration to try. Each pod gets the profile that has its scheduler's name, or "
+    "else the first profile. Without it, the default profile is used."
 )
 @click.option(
     "--scheduler",
@@ -62,13 +62,14 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
     multiple=True,
     metavar="NAME",
     callback=_names,
-    help="Compare only this namespace's pods. It can be repeated. Without it, all.",
+    help="Compare only this namespace's pods. It can be repeated. By default, all are compared.",
 )
 @click.option(
     "--duration",
     metavar="TIME",
     callback=_seconds,
-    help="Stop after this long, such as 90s or 10m. Without it, at Ctrl-C or SIGTERM.",
+    help="Stop this long after reading the cluster, such as 90s or 10m. "
+    "Without it, run until Ctrl-C or SIGTERM.",
 )
 @options.output_option
 @click.option(
@@ -95,13 +96,32 @@ def shadow(
 ) -> None:
     """Compare Berth's decisions with those of a live scheduler.
 
-    It decides each of that scheduler's pods again, and reports where Berth differs. It only reads.
-    The exit code is 1 if it compared no pod.
+    The shadow makes its own decision for each of that scheduler's pods, and prints a report of the
+    differences when it stops. It only reads the cluster. The exit code is 0 whether or not pods
+    differ, and 1 if no pod was compared or the shadow failed.
 
     \b
     Examples:
       berth shadow --duration 10m
       berth shadow --scheduler berth --config new-rule.yaml
+
+    \b
+    Fields of the JSON report:
+      schedulers   The scheduler names that were compared.
+      compared     The number of pods that were compared.
+      agreed       How many of those pods agree.
+      sampled      How many are explained by the scheduler's sampling of nodes.
+      skipped      The pods that were not compared, by reason: behind (the
+                   shadow lagged), gap (a watch was broken), or pinned (volumes
+                   or devices had fixed the node).
+      differences  The first 10,000 pods that differ. Each has its namespace,
+                   name, workload, cause, plugin and message, the real node,
+                   and Berth's choice as berthNode. In lead is each plugin's
+                   score for Berth's node minus its score for the real node.
+      omitted      How many more pods differ.
+      groups       The number of pods for each workload, cause and plugin.
+      errors       The distinct errors that were logged. This list should be
+                   empty before you roll a change out.
     """
     with rarely_collecting():
         import asyncio

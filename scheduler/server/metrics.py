@@ -30,19 +30,25 @@ class ReplicaMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
-            "berth_leader", "1 on the replica that schedules, otherwise 0.", self.is_leader()
+            "berth_leader",
+            "1 on the replica that is scheduling, and 0 on a standby.",
+            self.is_leader(),
         )
         yield GaugeMetricFamily(
             "berth_loop_lag_seconds",
-            "The longest that the event loop was late in the last minute.",
+            "The longest delay of the event loop in the last minute. A plugin that blocks, or "
+            "a CPU limit, raises it.",
             self.loop_lag(),
         )
         yield GaugeMetricFamily(
-            "berth_event_backlog", "Events that are not written yet.", self.event_backlog()
+            "berth_event_backlog",
+            "Kubernetes Events that are waiting to be written.",
+            self.event_backlog(),
         )
         yield CounterMetricFamily(
             "berth_events_dropped_total",
-            "Events that found the queue full, or that the API server refused for good.",
+            "Kubernetes Events that were dropped, because the backlog was full or the API "
+            "server rejected them.",
             self.events_dropped(),
         )
         yield self._ages()
@@ -56,7 +62,8 @@ class ReplicaMetrics(Collector):
             oldest[resource] = max(age, oldest.get(resource, 0))
         family = GaugeMetricFamily(
             "berth_watch_age_seconds",
-            "The time since a watch was last seen to work.",
+            "The time since the watch of a resource was last known to work. A healthy watch "
+            "stays under 135 seconds, even if nothing changes.",
             labels=["kind"],
         )
         for resource, age in oldest.items():

@@ -55,7 +55,8 @@ class Follower(Sink, ListObserver):
         self.replay = Replay(self.engine, percentages, namespaces, self.report)
         lag = Gauge(
             "berth_shadow_lag_seconds",
-            "The age of the oldest bind that is not yet compared.",
+            "The age of the oldest binding that is not yet compared. It is normally under 2 "
+            "seconds. At 60 seconds, the shadow skips pods until it has caught up.",
             registry=registry,
         )
         lag.set_function(lambda: self.replay.lag)

@@ -56,8 +56,13 @@ class Report:
             return prometheus_client.Counter(name, meaning, labels, registry=registry)
 
         self._compared_total = counter("compared", "Pods that were compared.")
-        self._sampled_total = counter("sampled", "Pods whose scheduler's sample had no best node.")
-        self._differences_total = counter("differences", "Pods that differ.", "cause", "plugin")
+        self._sampled_total = counter(
+            "sampled",
+            "Pods that missed the best node because their scheduler scored only a sample.",
+        )
+        self._differences_total = counter(
+            "differences", "Pods for which Berth decided differently.", "cause", "plugin"
+        )
         self._skipped_total = counter("skipped", "Pods that could not be compared.", "reason")
         for reason in Skip:
             self._skipped_total.labels(reason)

@@ -21,13 +21,19 @@ def test_the_examples_load_and_nothing_in_them_is_ignored(tmp_path):
     assert names == ["packer", "batch", "default-scheduler"]
 
 
-def test_the_table_has_the_default_plugins_in_order_with_their_weights_and_args():
-    table = PAGE.partition("Args, with their defaults |\n")[2].partition("\n\n")[0]
-    rows = [[cell.strip() for cell in line.split("|")[1:4]] for line in table.splitlines()[1:]]
-    listed = {name: rest for names, *rest in rows for name in names.split(", ")}
+def test_the_default_plugins_are_listed_in_order_with_their_weights():
+    listed = re.findall(r"(\w+)(?: \((\d+)\))?", " ".join(re.findall(r"^> (.*)", PAGE, re.M)))
     plugins = load(None).settings.profiles[0].plugins
-    assert list(listed) == [plugin.name for plugin in KUBE_SCHEDULER_PROFILE]
-    for name, (weight, text) in listed.items():
-        assert int(weight or 1) == plugins[name].weight
+    assert [(name, int(weight or 1)) for name, weight in listed] == [
+        (name, plugin.weight) for name, plugin in plugins.items()
+    ]
+
+
+def test_every_argument_of_kube_schedulers_plugins_is_listed_or_shown():
+    section = PAGE.partition("## Plugin arguments")[2].partition("\n## ")[0]
+    listed = dict(re.findall(r"^- (\w+): (.*(?:\n  .*)*)", section, re.M))
+    plugins = load(None).settings.profiles[0].plugins
+    for name in (plugin.name for plugin in KUBE_SCHEDULER_PROFILE):
         for field in msgspec.structs.fields(plugins[name].args):
-            assert f"`{field.encode_name}`" in text
+            is_shown = re.search(rf"name: {name}\n(    .*\n)* +{field.encode_name}:", PAGE)
+            assert is_shown or f"`{field.encode_name}`" in listed[name]

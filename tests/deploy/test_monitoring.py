@@ -75,10 +75,11 @@ class Prometheus:
         return {each["labels"]["alertname"]: float(each["value"]) for each in active}
 
 
-def test_each_alert_has_its_paragraph():
+def test_each_alert_has_a_runbook_and_a_row_in_the_manual():
     [group] = rules_and_panels()[0]["groups"]
-    expected = [(rule["alert"], rule["labels"]["severity"].title()) for rule in group["rules"]]
-    assert re.findall(r"^### (Berth\w+)\n\n(\w+)\.", MANUAL, re.M) == expected
+    assert all(rule["annotations"]["description"] for rule in group["rules"])
+    expected = [(rule["alert"], rule["labels"]["severity"]) for rule in group["rules"]]
+    assert re.findall(r"^\| `(Berth\w+)` \| (\w+)", MANUAL, re.M) == expected
 
 
 def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(cluster, tmp_path):

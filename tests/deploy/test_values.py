@@ -214,7 +214,7 @@ def test_a_service_monitor_finds_the_pods_and_replaces_their_annotations():
 
 
 def test_the_values_in_the_manual_give_a_configuration_that_loads(tmp_path):
-    pages = [(ROOT / f"docs/{name}.md").read_text() for name in ("installing", "operating")]
+    pages = [page.read_text() for page in sorted(ROOT.glob("docs/*.md"))]
     examples = re.findall(r"```yaml\n# values.yaml\n(.*?)```", "".join(pages), re.DOTALL)
     assert examples
     for number, example in enumerate(examples):
@@ -225,8 +225,7 @@ def test_the_values_in_the_manual_give_a_configuration_that_loads(tmp_path):
         config.load(folder / "berth.yaml")
 
 
-def test_the_manual_names_every_value():
-    table = (ROOT / "docs/installing.md").read_text().partition("## Values")[2]
-    first_cells = "".join(re.findall(r"^\| (`.*?) \|", table.partition("\n## ")[0], re.M))
-    values = yaml.safe_load((CHART / "values.yaml").read_text())
-    assert set(re.findall(r"`(\w+)[\w.]*`", first_cells)) == set(values)
+def test_every_value_stands_under_a_comment():
+    text = (CHART / "values.yaml").read_text()
+    explained = [yaml.safe_load(part) for part in text.split("\n\n") if part.startswith("# ")]
+    assert [name for part in explained for name in part] == list(yaml.safe_load(text))

@@ -90,7 +90,7 @@ def test_beside_kube_scheduler(cluster, tmp_path):
 
     with urlopen(f"{plain.url}/metrics") as reply:
         served = re.findall(r"^# TYPE (berth_\w+)", reply.read().decode(), re.M)
-    assert sorted(served) == sorted(re.findall(r"^- `(berth_\w+)`", PAGE, re.M))
+    assert sorted(served) == sorted(re.findall(r"`(berth_\w+)`", PAGE))
     report = report_after(plain, 200)
     assert report["agreed"] >= 198, json.dumps(report["differences"])
     assert not re.search("WARNING|ERROR", plain.output())
@@ -109,7 +109,7 @@ def test_beside_kube_scheduler(cluster, tmp_path):
     assert "has no attribute 'lables'" in report["groups"][0]["message"]
     assert len(nodes) == 15
     assert any("a dry run changes nothing" in each for each in report["errors"])
-    assert all(f"`{field}`" in PAGE for field in [*report, *report["differences"][0]])
+    assert {*report, *report["differences"][0]} <= set(re.findall(r"\w+", command.help))
 
 
 def test_devices_are_allocated_before_their_pods_are_bound(cluster):
@@ -165,7 +165,9 @@ async def test_the_client_refuses_a_write_that_the_server_would_allow(cluster):
             assert b'"new"' not in await client.request("GET", "/api/v1/namespaces")
 
 
-@pytest.mark.parametrize("line", re.findall(r"^\$ berth (.*)", PAGE, re.M))
+@pytest.mark.parametrize(
+    "line", [*re.findall(r"^\$ berth (.*)", PAGE, re.M), "shadow -n default -o json"]
+)
 def test_a_command_of_the_manual(line, cluster):
     cluster.api.create(node("a"))
     for name in "berth", "default-scheduler":
@@ -196,11 +198,6 @@ def test_a_terminal_gets_a_live_summary_and_ctrl_c_the_report(cluster):
         assert b"No pod was bound or refused" in process.communicate()[0]
     os.close(terminal)
     assert process.returncode == 1  # since it compared no pod
-
-
-def test_the_manual_has_every_flag():
-    table = PAGE.partition("## Flags")[2].partition("\n## ")[0]
-    assert re.findall(r"`(--[a-z-]+)", table) == [option.opts[-1] for option in command.params]
 
 
 @pytest.mark.parametrize("flag", ["--duration=0s", "--duration=10", "-nA/b", "--scheduler=a b"])

@@ -76,7 +76,11 @@ def test_a_limit(limit):
 
 def test_the_manual_has_every_limit():
     page = (Path(__file__).parents[2] / "docs/limits.md").read_text()
-    rows = re.findall(r"^\| `(\S+)` \| (.*?) \| (\d+) \|", page, re.M)
+    rows = [
+        (field, counted, most)
+        for field, text in re.findall(r"^- `(\S+)`.*?: (.*)\.$", page.replace("\n  ", " "), re.M)
+        for most, counted in (each.split(" ", 1) for each in text.split("; "))
+    ]
     assert rows == [(each.field, each.counted, str(each.most)) for each in ALL]
 
 

@@ -29,13 +29,13 @@ class Metrics:
         self._of_plugins: dict[str, object] = {}
         attempts = Counter(
             "scheduler_schedule_attempts_total",
-            "Attempts to schedule a pod, by result.",
+            "Attempts to schedule a pod, by result: scheduled, unschedulable or error.",
             ["profile", "result"],
             registry=registry,
         )
         durations = LoopHistogram(
             "scheduler_scheduling_attempt_duration_seconds",
-            "The time from a pod's pop to the attempt's outcome, binding included.",
+            "The duration of a scheduling attempt, including the binding.",
             ["profile", "result"],
             buckets=_doubling(0.001, 15),
             registry=registry,
@@ -47,7 +47,7 @@ class Metrics:
         }
         self._attempts_per_pod = LoopHistogram(
             "scheduler_pod_scheduling_attempts",
-            "The attempts that it took to bind a pod.",
+            "The number of attempts that each bound pod needed.",
             buckets=_doubling(1, 5),
             registry=registry,
         ).labels()
@@ -60,17 +60,20 @@ class Metrics:
         )
         self._waits = cache(lambda attempts: waits.labels(str(attempts)))
         self.preemption_attempts = Counter(
-            "scheduler_preemption_attempts_total", "Searches for victims.", registry=registry
+            "scheduler_preemption_attempts_total",
+            "Searches for pods to preempt.",
+            registry=registry,
         )
         self.preemption_victims = Histogram(
             "scheduler_preemption_victims",
-            "The victims of each preemption.",
+            "The number of pods that each preemption evicts.",
             buckets=_doubling(1, 7),
             registry=registry,
         )
         self.pending = pending = Gauge(
             "scheduler_pending_pods",
-            "Pods in each part of the queue, and those that wait for a plugin.",
+            "Pending pods by queue: active, backoff, unschedulable, gated, permit (waiting "
+            "for a Permit plugin) or prefetch (waiting for a plugin's call to a service).",
             ["queue"],
             registry=registry,
         )
@@ -78,12 +81,15 @@ class Metrics:
             pending.labels(state).set_function(partial(queue.sizes.__getitem__, state))
         registry.register(_QueueCounters(queue))
         deferred = Gauge(
-            "berth_deferred_pods", "Active pods that let cheaper ones go first.", registry=registry
+            "berth_deferred_pods",
+            "Pods that wait behind others, because they or similar pods were slow to schedule.",
+            registry=registry,
         )
         deferred.set_function(lambda: queue.active.deferred)
         self._points = LoopHistogram(
             "scheduler_framework_extension_point_duration_seconds",
-            "The time that all plugins together take at an extension point.",
+            "The time that all plugins together take at an extension point. In a series of "
+            "identical pods, only the first is timed from PreFilter to Score.",
             ["extension_point", "profile", "status"],
             buckets=_doubling(0.0001, 12),
             registry=registry,
@@ -91,17 +97,21 @@ class Metrics:
         self.meters = PluginMetrics(registry).meters
         self._transformers = LoopHistogram(
             "berth_transformer_duration_seconds",
-            "The time that all transformers together take at a hook.",
+            "The time that all transformer plugins together take at a hook.",
             ["hook"],
             buckets=_doubling(0.00001, 14),
             registry=registry,
         )
         self.overcommits = Counter(
             "berth_overcommits_total",
-            "Binds that overcommitted a node with a pod of Berth's on it.",
+            "Bindings, by any scheduler, that overcommitted a node that runs one of Berth's pods.",
             registry=registry,
         )
-        backlog = Gauge("berth_inbox_backlog", "News that is not taken in yet.", registry=registry)
+        backlog = Gauge(
+            "berth_inbox_backlog",
+            "Watch events and results of bindings that the scheduling loop has yet to process.",
+            registry=registry,
+        )
         backlog.set_function(inbox.__len__)
 
     def of_plugin(
@@ -144,7 +154,7 @@ class _QueueCounters(Collector):
     def collect(self) -> Iterator[CounterMetricFamily]:
         family = CounterMetricFamily(
             "scheduler_queue_incoming_pods",
-            "Pods that entered each part of the queue, by what moved them.",
+            "Pods that entered each queue, by the event that moved them.",
             labels=["event", "queue"],
         )
         for labels, count in list(self._queue.arrivals.items()):
@@ -152,11 +162,13 @@ class _QueueCounters(Collector):
         yield family
         yield CounterMetricFamily(
             "berth_costly_attempt_seconds",
-            "The time that costly attempts took.",
+            "The time spent on scheduling attempts that were slow enough to be rationed.",
             self._queue.active.costly_seconds,
         )
         hints = CounterMetricFamily(
-            "berth_wake_up_hint_seconds", "The time that wake-up hints took.", labels=["plugin"]
+            "berth_wake_up_hint_seconds",
+            "The time that each plugin spent choosing which pending pods to retry after a change.",
+            labels=["plugin"],
         )
         for plugin, seconds in self._queue.listeners.seconds_by_plugin().items():
             hints.add_metric([plugin], seconds)

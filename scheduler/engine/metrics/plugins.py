@@ -27,7 +27,8 @@ class PluginMetrics:
         )
         self.errors = Counter(
             "berth_plugin_errors_total",
-            "Calls in which a plugin raised, timed out or gave a wrong answer.",
+            "Calls in which a plugin raised an error, timed out or returned an invalid "
+            "result. The profile is empty for hooks that run outside a scheduling attempt.",
             ["extension_point", "plugin", "profile"],
             registry=registry,
         )

@@ -18,7 +18,9 @@ class Conflicts:
         conflicts = handle.metric(
             Counter,
             "berth_device_conflicts_total",
-            "Devices that another scheduler allocated too.",
+            "Times that another scheduler took a device that Berth had chosen. Either Berth's "
+            "pod was scheduled again (gave_way), or both pods got the device "
+            "(over_allocated).",
             ["outcome"],
         )
         self._gave_way = conflicts.labels("gave_way")
