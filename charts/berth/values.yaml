@@ -1,3 +1,5 @@
+# The names of objects in these comments are those of a release named berth.
+
 # The image of the scheduler, the webhook and the shadow.
 image:
   # No image is published: build the Dockerfile and push it to a registry of yours.
@@ -21,7 +23,7 @@ replicas: 2
 
 # Any field of a KubeSchedulerConfiguration v1, such as profiles, extenders or leaderElection.
 # A single profile without a schedulerName gets the release's name. See docs/configuration.md.
-# The chart copies the configuration to the ConfigMap RELEASE-explain, which only `berth explain`
+# The chart copies the configuration to the ConfigMap berth-explain, which only `berth explain`
 # reads. Editing that ConfigMap does not change the scheduler.
 config: {}
 
@@ -63,7 +65,7 @@ webhook:
   # Who issues the certificate: chart, cert-manager or auto. With auto, the chart does, except under
   # a renderer such as Argo CD that cannot read Secrets, in a cluster that has cert-manager.
   #
-  # The chart keeps its certificate in the Secret RELEASE-webhook. To replace the certificate
+  # The chart keeps its certificate in the Secret berth-webhook. To replace the certificate
   # authority, delete that Secret and upgrade. A renderer that cannot read the Secret creates a new
   # authority each time. To keep the first one, run `helm template` with --dry-run=server, and keep
   # the output out of Git because it holds the keys. Under Argo CD, add this to the Application:
@@ -94,7 +96,7 @@ webhook:
 
 # A shadow compares Berth's decisions with those of a live scheduler. See docs/shadow.md.
 shadow:
-  # Runs `berth shadow` as the Deployment RELEASE-shadow, with a role that can only read.
+  # Runs `berth shadow` as the Deployment berth-shadow, with a role that can only read.
   enabled: false
   # The scheduler to compare with. Name one of Berth's profiles to try a change beside a live Berth.
   scheduler: default-scheduler

@@ -116,10 +116,12 @@ def shadow(
                    or devices had fixed the node).
       differences  The first 10,000 pods that differ. Each has its namespace,
                    name, workload, cause, plugin and message, the real node,
-                   and Berth's choice as berthNode. In lead is each plugin's
-                   score for Berth's node minus its score for the real node.
+                   and Berth's choice as berthNode. The field lead gives each
+                   plugin's weighted score for Berth's node minus its weighted
+                   score for the real node.
       omitted      How many more pods differ.
-      groups       The number of pods for each workload, cause and plugin.
+      groups       The number of pods for each namespace, workload, cause and
+                   plugin, with the name of one pod as an example.
       errors       The distinct errors that were logged. This list should be
                    empty before you roll a change out.
     """

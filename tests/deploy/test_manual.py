@@ -35,7 +35,8 @@ def shell(cluster, tmp_path):
 def test_with_helm_and_then_on_call(cluster, shell):
     cluster.api.create_all([node("node-1"), node("node-2")])
     install, samples, *_ = commands("installing")
-    shell([install, "kubectl wait --for=condition=Established crd --all", samples])
+    pause = "kubectl wait --for=condition=Established crd --all"  # a reader types more slowly
+    shell([install, pause, samples])
     printed = shell([*commands("operating"), *commands("limits"), *commands("security")])
     assert "node/node-2 tainted" in printed
     assert re.search(r"^pods/binding .*\[create\]", printed, re.M)

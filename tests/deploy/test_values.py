@@ -228,4 +228,4 @@ def test_the_values_in_the_manual_give_a_configuration_that_loads(tmp_path):
 def test_every_value_stands_under_a_comment():
     text = (CHART / "values.yaml").read_text()
     explained = [yaml.safe_load(part) for part in text.split("\n\n") if part.startswith("# ")]
-    assert [name for part in explained for name in part] == list(yaml.safe_load(text))
+    assert [name for part in explained for name in part or ()] == list(yaml.safe_load(text))
