@@ -1,6 +1,7 @@
 """What the plugin that allocates devices tells the others."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Final, Protocol
 
 from scheduler.model.pod import Pod
@@ -9,35 +10,54 @@ from scheduler.sdk.cycle import Slot
 from scheduler.sdk.view import View
 
 SERVED_BY_DEVICES: Final = Slot[frozenset[str]]("the requests that a DeviceClass serves")
-"""Set in PreFilter: the pod's resources that devices supply on the nodes that have none of them."""
+"""The pod's extended resources that a DeviceClass can serve.
+
+DynamicResources sets it in PreFilter. Devices supply such a resource on the nodes that have none of
+it allocatable.
+"""
 
 
 class _DeviceRoom(Protocol):
     def __call__(
         self, pods: Sequence[Pod], view: View, *, evicting: bool
     ) -> Iterable[tuple[Amounts, int]]:
-        """Yields at most how many more of some request each node meets, and how many pods make it.
+        """Yields two values for each distinct device request of the pods.
 
-        With `evicting`, all devices count as free.
+        The first is an upper bound on how many such requests each node can still meet, and the
+        second is how many of the pods make the request. With `evicting`, all devices count as free.
         """
 
 
 DEVICE_ROOM: Final = Slot[_DeviceRoom]("the room for pods that ask for the same devices")
-"""Set in PreFilter for a pod with claims, so that a plan can rule nodes out by counting."""
+"""A function that bounds how many pods each node has devices for.
+
+DynamicResources sets it in PreFilter for a pod with claims, so that a plan can rule nodes out by
+counting.
+"""
 
 DEVICES_OF_CLASS: Final = ".deviceclass.resource.k8s.io/devices"
-"""After a class's name, the resource that stands for its devices, as in a ResourceQuota."""
+"""The suffix that makes a class's name a quota resource."""
 
 
+@dataclass(eq=False)
 class DeviceSupply:
-    """How many devices there are. Get it with `handle.shared`: DynamicResources fills it in."""
+    """What DynamicResources knows about devices, from `handle.shared(DeviceSupply)`."""
 
-    def __init__(self) -> None:
-        """It has `total(resource)`, and `listeners` that are called when a total may change."""
-        self.total: Callable[[str], float] = lambda resource: 0
-        """For a class's resource, or an extended one that a class serves; else 0.
+    total: Callable[[str], float] = lambda resource: 0
+    """Counts the cluster's devices of a resource.
 
-        It is infinite if claims can share some of the devices.
-        """
-        self.listeners: list[Callable[[], None]] = []
-        """Each is called, between cycles, when a slice or a class has changed."""
+    The resource is a class's quota resource, or an extended resource that a class serves. Any other
+    gives 0. The count is infinite if claims can share some of the devices.
+    """
+    listeners: list[Callable[[], None]] = field(default_factory=list)
+    """Called when a slice or a class changes.
+
+    The calls happen between cycles.
+    """
+    departed: Callable[[Sequence[Pod]], Sequence[Pod]] = lambda waiting: ()
+    """Returns deleted pods whose devices the given pods can expect."""
+    anticipated: Collection[str] = ()
+    """The nodes where such devices count as free.
+
+    A plan sets this while it looks for victims.
+    """

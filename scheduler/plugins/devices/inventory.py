@@ -218,8 +218,17 @@ class Inventory:
                 yield
         self._changes = changes
 
-    def usage(self, view: View, nodes: Nodes, kept: tuple[Grant, ...] = ()) -> Usage:
-        """`kept` are grants whose devices stay in use even if the view lacks their pods."""
+    def usage(
+        self,
+        view: View,
+        nodes: Nodes,
+        kept: tuple[Grant, ...] = (),
+        anticipated: Collection[str] = (),
+    ) -> Usage:
+        """`kept` are grants whose devices stay in use even if the view lacks their pods.
+
+        On the `anticipated` nodes, abandoned claims count as deallocated.
+        """
         table = self.table
         sites = table.sites_of(nodes)
         has_site = sites > NETWORK_SITE
@@ -227,6 +236,8 @@ class Inventory:
         node_rows = nodes.cached(_positions, _positions)
         marks = in_cluster[node_rows]
         seen = nodes.tally(HOLDINGS, MARKS)
+        if anticipated:  # no sum of marks is negative
+            seen = np.where(nodes.named(anticipated), ~seen, seen)
         is_altered = has_site & (seen != marks)
         stamps = table.versions[sites] * MIXER + marks * has_site
         plain, altered = self._layers
@@ -242,7 +253,8 @@ class Inventory:
         for layer, among in updates:
             for position in (among & (layer.stamps[sites] != stamps)).nonzero()[0].tolist():
                 site = table.sites[sites.item(position)]
-                used = self.used(view, site, kept if layer is altered else ())
+                freed = self.abandoned(site.name) if site.name in anticipated else ()
+                used = self.used(view, site, kept if layer is altered else (), freed)
                 layer.set(table, site, stamps.item(position), used)
         if table.network_rows:
             self._update_network(table, view, nodes.baseline)
