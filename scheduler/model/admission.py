@@ -79,19 +79,22 @@ class LimitRange(Object, frozen=True, kw_only=True):
 PRIORITY_CLASSES: Final = Kind(
     "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", decoder_for(PriorityClass)
 )
-"""PriorityClasses, for a plugin that makes pods from templates."""
+"""PriorityClasses."""
 RUNTIME_CLASSES: Final = Kind(
     "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", decoder_for(RuntimeClass)
 )
-"""RuntimeClasses, which add overhead, selectors and tolerations to a new pod."""
+"""RuntimeClasses."""
 LIMIT_RANGES: Final = Kind(
     "v1", "LimitRange", "limitranges", decoder_for(LimitRange), index=lambda each: [each.namespace]
 )
-"""LimitRanges, which default a new pod's requests. Their heading is the namespace."""
+"""LimitRanges, indexed by namespace."""
 
 
 def set_pod_defaults(spec: dict[str, Any], labels: Mapping[str, str]) -> None:
-    """Sets containers' requests and host ports, and folds label keys into affinity selectors."""
+    """Adds the API server's defaults to a spec.
+
+    It sets containers' requests and host ports, and folds label keys into affinity selectors.
+    """
     set_container_defaults(spec)
     for term in pod_affinity_terms(spec):
         if "labelSelector" in term:

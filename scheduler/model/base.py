@@ -16,9 +16,15 @@ class PodOrNode(Object, frozen=True, kw_only=True):
     labels: Mapping[str, str] = msgspec.field(default_factory=empty)
     annotations: Mapping[str, str] = msgspec.field(default_factory=empty)
     json: bytes = b""
-    """The object as it was read, less `managedFields`. A bound pod does not keep it."""
+    """The object's JSON, which a bound pod does not keep.
+
+    It lacks `managedFields`.
+    """
     problem: str = ""
-    """What is unreadable or past a limit. Such a pod is not scheduled; such a node takes none."""
+    """Why the object is unreadable or too large.
+
+    Such a pod is not scheduled, and such a node takes no pods.
+    """
 
     _MAPPINGS: ClassVar[tuple[str, ...]] = ("labels", "annotations")
 
@@ -29,12 +35,15 @@ class PodOrNode(Object, frozen=True, kw_only=True):
                 msgspec.structs.force_setattr(self, name, freeze(value))
 
     def manifest(self) -> dict[str, Any]:
-        """Every field of the stored object, as a new dict. It decodes JSON: not for hot loops."""
+        """Decodes every field of a node or a pending pod.
+
+        It returns a new dict, and is too slow for hot loops.
+        """
         if not self.json:
             raise LookupError(f"{self} has no manifest: only nodes and pending pods keep theirs")
         return msgspec.json.decode(self.json, type=dict[str, Any])
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values in some fields."""
+        """Returns a changed copy."""
         lists = {name: tuple(value) for name, value in changes.items() if isinstance(value, list)}
         return msgspec.structs.replace(self, **changes | lists)

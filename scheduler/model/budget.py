@@ -34,4 +34,4 @@ DISRUPTION_BUDGETS: Final = Kind(
         for anchor in (budget.spec.selector.anchors() if budget.spec.selector else ())
     ],
 )
-"""A plugin that looks for victims must watch these."""
+"""A plugin that evicts pods must watch these."""

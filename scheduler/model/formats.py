@@ -7,7 +7,7 @@ from typing import Final
 
 JSON: Final = "application/json"
 MERGE_PATCH: Final = "application/merge-patch+json"
-"""The `content_type` of a JSON merge patch, for `Handle.request`."""
+"""A `content_type` for `Handle.request`."""
 STRATEGIC_MERGE_PATCH: Final = "application/strategic-merge-patch+json"
 
 _NANOS: Final = {
@@ -26,7 +26,10 @@ _MOST_DIGITS: Final = 20  # more are out of range, or finer than a nanosecond
 
 
 def parse_duration(text: object) -> float:
-    """The seconds in a Go duration, which may be negative. Anything else raises `ValueError`."""
+    """Converts a Go duration to seconds.
+
+    The duration may be negative. Anything else raises `ValueError`.
+    """
     if isinstance(text, str) and _DURATION.fullmatch(text):
         total = sum(_nanos(*part) for part in _PART.findall(text))
         total = -total if text.startswith("-") else total
@@ -42,7 +45,7 @@ def _nanos(whole: str, fraction: str, unit: str) -> int:
 
 
 def format_time(seconds: float) -> str:
-    """A time since the epoch, as in a condition's `lastTransitionTime`."""
+    """Formats a time as Kubernetes does."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 

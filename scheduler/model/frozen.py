@@ -92,4 +92,7 @@ def freeze_untracked(mapping: Mapping[str, str]) -> Mapping[str, str]:
 
 
 class Frozen(msgspec.Struct, frozen=True, rename="camel", gc=False):
-    """A part of a Kubernetes object: read from camelCase JSON, ignoring fields it does not name."""
+    """The base class for parts of objects.
+
+    It is read from camelCase JSON, and ignores the fields that it does not name.
+    """

@@ -12,7 +12,10 @@ Json = bytes | msgspec.Raw
 
 
 class Object(Frozen, frozen=True, kw_only=True):
-    """The identity of a Kubernetes object. The namespace is empty for cluster-scoped kinds."""
+    """The identity of a Kubernetes object.
+
+    The namespace is empty for cluster-scoped kinds.
+    """
 
     name: str
     namespace: str = ""
@@ -29,27 +32,36 @@ T_co = TypeVar("T_co", bound=Object, covariant=True)
 
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[T_co]):
-    """A kind of object that can be listed and watched."""
+    """A kind of object to list and watch."""
 
     api_version: str
     name: str
-    """As in a manifest's `kind`, such as `ConfigMap`."""
+    """As in a manifest, such as `ConfigMap`."""
     plural: str
-    """As in its URL, such as `configmaps`."""
+    """As in the URL, such as `configmaps`."""
     decode: Callable[[Json], T_co]
-    """Decodes one object. The result must not keep the JSON, which holds a whole list in memory."""
+    """Decodes one object: see `decoder_for`.
+
+    The result must not keep the JSON, which would hold a whole list in memory.
+    """
     _: KW_ONLY
     field_selector: str = ""
-    """Limits the watch to some objects, as in `metadata.name=prices`."""
+    """Limits the watch, as in `metadata.name=prices`."""
     index: Callable[[T_co], Iterable[Hashable]] | None = None
-    """The keys under which `View.find` finds an object."""
+    """Returns an object's index values, for `View.find`."""
     optional: bool = False
-    """For a custom resource: while it is not installed, there are simply no objects."""
+    """Whether Berth runs while the kind is not installed.
+
+    The kind has no objects until it is installed.
+    """
     dispensable: bool = False
-    """Whether Berth starts without the right to list it. See `Handle.why_forbidden`."""
+    """Whether Berth runs without the right to list it.
+
+    See `Handle.why_forbidden`.
+    """
 
     def path(self, namespace: str = "", name: str = "") -> str:
-        """The URL path of all objects of this kind, of those in a namespace, or of one."""
+        """The URL path of a collection or an object."""
         root = "apis" if "/" in self.api_version else "api"
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"/{root}/{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")
@@ -59,7 +71,10 @@ _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def decoder_for(struct: type[T]) -> Callable[[Json], T]:
-    """A `Kind.decode` for a struct that has the fields of `metadata` beside `spec` and `status`."""
+    """Returns a decoder for a subclass of `Object`.
+
+    The struct has the fields of `metadata` at its top level, beside `spec` and `status`.
+    """
     decoder = msgspec.json.Decoder(struct)
 
     def decode(data: Json) -> T:

@@ -33,7 +33,10 @@ def is_qualified_name(name: str) -> bool:
 
 
 def check_qualified_name(name: str, field: str) -> None:
-    """For a plugin's args: raises `ValueError` unless it could be a label key or a resource."""
+    """Raises `ValueError` unless the name is a valid label key.
+
+    Use it for a plugin's args. The names of resources have the same form.
+    """
     if not is_qualified_name(name):
         raise ValueError(
             f"`{field}` has {name!r:.80}: use up to 63 letters, digits, `-`, `_` and `.`, "

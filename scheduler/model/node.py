@@ -12,19 +12,22 @@ from scheduler.model.taints import Taint
 
 
 class Node(PodOrNode, frozen=True, kw_only=True):
-    """A node, with the fields that scheduling reads. `manifest()` has the others."""
+    """A node, with the fields that scheduling reads.
+
+    It is frozen, and its mappings are read-only. `manifest()` has all fields.
+    """
 
     allocatable: Resources = field(default_factory=empty)
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     images: Mapping[str, int] = field(default_factory=empty)
-    """Sizes in bytes, under each of an image's names."""
+    """Sizes in bytes, by image name."""
     conditions: Mapping[str, str] = field(default_factory=empty)
-    """The status of each condition, by type."""
+    """Each condition's status, by type."""
     addresses: tuple[str, ...] = ()
     """Its IP addresses and host names."""
     declared_features: frozenset[str] = frozenset()
-    """What its kubelet says that it supports. Empty before Kubernetes 1.35."""
+    """What its kubelet supports, from Kubernetes 1.35 on."""
 
     _MAPPINGS: ClassVar[tuple[str, ...]] = (
         *PodOrNode._MAPPINGS,

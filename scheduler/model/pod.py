@@ -60,12 +60,15 @@ class ClaimRef(Frozen, frozen=True):
 
 
 class Pod(PodOrNode, frozen=True, kw_only=True):
-    """A pod, with the fields that scheduling reads. While it is pending, `manifest()` has all."""
+    """A pod, with the fields that scheduling reads.
+
+    It is frozen, and its mappings are read-only. While it is pending, `manifest()` has all fields.
+    """
 
     generation: int = 0
     owners: tuple[Owner, ...] = ()
     deletion_time: float | None = None
-    """When a terminating pod's grace period ends."""
+    """When the grace period ends."""
 
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -73,18 +76,27 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     preemption_policy: str = "PreemptLowerPriority"
     scheduling_gates: tuple[str, ...] = ()
     scheduling_group: str = ""
-    """The name of the Kubernetes PodGroup that it belongs to."""
+    """The name of its Kubernetes PodGroup."""
     active_deadline: int | None = None
-    """The seconds after `start_time` at which the kubelet ends it."""
+    """`activeDeadlineSeconds`."""
 
     requests: Resources = field(default_factory=empty)
-    """What the pod takes from a node, with init containers, overhead and resizes. No zeros."""
+    """What the pod takes from a node.
+
+    It accounts for init containers, overhead and resizes, and has no zeros.
+    """
     non_zero_requests: Resources = field(default_factory=empty)
-    """Requests of a placed pod, for scoring: a container without one counts 100m and 200Mi."""
+    """A placed pod's requests, for scoring.
+
+    A container without requests counts as 100m and 200Mi.
+    """
     incoming_requests: Resources = field(default_factory=empty)
-    """Requests of the incoming pod, for scoring: the same, but without pod-level requests."""
+    """The incoming pod's requests, for scoring.
+
+    They are like `non_zero_requests`, but without pod-level requests.
+    """
     limits: Resources = field(default_factory=empty)
-    """The limits that are set, added up like `requests`."""
+    """The limits, summed like `requests`."""
 
     node_selector: Mapping[str, str] = field(default_factory=empty)
     affinity: Affinity = Affinity()
@@ -96,24 +108,31 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     volumes: tuple[Volume, ...] = ()
     """Only those that affect placement."""
     resource_claims: tuple[str, ...] = ()
-    """The names by which its containers refer to claims."""
+    """The names by which containers refer to claims."""
     claim_refs: tuple[ClaimRef, ...] = ()
 
     phase: str = "Pending"
     start_time: float | None = None
     scheduled_time: float | None = None
-    """When it was bound, or else created on its node. None until it is seen to be bound."""
+    """When it was bound.
+
+    For a pod that was created on its node, this is the time of creation. It is None until the pod
+    is seen to be bound.
+    """
     initialized_time: float | None = None
-    """When its init containers were done."""
+    """When its init containers ended."""
     nominated_node: str = ""
     scheduled_condition: Condition | None = None
     disruption: Condition | None = None
     """Its `DisruptionTarget` condition."""
     preempted: bool = False
-    """Whether that condition says that a scheduler has made it a victim."""
+    """Whether a scheduler has made it a victim."""
 
     stand_in_of: str = ""
-    """For a pod that exists only inside the scheduler, the name of the plugin that made it."""
+    """For a stand-in, its plugin's name.
+
+    A stand-in is a pod that exists only inside the scheduler.
+    """
 
     _MAPPINGS: ClassVar[tuple[str, ...]] = (
         *PodOrNode._MAPPINGS,
@@ -138,16 +157,16 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
 
     @property
     def terminating(self) -> bool:
-        """Whether the pod is being deleted."""
+        """Whether it is being deleted."""
         return self.deletion_time is not None
 
     def is_overdue(self, now: float) -> bool:
-        """Whether the pod is still there 30 s after its grace period."""
+        """Whether its grace period ended 30 s ago."""
         return self.deletion_time is not None and now >= self.deletion_time + OVERDUE_AFTER
 
     @property
     def finished(self) -> bool:
-        """Whether the pod has succeeded or failed."""
+        """Whether it has succeeded or failed."""
         return self.phase in ("Succeeded", "Failed")
 
     @property
@@ -157,11 +176,14 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
 
     @property
     def controller(self) -> Owner | None:
-        """The owner that controls the pod, such as its ReplicaSet."""
+        """Its controlling owner."""
         return next((owner for owner in self.owners if owner.controller), None)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values in some fields. New `requests` are used for scores too."""
+        """Returns a changed copy.
+
+        New `requests` are used for scores too.
+        """
         if "requests" in changes:
             changes["requests"] = {k: v for k, v in changes["requests"].items() if v > 0}
             changes.setdefault("non_zero_requests", changes["requests"])

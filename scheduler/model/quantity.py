@@ -8,18 +8,21 @@ from typing import Final
 from scheduler.model.frozen import freeze
 
 CPU: Final = "cpu"
-"""The name of the resource. Its amounts are millicores."""
+"""A resource, in millicores."""
 MEMORY: Final = "memory"
-"""The name of the resource. Its amounts are bytes."""
+"""A resource, in bytes."""
 EPHEMERAL_STORAGE: Final = "ephemeral-storage"
-"""The name of the resource. Its amounts are bytes."""
+"""A resource, in bytes."""
 POD_SLOTS: Final = "pods"
 """The resource of which every pod takes one."""
 
 Quantity = str | int | float
-"""An amount as a manifest has it, such as `500m` or `1Gi`."""
+"""An amount such as `500m`."""
 Resources = Mapping[str, int]
-"""Amounts by resource name: millicores for cpu, whole units (such as bytes) for the rest."""
+"""Amounts by resource name.
+
+They are millicores for cpu, and whole units, such as bytes, for the rest.
+"""
 
 NANO: Final = 10**9
 
@@ -58,12 +61,15 @@ def from_nanos(resource: str, nanos: int) -> int:
 
 
 def parse_resources(quantities: Mapping[str, Quantity]) -> Resources:
-    """Turns `{"cpu": "1.5", "memory": "1Ki"}` into `{"cpu": 1500, "memory": 1024}`."""
+    """Converts quantities to integers.
+
+    It turns `{"cpu": "1.5", "memory": "1Ki"}` into `{"cpu": 1500, "memory": 1024}`.
+    """
     return freeze({name: from_nanos(name, to_nanos(value)) for name, value in quantities.items()})
 
 
 def format_quantity(resource: str, amount: int) -> str:
-    """Returns the exact amount as it is written in a manifest, such as `1500m` or `1Ki`."""
+    """Formats an amount, such as `1500m`."""
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     is_bytes = resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")
@@ -74,5 +80,5 @@ def format_quantity(resource: str, amount: int) -> str:
 
 
 def is_extended(resource: str) -> bool:
-    """Whether it is a vendor's resource, such as `nvidia.com/gpu`, and not one of Kubernetes'."""
+    """Whether it is a vendor's resource, such as `nvidia.com/gpu`."""
     return "/" in resource and "kubernetes.io/" not in resource

@@ -179,4 +179,7 @@ RESOURCE_CLAIMS: Final = Kind(
     optional=True,
     dispensable=True,
 )
-"""ResourceClaims, indexed by their consumers' UIDs. A cluster without that API has none."""
+"""ResourceClaims, indexed by their consumers' UIDs.
+
+A cluster without that API has none.
+"""

@@ -163,18 +163,18 @@ class PodQuery(Frozen, frozen=True):
 
     selector: LabelSelector
     namespaces: frozenset[str] | None = None
-    """None for all of them."""
+    """None means all."""
     include_terminating: bool = True
     below_priority: int | None = None
-    """If set, only pods of a lower priority count."""
+    """Only pods of lower priority count."""
     include_stand_ins: bool = True
 
     def below(self, priority: int) -> "PodQuery":
-        """Returns the query narrowed to pods of a lower priority than this."""
+        """Returns a copy with `below_priority`."""
         return msgspec.structs.replace(self, below_priority=priority)
 
     def matches(self, pod: Queryable) -> bool:
-        """Whether the query counts this pod."""
+        """Whether the pod counts."""
         return (
             (self.include_terminating or not pod.terminating)
             and (self.include_stand_ins or not pod.stand_in_of)

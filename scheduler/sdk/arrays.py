@@ -11,20 +11,26 @@ from scheduler.sdk.status import Rejected
 Mask = NDArray[np.bool_]
 """A boolean for each node."""
 Amounts = NDArray[np.int64]
-"""An integer for each node, such as its free millicores."""
+"""An integer for each node."""
 Scores = NDArray[np.int64]
 """A score for each node."""
 Rejections = Mapping[Rejected, Mask]
-"""A filter's result: each reason, with the nodes that it rejects. A node may have several."""
+"""Each reason, with the nodes that it rejects.
+
+A node may have several reasons.
+"""
 
 MAX_SCORE: Final = 100
-"""The highest score that a node may have after `normalize_scores`."""
+"""The highest normalized score."""
 MAX_AMOUNT: Final = 2**63 - 1
-"""The largest amount in an array. A sum that would exceed it saturates and does not wrap."""
+"""The amount at which sums saturate."""
 
 
 def percent(part: Amounts, whole: Amounts) -> Scores:
-    """`100 * part // whole` for `0 <= part <= whole`. It never wraps, and 0 of 0 is 0."""
+    """Returns `100 * part // whole` without overflow.
+
+    `part` must lie between 0 and `whole`. 0 of 0 is 0.
+    """
     whole = np.maximum(whole, 1)
     if whole.max(initial=0) > MAX_AMOUNT // 100:
         exact: Scores = (part.astype(object) * 100 // whole.astype(object)).astype(np.int64)
@@ -33,7 +39,10 @@ def percent(part: Amounts, whole: Amounts) -> Scores:
 
 
 def scale_to_highest(raw: Scores, *, reverse: bool = False) -> Scores:
-    """The usual `normalize_scores`: the highest raw score becomes 100, or with `reverse` 0."""
+    """Scales scores so that the highest becomes 100.
+
+    This is the usual `normalize_scores`. With `reverse`, the highest becomes 0.
+    """
     highest = int(raw.max(initial=0))
     scaled = raw * MAX_SCORE // highest if highest else raw
     return MAX_SCORE - scaled if reverse else scaled

@@ -36,7 +36,7 @@ class WrapMark:
 
 
 Part = tuple[Any, ...]
-"""An input of a rule, from the whole to the detail, as in `("pod", "labels", "class")`."""
+"""An input of a rule, as a path such as `("pod", "labels", "class")`."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,11 @@ Mark = HookMark | ServiceMark | ControllerMark | WrapMark | InputsMark
 
 
 def hook(method: F) -> F:
-    """Marks a method as the hook of its name.
+    """Marks a method as a hook.
 
-    A hook that `Plugin` itself declares with this mark runs only if the plugin marks it too, so a
-    new hook never captures a helper of the same name. The other hooks run with or without it.
+    A hook that `Plugin` declares with this mark runs only if your method has the mark too. A hook
+    of a later release therefore never captures a helper with the same name. An override inherits
+    the mark. The other hooks run with or without it.
     """
     if not inspect.isroutine(method):
         raise TypeError("write `@hook` with no arguments, above a method that has the hook's name")
@@ -59,9 +60,14 @@ def hook(method: F) -> F:
 
 
 def service(route: str) -> Callable[[F], F]:
-    """Serves the method's result as JSON, at `/apis/v1/plugins/<plugin>/<route>` on the debug port.
+    """Serves the method's result as JSON on the debug port.
 
-    Each `{part}` of the route is passed by that name. None is answered with 404.
+    The path is `/apis/v1/plugins/<plugin>/<route>`, and each `{part}` of the route is passed by
+    name. The method may be `async def`, and then has 10 s. With several profiles, the first
+    instance of the plugin answers.
+
+    Structs, dataclasses, sets and arrays are converted. A pod or a node is shown by name alone,
+    since its manifest may hold secrets. None is answered with 404, and an exception with 500.
     """
     if not (isinstance(route, str) and _ROUTE.fullmatch(route)):
         raise ValueError('write `@service("a/route/{like_this}")`, with no slash at either end')
@@ -81,11 +87,25 @@ def service(route: str) -> Callable[[F], F]:
 
 
 def controller(kind: Kind[Any]) -> Callable[[F], F]:
-    """Makes the method a kopf event handler for a kind, with kopf's keyword arguments.
+    """Makes the method a kopf event handler, on the leader.
 
-    It runs on the leader only and in another thread, first for every object and then for each
-    change. If it raises, it is retried with backoff until the object has a newer event. What it
-    sets in its `patch` parameter is written to the object once it has returned.
+    The kind can be any but pods and nodes. Berth's role needs `list` and `watch` for it. The kind
+    is cached, and saved in snapshots, only if it is also in `Plugin.watches`.
+
+    - The method runs for every object, and then for each change in order. After a gap in the watch
+      it runs for every object again, but only `on_change` learns what was deleted meanwhile.
+    - It runs in kopf's thread, and may see a change before the cache does. Pass work that needs the
+      cache, a timer or a request to `Handle.reconcile`.
+    - What it sets in its `patch` parameter is sent as a JSON merge patch once it has returned. The
+      role needs `patch` on the kind and on its status. `patch.fns` is refused.
+    - If it raises anything, or the patch is refused, it is retried with a backoff of 0.1 s to 30 s.
+      A newer event of the object replaces the retry, so act on the object's state and not on the
+      event's `type`. A deletion is retried 20 times.
+    - kopf adds no finalizer, annotation or status of its own.
+
+    With several profiles, the plugin's first instance is called. Simulations and tests call it
+    without kopf: `body` and its parts are plain dicts, and `memo` and `resource` are passed only if
+    the method names them.
     """
     if not isinstance(kind, Kind):
         raise ValueError("write `@controller(KIND)`, with the Kind of the objects that it handles")

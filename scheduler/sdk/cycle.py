@@ -19,70 +19,84 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Slot(Generic[T]):
-    """A typed key under which a hook stores state in the `Cycle` for later hooks: CycleState.
+    """A typed key for passing state between hooks, like kube-scheduler's CycleState.
 
-    Make it at module level, as in `ZONE = Slot[str]("the pod's zone")`, and set it with
+    Create it at module level, as in `ZONE = Slot[str]("the pod's zone")`, and set it with
     `cycle[ZONE] = value`.
     """
 
     name: str
-    """What the slot holds, in words for error messages."""
+    """A description for error messages."""
 
 
 USABLE_HOLDS: Final = Slot[Mapping[Hold, bool]]("the holds whose room the pod may use")
-"""Each hold that was given to `Cycle.may_use`, with whether it is only borrowed."""
+"""Each hold that was given to `Cycle.may_use`, and whether it is only borrowed."""
 
 
 class Prefetched(NamedTuple):
     answer: Any
     version: Hashable
-    """It is equal for two answers only if no rule could tell them apart."""
+    """Two answers have equal versions only if no rule could tell them apart."""
 
 
 PREFETCHED: Final = Slot[Mapping[str, Prefetched]]("the answers of `prefetch` hooks, by plugin")
 
 PRECEDENCE: Final = Slot[Sequence[Collection[str]]]("the order in which scores count")
-"""Tiers of Score plugins by name, the highest first, for a plugin to set before scoring ends.
+"""Tiers of Score plugins, in which lower tiers only break ties.
 
-One point in a tier outweighs all lower tiers. The plugins that it does not name are the lowest.
+Set it before scoring ends, with the names of the highest tier first. Plugins that it does not name
+form the lowest tier.
 """
 
 
 class Cycle(Struct, frozen=True, eq=False):
-    """The state of one attempt to place one pod, which every hook of that attempt is given.
+    """The state that the hooks of one attempt share.
 
     Until scoring ends, `pod` and `view` include transformers' changes. From Reserve on they do not.
     """
 
     pod: Pod
-    """The pod to place."""
     view: View
-    """The cluster, as this attempt sees it."""
     annotations: dict[str, str] = field(default_factory=dict)
-    """Annotations to set on the pod. They are sent with its Binding, so they cost no write."""
+    """Annotations to set with the Binding.
+
+    They cost no extra write. An invalid annotation is logged and left out. If the valid ones exceed
+    the pod's limit of 256 KiB, the attempt fails.
+    """
     labels: dict[str, str] = field(default_factory=dict)
-    """Labels to set on the pod after PreBind, in one write for all plugins."""
+    """Labels to set after PreBind.
+
+    All plugins share one write, and the last plugin to set a key wins.
+    """
     results: dict[str, str] = field(default_factory=dict)
-    """Text for the attempt's record. With full annotations on, each item becomes an annotation."""
+    """Text for the attempt's record.
+
+    If the pod asks for the full record, each item becomes an annotation.
+    """
     _slots: dict[Slot[Any], Any] = field(default_factory=dict)
 
     def __getitem__(self, slot: Slot[T]) -> T:
-        """Returns what an earlier hook stored, and fails the attempt if none did."""
+        """Returns a stored value, or fails the attempt."""
         if slot not in self._slots:
             raise PluginError(f"{slot.name} is not set: is an earlier extension point disabled?")
         value: T = self._slots[slot]
         return value
 
     def __setitem__(self, slot: Slot[T], value: T) -> None:
-        """Stores a value for the later hooks of this attempt."""
+        """Stores a value for later hooks."""
         self._slots[slot] = value
 
     def get(self, slot: Slot[T]) -> T | None:
-        """Returns what an earlier hook stored, or None."""
+        """Returns a stored value, or None."""
         return self._slots.get(slot)
 
     def prefetched(self, plugin: "Plugin") -> Any:
-        """Returns what the plugin's `prefetch` gave for this pod, or None if it had no key."""
+        """Returns the answer of the plugin's `prefetch`.
+
+        That is None if the pod had no key. It raises if there is no answer, which can happen in
+        `plan` after a failed call, and in `victim_rules` and `judge_victim` for a pod that was not
+        filtered in this attempt.
+        """
         answers = self._slots.get(PREFETCHED, ())
         if plugin.name not in answers:
             raise PluginError(
@@ -92,14 +106,19 @@ class Cycle(Struct, frozen=True, eq=False):
         return answers[plugin.name].answer
 
     def may_use(self, *holds: Hold, borrowed: bool = False) -> None:
-        """In `pre_filter`: lets the pod take these holds' room, as their own pods may.
+        """In `pre_filter`: lets the pod use these holds' capacity.
 
-        Unless they are `borrowed`, it also goes before the younger holds of its priority.
+        The pod then counts as one of the holds' own pods, so it may also use younger holds of the
+        same priority. With `borrowed`, it may use only the given holds. The plugin's `signature`
+        must cover these calls.
         """
         self[USABLE_HOLDS] = {**(self.get(USABLE_HOLDS) or {}), **dict.fromkeys(holds, borrowed)}
 
     def seeing(self, view: View, pod: Pod | None = None) -> "Cycle":
-        """Returns a cycle with another view, or pod, that shares this one's slots and outputs."""
+        """Returns this cycle with another view or pod.
+
+        The two cycles share their slots, annotations, labels and results.
+        """
         return Cycle(
             pod or self.pod, view, self.annotations, self.labels, self.results, self._slots
         )
@@ -113,11 +132,16 @@ def copy_for(pod: Pod, cycle: Cycle) -> Cycle:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Transformed:
-    """A transformer's result: the pod or the view that later hooks of this cycle see."""
+    """The pod or the view that later hooks see, until scoring ends.
+
+    A transformer cannot change a UID, a name, a namespace, `node_name` or `scheduler_name`. Nor can
+    it invent capacity, since the kubelet checks the real figures: a placement that fits only
+    because of the change is an error. Reserve and later hooks get the unchanged pod.
+    """
 
     pod: Pod | None = None
-    """A changed copy of the pod, made with `cycle.pod.replace(...)`."""
+    """A copy from `cycle.pod.replace`."""
     view: View | None = None
-    """A changed view, made with `cycle.view.overlay()`."""
+    """A changed `cycle.view.overlay()`."""
     try_first: Collection[str] = ()
-    """The names of nodes to filter first, so that they are in the sample if nodes are sampled."""
+    """Nodes that sampling must include."""

@@ -21,15 +21,16 @@ class Failure:
     """Why an attempt ended without a node."""
 
     message: str
-    """The message of the pod's condition and Event."""
     rejected_by: Mapping[str, Code] | None = None
-    """The plugins whose wake-ups retry the pod. Empty: retry after backoff. None: an error."""
+    """The plugins whose wake-ups retry the pod.
+
+    If it is empty, the pod is retried after backoff. None means that the attempt ended in an error.
+    """
     condition: str = ""
-    """The `Rejected.condition` of what stopped the pod, if that has one."""
 
     @property
     def is_error(self) -> bool:
-        """Whether something went wrong, as opposed to the pod being rejected."""
+        """Whether the cause was an error and not a rejection."""
         return self.rejected_by is None
 
 
@@ -65,17 +66,22 @@ class Transformation(NamedTuple):
 
 
 class Verdicts(Struct, frozen=True, eq=False):
-    """The results of all filters. Masks have one entry for each name in `node_names`."""
+    """The results of all filters.
+
+    Each mask has one entry for each name in `node_names`.
+    """
 
     node_names: Sequence[str]
-    """All the nodes of the view."""
     results: Sequence[FilterResult]
-    """In the order of the filters. `filter_nodes` also reports nodes that are already rejected."""
+    """Each filter's rejections, in order.
+
+    A `filter_nodes` hook also reports nodes that an earlier filter has rejected.
+    """
     feasible: Amounts
-    """The positions in `node_names` of the nodes that passed every filter."""
+    """The positions of the nodes that passed."""
 
     def first_failures(self) -> Iterator[FilterResult]:
-        """Yields the results with only each node's first failing filter, as kube-scheduler does."""
+        """Yields only each node's first failing filter."""
         undecided = np.ones(len(self.node_names), dtype=np.bool_)
         for plugin, rejections in self.results:
             first = {reason: mask & undecided for reason, mask in rejections.items()}
@@ -84,7 +90,7 @@ class Verdicts(Struct, frozen=True, eq=False):
             yield FilterResult(plugin, {key: mask for key, mask in first.items() if mask.any()})
 
     def reasons(self) -> Counter[str]:
-        """Returns the number of nodes for each reason, counting a node's first failing filter."""
+        """Counts the nodes by their first failure's reason."""
         counts = Counter[str]()
         for _, rejections in self.first_failures():
             nodes_by_text: dict[str, Mask] = {}
@@ -94,7 +100,10 @@ class Verdicts(Struct, frozen=True, eq=False):
         return counts
 
     def rejected(self) -> Mask:
-        """Returns the rejected nodes. With sampling, some are neither rejected nor feasible."""
+        """The rejected nodes.
+
+        With sampling, some nodes are neither rejected nor feasible.
+        """
         rejected = np.zeros(len(self.node_names), dtype=np.bool_)
         for _, rejections in self.results:
             for mask in rejections.values():
@@ -102,7 +111,7 @@ class Verdicts(Struct, frozen=True, eq=False):
         return rejected
 
     def curable(self) -> Mask:
-        """Returns the rejected nodes on which preemption might help: none is `UNRESOLVABLE`."""
+        """The rejected nodes where preemption might help."""
         curable = self.rejected()
         for _, rejections in self.first_failures():
             for reason, mask in rejections.items():
@@ -111,38 +120,39 @@ class Verdicts(Struct, frozen=True, eq=False):
         return curable
 
     def is_curable(self, node_name: str) -> bool:
-        """Whether this node is among the `curable` ones."""
+        """Whether preemption might help there."""
         names = self.node_names
         return bool(node_name and node_name in names and self.curable()[names.index(node_name)])
 
 
 @dataclass(slots=True)
 class Decision:
-    """The outcome of filtering and scoring one pod. Either `node_name` or `failure` is set.
+    """The outcome of filtering and scoring one pod.
 
-    Its arrays are its own, and stay valid when the cluster changes.
+    Either `node_name` or `failure` is set. The arrays stay valid when the cluster changes.
     """
 
     pod: Pod
-    """The pod without cycle transformers' changes. Its requests are what the node is charged."""
+    """The pod without cycle transformers' changes.
+
+    Its requests are what the node is charged.
+    """
     cycle: Cycle
-    """The cycle that the filters saw. Its view is valid only until the cluster changes."""
+    """The cycle that the filters saw.
+
+    Its view is valid only until the cluster changes.
+    """
     node_name: str | None = None
-    """The chosen node."""
     failure: Failure | None = None
-    """Why no node was chosen."""
     pre_filter_rejection: Rejected | None = None
-    """Set if the pod was rejected before any node was filtered."""
     verdicts: Verdicts | None = None
-    """What the filters found."""
     scores: list[ScoreResult] = field(default_factory=list)
-    """Empty when there was only one feasible node."""
+    """Empty if only one node was feasible."""
     totals: Scores | None = None
-    """The weighted sum of `scores`."""
+    """Each feasible node's weighted sum."""
     transformations: list[Transformation] = field(default_factory=list)
-    """Which transformers and wrappers changed what."""
     claims: dict[Tally[Any], Mapping[Any, int]] = field(default_factory=dict)
-    """What the `claim` hooks add to tallies on the chosen node."""
+    """The results of the `claim` hooks."""
 
     # The engine's own, and no part of the plugin API.
     _chosen: int = 0
@@ -151,12 +161,15 @@ class Decision:
     """By position, the first few nodes with the highest total, if they are known already."""
 
     def feasible_nodes(self) -> list[str]:
-        """Returns the names of the nodes that passed the filters."""
+        """The nodes that passed the filters."""
         verdicts = self.verdicts
         return [verdicts.node_names[row] for row in verdicts.feasible.tolist()] if verdicts else []
 
     def reasons_by_node(self) -> dict[str, str]:
-        """For each rejected node, the reasons of the first plugin that rejected it."""
+        """Why each other node was rejected.
+
+        Only the first filter that rejected the node counts.
+        """
         if self.verdicts is None:
             return {}
         found: dict[str, set[str]] = {}
@@ -167,7 +180,7 @@ class Decision:
         return {name: ", ".join(sorted(reasons)) for name, reasons in found.items()}
 
     def scores_of(self, plugin: str) -> dict[str, int] | None:
-        """Returns the plugin's normalized score for each feasible node, or None if it gave none."""
+        """The plugin's normalized scores by node."""
         for result in self.scores:
             if result.plugin == plugin:
                 return dict(zip(self.feasible_nodes(), result.normalized.tolist(), strict=True))

@@ -9,19 +9,25 @@ from scheduler.sdk.plugin import Plugin
 
 
 class Estimator(Plugin):
-    """Predicts what pods use. Load it like any plugin, and name it in the arg `estimator`.
+    """Predicts usage for LoadAwareScheduling.
 
-    Amounts are in millicores for `cpu`, and otherwise whole units. The default estimator supplies
-    the resources that a result leaves out, and all of them if a method raises.
+    Load it like any plugin, and name it in the arg `estimator`. The default estimator supplies the
+    resources that a result leaves out, and all of them if a method raises.
     """
 
     def estimate_pod(self, pod: Pod) -> Resources | None:
-        """Returns the pod's expected usage. It is called often, for pending and placed pods."""
+        """Returns the pod's expected usage.
+
+        It is called often, for pending and placed pods.
+        """
         return None
 
     def estimate_node(self, node: Node) -> Resources | None:
-        """Returns the node's capacity: the amounts that thresholds are percentages of."""
+        """Returns the capacity that thresholds refer to."""
         return None
 
     def learn(self, node_name: str, measured: Sequence[tuple[Pod, Resources]]) -> None:
-        """Receives each report of what a node's settled pods use; an empty one if the node goes."""
+        """Receives the measured usage of a node's pods.
+
+        Pods that have only just started are left out. The list is empty when the node is deleted.
+        """

@@ -14,54 +14,71 @@ from scheduler.sdk.status import Rejected
 
 @dataclass(frozen=True)
 class AboutData:
-    """Asked first. `background` does not run, so read now what it would have read."""
+    """The first question: load now what `background` would have loaded.
+
+    `berth explain` does not run `background`. Any answer removes the note that says so.
+    """
 
     refusal: Callable[[str], str]
-    """Given the name of a source of load, it says how to allow reading that, or "" if it is."""
+    """Says why a source of metrics may not be read, if so.
+
+    It takes the source's name, and returns "" if `--read-metrics` allows that source.
+    """
 
 
 @dataclass(frozen=True)
 class AboutPod:
-    """Asked about a pending pod, a bound one, or one of the plugin's own stand-ins."""
+    """A question about a pod, or about one of the plugin's stand-ins.
+
+    Every plugin is asked about the pod that is being explained. A plugin with a `plan` hook is also
+    asked about each pending pod, and a stand-in's plugin is asked if the stand-in is in the way.
+    For a recorded decision, this is the only question.
+    """
 
     pod: Pod
-    """The pod in question."""
     decision: Decision | None = None
-    """For a pod that fits, the decision that would place it."""
+    """Set if the pod fits now."""
 
 
 @dataclass(frozen=True)
 class AboutRejection:
-    """Asked for each node that the plugin rejected, and each reason."""
+    """A question about one node that the plugin rejected.
+
+    It is asked once for each reason. The cycle's view includes the capacity that is held against
+    the pod on this node.
+    """
 
     cycle: Cycle
-    """Its view has the room that is held against the pod on this node."""
     node: Node
-    """The node that was rejected."""
     rejected: Rejected
-    """The plugin's reason."""
     later: Sequence[Pod] = ()
-    """The pods of its gang or workload that are still to be placed after this one."""
+    """The pods of its gang or workload still to be placed."""
 
 
 Question = AboutData | AboutPod | AboutRejection
-"""What the `explain` hook is asked. Later releases may add kinds."""
+"""What `explain` is asked.
+
+Later releases may add other questions.
+"""
 
 
 @dataclass(frozen=True)
 class Edit:
-    """A change that might lift a rejection. It is suggested only if a trial shows that it helps.
+    """A remedy, which is suggested only if a trial shows that it helps.
 
     Edits with the same advice count as one.
     """
 
     advice: str
-    """An instruction in lower case, such as `give up hostPort 80`."""
+    """An instruction such as `give up hostPort 80`."""
     apply: Callable[[dict[str, Any]], object] = field(compare=False)
-    """Changes a pod's manifest in place. It is also given the pod's peers."""
+    """Changes a pod's manifest in place.
+
+    It is also applied to the other pods of the gang or workload.
+    """
     _: KW_ONLY
     _uncordon: str = ""
-    """A node that must be uncordoned too."""
+    """The node to uncordon in the trial. Only `uncordoning` sets it."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.advice, str) and callable(self.apply)):
@@ -72,36 +89,62 @@ class Edit:
 
     @classmethod
     def uncordoning(cls, node: Node) -> "Edit":
-        """Returns the edit that uncordons this node, and leaves the pod as it is."""
+        """A class method for the remedy of uncordoning a node."""
         return cls(f"uncordon {node.name}", lambda _: None, _uncordon=node.name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """A plugin's answer. Each field says which question it answers."""
+    """A plugin's answer to a question.
+
+    `details`, `lacks`, `edits`, `pods` and `distance` answer `AboutRejection`. `gang`,
+    `reservation` and `until` answer `AboutPod`. `causes` answers both, and `notes` and `missing`
+    answer any question.
+    """
 
     notes: Sequence[str] = ()
-    """Any: sentences for the end of the output."""
+    """Sentences for the end of the output."""
     missing: Sequence[str] = ()
-    """Any: sentences on what the plugin could not know. They mark the answer as partial."""
+    """Sentences on what the plugin could not know.
+
+    They mark the answer as partial.
+    """
     causes: Sequence[str] = ()
-    """A rejection or a pending pod: sentences that hold for all nodes. Each is shown once."""
+    """Sentences that hold for all nodes.
+
+    Each is shown once.
+    """
     details: Sequence[str] = ()
-    """A rejection: phrases that follow the node's name, such as `has the taint gpu:NoSchedule`."""
+    """Phrases that follow the node's name.
+
+    An example is `has the taint gpu:NoSchedule`.
+    """
     lacks: Mapping[str, int | None] = field(default_factory=dict)
-    """A rejection: by how much each request is too large. With None, trials find that out."""
+    """By how much each request is too large.
+
+    With None, Berth finds the amount by trials.
+    """
     edits: Sequence[Edit] = ()
-    """A rejection: what might lift it, besides lower requests."""
+    """Remedies other than lower requests."""
     pods: Sequence[Pod] = ()
-    """A rejection: the placed pods that are in the way."""
+    """The placed pods in the way."""
     distance: float = 0
-    """A rejection: from 0 to 1, to rank a node behind those that are otherwise as near."""
+    """How far the node is from fitting, from 0 to 1.
+
+    It orders nodes that are otherwise equally near.
+    """
     gang: str = ""
-    """A pending pod: a name for it and the pods that the plugin's `plan` places with it."""
+    """The gang that a pending pod belongs to.
+
+    All the pods that the plugin's `plan` places together must get the same name.
+    """
     reservation: str = ""
-    """A pod that is bound or fits: the reservation that its room comes from."""
+    """The reservation that the pod uses."""
     until: float | None = None
-    """A stand-in: when its room will be released, if its `Hold` does not say."""
+    """When a stand-in will be released.
+
+    It is needed only if the stand-in's `Hold` does not say.
+    """
 
     def __post_init__(self) -> None:
         if not all(map(_is_text, (self.notes, self.missing, self.causes, self.details))):

@@ -31,28 +31,35 @@ Ts = TypeVarTuple("Ts")
 
 
 class WaitingPod(Protocol):
-    """A pod that is assumed on a node and waits for Permit plugins to allow or reject it."""
+    """A pod that waits on Permit."""
 
     @property
     def pod(self) -> Pod:
-        """The pod, with the node that it is assumed on as its `node_name`."""
+        """The pod, with its `node_name` set."""
 
     @property
     def waiting_for(self) -> Collection[str]:
-        """The names of the plugins that have yet to allow it."""
+        """The plugins that have yet to allow it."""
 
     def allow(self, plugin: "Plugin") -> None:
-        """Ends this plugin's wait. The pod is bound once no plugin makes it wait."""
+        """Ends this plugin's wait.
+
+        The pod is bound once no plugin makes it wait.
+        """
 
     def reject(self, plugin: "Plugin", reason: str) -> None:
-        """Fails the attempt with this reason: the pod is unreserved and returns to the queue."""
+        """Fails the attempt.
+
+        The pod is unreserved and returns to the queue.
+        """
 
 
 class Handle(Protocol):
-    """A profile's access to the scheduler.
+    """A plugin's access to the scheduler, as `self.handle`.
 
-    Calls that change the queue or the cache take effect between cycles. A controller, which runs
-    in another thread, may use only those calls, `record_event` and `metric`.
+    Each profile has one. Calls that change the queue or the cache take effect between cycles. A
+    controller, which runs in another thread, may use only those calls, `now`, `record_event` and
+    `metric`.
     """
 
     @property
@@ -61,116 +68,156 @@ class Handle(Protocol):
 
     @property
     def cluster(self) -> View:
-        """The live cache, assumed pods included. Inside a cycle, read `cycle.view` instead."""
+        """The live cache, for use outside a cycle.
+
+        It includes assumed pods. Do not keep one of its arrays across an `await`.
+        """
 
     @property
     def is_dry_run(self) -> bool:
-        """Whether the engine only decides: nothing is written, and no hook from Reserve on runs."""
+        """Whether Berth only decides, as in `berth explain`.
+
+        Writes are then refused, and neither `on_failure` nor any hook from `reserve` on runs.
+        `commit` and `evict` count only until the cycle ends, so a `plan` must undo any state that
+        it leaves for later hooks.
+        """
 
     def now(self) -> float:
-        """Returns seconds since the epoch. Unlike `time.time()`, tests and simulations move it."""
+        """Seconds since the epoch, virtual in tests and simulations."""
 
     def shared(self, cls: Callable[[*Ts], T], *args: *Ts) -> T:
-        """Returns the class's one instance for all profiles. The first call's `args` build it."""
+        """Returns one instance of the class for all plugins.
+
+        All profiles share it. It is built with the `args` of the first call.
+        """
 
     def why_forbidden(self, *kinds: Kind[Any]) -> str:
-        """Names the right that Berth lacks for one of these `dispensable` kinds, or returns "".
+        """Names the missing right to a `dispensable` kind, if any.
 
-        Such a kind has no objects. All pending pods are retried when the answer changes.
+        Such a kind has no objects, so keep the pods that need it pending with this reason. All
+        pending pods are retried when the answer changes.
         """
 
     def permit_plugins(self) -> Collection[str]:
-        """Returns the names of this profile's Permit plugins. It does not work in `__init__`."""
+        """The names of the profile's Permit plugins.
+
+        It does not work in `__init__`.
+        """
 
     def waiting_pods(self) -> Sequence[WaitingPod]:
-        """Returns this profile's pods that wait on Permit."""
+        """The profile's pods that wait on Permit."""
 
     def cancel_binding(self, pod: Pod, reason: str) -> bool:
-        """Fails an assumed pod's attempt, even in PreBind. False if its Binding has been sent."""
+        """Fails an assumed pod's attempt, and returns False if too late.
+
+        It works even during PreBind, until the Binding has been sent.
+        """
 
     def schedules(self, pod: Pod) -> bool:
-        """Whether the pod names one of this process's profiles."""
+        """Whether the pod names one of Berth's profiles."""
 
     def activate(self, pods: Iterable[Pod], *, after: float = 0) -> None:
-        """Retries these queued pods without backoff: now, or within `after` seconds."""
+        """Retries queued pods without backoff.
+
+        They are retried now, or within `after` seconds.
+        """
 
     def wake(self, plugin: "Plugin", hint: Callable[[Pod], bool] | None = None) -> None:
-        """Retries the pods that the plugin rejected, or those of them that `hint` accepts.
+        """Retries pods that the plugin rejected.
 
-        Use it for changes that no `WakeUp` can name, such as in a system outside the cluster.
+        With `hint`, only the pods that it accepts are retried. Use it for changes that no `WakeUp`
+        can name, such as those in a system outside the cluster.
         """
 
     def regroup_queue(self) -> None:
-        """Has the queue ask `queue_parent` and `queue_rank` about every group again."""
+        """Asks `queue_parent` and `queue_rank` again."""
 
     def reconcile(self, plugin: "Plugin", key: Hashable, *, after: float = 0) -> None:
-        """Schedules the plugin's `reconcile` for this key. Requests that wait are merged."""
+        """Schedules the plugin's `reconcile` hook.
+
+        Waiting requests for one key are merged, and the earliest counts.
+        """
 
     def metric(
         self, kind: type[M], name: str, meaning: str, labels: Sequence[str] = (), **options: Any
     ) -> M:
-        """Returns a prometheus_client metric, served on `/metrics`. Profiles share it by name."""
+        """Returns a prometheus_client metric for `/metrics`.
+
+        Profiles that ask for the same name share the metric.
+        """
 
     # Plans
 
     async def decide(self, pod: Pod, view: View) -> Decision:
-        """Filters and scores a pod on a view, with this profile's plugins. It changes nothing.
+        """Filters and scores a pod, changing nothing.
 
-        If a plan is rejected, its pods also get the wake-ups of the filters that left any of them
-        no node. Of its successful decisions, the first 64 and the latest keep verdicts and scores.
+        If a plan is rejected, its pods also get the wake-ups of every filter that left one of them
+        without a node. In a plan, only the first 64 successful decisions and the latest keep their
+        verdicts and scores.
         """
 
     def take(self, pod: Pod) -> Pod | None:
-        """In `Plugin.plan`: adds a queued pod of this profile to the plan, and returns it.
+        """In `plan`: adds a queued pod to the plan.
 
-        Returns None if the pod is not queued, is gated or terminating, or is being bound.
+        It returns the pod, or None if the pod is not queued in this profile, is gated or
+        terminating, or is being bound.
         """
 
     async def commit(self, decisions: Sequence[Decision]) -> Failure | None:
-        """In `Plugin.plan`: assumes, reserves and permits all these pods, or none and says why."""
+        """In `plan`: assumes, reserves and permits all pods or none."""
 
     # Preemption
 
     def nominated_node(self, pod: Pod) -> str:
-        """Returns a queued pod's nominated node, or "". The pod's status may not show it yet."""
+        """A queued pod's nominated node, if any.
+
+        The pod's status may not show it yet.
+        """
 
     def nominated_pods(self, node_name: str) -> Sequence[Pod]:
-        """Returns the queued pods that are nominated to this node.
+        """The pods nominated to the node.
 
         A pod that was nominated under `firm` rules is shown with the highest priority.
         """
 
     def with_nominees(self, subject: Cycle | Pod) -> View:
-        """Returns a cycle's view, or the cluster, with all nominees that the pod must respect.
+        """Returns the view with nominated pods placed.
 
-        A filter sees only each node's own, which is too few for a total over the cluster.
+        It adds every nominee that the pod must respect to the cycle's view or, given a pod, to the
+        cluster. Use it for a total over the cluster: a filter's own view has the nominees of only
+        the node that is being filtered.
         """
 
     def dry_run(self, cycle: Cycle, node_names: Iterable[str]) -> Verdicts:
-        """Runs the filters on these nodes. Give it a cycle past PreFilter, or its `seeing(...)`."""
+        """Runs the filters on these nodes.
+
+        Give it a cycle that has passed PreFilter, or the result of that cycle's `seeing`.
+        """
 
     async def preempt(self, decision: Decision) -> Nomination | Rejected:
-        """In `post_filter`: waits for earlier victims, or finds and evicts new ones.
+        """In `post_filter`: preempts as DefaultPreemption does.
 
-        It returns the hook's answer. The plugin must watch `DISRUPTION_BUDGETS`.
+        It waits for the pod's earlier victims, or else finds and evicts new ones, and returns the
+        hook's answer. The plugin must watch `DISRUPTION_BUDGETS`.
         """
 
     def preemption_state(self, pod: Pod, *, also: Iterable[Pod] = ()) -> PreemptionState:
-        """In a cycle: says whether to wait for the pod's victims or `also` these, or to pause.
+        """Says whether the pod must wait before it evicts again.
 
-        The pod is retried when that ends. In a plan, the pods taken are one preemptor.
+        Call it in a cycle. `also` names further pods to wait for. The pod is retried when the wait
+        ends. In a plan, all the taken pods count as one preemptor.
         """
 
     def enough_candidates(self, nodes: int) -> int:
-        """How many options this profile's preemption looks for, among so many nodes."""
+        """The profile's value for `enough` in `find_victims`."""
 
     def judge_together(self, pods: Sequence[Pod]) -> Failure | None:
-        """In `plan`: why these pods could not all start on any nodes, if a plugin knows."""
+        """In `plan`: asks the `judge_together` hooks."""
 
     def victim_rules(self, pods: Sequence[Pod]) -> Sequence[VictimRules] | Rejected:
-        """In a cycle: the rules to try in turn for pods that preempt as one, or why none apply.
+        """Asks the `victim_rules` hooks.
 
-        They come from a `victim_rules` hook. Without one, the only rule is that of lower priority.
+        Call it in a cycle. If no hook answers, the only rule is that of lower priority.
         """
 
     async def find_victims(
@@ -182,15 +229,20 @@ class Handle(Protocol):
         besides: Sequence[Pod] = (),
         rules: VictimRules | None = None,
     ) -> VictimSearch:
-        """Returns the preemptions that would make a rejected pod fit, ranked as by kube-scheduler.
+        """Ranks the preemptions that would make a rejected pod fit.
 
-        `enough` is given the number of nodes on which evictions might help, and returns how many
-        options to look for; without it all nodes are tried, while the hook has time. `besides` are
-        the victims chosen for other pods of a plan, which use up the same budgets. Without `rules`,
-        those of `victim_rules` are tried in turn.
+        The ranking is kube-scheduler's, and no option has a victim that could be put back. Once
+        half of the hook's time has passed, the search returns the best that it has. If it finds
+        nothing, the filters and vetoes that stopped it will wake the pod.
+
+        - `enough` is given the number of nodes where evictions might help, and returns how many
+          options to look for. Without it, all nodes are tried.
+        - `besides` are the victims chosen for other pods of a plan, which use up the same budgets.
+        - Without `rules`, those of `victim_rules` are tried in turn.
 
         The plugin must watch `DISRUPTION_BUDGETS`. In a plan, nothing is found unless one of the
-        profile's PostFilter plugins does too: disabling DefaultPreemption ends preemption.
+        profile's PostFilter plugins watches them too, so disabling DefaultPreemption also stops
+        gangs from preempting.
         """
 
     async def trim_victims(
@@ -200,25 +252,29 @@ class Handle(Protocol):
         view: Overlay,
         fits: Callable[[Sequence[Pod]], Awaitable[bool]],
     ) -> Sequence[Preemption]:
-        """In `Plugin.plan`: returns, by node, the fewest victims that the whole plan needs.
+        """In `plan`: drops the victims that the plan does not need.
 
-        `view` lacks the victims of `options`, which were found for `pod` and others. Victims are
-        put back into it in turn, and stay if `fits`, which is given them, finds room for the plan.
-        Nothing is returned if the rules, by default those of `options`, spare one that is needed.
+        `options` were found for `pod` and the plan's other pods, and `view` lacks their victims.
+        The victims are put back in turn, and are spared if `fits`, which is given them, says that
+        the plan still fits. The result has one preemption for each node. It is empty if the rules
+        of the search forbid evicting a victim that is needed.
         """
 
     def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
-        """Evicts the victims in the background, and ends lower-priority nominations to the node.
+        """Evicts the victims in the background.
 
-        If the preemptor is not queued or is paused, or a `judge_victim` hook or the profile's
-        limits protect any victim, none is evicted and `Eviction.error` says why.
+        Nominations of lower priority to the node end. No victim is evicted if the preemptor is not
+        queued, if its preemption is paused, or if a `judge_victim` hook or the profile's limits
+        protect any victim. `Eviction.error` then says why, and the preemptor loses its nomination.
+        A stand-in is never a victim.
         """
 
     def protected(self, preemptor: Pod, victims: Sequence[Pod]) -> Mapping[str, Rejected]:
-        """In a cycle or `on_change`: says, by UID, why any of these pods must not be evicted.
+        """Says, by UID, why pods must not be evicted.
 
-        It applies the vetoes, the profile's limits and the budgets, for a plugin that evicts pods
-        by itself. The plugin must watch `DISRUPTION_BUDGETS`.
+        A plugin that deletes pods through `request` bypasses the vetoes, the profile's limits and
+        the budgets, so it should ask here first, in a cycle or in `on_change`. The plugin must
+        watch `DISRUPTION_BUDGETS`.
         """
 
     def limit_evictions(
@@ -228,18 +284,20 @@ class Handle(Protocol):
         spare_other_schedulers: bool = False,
         enough: Callable[[int], int] | None = None,
     ) -> None:
-        """In a plugin's `__init__`: restricts every eviction in the profile, by any plugin.
+        """In `__init__`: restricts all the profile's evictions.
 
-        A limit cannot be lifted again. For `within_budgets`, watch `DISRUPTION_BUDGETS`. `enough`
-        becomes the profile's `enough_candidates`.
+        A limit binds every plugin and cannot be lifted. With `within_budgets`, victims go through
+        the Eviction API, and the plugin must watch `DISRUPTION_BUDGETS`. `enough` becomes the
+        profile's `enough_candidates`.
         """
 
     # Held room
 
     def enqueue(self, plugin: "Plugin", pod: Pod) -> Pod:
-        """Queues and returns a stand-in: a copy of `pod` that exists only in the scheduler.
+        """Queues and returns a stand-in for the pod.
 
-        It is scheduled like any pod, but only `plugin` binds it. Then it holds room until released.
+        A stand-in is a copy that exists only in the scheduler. It is scheduled like any pod, but
+        only `plugin` binds it. It then occupies its node until `release`.
         """
 
     def hold(
@@ -250,42 +308,64 @@ class Handle(Protocol):
         claims: Claims | None = None,
         terms: Hold | None = None,
     ) -> Pod:
-        """Holds room for the pod on a node, even if it does not fit, and returns the held pod.
+        """Holds capacity for the pod, even if it does not fit.
 
-        That is a stand-in, unless the terms have a priority. With one, the room is held for the pod
-        itself until it is placed or deleted, and a call in a cycle takes effect at once. Without
-        `claims`, the pod keeps those that it has on that node.
+        It returns the held pod. That is a stand-in, unless `terms` has a priority. With a priority,
+        the hold lasts until a pod of that UID is placed or deleted, and a call in a cycle takes
+        effect at once. Without `claims`, the pod keeps those that it has on that node.
+
+        Holds are not stored, so the plugin must make them again after a restart.
         """
 
     def claims_to_keep(self, pod: Pod) -> Claims:
-        """Returns the `claims` with which a hold keeps what a bound pod has, such as devices."""
+        """Asks the `claims_to_keep` hooks.
+
+        To keep what a bound pod has, such as its devices, hold a copy with another UID and pass
+        these claims.
+        """
 
     def end_hold(self, terms: Hold, pods: Iterable[Pod] | None = None) -> None:
-        """Ends a hold, or its part for these held pods, and wakes the pods that it kept out."""
+        """Ends a hold, wholly or for these pods.
+
+        The pods that it kept out are woken.
+        """
 
     def holds(self) -> Mapping[Hold, Pod]:
-        """Returns every plugin's holds that have a priority, each with one of its pods."""
+        """All holds with a priority, each with one of its pods."""
 
     def with_holds(self, cycle: Cycle) -> View:
-        """Returns the cycle's view with the pods of the holds that its pod must respect placed."""
+        """Returns the view with held pods placed.
+
+        It adds the pods of every hold that the cycle's pod must respect.
+        """
 
     def release(self, stand_in: Pod) -> None:
-        """Removes a stand-in, queued or placed, and wakes the pods that could use its room."""
+        """Removes a stand-in.
+
+        The stand-in may be queued or placed. The pods that could use its capacity are woken.
+        """
 
     # The API server
 
     def record_event(
         self, kind: Kind[Any], about: Object, reason: str, note: str, *, warning: bool = False
     ) -> None:
-        """Writes an Event in the background."""
+        """Writes an Event.
+
+        The write happens in the background.
+        """
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str] = EMPTY) -> None:
-        """Creates the Binding. It raises only once the pod is known not to be on that node."""
+        """Creates the Binding.
+
+        It raises only once the pod is known not to be on that node.
+        """
 
     async def assume(self, kind: Kind[Any], written: Object) -> None:
-        """Puts the reply to an update in the cache, until the watch has caught up with it.
+        """Caches an object that the plugin has just written.
 
-        It returns once every view shows it, so it cannot be used in the scheduling cycle.
+        Give it the API server's reply, which stays in the cache until the watch has caught up. The
+        call returns once every view shows the object, so it cannot be used in the scheduling cycle.
         """
 
     async def request(
@@ -296,4 +376,7 @@ class Handle(Protocol):
         *,
         content_type: str = "application/json",
     ) -> bytes:
-        """Calls the API server and returns the reply's body. A refusal raises `ApiError`."""
+        """Calls the API server, or raises `ApiError`.
+
+        It uses Berth's own rights, and returns the body of the reply.
+        """

@@ -1,4 +1,4 @@
-"""Room on nodes that is held for pods which are not there yet."""
+"""Capacity on nodes that is held for pods which are not there yet."""
 
 import math
 from dataclasses import KW_ONLY, dataclass
@@ -10,22 +10,33 @@ from scheduler.sdk.tally import Claims, Tally
 
 @dataclass(frozen=True, eq=False)
 class Hold:
-    """The terms on which `Handle.hold` holds room. Pods that are given the same object share it."""
+    """The terms on which `Handle.hold` holds capacity.
+
+    Pods that are given the same object share the hold, and may use each other's capacity. Of two
+    holds with equal priority, the pods of the older may use the capacity of the younger.
+
+    Every hook sees a stand-in as a placed pod. The pods of a hold with a priority are seen only by
+    filters and `claim`, like nominated pods: a node must pass both with and without them. So they
+    count for volumes, spread and load, but satisfy no affinity and change no score. No held pod is
+    ever a victim.
+    """
 
     owner: str
-    """Whom the room is for, in words that follow "room held for", such as `gang ml/train`."""
+    """A name for messages, such as `gang ml/train`."""
     _: KW_ONLY
     priority: float | None = None
-    """Pods of a higher priority may take the room; with `math.inf`, only the hold's own pods.
+    """Pods of higher priority may use the capacity.
 
-    With None, no pod may take it: the held pod is placed as a stand-in.
+    With `math.inf`, only the hold's own pods may. With None, the held pod becomes a stand-in, whose
+    capacity a pod can use only if a transformer removes the stand-in from its view.
     """
     until: float = math.inf
-    """When the scheduler ends the hold, in seconds since the epoch."""
+    """When the hold expires."""
     urgent: bool = False
-    """Whether it counts as older than every hold of its priority that is not urgent.
+    """Whether it goes before older holds of its priority.
 
-    Pods that lack resources are not woken for its room until it ends, so retry those it is for.
+    Pods that lack resources are not woken for its capacity until it ends, so the plugin must retry
+    the pods that it is meant for.
     """
 
     def __post_init__(self) -> None:
@@ -41,15 +52,13 @@ class HeldPod:
     """One pod's part of a hold."""
 
     pod: Pod
-    """Its `node_name` is the node on which the room is held."""
     claims: Claims
-    """What it adds to tallies on that node."""
     hold: Hold
-    """The terms on which the room is held."""
 
 
 FROM_STAND_INS: Final = Tally[str]()
-"""A tally for `Plugin.claim`: what the pod takes of each resource out of a stand-in's room.
+"""The resources that a pod takes over from a stand-in.
 
-If room is then held for the pod, the part that the stand-in already holds is not held twice.
+Claim them in `Plugin.claim`. If capacity is then held for the pod, the part that the stand-in
+already occupies is not held twice.
 """

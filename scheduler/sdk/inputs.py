@@ -17,10 +17,26 @@ _EXAMPLE: Final = '`@depends_on("pod", "node")` or `@depends_on("node.labels[zon
 
 
 def depends_on(*inputs: str | Kind[Any]) -> Callable[[F], F]:
-    """Says that a `filter` or `score` hook reads only these inputs, so that its answers are kept.
+    """Declares everything that a `filter` or `score` hook reads.
 
-    An input is `"pod"` or `"node"`, a field such as `"pod.namespace"`, a key such as
-    `"node.labels[zone]"`, `"prefetched"`, or a watched `Kind` for `cycle.view.get` and `find`.
+    Berth then calls the hook once for each distinct input, keeps the answer until that input
+    changes, and scores every node. These are the inputs:
+
+    - `"pod"` or `"node"`: any part of it. Only the parts that the hook does read tell inputs apart.
+      A method such as `manifest()` reads the whole object.
+    - A field such as `"pod.namespace"`, or a key such as `"node.labels[zone]"`.
+    - A `Kind` from `watches`: its objects, or what `on_change` has derived from them. A change to
+      any of them drops all answers.
+    - `"prefetched"`: the answer of `prefetch`. Two answers count as the same only if they are equal
+      strings, numbers or tuples of these.
+
+    The hook may also use its args and other constants. Reading anything else of the cycle, such as
+    placed pods, fails the attempt. `testing.Cluster` also repeats the last 100 calls, to catch a
+    hook that reads the time or changing state.
+
+    A hook that reads both the pod's and the node's name is called for every pair, which is slower
+    than sampling. A declared filter may be called for nodes that other filters reject. Each hook
+    keeps the answers for 1,024 distinct pods, within 16 MiB.
     """
     if not inputs:
         raise ValueError(f"name what the hook reads, as in {_EXAMPLE}")

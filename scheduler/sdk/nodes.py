@@ -1,4 +1,4 @@
-"""Many nodes at once, as columns."""
+"""Many nodes at once, as arrays."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -22,14 +22,20 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 class Groups(Struct, Generic[V], frozen=True, eq=False):
-    """Nodes grouped by a value, such as their zone: topology domains. Code 0 is for no value."""
+    """Nodes grouped by a value, such as their zone."""
 
     codes: Amounts
-    """Each node's group, as an index into `values`. All `Nodes` of a view use the same codes."""
+    """Each node's index into `values`, or 0 for no value.
+
+    All `Nodes` of a view use the same codes.
+    """
     values: Sequence[V | None]
-    """Each group's value. Some groups may be empty."""
+    """Each group's value.
+
+    Some groups may be empty.
+    """
     code_of: Mapping[V | None, int]
-    """Each value's index in `values`."""
+    """Each value's index."""
 
     @property
     def present(self) -> Mask:
@@ -37,23 +43,29 @@ class Groups(Struct, Generic[V], frozen=True, eq=False):
         return self.codes > 0
 
     def isin(self, values: Iterable[V]) -> Mask:
-        """Returns the nodes whose value is one of these."""
+        """The nodes with one of these values."""
         wanted = np.zeros(len(self.values), dtype=np.bool_)
         wanted[[self.code_of[value] for value in values if value in self.code_of]] = True
         return wanted[self.codes]
 
     def map(self, function: Callable[[V | None], int]) -> Amounts:
-        """Returns `function` of each node's value, calling it once for each group."""
+        """Applies the function to each node's value.
+
+        The function is called once for each group.
+        """
         return np.array([function(value) for value in self.values], dtype=np.int64)[self.codes]
 
     def occupied(self, among: Mask) -> Mask:
-        """Returns a mask over groups: those that contain one of these nodes."""
+        """The groups that contain one of these nodes."""
         occupied = np.zeros(len(self.values), dtype=np.bool_)
         occupied[self.codes[among]] = True
         return occupied
 
     def totals(self, amounts: Amounts | Mask) -> Amounts:
-        """Returns each group's sum of `amounts`. Index it with `codes` for one entry per node."""
+        """Each group's sum.
+
+        Index the result with `codes` to get one entry for each node.
+        """
         sums = np.zeros(len(self.values), dtype=np.int64)
         rows = np.flatnonzero(amounts != 0)
         np.add.at(sums, self.codes[rows], amounts[rows].astype(np.int64, copy=False))
@@ -61,85 +73,113 @@ class Groups(Struct, Generic[V], frozen=True, eq=False):
 
 
 class Nodes(Protocol):
-    """Some or all of a view's nodes. Every array has one entry for each, in the same order.
+    """Some or all of a view's nodes, as arrays with one entry per node.
 
-    Arrays are read-only and change with the cluster: do not keep one after the hook returns.
+    The arrays are read-only and change with the cluster, so do not keep one after the hook returns.
     """
 
     imagined_pods: Amounts | int
-    """How many copies of the cycle's pod to assume on each node: 0, except while the engine looks
-    ahead for like pods. `count_pods`, `tally`, `requested` and `free` already include them."""
+    """The copies of the pod to assume on each node, for `signature`.
+
+    It is 0, except while Berth computes results in advance for pods with the same signature.
+    `count_pods`, `tally`, `requested` and `free` already include these copies.
+    """
 
     @property
     def baseline(self) -> "View":
-        """The view in which a plugin that sets `uses_baseline` counts the pods of other nodes.
+        """The cluster without a dry run's changes.
 
-        It is the cycle's view, except in a dry run that changes many nodes, each for itself.
+        Preemption removes victims from many nodes in one dry run, and each node must be judged by
+        its own victims only. So a plugin that sets `uses_baseline` counts pods across nodes in this
+        view, and adds `own_change`. Outside such a dry run, this is the cycle's view.
         """
 
     def own_change(self, count: Callable[["Nodes"], Amounts]) -> Amounts | int:
-        """Returns `count(nodes)` less the same count in `baseline`: 0 outside such a dry run."""
+        """How each node's count differs from `baseline`."""
 
     def __len__(self) -> int:
-        """Returns how many nodes there are."""
+        """Counts the nodes."""
 
     def __iter__(self) -> Iterator[Node]:
-        """Yields each node. An array operation is far faster than such a loop."""
+        """Yields each node.
+
+        An array operation is far faster than such a loop.
+        """
 
     def __getitem__(self, position: int) -> Node:
-        """Returns the node at this position of the arrays."""
+        """Returns one node."""
 
     def allocatable(self, resource: str) -> Amounts:
-        """In millicores for `cpu`, and otherwise whole units. `pods` is a resource too."""
+        """Each node's allocatable amount.
+
+        Amounts are millicores for `cpu`, and otherwise whole units. `pods` is a resource too.
+        """
 
     def requested(self, resource: str) -> Amounts:
-        """The total requests of each node's pods, whichever scheduler placed them."""
+        """The requests of each node's pods.
+
+        Pods count whichever scheduler placed them.
+        """
 
     def evictable(self, resource: str, below_priority: int) -> Amounts:
-        """The part of `requested` that comes from real pods with a priority below this one."""
+        """The requests of pods below this priority.
+
+        Stand-ins do not count.
+        """
 
     def free(self, resource: str) -> Amounts:
-        """Each node's `View.free`; below zero on an overcommitted node."""
+        """Each node's `View.free`."""
 
     def reserved(self, resource: str) -> Amounts:
-        """The part of `free` that is the pod's own: the stand-ins that a transformer removed."""
+        """The part of `free` that is reserved for this pod.
+
+        That is the capacity of the stand-ins that a transformer removed from the view.
+        """
 
     def tally(self, tally: Tally[K], key: K) -> Amounts:
-        """Each node's total for this key of the tally."""
+        """Each node's total for the key."""
 
     def count_pods(self, query: PodQuery) -> Amounts:
-        """How many of each node's pods match the query."""
+        """Counts each node's matching pods."""
 
     def image_size(self, name: str) -> Amounts:
-        """In bytes; 0 where the node does not have the image."""
+        """The image's bytes, or 0 where absent."""
 
     def label(self, key: str) -> Groups[str]:
-        """Groups nodes by their value of this label."""
+        """Groups nodes by a label."""
 
     def group_by(self, feature: Callable[[Node], V | None]) -> Groups[V]:
-        """Groups nodes by `feature`. Results are cached per function, so pass the same one."""
+        """Groups nodes by a function.
+
+        Results are cached for each function object, so pass the same one each time.
+        """
 
     def named(self, names: Iterable[str]) -> Mask:
-        """The nodes that have one of these names."""
+        """The nodes with these names."""
 
     def matching(self, selector: LabelSelector | NodeSelector) -> Mask:
-        """The nodes that match the selector."""
+        """The nodes that match."""
 
     def wanted_by(self, pod: Pod) -> Mask:
-        """The nodes that meet the pod's node selector and required node affinity."""
+        """The nodes that meet the pod's selector and required affinity."""
 
     def untolerated_taints(self, tolerations: tuple[Toleration, ...], *, hard: bool) -> Amounts:
-        """Counts untolerated `NoSchedule` and `NoExecute` taints, or `PreferNoSchedule` ones."""
+        """Counts each node's untolerated taints.
+
+        With `hard`, it counts `NoSchedule` and `NoExecute` taints, and otherwise
+        `PreferNoSchedule`.
+        """
 
     def cached(self, key: Hashable, compute: Callable[["Nodes"], A]) -> A:
-        """Returns `compute(nodes)`, computed for all nodes and cached until any node changes.
+        """Caches an array until any node changes.
 
-        The result must depend only on the nodes and on what is in `key`: not on placed pods.
+        `compute` is called with all nodes. Its result must depend only on the nodes and on `key`,
+        and not on placed pods.
         """
 
     def incremental(self, key: Hashable, compute: Callable[["Nodes"], A]) -> A:
-        """Returns `compute(nodes)`, recomputed only for nodes that changed since `key` was used.
+        """Caches an array, and recomputes the nodes that changed.
 
-        A node's value must depend only on that node, its pods and what is in `key`. `compute` may
-        be given another view's nodes, so it must read the cluster only through its argument.
+        A node's value must depend only on that node, its pods and `key`. `compute` may be given
+        another view's nodes, so it must read the cluster only through its argument.
         """

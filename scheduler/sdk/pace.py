@@ -11,7 +11,7 @@ _LONGEST_RUN: Final = 0.003
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
-    """Yields the items, and lets other tasks run every few milliseconds.
+    """Yields the items, letting other tasks run every few milliseconds.
 
     Use it for long loops outside a cycle. The cluster may change between any two items.
     """

@@ -1,4 +1,4 @@
-"""Making room by evicting pods."""
+"""The inputs and results of preemption."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -10,43 +10,62 @@ from scheduler.sdk.view import View
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VictimRules:
-    """Which pods a search may choose. Vetoes and the profile's limits hold under any rules."""
+    """Which pods preemption may choose.
+
+    Vetoes and the profile's limits apply under any rules. To prefer some victims, give the others a
+    cost in `Plugin.judge_victim`.
+    """
 
     eligible: Callable[[Pod], bool] | None = None
-    """Whether a placed pod may be a victim. By default, those of lower priority may."""
+    """Replaces the test for lower priority."""
     anywhere: bool = False
-    """Whether victims may be on other nodes, if on no node its own pods are enough."""
-    hosts: Mask | None = None
-    """The only nodes that have possible victims. It saves going through the others' pods."""
-    spares: Callable[[View, Sequence[Pod]], Collection[str]] | None = None
-    """A rule on a whole set of victims: the UIDs of those that must stay for the rest to go.
+    """Allows victims on other nodes.
 
-    The least harmful come first. The view has them all, and lacks those of earlier evictions.
+    They are chosen only if no node's own pods are enough.
+    """
+    hosts: Mask | None = None
+    """The only nodes with possible victims.
+
+    It saves looking at the pods of the other nodes.
+    """
+    spares: Callable[[View, Sequence[Pod]], Collection[str]] | None = None
+    """Returns the UIDs to drop from a set of victims.
+
+    Use it for a rule about the whole set, such as a guarantee that the victims must not breach
+    together. The victims come least harmful first. The view still has them all, but lacks the
+    victims of earlier evictions.
     """
     is_best: "Callable[[Preemption], bool] | None" = None
-    """Whether no other node could do with lesser victims. The search then ends."""
+    """Whether the search can stop at this option.
+
+    Return True only if no other node could do with less harmful victims.
+    """
     firm: bool = False
-    """Whether the freed room is kept for the preemptor against pods of every priority."""
+    """Keeps the freed capacity from pods of every priority."""
     reason: str = ""
-    """Why the victims must go, for their Event and their condition."""
+    """Text for the victims' Events.
+
+    Their conditions get it too.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Preemption:
-    """A node, and the victims whose eviction would make the preemptor fit there."""
+    """A node, and the victims to evict so that a pod fits there."""
 
     node_name: str
-    """Where the preemptor would fit."""
     victims: Sequence[Pod]
-    """The pods to evict."""
     broken_budgets: int = 0
-    """How many of the victims would be evicted in violation of a PodDisruptionBudget."""
+    """How many evictions would violate a budget."""
     cost: int = 0
-    """The sum of the costs that `judge_victim` hooks gave the victims."""
+    """The sum of the `judge_victim` costs."""
     within_budgets: bool = False
-    """Whether to evict through the Eviction API, which refuses to violate a budget."""
+    """Whether to use the Eviction API.
+
+    That API refuses to violate a PodDisruptionBudget.
+    """
     _rules: VictimRules = field(default=VictimRules(), repr=False, compare=False, kw_only=True)
-    """The rules under which the victims were chosen."""
+    """The rules under which the victims were chosen. They are private to the engine."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,21 +73,20 @@ class VictimSearch:
     """The result of `Handle.find_victims`."""
 
     options: Sequence[Preemption]
-    """The possible preemptions, the least harmful first. If there are none, `why_none` says why."""
+    """The least harmful comes first."""
     why_none: str = ""
-    """Why there is no option, for the pod's condition."""
+    """Why there is no option."""
 
 
 @dataclass(slots=True)
 class Eviction:
-    """A preemption that is being carried out in the background."""
+    """A preemption in progress."""
 
     preemption: Preemption
-    """The node and the victims."""
     error: str = ""
-    """Why it was refused, or a victim could not be evicted. The preemptor is then retried.
+    """Why it was refused or failed.
 
-    Set it before the cycle ends to take the eviction back.
+    The preemptor is then retried. Set this field before the cycle ends to cancel the eviction.
     """
     _own: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     """The UIDs of the victims that leave because of this eviction. It is private to the engine."""
@@ -76,9 +94,12 @@ class Eviction:
 
 @dataclass(frozen=True, slots=True)
 class PreemptionState:
-    """What a pod's earlier evictions mean for the next one."""
+    """The result of `Handle.preemption_state`."""
 
     leaving: Sequence[Pod] = ()
-    """The victims that are still worth waiting for."""
+    """The victims to wait for."""
     pause: str = ""
-    """Why nothing is evicted for the pod at present, if that is so."""
+    """Why the pod's preemption is paused, if it is.
+
+    Berth pauses a pod whose evictions repeatedly lead to no binding.
+    """

@@ -8,41 +8,52 @@ from scheduler.model.errors import BerthError
 
 
 class Code(enum.IntEnum):
-    """kube-scheduler's status codes."""
+    """kube-scheduler's status codes.
+
+    `SUCCESS`, `ERROR` and `WAIT` appear only in metrics and records.
+    """
 
     SUCCESS = 0
-    """Only in metrics and records: a hook returns None."""
     ERROR = 1
-    """Only in metrics and records: a hook raises."""
     UNSCHEDULABLE = 2
-    """Rejected; evicting other pods might help."""
+    """Preemption might help."""
     UNRESOLVABLE = 3
-    """Rejected; evictions cannot help. Upstream's `UnschedulableAndUnresolvable`."""
+    """Preemption cannot help.
+
+    kube-scheduler calls this `UnschedulableAndUnresolvable`.
+    """
     WAIT = 4
-    """Only in metrics and records: a hook returns `Wait`."""
     SKIP = 5
-    """See `SKIP`."""
     PENDING = 6
-    """Rejected until an external change. The wake-up then retries the pod without backoff."""
+    """A wake-up retries the pod without backoff."""
 
 
 SKIP: Final = Code.SKIP
-"""From `pre_filter` or `pre_score`: skip this plugin's filter or score. From `bind`: decline."""
+"""Leaves out this plugin's filter, score or binding.
+
+Return it from `pre_filter`, `pre_score` or `bind`.
+"""
 Skip = Literal[Code.SKIP]
-"""The type of `SKIP`, for annotations."""
+"""The type of `SKIP`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
-    """Rejects one node for the pod or, from a hook that is given no node, the pod itself."""
+    """Rejects a node or, from a hook without a node, the pod."""
 
     reason: str
-    """For the pod's condition, where it follows a count, as in `node(s) were spot capacity`."""
+    """A phrase such as `node(s) were full`.
+
+    It follows the number of nodes in the message of the pod's condition.
+    """
     code: Code = Code.UNSCHEDULABLE
-    """Whether preemption may try the node, and whether a wake-up skips the backoff."""
+    """Whether preemption may help."""
     condition: str = ""
-    """If the rejection rules out every node: the reason in the pod's `PodScheduled` condition, in
-    place of `Unschedulable`. Give one if a new node would not help, so that none is bought."""
+    """Replaces the reason `Unschedulable`, so that autoscalers add no node.
+
+    It applies to the pod's `PodScheduled` condition if the rejection rules out every node. If it
+    fails a plan, it applies to all the plan's pods.
+    """
 
     def __post_init__(self) -> None:
         if not isinstance(self.reason, str):
@@ -59,10 +70,10 @@ def _is_word(text: object) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """From `permit`: hold the pod on its node until it is allowed, for at most 15 minutes."""
+    """From `permit`: delays binding until `WaitingPod.allow`."""
 
     seconds: float
-    """The time after which the pod is rejected."""
+    """The timeout, at most 15 minutes."""
 
     def __post_init__(self) -> None:
         if not self.seconds >= 0:
@@ -71,12 +82,12 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Nomination:
-    """From `post_filter`: nominate the pod to this node. None clears its nomination."""
+    """From `post_filter`: sets the pod's nominated node."""
 
     node_name: str | None
-    """The node on which room is being made."""
+    """None clears the nomination."""
     message: str = ""
-    """It is added to the message of the pod's condition."""
+    """Text for the pod's condition."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.node_name, str | None) and isinstance(self.message, str)):
@@ -84,4 +95,4 @@ class Nomination:
 
 
 class PluginError(BerthError):
-    """Fails the attempt like any exception from a hook, but is logged without a traceback."""
+    """Fails the attempt without logging a traceback."""

@@ -11,17 +11,25 @@ K = TypeVar("K", bound=Hashable)
 
 @dataclass(frozen=True, eq=False)
 class Tally(Generic[K]):
-    """Running totals per node and key, which the cache and every overlay keep up to date.
+    """Running totals over placed pods, by node and key.
 
-    Make one at module level and name it in `Plugin.tallies`. What a pod added is subtracted when
-    it leaves, so a plugin needs nothing like kube-scheduler's AddPod and RemovePod.
+    Create it at module level and name it in `Plugin.tallies`. The cache and every overlay keep the
+    totals, so a plugin needs nothing like kube-scheduler's AddPod and RemovePod.
     """
 
     count: Callable[[Pod], Mapping[K, int] | None] | None = None
-    """Returns what a placed pod adds to its node. Without it, only `Plugin.claim` adds."""
+    """Returns what a pod adds to its node.
+
+    It is asked about every placed pod, whatever its scheduler. Without it, only `Plugin.claim` adds
+    to the tally.
+
+    It must return integers. If it fails on a pod that is being scheduled, the attempt fails. If it
+    fails on a placed pod, the profile avoids that node until the pod is corrected or gone, except
+    in cycles where the plugin's `pre_filter` returns `SKIP`.
+    """
     index: Callable[[K], Iterable[Hashable]] | None = None
-    """Returns the headings of a key: the index values by which `View.keys` can look it up."""
+    """Returns a key's index values, for `View.keys`."""
 
 
 Claims = Mapping[Tally[Any], Mapping[Any, int]]
-"""Amounts added to tallies for a choice made in scheduling, such as the volume a pod will get."""
+"""What a placement adds to tallies, such as a chosen volume."""

@@ -26,7 +26,20 @@ _EPOCH: Final = datetime(2030, 1, 7, 8, tzinfo=UTC).timestamp()
 
 
 class Cluster:
-    """Berth's default profile with your plugins added. Each call runs the engine until idle."""
+    """The real engine in memory, for use in a `with` block.
+
+    It runs the default profile with your plugins added, and each call returns once the engine is
+    idle. Use it from plain test functions, not from `async def` ones.
+
+    There is no API server. Nothing is validated or defaulted, so give a pod a `priority` and not a
+    class name. A deleted pod is gone at once. `handle.request` can create, read, patch and delete
+    single objects of watched and controlled kinds.
+
+    Time is virtual, and stands still while a hook awaits a socket, a child process or
+    `asyncio.to_thread`. Threads that a library starts by itself are not noticed. A real call that
+    hangs takes the hook's timeout in real seconds, so to test a hang, await an `asyncio.Event` and
+    call `advance`.
+    """
 
     def __init__(
         self,
@@ -35,9 +48,10 @@ class Cluster:
         transformers: Sequence[type[Plugin]] = (),
         args: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        """In `plugins`, a name enables a built-in one. `transformers` are the global ones.
+        """Adds plugins, which may be names of built-in ones.
 
-        `args` are by plugin name, as in a configuration.
+        `transformers` are the global transformers. `args` are by plugin name, as in a
+        configuration.
         """
         args = dict(args or {})
         names = [each if isinstance(each, str) else each.name for each in plugins]
@@ -73,35 +87,41 @@ class Cluster:
     # Acting
 
     def add(self, *manifests: Manifest) -> None:
-        """Creates the objects, or replaces those of the same kind and name."""
+        """Creates or replaces objects."""
         for manifest in manifests:
             self._run.store.put(manifest)
         self.advance(0)
 
     def patch(self, manifest: Manifest, changes: Mapping[str, Any]) -> None:
-        """Applies a JSON merge patch to the stored object of this kind and name."""
+        """Applies a JSON merge patch."""
         self._run.store.patch(Key.of(manifest), changes)
         self.advance(0)
 
     def delete(self, *manifests: Manifest) -> None:
-        """Deletes the objects of these kinds and names."""
+        """Deletes objects."""
         for manifest in manifests:
             self._run.store.delete(Key.of(manifest))
         self.advance(0)
 
     def advance(self, seconds: float) -> None:
-        """Lets time pass, for backoffs, Permit waits and timers."""
+        """Lets virtual time pass."""
         self._run.run_for(seconds)
 
     def restart(self) -> None:
-        """Restarts as after a crash: new plugin instances see only the stored objects."""
+        """Restarts as after a crash.
+
+        The new plugin instances see only the stored objects.
+        """
         self._run.start()
         self.advance(0)  # the cluster is read before `background` hooks start
         self._background = self._run.loop.create_task(self._run.scheduler.run_background())
         self.advance(0)
 
     def decide(self, manifest: Manifest) -> Decision:
-        """Filters and scores a pod without creating it. It stops before PostFilter and Reserve."""
+        """Filters and scores a pod without creating it.
+
+        It stops before PostFilter and Reserve.
+        """
         metadata = {"uid": "undecided", **manifest["metadata"]}
         pending = PODS.decode(msgspec.json.encode({**manifest, "metadata": metadata}))
         if pending.scheduler_name not in self._run.scheduler.profiles:
@@ -113,7 +133,7 @@ class Cluster:
 
     @property
     def now(self) -> float:
-        """The virtual time, in seconds since the epoch."""
+        """The virtual time."""
         return self._run.now()
 
     @property
@@ -122,32 +142,38 @@ class Cluster:
         return self._run.scheduler.cache
 
     def plugin(self, plugin: type[P]) -> P:
-        """The running instance, whose services can be called as plain methods."""
+        """The plugin's running instance.
+
+        Its services can be called as plain methods.
+        """
         for each in self._run.scheduler.plugins:
             if isinstance(each, plugin):
                 return each
         raise LookupError(f"{plugin.name} is not enabled: pass it in `plugins`")
 
     def get(self, manifest: Manifest) -> Manifest | None:
-        """Returns the stored object of this kind and name, or None."""
+        """The stored object."""
         return self._run.store.objects.get(Key.of(manifest))
 
     def node_of(self, name: str, namespace: str = "default") -> str | None:
-        """The name of the pod's node, or None while it is pending."""
+        """The pod's node."""
         node_name: str | None = self._pod(name, namespace)["spec"].get("nodeName")
         return node_name
 
     def why_pending(self, name: str, namespace: str = "default") -> str | None:
-        """The message in the pod's `PodScheduled` condition."""
+        """The message in the pod's condition."""
         conditions = self._pod(name, namespace).get("status", {}).get("conditions", [])
         return next((c.get("message") for c in conditions if c["type"] == "PodScheduled"), None)
 
     def events(self, name: str) -> list[tuple[str, str]]:
-        """The reason and the note of each Event about an object of this name."""
+        """The reason and note of each Event about an object."""
         return [(e.reason, e.note) for e in self._run.writer.events if e.regarding.name == name]
 
     def metric(self, name: str, **labels: str) -> float | None:
-        """The value of the series with exactly these labels, or None."""
+        """The value of one series.
+
+        The labels must match exactly.
+        """
         return self._run.registry.get_sample_value(name, labels)
 
     def _pod(self, name: str, namespace: str) -> Manifest:

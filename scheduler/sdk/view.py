@@ -14,13 +14,13 @@ from scheduler.sdk.tally import Claims, K, Tally
 
 
 class Summary(Protocol):
-    """State that a plugin derives from watched objects and keeps from one cycle to the next."""
+    """State that is derived from watched objects and kept between cycles."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]]
-    """The watched kinds whose changes it receives."""
+    """The kinds whose changes it receives."""
 
     def update(self, old: Any, new: Any) -> None:
-        """Receives each change to an object of `kinds`. None means that it did or does not exist.
+        """Receives each change, with None for an absent object.
 
         If it raises on a new version, the next call's `old` is the last version that it accepted.
         """
@@ -29,98 +29,108 @@ class Summary(Protocol):
 G = TypeVar("G", bound=Hashable)
 S = TypeVar("S", bound=Summary)
 Edits = Mapping[str, Mapping[str, Pod | None]]
-"""By node name and UID, the pod to see in place of a placed one, or None to hide that."""
+"""By node name and UID, the pod to show in place of a placed pod, or None to hide that pod."""
 
 
 class View(Protocol):
-    """Nodes, the pods placed on them, and the other objects that plugins watch."""
+    """The nodes, their pods and the watched objects."""
 
     @property
     def nodes(self) -> Nodes:
-        """All nodes, as columns."""
+        """All nodes, as arrays."""
 
     def node(self, name: str) -> Node | None:
-        """Returns the node of this name, or None."""
+        """Looks up a node."""
 
     def pods_on(self, node_name: str) -> Sequence[Pod]:
-        """Returns the node's bound pods, assumed pods and stand-ins."""
+        """The node's bound pods, assumed pods and stand-ins."""
 
     def free(self, node_name: str, resource: str) -> int:
-        """Returns the node's allocatable amount less its pods' requests. It may be negative.
+        """The allocatable amount minus the pods' requests.
 
-        `Handle.cluster` takes off all held room too, and a filter's view what is held against the
-        pod. Scores and overlays see only stand-ins.
+        The result may be negative. Stand-ins always count as pods. Other held capacity is
+        subtracted in `Handle.cluster`, in `plan` and from Reserve on. In a filter, only what is
+        held against the cycle's pod is subtracted, and in scores and overlays nothing is.
         """
 
     def holds_on(self, node_name: str) -> Sequence[HeldPod]:
-        """Returns all the room that is held on the node: stand-ins, planned pods and nominees."""
+        """The stand-ins, held pods and nominees on the node."""
 
     def tally(self, tally: Tally[K], key: K) -> Mapping[str, int]:
-        """Returns the key's non-zero totals by node name. A deleted node's pods still count."""
+        """The key's non-zero totals by node name.
+
+        The pods of a deleted node still count.
+        """
 
     def total(self, tally: Tally[K], key: K) -> int:
-        """Returns the sum of `tally` over all nodes, in constant time.
+        """The key's total over all nodes.
 
-        It raises `PluginError` while the tally fails on a placed pod: the sum would be too low.
+        It takes constant time. It raises `PluginError` while the tally fails on a placed pod, since
+        the sum would be too low.
         """
 
     def subtotals(
         self, tally: Tally[K], split: Callable[[K], Mapping[G, int]]
     ) -> Callable[[G], int]:
-        """Like `total`, for groups of keys. `split` says what one unit of a key adds to each group.
+        """Returns a function that gives the total of a group of keys.
 
-        The result gives a group's sum until the view changes. The sums are kept up to date for the
-        tally's latest `split`, so pass the same one until its answers are to differ.
+        `split` says what one unit of a key adds to each group. The function is valid until the view
+        changes. Berth keeps the sums up to date for the tally's latest `split`, so pass the same
+        function for as long as the grouping stays the same.
         """
 
     def keys(self, tally: Tally[K], heading: Hashable = ...) -> Collection[K]:
-        """Returns the tally's keys in use: all, or those with this `Tally.index` heading."""
+        """The keys in use, or those with this index value."""
 
     def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
-        """Returns the named object, or None. Its kind must be in `Plugin.watches`."""
+        """Looks up an object of a watched kind."""
 
     def find(self, kind: Kind[T], heading: Hashable = ...) -> Collection[T]:
-        """Returns a watched kind's objects: all, or those with this `Kind.index` heading."""
+        """All objects of a kind, or those with this index value."""
 
     def summary(self, summary: type[S]) -> S:
-        """Returns the class's one instance, which is made on first use and shared by all views.
+        """Returns the shared instance of a `Summary`.
 
-        If `update` has raised, a new one is built. That raises too while the bad object exists.
+        It is built on first use. If its `update` has raised, a new instance is built, which raises
+        too while the bad object exists.
         """
 
     def overlay(self) -> "Overlay":
-        """Returns a copy-on-write copy of this view, which is valid until this view changes."""
+        """Returns a changeable copy, valid until this view changes."""
 
     def without(self, pods: Iterable[Pod], key: Hashable) -> "Overlay":
-        """Returns an overlay without these pods. For many pods it is faster than `remove_pod`.
+        """Returns an overlay without these pods.
 
-        Only the difference from the last call with `key` is computed, which invalidates its result.
+        For many pods, this is faster than `remove_pod`: Berth compares them with the pods of the
+        previous call with the same `key`, and applies only the difference. The overlay of that
+        previous call becomes invalid.
         """
 
     def edited(
         self, edits: Edits, key: Hashable, changed: Iterable[str] | None = None
     ) -> "Overlay":
-        """Like `without`, but it can also replace pods.
+        """Like `without`, but also replaces pods.
 
-        `changed` names the only nodes whose pods or edits differ from the last call with `key`,
-        whichever view that call was made on.
+        `edits` gives, by node name and UID, the pod to show instead, or None to hide the pod.
+        `changed` names the only nodes whose pods or edits differ from the previous call with the
+        same `key`, on any view.
         """
 
 
 class Overlay(View, Protocol):
-    """A view that can be changed. The view that it was made from stays as it is."""
+    """A changeable copy of a view."""
 
     def add_pod(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> None:
-        """Places a pod, or moves it if it is already placed."""
+        """Places or moves a pod."""
 
     def remove_pod(self, pod: Pod) -> None:
         """Takes a pod off its node."""
 
     def replace_node(self, node: Node) -> None:
-        """Swaps a node for a changed copy of it."""
+        """Swaps in a changed node."""
 
     def withhold(self, resource: str, amounts: Amounts) -> None:
-        """Takes an amount from each node's free resource, as if a pod there requested it.
+        """Reduces each node's free amount.
 
         Amounts add up in nested overlays, and no eviction frees them.
         """

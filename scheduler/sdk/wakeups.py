@@ -12,26 +12,35 @@ from scheduler.model.kind import Kind, T
 from scheduler.model.pod import Pod
 
 ITSELF: Final = Kind("v1", "Pod", "pods", decode_pod)
-"""The kind with which a `WakeUp` names changes to the rejected pod. `PODS` means placed pods."""
+"""In a `WakeUp`: the rejected pod itself.
+
+`PODS` there means placed pods.
+"""
 
 
 class Change(enum.IntFlag):
-    """What happened to an object. The values are flags, which `|` combines."""
+    """Flags for what happened to an object."""
 
     ADDED = enum.auto()
     DELETED = enum.auto()
     LABELS = enum.auto()
     ANNOTATIONS = enum.auto()
     TAINTS = enum.auto()
-    """A node's taints, or whether it is cordoned."""
+    """Includes cordoning."""
     RESOURCES = enum.auto()
-    """A node's allocatable amounts, or a pod's requests."""
+    """Allocatable amounts or requests."""
     CONDITIONS = enum.auto()
-    """The status of a node's condition; not its heartbeat."""
+    """The status of a node's condition.
+
+    A heartbeat does not count.
+    """
     TOLERATIONS = enum.auto()
     OTHER = enum.auto()
-    """Any other field of a node or a pending pod, except the pod's status; a placed pod's
-    termination or images; any update to an object of another kind."""
+    """Any other update that can matter.
+
+    That is any other field of a node or a pending pod, except the pod's status; a placed pod's
+    termination or images; and any update to an object of another kind.
+    """
 
     UPDATED = LABELS | ANNOTATIONS | TAINTS | RESOURCES | CONDITIONS | TOLERATIONS | OTHER
     ANY = ADDED | DELETED | UPDATED
@@ -41,52 +50,66 @@ class ClusterEvent(Struct, Generic[T], frozen=True):
     """One change to one object."""
 
     kind: Kind[T]
-    """The object's kind."""
     change: Change
-    """What happened to it."""
     old: T | None
-    """None if it was added."""
     new: T | None
-    """None if it was deleted."""
 
     @property
     def latest(self) -> T:
-        """The new version of the object, or its last one if it was deleted."""
+        """`new`, or `old` after a deletion."""
         latest = self.new or self.old
         assert latest is not None
         return latest
 
     def changed_labels(self) -> list[str]:
-        """The keys of the labels that an update to a pod or a node added, removed or changed."""
+        """The label keys that differ.
+
+        It applies to an update of a pod or a node.
+        """
         old, new = (getattr(each, "labels", {}).items() for each in (self.old, self.new))
         return sorted({key for key, _ in old ^ new})
 
 
 @dataclass(frozen=True, slots=True)
 class WakeUp:
-    """A change that retries the pods this plugin rejected: a cluster event with a QueueingHint."""
+    """A change that retries rejected pods, like kube-scheduler's QueueingHint.
+
+    A `hint` alone is called for every event and pod. With thousands of pending pods, add keys or
+    `alike`. `only_for`, `pod_keys` and `alike` are called when a pod is rejected, and again when
+    the pod or its nomination changes.
+    """
 
     kind: Kind[Any]
-    """`NODES`, `PODS`, `ITSELF` or a kind in `watches`."""
+    """`NODES`, `PODS`, `ITSELF` or a watched kind."""
     change: Change = Change.ANY
     """The changes that count."""
     hint: Callable[[Pod, ClusterEvent[Any]], bool] | None = None
-    """Whether this event could help this pod. Without a hint, every such event does."""
-    only_for: Callable[[Pod], bool] | None = None
-    """Whether such events can ever help this pod. It is called when the pod is rejected."""
-    pod_keys: Callable[[Pod], Iterable[Hashable]] | None = None
-    """What the pod waits for. It is shown only the events that have one of these keys."""
-    event_keys: Callable[[ClusterEvent[Any]], Iterable[Hashable]] | None = None
-    """The keys of an event, for `pod_keys`."""
-    alike: Callable[[Pod], Hashable] | None = None
-    """All that the hint reads of a pod. It is asked about only one of the pods that are alike.
+    """Whether this event could help this pod.
 
-    This and `pod_keys` are called when a pod is rejected, and when it or its nomination changes.
+    Without a hint, every such event retries the pod.
+    """
+    only_for: Callable[[Pod], bool] | None = None
+    """Whether such events can ever help the pod."""
+    pod_keys: Callable[[Pod], Iterable[Hashable]] | None = None
+    """The pod sees only events with one of these keys."""
+    event_keys: Callable[[ClusterEvent[Any]], Iterable[Hashable]] | None = None
+    """An event's keys."""
+    alike: Callable[[Pod], Hashable] | None = None
+    """Pods with equal results share one call of `hint`.
+
+    The result must cover everything that the hint reads of a pod.
     """
     on_rejected_nodes: bool = False
-    """For `PODS`: whether to leave out the pods on nodes that this plugin's filter let pass."""
+    """Ignores pods on nodes that this plugin's filter passed.
+
+    It applies only to `PODS`.
+    """
     in_turn: bool = False
-    """Whether pods that are alike wake one by one: after each attempt, the hint is asked again."""
+    """Wakes `alike` pods one at a time.
+
+    The hint is asked again after each attempt, so that capacity for one pod does not retry
+    thousands.
+    """
 
     def __post_init__(self) -> None:
         if self.on_rejected_nodes and self.kind is not PODS:

@@ -9,21 +9,24 @@ from scheduler.sdk.plugin import Plugin
 
 
 class Wrapper(Plugin):
-    """A plugin whose `@before` and `@after` methods observe or override another plugin's hooks.
+    """A plugin that observes or overrides another plugin's hooks.
 
-    It is loaded, enabled and given args like any plugin. Of several, the first is the outermost.
+    Mark its methods with `@before` and `@after`. It is loaded, enabled and given args like any
+    plugin. Of several wrappers, the first is the outermost.
     """
 
     wraps: ClassVar[str]
-    """The name of the wrapped plugin, which must be in the same profile."""
+    """The wrapped plugin's name.
+
+    That plugin must be in the same profile.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Override:
-    """From a wrapper's method: the scheduler takes this as what the hook returned."""
+    """From a wrapper's method: replaces the hook's result."""
 
     result: object
-    """The hook's answer."""
 
 
 class Wrap(NamedTuple):
@@ -33,12 +36,15 @@ class Wrap(NamedTuple):
 
 
 def before(hook: str) -> Callable[[F], F]:
-    """Runs the method before a hook, with its arguments. Returning `Override` skips the hook."""
+    """Runs a wrapper's method before a hook, with the hook's arguments.
+
+    If the method returns `Override`, the hook is skipped.
+    """
     return _mark("before", hook)
 
 
 def after(hook: str) -> Callable[[F], F]:
-    """Runs the method after a hook, with the hook's arguments followed by its result."""
+    """Runs a wrapper's method after a hook, with its arguments and result."""
     return _mark("after", hook)
 
 

@@ -5,10 +5,14 @@ import pytest
 from examples.maintenance.maintenance import MaintenanceWindows
 from examples.package.team_pools import TeamPools
 from examples.plugins.approval_gate import APPROVED, ApprovalGate
+from examples.plugins.evict_spot import EvictSpot
 from examples.plugins.gpu_packer import GPU, GpuPacker
 from examples.plugins.headroom import Headroom
+from examples.plugins.nightly import Nightly
 from examples.plugins.node_number import NodeNumber
 from examples.plugins.set_aside import SetAside
+from examples.plugins.take_turns import TakeTurns
+from examples.plugins.two_per_rack import TwoPerRack
 from scheduler.sdk import format_time
 from scheduler.sdk.testing import Cluster, node, pod
 
@@ -94,3 +98,33 @@ def test_a_maintenance_closes_its_node_until_its_latest_end_also_across_a_restar
         assert cluster.node_of("p") is None
         cluster.advance(31)
         assert (cluster.get(window), cluster.node_of("p")) == (None, "a")
+
+
+def test_two_per_rack_evicts_the_pod_of_lowest_priority_in_a_full_rack():
+    rack = [node(name, labels={"rack": "1"}) for name in "ab"]
+    placed = pod("x", nodeName="a", priority=2), pod("y", nodeName="b", priority=1)
+    with Cluster(*rack, *placed, pod("urgent", priority=9), plugins=[TwoPerRack]) as cluster:
+        assert cluster.node_of("urgent") == "b"
+        assert cluster.get(pod("y")) is None
+
+
+def test_nightly_holds_its_cpus_until_the_hold_expires():
+    with Cluster(node("a", cpu=4), plugins=[Nightly]) as cluster:
+        cluster.add(pod("p", cpu=2))
+        assert "1 node(s) had room held for the backup" in cluster.why_pending("p")
+        cluster.advance(601)
+        assert cluster.node_of("p") == "a"
+
+
+@pytest.mark.parametrize(("labels", "node_name"), [({}, "a"), ({"spot": ""}, None)])
+def test_evict_spot_gives_way_to_other_pods_of_equal_priority(labels, node_name):
+    spot = pod("spot", cpu=4, nodeName="a", labels={"spot": ""})
+    with Cluster(node("a", cpu=4), spot, plugins=[EvictSpot]) as cluster:
+        cluster.add(pod("p", cpu=1, labels=labels))
+        assert cluster.node_of("p") == node_name
+
+
+def test_take_turns():
+    pods = [pod(name, namespace=team, cpu=2) for team in "ab" for name in ("first", "second")]
+    with Cluster(node("n", cpu=4), *pods, plugins=[TakeTurns]) as cluster:
+        assert (cluster.node_of("first", "b"), cluster.node_of("second", "a")) == ("n", None)

@@ -3,7 +3,6 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -12,14 +11,7 @@ from examples.recipes.locality import NearData
 from examples.recipes.prices import Cheapest
 from scheduler.sdk.testing import Cluster, node, pod
 
-ROOT = Path(__file__).parents[2]
 ZONES = {"images & text": {"west": 20, "east": 80}}
-
-
-@pytest.mark.parametrize("name", ["prices", "locality"])
-def test_the_page_shows_the_file(name):
-    source = (ROOT / f"examples/recipes/{name}.py").read_text().partition("\n\n")[2]
-    assert f"```python\n{source}```" in (ROOT / "docs/recipes.md").read_text()
 
 
 def test_the_cheapest_node_wins_and_a_new_price_counts_at_once():

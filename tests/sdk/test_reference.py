@@ -20,14 +20,22 @@ def test_the_reference_is_current():
 
 def test_the_reference_has_every_exported_name_with_words_and_types():
     page = reference.page()
-    assert set(re.findall(r"^### (\w+)", page, re.M)) >= {*sdk.__all__, *testing.__all__}
+    names = re.findall(r"^(?:### |- \*\*|- `(?:async )?)(\w+)", page, re.M)
+    assert set(names) >= {*sdk.__all__, *testing.__all__}
     assert list(reference.without_words()) == []
-    assert "`def allow(self, plugin: Plugin) -> None`<br>Ends this plugin's wait." in page
+    assert "\n- `allow(plugin)`: Ends this plugin's wait.\n" in page
+    assert "\n- `judge_victim(cycle, victim: Pod) -> Rejected | int | None`: Vetoes" in page
 
 
-def test_the_table_of_hooks_is_complete():
-    rows = PAGE.partition("\n| When |")[2].partition("\n\n")[0]
-    assert sorted(re.findall(r"`(\w+)`", rows)) == sorted(_CONTRACTS)
+def test_the_reference_has_every_hook():
+    entry = reference.page().partition("\n### Plugin\n")[2].partition("\n### ")[0]
+    methods = re.findall(r"^- `(?:@hook )?(\w+)\(", entry, re.M)
+    assert sorted(methods) == sorted([*_CONTRACTS, "__init__", "kinds"])
+
+
+def test_the_hooks_of_an_attempt_exist():
+    steps = "".join(re.findall(r"^\d\. .*", PAGE, re.M))
+    assert {"filter"} < set(re.findall(r"`(\w+)`", steps)) <= set(_CONTRACTS)
 
 
 def test_the_example_of_global_transformers_loads(tmp_path):

@@ -21,6 +21,7 @@ _CALLED_BY_THE_ENGINE = (sdk.Plugin, sdk.Estimator, sdk.Summary)
 _MADE_BY_THE_ENGINE = (
     *(sdk.Cycle, sdk.Decision, sdk.Verdicts, sdk.Groups, sdk.Eviction),
     *(sdk.HeldPod, sdk.PreemptionState, sdk.AboutData, sdk.AboutPod, sdk.AboutRejection),
+    sdk.DeviceSupply,
 )
 
 

@@ -23,25 +23,31 @@ PAGE = ROOT / "docs/plugin-reference.md"
 INTRODUCTION = """\
 # Plugin reference
 
-Every name that `scheduler.sdk` and `scheduler.sdk.testing` export, with its types. The
-[tutorial](plugins.md) and [the plugin API](plugin-api.md) show how they work together. A field
-without words has the meaning that it has in Kubernetes.
-A type whose name begins with `_` has Kubernetes' fields in snake case.
+This page lists what `scheduler.sdk` and `scheduler.sdk.testing` export. It is generated from the
+code, and shows the first sentence of each docstring. **The full contract is in the docstring**:
+read it in your editor, or with `help(Plugin.prefetch)`. [The plugin API](plugin-api.md) shows how
+the parts work together.
 
-This page is generated from the code by `python -m tests.surface.reference`.
+- A parameter or field without a type has the type of its default, or the class that it is named
+  after (`pod` is a `Pod`), or else is a `str`. Fields' empty defaults are not shown.
+- A hook with a timeout in parentheses may be `async def`.
+- Times are seconds since the epoch. A type whose name begins with `_` has Kubernetes' fields in
+  snake case.
 """
 SECTIONS = {
-    "Plugins and their hooks": "plugin attachments inputs status wrapper estimator pace backoff",
-    "The cycle and its result": "cycle decision",
-    "Reading the cluster": "view nodes arrays tally",
-    "The handle": "handle hold wakeups preemption explanation",
-    "Pods and nodes": "pod node taints volume affinity selectors quantity",
-    "Kinds and requests": "kind frozen decode namespace budget admission errors formats names",
-    "Devices": "devices resource_claim",
+    "Plugins and hooks": "plugin attachments inputs status wrapper estimator",
+    "The cycle": "cycle decision",
+    "Reading the cluster": "view nodes selectors arrays tally",
+    "The handle": "handle hold wakeups preemption",
+    "Explanations": "explanation",
+    "Kubernetes objects": "kind pod node frozen decode budget admission devices resource_claim",
+    "Helpers": "quantity errors formats names pace backoff",
     "Testing": "testing manifests",
 }
-"""The modules whose names each section has. The last has all else, such as unexported types."""
-LAST_SECTION = "Further types"
+"""The modules whose names each section has."""
+PLAIN_DATA = "Plain data types"
+"""The last section, with a line for each type that mirrors Kubernetes or is not exported."""
+_SPECIAL = {*OPERATORS, "__init__"} - {"__str__", "__enter__"}
 
 
 class Item(NamedTuple):
@@ -52,20 +58,22 @@ class Item(NamedTuple):
 
 
 def page():
-    entries = {title: [] for title in (*SECTIONS, LAST_SECTION)}
-    for module, name, value in _names():
-        stem = module.__name__.rpartition(".")[2]
-        titles = (title for title, stems in SECTIONS.items() if stem in stems.split())
-        title = next(titles, LAST_SECTION) if _is_exported(name) else LAST_SECTION
-        rank = SECTIONS.get(title, stem).split().index(stem)
-        entries[title].append((rank, name, _entry(module, name, value)))
-    contents, body = ["| For | Names |", "|---|---|"], []
-    for title, found in entries.items():
-        found.sort(key=lambda each: each[0])
-        names = ", ".join(f"`{name}`" for _, name, _ in found)
-        contents.append(f"| [{title}](#{title.lower().replace(' ', '-')}) | {names} |")
-        body += [f"## {title}", *(text for *_, text in found)]
-    return "\n\n".join([INTRODUCTION.rstrip(), "\n".join(contents), *body]) + "\n"
+    lines = {title: [] for title in (*SECTIONS, PLAIN_DATA)}
+    classes = {title: [] for title in lines}
+    modules = " ".join(SECTIONS.values()).split()
+    for module, name, value in sorted(_names(), key=lambda each: _rank(each[0], modules)):
+        item, members = _items(_tree(module))[name], _members(value)
+        if _is_plain_data(name, value):
+            lines[PLAIN_DATA].append(f"- **{name}**: {_listed(members) or item.words}")
+            continue
+        title = next(title for title, stems in SECTIONS.items() if _stem(module) in stems.split())
+        if members:
+            classes[title].append(_entry(value, item, members))
+        else:
+            lines[title].append(_line(item))
+    body = (("## " + title, "\n".join(lines[title]), *classes[title]) for title in lines)
+    parts = [INTRODUCTION.rstrip(), *(part for section in body for part in section if part)]
+    return "\n\n".join(parts) + "\n"
 
 
 def without_words():
@@ -76,8 +84,22 @@ def without_words():
                 yield f"{module.__name__}: {name}" + f".{item.name}" * (item.name != name)
 
 
+def _stem(module):
+    return module.__name__.rpartition(".")[2]
+
+
+def _rank(module, stems):
+    return stems.index(_stem(module)) if _stem(module) in stems else len(stems)
+
+
 def _is_exported(name):
     return name in sdk.__all__ or name in testing.__all__
+
+
+def _is_plain_data(name, value):
+    is_mirror = inspect.isclass(value) and issubclass(value, sdk.Frozen)
+    has_entry = value in (sdk.Frozen, sdk.Object, sdk.Pod, sdk.Node, sdk.PodQuery)
+    return not _is_exported(name) or (is_mirror and not has_entry)
 
 
 def _names():
@@ -97,12 +119,23 @@ def _home(module, name):
     return module
 
 
-def _entry(module, name, value):
-    item = _items(_tree(module))[name]
-    lines = [f"### {name}", "", f"`{item.form}`", *(["", item.words] if item.words else [])]
-    if members := _members(value):
-        lines += ["", *(f"- `{m.form}`" + f"<br>{m.words}" * bool(m.words) for m in members)]
-    return "\n".join(lines)
+def _entry(cls, item, members):
+    """Members without words, whose names say enough, share a line."""
+    bases = [each.__name__ for each in cls.__mro__[1:] if each.__name__ in sdk.__all__]
+    heading = f"### {item.name}" + (f"({bases[0]})" if bases else "")
+    obvious = _listed(each for each in members if not each.words)
+    summary = item.words + f" It has {obvious}" * bool(obvious)
+    described = "\n".join(_line(each) for each in members if each.words)
+    return "\n\n".join(filter(None, [heading, summary, described]))
+
+
+def _line(item):
+    return f"- `{item.form}`: {item.words}"
+
+
+def _listed(members):
+    forms = ", ".join(f"`{each.form}`" for each in members)
+    return forms and f"{forms}."
 
 
 def _members(cls):
@@ -118,18 +151,15 @@ def _members(cls):
     return [_as_hook(item) if cls is sdk.Plugin else item for item in shown]
 
 
-_SPECIAL = {*OPERATORS, "__init__"} - {"__str__", "__enter__"}
-
-
 def _as_hook(item):
     if item.name not in _CONTRACTS:
         return item
-    seconds, words = _CONTRACTS[item.name].timeout, item.words
-    if "MayAwait" in item.form:
-        limit = "no timeout" if seconds == math.inf else f"a timeout of {seconds} s"
-        words += f" It may be `async def`, and has {limit}." * bool(words)
+    seconds = _CONTRACTS[item.name].timeout
+    form, may_await = re.subn(r"MayAwait\[(.*)\]$", r"\1", item.form)
+    limit = " (no timeout)" if seconds == math.inf else f" ({seconds} s)"
     mark = "@hook " * has_hook_mark(sdk.Plugin, item.name)
-    return item._replace(form=mark + item.form, words=words)
+    words = item.words and item.words + limit * may_await
+    return item._replace(form=mark + form.removesuffix(" -> None"), words=words)
 
 
 @cache
@@ -145,45 +175,75 @@ def _items(scope):
 
 def _item(node, following, scope):
     match node:
-        case ast.ClassDef(name=name, bases=bases):
-            listed = ", ".join(map(ast.unparse, bases))
-            return Item(name, f"class {name}" + f"({listed})" * bool(bases), _words(node))
+        case ast.ClassDef(name=name):
+            return Item(name, name, _first_sentence(ast.get_docstring(node)))
         case ast.FunctionDef() | ast.AsyncFunctionDef():
-            return Item(node.name, _signature(node), _words(node))
+            return Item(node.name, _signature(node), _first_sentence(ast.get_docstring(node)))
         case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]):
             is_text = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
-            words = " ".join(following.value.value.split()) if is_text else ""
-            return Item(name, _assignment(name, node), words, isinstance(scope, ast.ClassDef))
+            words = _first_sentence(following.value.value) if is_text else ""
+            is_field = isinstance(scope, ast.ClassDef)
+            form = _field(name, node) if is_field else _constant(name, node)
+            return Item(name, form, words, is_field)
     return None
 
 
-def _words(node):
-    return " ".join((ast.get_docstring(node) or "").split())
+def _first_sentence(docstring):
+    return re.split(r"(?<=\.) ", " ".join((docstring or "").split()))[0]
 
 
 def _signature(node):
-    returns = ast.unparse(node.returns).replace("'", "") if node.returns else "None"
+    returns = _type(node.returns) if node.returns else "None"
     if any(ast.unparse(each).endswith("property") for each in node.decorator_list):
-        return f"{node.name}: {returns}"
-    parameters = re.sub(r"(?<=[ \[])'([A-Z]\w+)'", r"\1", ast.unparse(node.args))
-    start = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
-    return f"{start} {node.name}({parameters}) -> {returns}"
+        return _declaration(node.name, returns)
+    parameters = ", ".join(_parameters(node.args))
+    start = "async " * isinstance(node, ast.AsyncFunctionDef)
+    return f"{start}{node.name}({parameters}) -> {returns}".removesuffix(" -> None")
 
 
-def _assignment(name, node):
-    annotation = ast.unparse(node.annotation) if isinstance(node, ast.AnnAssign) else "Final"
-    form = name if annotation == "Final" else f"{name}: {annotation}".replace("'", "")
-    match node.value:
-        case None:
-            return form
-        case ast.Call(func=ast.Name(id="Kind") | ast.Subscript() as maker):
-            return f"{name}: {ast.unparse(maker)}"
-        case ast.Call(func=maker, keywords=keywords) if ast.unparse(maker).endswith("field"):
-            given = {each.arg: f" = {ast.unparse(each.value)}" for each in keywords}
-            return form + given.get("default", " = ..." * ("default_factory" in given))
-        case ast.Call(func=ast.Attribute(attr="auto")):
-            return form
-    return f"{form} = {ast.unparse(node.value)}"
+def _parameters(args):
+    def shown(arg, default=None):
+        return _declaration(arg.arg, _type(arg.annotation), default)
+
+    defaults = [None] * (len(args.args) - len(args.defaults)) + args.defaults
+    pairs = zip(args.args, defaults, strict=True)
+    yield from (shown(arg, default) for arg, default in pairs if arg.annotation)
+    if args.vararg or args.kwonlyargs:
+        yield "*" + (shown(args.vararg) if args.vararg else "")
+    yield from map(shown, args.kwonlyargs, args.kw_defaults)
+    if args.kwarg:
+        yield "**" + shown(args.kwarg)
+
+
+def _declaration(name, hint, default=None):
+    """Leaves out the type where the rule in the introduction gives it."""
+    value = ast.unparse(default) if default else ""
+    if isinstance(default, ast.Constant) and type(default.value).__name__ == hint:
+        return f"{name}={value}"
+    namesake = name.title().replace("_", "")
+    is_implied = hint == (namesake if namesake in sdk.__all__ else "str")
+    return (name if is_implied else f"{name}: {hint}") + f" = {value}" * bool(value)
+
+
+def _type(annotation):
+    text = re.sub(r"'([A-Z][\w\[\], |]*)'", r"\1", ast.unparse(annotation) if annotation else "")
+    return re.sub(r"^(?:ClassVar|Annotated)\[(.*?)(?:, Meta\(.*)?\]$", r"\1", text)
+
+
+def _field(name, node):
+    """A field shows its default only if that is more than an empty value."""
+    if not isinstance(node, ast.AnnAssign):  # a member of an enumeration
+        return name
+    is_shown = isinstance(node.value, ast.Attribute) or (
+        isinstance(node.value, ast.Constant) and (node.value.value or node.value.value is False)
+    )
+    return _declaration(name, _type(node.annotation), node.value if is_shown else None)
+
+
+def _constant(name, node):
+    if isinstance(node.value, ast.Call):
+        return f"{name}: {ast.unparse(node.value.func)}"
+    return f"{name} = {ast.unparse(node.value)}"
 
 
 if __name__ == "__main__":

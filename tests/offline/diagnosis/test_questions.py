@@ -2,11 +2,10 @@
 
 import asyncio
 import json
-import re
-from pathlib import Path
 
 import pytest
 
+from examples.plugins.same_tier import SameTier
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.inquiry import about_recorded
 from scheduler.sandbox.manifests import node, pod
@@ -22,14 +21,10 @@ from scheduler.sdk import (
 )
 from tests.support.explaining import asked, inquiry, patched
 
-PAGE = (Path(__file__).parents[3] / "docs/plugin-api.md").read_text()
 
-
-def test_the_manuals_plugin_gives_figures_and_advice_that_works():
-    names = {}
-    exec(re.search(r"## Explanations.*?```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
+def test_the_example_plugin_gives_figures_and_advice_that_works():
     subject = pod("p", labels={"tier": "gold"})
-    nodes, plugins = [node("a", labels={"tier": "silver"})], [names["SameTier"]]
+    nodes, plugins = [node("a", labels={"tier": "silver"})], [SameTier]
     answer = asked(subject, *nodes, plugins=plugins)
     (suggestion,) = answer.suggestions
     assert answer.nearest[0].details == ["is of the tier silver"]
