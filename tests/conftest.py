@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 from scheduler.sandbox import Sandbox
 
+pytest_plugins = ["tests.support.failed_runs", "tests.support.parallel"]
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Awaitable, Iterator, Mapping
+from functools import lru_cache
 from typing import Final, get_args, get_origin
 
 from scheduler.config.errors import ConfigError
@@ -29,6 +30,9 @@ _SPELLINGS: Final = {
 }
 
 
+@lru_cache(
+    maxsize=256
+)  # a suite of tests checks the same built-in plugins for each of its clusters
 def check_hooks(plugin: type[Plugin]) -> None:
     problems = _estimator_problems(plugin) if issubclass(plugin, Estimator) else _problems(plugin)
     for problem in problems:

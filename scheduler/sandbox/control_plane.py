@@ -64,6 +64,11 @@ class Sandbox:
         self._supervisor.close()
         self.api.close()
 
+    @property
+    def processes(self) -> Sequence[Process]:
+        """Every program that was started here, ended or not."""
+        return self._supervisor.processes
+
     def binary(self, name: str) -> Path:
         """The path of kubectl, etcdctl or another of the control plane's programs."""
         return binaries.find(self._binaries, name)
@@ -91,12 +96,12 @@ class Sandbox:
         They are undone in etcd, so no finalizer, grace period or webhook can hold anything back.
         A caller that returns to one state many times can pass its snapshot.
         """
-        earlier = len(self._supervisor.processes)
+        earlier = len(self.processes)
         snapshot = snapshot or self.etcd.snapshot()
         try:
             yield self
         finally:
-            for process in self._supervisor.processes[earlier:]:
+            for process in self.processes[earlier:]:
                 if process not in (self._api_server, self.etcd.process):
                     process.kill()
             self.etcd.start()

@@ -1,0 +1,30 @@
+"""A pytest plugin that spreads the tests over workers, and spares each of them needless CPU."""
+
+import gc
+import os
+
+_WORKERS_PER_CORE = 2  # a test with a control plane waits for about half of its time
+_MOST_WORKERS = 8
+
+
+def pytest_configure():
+    # Every core is busy, so further threads only spin. Memory is cheaper than collecting it.
+    os.environ.setdefault("GOMAXPROCS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GOGC", "400")
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection visits every module and every test
+
+
+def pytest_xdist_auto_num_workers():
+    return min(_WORKERS_PER_CORE * len(os.sched_getaffinity(0)), _MOST_WORKERS)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Files that use a control plane go first, and the quick ones fill the gaps at the end."""
+    if hasattr(config, "workerinput"):
+        slow = {item.path for item in items if "sandbox" in item.fixturenames}
+        items.sort(key=lambda item: item.path not in slow)
