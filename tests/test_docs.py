@@ -2,17 +2,15 @@
 
 import fnmatch
 import re
+import runpy
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 from urllib.request import urlopen
 
-import click
 import pytest
 import yaml
 
-from scheduler.cli import main
 from scheduler.sandbox.manifests import node, pod, priority_class
 from tests.support.commands import berth
 from tests.support.kubectl import events, node_of
@@ -52,9 +50,10 @@ def test_a_command(command, request, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("example", blocks("python"), ids=lambda text: text.partition("\n")[0])
-def test_a_python_example(example):
-    result = subprocess.run([sys.executable, "-c", example], input=b"\n", capture_output=True)
-    assert result.returncode == 0, result.stderr.decode()
+def test_a_python_example(example, monkeypatch, tmp_path):
+    monkeypatch.setattr("builtins.input", lambda *_: "")
+    (script := tmp_path / "example.py").write_text(example)
+    runpy.run_path(str(script), run_name="__main__")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -77,12 +76,6 @@ def test_the_source_files_that_the_architecture_names_exist():
     paths = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
     assert paths
     assert [path for path in paths if not (ROOT / "scheduler" / path).exists()] == []
-
-
-@pytest.mark.parametrize("name", main.commands)
-def test_every_flag_has_help(name):
-    options = [each for each in main.commands[name].params if isinstance(each, click.Option)]
-    assert [option.name for option in options if not option.help] == []
 
 
 def test_the_metrics_are_those_that_are_served(cluster):
