@@ -21,7 +21,7 @@ from scheduler.kube.client.http import Body, CutError, deadline, escaped, new_se
 from scheduler.model.errors import ApiError
 
 if TYPE_CHECKING:
-    from kubernetes_asyncio.client import ApiClient
+    from scheduler.kube.library import ApiClient
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +81,7 @@ class Transport:
 
 @asynccontextmanager
 async def open_transport(credentials: Credentials) -> AsyncIterator[Transport]:
-    # Imported here, since it takes 0.3 s and 40 MiB that commands with no cluster need not pay.
-    from kubernetes_asyncio.client import ApiClient, Configuration
+    from scheduler.kube.library import ApiClient, Configuration  # only where there is a cluster
 
     server = credentials.endpoint.server
     async with ApiClient(Configuration(host=server)) as api:
