@@ -170,11 +170,6 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
         return self.phase in ("Succeeded", "Failed")
 
     @property
-    def claim_names(self) -> list[str]:
-        """The names of its ResourceClaims, less those that have yet to be made from a template."""
-        return list(dict.fromkeys(each.name for each in self.claim_refs if each.name))
-
-    @property
     def controller(self) -> Owner | None:
         """Its controlling owner."""
         return next((owner for owner in self.owners if owner.controller), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client import Counter
 
 from scheduler.plugins.devices.inventory import Inventory
-from scheduler.plugins.devices.ledger import Grant
+from scheduler.plugins.devices.ledger import Grant, claim_names
 from scheduler.plugins.devices.pools import Device
 from scheduler.sdk import RESOURCE_CLAIMS, Handle, PluginError, Pod, ResourceClaim
 
@@ -57,7 +57,7 @@ class Conflicts:
         namespace, name = grant.claim
         pods = self._handle.cluster.pods_on(device.node_name)
         return not grant.is_new and any(
-            each.scheduled_time and each.namespace == namespace and name in each.claim_names
+            each.scheduled_time and each.namespace == namespace and name in claim_names(each)
             for each in pods
         )
 

@@ -11,6 +11,7 @@ import numpy as np
 from scheduler.plugins.devices.demand import Ask, Constraint
 from scheduler.plugins.devices.fitting import Fitting
 from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.ledger import claim_names
 from scheduler.plugins.devices.needs import NEEDS
 from scheduler.plugins.devices.offers import Offers
 from scheduler.plugins.devices.pools import Device
@@ -209,7 +210,7 @@ def _holders(cycle: Cycle, node: Node, devices: Sequence[Device]) -> list[Pod]:
     ids = {each.id for each in devices}
 
     def has_any(pod: Pod) -> bool:
-        claims = (cycle.view.get(RESOURCE_CLAIMS, name, pod.namespace) for name in pod.claim_names)
+        claims = (cycle.view.get(RESOURCE_CLAIMS, name, pod.namespace) for name in claim_names(pod))
         return any(each.id in ids for claim in claims if claim for each in claim.allocated)
 
     return list(filter(has_any, cycle.view.pods_on(node.name))) if ids else []

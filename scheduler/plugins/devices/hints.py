@@ -5,7 +5,7 @@ from typing import Final
 
 from scheduler.plugins.devices.extended import named_by_vendors
 from scheduler.plugins.devices.inventory import Inventory
-from scheduler.plugins.devices.ledger import key_of
+from scheduler.plugins.devices.ledger import claim_names, key_of
 from scheduler.plugins.devices.needs import cached_claims, served_resources
 from scheduler.plugins.devices.objects import CLASSES, SLICES, TAINT_RULES, Slice, TaintRule
 from scheduler.sdk import (
@@ -91,7 +91,7 @@ def _spec_changed(pod: Pod, event: ClusterEvent[Slice | TaintRule]) -> bool:
 
 
 def _claims_awaited(pod: Pod) -> list[Hashable]:
-    return [(pod.namespace, name) for name in pod.claim_names]
+    return [(pod.namespace, name) for name in claim_names(pod)]
 
 
 def _news(event: ClusterEvent[ResourceClaim]) -> Iterator[Hashable]:

@@ -21,6 +21,7 @@ from scheduler.plugins.devices.ledger import (
     Grant,
     Ledger,
     Used,
+    claim_names,
 )
 from scheduler.plugins.devices.pools import NETWORK, Device
 from scheduler.plugins.devices.table import NETWORK_SITE, DeviceTable, Site, grown
@@ -279,7 +280,7 @@ class Inventory:
         return [
             claim
             for claim in self._handle.cluster.find(RESOURCE_CLAIMS, pod.uid)
-            if claim.name in pod.claim_names
+            if claim.name in claim_names(pod)
             or any(o.uid == pod.uid for o in claim.owner_references)
         ]
 
@@ -339,7 +340,7 @@ class Inventory:
     def _freed_without(
         self, is_gone: Callable[[str], bool], node_name: str, staying: Sequence[Pod]
     ) -> set[ClaimKey]:
-        needed = {(pod.namespace, name) for pod in staying for name in pod.claim_names}
+        needed = {(pod.namespace, name) for pod in staying for name in claim_names(pod)}
         return {
             key
             for key, claim in self.claims_at(node_name).items()

@@ -30,6 +30,11 @@ def key_of(claim: ResourceClaim) -> ClaimKey:
     return claim.namespace, claim.name
 
 
+def claim_names(pod: Pod) -> list[str]:
+    """The names of the pod's claims, except those that have yet to be made from a template."""
+    return list(dict.fromkeys(each.name for each in pod.claim_refs if each.name))
+
+
 @dataclass(frozen=True, slots=True)
 class Grant:
     """The devices with which a pod's claim is met."""

@@ -11,7 +11,7 @@ from scheduler.plugins.devices.demand import Demand, UnusableClaimError
 from scheduler.plugins.devices.extended import ExtendedClaim, extended_claim, named_by_vendors
 from scheduler.plugins.devices.fitting import Fitting
 from scheduler.plugins.devices.inventory import Inventory
-from scheduler.plugins.devices.ledger import HOLDINGS, Grant, key_of
+from scheduler.plugins.devices.ledger import HOLDINGS, Grant, claim_names, key_of
 from scheduler.sdk import (
     RESOURCE_CLAIMS,
     Amounts,
@@ -60,7 +60,7 @@ def served_resources(pod: Pod, inventory: Inventory) -> Sequence[str]:
 
 def cached_claims(pod: Pod, view: View) -> list[ResourceClaim | None]:
     """Returns every claim that the pod names, or None for one that does not exist."""
-    return [view.get(RESOURCE_CLAIMS, name, pod.namespace) for name in pod.claim_names]
+    return [view.get(RESOURCE_CLAIMS, name, pod.namespace) for name in claim_names(pod)]
 
 
 def claims_of(pod: Pod, view: View) -> list[ResourceClaim]:
@@ -98,7 +98,7 @@ def room_for(
     """Implements `DEVICE_ROOM`. A claim that pods share counts for the first of them alone."""
     makers, seen = Counter[DeviceRequest | None](), set[tuple[str, str]]()
     for pod in pods:
-        keys = {(pod.namespace, name) for name in pod.claim_names} - seen
+        keys = {(pod.namespace, name) for name in claim_names(pod)} - seen
         seen |= keys
         claims = (view.get(RESOURCE_CLAIMS, name, namespace) for namespace, name in keys)
         unmet = [each for each in claims if each and not _grant_of(each, view)]

@@ -223,10 +223,10 @@ def test_a_rule_can_treat_its_arguments_as_the_real_ones():
         assert copy.deepcopy(node).labels == copy.copy(node.labels)
         assert [*reversed(node.labels)] == [*node.labels][::-1]
         assert node.labels == dict(node.labels) == {} | node.labels
-        return Rejected(f"{node} {cycle.pod} {cycle.pod.claim_names} {node.replace().name}")
+        return Rejected(f"{node} {cycle.pod} {cycle.pod.controller} {node.replace().name}")
 
     with Cluster(node("a"), plugins=[plugin(filter=rule)]) as cluster:
-        assert cluster.decide(pod("p")).reasons_by_node() == {"a": "a default/p [] a"}
+        assert cluster.decide(pod("p")).reasons_by_node() == {"a": "a default/p None a"}
 
 
 def test_a_fault_is_not_kept():
