@@ -12,7 +12,7 @@ from scheduler.sandbox import Sandbox
 from scheduler.sandbox.api import Object
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sandbox.ports import HOST, Ports
-from tests.support.browser import chromium
+from tests.support.browser import launch_browser
 from tests.support.devices import device_class, resource_slice, wanted, with_claim
 from tests.support.quotas import quota
 
@@ -60,7 +60,7 @@ def workload() -> Iterator[Object]:
 
 
 async def take(url: str) -> None:
-    async with chromium() as browser:
+    async with launch_browser() as browser:
         page = await browser.new_page(viewport={"width": 1440, "height": 1040})
         await page.goto(f"{url}/#pod=default/report-0")
         await expect(page.locator(".advice")).to_be_visible()

@@ -40,10 +40,10 @@ def tool(name: str) -> Path:
     if folder := _given_folder():
         return _program(folder, name)
     package, version = _TOOLS[name]
-    specs = [f"{package} {version}.*"]
+    otherwise = f"{BIN_VARIABLE} to a folder that holds {name}"
     with closing(Supervisor()) as supervisor:
-        folder = _installed(supervisor, f"{package}-{version}", specs, f"holds {name}")
-    return _program(folder, name)
+        prefix = install(supervisor, f"{package}-{version}", [f"{package} {version}.*"], otherwise)
+    return _program(prefix / "bin", name)
 
 
 def _program(folder: Path, name: str) -> Path:
@@ -66,8 +66,11 @@ def provide(supervisor: Supervisor) -> Path:
             f"{VERSION_VARIABLE} is {version!r}: give a version such as 1.32 or {DEFAULT_VERSION}"
         )
     specs = [f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd"]
-    advice = f"holds etcd, kube-apiserver and kubectl, or {VERSION_VARIABLE} to another version"
-    return _installed(supervisor, f"kubernetes-{version}", specs, advice)
+    otherwise = (
+        f"{BIN_VARIABLE} to a folder that holds etcd, kube-apiserver and kubectl, "
+        f"or {VERSION_VARIABLE} to another version"
+    )
+    return install(supervisor, f"kubernetes-{version}", specs, otherwise) / "bin"
 
 
 def _given_folder() -> Path | None:
@@ -75,24 +78,27 @@ def _given_folder() -> Path | None:
     return Path(given).expanduser().absolute() if given else None
 
 
-def _installed(supervisor: Supervisor, name: str, specs: list[str], advice: str) -> Path:
-    """Returns the `bin` folder of these packages, which are installed into the cache if missing."""
+def install(supervisor: Supervisor, name: str, specs: list[str], otherwise: str) -> Path:
+    """Returns the prefix of these conda-forge packages in the user's cache, installed if missing.
+
+    `otherwise` tells a user whose download fails what to set instead: "VARIABLE to ...".
+    """
     require("platformdirs", "rattler")
     import platformdirs
 
     prefix = platformdirs.user_cache_path("berth") / f"{name}-{platform.machine()}"
     if not prefix.exists():
         try:
-            _install(supervisor, specs, prefix, advice)
+            _download(supervisor, specs, prefix, otherwise)
         except OSError as error:
             raise SandboxError(
                 f"cannot install into {prefix.parent}: {error.strerror}. "
-                f"Make it writable, or set {BIN_VARIABLE} to a folder that holds the programs"
+                f"Make it writable, or set {otherwise}"
             ) from None
-    return prefix / "bin"
+    return prefix
 
 
-def _install(supervisor: Supervisor, specs: list[str], prefix: Path, advice: str) -> None:
+def _download(supervisor: Supervisor, specs: list[str], prefix: Path, otherwise: str) -> None:
     """Install under a lock and rename at the end, so that a prefix that exists is whole."""
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "install.lock").open("w") as lock:
@@ -107,6 +113,6 @@ def _install(supervisor: Supervisor, specs: list[str], prefix: Path, advice: str
             raise SandboxError(
                 f"cannot install {', '.join(specs)} from conda-forge for "
                 f"{platform.system()} {platform.machine()} ({download.output().strip()}). "
-                f"Set {BIN_VARIABLE} to a folder that {advice}"
+                f"Set {otherwise}"
             )
         partial.rename(prefix)

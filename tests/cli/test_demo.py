@@ -13,7 +13,7 @@ import pytest
 import yaml
 from playwright.async_api import expect
 
-from tests.support.browser import chromium
+from tests.support.browser import launch_browser
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -21,7 +21,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 async def look_at(url):
-    async with chromium() as browser:
+    async with launch_browser() as browser:
         page = await browser.new_page()
         await page.goto(url)
         await expect(page.locator("#pending")).to_contain_text("Insufficient cpu")

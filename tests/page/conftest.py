@@ -10,7 +10,7 @@ from scheduler.offline.diagnosis.running import Explainer
 from scheduler.server.debug import debug_routes
 from scheduler.server.page_data.status import Status
 from scheduler.server.web_page import add_replica
-from tests.support.browser import chromium
+from tests.support.browser import launch_browser
 from tests.support.harness import Harness
 
 
@@ -23,7 +23,7 @@ class LoneLeader(Explainer):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
-    async with chromium() as browser:
+    async with launch_browser() as browser:
         yield browser
 
 

@@ -9,6 +9,7 @@ from scheduler.kube.extenders import extender_client
 from scheduler.sandbox.manifests import node, pod
 from scheduler.sdk import PODS, Plugin, Rejected
 from tests.plugins.reservation.bookings import owner, reusable
+from tests.support.browser import dark_mode_switch
 from tests.support.extender import ExtenderServer, keeping, offered
 from tests.support.gangs import declared
 from tests.support.harness import configuration, decode
@@ -153,9 +154,9 @@ async def test_markup_stays_text(visit):
     refusal = await visit.page.evaluate(
         "() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.message } }"
     )
-    assert "TrustedHTML" in refusal
+    assert re.search("TrustedHTML|Sink type mismatch", refusal)  # Chromium's words, or Firefox's
     await eventually(lambda: visit.errors, "the browser's report")
-    assert "TrustedHTML" in visit.errors.pop()
+    assert re.search("TrustedHTML|require-trusted-types-for", visit.errors.pop())
 
 
 async def test_an_explanation_has_a_stuck_pod_and_an_error(visit):
@@ -205,6 +206,7 @@ async def test_the_heat_map_of_5000_nodes_works_by_keyboard(visit):
 
 
 async def test_full_nodes_stand_out_in_light_and_in_dark(visit):
+    switch_to_dark = await dark_mode_switch(visit.page)
     await visit.start(node("a"), node("b"), pod("p", cpu=4, nodeName="b"))
 
     async def brightness():
@@ -216,7 +218,7 @@ async def test_full_nodes_stand_out_in_light_and_in_dark(visit):
 
     empty, full = await brightness()
     assert empty > full + 300
-    await visit.page.emulate_media(color_scheme="dark")
+    await switch_to_dark()
     await eventually(is_full_the_brighter, "the dark heat map")
     await expect(visit["body"]).to_have_css("background-color", "rgb(14, 19, 25)")
 
