@@ -68,7 +68,7 @@ def test_the_demo_binds_pods_and_explains_one(demo):
     assert "Why render" not in output
     assert re.search(r"trainer .* gpu-b", listing)
     assert "Why whale is pending:\n0/5 nodes are available: 1 node(s) had untolerated" in output
-    assert "default/whale cannot be scheduled" in listing
+    assert "default/whale cannot be scheduled.\n" in listing
 
 
 def test_a_team_gets_its_guarantee_back(demo):

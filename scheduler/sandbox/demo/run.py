@@ -5,6 +5,7 @@ import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Final
 
 from rich.console import Console
@@ -17,9 +18,15 @@ from scheduler.sandbox.demo import cluster, workload
 from scheduler.sandbox.ports import HOST, Ports
 from scheduler.sandbox.processes import Process
 
-_CONFIG: Final = {
-    "profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "ElasticQuota"}]}}}]
-}
+_CONFIG: Final = """\
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - plugins:
+      multiPoint:
+        enabled:
+          - name: ElasticQuota
+"""
 _TIMEOUT: Final = 60
 
 
@@ -28,11 +35,14 @@ def run_demo(*, keep: bool) -> None:
     console.print("Starting etcd and kube-apiserver (the first run downloads them) ...")
     with Sandbox() as sandbox, sandbox.kubelet():
         cluster.furnish(sandbox.api)
+        config = sandbox.directory / "berth.yaml"
+        config.write_text(_CONFIG)
         ports = Ports()
         page = f"{HOST}:{ports.claim()}"
+        flags = "--config", str(config), "--debug-listen", page
         try:
             # A scheduler.py in the user's folder must not be taken for Berth.
-            berth = sandbox.berth(_CONFIG, "--debug-listen", page, env={"PYTHONSAFEPATH": "1"})
+            berth = sandbox.berth(None, *flags, env={"PYTHONSAFEPATH": "1"})
         finally:
             ports.release()
         pods = [sandbox.api.create(manifest) for manifest in workload.mixed()]
@@ -44,7 +54,7 @@ def run_demo(*, keep: bool) -> None:
         sandbox.controller_manager(cluster.controllers(sandbox.api))
         console.print(f"\nThe web page is at http://{page}/")
         console.print(f"Metrics are at {berth.url}/metrics. In another terminal, try:\n")
-        for command in _things_to_try(sandbox):
+        for command in _things_to_try(sandbox, config):
             console.print(f"  {command}", soft_wrap=True)
         with suppress(KeyboardInterrupt):
             console.print("\nCtrl-C stops the cluster and deletes it.")
@@ -52,13 +62,13 @@ def run_demo(*, keep: bool) -> None:
             raise berth.failure("stopped")
 
 
-def _things_to_try(sandbox: Sandbox) -> Iterator[str]:
+def _things_to_try(sandbox: Sandbox, config: Path) -> Iterator[str]:
     programs = f"{sandbox.binary('kubectl').parent}:{sysconfig.get_path('scripts')}"
     yield f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}"
     yield f'export PATH="$PATH":{shlex.quote(programs)}'
     yield "kubectl get pods -o wide"
     yield "kubectl get elasticquotas.scheduling.x-k8s.io --all-namespaces"
-    yield "berth explain whale"
+    yield f"berth explain whale --config {shlex.quote(str(config))}"
 
 
 def _wait_for(
