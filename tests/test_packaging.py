@@ -34,7 +34,9 @@ def built(tmp_path_factory):
     """A folder with both, from a checkout that has been worked in."""
     folder = tmp_path_factory.mktemp("packaging")
     checkout = folder / "checkout"
-    shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache"))
+    # Other tests write to some of these folders meanwhile.
+    left_out = ".git", ".venv", ".*_cache", ".hypothesis", "__pycache__", "test-logs"
+    shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(*left_out))
     for stray in "cluster.json", "scheduler/__pycache__/stray.pyc":
         (checkout / stray).parent.mkdir(exist_ok=True)
         (checkout / stray).touch()
