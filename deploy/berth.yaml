@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 value: 1000000000
 description: Berth's own pods, without which the pods that ask for it stay pending.
 
@@ -22,7 +22,7 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -41,7 +41,7 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: berth/templates/configmap.yaml
 # A copy for `berth explain`. No pod reads it: each carries its own files.
@@ -51,7 +51,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth-explain
   namespace: berth-system
 data:
@@ -76,7 +76,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth
 rules:
   # What a decision reads.
@@ -184,7 +184,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -202,7 +202,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth-scheduler-names
   namespace: kube-public
 rules:
@@ -219,7 +219,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth
   namespace: berth-system
 rules:
@@ -235,7 +235,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth-scheduler-names
   namespace: kube-public
 roleRef:
@@ -254,7 +254,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth
   namespace: berth-system
 roleRef:
@@ -276,7 +276,7 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   # Each replica has figures of its own, which matter most when it is not ready.
   clusterIP: None
@@ -299,7 +299,7 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -316,7 +316,7 @@ spec:
       labels:
         app.kubernetes.io/instance: berth
         app.kubernetes.io/name: berth
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         prometheus.io/path: /metrics
         prometheus.io/port: "10251"
@@ -355,7 +355,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: files
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:
@@ -401,7 +401,7 @@ spec:
               mountPath: /etc/berth
       containers:
         - name: berth
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:
@@ -471,7 +471,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth
 spec:
   # Kubernetes does this only for the Leases of kube-system's service accounts.

@@ -6,7 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: berth
 rules:
   # What a decision reads.
