@@ -3,8 +3,8 @@
 import difflib
 import inspect
 from collections.abc import Awaitable, Iterator, Mapping
-from functools import lru_cache
 from typing import Final, get_args, get_origin
+from weakref import WeakSet
 
 from scheduler.config.errors import ConfigError
 from scheduler.engine.settings import PluginSettings, has_hook, marks_as_hook
@@ -29,14 +29,17 @@ _SPELLINGS: Final = {
     "eventstoregister": "wake_ups",
 }
 
+_passed: Final = WeakSet[type[Plugin]]()
+"""The classes with no problem, so that each test's cluster does not check the built-ins again."""
 
-@lru_cache(
-    maxsize=256
-)  # a suite of tests checks the same built-in plugins for each of its clusters
+
 def check_hooks(plugin: type[Plugin]) -> None:
+    if plugin in _passed:
+        return
     problems = _estimator_problems(plugin) if issubclass(plugin, Estimator) else _problems(plugin)
     for problem in problems:
         raise ConfigError(f"plugin {plugin.name}", problem)
+    _passed.add(plugin)
 
 
 def check_kinds(settings: PluginSettings) -> None:
