@@ -79,7 +79,8 @@ def test_a_plugin_can_count_the_devices_that_a_pod_claims():
 
         def pre_enqueue(self, pod):
             get = self.handle.cluster.get
-            claims = filter(None, (get(RESOURCE_CLAIMS, n, pod.namespace) for n in pod.claim_names))
+            names = {each.name for each in pod.claim_refs}
+            claims = filter(None, (get(RESOURCE_CLAIMS, name, pod.namespace) for name in names))
             count = sum(sum(each.devices_by_class().values()) for each in claims)
             return Rejected("a pod may have at most four GPUs") if count > 4 else None
 

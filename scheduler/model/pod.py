@@ -161,7 +161,7 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
         return self.deletion_time is not None
 
     def is_overdue(self, now: float) -> bool:
-        """Whether its grace period ended 30 s ago."""
+        """Whether its grace period ended at least 30 s ago."""
         return self.deletion_time is not None and now >= self.deletion_time + OVERDUE_AFTER
 
     @property

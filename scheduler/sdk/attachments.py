@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Final, Literal, TypeVar
 
 from scheduler.model.kind import Kind
@@ -118,10 +119,20 @@ def controller(kind: Kind[Any]) -> Callable[[F], F]:
     return mark
 
 
+def marked_methods(plugin: type) -> tuple[tuple[str, Mark], ...]:
+    """Returns each mark on a method of the class, with the method's name."""
+    return _marked_methods(plugin)
+
+
+@lru_cache(maxsize=256)  # listing a class's members is slow, and tests build many engines
+def _marked_methods(plugin: type) -> tuple[tuple[str, Mark], ...]:
+    members = inspect.getmembers(plugin)
+    return tuple((name, mark) for name, member in members for mark in marks_of(member))
+
+
 def controlled_kinds(plugin: type) -> Iterator[tuple[str, Kind[Any]]]:
     """Yields the name and the kind of each of the class's controllers."""
-    for name, method in inspect.getmembers(plugin, inspect.isfunction):
-        yield from ((name, m.kind) for m in marks_of(method) if isinstance(m, ControllerMark))
+    return ((name, m.kind) for name, m in marked_methods(plugin) if isinstance(m, ControllerMark))
 
 
 def has_hook_mark(cls: type, name: str) -> bool:

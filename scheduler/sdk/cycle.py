@@ -71,7 +71,7 @@ class Cycle(Struct, frozen=True, eq=False):
     results: dict[str, str] = field(default_factory=dict)
     """Text for the attempt's record.
 
-    If the pod asks for the full record, each item becomes an annotation.
+    With full records on, each item becomes an annotation.
     """
     _slots: dict[Slot[Any], Any] = field(default_factory=dict)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
-from scheduler.sdk.attachments import F, WrapMark, marked, marks_of
+from scheduler.sdk.attachments import F, WrapMark, marked, marked_methods
 from scheduler.sdk.plugin import Plugin
 
 
@@ -51,8 +51,7 @@ def after(hook: str) -> Callable[[F], F]:
 def wraps_of(plugin: type[Plugin]) -> list[Wrap]:
     return [
         Wrap(mark.when, mark.hook, name)
-        for name in dir(plugin)
-        for mark in marks_of(getattr(plugin, name))
+        for name, mark in marked_methods(plugin)
         if isinstance(mark, WrapMark)
     ]
 

@@ -1,6 +1,5 @@
 """Finds plugins' services and controllers. Of a plugin in several profiles, the first counts."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 from scheduler.engine.settings import informer_kind
 from scheduler.model.errors import BerthError
 from scheduler.sdk import Handle, Kind, Plugin
-from scheduler.sdk.attachments import ControllerMark, ServiceMark, marks_of
+from scheduler.sdk.attachments import ControllerMark, ServiceMark, marked_methods
 
 
 class Service(NamedTuple):
@@ -52,6 +51,5 @@ def _marked(plugins: Iterable[Plugin]) -> Iterator[tuple[Plugin, object, Callabl
     for plugin in plugins:
         first.setdefault(plugin.name, plugin)
     for plugin in first.values():
-        for name, member in inspect.getmembers(type(plugin), inspect.isfunction):
-            for mark in marks_of(member):
-                yield plugin, mark, getattr(plugin, name)
+        for name, mark in marked_methods(type(plugin)):
+            yield plugin, mark, getattr(plugin, name)
