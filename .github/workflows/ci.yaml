@@ -25,10 +25,12 @@ jobs:
           - {target: test, python: "3.12"}
           - {target: test, python: "3.13"}
           - {target: versions, python: "3.13"}
+          - {target: upgrade, python: "3.13"}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # `make upgrade` installs the first release from the history
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
