@@ -1,18 +1,23 @@
-"""Dynamic resource allocation: devices that drivers publish in slices, and pods ask for by claims.
+"""Dynamic resource allocation: gives pods the devices that their ResourceClaims request.
 
 Requests that have no constraints and do not compete for the same devices are judged by counting, on
-all nodes at once. Other requests need a bounded search on each node, whose verdict is kept until
+all nodes at once. Other requests need a bounded search on each node, whose verdict is cached until
 that node's devices or their use change. The chosen devices are written into the claims in PreBind.
 
-objects, pools, catalog, table   what devices there are
-supply                           how many, for other plugins
-ledger, inventory                which of them are in use, in any view
-needs, demand, extended          what a pod asks for
+A site is where devices are accounted: a node, or "the network" if several nodes reach them.
+An ask is one request or subrequest. A grant is the devices chosen for a claim, written or not. A
+stamp is a hash of the inputs of a cached result.
+
+objects, pools, catalog, table   which devices exist
+supply                           what other plugins may ask about devices
+ledger, inventory                which devices are in use, in any view
+needs, demand, extended          what a pod requests
 offers, capacity, cel            which devices could serve each request
-filtering, fitting, allocator    on which nodes all can be met, and with which devices
-grants, binding, writer          the result, and its way to the API server
+filtering, fitting, allocator    which nodes can meet all requests, and with which devices
+grants, binding, writer          building the allocation and writing it to the API server
 conflicts                        devices that another scheduler allocates too
-explaining, describe             all that, for `berth explain` and for the debug port
+hints                            which events retry a pending pod
+explaining, describe             answers for `berth explain` and the debug port
 """
 
 from scheduler.plugins.devices.plugin import DynamicResources

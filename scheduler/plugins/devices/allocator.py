@@ -1,7 +1,7 @@
-"""The search for devices that meet a demand on one node.
+"""Searches one node for devices that meet a pod's demand.
 
-It finds the solution that kube-scheduler's depth-first search finds first, and raises the errors
-that it would meet on the way. It leaves out only branches that are known to fail.
+The search returns the same solution, and raises the same errors, as kube-scheduler's depth-first
+search. It skips only branches that are known to fail.
 """
 
 from collections import Counter, defaultdict
@@ -17,11 +17,11 @@ from scheduler.sdk import PluginError
 
 
 class AllocationError(PluginError):
-    """The demand cannot be judged on this node. As upstream, that fails the pod's attempt."""
+    """The search failed with an error. As in kube-scheduler, this fails the pod's attempt."""
 
 
 class OutOfStepsError(Exception):
-    """The search was cut off."""
+    """The search used up its budget of steps."""
 
 
 class Candidate(NamedTuple):
@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
     share: Share
     is_tolerated: bool = True
     fault: object = ""
-    """As text, why a selector cannot be evaluated on it. It counts if the search gets this far."""
+    """The error of a selector on this device, raised only if the search reaches the device."""
 
 
 class Choice(NamedTuple):
@@ -49,7 +49,7 @@ class Search:
         steps: int,
     ) -> None:
         self.steps = steps
-        """How many more devices it may look at."""
+        """How many more devices the search may look at."""
         self._requests = demand.requests
         self._flaws = flaws
         self._candidates: dict[Ask, Sequence[Candidate]] = {}
@@ -59,10 +59,10 @@ class Search:
         self._sizes = Counter[str]()
         self._drawn = Counter[Hashable]()
         self._drawing: set[Device] = set()
-        """The chosen devices that no other pod uses, whose counters are thus in `_drawn`."""
+        """The chosen devices that no other pod uses. `_drawn` includes their counters."""
         self._values = defaultdict[Hashable, list[Attribute | None]](list)
         self._likeness: dict[Device, Hashable] = {}
-        for claim in demand.claims:  # upstream's checks before the search, in its order
+        for claim in demand.claims:  # kube-scheduler's checks before the search, in the same order
             own = [asks for asks in self._requests if asks[0].claim is claim]
             least = sum(min(self._admit(ask, candidates[ask]) for ask in asks) for asks in own)
             if least > MOST_DEVICES:
@@ -72,11 +72,11 @@ class Search:
                 )
 
     def run(self) -> Sequence[Choice] | None:
-        """Returns the devices in the order in which they were chosen, or None if there are none."""
+        """Returns the devices in the order of choosing, or None if the demand cannot be met."""
         try:
             if not self._is_hopeless() and self._meet(0):
                 return self._chosen
-        except RecursionError:  # there is a level for each device
+        except RecursionError:  # the search recurses once for each device
             raise OutOfStepsError from None
         for flaw in self._flaws:
             if flaw.duplicate:
@@ -85,7 +85,7 @@ class Search:
         return None
 
     def _admit(self, ask: Ask, candidates: Sequence[Candidate]) -> int:
-        """Notes the candidates that are worth trying, and returns how many devices are wanted."""
+        """Records the usable candidates, and returns how many devices the ask needs."""
         if not ask.takes_all:
             self._candidates[ask] = [each for each in candidates if self._is_open(ask, each)]
             self._counts[ask] = ask.request.count
@@ -104,7 +104,7 @@ class Search:
         return self._counts[ask]
 
     def _is_hopeless(self) -> bool:
-        """Whether counting shows that there are too few devices, with no error on the way."""
+        """Whether there are too few devices, and the search could not raise an error first."""
         if len(self._requests) < 2:
             return False
         for ask, candidates in self._candidates.items():
@@ -123,7 +123,7 @@ class Search:
         return least > len(devices)
 
     def _meet(self, index: int) -> bool:
-        """Meets this request and all later ones."""
+        """Chooses devices for the request at `index` and all later requests."""
         if index == len(self._requests):
             return True
         for ask in self._requests[index]:
@@ -136,7 +136,7 @@ class Search:
         return False
 
     def _take(self, index: int, ask: Ask, needed: int, start: int) -> bool:
-        """Takes devices in rising order only: any other order gives the same sets again."""
+        """Tries devices in ascending order only, since other orders repeat the same sets."""
         if not needed:
             return self._meet(index + 1)
         candidates, failed = self._candidates[ask], set[Hashable]()
@@ -182,7 +182,7 @@ class Search:
             raise OutOfStepsError
 
     def _is_open(self, ask: Ask, candidate: Candidate) -> bool:
-        """Whether the device can be taken beside those chosen so far, constraints aside."""
+        """Whether the device can join the chosen devices, ignoring the claim's constraints."""
         device, used, share, is_tolerated, fault = candidate
         earlier = self._choices_of.get(device, ())
         is_sharable = device.spec.allow_multiple_allocations
@@ -233,7 +233,7 @@ class Search:
                 self._drawn[draw.counter] -= draw.amount
 
     def _role(self, candidate: Candidate) -> Hashable:
-        """Equal for devices that could swap places in any solution: if one fails, all do."""
+        """Returns a key that interchangeable devices share. If one of them fails, all do."""
         if not self._likeness:
             self._likeness = self._compare_devices()
         device, used = candidate.device, candidate.used
@@ -247,7 +247,7 @@ class Search:
             for device, _, _, is_tolerated, fault in candidates:
                 values = (device.attribute(each.attribute) for each in ask.constraints)
                 traits[device] += (ask, is_tolerated, bool(fault), *values)
-                if ask.takes_all and ask.constraints:  # its order decides whether it meets an error
+                if ask.takes_all and ask.constraints:  # the order decides which error is raised
                     traits[device].append(device)
         codes: dict[Hashable, int] = {}
         for device, own in traits.items():

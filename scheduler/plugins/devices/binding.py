@@ -1,4 +1,4 @@
-"""DynamicResources' PreBind: the writes for one pod, and the wait for its devices' drivers."""
+"""Runs PreBind for one pod: writes its claims, and waits for binding conditions."""
 
 import asyncio
 from collections.abc import Sequence
@@ -18,10 +18,10 @@ class Binding:
     grants: Sequence[Grant]
     extended: ExtendedClaim | None
     written: set[Grant] = field(default_factory=set)
-    """The grants whose write has been sent, whether or not it arrived."""
+    """The grants whose write was sent, even if the outcome is unknown."""
 
     async def run(self, pod: Pod, handle: Handle, writer: ClaimWriter, seconds: float) -> None:
-        """Waits for at most `seconds` for binding conditions."""
+        """`seconds` limits the wait for binding conditions."""
         manifest = self.extended.manifest if self.extended else None
         name = manifest["metadata"]["name"] if manifest else None
         await writer.release_all_but(pod, [each.claim for each in self.grants])
@@ -57,7 +57,7 @@ async def _set_extended_status(pod: Pod, handle: Handle, status: object) -> None
 
 
 def _is_attached(grant: Grant, claim: ResourceClaim | None) -> bool:
-    """Whether the drivers have set every binding condition. It raises if one reports a failure."""
+    """Whether every binding condition is true. Raises if a driver reports a failure."""
     if claim is None or not claim.status.allocation:
         raise PluginError(f"claim {'/'.join(grant.claim)} got deallocated in the meantime")
     met = {

@@ -1,4 +1,4 @@
-"""How much of a device's capacities a request takes. Amounts are in thousandths of their unit."""
+"""Computes a request's share of a device's capacities, in thousandths of their units."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -36,7 +36,7 @@ class Capacity(Frozen, frozen=True):
 
 @lru_cache(maxsize=4096)
 def amount(quantity: Quantity) -> int:
-    """A negative amount counts as none, or one claim's share would make room for others."""
+    """Returns thousandths. Negative amounts count as 0, so that a share never adds capacity."""
     return min(max(parse_resources({CPU: quantity})[CPU], 0), MAX_AMOUNT)
 
 
@@ -47,7 +47,7 @@ def as_quantity(thousandths: int) -> str:
 
 
 def share_of(capacities: Mapping[str, Capacity], requests: Mapping[str, Quantity]) -> Share | None:
-    """Returns what the requests take of each capacity, or None if even an idle device won't do."""
+    """Returns what the requests take of each capacity, or None if the device is too small."""
     if not requests.keys() <= capacities.keys():
         return None
     share = {}

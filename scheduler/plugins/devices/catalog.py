@@ -1,4 +1,4 @@
-"""The published slices, classes and taint rules, kept up to date as a table of devices."""
+"""Keeps the device table up to date with ResourceSlices, DeviceClasses and taint rules."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -26,14 +26,14 @@ _POOLS_PER_STEP: Final = 32
 
 
 class Catalog:
-    """A `Summary`. A changed pool is read only when the table is next asked for."""
+    """A `Summary` of the published devices. Changed pools are read when `table` is next used."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (SLICES, CLASSES, *TAINT_RULES)
 
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
         self.taints_of: Callable[[Device], tuple[Taint, ...]] = _Taints(self.classes, [])
-        """Gives a device's taints. It is replaced when its answers change, so it can be a key."""
+        """Returns a device's taints. Changes replace the function, so it is a cache key too."""
         self._rules = Counter[RuleSpec]()  # a rule may be served in several versions at once
         self._slices = defaultdict[PoolId, dict[str, Slice]](dict)
         self._stale: dict[PoolId, None] = {}
@@ -73,7 +73,7 @@ class Catalog:
             yield
 
     def _read(self, most: int) -> None:
-        """Brings the table up to date with so many of the stale pools."""
+        """Reads at most `most` of the stale pools into the table."""
         pools = {}
         for _ in range(min(most, len(self._stale))):
             pool, _ = self._stale.popitem()
@@ -87,7 +87,7 @@ class Catalog:
 
     @cached_property
     def served(self) -> dict[str, DeviceClass]:
-        """The class for each extended resource. Of several, the newest counts, as upstream."""
+        """The DeviceClass that serves each extended resource. The newest class wins."""
         by_name = sorted(self.classes.values(), key=lambda each: each.name, reverse=True)
         served = {}
         for each in sorted(by_name, key=lambda each: each.creation_timestamp or ""):
@@ -102,7 +102,7 @@ class _Taints:
         self._classes = classes
         self._by_pool = defaultdict[str, list[RuleSpec]](list)
         for rule in rules:
-            if rule.device_selector:  # without one, a rule is for no device
+            if rule.device_selector:  # a rule without a selector matches no device
                 self._by_pool[rule.device_selector.pool].append(rule)
 
     def __call__(self, device: Device) -> tuple[Taint, ...]:
@@ -121,6 +121,6 @@ class _Taints:
             if (device_class := self._classes.get(wanted.device_class_name)) is None:
                 return False
             selectors += device_class.spec.selectors
-        with suppress(SelectorError):  # upstream too takes an error for no match
+        with suppress(SelectorError):  # as in kube-scheduler, an error means no match
             return all(selector(each.cel.expression).matches(device.facts) for each in selectors)
         return False

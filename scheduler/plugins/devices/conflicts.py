@@ -1,4 +1,4 @@
-"""Devices that another scheduler has allocated too. The API server does not prevent that."""
+"""Detects devices that another scheduler allocated too, which the API server does not prevent."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ class Conflicts:
         self._over_allocated = conflicts.labels("over_allocated")
 
     def check(self, grant: Grant, *, with_grants: bool = False) -> None:
-        """Raises if the grant's devices cannot be used. `with_grants` counts unwritten ones too."""
+        """Raises if a granted device is taken or gone. `with_grants` counts unwritten grants."""
         device = self._inventory.over_allocated(grant, with_grants=with_grants)
         if device and not self._is_in_use(grant, device):
             self._gave_way.inc()
@@ -36,9 +36,9 @@ class Conflicts:
             if each.id not in self._inventory.table.by_id:
                 raise PluginError(f"device {'/'.join(each.id)} got withdrawn in the meantime")
 
-    def look_into(self, rival: ResourceClaim) -> Iterator[None]:
-        """For a claim that someone else has just allocated. Pods that are not bound give way."""
-        if rival is self._last_seen:  # each profile hears of it
+    def check_rival(self, rival: ResourceClaim) -> Iterator[None]:
+        """Checks a claim that another scheduler allocated. Berth's unbound pods give way."""
+        if rival is self._last_seen:  # every profile reports the same event
             return
         self._last_seen, inventory = rival, self._inventory
         yield from inventory.catalog.read_in_steps()
@@ -53,7 +53,7 @@ class Conflicts:
             self._handle.record_event(RESOURCE_CLAIMS, rival, "DeviceConflict", note, warning=True)
 
     def _is_in_use(self, grant: Grant, device: Device) -> bool:
-        """Whether a bound pod has the claim, so that giving way would free nothing."""
+        """Whether a bound pod uses the claim, in which case giving way would free nothing."""
         namespace, name = grant.claim
         pods = self._handle.cluster.pods_on(device.node_name)
         return not grant.is_new and any(
@@ -62,7 +62,7 @@ class Conflicts:
         )
 
     def _give_way(self, claim: ResourceClaim) -> bool:
-        """Stops the binds of a contested claim's pods. Returns whether none is left to use it."""
+        """Cancels the binds of a conflicting claim's pods. Returns whether all stopped."""
         if not (device := self._inventory.over_allocated(Grant.of(claim))):
             return False
         pods = (Pod(name=each.name, uid=each.uid) for each in claim.status.reserved_for)

@@ -1,4 +1,4 @@
-"""What a pod's unallocated claims ask for."""
+"""Collects the requests of a pod's unallocated claims."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from scheduler.plugins.devices.objects import DeviceClass
 from scheduler.sdk import DeviceRequest, ResourceClaim, parse_resources
 
 MOST_DEVICES: Final = 32
-"""The API server's limit for one claim."""
+"""The most devices that the API server allows in one claim."""
 _MOST_ASKS: Final = 256
-"""For one pod. Each costs array operations over all devices, and Kubernetes sets no limit."""
+"""The limit for one pod. Each ask costs a pass over all devices, and Kubernetes sets no limit."""
 
 
 class UnusableClaimError(Exception):
@@ -19,7 +19,7 @@ class UnusableClaimError(Exception):
 
 class Constraint(NamedTuple):
     key: tuple[int, int]
-    """The position of its claim among the pod's, and its own among the claim's constraints."""
+    """The claim's index in the pod, and the constraint's index in the claim."""
     attribute: str
     is_distinct: bool
 
@@ -30,7 +30,7 @@ class Ask:
 
     claim: ResourceClaim
     name: str
-    """As results name it: `request`, or `request/subrequest`."""
+    """The name in allocation results: `request`, or `request/subrequest`."""
     request: DeviceRequest
     device_class: DeviceClass
     constraints: Sequence[Constraint]
@@ -51,7 +51,7 @@ class Demand:
             for position, claim in enumerate(claims)
             for asks in _asks(position, claim, classes)
         ]
-        """For each request in order, its alternatives in order."""
+        """The alternatives of each request, in order of preference."""
         self.asks = [ask for alternatives in self.requests for ask in alternatives]
         if max(len(self.asks), len(claims)) > _MOST_ASKS:
             raise UnusableClaimError(
@@ -61,7 +61,7 @@ class Demand:
 
     @property
     def key(self) -> Hashable:
-        """Equal for demands that the same devices meet."""
+        """A cache key. Demands with equal keys are met by the same devices."""
         specs = (each.spec.devices for each in self.claims)
         return (
             tuple((each.requests, each.constraints) for each in specs),
@@ -73,7 +73,7 @@ def _asks(
     position: int, claim: ResourceClaim, classes: Mapping[str, DeviceClass]
 ) -> Iterator[list[Ask]]:
     for parent in claim.spec.devices.requests:
-        if not parent.alternatives:  # a later version may add other ways to ask
+        if not parent.alternatives:  # a later Kubernetes may add other forms of request
             raise UnusableClaimError(
                 f"claim {claim}, request {parent.name}: set `exactly` or `firstAvailable`"
             )

@@ -1,4 +1,4 @@
-"""Devices and who has them, for the debug port."""
+"""Describes devices and the claims that use them, for the debug port."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
@@ -9,29 +9,21 @@ from scheduler.plugins.devices.capacity import amount
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import HOLDINGS, Grant, Ledger, Used
 from scheduler.plugins.devices.objects import DeviceId
-from scheduler.plugins.devices.pools import NETWORK, Device, Flaw
+from scheduler.plugins.devices.pools import NETWORK, Device, Flaw, reaches
 from scheduler.plugins.devices.table import Site
-from scheduler.sdk import (
-    RESOURCE_CLAIMS,
-    AllocatedDevice,
-    Handle,
-    Node,
-    NodeSelector,
-    ResourceClaim,
-    paced,
-)
+from scheduler.sdk import RESOURCE_CLAIMS, AllocatedDevice, Handle, ResourceClaim, paced
 
 Json = dict[str, Any]
 
 
 class DeviceReport:
-    """It works on a standby too, where no cycle has brought the table up to date."""
+    """Updates the device table itself, since a standby replica runs no scheduling cycles."""
 
     def __init__(self, handle: Handle, inventory: Inventory) -> None:
         self._cluster = handle.cluster
         self._inventory = inventory
         self._totals: dict[str, tuple[Hashable, list[Json]]] = {}
-        """By node, its last totals and the stamp for which they hold."""
+        """Each node's cached totals, with the stamp for which they are valid."""
 
     async def nodes(self) -> Json:
         """Counts each node's own devices, by driver."""
@@ -44,7 +36,7 @@ class DeviceReport:
         }
 
     async def node(self, name: str) -> Json | None:
-        """Lists the devices that a node reaches: its own, and then the network's."""
+        """Lists a node's own devices, and then the network devices that it can reach."""
         if (node := self._cluster.node(name)) is None:
             return None
         await self._catch_up()
@@ -57,9 +49,9 @@ class DeviceReport:
             "items": [
                 self._describe(each, used[each.site], promised.get(each.id, []))
                 async for each in paced(devices)
-                if _reaches(node, each.reach)
+                if reaches(node, each.reach)
             ],
-            "problems": sorted({_problem(each) for each in flaws if _reaches(node, each.reach)}),
+            "problems": sorted({_problem(each) for each in flaws if reaches(node, each.reach)}),
         }
 
     async def claim(self, namespace: str, name: str) -> Json | None:
@@ -147,10 +139,6 @@ class DeviceReport:
         }
 
 
-def _reaches(node: Node, reach: NodeSelector | None) -> bool:
-    return reach is None or reach.matches(node.name, node.labels)
-
-
 def _state(device: Device, used: Used, *, is_promised: bool) -> str:
     if device in used:
         return "over-allocated" if used.is_over_allocated(device) else "in use"
@@ -160,7 +148,7 @@ def _state(device: Device, used: Used, *, is_promised: bool) -> str:
 
 
 def _share_in_use(device: Device, used: Used) -> float:
-    """A shared device is as full as its fullest capacity."""
+    """Returns the fraction in use. For a shared device, the fullest capacity counts."""
     if device in used.whole:
         return used.whole[device]
     consumed = used.shares.get(device, Counter())
@@ -169,7 +157,7 @@ def _share_in_use(device: Device, used: Used) -> float:
 
 
 def _identity(device_id: DeviceId, device: Device | None) -> Json:
-    """`device` is None if no slice has it any more."""
+    """`device` is None if no ResourceSlice lists the device any more."""
     driver, pool, name = device_id
     names = (device.attribute(each) for each in ("profile", "productName", "model") if device)
     model = next((each.string for each in names if each and each.string), None)

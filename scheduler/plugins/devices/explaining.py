@@ -1,4 +1,4 @@
-"""The plugin's answers to `berth explain`: how many devices each condition of a request leaves."""
+"""Tells `berth explain` how many devices pass each condition of a request."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import claim_names
 from scheduler.plugins.devices.needs import NEEDS
 from scheduler.plugins.devices.offers import Offers
-from scheduler.plugins.devices.pools import Device
+from scheduler.plugins.devices.pools import Device, reaches
 from scheduler.plugins.devices.table import NO_SITE, DeviceTable
 from scheduler.sdk import (
     RESOURCE_CLAIMS,
@@ -38,7 +38,7 @@ _LONGEST_QUOTE: Final = 120
 class _Step(NamedTuple):
     condition: str
     rows: Mask
-    """The devices that meet this condition and all earlier ones."""
+    """The devices that meet this condition and all earlier conditions."""
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Funnel:
     ask: Ask
     steps: Sequence[_Step]
     suitable: Mask
-    """The devices that would do if none were in use."""
+    """The devices that could serve the request if none were in use."""
 
     @property
     def wanted(self) -> int:
@@ -58,7 +58,7 @@ class _Funnel:
         return [int(np.count_nonzero(each.rows[rows])) for each in self.steps]
 
     def in_words(self, total: int, counts: Sequence[int]) -> str:
-        """Names the conditions that lose a device, up to the first that leaves too few."""
+        """Names each condition that rules out devices, until too few devices are left."""
         parts, before = [f"of {total:,} device(s)"], total
         for step, count in zip(self.steps, counts, strict=True):
             if count < before:
@@ -75,11 +75,11 @@ class _Survey(NamedTuple):
     causes: Sequence[str]
 
 
-_SURVEYS: Final = Slot[dict[Fitting, _Survey]]("the devices that the pod's requests leave")
+_SURVEYS: Final = Slot[dict[Fitting, _Survey]]("the counts of devices for the pod's requests")
 
 
 async def explanation(question: AboutRejection, inventory: Inventory) -> Explanation | None:
-    """For a node that cannot meet the pod's claims."""
+    """Explains why a node cannot meet the pod's claims."""
     cycle, node = question.cycle, question.node
     fitting = next((each.fitting for each in cycle.get(NEEDS) or () if each.is_for(node)), None)
     if fitting is None:
@@ -109,13 +109,13 @@ async def explanation(question: AboutRejection, inventory: Inventory) -> Explana
 
 def _allocated_elsewhere(fitting: Fitting, node: Node) -> Iterator[str]:
     for grant in fitting.granted:
-        if grant.node_selector and not grant.node_selector.matches(node.name, node.labels):
+        if not reaches(node, grant.node_selector):
             pools = ", ".join(sorted({each.pool for each in grant.devices}))
             yield f"cannot reach the devices that claim {'/'.join(grant.claim)} has in pool {pools}"
 
 
 async def _survey(cycle: Cycle, fitting: Fitting, table: DeviceTable) -> _Survey:
-    """Counts only the requests that are most likely to fail: those with the fewest devices free."""
+    """Counts devices for the requests with the fewest free devices, which are likeliest to fail."""
     nodes = cycle.view.nodes
     usage = fitting.usage(cycle.view, nodes)
     free = {ask: offers.available(usage) for ask, offers in fitting.offers.items()}
@@ -133,7 +133,7 @@ async def _survey(cycle: Cycle, fitting: Fitting, table: DeviceTable) -> _Survey
 
 
 def _on_no_node(funnel: _Funnel, table: DeviceTable, nodes: Nodes) -> str:
-    """Says why no node has enough devices for the request. It is empty if one has."""
+    """Says why no node has enough devices for the request, or returns "" if some node has."""
     most = int(table.count(funnel.steps[-1].rows, nodes).max())
     if most >= funnel.wanted:
         return ""
@@ -172,13 +172,13 @@ def _rows_of(table: DeviceTable, node: Node) -> Amounts:
     site = table.site_named.get(node.name)
     rows = list(site.rows) if site else []
     for reach, theirs in table.network_rows.items():
-        if reach is None or reach.matches(node.name, node.labels):
+        if reaches(node, reach):
             rows += theirs
     return np.array(rows, dtype=np.int64)
 
 
 def _shortfall(funnel: _Funnel, rows: Amounts, table: DeviceTable) -> str:
-    """Says why these devices cannot meet the request by itself. It is empty if they can."""
+    """Says why the devices cannot meet this request alone, or returns "" if they can."""
     counts = funnel.counts(rows)
     words = funnel.in_words(len(rows), counts)
     matching = counts[len(funnel.ask.request.selectors)]

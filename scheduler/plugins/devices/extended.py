@@ -1,4 +1,4 @@
-"""Extended resources that a DeviceClass serves: the claim that stands for their requests."""
+"""Builds the ResourceClaim for a pod's extended resources that DeviceClasses serve."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -22,12 +22,12 @@ class ExtendedClaim(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def named_by_vendors(requests: Resources) -> tuple[str, ...]:
-    """Returns the resources that a class could serve. For most pods there are none."""
+    """Returns the resource names that have a domain. Only these can be served by a DeviceClass."""
     return tuple(name for name in requests if "/" in name)
 
 
 def extended_claim(pod: Pod, classes: Mapping[str, DeviceClass]) -> ExtendedClaim:
-    """`classes` are by resource. The name follows from the content, so a retry finds the claim."""
+    """Builds the claim. Its name is a hash of its requests, so a retry finds the same claim."""
     spec = pod.manifest()["spec"]
     init = spec.get("initContainers") or []
     containers = [*init, *spec["containers"]]
@@ -37,7 +37,7 @@ def extended_claim(pod: Pod, classes: Mapping[str, DeviceClass]) -> ExtendedClai
     requests: list[dict[str, Any]] = []
     mappings: list[dict[str, str]] = []
     made: list[tuple[int, str, str, int]] = []
-    # An init container ends before later containers start, so it borrows their devices.
+    # An init container ends before later containers start, so it can reuse their devices.
     for index in sorted(range(len(containers)), key=is_brief.__getitem__):
         container = containers[index]
         amounts = parse_resources((container.get("resources") or {}).get("requests") or {})

@@ -1,4 +1,4 @@
-"""DynamicResources' Filter: from a demand's verdicts to the reasons that nodes are given."""
+"""Runs the Filter of DynamicResources, which turns each node's verdict into a rejection."""
 
 from typing import Final
 
@@ -13,7 +13,7 @@ TIMED_OUT: Final = Rejected("timed out trying to allocate devices", Code.UNRESOL
 OUT_OF_REACH: Final = Rejected("resourceclaim not available on the node", Code.UNRESOLVABLE)
 
 RESUME_AFTER: Final = 5
-"""Seconds after which a pod that ran out of time is retried, to go on from where it stopped."""
+"""Seconds until a pod whose search timed out is retried. The search resumes where it stopped."""
 
 _IS_PROBING: Final = Slot[bool]("whether DynamicResources is asking the other filters")
 
@@ -53,13 +53,13 @@ class DeviceFilter:
         return rejections
 
     def _may_come_free(self, pod: Pod, nodes: Nodes) -> Mask:
-        """The nodes with pods that have claims, and that on which the pod's victims had some."""
+        """Returns the nodes on which some pod has claims, and the pod's nominated node."""
         has_holders: Mask = nodes.tally(HOLDINGS, MARKS) != 0
         nominated = self._handle.nominated_node(pod)
         return has_holders | nodes.named([nominated]) if nominated else has_holders
 
     def _raise_errors(self, cycle: Cycle, nodes: Nodes, failing: Mask, fitting: Fitting) -> None:
-        """An error counts only on a node that the other filters accept: upstream tries no other."""
+        """Raises a search error only for a node that passes all other filters, as upstream."""
         if not failing.any():
             return
         names = [nodes[position].name for position in failing.nonzero()[0].tolist()]

@@ -1,4 +1,4 @@
-"""From the chosen devices to each claim's allocation, as kube-scheduler writes it."""
+"""Builds each claim's allocation from the chosen devices, as kube-scheduler writes it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -69,7 +69,7 @@ def _unique(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
 
 
 def _config(claim: ResourceClaim, met: Sequence[Ask]) -> Iterator[dict[str, Any]]:
-    """A claim's entry is repeated for each request that it names, as upstream does."""
+    """As upstream, a claim's config entry is repeated for each request that it names."""
     for name, device_class in {ask.device_class.name: ask.device_class for ask in met}.items():
         requests = [ask.name for ask in met if ask.device_class.name == name]
         for entry in device_class.spec.config:

@@ -1,4 +1,4 @@
-"""Which changes could give devices to a pod that waits for some."""
+"""Decides which events retry a pod that waits for devices."""
 
 from collections.abc import Hashable, Iterator
 from typing import Final
@@ -25,7 +25,7 @@ _FREED: Final = "devices came free"
 
 
 class DeviceHints:
-    """A PostFilter plugin's wake-ups count for every pending pod, so each is narrowed down."""
+    """A PostFilter plugin's wake-ups apply to all pending pods, so each one has `only_for`."""
 
     def __init__(self, handle: Handle, inventory: Inventory) -> None:
         self._handle = handle
@@ -38,14 +38,16 @@ class DeviceHints:
         yield WakeUp(CLASSES, only_for=_may_use_devices)
         for kind in SLICES, *TAINT_RULES:
             yield WakeUp(kind, hint=_spec_changed, only_for=uses, alike=lambda pod: None)
-        yield WakeUp(RESOURCE_CLAIMS, only_for=uses, pod_keys=_claims_awaited, event_keys=_news)
+        yield WakeUp(
+            RESOURCE_CLAIMS, only_for=uses, pod_keys=_claims_awaited, event_keys=_changed_claim
+        )
         yield WakeUp(
             RESOURCE_CLAIMS,
             hint=self._is_still_free,
             only_for=uses,
             pod_keys=lambda pod: [_FREED],
             event_keys=_deallocation,
-            alike=lambda pod: (pod.priority, pod.namespace),  # the queue decides between these
+            alike=lambda pod: (pod.priority, pod.namespace),  # these fields decide the queue order
             in_turn=True,
         )
         yield WakeUp(
@@ -60,7 +62,7 @@ class DeviceHints:
         return bool(pod.claim_refs or served_resources(pod, self._inventory))
 
     def _is_still_free(self, pod: Pod, event: ClusterEvent[ResourceClaim]) -> bool:
-        """Whether some of what the claim gave up is left. A partition frees others too."""
+        """Whether a deallocated device is still free. Freeing a partition always counts."""
         assert event.old
         inventory, table = self._inventory, self._inventory.table
         devices = list(filter(None, (table.by_id.get(each.id) for each in event.old.allocated)))
@@ -69,7 +71,7 @@ class DeviceHints:
         return any(each.draws or used[each.site].is_free(each) for each in devices)
 
     def _left(self, event: ClusterEvent[Pod]) -> Iterator[Hashable]:
-        """A pod that leaves before its grants are written frees them with no event of a claim."""
+        """Handles a pod that is deleted before its grants are written: no claim changes then."""
         gone, cluster = event.latest, self._handle.cluster
         node, served = cluster.node(gone.node_name), served_resources(gone, self._inventory)
         if gone.claim_refs or (node and not all(map(node.allocatable.get, served))):
@@ -94,14 +96,14 @@ def _claims_awaited(pod: Pod) -> list[Hashable]:
     return [(pod.namespace, name) for name in claim_names(pod)]
 
 
-def _news(event: ClusterEvent[ResourceClaim]) -> Iterator[Hashable]:
+def _changed_claim(event: ClusterEvent[ResourceClaim]) -> Iterator[Hashable]:
     old, new = event.old, event.new
     if new and not (old and (old.uid, old.status) == (new.uid, new.status)):
         yield key_of(new)
 
 
 def _deallocation(event: ClusterEvent[ResourceClaim]) -> Iterator[Hashable]:
-    """After a gap in the watch, a claim may also show other devices than it had."""
+    """Detects freed devices. After a gap in the watch, a claim may show different devices."""
     old, new = event.old, event.new
     if old and old.allocated and not (new and new.allocated == old.allocated):
         yield _FREED

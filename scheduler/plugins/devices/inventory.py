@@ -1,8 +1,8 @@
-"""What is in use of every device, in any view.
+"""Computes which devices are in use, in any view of the cluster.
 
-A claim that is allocated keeps its devices in every view, unless the view lacks all the pods that
-it is reserved for: they are victims. Grants follow their pods by a tally. Both are added up site by
-site, and the sums are kept as arrays and redone only for the sites whose stamp has changed.
+An allocated claim keeps its devices in every view, unless the view lacks all the pods that it is
+reserved for, as in preemption. Unwritten grants follow their pods through the tally `HOLDINGS`.
+Use is summed for each site and cached in arrays, until the site's stamp changes.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ from scheduler.plugins.devices.ledger import (
     claim_names,
 )
 from scheduler.plugins.devices.pools import NETWORK, Device
-from scheduler.plugins.devices.table import NETWORK_SITE, DeviceTable, Site, grown
+from scheduler.plugins.devices.table import NETWORK_SITE, DeviceTable, Site, grown, recently_used
 from scheduler.sdk import (
     MAX_AMOUNT,
     RESOURCE_CLAIMS,
@@ -44,7 +44,7 @@ _MANY_CHANGES: Final = 64
 
 
 class _Layer:
-    """What is in use at each site, and the same by row."""
+    """The cached use of each site, and the same figures as arrays by table row."""
 
     def __init__(self) -> None:
         self.stamps: Amounts = np.empty(0, dtype=np.int64)
@@ -79,20 +79,20 @@ class _Layer:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The devices of some nodes of a view. It is valid until the next one is asked for.
+    """The use of devices on some nodes of a view, valid until the next `Inventory.usage` call.
 
     Arrays by row cover the whole table, but are right only for the devices that these nodes reach.
     """
 
     table: DeviceTable
     node_rows: Amounts
-    """Each node's position among all of the cluster's."""
+    """Each node's position among all nodes of the cluster."""
     sites: Amounts
     """The number of each node's site."""
     stamps: Amounts
     """For each node, a value that changes whenever its devices or their use do."""
     is_altered: Mask
-    """The nodes on which the view's pods with claims are not those of the cluster."""
+    """The nodes whose pods with claims differ between the view and the cluster."""
     _layers: tuple[_Layer, _Layer]
     _altered_rows: Mask | None
 
@@ -122,7 +122,7 @@ class Usage:
 
     @property
     def network_stamp(self) -> int:
-        """It changes whenever the network's devices, its flaws or their use do."""
+        """A value that changes whenever the network's devices, flaws or use change."""
         return hash((self.table.versions.item(NETWORK_SITE), self._layers[0].stamps[NETWORK_SITE]))
 
     def _amounts(self, key: tuple[str, str]) -> Amounts | int:
@@ -131,7 +131,7 @@ class Usage:
 
 
 class Memo:
-    """A verdict for each node with its stamp: in the cluster, and in the latest altered view."""
+    """Caches two verdicts for each node: for the cluster, and for the latest altered view."""
 
     def __init__(self) -> None:
         self._stamps: Amounts = np.empty(0, dtype=np.int64)
@@ -152,7 +152,7 @@ class Memo:
 
 
 class Inventory:
-    """There is one for all profiles."""
+    """The use of all devices. All profiles share one instance."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
@@ -161,8 +161,8 @@ class Inventory:
         self._memos: dict[Hashable, Memo] = {}
         self._changes = 0
         """The sum of the sites' versions at the last `catch_up`."""
-        self._doubtful: dict[str, list[Grant]] = {}
-        """By site, the grants of failed attempts, which may have been written all the same."""
+        self._uncertain: dict[str, list[Grant]] = {}
+        """By site, the grants of failed attempts whose writes may have been applied."""
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -182,27 +182,24 @@ class Inventory:
             table.touch(changed.pop())
         return table
 
-    def doubt(self, grant: Grant) -> None:
-        """Keeps the grant's devices from other claims, until `dismiss`."""
+    def mark_uncertain(self, grant: Grant) -> None:
+        """Keeps the grant's devices from other claims until `clear_uncertain`."""
         for site in grant.sites:
-            self._doubtful.setdefault(site, []).append(grant)
+            self._uncertain.setdefault(site, []).append(grant)
         self._touch(grant)
 
-    def dismiss(self, grant: Grant) -> None:
+    def clear_uncertain(self, grant: Grant) -> None:
         for site in grant.sites:
-            self._doubtful[site].remove(grant)
-            if not self._doubtful[site]:
-                del self._doubtful[site]
+            self._uncertain[site].remove(grant)
+            if not self._uncertain[site]:
+                del self._uncertain[site]
         self._touch(grant)
 
     def memo(self, key: Hashable) -> Memo:
-        memo = self._memos[key] = self._memos.pop(key) if key in self._memos else Memo()
-        if len(self._memos) > _MEMOS_KEPT:
-            del self._memos[next(iter(self._memos))]
-        return memo
+        return recently_used(self._memos, key, Memo, _MEMOS_KEPT)
 
     def catch_up(self) -> Iterator[None]:
-        """After many changes, as at the start, does in steps what `usage` would do all at once."""
+        """After many changes, as at startup, refreshes the cached use in short steps."""
         yield from self.catalog.read_in_steps()
         table, cluster = self.table, self._handle.cluster
         changes = int(table.versions.sum())
@@ -234,7 +231,7 @@ class Inventory:
         sites = table.sites_of(nodes)
         has_site = sites > NETWORK_SITE
         in_cluster = self._handle.cluster.nodes.tally(HOLDINGS, MARKS)
-        node_rows = nodes.cached(_positions, _positions)
+        node_rows = rows_of(nodes)
         marks = in_cluster[node_rows]
         seen = nodes.tally(HOLDINGS, MARKS)
         if anticipated:  # no sum of marks is negative
@@ -264,7 +261,7 @@ class Inventory:
     def used(
         self, view: View, site: Site, kept: Iterable[Grant] = (), freed: Iterable[ClaimKey] = ()
     ) -> Used:
-        grants = {*view.keys(HOLDINGS, site.name), *self._doubtful.get(site.name, ()), *kept}
+        grants = {*view.keys(HOLDINGS, site.name), *self._uncertain.get(site.name, ()), *kept}
         return self._add_up(site, filter(None, grants), {*freed, *self._freed(view, site.name)})
 
     def abandoned(self, node_name: str) -> Collection[ClaimKey]:
@@ -276,7 +273,7 @@ class Inventory:
         return self._freed_without(lambda uid: uid not in uids, node_name, staying)
 
     def reserved_for(self, pod: Pod) -> list[ResourceClaim]:
-        """The pod's claims that are reserved for it, also one that its status does not name yet."""
+        """Returns the claims reserved for the pod, even before the pod's status names them."""
         return [
             claim
             for claim in self._handle.cluster.find(RESOURCE_CLAIMS, pod.uid)
@@ -292,7 +289,7 @@ class Inventory:
     def over_allocated(
         self, grant: Grant, *, with_grants: bool = False, without: Collection[ClaimKey] = ()
     ) -> Device | None:
-        """Returns one of the grant's devices that claims have more of than there is."""
+        """Returns one of the grant's devices that is over-allocated, if any is."""
         table, cluster = self.table, self._handle.cluster
         ids = (each.id for each in grant.devices if not each.admin_access)
         devices = list(filter(None, map(table.by_id.get, ids)))
@@ -303,7 +300,7 @@ class Inventory:
         return next((each for each in devices if used[each.site].is_over_allocated(each)), None)
 
     def _update_network(self, table: DeviceTable, view: View, baseline: View) -> None:
-        """A dry run judges each node for itself, so it frees no device that others reach too."""
+        """Updates the network's use. Evictions never free these devices in a dry run."""
         grants = frozenset([*view.keys(HOLDINGS, NETWORK), *baseline.keys(HOLDINGS, NETWORK)])
         stamp, plain = hash((table.versions.item(NETWORK_SITE), grants)), self._layers[0]
         if plain.stamps[NETWORK_SITE] != stamp:
@@ -327,7 +324,7 @@ class Inventory:
         return used
 
     def _freed(self, view: View, node_name: str) -> Collection[ClaimKey]:
-        """Returns the claims that would be deallocated if the pods that the view lacks left."""
+        """Returns the claims that would be deallocated if the pods missing from the view ended."""
         cluster = self._handle.cluster
         if view is cluster:
             return ()
@@ -353,5 +350,6 @@ class Inventory:
         self._ledger.changed.update(each.id for each in grant.devices)
 
 
-def _positions(nodes: Nodes) -> Amounts:
-    return np.arange(len(nodes))
+def rows_of(nodes: Nodes) -> Amounts:
+    """Returns each node's position among all nodes of the cluster."""
+    return nodes.cached(rows_of, lambda every: np.arange(len(every)))

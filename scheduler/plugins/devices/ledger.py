@@ -1,4 +1,4 @@
-"""Who has which device: by allocated claims, of any scheduler, and by grants not yet written."""
+"""Records who has each device: any scheduler's allocated claims, and Berth's unwritten grants."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from scheduler.sdk import (
 )
 
 FINALIZER: Final = "resource.kubernetes.io/delete-protection"
-"""A scheduler sets it when it allocates. The claim controller deallocates no claim without it."""
+"""Schedulers add it on allocation. The claim controller deallocates only claims that have it."""
 
 ClaimKey = tuple[str, str]
 """A claim's namespace and name."""
@@ -37,11 +37,11 @@ def claim_names(pod: Pod) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Grant:
-    """The devices with which a pod's claim is met."""
+    """The devices that were chosen for one of a pod's claims."""
 
     claim: ClaimKey
     uid: str
-    """The claim's. It is empty if the claim has yet to be created."""
+    """The claim's UID, or "" if the claim has yet to be created."""
     devices: tuple[AllocatedDevice, ...]
     node_selector: NodeSelector | None
     is_new: bool = False
@@ -56,10 +56,10 @@ class Grant:
 
 
 MARKS: Final = None
-"""The key of `HOLDINGS` under which each pod with claims adds a hash of itself and its grants.
+"""The key of `HOLDINGS` under which each pod with claims adds a hash of its UID and grants.
 
-A node's total thus identifies the pods on it that matter to devices. If it is the same in two
-views, or at two times, whatever was worked out for one holds for the other.
+A node's total thus identifies its pods with claims. A result that was cached for one total is valid
+in any view with the same total.
 """
 
 
@@ -107,7 +107,7 @@ class Used:
 
     def __init__(self) -> None:
         self.whole: dict[Device, int] = {}
-        """How many claims have each device to themselves. More than one is a conflict."""
+        """How many claims have each device exclusively. More than one is a conflict."""
         self.shares: dict[Device, Counter[str]] = {}
         self.counters: dict[Hashable, int] = {}
 
@@ -128,7 +128,7 @@ class Used:
         return device in self.whole or device in self.shares
 
     def is_free(self, device: Device) -> bool:
-        """Whether a further claim can have the device, capacities aside."""
+        """Whether another claim can have the device, ignoring consumable capacity."""
         if device in self.shares:
             return device.spec.allow_multiple_allocations and device not in self.whole
         return device not in self.whole and (not device.draws or self.has_counters(device))

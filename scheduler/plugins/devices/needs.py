@@ -1,4 +1,4 @@
-"""A pod's claims, sorted into those that have devices and those that need some."""
+"""Reads a pod's claims, and separates the allocated claims from those that need devices."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,14 +26,17 @@ from scheduler.sdk import (
 )
 
 _MOST_CONSUMERS: Final = 256
-"""The API server's limit for one claim."""
+"""The most consumers that the API server allows for one claim."""
 
 
 class Need(NamedTuple):
-    """What the pod needs on the nodes that lack the same of its extended resources."""
+    """What the pod needs on one group of nodes.
+
+    An extended resource comes from a device plugin on some nodes and from a DeviceClass on others.
+    """
 
     lacking: Mapping[str, bool]
-    """For each resource that a class serves, whether these nodes have none of it."""
+    """For each resource that a DeviceClass serves, whether these nodes lack it in `allocatable`."""
     fitting: Fitting
     extended: ExtendedClaim | None
 
@@ -50,7 +53,7 @@ class Need(NamedTuple):
 
 
 NEEDS: Final = Slot[Sequence[Need]]("DynamicResources' PreFilter")
-"""One for each group of nodes. It is empty for a pod that needs no device."""
+"""One `Need` for each group of nodes, or none if the pod needs no devices."""
 
 
 def served_resources(pod: Pod, inventory: Inventory) -> Sequence[str]:
@@ -95,17 +98,20 @@ def needs_of(pod: Pod, view: View, inventory: Inventory, served: Sequence[str]) 
 def room_for(
     fitting: Fitting, pods: Sequence[Pod], view: View, *, evicting: bool
 ) -> Iterator[tuple[Amounts, int]]:
-    """Implements `DEVICE_ROOM`. A claim that pods share counts for the first of them alone."""
-    makers, seen = Counter[DeviceRequest | None](), set[tuple[str, str]]()
+    """Implements `DEVICE_ROOM`. A shared claim counts only for its first pod."""
+    requesters, seen = Counter[DeviceRequest | None](), set[tuple[str, str]]()
     for pod in pods:
         keys = {(pod.namespace, name) for name in claim_names(pod)} - seen
         seen |= keys
         claims = (view.get(RESOURCE_CLAIMS, name, namespace) for namespace, name in keys)
         unmet = [each for each in claims if each and not _grant_of(each, view)]
-        makers.update({each.exactly for claim in unmet for each in claim.spec.devices.requests})
+        requesters.update({each.exactly for claim in unmet for each in claim.spec.devices.requests})
     for request, ask in {each.request: each for each in fitting.demand.asks}.items():
-        if makers[request] and (copies := fitting.copies(ask, view, evicting=evicting)) is not None:
-            yield copies, makers[request]
+        if (
+            requesters[request]
+            and (copies := fitting.copies(ask, view, evicting=evicting)) is not None
+        ):
+            yield copies, requesters[request]
 
 
 def _checked(claim: ResourceClaim, pod: Pod, *, is_generated: bool) -> ResourceClaim:
@@ -128,7 +134,7 @@ def _check_consumers(claim: ResourceClaim, pod: Pod) -> None:
 
 
 def _grant_of(claim: ResourceClaim, view: View) -> Grant | None:
-    """A pod that shares a claim with one that is being bound, or is planned, takes its grant."""
+    """Returns the claim's allocation, or else the grant of an unbound pod that shares the claim."""
     if claim.status.allocation:
         return Grant.of(claim)
     granted = view.keys(HOLDINGS, key_of(claim))

@@ -1,4 +1,4 @@
-"""What drivers and administrators publish about devices, cut down to what allocation reads."""
+"""Defines the fields of ResourceSlices, DeviceClasses and DeviceTaintRules that Berth reads."""
 
 from collections.abc import Mapping
 from typing import Any, Final
@@ -18,9 +18,9 @@ from scheduler.sdk import (
 )
 
 PoolId = tuple[str, str]
-"""A driver and one of its pools."""
+"""The names of a driver and a pool."""
 DeviceId = tuple[str, str, str]
-"""The same, and a device of that pool."""
+"""The names of a driver, a pool and a device."""
 
 
 class Attribute(Frozen, frozen=True):
@@ -101,7 +101,7 @@ class _TaintSelector(Frozen, frozen=True):
     device: str = ""
     device_class_name: str = ""
     selectors: tuple[DeviceSelector, ...] = ()
-    """Only Kubernetes 1.34 has this field and the one before."""
+    """Only Kubernetes 1.34 has `selectors` and `device_class_name`."""
 
 
 class RuleSpec(Frozen, frozen=True):
@@ -124,4 +124,4 @@ TAINT_RULES: Final[tuple[Kind[TaintRule], ...]] = tuple(
     _kind(version, "DeviceTaintRule", "devicetaintrules", TaintRule)
     for version in ("v1alpha3", "v1beta2", "v1")
 )
-"""The kind in each version that Kubernetes 1.34 to 1.37 may serve."""
+"""DeviceTaintRule, in each version that Kubernetes 1.34 to 1.37 may serve."""

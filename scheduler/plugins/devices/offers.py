@@ -1,4 +1,4 @@
-"""Which devices could serve one request, as arrays over the table."""
+"""Computes which devices could serve one request, as arrays over the device table."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ _ROWS_PER_STEP: Final = 64
 
 
 class Selection(NamedTuple):
-    """What some selectors make of a device."""
+    """The result of evaluating a list of selectors on a device."""
 
     passed: int
-    """How many accept it before one does not."""
+    """How many selectors accepted the device before the first that did not."""
     is_accepted: bool = False
     is_faulty: bool = False
-    """Whether the next one cannot be evaluated on it."""
+    """Whether that selector failed with an error."""
 
 
 def capacities_of(table: DeviceTable) -> Column[Capacities]:
@@ -45,7 +45,7 @@ def verdicts_of(table: DeviceTable, selectors: tuple[DeviceSelector, ...]) -> Co
 
 
 class Offers:
-    """It is valid until the table changes."""
+    """The devices that could serve one ask. An instance is valid until the table changes."""
 
     def __init__(
         self, ask: Ask, table: DeviceTable, taints_of: Callable[[Device], tuple[Taint, ...]]
@@ -58,14 +58,14 @@ class Offers:
         self._capacities = capacities_of(table)
 
     def fill_columns(self) -> Iterator[None]:
-        """Looks at the devices that are new to the request. No step evaluates two selectors."""
+        """Evaluates the request on new devices, with at most one selector in each step."""
         for column in self._taints, self._capacities:
             while column.lacking:
                 column.fill(_ROWS_PER_STEP)
                 yield
         while self.verdicts.lacking:
             device = self.verdicts.next_device
-            for each in self._selectors[:-1]:  # their verdicts are remembered for `fill`
+            for each in self._selectors[:-1]:  # `fill` then finds their verdicts cached
                 if not _select([each], device).is_accepted:
                     break
                 yield
@@ -94,7 +94,7 @@ class Offers:
         return self.selected & self.tolerated & self._capacities.where(self._is_large_enough)
 
     def available(self, usage: Usage) -> Mask:
-        """Returns the devices that could serve it now, each taken by itself."""
+        """Returns the devices that could each serve the request, given the present use."""
         available = self.suitable & usage.free
         models = [(dict(each), self.share_of(each) or {}) for each in self._capacities.values]
         for name in {name for _, share in models for name in share}:
@@ -111,7 +111,7 @@ class Offers:
         return _share_of(capacities, tuple(self.ask.request.capacity.requests.items()))
 
     def candidates(self, rows: Iterable[int], used: Used) -> Iterator[tuple[int, Candidate]]:
-        """Yields those of one site's rows that the selectors accept, or fail on."""
+        """Yields the rows of one site that the selectors accept or raise an error on."""
         verdicts, codes, devices = self.verdicts.values, self.verdicts.codes, self._table.devices
         models, tolerated = self._capacities.codes, self.tolerated
         for row in rows:
@@ -133,7 +133,7 @@ class Offers:
 
 @dataclass(frozen=True, slots=True)
 class _Fault:
-    """A column keeps no error's text, which may be long and differ for each device."""
+    """A selector's error. The text is rebuilt on demand, since it may differ for each device."""
 
     ask: Ask
     device: Device

@@ -1,4 +1,4 @@
-"""From slices to devices, each with the nodes that reach it."""
+"""Reads a pool's ResourceSlices into devices, each with the nodes that can reach it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -9,12 +9,12 @@ from typing import Final, NamedTuple
 from scheduler.plugins.devices.capacity import amount
 from scheduler.plugins.devices.cel import Facts, Version
 from scheduler.plugins.devices.objects import Attribute, DeviceId, DeviceSpec, PoolId, Slice
-from scheduler.sdk import NodeSelector, NodeSelectorTerm, Requirement
+from scheduler.sdk import Node, NodeSelector, NodeSelectorTerm, Requirement
 
 NETWORK: Final = ""
-"""The site of the devices that several nodes reach, or whose counters several nodes draw on.
+"""The site of the devices that several nodes can reach, or whose counters span several nodes.
 
-Any other device's site is its node. What is in use at one site never matters at another.
+Every other device's site is its node. The use of one site never affects another site.
 """
 _OF_UNKNOWN_TYPE: Final = Attribute()
 
@@ -23,7 +23,7 @@ class Draw(NamedTuple):
     """What a partition takes from one of the counters that it shares with other devices."""
 
     counter: tuple[str, ...]
-    """The driver, pool, slice and counter set, and last the counter's name."""
+    """The names of the driver, the pool, the slice, the counter set and the counter."""
     amount: int
     limit: int
 
@@ -34,12 +34,12 @@ class Device:
     spec: DeviceSpec
     site: str
     node_name: str
-    """Set if only one node reaches it."""
+    """The only node that can reach the device, or ""."""
     reach: NodeSelector | None
-    """The nodes that reach it, if its site is the network. None for all of them."""
+    """The nodes that can reach a network device. None means all nodes."""
     draws: tuple[Draw, ...]
     rank: tuple[bool, PoolId, int]
-    """Devices are tried in this order. Pools whose devices must first be attached come last."""
+    """The order in which devices are tried. Pools with binding conditions come last."""
 
     def __str__(self) -> str:
         return "/".join(self.id)
@@ -55,14 +55,14 @@ class Device:
         )
 
     def attribute(self, name: str) -> Attribute | None:
-        """`name` has a domain, which a slice may leave out if it is the driver's."""
+        """Looks up `domain/name`. A slice may omit the domain if it is the driver's name."""
         attributes = self.spec.attributes
         found = attributes.get(name) or attributes.get(name.removeprefix(f"{self.id[0]}/"))
         return None if found == _OF_UNKNOWN_TYPE else found
 
 
 class Flaw(NamedTuple):
-    """A pool that lacks slices or has a device's name twice, as the nodes of one site see it."""
+    """A pool that lacks slices or lists a device twice, recorded for each site that it affects."""
 
     pool: PoolId
     site: str
@@ -76,13 +76,17 @@ class Pool(NamedTuple):
     flaws: Collection[Flaw]
 
 
+def reaches(node: Node, reach: NodeSelector | None) -> bool:
+    return reach is None or reach.matches(node.name, node.labels)
+
+
 def only_on(node_name: str) -> NodeSelector:
     name = Requirement("metadata.name", "In", (node_name,))
     return NodeSelector((NodeSelectorTerm(match_fields=(name,)),))
 
 
 def read_pool(pool: PoolId, published: Collection[Slice]) -> Pool:
-    """Only the newest generation counts. A pool with a name twice has no usable device."""
+    """Reads the newest generation. A pool that lists a device twice has no usable devices."""
     newest = max(each.spec.pool.generation for each in published)
     slices = [each for each in published if each.spec.pool.generation == newest]
     slices.sort(key=lambda each: each.name)
@@ -96,13 +100,13 @@ def read_pool(pool: PoolId, published: Collection[Slice]) -> Pool:
     specs = (each.spec for each in slices if not each.spec.per_device_node_selection)
     places += [(each.node_name, each.node_selector) for each in specs]
     flaws = {Flaw(pool, site, reach, is_incomplete, duplicate) for site, reach in places}
-    return Pool(() if duplicate else _without_unseen_neighbours(devices, slices), flaws)
+    return Pool(() if duplicate else _without_shared_counters(devices, slices), flaws)
 
 
-def _without_unseen_neighbours(devices: Sequence[Device], slices: Sequence[Slice]) -> list[Device]:
-    """Leaves out the partitions whose counters a device in a missing slice may be drawing on.
+def _without_shared_counters(devices: Sequence[Device], slices: Sequence[Slice]) -> list[Device]:
+    """Drops the partitions whose counters may also be used by a device in a missing slice.
 
-    In Kubernetes 1.34, the devices that share a counter set are all in the slice that has it.
+    In Kubernetes 1.34, a counter set and all its devices are in one slice, so none is dropped.
     """
     self_contained = {
         spec.name
@@ -131,7 +135,7 @@ def _devices(pool: PoolId, slices: Sequence[Slice]) -> Iterator[Device]:
 
 
 def _draws(spec: DeviceSpec, slices: Sequence[Slice]) -> Iterator[Draw]:
-    """A counter set is in the device's own slice in Kubernetes 1.34, and later in another one."""
+    """Kubernetes 1.34 keeps a counter set in the device's slice, and later versions in another."""
     for wanted in spec.consumes_counters:
         found = (
             (each, counter_set.counters)

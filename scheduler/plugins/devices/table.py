@@ -1,9 +1,9 @@
-"""Every device as a row, so that a question about all of them is a few array operations."""
+"""Stores each device as a row, so that a query on all devices is a few array operations."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, Final, Generic, TypeVar
 
@@ -14,13 +14,14 @@ from scheduler.plugins.devices.objects import DeviceId, PoolId
 from scheduler.plugins.devices.pools import NETWORK, Device, Flaw, Pool
 from scheduler.sdk import Amounts, Mask, Nodes, NodeSelector
 
+T = TypeVar("T")
 V = TypeVar("V", bound=Hashable)
 
 NO_SITE: Final = 0
-"""The number of the site of retired rows, and of nodes without devices."""
+"""The site number of retired rows, and of nodes without devices."""
 NETWORK_SITE: Final = 1
 _COLUMNS_KEPT: Final = 320
-"""More than one pod can have requests, or its work would be lost from one attempt to the next."""
+"""Exceeds the limit on a pod's asks, so that a pod's columns survive until its next attempt."""
 
 
 @dataclass(slots=True)
@@ -28,10 +29,10 @@ class Site:
     name: str
     number: int
     rows: range = range(0)
-    """Its devices, in the order in which they are tried."""
+    """The site's devices, in the order in which they are tried."""
     flaws: Sequence[Flaw] = ()
     parts: dict[PoolId, Pool] = field(default_factory=dict)
-    """What each pool has here."""
+    """Each pool's devices and flaws at this site."""
 
 
 class Column(Generic[V]):
@@ -51,7 +52,7 @@ class Column(Generic[V]):
 
     @property
     def next_device(self) -> Device:
-        """The first of those rows' devices."""
+        """The first device whose feature has yet to be computed."""
         return self._devices[-self.lacking]
 
     def fill(self, most: int) -> None:
@@ -90,7 +91,7 @@ class DeviceTable:
         self.sites = [Site("no site", NO_SITE), Site(NETWORK, NETWORK_SITE)]
         self.site_named = {NETWORK: self.sites[NETWORK_SITE]}
         self.versions: Amounts = np.ones(len(self.sites), dtype=np.int64)
-        """By site, how often its devices, or the claims that have them, have changed."""
+        """For each site, a counter of the changes to its devices and their claims."""
         self.by_id: dict[DeviceId, Device] = {}
         self.flawed: set[int] = set()
         """The sites that have flaws."""
@@ -110,7 +111,7 @@ class DeviceTable:
         return table
 
     def put(self, pools: Mapping[PoolId, Pool | None]) -> None:
-        """Adds or replaces these pools. None removes one."""
+        """Adds or replaces these pools. A value of None removes the pool."""
         changed: dict[str, Site] = {}
         for key, pool in pools.items():
             for name, part in _by_site(self._pools.pop(key, None)).items():
@@ -134,11 +135,8 @@ class DeviceTable:
 
     def column(self, key: Hashable, feature: Callable[[Device], V]) -> Column[V]:
         """Returns the column of a feature, which must depend only on the device and the key."""
-        column = self._columns.pop(key, None) or Column(self.devices, feature)
-        self._columns[key] = column
-        if len(self._columns) > _COLUMNS_KEPT:
-            del self._columns[next(iter(self._columns))]
-        return column
+        new = partial(Column, self.devices, feature)
+        return recently_used(self._columns, key, new, _COLUMNS_KEPT)
 
     def sites_of(self, nodes: Nodes) -> Amounts:
         """Returns the number of each node's site."""
@@ -175,7 +173,7 @@ class DeviceTable:
         return self.site_named[name]
 
     def _append(self, site: Site) -> int:
-        """Gives the site new rows in place of its old ones, and returns how many."""
+        """Replaces the site's rows with new rows at the end, and returns their number."""
         self.site_of_row[site.rows.start : site.rows.stop] = NO_SITE
         devices = [device for part in site.parts.values() for device in part.devices]
         site.rows = range(len(self.devices), len(self.devices) + len(devices))
@@ -188,6 +186,14 @@ class DeviceTable:
             for row in site.rows:
                 self.network_rows.setdefault(self.devices[row].reach, []).append(row)
         return len(devices)
+
+
+def recently_used(cache: dict[Hashable, T], key: Hashable, new: Callable[[], T], size: int) -> T:
+    """Returns the key's entry, creating it if need be, and evicts the least recently used."""
+    entry = cache[key] = cache.pop(key, None) or new()
+    if len(cache) > size:
+        del cache[next(iter(cache))]
+    return entry
 
 
 def grown(array: NDArray[Any], size: int) -> NDArray[Any]:

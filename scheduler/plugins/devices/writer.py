@@ -1,8 +1,8 @@
-"""Writes grants into claims, and takes them back.
+"""Writes grants into ResourceClaims, and releases them when a bind fails.
 
-The API server lets two claims have one device. So a grant is checked before it is written, and
-again once the watch has delivered the write: by then the cache has every earlier write by any
-scheduler. The pod is bound only after that. Writes to one claim take turns.
+The API server lets two claims have the same device. So a grant is checked before it is written, and
+again once the watch has delivered the write, when the cache has every scheduler's earlier writes.
+Only then is the pod bound. A lock serializes the writes to each claim.
 """
 
 import asyncio
@@ -36,69 +36,69 @@ _WATCH_TIMEOUT: Final = 30
 
 
 class Release(NamedTuple):
-    """A pod's reservation of a claim that is to end, and with the last one the allocation."""
+    """A pod to remove from a claim's `reservedFor`. Removing the last pod also deallocates."""
 
     pod: Pod
-    doubtful: Grant | None = None
+    uncertain: Grant | None = None
     """A new grant that may have been written."""
     is_forced: bool = False
-    """Whether to deallocate also a claim that no scheduler allocated for this pod."""
+    """Whether to deallocate the claim even if it was not allocated for this pod."""
 
 
 @dataclass(slots=True)
-class _Turns:
-    """The tasks that are busy with one claim."""
+class _ClaimState:
+    """The state shared by the tasks that work on one claim."""
 
     key: ClaimKey
     tasks: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     reply: ResourceClaim | None = None
-    """The last version that the API server gave, which the cache may not have yet."""
+    """The API server's latest reply, which may be newer than the cache."""
     deleted_uid: str = ""
 
 
 class ClaimWriter:
-    """There is one for all profiles."""
+    """All profiles share one instance."""
 
     def __init__(self, handle: Handle, inventory: Inventory) -> None:
         self._handle = handle
         self._inventory = inventory
-        self._turns: dict[ClaimKey, _Turns] = {}
+        self._states: dict[ClaimKey, _ClaimState] = {}
         self._releases: dict[ClaimKey, list[Release]] = {}
         self.conflicts = Conflicts(handle, inventory)
         self.on_dismissal: list[Callable[[], None]] = []
-        """Each is called when a doubtful grant turns out to hold its devices no longer."""
+        """Called after an uncertain grant is cleared, which may free its devices."""
 
     async def reserve(
         self, pod: Pod, grant: Grant, manifest: Mapping[str, Any] | None, written: set[Grant]
     ) -> None:
-        """Makes the claim have the grant and be reserved for the pod. `manifest` can create it.
+        """Allocates the claim and reserves it for the pod. A missing claim is made from `manifest`.
 
         The grant is added to `written` just before the write is sent.
         """
-        with self._busy_with(grant.claim) as turns:
-            async with turns.lock:
-                await self._release(turns)
-                if manifest and not self._latest(turns):
-                    await self._create(turns, manifest)
-                write = partial(self._reserve, turns, pod, grant, written)
-                claim = await self._retried(turns, write)
-            await self._until_watched(turns, claim)
+        with self._busy_with(grant.claim) as state:
+            async with state.lock:
+                await self._release(state)
+                if manifest and not self._latest(state):
+                    await self._create(state, manifest)
+                write = partial(self._reserve, state, pod, grant, written)
+                claim = await self._retried(state, write)
+            await self._until_watched(state, claim)
         self.conflicts.check(grant)
 
     async def until(self, key: ClaimKey, test: Callable[[ResourceClaim | None], bool]) -> None:
         """Waits until the cached claim passes the test."""
-        with self._busy_with(key) as turns:
+        with self._busy_with(key) as state:
             while not test(self._cached(key)):
-                turns.changed.clear()
-                await turns.changed.wait()
+                state.changed.clear()
+                await state.changed.wait()
 
     def plan_release(self, key: ClaimKey, release: Release) -> None:
-        """Notes it for `release`, which also runs before any further write to the claim."""
+        """Queues a release, which runs in `release` or before the next write to the claim."""
         planned = self._releases.setdefault(key, [])
-        if release.doubtful:
-            self._inventory.doubt(release.doubtful)
+        if release.uncertain:
+            self._inventory.mark_uncertain(release.uncertain)
         elif any(
             r.pod.uid == release.pod.uid and r.is_forced >= release.is_forced for r in planned
         ):
@@ -106,44 +106,44 @@ class ClaimWriter:
         planned.append(release)
 
     async def release(self, key: ClaimKey) -> None:
-        with self._busy_with(key) as turns:
-            async with turns.lock:
-                await self._release(turns)
+        with self._busy_with(key) as state:
+            async with state.lock:
+                await self._release(state)
 
     async def release_all_but(self, pod: Pod, kept: Collection[ClaimKey]) -> None:
-        """After a crash, a pod may have a claim for a resource that its new node has itself."""
+        """Releases the pod's other claims, which an attempt before a crash may have left."""
         for key in map(key_of, self._inventory.reserved_for(pod)):
             if key not in kept:
                 self.plan_release(key, Release(pod))
                 await self.release(key)
 
     def heard(self, old: ResourceClaim | None, new: ResourceClaim | None) -> Iterator[None] | None:
-        """Takes each change of a claim from the watch, once or more. It may leave steps to run."""
+        """Handles a claim's event, once for each profile. Returns any steps left to run."""
         claim = new or old
         assert claim
-        if turns := self._turns.get(key_of(claim)):
-            turns.deleted_uid = "" if new else claim.uid
-            turns.changed.set()
+        if state := self._states.get(key_of(claim)):
+            state.deleted_uid = "" if new else claim.uid
+            state.changed.set()
         elif new and new.allocated and old and old.allocated != new.allocated:
-            return self.conflicts.look_into(new)
+            return self.conflicts.check_rival(new)
         return None
 
-    # With the claim's lock
+    # Called with the claim's lock held
 
-    async def _create(self, turns: _Turns, manifest: Mapping[str, Any]) -> None:
+    async def _create(self, state: _ClaimState, manifest: Mapping[str, Any]) -> None:
         body = {**manifest, "metadata": {**manifest["metadata"], "finalizers": [FINALIZER]}}
         try:
-            reply = await self._handle.request("POST", RESOURCE_CLAIMS.path(turns.key[0]), body)
-            turns.reply = RESOURCE_CLAIMS.decode(reply)
+            reply = await self._handle.request("POST", RESOURCE_CLAIMS.path(state.key[0]), body)
+            state.reply = RESOURCE_CLAIMS.decode(reply)
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
-            await self._read(turns)
+            await self._read(state)
 
     async def _reserve(
-        self, turns: _Turns, pod: Pod, grant: Grant, written: set[Grant]
+        self, state: _ClaimState, pod: Pod, grant: Grant, written: set[Grant]
     ) -> ResourceClaim:
-        claim, name = self._latest(turns), "/".join(grant.claim)
+        claim, name = self._latest(state), "/".join(grant.claim)
         if claim is None or claim.deletion_timestamp or grant.uid not in ("", claim.uid):
             raise PluginError(f"claim {name} got deleted in the meantime")
         consumers = claim.status.reserved_for
@@ -158,32 +158,32 @@ class ClaimWriter:
                 return claim
         elif grant.is_new:
             if FINALIZER not in claim.finalizers:
-                claim = await self._patch(turns, claim, finalizers=[*claim.finalizers, FINALIZER])
+                claim = await self._patch(state, claim, finalizers=[*claim.finalizers, FINALIZER])
             self.conflicts.check(grant, with_grants=True)
             status["allocation"] = self._allocation(grant)
         else:
             raise PluginError(f"claim {name} got deallocated in the meantime")
         written.add(grant)
         try:
-            return await self._patch(turns, claim, status)
+            return await self._patch(state, claim, status)
         except ApiError as error:
             what = "allocation and reservation" if "allocation" in status else "reservation"
             raise ApiError(f"add {what} to claim {name}: {error}", error.status) from error
 
-    async def _release(self, turns: _Turns) -> None:
-        while planned := self._releases.get(turns.key):
-            await self._read(turns)
-            claim = await self._retried(turns, lambda: self._unreserve(turns, planned[0]))
+    async def _release(self, state: _ClaimState) -> None:
+        while planned := self._releases.get(state.key):
+            await self._read(state)
+            claim = await self._retried(state, lambda: self._unreserve(state, planned[0]))
             if claim:
-                await self._until_watched(turns, claim)
-            if doubtful := planned.pop(0).doubtful:
-                self._inventory.dismiss(doubtful)
+                await self._until_watched(state, claim)
+            if uncertain := planned.pop(0).uncertain:
+                self._inventory.clear_uncertain(uncertain)
                 for listener in self.on_dismissal:
                     listener()
-        self._releases.pop(turns.key, None)
+        self._releases.pop(state.key, None)
 
-    async def _unreserve(self, turns: _Turns, release: Release) -> ResourceClaim | None:
-        claim, pod = turns.reply, release.pod
+    async def _unreserve(self, state: _ClaimState, release: Release) -> ResourceClaim | None:
+        claim, pod = state.reply, release.pod
         if claim is None or not claim.status.allocation:
             return claim
         others = [each for each in claim.status.reserved_for if each.uid != pod.uid]
@@ -195,24 +195,24 @@ class ClaimWriter:
             return claim
         stored = await self._get(PODS.path(pod.namespace, pod.name))
         if stored and (latest := PODS.decode(stored)).uid == pod.uid and latest.node_name:
-            return claim  # someone else has bound the pod, with these devices
-        return await self._patch(turns, claim, status)
+            return claim  # the pod was bound after all, and needs the devices
+        return await self._patch(state, claim, status)
 
-    async def _retried(self, turns: _Turns, write: Callable[[], Awaitable[Any]]) -> Any:
+    async def _retried(self, state: _ClaimState, write: Callable[[], Awaitable[Any]]) -> Any:
         for _ in range(_TRIES - 1):
             try:
                 return await write()
             except ApiError as error:
                 if error.status != HTTPStatus.CONFLICT:
                     raise
-                await self._read(turns)
+                await self._read(state)
         return await write()
 
     async def _patch(
-        self, turns: _Turns, claim: ResourceClaim, status: object = None, **metadata: object
+        self, state: _ClaimState, claim: ResourceClaim, status: object = None, **metadata: object
     ) -> ResourceClaim:
-        """A cancelled task still waits for the reply, so that no release overtakes the write."""
-        path = RESOURCE_CLAIMS.path(*turns.key) + ("/status" if status else "")
+        """Waits for the reply even when cancelled, so that no release overtakes the write."""
+        path = RESOURCE_CLAIMS.path(*state.key) + ("/status" if status else "")
         patch: dict[str, Any] = {
             "metadata": {"resourceVersion": claim.resource_version, **metadata}
         }
@@ -221,15 +221,15 @@ class ClaimWriter:
             self._handle.request("PATCH", path, patch, content_type=MERGE_PATCH)
         )
         try:
-            turns.reply = RESOURCE_CLAIMS.decode(await asyncio.shield(sent))
+            state.reply = RESOURCE_CLAIMS.decode(await asyncio.shield(sent))
         except asyncio.CancelledError:
             await asyncio.wait([sent])
             raise
-        return turns.reply
+        return state.reply
 
-    async def _read(self, turns: _Turns) -> None:
-        stored = await self._get(RESOURCE_CLAIMS.path(*turns.key))
-        turns.reply = RESOURCE_CLAIMS.decode(stored) if stored else None
+    async def _read(self, state: _ClaimState) -> None:
+        stored = await self._get(RESOURCE_CLAIMS.path(*state.key))
+        state.reply = RESOURCE_CLAIMS.decode(stored) if stored else None
 
     async def _get(self, path: str) -> bytes | None:
         try:
@@ -239,7 +239,7 @@ class ClaimWriter:
                 raise
             return None
 
-    # Without the lock
+    # These methods need no lock
 
     def _allocation(self, grant: Grant) -> Any:
         waits = any(each.binding_conditions for each in grant.devices)
@@ -251,13 +251,13 @@ class ClaimWriter:
         }
         return msgspec.to_builtins({k: v for k, v in allocation.items() if v is not None})
 
-    async def _until_watched(self, turns: _Turns, written: ResourceClaim) -> None:
+    async def _until_watched(self, state: _ClaimState, written: ResourceClaim) -> None:
         def has_arrived(cached: ResourceClaim | None) -> bool:
-            return not _is_older(cached, written) if cached else turns.deleted_uid == written.uid
+            return not _is_older(cached, written) if cached else state.deleted_uid == written.uid
 
         try:
             async with asyncio.timeout(_WATCH_TIMEOUT):
-                await self.until(turns.key, has_arrived)
+                await self.until(state.key, has_arrived)
         except TimeoutError:
             raise PluginError(
                 f"the watch has not shown the write to claim {written} after {_WATCH_TIMEOUT} s"
@@ -266,20 +266,20 @@ class ClaimWriter:
     def _cached(self, key: ClaimKey) -> ResourceClaim | None:
         return self._handle.cluster.get(RESOURCE_CLAIMS, key[1], key[0])
 
-    def _latest(self, turns: _Turns) -> ResourceClaim | None:
-        cached, reply = self._cached(turns.key), turns.reply
+    def _latest(self, state: _ClaimState) -> ResourceClaim | None:
+        cached, reply = self._cached(state.key), state.reply
         return reply if reply and (cached is None or _is_older(cached, reply)) else cached
 
     @contextmanager
-    def _busy_with(self, key: ClaimKey) -> Iterator[_Turns]:
-        turns = self._turns.get(key) or self._turns.setdefault(key, _Turns(key))
-        turns.tasks += 1
+    def _busy_with(self, key: ClaimKey) -> Iterator[_ClaimState]:
+        state = self._states.get(key) or self._states.setdefault(key, _ClaimState(key))
+        state.tasks += 1
         try:
-            yield turns
+            yield state
         finally:
-            turns.tasks -= 1
-            if not turns.tasks:
-                del self._turns[key]
+            state.tasks -= 1
+            if not state.tasks:
+                del self._states[key]
 
 
 def _is_older(one: Object, other: Object) -> bool:

@@ -1,4 +1,4 @@
-"""The plugin's args. It takes Koordinator's too, so that a copied configuration loads."""
+"""Defines the plugin's args, including Koordinator's, so that a copied configuration loads."""
 
 from collections.abc import Mapping
 from typing import Any, Final

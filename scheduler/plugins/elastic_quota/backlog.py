@@ -1,4 +1,4 @@
-"""The pods that have failed: what stops each, and which of them an autoscaler should hear of."""
+"""Tracks pods that failed to schedule: what stops each, and which should trigger autoscaling."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
@@ -20,7 +20,7 @@ A_LIMIT: Final = "a limit"
 
 
 class PodsByCharge:
-    """Each charge's pods are in the order in which they were added."""
+    """Pods grouped by charge, in order of insertion."""
 
     def __init__(self) -> None:
         self.groups: dict[Charge, dict[str, Pod]] = {}
@@ -38,10 +38,10 @@ class PodsByCharge:
         return charge
 
 
-class Demand:
-    """Keeps each quota's use, plus its pods that are marked `Unschedulable`, within its max.
+class AutoscalerDemand:
+    """Decides which pending pods are marked `Unschedulable`, the reason that autoscalers act on.
 
-    An autoscaler buys nodes for every such pod, though only those within the max could run on them.
+    A quota's use plus its marked pods stays within its max. Further pods could not use a new node.
     """
 
     def __init__(self) -> None:
@@ -49,10 +49,10 @@ class Demand:
         self._surplus = PodsByCharge()
         self._tree: Tree | None = None
         self._asked = Counter[Hashable]()
-        """What the marked pods add to each of that tree's sums."""
+        """What the marked pods would add to each `Use` key of `_tree`."""
 
     def review(self, pod: Pod, charge: Charge, tree: Tree, use: Use) -> Rejected | None:
-        """For a pod that found no node: marks it, or says why it is surplus."""
+        """Marks a pod that found no node, or returns why the pod is surplus."""
         self._follow(tree)
         if (breach := self._breach(charge, tree, use)) is None:
             self._mark(pod, charge, tree)
@@ -72,7 +72,7 @@ class Demand:
             self._asked.subtract(self._tree.split(charge))
 
     def changes(self, tree: Tree, use: Use) -> Iterator[Pod]:
-        """Yields the pods whose reason is out of date, and counts them as if they had the other."""
+        """Moves pods between marked and surplus to match the present use, and yields them."""
         self._follow(tree)
         for charge, pods in list(self._marked.groups.items()):
             while pods:
@@ -105,24 +105,24 @@ class Demand:
 
 
 class Backlog:
-    """All profiles share it. A stand-in is not in it, since no event tells of its end."""
+    """The pending pods of all profiles. Stand-ins are left out, as no event reports their end."""
 
     def __init__(self) -> None:
         self.pending: dict[str, Pod] = {}
-        """By UID, all of Berth's unbound pods but the gated ones. A standby knows them too."""
+        """Berth's unbound pods without scheduling gates, by UID. A standby replica has them too."""
         self.obstacles: dict[str, str] = {}
-        """By UID: `A_LIMIT`, the text of a refusal, or nothing if the pod only found no node."""
+        """What stopped each failed pod: `A_LIMIT`, a refusal's text, or "" if no node fitted."""
         self.claimants = PodsByCharge()
         self.lacking = PodsByCharge()
-        """The pods that only lack room or quota, less those of gangs beyond their guarantee."""
+        """The pods that lack only room or quota, except members of gangs beyond their guarantee."""
         self.gangs: dict[str, Sequence[Pod]] = {}
         """The gangs that a limit stops as a whole, by the UID of their first pod."""
-        self.demand = Demand()
+        self.demand = AutoscalerDemand()
         self.short_of_room: Collection[str] = ()
-        """The UIDs of the pods of the present attempt that belong in `lacking`."""
+        """The UIDs of the pods in the current attempt that belong in `lacking`."""
 
     def note_gang(self, members: Sequence[Pod], *, is_stopped: bool, due: Sequence[Pod]) -> None:
-        """Hears of a gang whose members are about to fail. Those `due` are within a guarantee."""
+        """Records a gang that is about to fail. `due` lists its members within a guarantee."""
         self.gangs.pop(members[0].uid, None)
         if is_stopped:
             self.gangs[members[0].uid] = members
@@ -131,7 +131,7 @@ class Backlog:
     def add(
         self, pod: Pod, charge: Charge, failure: Failure, tree: Tree, use: Use
     ) -> Rejected | None:
-        """Records a failure, and returns what the pod's condition should say besides."""
+        """Records a failure, and returns any addition to the pod's condition."""
         quota, refusal = tree.membership(charge.account)
         is_limited = failure.condition == OVER_QUOTA or bool(
             breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)

@@ -1,4 +1,4 @@
-"""The two brakes against loops: a minimum runtime, and a pause for workloads that were evicted."""
+"""Prevents eviction loops with a minimum runtime, and a pause for workloads that lost a pod."""
 
 import math
 from collections.abc import Hashable
@@ -21,7 +21,7 @@ class _Pause(NamedTuple):
     number: int = 0
 
     def doubled(self, now: float) -> "_Pause":
-        """Returns the next pause, unless this one is in force: a burst counts once."""
+        """Returns a doubled pause, unless a pause is running: a burst of evictions counts once."""
         if now < self.until:
             return self
         earlier = self.number if now < self.until + _FORGET_AFTER else 0
@@ -32,9 +32,9 @@ class _Pause(NamedTuple):
 class _Record:
     pause: _Pause = _Pause()  # noqa: RUF009 (it is immutable)
     full_pause: _Pause = _Pause()  # noqa: RUF009
-    """This one holds for its guarantee too."""
+    """During this pause, the workload may not even reclaim its guarantee."""
     has_hit_back: bool = False
-    """Whether it has evicted during its pause. To lose a pod after that may be part of a loop."""
+    """Whether the workload evicted pods during its pause. Losing a pod then suggests a loop."""
 
 
 def running_since(pod: Pod, now: float) -> float:
@@ -42,13 +42,13 @@ def running_since(pod: Pod, now: float) -> float:
 
 
 class Brakes:
-    """All profiles share it. It is kept in memory, so a restart ends the pauses."""
+    """The pauses of all profiles. They are kept only in memory, so a restart ends them."""
 
     def __init__(self, cluster: View) -> None:
         self._cluster = cluster
         self._records: dict[Hashable, _Record] = {}
         self.oldest: dict[Charge, float] = {}
-        """A time before which no placed pod of each charge began. Clear it to make it exact."""
+        """A lower bound on the start times of each charge's pods. Clearing it forces a recount."""
 
     def note_reclaimed(self, victim: Pod, now: float) -> None:
         key = _workload(victim)
@@ -69,10 +69,10 @@ class Brakes:
             return -math.inf
         return (record.full_pause if for_guarantee else record.pause).until
 
-    # These two spare each pod of a backlog the search through victims that are all too young.
+    # These bounds let a pending pod skip the search when all possible victims are too young.
 
     def oldest_loan(self, quota: Quota, tree: Tree, use: Use, now: float) -> float:
-        """Returns a time before which no pod began in this leaf, or in children that borrow."""
+        """Returns a lower bound on the start times in this leaf, or in its borrowing children."""
 
         def find() -> float:
             charges = () if quota.children else tree.charges(quota, self._cluster)
@@ -83,7 +83,7 @@ class Brakes:
         return quota.remembered("oldest loan", use, find)
 
     def oldest_start(self, charge: Charge, now: float) -> float:
-        """A pod that is leaving anyway counts as old."""
+        """Returns a lower bound on the charge's start times. Terminating pods count as old."""
         cluster = self._cluster
         if charge.is_leaving:
             return -math.inf
@@ -95,6 +95,6 @@ class Brakes:
 
 
 def _workload(pod: Pod) -> Hashable:
-    """What the pod's replacement has in common with it."""
+    """Returns a key that the pod shares with its replacement."""
     owner = pod.controller
     return pod.namespace, owner.uid if owner else (pod.labels, pod.priority, pod.requests)

@@ -1,4 +1,4 @@
-"""What a pod costs its quota, whichever quotas exist. `claims.py` adds its devices."""
+"""Computes what a pod costs its quota, independently of the tree. `claims.py` adds devices."""
 
 import secrets
 from collections.abc import Hashable
@@ -11,11 +11,11 @@ from scheduler.plugins.elastic_quota.objects import PREFIX
 from scheduler.sdk import POD_SLOTS, Pod, Resources, Tally
 
 NAME: Final = f"{PREFIX}name"
-_PREEMPTIBLE: Final = f"{PREFIX}preemptible"
+PREEMPTIBLE: Final = f"{PREFIX}preemptible"
 
 
 class Account(NamedTuple):
-    """What decides a pod's quota."""
+    """The fields of a pod that select its quota."""
 
     namespace: str
     named: str
@@ -24,23 +24,22 @@ class Account(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Charge:
-    """All that quotas read of a pod, but for its age. Like pods share the object."""
+    """Everything that quotas read from a pod, except its age. Equal pods share one instance."""
 
     account: Account
     amounts: Resources
     priority: int
     scheduler_name: str
     is_pinned: bool
-    """Whether the pod is labelled as not preemptible."""
     is_leaving: bool
     is_stand_in: bool
     has_claims: bool
     mark: int = field(default_factory=lambda: secrets.randbits(48), init=False)
-    """A random number, so that a sum of marks tells one collection of charges from another."""
+    """A random number. The sum of the marks serves as a hash of a set of placed pods."""
 
 
 def charge_of(pod: Pod) -> Charge:
-    """Returns the part that follows from the pod alone, which is all but its claims' devices."""
+    """Returns the pod's charge without the devices of its claims."""
     labels = pod.labels
     key = (
         pod.namespace,
@@ -48,7 +47,7 @@ def charge_of(pod: Pod) -> Charge:
         pod.requests,
         pod.priority,
         pod.scheduler_name,
-        _PREEMPTIBLE in labels and labels[_PREEMPTIBLE] == "false",
+        PREEMPTIBLE in labels and labels[PREEMPTIBLE] == "false",
         pod.deletion_time is not None,
         pod.stand_in_of != "",
         pod.claim_refs != (),
@@ -57,7 +56,7 @@ def charge_of(pod: Pod) -> Charge:
 
 
 _IN_USE: Final = WeakValueDictionary[Hashable, Charge]()
-"""Charges compare by identity, which is fast. So one that is in use is never made again."""
+"""Interns the charges, so that they can be compared by identity, which is fast."""
 
 
 @lru_cache(maxsize=4096)
@@ -85,4 +84,4 @@ CHARGES: Final = Tally[Charge](
     lambda pod: {charge_of(pod): 1},
     index=lambda charge: (in_namespace(charge.account.namespace), naming(charge.account.named)),
 )
-"""How many placed pods have each charge. The tree turns these into each quota's use."""
+"""The number of placed pods with each charge. The tree sums them into each quota's use."""

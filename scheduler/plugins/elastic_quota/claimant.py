@@ -1,4 +1,4 @@
-"""The pods of one quota that start, or preempt, as one."""
+"""Sums up a claimant: a pending pod, or the members of a gang that belong to one quota."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,7 +13,7 @@ from scheduler.sdk import Handle, Pod, View
 
 class Claimant:
     def __init__(self, pods: Sequence[Pod], tree: Tree, view: View) -> None:
-        """`view` has the room that is held against the pods."""
+        """`view` includes the room that is held for other pods."""
         charges = Counter(map(charge_of, pods))
         self.pods, self.pod = pods, pods[0]
         self.tree = tree
@@ -35,7 +35,7 @@ class Claimant:
         return self.quota.covers(self.use, self.wanted)
 
     def certain_breaches(self, planned: Counter[Hashable]) -> list[Breach]:
-        """Those that remain if the pods take all the room of Reservations, charged already."""
+        """Returns the limits exceeded even if the pods use all their quota's Reservations."""
 
         def use(key: tuple[object, ...]) -> int:
             return self.use(key) + planned[key] - self.use((*key, Part.STAND_INS))
@@ -43,7 +43,7 @@ class Claimant:
         return breaches(self.quota, self.wanted, use, is_pinned=self._is_pinned)
 
     def may_evict(self, charge: Charge, quota: Quota) -> bool:
-        """A pod with claims is judged later, since its devices are not part of this charge."""
+        """Whether the charge may be a victim. Pods with claims are checked later, with devices."""
         return not charge.is_stand_in and (
             charge.has_claims or not is_protected(quota, charge, self.use)
         )
@@ -52,7 +52,7 @@ class Claimant:
 def claimants_in_turn(
     pods: Sequence[Pod], tree: Tree, handle: Handle
 ) -> Iterator[tuple[Claimant, list[Breach]]]:
-    """Yields each quota's part of a gang, with the limits that it passes after those before it."""
+    """Yields each quota's part of a gang, with the limits that it exceeds after earlier parts."""
     by_quota, planned = defaultdict[Quota, list[Pod]](list), Counter[Hashable]()
     for pod in pods:
         by_quota[tree.quota_of(pod)].append(pod)

@@ -1,7 +1,7 @@
-"""The devices of pods' claims, by class. A claim counts once, however many placed pods use it.
+"""Counts the devices of pods' claims by class. A claim counts once, however many pods use it.
 
-A tally cannot add them up: it sees no claim, and would count a shared one for each pod. So the
-tally only marks the nodes, and a `Ledger` goes over those whose mark has changed.
+A tally cannot do this, since it cannot read claims and would count a shared claim for each pod. So
+the tally only keeps a hash for each node, and a `Ledger` rereads the nodes whose hash has changed.
 """
 
 from collections import Counter
@@ -18,14 +18,14 @@ _MARKS: Final = None
 
 
 class _Kept(NamedTuple):
-    """What a held pod's claim counted for, in case the claim is deleted before the hold ends."""
+    """The devices of a held pod's claim, recorded in case the claim is deleted during the hold."""
 
     claim: ClaimKey
     devices: frozenset[tuple[str, int]]
 
 
 def claims_of(pod: Pod) -> set[ClaimKey]:
-    """A claim that stands for an extended resource is left out: that request is charged."""
+    """Omits the claim for extended resources, since those are charged as requests."""
     return {(pod.namespace, ref.name) for ref in pod.claim_refs if ref.name and not ref.is_extended}
 
 
@@ -40,7 +40,7 @@ def _count(pod: Pod) -> Mapping[Hashable, int] | None:
 CLAIMS: Final = Tally[Hashable](
     _count, index=lambda key: (key.claim,) if isinstance(key, _Kept) else ()
 )
-"""How many placed pods of each account use each claim, and each node's mark."""
+"""The number of each account's placed pods that use each claim, and each node's hash."""
 
 
 def devices_in(view: View, claims: Iterable[ClaimKey]) -> Resources:
@@ -54,7 +54,7 @@ def devices_in(view: View, claims: Iterable[ClaimKey]) -> Resources:
 
 
 def kept_for(view: View, pod: Pod) -> Claims | None:
-    """Lets room that is held in a lost pod's place keep its quota of devices too."""
+    """Keeps a lost pod's devices charged to its quota while its room is held."""
     kept = {
         _Kept((namespace, name), frozenset(claim.devices_by_class().items())): 1
         for namespace, name in claims_of(pod)
@@ -85,7 +85,7 @@ def charge_held(view: View, pod: Pod) -> Charge:
 
 
 class Ledger:
-    """Each quota's devices in the last view that it was asked about."""
+    """Sums each quota's devices, incrementally from the view of the previous call."""
 
     def __init__(self, path_of: Callable[[Charge], Iterable[Quota]]) -> None:
         self._path_of = path_of
@@ -102,7 +102,7 @@ class Ledger:
             self._stale.add(claim)
 
     def sums(self, view: View) -> Mapping[Hashable, int]:
-        """Returns the sums by the keys of a `Use`. Later calls leave the result as it is."""
+        """Returns the sums by `Use` key. Later calls do not modify the result."""
         if (total_mark := view.total(CLAIMS, _MARKS)) != self._total_mark:
             old, new = self._marks, dict(view.tally(CLAIMS, _MARKS))
             for node_name, _ in old.items() ^ new.items():

@@ -1,12 +1,12 @@
-"""The plugin's answers to `berth explain`: a quota's figures, and what would lift each limit."""
+"""Tells `berth explain` a quota's figures, and what would bring a pod within each limit."""
 
 from collections.abc import Sequence
 from typing import Any, Final
 
 from scheduler.plugins.elastic_quota import limits
+from scheduler.plugins.elastic_quota.charge import PREEMPTIBLE
 from scheduler.plugins.elastic_quota.claims import charge_to_place
 from scheduler.plugins.elastic_quota.limits import Breach, Limit
-from scheduler.plugins.elastic_quota.objects import PREFIX
 from scheduler.plugins.elastic_quota.quota import Quota, Use, amount_of
 from scheduler.plugins.elastic_quota.tree import Tree
 from scheduler.sdk import (
@@ -24,16 +24,15 @@ from scheduler.sdk import (
     is_extended,
 )
 
-_SAID: Final = Slot[Explanation]("what ElasticQuota says of the pod's limits")
-_PREEMPTIBLE: Final = f"{PREFIX}preemptible"
+_ABOUT_LIMITS: Final = Slot[Explanation]("what ElasticQuota says of the pod's limits")
 
 
 def explanation(question: Question, tree: Tree, handle: Handle) -> Explanation | None:
     match question:
         case AboutRejection(cycle, later=later):
-            if cycle.get(_SAID) is None:  # a limit is the same for every node
-                cycle[_SAID] = _about_limits(cycle, later, tree, handle)
-            return cycle[_SAID]
+            if cycle.get(_ABOUT_LIMITS) is None:  # a limit is the same for every node
+                cycle[_ABOUT_LIMITS] = _about_limits(cycle, later, tree, handle)
+            return cycle[_ABOUT_LIMITS]
         case AboutPod(pod, None) if not (pod.node_name or pod.stand_in_of):
             return _about_pending(pod, tree, handle.cluster)
     return None
@@ -77,12 +76,12 @@ def _about_limits(cycle: Cycle, later: Sequence[Pod], tree: Tree, handle: Handle
             f"{figures[0].upper()}{figures[1:]}. "
             f"{whom} would be within that limit if {_remedy(each._replace(wanted=wanted))}."
         )
-    # A job with fewer devices is another job, so that is advised only if waiting cannot help.
+    # Fewer devices would change the job, so suggest that only if waiting cannot help.
     shrinking = [e.resource for e in found if e.wanted > e.limit or not is_extended(e.resource)]
     return Explanation(
         causes=causes,
         lacks=dict.fromkeys(each for each in shrinking if each in cycle.pod.requests),
-        edits=[_UNPIN] if any(each.kind is Limit.PINNED for each in found) else [],
+        edits=[_REMOVE_LABEL] if any(each.kind is Limit.PINNED for each in found) else [],
     )
 
 
@@ -101,8 +100,8 @@ def _remedy(breach: Breach) -> str:
     return f"pods that use {amount_of(resource, needed - limit)} of it ended, or if {by_admin}"
 
 
-def _unpin(pod: dict[str, Any]) -> None:
-    pod["metadata"].get("labels", {}).pop(_PREEMPTIBLE, None)
+def _remove_label(pod: dict[str, Any]) -> None:
+    pod["metadata"].get("labels", {}).pop(PREEMPTIBLE, None)
 
 
-_UNPIN: Final = Edit(f"remove the label {_PREEMPTIBLE}", _unpin)
+_REMOVE_LABEL: Final = Edit(f"remove the label {PREEMPTIBLE}", _remove_label)

@@ -1,4 +1,4 @@
-"""Each quota in figures, for the debug port."""
+"""Describes each quota's limits, use and pending pods, for the debug port."""
 
 import math
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ from scheduler.sdk import Pod, Resources, View, format_quantity, paced
 
 @dataclass(slots=True)
 class Pending:
-    """The pending pods of a quota and of those below it."""
+    """The pending pods of a quota and its descendants."""
 
     pods: int = 0
     amounts: Counter[str] = field(default_factory=Counter)
@@ -22,7 +22,7 @@ class Pending:
 async def describe_all(
     current_tree: Callable[[], Tree], pods: Mapping[str, Pod], cluster: View
 ) -> list[dict[str, object]]:
-    """The tree and its use are read at one moment, after the long count of pending pods."""
+    """Counts the pending pods first, which yields, and then reads all use at one moment."""
     charges = Counter([charge_to_place(cluster, pod) async for pod in paced([*pods.values()])])
     tree, pending = current_tree(), defaultdict[Quota, Pending](Pending)
     use = tree.use(cluster)

@@ -26,7 +26,7 @@ def fit_to_cluster(tree: Tree, totals: Resources) -> None:
 
 
 def _asked_by(quota: Quota, asked: Mapping[Quota, Resources]) -> Resources:
-    """Returns the quota's min. Where a parent's names no amount, it is its children's sum."""
+    """Returns the quota's min. A resource that a parent omits gets the sum of its children's."""
     below = Counter[str]()
     for child in quota.children:
         below.update(asked[child] if child.has_share else {})
@@ -56,7 +56,7 @@ def _divide(
 
 
 def _weigh(siblings: list[Quota], totals: Resources) -> None:
-    """Weights count as parts of the siblings' sum, so that those of two resources compare."""
+    """Sets the rates. Weights are divided by the siblings' sum, so resources are comparable."""
     named = {name for q in siblings for name in (*q.guarantee, *q.terms.max, *q.terms.weights)}
     rates: dict[Quota, list[Rate]] = {each: [] for each in siblings}
     for resource in sorted(named):
@@ -75,7 +75,7 @@ def _weigh(siblings: list[Quota], totals: Resources) -> None:
 def _set_ceilings(
     quota: Quota, kept: Mapping[Quota, Counter[str]], totals: Resources
 ) -> Counter[str]:
-    """Returns the most that the quota's branch can keep idle."""
+    """Sets the ceilings, and returns the most that the quota's branch can keep idle."""
     quota.keepers = [child for child in quota.children if kept[child]]
     below = Counter[str]()
     for child in quota.keepers:

@@ -1,4 +1,4 @@
-"""Which held room a pod may take. A borrower's hold must not keep a team from its guarantee."""
+"""Lets a pod within its guarantee take room that is held for borrowers."""
 
 import math
 
@@ -10,7 +10,7 @@ from scheduler.sdk import Cycle, Handle, Hold
 
 
 def borrowers_holds(handle: Handle, cycle: Cycle, tree: Tree, own: Quota, use: Use) -> list[Hold]:
-    """If the pod is within its guarantee, returns the holds that are for pods beyond theirs."""
+    """Returns the holds of borrowing pods, or none if this pod is beyond its own guarantee."""
     if not (holds := handle.holds()):
         return []
     wanted = charge_to_place(cycle.view, cycle.pod).amounts

@@ -1,4 +1,4 @@
-"""The three limits that refuse a pod: a max, others' unlent min, and its own min if pinned."""
+"""Checks the three limits on a pod: a max, unlent guarantees, and the min if non-preemptible."""
 
 import enum
 import heapq
@@ -23,6 +23,8 @@ class Limit(enum.Enum):
 
 
 class Breach(NamedTuple):
+    """A limit that a pod would exceed. `kept` is the idle guarantee that others do not lend."""
+
     kind: Limit
     quota: Quota
     resource: str
@@ -33,7 +35,7 @@ class Breach(NamedTuple):
 
 
 def breaches(leaf: Quota, wanted: Resources, use: Use, *, is_pinned: bool = False) -> list[Breach]:
-    """Returns the limits that the amounts would pass, from the leaf upwards."""
+    """Returns the limits that the amounts would exceed, from the leaf upwards."""
     found: list[Breach] = []
     if leaf.source is None:
         return found
@@ -58,14 +60,14 @@ def breaches(leaf: Quota, wanted: Resources, use: Use, *, is_pinned: bool = Fals
 
 
 def _pinned_limits(leaf: Quota, amounts: Resources) -> Resources:
-    """Its own min, in the guaranteed resources among these, or else in those that are shared."""
+    """Returns the leaf's min for the guaranteed resources in `amounts`, or else the shared ones."""
     guaranteed = [name for quota in leaf.path for name in quota.guarantee if name in amounts]
     shared = (rate.resource for quota in leaf.path for rate in quota.rates)
     return {name: leaf.terms.min.get(name, 0) for name in guaranteed or shared if name in amounts}
 
 
 def is_protected(leaf: Quota, charge: Charge, use: Use) -> bool:
-    """Anyone can label a running pod as not preemptible, so that counts only within a min."""
+    """Whether the label `preemptible: "false"` applies. Anyone can set it, so it needs a min."""
     if not (charge.is_pinned and leaf.has_share):
         return False
     limits = _pinned_limits(leaf, charge.amounts).items()
@@ -73,7 +75,7 @@ def is_protected(leaf: Quota, charge: Charge, use: Use) -> bool:
 
 
 def _is_kept_for(leaf: Quota, above: Quota, resource: str, more: int, use: Use) -> bool:
-    """Whether the amount comes out of what the leaf's own branch keeps idle."""
+    """Whether the amount fits in a guarantee that the leaf's own branch does not lend."""
     return any(
         not quota.terms.lends and use((quota, resource)) + more <= quota.guarantee.get(resource, 0)
         for quota in leaf.path[: leaf.path.index(above)]
@@ -81,7 +83,7 @@ def _is_kept_for(leaf: Quota, above: Quota, resource: str, more: int, use: Use) 
 
 
 def _kept_below(quota: Quota, resource: str, use: Use, leaf: Quota, more: int) -> int:
-    """What the quotas below this one would keep idle, once the leaf has that much more."""
+    """Returns what the quota's descendants keep idle, after the leaf has taken `more`."""
     total = 0
     for child in quota.keepers:
         kept = _kept_below(child, resource, use, leaf, more) if child.keepers else 0
@@ -93,7 +95,7 @@ def _kept_below(quota: Quota, resource: str, use: Use, leaf: Quota, more: int) -
 
 
 def rejection(found: Sequence[Breach], use: Use, pods: int = 1) -> Rejected:
-    """`use` is that of the placed pods. What a breach counts beyond it is named apart."""
+    """Words the rejection. `use` covers placed pods, so that planned pods are named separately."""
     hopeless = [each for each in found if each.wanted > each.limit and each.quota.source]
     breach = (hopeless or found)[0]
     lacks_nodes = all(each.quota.source is None and _is_full(each) for each in found)
@@ -137,7 +139,7 @@ def _borrowed(
 
 
 def unmet_guarantee(leaf: Quota, wanted: Resources, use: Use) -> str:
-    """A sentence for a pod that lacks room though its quota is guaranteed it, or nothing."""
+    """Names the borrowers if the pod is within its guarantee. Otherwise returns ""."""
     for resource, guarantee in leaf.guarantee.items():
         used = use((leaf, resource))
         if resource in wanted and used + wanted[resource] <= guarantee:

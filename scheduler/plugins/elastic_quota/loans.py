@@ -1,7 +1,7 @@
-"""Whether a claimant may take a loan back: the arithmetic of reclaim, with no nodes in it.
+"""Decides from the quotas' figures alone whether a claimant may reclaim from a victim.
 
-The two branches just below the claimant's and the victim's common ancestor are compared, whatever
-the priorities. The claimant may win by its guarantee, or by its fair share.
+The two branches just below the common ancestor of claimant and victim are compared, regardless of
+pod priority. The claimant may win by its guarantee or by its fair share.
 """
 
 import math
@@ -13,26 +13,26 @@ from scheduler.sdk import Resources
 
 
 class Standing(NamedTuple):
-    """The claimant's branch among its siblings, with the claimant placed."""
+    """The position of the claimant's branch among its siblings, once the claimant is placed."""
 
     within: Collection[str]
-    """The resources that it wants, and in which it stays within its guarantee."""
+    """The requested resources in which the branch stays within its guarantee."""
     beyond: Collection[str]
-    """Those in which it does not, though some sibling has a guarantee."""
+    """The requested resources in which the branch exceeds its guarantee, which may be zero."""
     share: float
 
 
 class Loan(NamedTuple):
-    """What a victim holds, and where."""
+    """What a victim uses, and the quotas that are charged for it."""
 
     chain: tuple[Quota, ...]
-    """The victim's quota, and its ancestors up to the one that is compared."""
+    """The victim's quota and its ancestors, up to the branch that is compared."""
     amounts: Resources
     standing: Standing
 
 
 def standings(leaf: Quota, wanted: Resources, use: Use) -> Iterator[tuple[Quota, Standing]]:
-    """Yields each ancestor of the claimant, with the standing of its branch below that."""
+    """Yields each ancestor of the leaf, with the standing of the child that leads to the leaf."""
     if not leaf.has_share:  # a system-critical pod, which is entitled to any loan
         yield leaf.path[-1], Standing(wanted, (), math.inf)
         return
@@ -47,7 +47,7 @@ def standings(leaf: Quota, wanted: Resources, use: Use) -> Iterator[tuple[Quota,
 
 
 def borrowing_leaves(branch: Quota, resources: Collection[str], use: Use) -> Iterator[Quota]:
-    """Yields each leaf that borrows, as do all its ancestors within the branch."""
+    """Yields the borrowing leaves whose ancestors within the branch all borrow too."""
     if over := [name for name in resources if branch.borrowed(use, name)]:
         if not branch.children:
             yield branch
@@ -56,7 +56,7 @@ def borrowing_leaves(branch: Quota, resources: Collection[str], use: Use) -> Ite
 
 
 def by_guarantee(loan: Loan, lacking: Collection[str], without: Use) -> bool:
-    """`without` is the use once all victims are gone, this one included."""
+    """Whether the guarantee justifies the eviction. `without` is the use less all victims."""
     within, beyond, _ = loan.standing
     return not any(name in lacking for name in beyond) and _was_over(
         loan, [name for name in within if name in lacking], without
@@ -64,6 +64,7 @@ def by_guarantee(loan: Loan, lacking: Collection[str], without: Use) -> bool:
 
 
 def by_share(loan: Loan, lacking: Collection[str], before: Use, without: Use) -> bool:
+    """Whether the victim's branch has the higher share, and at least an equal one afterwards."""
     branch, share = loan.chain[-1], loan.standing.share
     return (
         _was_over(loan, lacking, without)

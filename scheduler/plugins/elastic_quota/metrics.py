@@ -1,4 +1,4 @@
-"""What the leader's `/metrics` says about quotas."""
+"""Exports the leader's metrics on quotas."""
 
 from collections import Counter
 from typing import Final
@@ -12,7 +12,7 @@ from scheduler.plugins.elastic_quota.tree import Tree
 from scheduler.sdk import CPU, Handle
 
 MOST_SERIES: Final = 500
-"""Of each gauge. Unmet guarantees come first, and then the quotas nearest to the root."""
+"""The limit for each gauge. Unmet guarantees come first, then the quotas nearest to the root."""
 _MEANINGS: Final = {
     "used": "What a quota's placed pods use",
     "guarantee": "A quota's min, scaled down if the guarantees do not all fit",

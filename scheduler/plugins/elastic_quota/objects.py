@@ -1,4 +1,4 @@
-"""The two kinds of ElasticQuota, read into one form. A faulty one is kept, with its problem."""
+"""Reads both kinds of ElasticQuota into one form. An invalid quota is kept, with its problem."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -28,7 +28,7 @@ _NOTHING: Final = parse_resources({})
 
 
 class Terms(Frozen, frozen=True):
-    """All of a quota that matters to scheduling."""
+    """The fields of a quota that affect scheduling."""
 
     min: Resources = _NOTHING
     max: Resources = _NOTHING
@@ -37,11 +37,11 @@ class Terms(Frozen, frozen=True):
     is_parent: bool = False
     lends: bool = True
     namespaces: tuple[str, ...] = ()
-    """Those that it lists. Its own may be missing."""
+    """The namespaces in the annotation, which may omit the quota's own namespace."""
     problem: str = ""
     """Why the quota cannot be used."""
     ignored: tuple[str, ...] = ()
-    """A sentence on each part that has no effect."""
+    """A message for each setting that has no effect."""
 
 
 class QuotaObject(Object, frozen=True, kw_only=True):
@@ -49,7 +49,7 @@ class QuotaObject(Object, frozen=True, kw_only=True):
     created: str
     terms: Terms
     used: Resources
-    """As its status has it."""
+    """The stored `status.used`."""
 
     @property
     def kind(self) -> "Kind[QuotaObject]":

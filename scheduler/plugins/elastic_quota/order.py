@@ -1,4 +1,4 @@
-"""The order in which the queue serves quotas, at each level of the tree."""
+"""Ranks the quotas for the queue, at each level of the tree."""
 
 from typing import Final
 
@@ -6,15 +6,15 @@ from scheduler.plugins.elastic_quota.quota import Quota, Use
 from scheduler.sdk import Resources
 
 SYSTEM_CRITICAL: Final = 2_000_000_000
-"""The lowest priority of Kubernetes' own priority classes."""
+"""The lowest priority of Kubernetes' built-in priority classes."""
 
-# The first part of a rank. A pod without a quota is never reclaimed, so it must not go before a
-# guarantee. A backlog of borrowers must not keep it waiting.
+# The first element of a rank. Pods without a quota come after guaranteed pods, because they are
+# never reclaimed, and before borrowers, whose backlog could starve them.
 CRITICAL, GUARANTEED, WITHOUT_QUOTA, BORROWING, REFUSED = range(5)
 
 
 def rank(quota: Quota, wanted: Resources, use: Use) -> tuple[float, ...]:
-    """Within their guarantees the least filled goes first, and beyond them the lowest share."""
+    """Quotas within their guarantee rank by the fraction used, and borrowers by their share."""
     fill = 0.0
     for resource, guarantee, _, _ in quota.rates:
         if resource in wanted and resource in quota.guarantee:

@@ -1,4 +1,4 @@
-"""The plugin's hooks. For a pod that is within its limits, each costs a few look-ups a level."""
+"""Implements ElasticQuota's hooks. A pod within its limits costs a few lookups for each level."""
 
 from collections.abc import Awaitable, Hashable, Iterable, Sequence
 from functools import partial
@@ -80,7 +80,7 @@ class ElasticQuota(Plugin):
     # Limits
 
     def signature(self, cycle: Cycle) -> object:
-        """Pods of any quotas are alike for as long as each is within its limits."""
+        """Pods of different quotas have equal signatures while each is within its limits."""
         return (cycle.get(_USABLE) or ()) if self.pre_filter(cycle) is SKIP else None
 
     def pre_filter(self, cycle: Cycle) -> Rejected | Skip | None:
@@ -94,7 +94,7 @@ class ElasticQuota(Plugin):
         use = tree.use(view)
         if charge.has_claims:
             charge = charge_to_place(view, cycle.pod)
-        if view is not self._cluster:  # room is held, or the view is a plan's or a transformer's
+        if view is not self._cluster:  # room is held, or a gang plan or transformer changed it
             if cycle.get(_USABLE) is None:
                 cycle[_USABLE] = borrowers_holds(self.handle, cycle, tree, quota, use)
                 cycle.may_use(*cycle[_USABLE], borrowed=True)
@@ -105,7 +105,7 @@ class ElasticQuota(Plugin):
         return limits.rejection(found, tree.use(self._cluster)) if found else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
-        """It runs in preemption's dry runs, and for the owners of the quota's Reservations."""
+        """Runs only in preemption's dry runs, and for pods that may use a Reservation."""
         tree, view = self._tree(), self.handle.with_nominees(cycle)
         charge, quota = charge_to_place(view, cycle.pod), tree.quota_of(cycle.pod)
         seen = tree.use(view)
@@ -180,7 +180,7 @@ class ElasticQuota(Plugin):
     # Reclaim
 
     def post_filter(self, cycle: Cycle, decision: Decision) -> Awaitable[Nomination | Rejected]:
-        """For profiles without DefaultPreemption. The engine searches only once for both."""
+        """Preempts even without DefaultPreemption. With both, the engine searches only once."""
         return self.handle.preempt(decision)
 
     @hook
@@ -231,7 +231,7 @@ class ElasticQuota(Plugin):
 
     @controller(PLUGINS_QUOTAS)
     def keep_status(self, **_: object) -> None:
-        """The status needs the cache, so the `reconcile` hook writes it."""
+        """Only schedules the write. The `reconcile` hook does it, since it needs the cache."""
         self._status.request()
 
     @controller(KOORDINATOR_QUOTAS)

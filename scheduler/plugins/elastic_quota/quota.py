@@ -1,4 +1,4 @@
-"""A quota in its place in the tree, and the sums by which its use is read."""
+"""Defines a quota as a node of the tree, and the keys by which its use is read."""
 
 import enum
 import math
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Part(enum.IntEnum):
-    """The parts of a quota's use that are also summed by themselves."""
+    """The kinds of pods whose use is also summed separately."""
 
     PINNED = 1
     LEAVING = 2
@@ -22,20 +22,20 @@ class Part(enum.IntEnum):
 
 
 Use = Callable[[Any], int]
-"""Gives the use of `(quota, resource)`, or of `(quota, resource, part)`, with all quotas below."""
+"""Returns the use of `(quota, resource)` or `(quota, resource, part)`, including descendants."""
 STAMP: Final = (None, "")
-"""A `Use` gives for this key a number that changes whenever any quota's use does."""
+"""For this key, a `Use` returns a number that changes whenever any quota's use changes."""
 
 
 class Ceiling(NamedTuple):
     resource: str
     limit: int
     most_kept: int
-    """The most that the quotas below can keep idle, since they do not lend it."""
+    """The most that descendants which do not lend can keep idle."""
 
 
 class Rate(NamedTuple):
-    """To borrow an amount adds `amount * all_weights / scale` to a quota's share."""
+    """Borrowing an amount adds `amount * all_weights / scale` to a quota's share."""
 
     resource: str
     guarantee: int
@@ -46,40 +46,40 @@ class Rate(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Quota:
     source: QuotaObject | None = None
-    """None for the root, which is charged for every pod, also those without a quota."""
+    """None for the root, which is charged for all pods, including pods without a quota."""
     terms: Terms = field(default_factory=Terms)
     path: tuple["Quota", ...] = ()
     """The quota itself, and then its ancestors up to the root."""
     children: list["Quota"] = field(default_factory=list)
     namespaces: list[str] = field(default_factory=list)
-    """Those whose pods it is charged for, unless they name another quota."""
+    """The namespaces whose pods are charged to this quota, unless they name another quota."""
     problem: str = ""
-    """Why it cannot be used."""
+    """Why the quota is invalid, or ""."""
     disputes: list[str] = field(default_factory=list)
-    """A sentence on each namespace that another quota has too."""
+    """A message for each namespace that another quota covers too."""
     has_share: bool = False
-    """Whether it takes part in shares and reclaim. Otherwise only its max counts."""
+    """Whether the quota takes part in fair sharing and reclaim. Otherwise only its max applies."""
 
-    # These depend on the size of the cluster, and `guarantees.py` sets them.
+    # The fields below depend on the size of the cluster, and `guarantees.py` sets them.
     guarantee: dict[str, int] = field(default_factory=dict)
-    """Its min, scaled down if need be, in each resource that it or a sibling is guaranteed."""
+    """The min, scaled down if need be, for each resource in this quota's or a sibling's min."""
     cuts: dict[str, str] = field(default_factory=dict)
-    """By resource, a sentence on each guarantee that had to be scaled down."""
+    """A message for each resource whose guarantee was scaled down."""
     rates: Sequence[Rate] = ()
-    """One for each resource that it or a sibling names."""
+    """One rate for each resource that this quota or a sibling names."""
     resources: Sequence[str] = ()
-    """Those that limit it or count for its share."""
+    """The resources that limit the quota or count towards its share."""
     ceilings: Sequence[Ceiling] = ()
     keepers: Sequence["Quota"] = ()
     """The children that do not lend, or that have such a quota below them."""
     memo: tuple[int, dict[Hashable, object]] | None = None
-    """The results of `remembered`, after the stamp of the use that they are for."""
+    """The stamp of a use, and the results that `remembered` has cached for that use."""
 
     def __str__(self) -> str:
         return f"quota {self.source}" if self.source else "the cluster"
 
     def share(self, use: Use, change: Resources) -> float:
-        """The largest part of the cluster that it borrows of any resource, over its weight."""
+        """Returns the largest borrowed fraction of any resource, divided by the weight."""
         highest = 0.0
         for resource, guarantee, all_weights, scale in self.rates:
             borrowed = use((self, resource)) - guarantee
@@ -103,16 +103,16 @@ class Quota:
         return min(spare, default=-1) >= 0
 
     def borrowing(self, use: Use) -> Sequence[tuple[float, "Quota"]]:
-        """Returns the children that borrow, each after its share, the highest first."""
+        """Returns (share, child) for each borrowing child, the highest share first."""
         return self.remembered("shares", use, lambda: self._ranked(Quota.share, use, {}))
 
     def loans(self, use: Use, resource: str) -> Sequence[tuple[int, "Quota"]]:
-        """Returns the children that borrow the resource, each after its loan, the largest first."""
+        """Returns (amount, child) for each child that borrows the resource, the largest first."""
         key = "loans", resource
         return self.remembered(key, use, lambda: self._ranked(Quota.borrowed, use, resource))
 
     def remembered(self, key: Hashable, use: Use, find: Callable[[], T]) -> T:
-        """Keeps a result while no use changes, so that a backlog's pods share the work."""
+        """Caches a result until any use changes, so that pending pods share the work."""
         if self.memo is None or self.memo[0] != use(STAMP):
             self.memo = use(STAMP), {}
         if key not in (known := self.memo[1]):

@@ -1,4 +1,4 @@
-"""Keeps the tree in step with the quotas and the nodes, and reports what is wrong in it."""
+"""Rebuilds the tree when quotas or nodes change, and reports its problems as Events."""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -21,7 +21,7 @@ class Quotas:
 
     def __init__(self) -> None:
         self.supply = DeviceSupply()
-        """The plugin replaces it with the shared one."""
+        """A placeholder until the plugin sets the shared `DeviceSupply`."""
         self._tree: Tree | None = None
         self._is_fitted = False
         """Whether the tree has been fitted to the present nodes and devices."""
@@ -51,11 +51,11 @@ class Quotas:
         total = sum(cluster.nodes.allocatable(resource).tolist()) + self.supply.total(resource)
         if total < math.inf:
             return int(total)
-        # Devices that can be shared have no fixed number, so the quotas' own figures stand in.
+        # Devices that can be shared have no fixed number, so use the sum of the quotas' figures.
         return sum(q.terms.max.get(resource, q.terms.min.get(resource, 0)) for q in tree.quotas)
 
     def report(self, handle: Handle) -> None:
-        """Writes an Event for each finding that is new. A scaled guarantee is new only once."""
+        """Writes an Event for each new finding. A guarantee that is scaled again is not new."""
         reported, self._reported = self._reported, set()
         for source, reason, note, subject in self._findings(handle.cluster):
             self._reported.add(key := (source.uid, reason, subject))
@@ -63,11 +63,13 @@ class Quotas:
                 handle.record_event(source.kind, source, reason, note, warning=True)
 
     def warn_of_kueue(self, pod: Pod, handle: Handle) -> None:
-        """Writes an Event once for each quota that has a pod which Kueue has admitted."""
+        """Writes one Event for each quota that is charged for a pod admitted by Kueue."""
         source = self.tree(handle.cluster).quota_of(pod).source
         if source and source.uid not in self._also_in_kueue:
             self._also_in_kueue.add(source.uid)
-            note = f"Kueue's quota applies to its pod {pod} too: give each namespace only one"
+            note = (
+                f"pod {pod} counts against both this quota and Kueue's: use one in each namespace"
+            )
             handle.record_event(source.kind, source, "AlsoInKueue", note, warning=True)
 
     def _findings(self, cluster: View) -> Iterator[tuple[QuotaObject, str, str, str]]:

@@ -1,4 +1,4 @@
-"""One claimant's search for loans to take back, as rules for the engine's preemption."""
+"""Builds the victim rules with which the engine's preemption reclaims room for one claimant."""
 
 import math
 from collections import Counter
@@ -21,9 +21,9 @@ from scheduler.plugins.elastic_quota.quota import Quota, Use
 from scheduler.sdk import MAX_AMOUNT, POD_SLOTS, Handle, Mask, Pod, Preemption, VictimRules, View
 
 _MOST_LISTED: Final = 64
-"""With more kinds of victim than this, they are judged only as the search meets them."""
+"""With more candidate charges than this, each is judged only when the search reaches it."""
 _Ground = tuple[str, frozenset[str]]
-"""A resource for want of which a pod may go, unless one of those others is lacking too."""
+"""A resource whose lack justifies an eviction, and the resources that must not be lacking too."""
 
 
 def hosts_of(charges: Iterable[Charge], cluster: View) -> Mask:
@@ -31,7 +31,7 @@ def hosts_of(charges: Iterable[Charge], cluster: View) -> Mask:
 
 
 class _Case(NamedTuple):
-    """All that decides whether a victim may go."""
+    """Everything that decides whether a victim may be evicted."""
 
     charge: Charge
     with_devices: Charge
@@ -50,17 +50,17 @@ class Reclaim:
         self._standings = dict(loans.standings(claimant.quota, claimant.wanted, claimant.use))
         self._grounds: dict[Charge, Collection[_Ground]] = {}
         self._loans: dict[Charge, Loan] = {}
-        """Those of the charges that have grounds."""
+        """The loan of each charge that has grounds for eviction."""
         self._short: dict[str, set[str]] = {}
         """By node, the resources that the claimant has been seen to lack there."""
         self._retry_at = math.inf
         self._view: View | None = None
         self._lacking: dict[tuple[str, Charge], frozenset[str]] = {}
         self._alone: dict[_Case, bool] = {}
-        """These two hold for `_view`, on which a search asks about each pod by itself."""
+        """`_lacking` and `_alone` are cached for `_view`, since a search asks about each pod."""
 
     def rules(self) -> VictimRules | None:
-        """Returns None, without looking at any pod, if no loan could be taken back."""
+        """Returns the rules, or None if nothing can be reclaimed. This reads no pods."""
         claimant = self._claimant
         charges = list(islice(filter(self._has_grounds, self._candidates()), _MOST_LISTED + 1))
         if not (charges and (hosts := self._hosts(charges)).any()):
@@ -110,7 +110,7 @@ class Reclaim:
     # Which charges could be victims at all
 
     def _candidates(self) -> Iterator[Charge]:
-        """Yields the charges of the branches that are worth a look, the highest share first."""
+        """Yields the charges of the branches that could lose pods, the highest share first."""
         claimant, use = self._claimant, self._claimant.use
         leaf, wanted = claimant.quota, claimant.wanted
         is_entitled = leaf.has_share or claimant.priority >= SYSTEM_CRITICAL
@@ -145,9 +145,9 @@ class Reclaim:
         is_guaranteed = not charge.has_claims and any(
             quota.covers(claimant.use, charge.amounts, are_placed=True) for quota in chain
         )
-        is_berths = self._handle.schedules(Pod(name="", scheduler_name=charge.scheduler_name))
+        is_ours = self._handle.schedules(Pod(name="", scheduler_name=charge.scheduler_name))
         standing = self._standings.get(path[len(chain)])
-        if is_guaranteed or not (standing and is_berths and claimant.may_evict(charge, chain[0])):
+        if is_guaranteed or not (standing and is_ours and claimant.may_evict(charge, chain[0])):
             return None
         return Loan(chain, charge.amounts, standing)
 
@@ -167,7 +167,7 @@ class Reclaim:
                 yield name, frozenset()
 
     def _is_old_enough(self, started: float) -> bool:
-        """If it is not, the claimant is retried when it is."""
+        """Whether the minimum runtime has passed. If not, schedules a retry for that time."""
         if (due := started + self._min_runtime) <= self._now:
             return True
         if due < self._retry_at:
@@ -175,7 +175,7 @@ class Reclaim:
             self._handle.activate([self._claimant.pod], after=due - self._now + 0.1)
         return False
 
-    # Which pods may go together
+    # Which pods may be evicted together
 
     def _spares(self, view: View, victims: Sequence[Pod]) -> Collection[str]:
         if view is not self._view:
@@ -187,7 +187,7 @@ class Reclaim:
         return () if self._alone[case] else [victims[0].uid]
 
     def _not_taken(self, view: View, victims: Sequence[Pod]) -> Collection[str]:
-        """Takes each victim with which the rules still hold, for it and for all before it."""
+        """Accepts victims in order while the rules hold for all of them, and returns the rest."""
         before = loans.staying(self._claimant.tree.use(view))
         taken, taken_claims = Counter[Hashable](), set[ClaimKey]()
         accepted: dict[Quota, set[_Case]] = {}
@@ -222,7 +222,7 @@ class Reclaim:
         claimant, full = self._claimant, charge_held(view, pod)
         if (key := (pod.node_name, full)) not in self._lacking:
             relieved = _relieved(claimant.breaches, self._loans[charge])
-            # `free` knows no class of devices, so one counts as lacking where a victim has some.
+            # `free` omits device classes, so a class that the victim uses counts as lacking.
             devices = claimant.tree.classes & claimant.wanted.keys() & full.amounts.keys()
             short = self._short_on(pod.node_name, view)
             self._lacking[key] = frozenset((*short, *relieved, *devices))
@@ -230,7 +230,7 @@ class Reclaim:
         return _Case(charge, full, self._lacking[key], is_old_enough)
 
     def _short_on(self, node: str, view: View) -> Collection[str]:
-        # The cluster's `free` takes off held room, and the view's a gang's earlier members.
+        # The cluster's `free` excludes held room. The view's excludes a gang's earlier members.
         views = view, self._cluster
         short = self._short.setdefault(node, set())
         for name, wanted in self._claimant.largest.items():

@@ -1,7 +1,7 @@
-"""Limits for a Reservation's owner, which is not charged again for the room that it takes of it.
+"""Checks the limits of a pod that uses a Reservation, whose room is charged already.
 
-The owner's view lacks the stand-ins whose room it may use. They still count, except for the part
-that the owner would take out of them, which differs from node to node.
+The pod's view omits the stand-ins whose room it may use. These still count against the quota,
+except for the part that the pod would take from them, which differs from node to node.
 """
 
 from collections.abc import Iterator
@@ -26,9 +26,9 @@ def hides_stand_ins(quota: Quota, wanted: Resources, seen: Use, stored: Use) -> 
 def uses_by_node(
     wanted: Resources, view: View, nodes: Nodes, seen: Use, stored: Use
 ) -> Iterator[tuple[Use, Mask]]:
-    """Yields the use beside the pod, each with the nodes on which the pod would meet it.
+    """Yields each distinct use that the pod would add to, with the nodes where it applies.
 
-    `seen` is the use in the pod's view, and `stored` that in the cluster.
+    `seen` is the use in the pod's view, and `stored` is the use in the cluster.
     """
     hidden = {name: sum(view.nodes.reserved(name).tolist()) for name in wanted}
     taken = np.stack([np.minimum(nodes.reserved(name), n) for name, n in _capped(wanted)], axis=1)

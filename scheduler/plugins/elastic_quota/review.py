@@ -1,7 +1,7 @@
-"""Goes over the backlog soon after use or quotas have changed, a group of like pods at a time.
+"""Reviews the pending pods, grouped by charge, soon after use or quotas have changed.
 
-Any bind or deletion can give a waiting pod something to reclaim, or change how many of a quota's
-pods are worth a new node. To work that out for each event would cost too much.
+Any bind or deletion can give a pending pod something to reclaim, or change how many of a quota's
+pods could use a new node. Working that out for each event would cost too much.
 """
 
 import math
@@ -24,12 +24,12 @@ _SHORTEST_REST: Final = 1
 _LONGEST_REST: Final = 60
 _REST_PER_GROUP: Final = 0.005
 _REST_PER_RETRY: Final = 0.05
-"""Seconds. With these, reviews and the retries that they cause take a small part of the time."""
+"""Seconds between reviews, which grow with the work so that reviews take little of the time."""
 _RETRIED_AT_ONCE: Final = 16
 
 
 class Review:
-    """All profiles share it. It runs in the `reconcile` hook of the first one's plugin."""
+    """All profiles share one instance, which runs in the first profile's `reconcile` hook."""
 
     def __init__(self, plugin: Plugin, min_runtime: float) -> None:
         self.plugin = plugin
@@ -50,7 +50,7 @@ class Review:
                 self._request(_SHORTEST_REST)
 
     def saw_kueues(self, pod: Pod) -> None:
-        """The warning waits for the review, since the quotas may not all have been read yet."""
+        """Queues a warning for the review, since some quotas may not have been read yet."""
         self._kueues[charge_of(pod).account] = pod
         self._request(_SHORTEST_REST)
 
@@ -59,7 +59,7 @@ class Review:
         self._request(0)
 
     def retry_one_like(self, preemptor: Pod) -> None:
-        """After an eviction for one pod, the next like it may have something to reclaim too."""
+        """Retries the next pod with the same charge, which may be able to reclaim too."""
         self._backlog.claimants.remove(preemptor.uid)
         charge = charge_to_place(self._handle.cluster, preemptor)
         self._retry(self._backlog.claimants.groups.get(charge, {}), 1)
@@ -90,7 +90,7 @@ class Review:
         self._rest_until = handle.now() + min(rest, _LONGEST_REST)
 
     def _retry(self, pods: Mapping[str, Pod], most: int) -> int:
-        """Retries those that have waited longest. Each goes to the end if it fails again."""
+        """Retries the longest-waiting pods. A pod that fails again moves to the end."""
         waiting = (pod for pod in pods.values() if not self._handle.nominated_node(pod))
         self._handle.activate(first := list(islice(waiting, most)))
         return len(first)

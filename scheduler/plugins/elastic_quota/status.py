@@ -16,9 +16,9 @@ STATUS: Final = "status"
 DELAY: Final = 2
 """Seconds for which changes are gathered."""
 MOST_WRITES: Final = 20
-"""In one pass. So a thousand busy quotas cost the API server ten writes a second."""
+"""The limit for one pass, which caps the load on the API server at ten writes a second."""
 _PERIOD: Final = 30
-"""Seconds. No event tells of a stand-in, which is charged too."""
+"""Seconds between routine passes. Stand-ins are charged too, but cause no events."""
 
 
 class _Write(NamedTuple):
@@ -28,7 +28,7 @@ class _Write(NamedTuple):
 
 
 class StatusKeeper:
-    """All profiles share it. It runs in the `reconcile` hook of the first one's plugin."""
+    """All profiles share one instance, which runs in the first profile's `reconcile` hook."""
 
     def __init__(self, plugin: Plugin) -> None:
         self._plugin = plugin
@@ -37,14 +37,14 @@ class StatusKeeper:
         self.metrics = Metrics(self._handle)
         self.is_requested = False
         self._latest: dict[str, _Write] = {}
-        """By a quota's UID."""
+        """The last write to each quota, by UID."""
 
     def request(self) -> None:
         self.is_requested = True
         self._handle.reconcile(self._plugin, STATUS, after=DELAY)
 
     async def run(self) -> float | None:
-        """Writes those that have waited longest. One that is refused does not stop the others."""
+        """Writes the longest-outdated statuses. A failed write does not stop the others."""
         self.is_requested, tree = False, self._quotas.tree(self._handle.cluster)
         self.metrics.update(tree)
         due = sorted(self._outdated(tree), key=lambda each: self._latest[each[0].uid].at)
@@ -61,7 +61,7 @@ class StatusKeeper:
             if source and (stored := cluster.get(source.kind, source.name, source.namespace)):
                 used: Resources = {name: use((quota, name)) for name in quota.resources}
                 write = self._latest[stored.uid] = earlier.get(stored.uid, _Write())
-                # If another controller has changed the figure since, to put it back would loop.
+                # Restoring a figure that another controller has overwritten would loop forever.
                 if used != stored.used and (used != write.used or not stored.used):
                     found.append((stored, used))
         return found

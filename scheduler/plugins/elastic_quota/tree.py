@@ -1,4 +1,4 @@
-"""All quotas as one tree, with what is wrong in it, and which quota each pod belongs to."""
+"""Builds the tree of quotas, validates it, and finds each pod's quota."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -27,13 +27,13 @@ _REMEMBERED: Final = 2**15
 
 class Membership(NamedTuple):
     quota: Quota
-    """What a placed pod is charged to. It is the root for a pod without a quota."""
+    """The quota that a placed pod is charged to, or the root for a pod without a quota."""
     refusal: str = ""
     """Why a pending pod may not run at all."""
 
 
 class Tree:
-    """It is built anew when any quota's terms change. A faulty quota spoils only its branch."""
+    """Any change of terms rebuilds the tree. An invalid quota affects only its branch."""
 
     def __init__(self, objects: Iterable[QuotaObject], cluster: View) -> None:
         self._cluster = cluster
@@ -54,12 +54,12 @@ class Tree:
         self.resources = {
             name for each in self.quotas for name in (*each.terms.min, *each.terms.max)
         } | {name for each in self.quotas for name in each.terms.weights}
-        """Those that some quota names. No other is counted."""
+        """The resources that some quota names. Other resources are not counted."""
         self.membership = lru_cache(_REMEMBERED)(self._membership)
         self.split = lru_cache(_REMEMBERED)(self._split)
         self.classes = {name for name in self.resources if name.endswith(DEVICES_OF_CLASS)}
         self.ledgers = Ledger(self.path_of), Ledger(self.path_of)
-        """The cluster's and the other views'. One would have to move to and fro between them."""
+        """One ledger for the cluster and one for other views, so each has few changes to follow."""
 
     def use(self, view: View) -> Use:
         requested = view.subtotals(CHARGES, self.split)
@@ -75,7 +75,7 @@ class Tree:
         return self.membership(charge.account).quota.path
 
     def top_down(self) -> Iterator[Quota]:
-        """Yields each quota, by name, and then those below it."""
+        """Yields the quotas depth first, with siblings sorted by name."""
         stack = [self.root]
         while stack:
             quota = stack.pop()
@@ -84,7 +84,7 @@ class Tree:
                 yield quota
 
     def charges(self, quota: Quota, view: View) -> Collection[Charge]:
-        """Returns the charges of the placed pods of the quota itself, not of those below it."""
+        """Returns the charges of the quota's own placed pods, excluding its descendants'."""
         if quota.source is None or quota.source.name == _DEFAULT:
             found: Iterable[Charge] = view.keys(CHARGES)
         else:
@@ -126,7 +126,7 @@ class Tree:
         return ((each, each.source) for each in self.quotas if each.source)
 
     def _index_names(self) -> None:
-        """A quota of scheduler-plugins is known by its name only if it is a parent."""
+        """Indexes Koordinator's quotas and all parents. Other quotas cannot be named."""
         for quota, source in self._sources():
             if not (source.is_koordinators or source.terms.is_parent):
                 continue
@@ -135,7 +135,7 @@ class Tree:
                     one.problem = one.problem or f"{other} has the same name: rename one"
 
     def _link(self) -> None:
-        """Gives each quota its path. One that has no place of its own goes under the root."""
+        """Sets each quota's path. A quota with a missing or cyclic parent goes under the root."""
         for quota in self.quotas:
             chain: dict[Quota, None] = {}
             above = quota
@@ -177,7 +177,7 @@ class Tree:
         parent.children.append(quota)
 
     def _index_namespaces(self) -> None:
-        """A namespace in two quotas is charged to the older, but its pending pods are refused."""
+        """If two quotas cover a namespace, the older is charged and pending pods are refused."""
         for quota, source in self._sources():
             lives_there = not source.is_koordinators or source.name == source.namespace
             own = [source.namespace] if lives_there and not source.terms.is_parent else []

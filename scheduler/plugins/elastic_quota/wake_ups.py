@@ -1,4 +1,4 @@
-"""Which events retry a pod that a quota has refused. Each wakes only as many as can then run."""
+"""Decides which events retry a pod that a quota refused. Each wakes only pods that can then run."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -73,7 +73,7 @@ class Hints:
         return self._recorded(pod) == A_LIMIT
 
     def _likeness(self, pod: Pod) -> Hashable:
-        """A nominee's own room does not count against it, so it is like no other pod."""
+        """Groups pods that get the same hint. A nominated pod is unique, as it has room held."""
         if self._handle.nominated_node(pod):
             return pod.uid
         return charge_to_place(self._handle.cluster, pod), self._recorded(pod)
@@ -82,12 +82,12 @@ class Hints:
         return self._tree().quota_of(pod).path
 
     def _limits_eased_by(self, event: ClusterEvent[Pod]) -> list[str]:
-        """The keys are quotas' names, since they outlast the tree."""
+        """Returns quota names as keys, since names survive a rebuild of the tree."""
         path = self._path_of(event.old or event.latest)
         return [str(quota) for quota in path if quota.ceilings or quota is path[0]]
 
     def _has_new_obstacle(self, pod: Pod, event: ClusterEvent[Any]) -> bool:
-        """Whether the pod would now meet no obstacle, or another than the one that it names."""
+        """Whether the pod's obstacle is gone, or differs from the recorded obstacle."""
         tree, view = self._tree(), self._handle.with_nominees(pod)
         charge = charge_to_place(view, pod)
         quota, obstacle = tree.membership(charge.account)
@@ -98,5 +98,5 @@ class Hints:
 
 
 def _counts_for_less(old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
-    """Until a claim is allocated, it counts for the most that it could get."""
+    """Whether allocation lowered the claim's count, which until then was its possible maximum."""
     return bool(old and new and old.devices_by_class() - new.devices_by_class())

@@ -1,11 +1,11 @@
-"""Device selectors, which are CEL expressions, evaluated as kube-scheduler evaluates them.
+"""Evaluates device selectors, which are CEL expressions, as kube-scheduler does.
 
-The API server checks a selector's types, so this package only parses and evaluates it. Where
-Kubernetes departs from the CEL specification, the package follows Kubernetes. It refuses what it
-cannot evaluate in the same way.
+The API server checks a selector's types, so this package only parses and evaluates. Where
+Kubernetes departs from the CEL specification, the package follows Kubernetes. It rejects any
+expression for which it cannot guarantee the same result.
 
-cel-expr-python cannot do this job. It gives verdicts where Kubernetes gives errors, and a selector
-that the API server accepts can keep it in native code for seconds, with no way to interrupt it.
+The library cel-expr-python is not used: it returns results where Kubernetes returns errors, and a
+valid selector can keep it in native code for seconds, where it cannot be interrupted.
 """
 
 from scheduler.plugins.devices.cel.facts import Facts, Version

@@ -1,4 +1,4 @@
-"""The variable `device`, which notes what a selector reads of it."""
+"""Implements the CEL variable `device`, and records which fields a selector reads."""
 
 from collections.abc import Callable, Collection, Iterable
 from typing import Final
@@ -14,9 +14,9 @@ _DIGITS_OF_UINT64: Final = 20
 
 
 class Reads:
-    """What a selector has read of any device so far.
+    """The attributes and capacities that a selector has read so far, on any device.
 
-    An evaluation depends on nothing else, so devices that agree in all this get the same verdict.
+    Devices that are equal in these fields get the same verdict, so they share a cache entry.
     """
 
     def __init__(self) -> None:
@@ -25,14 +25,14 @@ class Reads:
         self.lists_names = False
 
     def note(self, domain: str, name: str) -> None:
-        # A selector can compute its names, so there may be no end to them.
+        # A selector can compute names, so their number and length need a bound.
         is_too_long = len(domain) + len(name) > _LONGEST_NAME
         self._reads_everything |= is_too_long or len(self._names) > _MOST_NAMES
         if not self._reads_everything:
             self._names.update((name, f"{domain}/{name}"))
 
     def of(self, facts: Facts) -> object:
-        """The part of a device that counts. A key made before more was read stays right."""
+        """Returns the device's cache key. Older keys stay valid when more names are read."""
         if self._reads_everything:
             return facts
         names, attributes, capacity = self._names, facts.attributes, facts.capacity
@@ -41,7 +41,7 @@ class Reads:
             facts.driver,
             facts.allow_multiple_allocations,
             read,
-            *[type(value) for _, value in read],  # Python holds that True == 1
+            *[type(value) for _, value in read],  # in Python, True == 1
             *[entry for entry in capacity if entry[0] in names],
             self.lists_names and (_names_in(attributes), _names_in(capacity)),
         )
@@ -52,12 +52,12 @@ def _names_in(entries: Iterable[tuple[str, Attribute]]) -> tuple[str, ...]:
 
 
 def _is_long(value: Attribute) -> bool:
-    """Whether it is a version whose numbers may be too large, which the API server allows."""
+    """Whether the value is a version whose numbers may overflow, which the API server allows."""
     return isinstance(value, Version) and len(value.text) > _DIGITS_OF_UINT64
 
 
 def device(facts: Facts, reads: Reads) -> Map:
-    """As upstream, a version that cannot be parsed fails every selector, read or not."""
+    """Builds the variable. As upstream, an invalid version fails even selectors that ignore it."""
     for name, value in (entry for entry in facts.attributes if _is_long(entry[1])):
         try:
             _attribute(value)
@@ -92,7 +92,7 @@ class _Watched(Map):
 
 
 class _Domains(_Watched):
-    """Attributes or capacities by domain. An unknown domain is not `in` it, yet reads as empty."""
+    """Attributes or capacities by domain. An unknown domain fails `in`, but reads as empty."""
 
     HAS_ZERO = False
 

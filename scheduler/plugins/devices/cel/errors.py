@@ -1,10 +1,10 @@
-"""The two ways in which an evaluation fails, and the budget that bounds its work."""
+"""Defines the errors of an evaluation, and the budget that bounds its work."""
 
 NO_OVERLOAD = "no such overload"
 
 
 class EvaluationError(Exception):
-    """An error in CEL's sense: `|| true` and `&& false` outweigh it."""
+    """An ordinary CEL error, which `|| true` and `&& false` suppress."""
 
 
 class AbortError(Exception):
@@ -12,7 +12,7 @@ class AbortError(Exception):
 
 
 class UnsupportedError(AbortError):
-    """kube-scheduler may have a verdict here, and Berth cannot tell which."""
+    """Berth cannot tell what kube-scheduler's result would be."""
 
 
 class TooCostlyError(UnsupportedError):
@@ -21,14 +21,14 @@ class TooCostlyError(UnsupportedError):
 
 
 class Budget:
-    """Steps of work, each about a microsecond. Work is paid for before it is done."""
+    """The steps that an evaluation has left. A step is about a microsecond, paid in advance."""
 
     __slots__ = ("patterns", "steps")
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
         self.patterns: dict[str, object] = {}
-        """The patterns that it has paid for, compiled."""
+        """The compiled regular expressions that this evaluation has paid for."""
 
     def pay(self, steps: int) -> None:
         self.steps -= steps

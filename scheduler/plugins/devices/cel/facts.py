@@ -1,4 +1,4 @@
-"""What a selector can see of one device."""
+"""Holds the fields of a device that a selector can read."""
 
 from dataclasses import dataclass
 
@@ -29,5 +29,5 @@ class Facts:
         return isinstance(other, Facts) and self._identity() == other._identity()
 
     def _identity(self) -> tuple[object, ...]:
-        types = [type(value) for _, value in self.attributes]  # Python holds that True == 1
+        types = [type(value) for _, value in self.attributes]  # in Python, True == 1
         return self.driver, self.attributes, types, self.capacity, self.allow_multiple_allocations

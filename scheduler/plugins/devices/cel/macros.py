@@ -1,4 +1,4 @@
-"""Calls that choose whether, and how often, to evaluate their arguments."""
+"""Implements CEL's macros: calls that decide whether and how often to evaluate their arguments."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -68,7 +68,7 @@ class _IfPresent:
 
 @dataclass(frozen=True, slots=True)
 class _Loop:
-    """Goes over a list or a map. With two variables, the first is the index or the key."""
+    """Iterates over a list or a map. With two variables, the first is the index or the key."""
 
     finish: Callable[["_Loop", Scope], Value]
     source: Node
@@ -91,7 +91,7 @@ class _Loop:
         return (self._round(scope, pair) for pair in pairs)
 
     def results(self, scope: Scope) -> list[tuple[Value, Value]]:
-        """The first variable and the result of each round that meets the condition."""
+        """Returns the first variable and the result of each iteration that passes the condition."""
         found, first_error = [], None
         for inner in self.rounds(scope):
             try:
@@ -152,7 +152,7 @@ _TRANSFORMS: Final[dict[str, Callable[[_Loop, Scope], Value]]] = {
 
 
 def expand(name: str, arguments: Sequence[Node]) -> Node | None:
-    """The node for a call, if it is a macro. The receiver is the first argument."""
+    """Returns a macro's node, or None for any other call. The receiver is the first argument."""
     match arguments:
         case [Path() as path] if name == "has":
             return replace(path, tests_presence=True)

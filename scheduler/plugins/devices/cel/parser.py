@@ -1,4 +1,4 @@
-"""From the text of an expression to its tree."""
+"""Parses the text of an expression into a tree."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -32,7 +32,7 @@ _MAKE_OTHER_NUMBERS: Final = ("double", "uint", "asApproximateFloat", "duration"
 
 
 def parse(text: str, budget: Budget) -> Node:
-    """The budget pays for evaluating constants."""
+    """`budget` limits the evaluation of constants during parsing."""
     return _Parser(text, budget).whole()
 
 
@@ -144,7 +144,7 @@ class _Parser:
         return Entry((*key.parts, self._expression()), key.is_optional)
 
     def _fold(self, node: Node, parts: Sequence[Node]) -> Node:
-        """Evaluates constants just where kube-scheduler does, since `in` treats them apart."""
+        """Folds constants exactly where kube-scheduler does, since that changes how `in` works."""
         if all(isinstance(part, Literal) for part in parts):
             with suppress(EvaluationError):
                 return Literal(node.evaluate(self._no_variables))

@@ -1,4 +1,4 @@
-"""Selectors, their verdicts, and the limits on their work and memory."""
+"""Evaluates selectors and caches their verdicts, within limits on work and memory."""
 
 import itertools
 from functools import cached_property, lru_cache
@@ -18,7 +18,7 @@ from scheduler.plugins.devices.cel.tree import Node, Scope
 from scheduler.plugins.devices.cel.values import Value, type_name
 
 MOST_STEPS: Final = 50_000
-"""For each evaluation anew, so that a verdict depends only on the expression and the device."""
+"""The budget of each evaluation. It is not shared, so a verdict never depends on earlier work."""
 
 MOST_VERDICTS: Final = 100_000
 _MOST_SELECTORS: Final = 512
@@ -33,11 +33,11 @@ _NOT_A_BOOL: Final = {
 
 _serials = itertools.count()
 _verdicts: dict[tuple[int, object], bool | str] = {}
-"""Of all selectors, so that one bound holds for them all. A string is the text of an error."""
+"""One cache for all selectors, so that one limit bounds it. A string is an error message."""
 
 
 class SelectorError(Exception):
-    """A selector has no verdict for a device. The text is kube-scheduler's, if it fails too."""
+    """A selector failed on a device. Where kube-scheduler fails too, the message is the same."""
 
 
 class Selector:
@@ -47,7 +47,7 @@ class Selector:
         self._reads = Reads()
 
     def matches(self, facts: Facts) -> bool:
-        """Evaluates once for all devices that agree in what the expression reads."""
+        """Returns the verdict, which is cached for devices that are equal in the fields read."""
         verdict = _verdicts.get((self._serial, self._reads.of(facts)))
         if verdict is None:
             verdict = self._judge(facts)
@@ -73,7 +73,7 @@ class Selector:
 
     @cached_property
     def _tree(self) -> Node | str:
-        """The parsed expression, or why there is none."""
+        """The parsed expression, or an error message."""
         if len(self.expression) > _LONGEST_EXPRESSION:
             return self._cannot(f"it is longer than {_LONGEST_EXPRESSION} characters")
         try:
@@ -90,7 +90,7 @@ class Selector:
 
 @lru_cache(maxsize=_MOST_SELECTORS)
 def selector(expression: str) -> Selector:
-    """Never fails: what is wrong with an expression is raised when it meets a device."""
+    """Returns the cached selector. An invalid expression raises only in `matches`."""
     return Selector(expression)
 
 

@@ -1,4 +1,4 @@
-"""Cutting an expression into tokens."""
+"""Splits an expression into tokens."""
 
 import re
 from collections.abc import Iterator

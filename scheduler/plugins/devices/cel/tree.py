@@ -1,4 +1,4 @@
-"""The nodes of a parsed expression, each of which evaluates itself."""
+"""Defines the nodes of a parsed expression, each of which evaluates itself."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -142,7 +142,7 @@ def _find(container: Value, key: Value) -> Value:
 
 @dataclass(frozen=True, slots=True)
 class Logic:
-    """`||`, which a true term decides, or `&&`, which a false one does."""
+    """`||` if `decisive` is true, and `&&` otherwise."""
 
     decisive: bool
     terms: tuple[Node, ...]
@@ -152,7 +152,7 @@ class Logic:
 
 
 def decide(decisive: bool, terms: Iterable[tuple[Node, Scope]]) -> bool:
-    """A decisive term outweighs the errors of all others, wherever it stands."""
+    """Returns `decisive` if any term has that value, even if other terms raise errors."""
     first_error = None
     for term, scope in terms:
         try:
@@ -183,7 +183,7 @@ class Choice:
 
 
 class Entry(NamedTuple):
-    """An element of a list, or a key and its value. An optional one is left out if it is none."""
+    """A list element or a map entry. An optional entry without a value is left out."""
 
     parts: tuple[Node, ...]
     is_optional: bool
@@ -204,7 +204,7 @@ class Collection:
 
 
 class InConstants:
-    """`in` a list of constants. kube-scheduler looks in a set then, which has rules of its own."""
+    """`in` on a constant list. kube-scheduler uses a set for this, which compares differently."""
 
     def __init__(self, wanted: Node, constants: List) -> None:
         self._wanted = wanted

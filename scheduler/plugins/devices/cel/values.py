@@ -1,6 +1,6 @@
-"""CEL's values, and how they compare.
+"""Defines CEL's values and how they compare.
 
-Null, bool, int, double, string and bytes are Python's own, and a list is a tuple.
+Null, bool, int, double, string and bytes are Python's own types, and a list is a tuple.
 """
 
 import math
@@ -50,7 +50,7 @@ class Duration:
 class Timestamp:
     TYPE = "google.protobuf.Timestamp"
     nanos: int
-    """Since 1970."""
+    """Nanoseconds since 1970."""
     offset: timedelta = field(compare=False)
 
     def __bool__(self) -> bool:
@@ -59,7 +59,7 @@ class Timestamp:
 
 
 class Opaque:
-    """A type that Kubernetes adds. Comparing one with a value of another type is an error."""
+    """A type that Kubernetes adds to CEL. Comparing it with another type is an error."""
 
     TYPE: ClassVar[str]
 
@@ -87,7 +87,7 @@ TYPES: Final = {
 class Map:
     TYPE = "map"
     HAS_ZERO = True
-    """Whether `optional.ofNonZeroValue` takes an empty one for none."""
+    """Whether `optional.ofNonZeroValue` treats an empty map as no value."""
 
     def __init__(self, entries: Iterable[tuple[Value, Value]] = ()) -> None:
         self._entries = {_typed_key(key): value for key, value in entries}
@@ -108,7 +108,7 @@ class Map:
         return self.find(key) is not ABSENT
 
     def find(self, key: Value) -> Value:
-        """The key's value, or `ABSENT`. A number also finds an integer key that equals it."""
+        """Returns the key's value, or `ABSENT`. A number also matches an equal integer key."""
         if not self._entries:
             return ABSENT
         found = self._entries.get(_typed_key(key), ABSENT)
@@ -125,7 +125,7 @@ def _typed_key(key: Value) -> tuple[type, Value]:
 
 
 def check_hashable(value: Value) -> None:
-    """kube-scheduler panics when it looks up one of these in a map or in a list of constants."""
+    """Aborts for the types that make kube-scheduler panic as a key of a map or a set."""
     go_type = {"kubernetes.Semver": "cel.Semver", "bytes": "types.Bytes"}.get(type_name(value))
     if go_type:
         raise AbortError(f"internal error: runtime error: hash of unhashable type {go_type}")
@@ -136,7 +136,7 @@ def type_name(value: Value) -> str:
 
 
 def as_text(scalar: Value) -> str:
-    """A bool, a number or a string, as Go prints it."""
+    """Formats a bool, a number or a string as Go does."""
     if isinstance(scalar, bool):
         return str(scalar).lower()
     if not isinstance(scalar, float):
@@ -149,7 +149,7 @@ def as_text(scalar: Value) -> str:
 
 
 def order(left: Value, right: Value) -> int | None:
-    """-1, 0 or 1; None if the two have no order."""
+    """Returns -1, 0 or 1, or None if the values cannot be ordered."""
     kinds = type(left), type(right)
     if kinds[0] in NUMBERS and kinds[1] in NUMBERS:
         if float in kinds:
@@ -162,7 +162,7 @@ def order(left: Value, right: Value) -> int | None:
 
 
 def equal(budget: Budget, left: Value, right: Value) -> bool | None:
-    """None if comparing the two is an error."""
+    """Returns whether the values are equal, or None if comparing them is an error."""
     budget.pay(1 + len(left) // 1024 if isinstance(left, str | bytes) else 2)
     if left is None or right is None:
         return left is right
@@ -189,5 +189,5 @@ def equal(budget: Budget, left: Value, right: Value) -> bool | None:
 
 
 def _none_differ(budget: Budget, pairs: Iterable[tuple[Value, Value]]) -> bool:
-    """Inside lists and maps, kube-scheduler takes values that it cannot compare for equal."""
+    """Inside lists and maps, kube-scheduler treats incomparable values as equal."""
     return all(b is not ABSENT and equal(budget, a, b) is not False for a, b in pairs)

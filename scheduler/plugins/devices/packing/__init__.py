@@ -6,8 +6,8 @@ too full for a large pod, and models that other pods depend on. The pod goes whe
 estimate least. The mix is learnt from the cluster's unfinished pods, so nothing is stored.
 
 families, cards, supply   which GPUs there are, and what is free without the pod and with it
-census, mix, learner      which pods the cluster has, and what to expect from that
-waste                     how much of what is free will probably stay unused
+census, mix, learner      which pods the cluster has, and which pods to expect
+waste                     how much free GPU capacity will probably stay unused
 costs, order, plugin      the choice of the node and of the card
 """
 

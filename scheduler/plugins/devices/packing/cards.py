@@ -1,4 +1,4 @@
-"""A driver's devices as cards. A card is one device, or the partitions that share counters."""
+"""Groups devices into cards. A card is one device, or all partitions that share counters."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -16,7 +16,7 @@ from scheduler.sdk import Amounts, Mask
 
 
 class Cards:
-    """Arrays by the rows of one table. A card goes by the row of its first device."""
+    """Arrays by table row. A card is identified by the row of its first device."""
 
     def __init__(self, table: DeviceTable) -> None:
         self.table = table
@@ -27,12 +27,12 @@ class Cards:
         """The code of each driver that has had devices on a node."""
         self.driver_of: Amounts = np.empty(0, dtype=np.int64)
         self._portions: Amounts = np.empty(0, dtype=np.int64)
-        """The steps that each device takes of its card, or 0 if the request decides that."""
+        """The steps that each device takes of its card, or 0 if that depends on the request."""
         self._sites: Amounts = np.empty((0, 3), dtype=np.int64)
         """Each site's stamp, first row and number of rows, as `read` last saw them."""
 
     def catch_up(self) -> None:
-        """Takes in the table's new rows."""
+        """Adds the table's new rows to the arrays."""
         table, start = self.table, len(self.card_of)
         if start == len(table.devices) and len(self._sites) == len(table.sites):
             return
@@ -49,7 +49,7 @@ class Cards:
         self._sites = np.pad(self._sites, [(0, len(table.sites) - len(self._sites)), (0, 0)])
 
     def read(self, usage: Usage, positions: Amounts) -> tuple[Amounts, Amounts]:
-        """Returns the rows of the nodes in these positions, and each row's index into those."""
+        """Returns the device rows of these nodes, and each row's index into `positions`."""
         sites = usage.sites[positions]
         is_stale = (self._sites[sites, 0] != usage.stamps[positions]) & (sites > NETWORK_SITE)
         for position in positions[is_stale].tolist():
@@ -87,13 +87,13 @@ class Cards:
 
 
 def _steps(share: Share, capacities: Mapping[str, Capacity]) -> int:
-    """A share is as large as its part of the capacity of which it takes most."""
+    """Returns a share's size in steps, measured on the capacity of which it takes most."""
     limits = {name: amount(capacities[name].value) for name in share if name in capacities}
     return max([1, *(STEPS * share[name] // limit for name, limit in limits.items() if limit)])
 
 
 def _group(devices: Sequence[Device], sites: Sequence[int]) -> tuple[Amounts, Amounts]:
-    """Returns each device's card and portion. A partition's is its mean part of the counters."""
+    """Returns each device's card and steps. A partition's size is its mean share of counters."""
     card_of = np.arange(len(devices))
     portions = np.array([not each.spec.allow_multiple_allocations for each in devices]) * STEPS
     partitions = defaultdict[Hashable, list[int]](list)

@@ -1,4 +1,4 @@
-"""What the cluster's unfinished GPU pods ask for, pending or placed, whatever their scheduler."""
+"""Counts the requests of all unfinished GPU pods, pending or placed, of any scheduler."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -17,37 +17,39 @@ from scheduler.sdk import (
 )
 
 _MOST_READ: Final = 4096
-"""Pods in one call of `read`."""
+"""The most pods that one call of `read` handles."""
 _MOST_REQUESTS: Final = 4
-"""Of one pod's claims. Further ones are not counted."""
+"""The most device requests that are counted for one pod."""
 
 
-class Wish(NamedTuple):
+class Footprint(NamedTuple):
+    """The resources and the nodes that a GPU pod asks for."""
+
     cpu: int
     memory: int
     resources: tuple[tuple[str, int], ...]
-    """Its GPUs by extended resource."""
+    """The number of GPUs of each extended resource."""
     requests: tuple[DeviceRequest, ...]
-    """Of a request with alternatives, the first."""
+    """The device requests. Only the first alternative of a request counts."""
     labels: LabelSelector
     affinity: NodeSelector | None
 
 
 class Census:
-    """Hearing of a pod costs almost nothing. It is read later, by when its claims are there."""
+    """`note` only queues a pod. `read` examines it later, when its claims usually exist."""
 
     def __init__(self, is_gpu: Callable[[str], bool]) -> None:
         self._is_gpu = is_gpu
-        self.wishes = Counter[Wish]()
-        self._wish_of: dict[str, Wish] = {}
+        self.footprints = Counter[Footprint]()
+        self._footprint_of: dict[str, Footprint] = {}
         self._unread: dict[str, Pod] = {}
         self.has_changed = False
-        """Since the last call of `read`."""
+        """Whether any pod was added or removed since the last `read`."""
 
     def note(self, old: Pod | None, new: Pod | None) -> None:
         if old and not (new and new.uid == old.uid):
             self._forget(old.uid)
-        if not new or new.uid in self._wish_of:
+        if not new or new.uid in self._footprint_of:
             return
         if new.claim_refs or any(map(self._is_gpu, named_by_vendors(new.requests))):
             self._unread[new.uid], self.has_changed = new, True
@@ -56,20 +58,20 @@ class Census:
         """A pod whose claims do not exist yet is left out until its next change."""
         for _ in range(min(len(self._unread), _MOST_READ)):
             uid, pod = self._unread.popitem()
-            if wish := self._wish(pod, cluster):
-                self._wish_of[uid] = wish
-                self.wishes[wish] += 1
+            if footprint := self._footprint(pod, cluster):
+                self._footprint_of[uid] = footprint
+                self.footprints[footprint] += 1
         self.has_changed = bool(self._unread)
 
     def _forget(self, uid: str) -> None:
         self._unread.pop(uid, None)
-        if wish := self._wish_of.pop(uid, None):
+        if footprint := self._footprint_of.pop(uid, None):
             self.has_changed = True
-            self.wishes[wish] -= 1
-            if not self.wishes[wish]:
-                del self.wishes[wish]
+            self.footprints[footprint] -= 1
+            if not self.footprints[footprint]:
+                del self.footprints[footprint]
 
-    def _wish(self, pod: Pod, cluster: View) -> Wish | None:
+    def _footprint(self, pod: Pod, cluster: View) -> Footprint | None:
         requests: list[DeviceRequest] = []
         for ref in [each for each in pod.claim_refs if not each.is_extended][:_MOST_REQUESTS]:
             if (claim := cluster.get(RESOURCE_CLAIMS, ref.name, pod.namespace)) is None:
@@ -77,7 +79,7 @@ class Census:
             for each in claim.spec.devices.requests:
                 requests += [each.exactly] if each.exactly else each.first_available[:1]
         names = filter(self._is_gpu, named_by_vendors(pod.requests))
-        return Wish(
+        return Footprint(
             pod.requests.get(CPU, 0),
             pod.requests.get(MEMORY, 0),
             tuple((name, pod.requests[name]) for name in names),

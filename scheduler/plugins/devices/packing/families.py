@@ -1,4 +1,4 @@
-"""Families of GPUs: those of one extended resource, or of one driver. Each is packed for itself."""
+"""Groups GPUs into families, by extended resource or driver. Each family is packed separately."""
 
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
@@ -36,7 +36,7 @@ class Families:
         return self._cards
 
     def of(self, nodes: Nodes) -> list[Family]:
-        """Returns the families in these nodes' cluster. Some may have no GPU left."""
+        """Returns the cluster's families, some of which may have no GPUs any more."""
         resources = {name for each in nodes.group_by(self._resources).values for name in each or ()}
         drivers = filter(self.is_gpu_driver, self.cards.drivers)
         return [

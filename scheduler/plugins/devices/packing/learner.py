@@ -12,16 +12,16 @@ from scheduler.sdk import Cycle, Handle
 
 _MOST_PODS: Final = 1024
 _MOST_SECONDS: Final = 60
-"""After either, a changed census is read again."""
+"""A changed census is read again after this many pods or seconds, whichever comes first."""
 
 
 class Learner:
-    """At first it learns for each pod, and then after twice as many pods each time."""
+    """Rebuilds the forecasts for every pod at first, and then at doubling intervals."""
 
     def __init__(self, families: Families, handle: Handle) -> None:
         self._families, self._handle = families, handle
         self.census = Census(families.is_gpu)
-        self.lessons = 0
+        self.generation = 0
         """How often the forecasts have been replaced."""
         self._forecasts: Mapping[Family, Forecast] = {}
         self._is_outdated = False
@@ -33,11 +33,11 @@ class Learner:
         return self._forecasts.get(family) or self._without_pods
 
     def supply_changed(self) -> None:
-        """Forecasts leave out the pods that no node could take, and name the scarce nodes."""
-        self._is_outdated = self.lessons > 0
+        """Marks the forecasts as outdated, since they depend on which nodes have which GPUs."""
+        self._is_outdated = self.generation > 0
 
     def catch_up(self, cycle: Cycle) -> None:
-        """Learns anew if that is due. Only the first call in a cycle counts."""
+        """Rebuilds the forecasts if that is due. Only the first call in a cycle counts."""
         if cycle is self._last:
             return
         self._last, self._pods_to_go = cycle, self._pods_to_go - 1
@@ -51,9 +51,9 @@ class Learner:
         self._pods_to_go = self._interval
         self._interval = min(2 * self._interval, _MOST_PODS)
         self._learnt_at = self._handle.now()
-        self.lessons += 1
+        self.generation += 1
         self.census.read(cluster)
-        mix = Mix(self.census.wishes, self._families, cluster.nodes)
+        mix = Mix(self.census.footprints, self._families, cluster.nodes)
         self._forecasts, self._is_outdated = mix.forecasts(), mix.is_partial
 
     @cached_property

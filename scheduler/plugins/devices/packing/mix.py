@@ -1,6 +1,6 @@
-"""Learns from the census what to expect: each family's shapes, and which GPUs are scarce.
+"""Builds each family's forecast from the census: the expected pod shapes, and the scarce GPUs.
 
-Tenants decide how many wishes there are, so only the commonest count.
+Tenants control the number of distinct footprints, so only the most common footprints count.
 """
 
 from collections import Counter, defaultdict
@@ -11,28 +11,28 @@ import numpy as np
 
 from scheduler.plugins.devices.demand import Ask
 from scheduler.plugins.devices.offers import Offers
-from scheduler.plugins.devices.packing.census import Wish
+from scheduler.plugins.devices.packing.census import Footprint
 from scheduler.plugins.devices.packing.families import Families, Family
 from scheduler.plugins.devices.packing.waste import STEPS, Floats, Shape, Waste
 from scheduler.sdk import CPU, MEMORY, Amounts, DeviceRequest, Mask, Nodes, ResourceClaim
 
-_MOST_WISHES: Final = 256
+_MOST_FOOTPRINTS: Final = 256
 _MOST_SELECTIONS: Final = 32
-"""Distinct selectors of devices, and as many distinct selectors of nodes."""
+"""The most distinct device selectors that count. Node selectors have the same limit."""
 _SAMPLE: Final = 16
-"""The devices on which the size of a request is measured."""
+"""The number of devices on which the size of a request is measured."""
 _NO_CLAIM: Final = ResourceClaim(name="")
 
 
 class Forecast:
-    """What to expect for one family. It never changes, so it can be a key."""
+    """The expected demand for one family. A forecast never changes, so it is a cache key too."""
 
     def __init__(self, waste: Waste, scarcity: Mapping[str, float]) -> None:
         self.waste = waste
         self._scarcity = scarcity
 
     def scarcity(self, nodes: Nodes) -> Floats:
-        """From 0 to 1: how much pods that cannot go everywhere depend on each node's GPUs."""
+        """Returns how much constrained pods depend on each node's GPUs, from 0 to 1."""
         if not self._scarcity:
             return np.zeros(len(nodes))
         get = self._scarcity.get
@@ -48,9 +48,9 @@ class _Selection(NamedTuple):
 
 
 class Mix:
-    """One reading of the census."""
+    """Computes the forecasts from one state of the census."""
 
-    def __init__(self, wishes: Counter[Wish], families: Families, nodes: Nodes) -> None:
+    def __init__(self, footprints: Counter[Footprint], families: Families, nodes: Nodes) -> None:
         self._families, self._nodes = families, nodes
         self._supply = {family: families.count(family, nodes) for family in families.of(nodes)}
         self._selections: dict[Hashable, _Selection | None] = {}
@@ -58,12 +58,12 @@ class Mix:
         self._reaches: dict[Hashable, Mask] = {}
         self._shapes = defaultdict[Family, Counter[Shape]](Counter)
         self._demand = defaultdict[Family, dict[Hashable, float]](lambda: defaultdict(float))
-        """In GPUs, by the keys of `_reaches`."""
+        """The requested GPUs, by the keys of `_reaches`."""
         self.is_partial = False
         """Whether pods were left out because their selectors have yet to be evaluated."""
-        for wish, pods in wishes.most_common(_MOST_WISHES):
-            for family, shape, selection in self._shapes_of(wish):
-                self._add(family, shape, pods, wish, selection)
+        for footprint, pods in footprints.most_common(_MOST_FOOTPRINTS):
+            for family, shape, selection in self._shapes_of(footprint):
+                self._add(family, shape, pods, footprint, selection)
 
     def forecasts(self) -> dict[Family, Forecast]:
         return {
@@ -71,27 +71,42 @@ class Mix:
             for family, shapes in self._shapes.items()
         }
 
-    def _shapes_of(self, wish: Wish) -> Iterator[tuple[Family, Shape, _Selection | None]]:
-        requests, served = list(wish.requests), self._families.inventory.catalog.served
-        for name, count in wish.resources:
-            yield Family(name, is_driver=False), Shape(wish.cpu, wish.memory, count, STEPS), None
+    def _shapes_of(self, footprint: Footprint) -> Iterator[tuple[Family, Shape, _Selection | None]]:
+        requests, served = list(footprint.requests), self._families.inventory.catalog.served
+        for name, count in footprint.resources:
+            yield (
+                Family(name, is_driver=False),
+                Shape(footprint.cpu, footprint.memory, count, STEPS),
+                None,
+            )
             if name in served:
                 requests.append(DeviceRequest(device_class_name=served[name].name, count=count))
         for request in requests:
             if selection := self._select(request):
                 size = self._size(request, selection)
-                yield selection.family, Shape(wish.cpu, wish.memory, request.count, size), selection
+                yield (
+                    selection.family,
+                    Shape(footprint.cpu, footprint.memory, request.count, size),
+                    selection,
+                )
 
     def _add(
-        self, family: Family, shape: Shape, pods: int, wish: Wish, selection: _Selection | None
+        self,
+        family: Family,
+        shape: Shape,
+        pods: int,
+        footprint: Footprint,
+        selection: _Selection | None,
     ) -> None:
-        """A pod that no node could take, even if empty, says nothing about what will be placed."""
+        """Counts the pods, unless they would not fit even on an empty node."""
         if family not in self._supply or shape.cards < 1:
             return
-        nodes, key = self._nodes, (wish.labels, wish.affinity, id(selection))
+        nodes, key = self._nodes, (footprint.labels, footprint.affinity, id(selection))
         if key not in self._reaches and len(self._reaches) < _MOST_SELECTIONS:
-            reach = nodes.matching(wish.labels) & (selection.nodes if selection else True)
-            self._reaches[key] = reach & nodes.matching(wish.affinity) if wish.affinity else reach
+            reach = nodes.matching(footprint.labels) & (selection.nodes if selection else True)
+            self._reaches[key] = (
+                reach & nodes.matching(footprint.affinity) if footprint.affinity else reach
+            )
         fits = (self._supply[family] >= shape.cards) & self._reaches.get(key, True)
         fits &= (nodes.allocatable(CPU) >= shape.cpu) & (nodes.allocatable(MEMORY) >= shape.memory)
         if fits.any():
@@ -99,9 +114,9 @@ class Mix:
             self._demand[family][key] += pods * shape.gpus
 
     def _scarcity(self, family: Family) -> dict[str, float]:
-        """Adds up, for pods that reach only some GPUs, their part of demand over that of supply.
+        """For pods limited to some GPUs, sums their share of demand over their share of supply.
 
-        A pod that is pinned to one node says nothing about where later pods must go.
+        Pods that are pinned to one node are left out, since they predict nothing about later pods.
         """
         supply, demand = self._supply[family].astype(np.float64), self._demand[family]
         scarcity = np.zeros(len(supply))
@@ -119,7 +134,7 @@ class Mix:
         return self._selections.get(key)
 
     def _selection(self, request: DeviceRequest) -> _Selection | None:
-        """Evaluates no selector: that is left to the pods' own cycles, which bound the cost."""
+        """Uses only cached verdicts. Pods' own cycles evaluate selectors, under a time limit."""
         if request.device_class_name not in self._families.inventory.catalog.classes:
             return None
         offers, cards = self._offers(request), self._families.cards
@@ -133,7 +148,7 @@ class Mix:
         return _Selection(family, nodes, rows[:: max(len(rows) // _SAMPLE, 1)])
 
     def _size(self, request: DeviceRequest, selection: _Selection) -> int:
-        """Where cards differ, a share has the size that it has on the median one."""
+        """Returns the request's size in steps, on the median card if cards differ."""
         if request not in self._sizes:
             sizes = self._families.cards.sizes(self._offers(request), selection.sample)
             self._sizes[request] = sorted(sizes.tolist())[len(sizes) // 2]

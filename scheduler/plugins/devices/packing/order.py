@@ -1,4 +1,4 @@
-"""The order in which the chosen node's devices are tried, which decides the card."""
+"""Orders the chosen node's devices for the search, which decides the pod's card."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ def best_first(
 ) -> list[int]:
     """Orders some of a site's rows by the rise in waste on their cards.
 
-    On the best card, a partition goes first if it overlaps the fewest that are still free.
+    On the best card, a partition goes first if it overlaps the fewest free partitions.
     """
     devices, array = cards.table.devices, np.array(rows)
     card_of = cards.card_of[array]

@@ -37,11 +37,11 @@ from scheduler.sdk import (
 )
 
 _STATED: Final = ("TaintToleration", "NodeAffinity", "InterPodAffinity", "Reservation")
-"""The plugins whose scores follow from what pods state."""
+"""The plugins that score a pod's explicit preferences, which outrank packing."""
 _SPREAD: Final = "PodTopologySpread"
-"""It is one of them only for a pod that has constraints of its own."""
+"""This plugin outranks packing only for a pod with its own spread constraints."""
 _PER_GPU: Final = 100_000
-"""The unit of raw scores. Smaller differences in waste are ties."""
+"""Raw score points for one GPU of waste. Smaller differences are ties."""
 _HIGHEST: Final = 2.0**62
 _NEW_SUPPLY: Final = Change.ADDED | Change.DELETED | Change.RESOURCES
 
@@ -98,10 +98,10 @@ class GpuPacking(Plugin):
         self._learner.catch_up(cycle)
         table = self._inventory.table
         devices = (table, table.versions.sum()) if table.devices else None
-        return self._learner.lessons, bool(cycle.pod.spread_constraints), devices
+        return self._learner.generation, bool(cycle.pod.spread_constraints), devices
 
     def pre_filter(self, cycle: Cycle) -> None:
-        """The order is set here, since no score runs if only one node is feasible."""
+        """Sets the order of devices here, because Score is skipped if only one node fits."""
         self._learner.catch_up(cycle)
         order: Order = partial(self._order, cycle.view)
         cycle[DEVICE_ORDER] = order
@@ -118,7 +118,7 @@ class GpuPacking(Plugin):
         return scores
 
     def normalize_scores(self, cycle: Cycle, scores: Scores) -> Scores:
-        """Goes by rank, so that a small difference counts as well. Only the best nodes get 100."""
+        """Scores by rank, so that small differences count too. Only the best nodes get 100."""
         ordered = np.sort(scores)
         steps = ordered[1:][ordered[1:] != ordered[:-1]]
         ranks: Scores = steps.searchsorted(scores, side="right").astype(np.int64, copy=False)
@@ -127,7 +127,7 @@ class GpuPacking(Plugin):
         return MAX_SCORE - ranks
 
     def _order(self, view: View, node: Node, ask: Ask, rows: Sequence[int]) -> Sequence[int]:
-        """Devices that several nodes reach, or that must first be attached, come last as before."""
+        """Puts the best cards first. Network devices and devices to attach stay last."""
         cards = self._families.cards
         site, devices = cards.table.site_named.get(node.name), cards.table.devices
         own = [row for row in rows if site and row in site.rows and not devices[row].rank[0]]

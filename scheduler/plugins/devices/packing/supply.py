@@ -1,4 +1,4 @@
-"""The free GPUs of some nodes, without the pod and with it: from a device plugin, or a driver."""
+"""Computes nodes' free GPUs without and with the pod, for a device plugin or a DRA driver."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -13,7 +13,7 @@ from scheduler.plugins.devices.packing.waste import STEPS, Floats, FreeGpus, Was
 from scheduler.sdk import Amounts
 
 _MOST_ASKS: Final = 8
-"""A pod's further requests and subrequests do not sway the choice of its node."""
+"""The most requests and subrequests of a pod that affect its score."""
 
 
 def both_ways(free: Amounts, wanted: int) -> Floats:
@@ -28,7 +28,7 @@ def from_device_plugin(allocatable: Amounts, free: Amounts, wanted: int) -> Free
 
 
 class DriverSupply:
-    """One driver's cards on the nodes in some positions."""
+    """One driver's cards on the nodes at the given positions."""
 
     def __init__(self, cards: Cards, driver: str, usage: Usage, positions: Amounts) -> None:
         rows, owners = cards.read(usage, positions)
@@ -49,7 +49,7 @@ class DriverSupply:
         return FreeGpus(amount, whole, in_remainders, cards)
 
     def _after(self, left: Amounts, fitting: Fitting, waste: Waste) -> Amounts:
-        """Gives each request its best cards. Constraints are left out, so this is an estimate."""
+        """Estimates the free steps once each request has its best cards, ignoring constraints."""
         rows, owners, left = self._rows, self._owners, left.copy()
         card_of = np.arange(len(rows)) + self._cards.card_of[rows] - rows
         is_free, is_unmet = self._usage.free[rows], np.ones(self._nodes, dtype=np.bool_)
@@ -73,7 +73,7 @@ class DriverSupply:
 
 
 def _asks(fitting: Fitting) -> Iterator[tuple[Ask, bool]]:
-    """Yields the asks that take devices, each with whether it is its request's first."""
+    """Yields the asks that use devices, each with whether it is its request's first choice."""
     firsts = {asks[0] for asks in fitting.demand.requests[:_MOST_ASKS]}
     for ask in fitting.demand.asks[:_MOST_ASKS]:
         if not ask.request.admin_access:

@@ -1,4 +1,4 @@
-"""How much of a node's GPUs will probably stay unused, if pods keep coming in a known mix."""
+"""Estimates how much of a node's GPUs will stay unused, if pods keep coming in a known mix."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -13,20 +13,20 @@ from scheduler.sdk import Amounts
 Floats = NDArray[np.float64]
 
 STEPS: Final = 200
-"""A card is measured in this many steps. Sizes are rounded down, so what fits is seen to fit."""
+"""A card is measured in this many steps. Sizes are rounded down, so an exact fit still fits."""
 
-# These were tuned on Alibaba's openb trace, with other seeds than the benchmark's.
+# These constants were tuned on Alibaba's openb trace, with other seeds than the benchmark's.
 _CARD_ENDS: Final = 0.01
-"""The odds that a card gets no further pod, against those that a pod with a share comes."""
+"""The odds that a card gets no further pod, relative to the arrival of a pod with a share."""
 _NODE_ENDS: Final = 0.15
-"""The same for a node, against a pod that lacks CPU or memory there."""
+"""The odds that a node gets no further pod, relative to a pod that lacks CPU or memory there."""
 _LARGE_PODS: Final = 0.1
-"""The weight of GPUs on a node that has no room for a pod of several."""
+"""The weight of the free GPUs on a node that has no room for a multi-GPU pod."""
 _OPENING: Final = 0.035
 _OPENING_PER_GPU: Final = 0.002
-"""The cost of a node's first GPU pod: a pod may yet come that needs a whole node."""
+"""The cost of a node's first GPU pod, since a later pod may need the whole node."""
 _FULLEST: Final = 0.0002
-"""The weight of the GPUs that a pod leaves free on its node. It decides between near equals."""
+"""The weight of the GPUs that a pod leaves free on its node. This term breaks near ties."""
 _SCARCITY: Final = 0.8
 """The weight of taking a GPU that other pods depend on."""
 
@@ -35,7 +35,7 @@ _MOST_GPUS: Final = 8
 _ROWS_PER_GPU: Final = 20
 _COLUMNS_PER_GPU: Final = 16
 _COLUMNS: Final = 2 * _MOST_GPUS * _COLUMNS_PER_GPU
-"""A table of stranded GPUs goes up to twice the CPU or memory that its GPUs need on average."""
+"""The tables of stranded GPUs cover up to twice the CPU or memory that the GPUs need on average."""
 
 
 class Shape(NamedTuple):
@@ -59,16 +59,16 @@ class FreeGpus(NamedTuple):
     in_remainders: Floats
     """The part of `amount` that is expected to stay unused on shared cards."""
     cards: Amounts
-    """All cards, free or not, in one row."""
+    """The number of cards, free or not. This array has only one row."""
 
 
 class Waste:
-    """The estimate for one mix, which gives the number of pods of each shape. It is in GPUs."""
+    """The expected waste in GPUs, for a mix that gives the number of pods of each shape."""
 
     def __init__(self, mix: Mapping[Shape, int]) -> None:
         small = {shape: pods for shape, pods in mix.items() if shape.cards == 1}
         self.of_card = _remainders(mix)
-        """By the steps that are left of a card."""
+        """The expected waste on a card, indexed by its free steps."""
         self._stranding = _Stranding(small)
         demand = {shape: pods * shape.gpus for shape, pods in mix.items()}
         large = sorted(mix.keys() - small.keys(), key=lambda shape: (-demand[shape], shape))
@@ -94,14 +94,14 @@ class Waste:
         return rise
 
     def rise_on_cards(self, left: Amounts, sizes: Amounts) -> Floats:
-        """Ranks cards for a request. Of equals, the fuller card is lower."""
+        """Returns a request's cost on each card. In a tie, the fuller card costs less."""
         rise = self.of_card[np.maximum(left - sizes, 0)] - self.of_card[left]
         ranks: Floats = rise + left * (_FULLEST / STEPS)
         return ranks
 
 
 def _remainders(mix: Mapping[Shape, int]) -> Floats:
-    """What stays free of a partly used card, when random shares fill it."""
+    """Returns the expected unused part of a card, by its free steps, as random shares fill it."""
     odds = np.zeros(STEPS + 1)
     for shape, pods in mix.items():
         odds[shape.size] += pods * (shape.size < STEPS)
@@ -124,14 +124,13 @@ class _Stranding:
             scales.append(scale := _COLUMNS_PER_GPU * gpus / asked if asked else 0)
             moves = Counter[tuple[int, int]]()
             for shape, pods in mix.items() if asked else ():
-                moves[max(round(shape.gpus * _ROWS_PER_GPU), 1), int(resource(shape) * scale)] += (
-                    pods
-                )
+                rows = max(round(shape.gpus * _ROWS_PER_GPU), 1)
+                moves[rows, int(resource(shape) * scale)] += pods
             tables.append(_stranded(moves))
         self._scales, self._tables = np.array(scales)[:, None, None], np.array(tables)
 
     def of(self, gpus: Floats, resources: Floats) -> Floats:
-        """A node with more GPUs than the tables have counts as several smaller ones."""
+        """Returns the stranded GPUs. A node beyond the tables' size counts as several nodes."""
         parts = np.maximum(gpus / _MOST_GPUS, 1)
         rows = (gpus / parts * _ROWS_PER_GPU + 0.5).astype(np.int64)
         columns = np.minimum(resources / parts * self._scales + 0.5, _COLUMNS - 1).astype(np.int64)
@@ -141,9 +140,9 @@ class _Stranding:
 
 
 def _stranded(moves: Counter[tuple[int, int]]) -> Floats:
-    """Has a row for each amount of free GPU, and a column for each amount of one resource.
+    """Returns the expected stranded GPUs by free GPUs (rows) and free CPU or memory (columns).
 
-    A move is the rows and the columns that one pod takes.
+    `moves` counts the pods by how many rows and columns each of them uses up.
     """
     table = np.zeros((_MOST_GPUS * _ROWS_PER_GPU + 1, _COLUMNS))
     if not moves:
@@ -155,7 +154,7 @@ def _stranded(moves: Counter[tuple[int, int]]) -> Floats:
     ends = _NODE_ENDS * (1 - goes_on)
     cells = left.clip(min=0) - rows[:, None] * _COLUMNS
     for row in range(1, len(table)):
-        # A pod that takes all the rest is clipped to the first cell, where nothing is stranded.
+        # A pod that uses all remaining GPUs is clipped to cell 0, where nothing is stranded.
         later = (odds * table.take(cells + row * _COLUMNS, mode="clip")).sum(axis=0)
         table[row] = (later + ends * row / _ROWS_PER_GPU) / (goes_on + ends)
     return table

@@ -1,4 +1,4 @@
-"""The operators and functions that selectors may call. Importing a module declares its own."""
+"""The operators and functions that selectors may call. Each module registers its own on import."""
 
 from scheduler.plugins.devices.cel.functions import (  # noqa: F401
     addresses,

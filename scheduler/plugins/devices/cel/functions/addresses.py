@@ -1,4 +1,4 @@
-"""IP addresses and ranges, by which network interfaces are selected."""
+"""Implements Kubernetes' CEL functions for IP addresses and CIDR ranges."""
 
 import re
 from contextlib import suppress
@@ -37,7 +37,7 @@ class Cidr(Opaque):
 
 
 def _read_ip(text: str) -> Ip | None:
-    """Kubernetes refuses a zone, and an IPv4 address in IPv6's form."""
+    """As in Kubernetes, zones and IPv4-mapped IPv6 addresses are invalid."""
     with suppress(ValueError):
         address = ip_address(text)
         if isinstance(address, IPv4Address) or not (address.scope_id or address.ipv4_mapped):
@@ -76,7 +76,7 @@ def _contains_ip(cidr: Cidr, text: str) -> bool:
 
 @function("isGlobalUnicast", "net.IP")
 def _is_global_unicast(ip: Ip) -> bool:
-    """Unlike Python's `is_global`, it holds for private addresses."""
+    """Unlike Python's `is_global`, this is true for private addresses."""
     address = ip.address
     is_special = address.is_unspecified or address.is_loopback or address.is_link_local
     return not (is_special or address.is_multicast or str(address) == "255.255.255.255")

@@ -1,4 +1,4 @@
-"""Conversions between types. Go reads numbers more strictly than Python does."""
+"""Implements CEL's type conversions. Go parses numbers more strictly than Python does."""
 
 import math
 import re

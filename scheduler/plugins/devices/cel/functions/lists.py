@@ -1,4 +1,4 @@
-"""Kubernetes' functions of lists, and CEL's of sets."""
+"""Implements Kubernetes' list functions and CEL's set functions."""
 
 from functools import partial, reduce
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons and `in`. The names are CEL's own, which its errors quote."""
+"""Implements arithmetic, comparisons and `in`, under the names that CEL's errors quote."""
 
 import math
 import operator

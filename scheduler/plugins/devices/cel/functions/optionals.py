@@ -1,4 +1,4 @@
-"""Functions of optional values. Those that may skip an argument are among the macros."""
+"""Implements CEL's optional values. The functions that evaluate lazily are in `macros.py`."""
 
 from collections.abc import Iterable
 

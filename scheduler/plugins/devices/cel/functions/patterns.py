@@ -1,4 +1,4 @@
-"""Regular expressions. RE2 has Go's syntax, and unlike `re` it matches in linear time."""
+"""Implements regular expressions with RE2, which has Go's syntax and matches in linear time."""
 
 import re
 from functools import lru_cache
@@ -38,7 +38,7 @@ def _find_all(budget: Budget, text: str, pattern: str, most: int = -1) -> List:
         if len(found) == most:
             break
         start, end = match.span()
-        if end != last_end:  # Go drops an empty match that touches the one before
+        if end != last_end:  # Go drops an empty match that touches the previous match
             found.append(match.group())
         position, last_end = max(end, start + 1), end
     return tuple(found)
@@ -53,8 +53,8 @@ def _search(budget: Budget, text: str, pattern: str, position: int = 0) -> Any:
 
 
 def _paid_for(budget: Budget, pattern: str) -> Any:
-    """Each evaluation pays for compiling, or its outcome would depend on what is cached."""
-    # RE2 builds classes of characters before it checks any limit.
+    """Compiles a pattern. A cache hit costs the same, so verdicts never depend on the cache."""
+    # RE2 builds character classes before it checks any limit.
     classes = pattern.count(r"\p") + pattern.count(r"\P")
     steps_per_character = 8 if "[" in pattern and _IGNORES_CASE.search(pattern) else 1
     budget.pay(100 + len(pattern) * steps_per_character + classes * _STEPS_PER_UNICODE_CLASS)

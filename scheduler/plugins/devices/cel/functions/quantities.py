@@ -1,6 +1,6 @@
-"""Kubernetes' quantities, in the two forms that Go keeps them in.
+"""Implements Kubernetes' quantities, which Go stores either in 64 bits or as big decimals.
 
-The form shows in verdicts: `1536Mi` is an integer, and `1.5Gi` is not.
+The form affects results: `isInteger` is true for `1536Mi` and false for `1.5Gi`.
 """
 
 import re
@@ -31,9 +31,9 @@ class Quantity(Opaque):
     digits: int
     exponent: int = 0
     is_big: bool = False
-    """Whether Go keeps it as a decimal of any length, and not in 64 bits."""
+    """Whether Go stores the quantity as a big decimal."""
     is_computed: bool = False
-    """The result of `add` or `sub`, which kube-scheduler refuses on the right of `==`."""
+    """Whether `add` or `sub` made it. kube-scheduler rejects such a value on the right of `==`."""
 
     def equals(self, other: Value) -> bool | None:
         if not isinstance(other, Quantity) or other.is_computed:
@@ -138,7 +138,7 @@ function("sign", _TYPE)(lambda amount: _compare(amount, Quantity(0)))
 
 
 def _aligned(left: Quantity, right: Quantity) -> tuple[int, int, int]:
-    """The digits of both at one exponent, and that exponent."""
+    """Returns the digits of both quantities at a common exponent, and that exponent."""
     exponent = min(left.exponent, right.exponent)
     first, second = (each.digits * 10 ** (each.exponent - exponent) for each in (left, right))
     return first, second, exponent

@@ -1,4 +1,4 @@
-"""Functions by their name and the types of their arguments."""
+"""Registers functions, and dispatches calls by name and argument types."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ F = TypeVar("F", bound=Callable[..., Value])
 ANY: Final = "dyn"
 CHARACTERS_PER_STEP: Final = 16
 
-# A call of these with the wrong types fails without naming them.
+# For these functions, kube-scheduler's error for wrong argument types omits the name and the types.
 _TERSE: Final = {"!_", "-_", "@in", "contains", "startsWith", "endsWith", "matches", "find"}
 
 

@@ -1,4 +1,4 @@
-"""CEL's functions of strings, with its extension library."""
+"""Implements CEL's string functions, including the extension library."""
 
 import string
 

@@ -1,4 +1,4 @@
-"""Durations and timestamps. Time zones are left out, since they need a database."""
+"""Implements durations and timestamps. Time zones are unsupported, since they need a database."""
 
 import re
 from collections.abc import Callable
@@ -49,7 +49,7 @@ def _read_duration(budget: Budget, text: str) -> Duration:
 @function("timestamp", "string")
 def _read_timestamp(text: str) -> Timestamp:
     if not (parts := _RFC_3339.fullmatch(text)) or text.startswith("0000"):
-        if re.match(r"[0-9]{4}-[0-9-]{5}T", text):  # Go takes some more than the RFC allows
+        if re.match(r"[0-9]{4}-[0-9-]{5}T", text):  # Go accepts more forms than RFC 3339
             raise UnsupportedError("a timestamp that departs from RFC 3339 is not supported")
         raise unreadable(_TIMESTAMP)
     try:

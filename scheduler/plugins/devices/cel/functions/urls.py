@@ -1,4 +1,4 @@
-"""URLs that need no escaping. For others, Go's parser and Python's disagree in many details."""
+"""Implements URLs that need no escaping. Go and Python parse other URLs differently."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _PLAIN = re.compile(
 
 @dataclass(frozen=True)
 class Url(Opaque):
-    """The port and the query keep the sign before them."""
+    """`port` includes its leading `:`, and `query` its leading `?`."""
 
     TYPE = "kubernetes.URL"
     scheme: str

@@ -1,4 +1,4 @@
-"""Semantic versions."""
+"""Implements Kubernetes' CEL functions for semantic versions."""
 
 import re
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ _LONGEST: Final = 256
 
 @dataclass(frozen=True, order=True)
 class Semver(Opaque):
-    """The fields are in the order of precedence. Build metadata has no part in it."""
+    """The fields are in order of precedence. Build metadata does not affect comparisons."""
 
     TYPE = _TYPE
     numbers: tuple[int, ...]
     is_release: bool
     pre_release: tuple[tuple[bool, int | str], ...]
-    """Each label, after whether it is a word: numbers sort before words."""
+    """Pairs of (is not a number, label), so that numbers sort before words."""
 
 
 @function("semver", "string", "string bool")
