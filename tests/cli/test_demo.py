@@ -26,6 +26,7 @@ async def look_at(url):
         await page.goto(url)
         await expect(page.locator("#pending")).to_contain_text("Insufficient cpu")
         await expect(page.locator("#gangs")).to_contain_text("2 of 2")
+        await page.locator("#find").fill("web-0")  # it may not be among the latest ten
         await page.locator("#bound >> text=default/web-0").click()
         await expect(page.locator(".scores")).to_contain_text("NodeResourcesFit")
 
