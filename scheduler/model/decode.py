@@ -1,7 +1,6 @@
 """From the API server's JSON to `Pod` and `Node`."""
 
 from collections.abc import Callable, Iterator, Mapping
-from datetime import datetime
 from functools import lru_cache
 from typing import Any, Final, TypeVar
 
@@ -9,6 +8,7 @@ import msgspec
 
 from scheduler.model import api_types
 from scheduler.model.container_summary import summarize_containers
+from scheduler.model.formats import parse_time
 from scheduler.model.frozen import freeze, freeze_untracked
 from scheduler.model.kind import Json, Kind
 from scheduler.model.limits import within_limits
@@ -97,8 +97,8 @@ def build_pod(pod: api_types.Pod, data: Json, problem: str = "") -> Pod:
         claim_refs=tuple(_claim_refs(spec, status)) if has_claims else (),
         phase=_shared(status.phase),
         start_time=status.start_time.timestamp() if status.start_time else None,
-        scheduled_time=_seconds(placed) if placed else None,
-        initialized_time=_seconds(initialized) if initialized else None,
+        scheduled_time=parse_time(placed) if placed else None,
+        initialized_time=parse_time(initialized) if initialized else None,
         nominated_node=status.nominated_node_name,
         scheduled_condition=scheduled,
         disruption=disruption,
@@ -123,14 +123,6 @@ def _is_preemption(disruption: Condition) -> bool:
 
 def _true_since(condition: Condition | None) -> str | None:
     return condition.last_transition_time if condition and condition.status == "True" else None
-
-
-@lru_cache(maxsize=1024)
-def _seconds(time: str) -> float | None:
-    try:
-        return datetime.fromisoformat(time).timestamp()
-    except ValueError:
-        return None
 
 
 def _node(node: api_types.Node, data: Json) -> Node:

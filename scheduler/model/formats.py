@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Final
 
 JSON: Final = "application/json"
@@ -42,6 +43,15 @@ def _nanos(whole: str, fraction: str, unit: str) -> int:
     whole, fraction = whole.lstrip("0")[:_MOST_DIGITS], fraction[:_MOST_DIGITS]
     scale: int = 10 ** len(fraction)
     return int(whole + fraction or 0) * _NANOS[unit] // scale
+
+
+@lru_cache(maxsize=1024)
+def parse_time(text: str) -> float | None:
+    """Returns the seconds since the epoch, or None if the text is not a time."""
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        return None
 
 
 def format_time(seconds: float) -> str:

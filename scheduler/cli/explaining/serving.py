@@ -1,6 +1,5 @@
 """Finds out from outside whether a pod's scheduler runs, and what it has said of the pod."""
 
-from datetime import datetime
 from http import HTTPStatus
 from typing import Final
 from urllib.parse import quote, urlencode
@@ -13,7 +12,7 @@ from scheduler.kube import Client
 from scheduler.kube.informer.listing import as_number
 from scheduler.kube.leader.lease import ELECTION, LEASES, Lease
 from scheduler.model.errors import ApiError
-from scheduler.model.formats import format_time
+from scheduler.model.formats import format_time, parse_time
 from scheduler.model.nesting import pruned
 from scheduler.offline.diagnosis.cluster import Cluster
 from scheduler.offline.diagnosis.verdict import Evidence
@@ -105,8 +104,7 @@ def _is_held(lease: Lease, now: float) -> bool:
 
 
 def _renewed(lease: Lease) -> float:
-    time = lease.spec.renew_time
-    return datetime.fromisoformat(time).timestamp() if time else 0
+    return parse_time(lease.spec.renew_time or "") or 0
 
 
 def _has_seen_any_pod(scheduler: str, cluster: Cluster) -> bool:

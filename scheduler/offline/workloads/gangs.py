@@ -9,6 +9,7 @@ import msgspec
 from scheduler.model.affinity import Affinity
 from scheduler.offline.store import Manifest, merged
 from scheduler.offline.workloads.reader import Part, PodSet, Remark, Source, Template
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 
 VOLCANO_GROUP: Final = "scheduling.k8s.io/group-name"
 _POD_GROUP: Final = "scheduling.x-k8s.io/pod-group"
@@ -22,7 +23,7 @@ _TASK_GROUPS: Final = ("yunikorn.apache.org/task-groups", "yunikorn.apache.org/t
 _OTHER_NAMES: Final = frozenset({
     *("yunikorn.apache.org/app-id", "applicationId", "spark-app-selector"),
     *("job-name", "batch.kubernetes.io/job-name", "training.kubeflow.org/job-name"),
-    *("jobset.sigs.k8s.io/jobset-name", "leaderworkerset.sigs.k8s.io/name"),
+    *(keys.JOB_SET, keys.LWS_NAME),
     *("ray.io/cluster", "volcano.sh/job-name"),
 })  # fmt: skip
 """Labels with the name of an application or a workload."""

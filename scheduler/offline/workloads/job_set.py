@@ -21,12 +21,11 @@ from scheduler.offline.workloads.reader import (
     check_size,
     not_simulated,
 )
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 
 _PREFIX: Final = "jobset.sigs.k8s.io/"
-NAME: Final = f"{_PREFIX}jobset-name"
 _JOB_KEY: Final = f"{_PREFIX}job-key"
-_EXCLUSIVE: Final = f"alpha.{_PREFIX}exclusive-topology"
-_BY_NODE_SELECTOR: Final = f"alpha.{_PREFIX}node-selector"
+_PLACEMENT_KEYS: Final[tuple[str, ...]] = (keys.JOB_SET_EXCLUSIVE, keys.JOB_SET_BY_NODE_SELECTOR)
 
 
 class _ReplicatedJob(Frozen, frozen=True):
@@ -75,15 +74,15 @@ def _job(
     metadata, spec = source.manifest["metadata"], part.template.spec
     name = f"{source.name}-{part.name}-{index}"
     key = f"{metadata['namespace']}_{name}"
-    selector = {f"{_PREFIX}replicatedjob-name": part.name, f"{_PREFIX}job-index": str(index)}
+    selector = {keys.REPLICATED_JOB: part.name, f"{_PREFIX}job-index": str(index)}
     labels = selector | {
-        NAME: source.name,
+        keys.JOB_SET: source.name,
         _JOB_KEY: key,
-        f"{_PREFIX}jobset-uid": metadata["uid"],
-        f"{_PREFIX}restart-attempt": str(restarts),
+        keys.JOB_SET_UID: metadata["uid"],
+        keys.JOB_SET_RESTARTS: str(restarts),
     }
     given = {**source.annotations, **part.template.metadata.annotations}
-    placement = {each: given[each] for each in (_EXCLUSIVE, _BY_NODE_SELECTOR) if each in given}
+    placement = {each: given[each] for each in _PLACEMENT_KEYS if each in given}
     template = _placed(spec.template, placement, key)
     spec = structs.replace(
         spec, template=template, completion_mode=spec.completion_mode or "Indexed"
@@ -95,10 +94,12 @@ def _job(
 
 
 def _placed(template: Template, placement: dict[str, str], job_key: str) -> Template:
-    if _EXCLUSIVE not in placement:
+    if keys.JOB_SET_EXCLUSIVE not in placement:
         return template
-    if _BY_NODE_SELECTOR not in placement:
-        return with_a_domain_of_its_own(template, placement[_EXCLUSIVE], _JOB_KEY, job_key)
+    if keys.JOB_SET_BY_NODE_SELECTOR not in placement:
+        return with_a_domain_of_its_own(
+            template, placement[keys.JOB_SET_EXCLUSIVE], _JOB_KEY, job_key
+        )
     own = {"nodeSelector": {f"alpha.{_PREFIX}namespaced-job": job_key}}
     toleration = {"key": f"alpha.{_PREFIX}no-schedule", "operator": "Exists"}
     return template.having(**merged(template.spec, own)).adding(tolerations=[toleration])

@@ -19,15 +19,9 @@ from scheduler.offline.workloads.reader import (
     not_simulated,
 )
 from scheduler.offline.workloads.stateful_set import give_identity
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 
-_PREFIX: Final = "leaderworkerset.sigs.k8s.io/"
-NAME: Final = f"{_PREFIX}name"
-_GROUP: Final = f"{_PREFIX}group-index"
-_GROUP_KEY: Final = f"{_PREFIX}group-key"
-_WORKER: Final = f"{_PREFIX}worker-index"
-_REVISION: Final = f"{_PREFIX}template-revision-hash"
-_EXCLUSIVE: Final = f"{_PREFIX}exclusive-topology"
-_SUBGROUP_EXCLUSIVE: Final = f"{_PREFIX}subgroup-exclusive-topology"
+_SUBGROUP_EXCLUSIVE: Final = "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
 _PATH: Final = "spec.leaderWorkerTemplate"
 
 
@@ -56,20 +50,26 @@ def read(source: Source) -> Iterator[Part]:
         yield not_simulated(_SUBGROUP_EXCLUSIVE)
     running = {pod["metadata"]["name"]: pod["metadata"].get("labels", {}) for pod in source.running}
     latest: dict[str, str] = next(iter(running.values()), {})
-    revision = latest.get(_REVISION, group.worker_template.revision)
-    annotations = {f"{_PREFIX}size": str(group.size)}
-    yield (leaders := _stateful_set(source, name, {_WORKER: "0"}))
+    revision = latest.get(keys.LWS_REVISION, group.worker_template.revision)
+    annotations = {keys.LWS_SIZE: str(group.size)}
+    yield (leaders := _stateful_set(source, name, {keys.LWS_WORKER_INDEX: "0"}))
     for index in range(spec.replicas):
         own = f"{name}-{index}"
-        key = running.get(own, {}).get(_GROUP_KEY, f"{source.manifest['metadata']['uid']}.{index}")
-        labels = {NAME: name, _GROUP: str(index), _GROUP_KEY: key, _REVISION: revision}
-        yield (workers := _stateful_set(source, own, {_GROUP: str(index)}))
+        new_key = f"{source.manifest['metadata']['uid']}.{index}"
+        key = running.get(own, {}).get(keys.LWS_GROUP_KEY, new_key)
+        labels = {
+            keys.LWS_NAME: name,
+            keys.LWS_GROUP_INDEX: str(index),
+            keys.LWS_GROUP_KEY: key,
+            keys.LWS_REVISION: revision,
+        }
+        yield (workers := _stateful_set(source, own, {keys.LWS_GROUP_INDEX: str(index)}))
         for owner, ordinals in (leaders, [index]), (workers, range(1, group.size)):
             template, field = group.worker_template, "workerTemplate"
             if owner is leaders and group.leader_template:
                 template, field = group.leader_template, "leaderTemplate"
-            if level := source.annotations.get(_EXCLUSIVE):
-                template = with_a_domain_of_its_own(template, level, _GROUP_KEY, key)
+            if level := source.annotations.get(keys.LWS_EXCLUSIVE):
+                template = with_a_domain_of_its_own(template, level, keys.LWS_GROUP_KEY, key)
             prefix = owner["metadata"]["name"]
             yield PodSet(
                 prefix,
@@ -85,12 +85,12 @@ def read(source: Source) -> Iterator[Part]:
 
 
 def _stateful_set(source: Source, name: str, labels: dict[str, str]) -> Manifest:
-    selector = {"matchLabels": {NAME: source.name, **labels}}
+    selector = {"matchLabels": {keys.LWS_NAME: source.name, **labels}}
     return source.child("apps/v1", "StatefulSet", name, {"selector": selector})
 
 
 def _number(
     group: _Group, set_name: str, pod: Manifest, ordinal: str, *, is_leader: bool
 ) -> list[Manifest]:
-    pod["metadata"]["labels"][_WORKER] = "0" if is_leader else ordinal
+    pod["metadata"]["labels"][keys.LWS_WORKER_INDEX] = "0" if is_leader else ordinal
     return give_identity(set_name, group.volume_claim_templates, pod, ordinal)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Final
 
 from scheduler.offline.store import Key, Manifest
-from scheduler.offline.workloads import job_set, leader_worker_set
 from scheduler.offline.workloads.replicas import HASH
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 
 _MOST_LEVELS: Final = 4
 _BY_LABEL: Final = {
-    job_set.NAME: ("jobset.x-k8s.io/v1alpha2", "JobSet"),
-    leader_worker_set.NAME: ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
+    keys.JOB_SET: ("jobset.x-k8s.io/v1alpha2", "JobSet"),
+    keys.LWS_NAME: ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
 }
 
 

@@ -1,4 +1,4 @@
-"""A setting that several members of a gang may give, and on which they must agree."""
+"""Checks that the members of a gang agree on a setting."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 def agreed(subject: str, values: Iterable[T], show: Callable[[T], str] = str) -> T | None:
-    """The value that the members set, or None if none does. Raises if they set different ones."""
+    """Returns the value that the members set, if any. Raises `ValueError` if they disagree."""
     given = set(filter(None, values))
     if len(given) > 1:
         raise ValueError(f"its members disagree on {subject}: {listed(map(show, given))}")

@@ -1,4 +1,4 @@
-"""Coscheduling's args: those of scheduler-plugins and of Koordinator, so either's config loads."""
+"""Coscheduling's args. They include scheduler-plugins' and Koordinator's, so both configs load."""
 
 from typing import Annotated, Literal
 

@@ -1,7 +1,8 @@
-"""Lets pods that are sure to end in time run in the room held at the head of the queue.
+"""Lets a short pod run in the room that is held for the first waiting gang.
 
-The hold's gang is sure of its room only when the pods in its way reach their deadlines. A pod that
-ends before then keeps that promise. A pod in the way that has no deadline may end at any moment.
+The gang can only count on its room once the pods that occupy it reach `activeDeadlineSeconds`, so a
+pod that ends before then does not delay the gang. Pods without a deadline may end at any moment,
+and therefore allow no backfill.
 """
 
 from collections import Counter
@@ -15,7 +16,7 @@ from scheduler.plugins.coscheduling.planning.shapes import demand
 from scheduler.sdk import Frozen, Handle, Pod, View
 
 _TIME_TO_START: Final = 30
-"""Seconds. A deadline counts from when the kubelet takes the pod."""
+"""Seconds allowed for a pod to reach the kubelet, which is when its deadline starts to count."""
 
 
 class _Spec(Frozen, frozen=True):
@@ -35,10 +36,10 @@ class Backfill:
         self._hold: GangHold | None = None
         self._needs: Mapping[str, Counter[str]] = {}
         self._slowest = 0.0, ""
-        """When the last of the hold's nodes is due to have room, and its name."""
+        """The time at which the hold's slowest node will have room, and that node's name."""
 
     def admits(self, pod: Pod, hold: GangHold, longest: float) -> bool:
-        """`longest` bounds what the gang loses if the pods in its way end early."""
+        """Whether the pod ends in time. `longest` limits the gang's delay if others end early."""
         if not (pod.active_deadline and pod.json):
             return False
         grace = _decode(pod.json).spec.termination_grace_period_seconds
@@ -57,7 +58,7 @@ class Backfill:
 
 
 def _room_at(node_name: str, need: Counter[str], view: View, now: float) -> float:
-    """When the pods that have deadlines leave enough room on the node, or 0 if they do now."""
+    """When enough pods will have reached their deadlines to fit `need`, or 0 if none must."""
     if (node := view.node(node_name)) is None:
         return 0
     ends = [

@@ -8,7 +8,7 @@ from typing import Final
 from scheduler.sdk import Plugin, Pod, Rejected, WaitingPod
 
 _RELEASED_PER_TURN: Final = 32
-"""The binding cycles that are released together all run in the next turn of the event loop."""
+"""Members are released in batches, so that a large gang does not block the event loop."""
 
 
 class Barrier:
@@ -32,7 +32,7 @@ class Barrier:
         self._to_release = deque[WaitingPod | asyncio.Future[None]]()
 
     def allow_if_ready(self) -> None:
-        """Allows all members once no other Permit plugin delays any. No event says so: poll it."""
+        """Allows all members once no other Permit plugin delays any. The caller must poll this."""
         alone = (self._plugin.name,)
         for position, each in enumerate(self.at_permit):
             if tuple(each.waiting_for) != alone:
@@ -45,7 +45,7 @@ class Barrier:
         return len(self._unready) == 1 and uid in self._unready and not self._is_decided
 
     def arrive(self, uid: str) -> bool:
-        """Marks a member as ready to bind. Returns True for the last one, which releases all."""
+        """Marks a member as ready to bind. The last member releases all, and gets True."""
         self._unready.pop(uid, None)
         if self._unready or self._is_decided:
             return False
@@ -65,7 +65,7 @@ class Barrier:
             self._release(self._after_pre_bind)
             self._release(self.at_permit)
             for pod in self._unready.values() if self._is_past_permit else ():
-                self._plugin.handle.cancel_binding(pod, reason)  # it may wait for a volume
+                self._plugin.handle.cancel_binding(pod, reason)  # it may be waiting for a volume
 
     def _release(self, members: deque[WaitingPod] | deque[asyncio.Future[None]]) -> None:
         is_under_way = bool(self._to_release)

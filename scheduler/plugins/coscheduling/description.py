@@ -1,4 +1,4 @@
-"""A gang as the debug port shows it."""
+"""Describes a gang for the debug port."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The filter, which keeps a gang inside its domain."""
+"""The filter that keeps a gang's members inside their topology domain."""
 
 from collections.abc import Mapping, Set
 from typing import NamedTuple
@@ -8,17 +8,19 @@ import numpy as np
 from scheduler.sdk import Code, Hold, Mask, Nodes, Rejected, Rejections
 
 Domain = Mapping[str, str | None]
-"""Node labels and their values. None stands for a value that no node has."""
+"""A topology domain, such as a rack, as node labels. A value of None matches no node."""
 
 
 class FilterState(NamedTuple):
+    """Limits the nodes on which one member may be placed."""
+
     domain: Domain
     node_name: str = ""
     """If set, the only node that the pod may take."""
     borrowed: Hold | None = None
-    """Another gang's hold, which the plan would replace."""
+    """Another gang's hold, whose room the member may use because the plan would replace it."""
     within: frozenset[str] | None = None
-    """If set, the only nodes that the pod may take: those of its gang's vacancies."""
+    """If set, the only nodes that the pod may take, such as the nodes of its gang's vacancies."""
 
     @property
     def node_names(self) -> Set[str] | None:

@@ -1,4 +1,4 @@
-"""The watch of finished pods, and what is kept of each."""
+"""Watches finished pods, which the scheduler's cache omits, and keeps what gangs need of them."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -22,7 +22,7 @@ class FinishedPod(Object, frozen=True, kw_only=True):
     dialect: Dialect[Any] | None = None
     succeeded: bool = False
     lost: Pod | None = None
-    """A member that failed on a node, for the repair of its gang after a restart."""
+    """The whole pod, if it failed on a node. Repairs are restored from it after a restart."""
     ended_at: float = 0
 
 

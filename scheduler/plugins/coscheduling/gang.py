@@ -1,4 +1,4 @@
-"""A gang's members and their counts. No update iterates over the other members."""
+"""Tracks one gang's members and counts. The cost of an update does not grow with the gang."""
 
 import asyncio
 import enum
@@ -41,13 +41,13 @@ class WaitState:
     holds_expired: int = 0
     no_hold_before: float = 0
     stuck_nodes: Counter[str] = field(default_factory=Counter)
-    """For each node, how many holds expired before it had enough room."""
+    """For each node, how many of the gang's holds expired before that node had enough room."""
     failed_starts: int = 0
     unbound_until: float = 0
     """When the hold for members whose binds failed ends."""
 
     def end(self) -> None:
-        """For a gang that is whole. Its retries, which are for spare members, go on."""
+        """Resets the wait once the minimum is bound. Retries go on, for the other members."""
         self.since, self.hold_until, self.holds_expired = (math.inf, 0), 0, 0
         self.unbound_until = 0
 
@@ -62,7 +62,10 @@ class _Member(NamedTuple):
 
 
 class Gang:
-    """A gang's pods, less the terminating ones. A finished pod counts in the run that bound it."""
+    """A gang's pods, without the terminating pods.
+
+    A run is one start of the gang. A finished pod counts only in the run in which it was bound.
+    """
 
     def __init__(self, gang_id: str) -> None:
         self.id = gang_id
@@ -78,12 +81,12 @@ class Gang:
         self.wait = WaitState()
         self.barrier: Barrier | None = None
         self.is_broken = False
-        """Whether a preemption has taken it below its minimum since a member last joined it."""
+        """Whether preemption took the gang below its minimum, and no member has joined since."""
         self._binding_when_broken: set[str] = set()
         self.victim: Pod | None = None
-        """The member whose preemption broke it, unless this process evicted that pod."""
+        """The preempted member that broke the gang. None if this process did the eviction."""
         self.arrivals = self.checked_arrivals = 0
-        """How many members have come: in all, and before the last read of its `source`."""
+        """How many members have joined: in all, and before `source` was last read from the API."""
         self.checking = asyncio.Lock()
 
         self.members: dict[str, _Member] = {}
@@ -97,7 +100,7 @@ class Gang:
         self._runs = Counter[str]()
         self._last_run: str | None = None
         self._outcomes = Counter[tuple[str, bool]]()  # finished pods, by run and success
-        self._ended_controllers = Counter[tuple[str, str]]()  # the same, by run and controller
+        self._ended_controllers = Counter[tuple[str, str]]()  # finished, by run and controller
         self._pending_roles = Counter[str]()
         self._placed_roles = Counter[str]()
         self._succeeded_roles = Counter[tuple[str, str]]()  # by run and role
@@ -113,7 +116,7 @@ class Gang:
 
     @property
     def run(self) -> str | None:
-        """The id of the current run (one start of the gang), or None if a new run must begin."""
+        """The id of the current run, or None if a new run must begin."""
         if self._runs:
             return next(iter(self._runs))
         if self.spec and not self.spec.counts_succeeded:
@@ -122,12 +125,12 @@ class Gang:
 
     @property
     def counted(self) -> int:
-        """How many members count towards the minimum: those of this run, placed or succeeded."""
+        """How many members of this run count towards the minimum, being placed or succeeded."""
         return len(self.placed) + (self.succeeded if self._outcomes else 0)
 
     @property
     def succeeded(self) -> int:
-        """How many of those have succeeded."""
+        """How many of the `counted` members have succeeded."""
         run = self._run_of_successes()
         return 0 if run is None else self.successes_in(run)
 
@@ -136,12 +139,12 @@ class Gang:
 
     @property
     def has_succeeded(self) -> bool:
-        """Whether a member of any run has."""
+        """Whether a member of any run has succeeded."""
         return any(succeeded for _, succeeded in self._outcomes)
 
     @property
     def need(self) -> int:
-        """How many members must be placed together, or 0 if they go singly."""
+        """How many members must be placed together, or 0 if they are scheduled one at a time."""
         if (spec := self.spec) is None:
             return 0
         missing = self.missing
@@ -166,7 +169,7 @@ class Gang:
 
     @property
     def is_broken_by_a_loss(self) -> bool:
-        """For a gang that has lost a member: whether the others are of no use without it."""
+        """Whether the remaining members cannot work, given that the gang has just lost one."""
         return bool(self.spec and (self.missing or self.spec.disruption is Disruption.AS_ONE))
 
     @property
@@ -180,7 +183,7 @@ class Gang:
 
     @property
     def absent_roles(self) -> Mapping[str, int]:
-        """For each role that has too few pods to reach its minimum, how many it lacks."""
+        """For each role with too few pods to reach its minimum, how many more must be created."""
         if not (self.spec and self.spec.roles):
             return {}
         return {
@@ -190,7 +193,7 @@ class Gang:
         }
 
     def roles_to_place(self) -> Mapping[str, int]:
-        """The roles' minimums, less their members that have succeeded."""
+        """Each role's minimum, minus the members of that role that have succeeded."""
         roles = self.spec.roles if self.spec else {}
         if not (roles and self._succeeded_roles) or (run := self._run_of_successes()) is None:
             return roles
@@ -208,7 +211,7 @@ class Gang:
         return max(self._peak, self._size_of_run()) >= minimum
 
     def is_current_run(self, run: str) -> bool:
-        """Whether the run is of the current PodGroup. True for other schedulers' empty runs."""
+        """Whether the run belongs to the current PodGroup. Other schedulers' empty runs do."""
         return not (run and self.spec) or run.startswith(f"{self.spec.pod_group_uid}/")
 
     def put(self, pod: Pod) -> None:
@@ -236,8 +239,8 @@ class Gang:
                 uid for uid in self.placed if not self.members[uid].pod.node_name
             }
 
-    def mend_with(self, uid: str) -> None:
-        """For a member that was just bound. One that was placed before the loss mends nothing."""
+    def note_bound(self, uid: str) -> None:
+        """Clears `is_broken` after a bind, unless that member was placed before the loss."""
         if not (self.is_broken and uid in self._binding_when_broken):
             self.is_broken, self.victim = False, None
 

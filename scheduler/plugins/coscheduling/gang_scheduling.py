@@ -1,4 +1,4 @@
-"""Upstream's plugin for Kubernetes' own pod groups. In Berth, Coscheduling places them."""
+"""The GangScheduling plugin, which only rejects pods. Coscheduling places native pod groups."""
 
 from collections.abc import Iterable
 from typing import Final
@@ -37,7 +37,7 @@ _decode: Final = msgspec.json.Decoder(_Pod).decode
 
 
 class GangScheduling(Plugin):
-    """Keeps pending the members of such groups that would otherwise be placed one by one."""
+    """Keeps a native pod group's members pending if they would be scheduled one at a time."""
 
     def __init__(self, args: Args, handle: Handle) -> None:
         super().__init__(args, handle)

@@ -1,4 +1,4 @@
-"""All gangs and their gang groups. A change to one gang visits none of the others."""
+"""Indexes all gangs and their gang groups, so that a change to one gang visits no other gang."""
 
 from bisect import bisect_left
 from collections.abc import Collection
@@ -11,28 +11,28 @@ T = TypeVar("T")
 
 
 class GangGroup:
-    """The gangs that list the same ids and name the same scheduler. A lone gang is a group too."""
+    """Gangs that list the same gang ids and scheduler. A gang that lists none is a group of one."""
 
     def __init__(self, ids: frozenset[str], scheduler_name: str) -> None:
         self.ids = ids
         self.scheduler_name = scheduler_name
         self.gangs: dict[Gang, int] = {}
-        """Each with the number of its placed members."""
+        """The number of placed members of each gang."""
         self.placed = 0
         self.below_minimum: dict[Gang, None] = {}
         self.unstarted: dict[Gang, None] = {}
-        self.told: dict[Gang, None] = {}
-        """The gangs whose members were told of an obstacle since the group last changed."""
+        self.notified: dict[Gang, None] = {}
+        """The gangs whose members got a failure message since the group last changed."""
 
-        # These cover every listed id, whether or not its gang exists and agrees.
+        # The next three fields cover every listed id, even if its gang is absent or disagrees.
         self.blocking: list[str] = []
-        """The ids that keep the group from starting, sorted."""
+        """The sorted ids of the gangs that keep the group from starting."""
         self.completed: list[str] = []
-        """The ids, sorted, whose members have all ended, some with success."""
+        """The sorted ids of the gangs whose members have all ended, at least one with success."""
         self.begun: dict[str, None] = {}
-        """The ids with members that count towards their minimum."""
+        """The ids of the gangs that have placed or succeeded members."""
         self.has_flipped = False
-        """Whether one of those three went from or to empty since the last `affected_by`."""
+        """Whether one of these three became empty, or stopped being so, since `affected_by`."""
 
     def count(self, gang: Gang, need: int) -> None:
         placed = len(gang.placed)
@@ -43,7 +43,7 @@ class GangGroup:
 
     def remove(self, gang: Gang) -> None:
         self.placed -= self.gangs.pop(gang)
-        for gangs in self.below_minimum, self.unstarted, self.told:
+        for gangs in self.below_minimum, self.unstarted, self.notified:
             gangs.pop(gang, None)
 
     def note(self, gang_id: str, standing: "_Standing") -> None:
@@ -60,7 +60,7 @@ class GangGroup:
 
 
 class _Standing(NamedTuple):
-    """All that the groups that list a gang need to know of it. Most events leave it the same."""
+    """What a gang group needs to know about a gang that it lists. Most events do not change it."""
 
     group: GangGroup | None = None
     problem: str = ""
@@ -71,20 +71,20 @@ class _Standing(NamedTuple):
 
 
 class Gangs(dict[str, Gang]):
-    """By id. Call `refresh` after any change to a gang's members, and `regroup` for a new spec."""
+    """All gangs, by id. Call `refresh` when a gang's members change, and `regroup` for its spec."""
 
     def __init__(self, handle: Handle) -> None:
         super().__init__()
         self._handle = handle
         self.cluster = handle.cluster
         self.group_of: dict[Gang, GangGroup] = {}
-        """For the gangs that have a spec."""
+        """The group of each gang that has a spec."""
         self._groups: dict[tuple[frozenset[str], str], GangGroup] = {}
         self._listing: dict[str, dict[GangGroup, None]] = {}
-        """The groups that list each id: several only if gangs disagree."""
+        """The groups that list each gang id. An id has several groups only if gangs disagree."""
         self._standings: dict[str, _Standing] = {}
-        self._with_news: set[str] = set()
-        """The ids whose standing has changed since `affected_by`."""
+        self._changed_ids: set[str] = set()
+        """The ids of the gangs whose `_Standing` has changed since the last `affected_by`."""
 
     def regroup(self, gang: Gang) -> None:
         old, spec = self.group_of.pop(gang, None), gang.spec
@@ -111,7 +111,7 @@ class Gangs(dict[str, Gang]):
         )
         if standing != self._standings.get(gang.id):
             self._standings[gang.id] = standing
-            self._with_news.add(gang.id)
+            self._changed_ids.add(gang.id)
             for each in self._listing.get(gang.id, ()):
                 each.note(gang.id, standing)
 
@@ -121,30 +121,30 @@ class Gangs(dict[str, Gang]):
         return dialect.source(self.cluster, *gang.source) if dialect and gang.source else None
 
     def problem_of(self, gang: Gang) -> str:
-        """Why the gang has no spec. An object that Berth may not list only seems not to exist."""
+        """Why the gang has no spec. A missing RBAC right comes first, since it hides objects."""
         kinds = gang.dialect.kinds if gang.dialect else ()
         return self._handle.why_forbidden(*kinds) or gang.problem
 
     def forget(self, gang: Gang) -> None:
-        """Drops a gang that has no pods left, and was refreshed since."""
+        """Drops a gang that has no pods left. Call `refresh` first."""
         del self[gang.id], self._standings[gang.id]
-        self._with_news.discard(gang.id)
+        self._changed_ids.discard(gang.id)
 
     def affected_by(self, gang: Gang) -> Collection[Gang]:
-        """Returns a changed gang, and the others whose stage, message or next attempt may differ.
+        """Returns the changed gang, and the gangs whose stage, message or next attempt may change.
 
-        Of a group that goes on waiting it returns one gang, whose attempt covers the whole group.
+        If a group keeps waiting, one of its gangs is enough, since an attempt covers the group.
         """
         groups: Collection[GangGroup] = [own] if (own := self.group_of.get(gang)) else ()
-        if gang.id in self._with_news:
-            self._with_news.remove(gang.id)
+        if gang.id in self._changed_ids:
+            self._changed_ids.remove(gang.id)
             groups = self._listing.get(gang.id, ())
         affected = {gang: None}
         for group in groups:
-            affected |= dict.fromkeys(group.gangs) if group.has_flipped else group.told
+            affected |= dict.fromkeys(group.gangs) if group.has_flipped else group.notified
             if group.unstarted and not group.blocking:
                 affected[next(iter(group.unstarted))] = None
-            group.has_flipped, group.told = False, {}
+            group.has_flipped, group.notified = False, {}
         return affected
 
     def _open(self, group: GangGroup) -> GangGroup:

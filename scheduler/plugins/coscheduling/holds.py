@@ -1,4 +1,4 @@
-"""Which gang holds room, and why. The engine keeps other pods out of that room."""
+"""Tracks which gang holds room, and why. The engine keeps other pods out of that room."""
 
 import asyncio
 import enum
@@ -11,7 +11,7 @@ from scheduler.plugins.coscheduling.planning.shapes import demand
 from scheduler.sdk import FROM_STAND_INS, Claims, Hold, Overlay, Plugin, Pod, format_time, paced
 
 _ENDED_AT_ONCE: Final = 128
-"""How many members' room is released in one call."""
+"""The largest number of members whose room is released in one turn of the event loop."""
 
 
 class Purpose(enum.StrEnum):
@@ -24,9 +24,9 @@ class Assignment(NamedTuple):
     pod: Pod
     node_name: str
     claims: Claims | None = None
-    """None for a member that is assumed on the node, and keeps the claims that it has there."""
+    """None if the member is assumed on the node, where it keeps its existing claims."""
     stand_ins: Collection[Pod] = ()
-    """The node's stand-ins whose room the member may use, as those of its Reservations."""
+    """The stand-ins, such as Reservations, whose room on the node the member may use."""
 
 
 @dataclass(eq=False)
@@ -37,12 +37,12 @@ class GangHold:
     purpose: Purpose
     terms: Hold
     rank: tuple[float, ...] = ()
-    """The gang with the lowest rank gets the one hold at the head of the queue."""
+    """Only one gang has a `HEAD` hold at a time: the waiting gang with the lowest rank."""
     leaving: Sequence[Pod] = ()
     is_stale: bool = False
     """Whether the hold's members or nodes have changed since it was planned."""
     assigned: dict[str, Assignment] = field(default_factory=dict)
-    """By the member's UID."""
+    """Where room is held for each member, by the member's UID."""
 
     @classmethod
     def new(
@@ -62,7 +62,7 @@ class GangHold:
         return {name: +amounts for name, amounts in needed.items()}
 
     def nodes_without_room(self, view: Overlay) -> Iterator[str]:
-        """It takes an overlay, whose `free` does not take off this very hold."""
+        """Yields the nodes that still lack room. An overlay's `free` does not subtract holds."""
         for name, amounts in self.needs().items():
             if any(view.free(name, resource) < n for resource, n in amounts.items()):
                 yield name
@@ -81,7 +81,7 @@ class GangHolds:
         self._plugin = plugin
         self._on_release = on_release
         self._by_gang: dict[str, list[GangHold]] = {}
-        """Several holds name one gang only if gangs disagree on their group."""
+        """The holds that each gang may use. A gang has several only if gangs disagree on groups."""
 
     def of(self, gang_id: str) -> GangHold | None:
         holds = self._by_gang.get(gang_id)
@@ -92,7 +92,7 @@ class GangHolds:
         await self.release_now(self.of(hold.gang_id))
         self.open(hold)
         async for assignment in paced([*hold.assigned.values()]):
-            if hold.terms in self.all:  # it may expire meanwhile
+            if hold.terms in self.all:  # the hold may expire during this loop
                 self.assign(hold, assignment)
 
     def open(self, hold: GangHold) -> None:
@@ -111,11 +111,11 @@ class GangHolds:
             self._plugin.handle.end_hold(hold.terms, [assignment.pod])
 
     def release(self, hold: GangHold | None) -> None:
-        """The room of a large hold comes free in parts, over the next turns of the event loop."""
+        """Ends the hold. A large hold is released in batches, over the event loop's next turns."""
         self._end_in_turns(self._close(hold), hold)
 
     async def release_now(self, hold: GangHold | None) -> None:
-        """For a plan, which goes on to use the room."""
+        """Ends the hold, and returns only when all its room is free for a plan to use."""
         pods = self._close(hold)
         try:
             while hold and pods:
@@ -135,7 +135,7 @@ class GangHolds:
         del pods[-_ENDED_AT_ONCE:]
 
     def _close(self, hold: GangHold | None) -> list[Pod]:
-        """Forgets the hold, and returns the pods for which the engine still keeps it."""
+        """Forgets the hold, and returns the pods for which the engine still holds room."""
         if hold is None or not self.all.pop(hold.terms, None):
             return []
         if hold is self.head:

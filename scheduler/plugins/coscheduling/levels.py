@@ -1,4 +1,4 @@
-"""The topology that a gang asks for, read from Berth's annotations or from Kueue's."""
+"""Reads the topology that a gang asks for, from Berth's annotations or from Kueue's."""
 
 from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
@@ -19,7 +19,7 @@ _KUEUE_SLICES: Final = (
 )
 _KUEUE_ALL: Final = (_KUEUE_REQUIRED, _KUEUE_PREFERRED, _KUEUE_UNCONSTRAINED, *_KUEUE_SLICES)
 _KUEUE_ADMITTED: Final = "kueue.x-k8s.io/workload"
-"""Kueue sets it on the pods for which it chooses domains itself, and gives them node selectors."""
+"""Kueue sets this annotation on a pod whose domain it has chosen and put in the node selector."""
 
 
 class TopologyRequest(NamedTuple):
@@ -27,9 +27,9 @@ class TopologyRequest(NamedTuple):
 
     required: str
     preferred: str
-    """Both are keys of node labels, widest first, with commas between them."""
+    """`required` and `preferred` are comma-separated node label keys, widest level first."""
     of_pod_set: tuple[tuple[str, str], ...] = ()
-    """Kueue's annotations, without those that Kueue has dealt with."""
+    """Kueue's annotations, without the slice annotations if Kueue has placed the slices."""
 
     @classmethod
     def of(cls, annotations: Mapping[str, str]) -> "TopologyRequest":
@@ -52,7 +52,7 @@ class Levels(NamedTuple):
 
 class Topology(NamedTuple):
     levels: Levels = Levels()
-    """What holds for the gang as a whole."""
+    """The levels that apply to the whole gang."""
     is_by_pod_set: bool = False
     """Whether each pod set has levels and a domain of its own instead."""
 
@@ -61,7 +61,7 @@ class Topology(NamedTuple):
         return self.is_by_pod_set or bool(self.levels.required)
 
     def pod_set_of(self, pod: Pod, role: str) -> tuple[str, Levels]:
-        """Returns a name and levels. The members for which both are equal share a domain."""
+        """Returns the pod set's name and levels. Members that agree on both share a domain."""
         if not self.is_by_pod_set:
             return "", self.levels
         read = pod.annotations.get
@@ -97,7 +97,7 @@ def _keys(text: str, annotation: str) -> tuple[str, ...]:
 
 
 def _asked_of_kueue(annotations: Mapping[str, str]) -> str:
-    """Checks a pod set's annotations. Returns the one that names a level, or ""."""
+    """Validates a pod set's annotations. Returns the annotation that names a level, or ""."""
     if sliced := next((key for key in _KUEUE_SLICES if key in annotations), None):
         raise ValueError(
             f"{sliced} asks for slices, which Berth does not place; submit the job to a Kueue "

@@ -1,4 +1,4 @@
-"""The gangs of all profiles between attempts: retries, hold expiry, and the wait before Bind."""
+"""Manages all profiles' gangs between attempts: retries, hold expiry, and the wait before Bind."""
 
 import math
 from collections.abc import Iterable
@@ -25,16 +25,16 @@ _DEBOUNCE: Final = 1
 _LONGEST_DEBOUNCE: Final = 10
 _SECONDS_PER_CYCLE: Final = 0.0005
 _PAUSE_PER_CYCLE: Final = _SECONDS_PER_CYCLE / 0.04
-"""This limits a gang that keeps failing to about 4% of the time."""
+"""A gang that keeps failing gets about 4% of the scheduler's time."""
 _MOST_SHARED_EFFORT: Final = 0.02 / _SECONDS_PER_CYCLE
-"""In cycles. From about here on, the queue limits the retries too."""
+"""In scheduling cycles. The queue's own backoff limits attempts that cost more than this."""
 _LONGEST_PAUSE: Final = 60
 _PERMIT_POLL: Final = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class TimerKey:
-    """A gang's timer, as a `reconcile` key. Its own type keeps status writes from delaying it."""
+    """The `reconcile` key of a gang's timer. A separate type keeps it apart from status writes."""
 
     gang_id: str
 
@@ -42,7 +42,7 @@ class TimerKey:
 class GangManager:
     def __init__(self, plugin: Plugin) -> None:
         self.primary = plugin
-        """The first profile's plugin, which hears of events and runs the timers."""
+        """The first profile's plugin, which receives the events and runs the timers."""
         self._handle = plugin.handle
         self.statuses = StatusUpdater(plugin)
         self.plugins: dict[str, Plugin] = {}
@@ -54,12 +54,12 @@ class GangManager:
         self.repairs = Repairs(self.plugins, self.args, plugin, self.gangs, self._room_was_released)
         self.remnants = Remnants(plugin, self.gangs)
         self.has_recovered = False
-        """Whether the repairs from before this process began have been looked for."""
+        """Whether `recover` has looked for the repairs and evictions of an earlier process."""
         self.states: dict[str, FilterState] = {}
         """What the filter must apply to the member that a plan is deciding, by the member's UID."""
         self.half_bound: dict[Gang, None] = {}
-        """The half-bound gangs to try before the next pod of the queue, as an ordered set."""
-        # The gangs to retry, once each: when a pod goes, a node changes, and a hold is released.
+        """The gangs with some members bound but fewer than the minimum. They are tried first."""
+        # The gangs to retry once when a pod leaves, a node changes, or a hold ends, respectively.
         self.short_of_resources: dict[Gang, None] = {}
         self.short_of_nodes: dict[Gang, None] = {}
         self.short_of_a_hold: dict[Gang, None] = {}
@@ -69,7 +69,7 @@ class GangManager:
     # Retries
 
     def reassess(self, gang: Gang) -> None:
-        """Updates stage, retry and hold after a change, for the gang and those that list it."""
+        """Updates the stage, retry and hold of a changed gang, and of the gangs that list it."""
         self.gangs.refresh(gang)
         for each in self.gangs.affected_by(gang):
             quorum = assess(each, self.gangs)
@@ -91,7 +91,7 @@ class GangManager:
         if gang.barrier or self._handle.now() < gang.wait.not_before:
             self.retry(gang)
             return False
-        if gang.bound and gang.missing:  # what woke the member has woken its rivals too
+        if gang.bound and gang.missing:  # competing pods woke on the same event
             self._prioritize(gang)
         return True
 
@@ -102,13 +102,13 @@ class GangManager:
             self.set_timer(gang, gang.wait.not_before)
 
     def retry_all(self, gangs: dict[Gang, None]) -> None:
-        """Empties the set, so further events cost nothing until its gangs have failed again."""
+        """Retries these gangs and empties the set, so later events cost nothing until they fail."""
         for gang in gangs:
             self.retry(gang)
         gangs.clear()
 
     def stop_waiting(self, gang: Gang) -> None:
-        """For a gang that has no pending member."""
+        """Stops retrying a gang that has no pending member."""
         for gangs in self.short_of_resources, self.short_of_nodes, self.short_of_a_hold:
             gangs.pop(gang, None)
         self.half_bound.pop(gang, None)
@@ -124,8 +124,8 @@ class GangManager:
     def pause(self, gangs: Iterable[Gang], effort: float, at_least: float, *, alone: bool) -> None:
         """Sets the backoff after a failure, in proportion to the attempt's `effort`.
 
-        The pauses for cheap attempts, which the engine does not limit, add up over all gangs.
-        Not so if `alone`: a gang with a hold must not leave that room idle.
+        The pauses after cheap attempts add up over all gangs, because the engine does not limit
+        such attempts. A gang with a hold is paused `alone`, so that its held room is not left idle.
         """
         now, seconds = self._handle.now(), effort * _PAUSE_PER_CYCLE
         if not alone:
@@ -176,14 +176,14 @@ class GangManager:
     # Held room
 
     def open_to(self, gang: Gang, pod: Pod) -> tuple[Hold, ...]:
-        """The holds, besides its gang's own, whose room a lost member's replacement may take."""
+        """The further holds whose room the pod may use, if it replaces a lost member."""
         repair, head = self.repairs.of(gang.id), self.holds.head
         if repair is None or not is_replacement(gang, pod):
             return ()
         own = (repair.terms,) if repair.terms else ()
         if head is None or gang.id in head.gang_group:
             return own
-        # A gang that waits for this one to end would otherwise also keep it from going on.
+        # If the first waiting gang needs this gang's nodes, each would wait for the other.
         yields = (head.terms.priority or 0) <= pod.priority or any(
             map(head.node_names().__contains__, gang.placed.values())
         )
@@ -202,7 +202,7 @@ class GangManager:
             wait.no_hold_before = now + gang.spec.timeout
 
     def _room_was_released(self) -> None:
-        """Retries the gangs that may now get the next hold, or a domain that this one closed."""
+        """Retries the gangs that may now get a hold, or a domain that the ended hold blocked."""
         self.retry_all(self.short_of_a_hold)
 
     # From Reserve to Bind
@@ -233,14 +233,14 @@ class GangManager:
             self.arrive(gang.barrier, pod.uid)
         if gang.spec and gang.bound >= gang.spec.minimum and not gang.missing_roles:
             gang.wait.end()
-        gang.mend_with(pod.uid)
+        gang.note_bound(pod.uid)
         self.repairs.member_bound(gang, pod)
 
     def unreserve(self, gang: Gang, pod: Pod, node_name: str) -> None:
         gang.unreserve(pod.uid)
         self.gangs.refresh(gang)
         if gang.barrier:
-            self.leave_barrier(gang, pod.uid, f"its member {pod.name} could not go on")
+            self.leave_barrier(gang, pod.uid, f"its member {pod.name} failed before it was bound")
             return
         quorum = assess(gang, self.gangs)
         gang.stage = quorum.stage  # no wake-up, so that the member's backoff applies

@@ -22,9 +22,9 @@ class Membership:
         self._manager = manager
         self._gangs = manager.gangs
         self._gang_by_uid: dict[str, Gang] = {}
-        """Needed because another scheduler's pending pod has no labels in its deletion event."""
+        """Deletion events need this index, since another scheduler's pod may have no labels."""
         self._by_source: dict[tuple[str, str], dict[Gang, None]] = {}
-        """By `Gang.source`. A namesake of another kind only causes a needless read."""
+        """The gangs by `Gang.source`. The key omits the kind, which only costs a needless read."""
         self._handle = handle
 
     def on_change(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
@@ -40,7 +40,7 @@ class Membership:
         return None
 
     def gang_with(self, pod: Pod) -> Gang | None:
-        """The gang that counts the pod as a member. Every hook asks, so it avoids the readers."""
+        """The gang that counts the pod as a member. Every hook calls this, so it must be cheap."""
         if (gang := self._gang_by_uid.get(pod.uid)) is None:
             return None
         member = gang.members.get(pod.uid)
@@ -92,7 +92,7 @@ class Membership:
             self._member_left(gang, pod.uid, pod.name)
 
     def _lose(self, gang: Gang, pod: Pod) -> None:
-        """Removes a placed member that did not succeed. It is still counted on its node."""
+        """Removes a placed member that did not succeed, and starts a repair or evicts the rest."""
         repairs, remnants = self._manager.repairs, self._manager.remnants
         # A victim that is deleted just before its bind may count as missing already.
         missing = gang.missing - (pod.uid in gang.pending)
@@ -141,7 +141,7 @@ class Membership:
             self._gangs.forget(gang)
 
     def _source_changed(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
-        """For a change to a PodGroup or a workload."""
+        """Updates the gangs and repairs that depend on a changed PodGroup or workload."""
         old, new, source = event.old, event.new, event.latest
         name = (source.job_set if isinstance(source, JobSize) else "") or source.name
         gangs = self._by_source.get((source.namespace, name), ())
@@ -153,7 +153,7 @@ class Membership:
         return self._read_again([*gangs], repairs)
 
     def _read_again(self, gangs: Sequence[Gang], repairs: Collection[Repair]) -> Iterator[None]:
-        """Works in steps, since one LeaderWorkerSet may have thousands of gangs."""
+        """Yields after each gang, since one LeaderWorkerSet may have thousands of gangs."""
         for gang in gangs:
             if self._refresh_spec(gang):
                 self._manager.reassess(gang)
@@ -208,5 +208,5 @@ class Membership:
         self._gangs.regroup(gang)
         self._manager.holds.release(self._manager.holds.of(gang.id))
         if gang.barrier:
-            gang.barrier.abort(f"gang {gang.id} gave up its nodes, as its terms have changed")
+            gang.barrier.abort(f"gang {gang.id} gave up its nodes, as its settings have changed")
         return True

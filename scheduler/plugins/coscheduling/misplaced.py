@@ -1,4 +1,4 @@
-"""Annotations that were put on a workload itself, though they count only on its pod template."""
+"""Detects gang annotations that are on a workload's own metadata, and not on its pod template."""
 
 import re
 from collections.abc import Awaitable, Iterator, Mapping
@@ -6,26 +6,27 @@ from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 
 from scheduler.plugins.coscheduling.dialects import job, job_set, leader_worker_set
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 from scheduler.plugins.coscheduling.dialects.workload import GANG, for_pods
 from scheduler.sdk import ApiError, ClusterEvent, Code, Handle, Kind, Pod, Rejected, WakeUp
 
 _BY_LABEL: Final[Mapping[str, Kind[Any]]] = {
-    job.JOB_SET: job_set.JOB_SETS,
-    leader_worker_set.NAME: leader_worker_set.SETS,
+    keys.JOB_SET: job_set.JOB_SETS,
+    keys.LWS_NAME: leader_worker_set.SETS,
 }
 _NAME: Final = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
-"""An owner reference may hold any text, which must not become a path."""
+"""Tenants write owner references, so a name is checked before it goes into a request's path."""
 
 
 class _Workload(NamedTuple):
     kind: Kind[Any]
     name: str
     uid: str = ""
-    """Empty if the pod does not tell."""
+    """Empty if the pod names its workload only in a label."""
 
 
 class Misplaced:
-    """Keeps such a workload's pods pending, since they would run without what it asks for."""
+    """Keeps the workload's pods pending, since they would otherwise not be scheduled as a gang."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
@@ -40,7 +41,7 @@ class Misplaced:
         return ""
 
     def before_bind(self, pod: Pod) -> Awaitable[Rejected | None] | None:
-        """A pod may be seen before its workload. Only then is the API server asked."""
+        """Checks again before Bind, and asks the API server if the workload is not cached yet."""
         for workload in _workloads_of(pod):
             if found := self._cached(pod, workload):
                 is_in_doubt = bool(found.annotations and _reason(pod, workload, found))

@@ -1,4 +1,4 @@
-"""Which gang a pod is in."""
+"""Finds the gang that a pod belongs to."""
 
 from typing import Any, Final
 
@@ -7,7 +7,7 @@ from scheduler.plugins.coscheduling.dialects.dialect import Dialect
 from scheduler.sdk import Owner, Pod
 
 RUN: Final = "scheduler.berth/gang-run"
-"""Set with each member's Binding, to tell its gang from an earlier gang of the same name."""
+"""This annotation is set with each Binding, to tell a gang from earlier gangs of the same name."""
 
 
 def gang_of(pod: Pod) -> str:
@@ -21,7 +21,7 @@ def gang_id(namespace: str, dialect: Dialect[Any], name: str) -> str:
 
 
 def is_marked_alike(one: Pod, other: Pod) -> bool:
-    """Whether two versions of a pod say the same of their gang. Its spec cannot change that."""
+    """Whether two versions of a pod declare the same gang. The spec fields for that are fixed."""
     return (one.labels, one.annotations, one.owners) == (
         other.labels,
         other.annotations,

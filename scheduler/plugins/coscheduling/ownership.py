@@ -1,4 +1,4 @@
-"""Which schedulers a PodGroup is meant for while it has no pods, as its owner's templates say."""
+"""Finds the schedulers that a PodGroup without pods is meant for, from its owner's templates."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _SEGMENT: Final = r"[a-z0-9][a-z0-9.-]*"
 _PATH: Final = re.compile(f"/apis(/{_SEGMENT}){{6}}")
-"""A tenant writes the reference, so it must not lead to any other path."""
+"""Tenants write owner references, so the path is checked before it is requested."""
 
 
 class _Metadata(Frozen, frozen=True):
@@ -29,7 +29,7 @@ class _Workload(Frozen, frozen=True):
 
 
 async def schedulers_named_by_owner(handle: Handle, group: PodGroup) -> set[str]:
-    """Empty if the group has no controller, or it cannot be read."""
+    """Returns an empty set if the PodGroup has no controller, or the controller cannot be read."""
     owner = next((each for each in group.owner_references if each.controller), None)
     if owner is None or not _PATH.fullmatch(path := _path(owner, group.namespace)):
         return set()
@@ -48,12 +48,12 @@ async def schedulers_named_by_owner(handle: Handle, group: PodGroup) -> set[str]
 
 
 def _path(owner: Owner, namespace: str) -> str:
-    plural = f"{owner.kind.lower()}s"  # as for every operator's kind of job
+    plural = f"{owner.kind.lower()}s"  # true of the job kinds of all known operators
     return f"/apis/{owner.api_version}/namespaces/{namespace}/{plural}/{owner.name}"
 
 
 def _scheduler_names(spec: object) -> Iterator[object]:
-    """Yields that of each pod template. Operators keep them anywhere, so it searches the spec."""
+    """Yields each pod template's scheduler name. Operators keep templates anywhere in the spec."""
     values = [spec]
     default = spec.get("schedulerName") if isinstance(spec, dict) else None  # in a Volcano Job
     while values:
@@ -69,8 +69,8 @@ def _scheduler_names(spec: object) -> Iterator[object]:
 @lru_cache(maxsize=64)
 def _warn_once(kind: str, api_version: str) -> None:
     log.warning(
-        "a PodGroup without pods gets no status, as Berth may not get its owner, a %s in %s; "
-        "if that waits for the status, grant the right in rbac.extraRules",
+        "Berth lacks the RBAC right to get a %s in %s, so it writes no status to a PodGroup of "
+        "that owner until pods exist; if the operator waits for one, add `get` to rbac.extraRules",
         kind,
         api_version,
     )

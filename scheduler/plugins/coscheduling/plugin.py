@@ -63,8 +63,8 @@ from scheduler.sdk import (
 _EXPLAIN: Final = "scheduler.berth/explain"
 _STATE: Final = Slot[FilterState]("Coscheduling's PreFilter state")
 _BARRIER: Final = Slot[Barrier]("the pod's gang")
-_SINGLY: Final = Slot[tuple[Gang, GangSpec]]("the gang that the pod joins singly, and its terms")
-_DEFERRED: Final = Rejected("its gang is not due to be tried", Code.UNRESOLVABLE)
+_SINGLY: Final = Slot[tuple[Gang, GangSpec]]("the gang that the pod joins alone, and its spec")
+_DEFERRED: Final = Rejected("its gang is waiting for its next attempt", Code.UNRESOLVABLE)
 
 
 class Coscheduling(Plugin):
@@ -173,7 +173,7 @@ class Coscheduling(Plugin):
         return state.node_names
 
     def _backfills(self, pod: Pod) -> Hold | None:
-        """The hold in whose room the pod may run, as it will have ended in time."""
+        """The hold whose room the pod may use because it will have ended in time, if any."""
         head, longest = self._manager.holds.head, self.args.max_hold_seconds
         return head.terms if head and self._manager.backfill.admits(pod, head, longest) else None
 
@@ -250,7 +250,7 @@ class Coscheduling(Plugin):
     @hook
     def explain(self, question: Question) -> Explanation | Awaitable[None] | None:
         if isinstance(question, AboutData) and self.handle.is_dry_run:
-            return self._planner.recover_once()  # since trials come before the first plan
+            return self._planner.recover_once()  # `berth explain` decides before it plans
         return Explanation(gang=gang_of(question.pod)) if isinstance(question, AboutPod) else None
 
     def gangs(self) -> list[dict[str, Any]]:
@@ -258,7 +258,7 @@ class Coscheduling(Plugin):
 
     @service("gangs")
     async def gangs_in_turns(self) -> list[dict[str, Any]]:
-        """The same, without holding up the event loop."""
+        """Returns the same as `gangs`, without blocking the event loop."""
         known = self._manager.gangs
         found = (gang async for name in paced(sorted(known)) if (gang := known.get(name)))
         return [describe(gang, self._manager) async for gang in found]

@@ -1,4 +1,4 @@
-"""Whether a gang can be tried, and how many of its members must be placed together."""
+"""Decides whether a gang can be tried, and how many of its members must be placed together."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,20 +26,20 @@ class Quorum:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        """A waiting group's unstarted gangs, by id. The first one's `wait` serves all of them."""
+        """A waiting group's unstarted gangs, sorted by id. The first gang's `wait` serves all."""
         gangs = sorted(self.waiting.unstarted, key=lambda gang: gang.id) if self.waiting else ()
         return tuple(Part(gang, gang.spec, gang.need) for gang in gangs if gang.spec)
 
 
 def assess(gang: Gang, gangs: Gangs) -> Quorum:
-    """Takes no longer for a larger group."""
+    """Returns the gang's stage, and what blocks it. The cost does not grow with the gang group."""
     spec = gang.spec
     if spec is None:
         return Quorum(Stage.BLOCKED, f"gang {gang.id}: {gangs.problem_of(gang)}")
     if not gang.need:
         return Quorum(Stage.STARTED, is_half_bound=gang.missing > 0)
     group = gangs.group_of[gang]
-    # A gang that is replacing failed members does not wait for one that has completed.
+    # A gang that is replacing failed members does not wait for a gang that has completed.
     if first := group.blocking[:1] + ([] if gang.finished else group.completed[:1]):
         other_id = min(first)
         subject = f"gang {gang.id}" + ("" if other_id == gang.id else f" waits for gang {other_id}")

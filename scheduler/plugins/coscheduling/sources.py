@@ -1,7 +1,7 @@
-"""Checks with the API server, before members are bound, that their gang's terms still hold.
+"""Reads a gang's PodGroup or workload from the API server before the members are bound.
 
-Pods and PodGroups come through different watches. If a job raises its minimum and then creates
-more pods, those may be seen first, and be bound under the old minimum.
+Pods and PodGroups come through different watches. If a job raises its minimum and then creates more
+pods, the pods may be seen first, and would be bound under the old minimum.
 """
 
 import asyncio
@@ -22,26 +22,25 @@ _AT_ONCE: Final = 16
 
 
 class SourceChecks:
-    """A newer PodGroup or workload is put in the cache, where it acts as if the watch had come."""
+    """Puts a newer PodGroup or workload in the cache, as if the watch had delivered it."""
 
     def __init__(self, handle: Handle, gangs: Gangs) -> None:
         self._handle = handle
         self._gangs = gangs
 
     async def before_a_start(self, gang_ids: Sequence[str]) -> str:
-        """Returns why the start must fail, unless that is a change of terms, which ends it too."""
+        """Returns why the gangs must not start, or "". A changed spec aborts the start itself."""
         gangs = [*filter(None, map(self._gangs.get, gang_ids))]
-        if len(gangs) == 1:  # which needs no further task
+        if len(gangs) == 1:  # a single read needs no extra task
             return await self._read(gangs[0])
         for at in range(0, len(gangs), _AT_ONCE):
-            for fault in filter(
-                None, await asyncio.gather(*map(self._read, gangs[at:][:_AT_ONCE]))
-            ):
+            faults = await asyncio.gather(*map(self._read, gangs[at : at + _AT_ONCE]))
+            if fault := next(filter(None, faults), ""):
                 return fault
         return ""
 
     def before_one_member(self, gang: Gang, spec: GangSpec) -> Awaitable[Rejected | None] | None:
-        """For a member that was placed singly under `spec`. A read serves all that came before."""
+        """Checks a member that was placed alone under `spec`. One read covers earlier members."""
         is_known = gang.checked_arrivals == gang.arrivals or not self._gangs.source_of(gang)
         return None if is_known and gang.spec is spec else self._check(gang, spec, gang.arrivals)
 
@@ -50,7 +49,7 @@ class SourceChecks:
             fault = await self._read(gang) if gang.checked_arrivals < arrivals else ""
         new = gang.spec
         if not (fault or (new and new.minimum <= spec.minimum and new.roles == spec.roles)):
-            fault = f"gang {gang.id}: its terms have changed"
+            fault = f"gang {gang.id}: its settings have changed"
         return Rejected(fault) if fault else None
 
     async def _read(self, gang: Gang) -> str:
@@ -76,8 +75,8 @@ class SourceChecks:
 @lru_cache(maxsize=64)
 def _warn_once(plural: str, api_version: str) -> None:
     log.warning(
-        "Berth may not get %s in %s, so a gang whose minimum has just been raised can start with "
-        "too few members; grant that right",
+        "Berth lacks the RBAC right to get %s in %s, so a gang whose minimum has just been raised "
+        "can start with too few members; grant that right",
         plural,
         api_version,
     )

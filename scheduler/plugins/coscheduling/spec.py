@@ -1,4 +1,4 @@
-"""A gang's settings: its dialect's terms, and the annotations that work in every dialect."""
+"""Reads a gang's settings from its dialect, and from the annotations that work in every dialect."""
 
 import enum
 from collections.abc import Collection, Hashable, Mapping
@@ -22,10 +22,10 @@ _TIMEOUT: Final = "gang.scheduling.koordinator.sh/waiting-time"
 _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
 _POLICY: Final = "gang.scheduling.koordinator.sh/match-policy"
 _MOST_ROLES: Final = 128
-"""Each event of a member checks every role's minimum."""
+"""Roles are limited because every event of a member checks every role's minimum."""
 
 _PARSED_GROUPS: Final = WeakValueDictionary[str, frozenset[str]]()
-"""By the annotation's text. Each gang repeats its group's list, and all share one set."""
+"""Parsed gang groups, by the annotation's text, so that all gangs of a group share one set."""
 
 
 class Disruption(enum.Enum):
@@ -33,13 +33,13 @@ class Disruption(enum.Enum):
 
     KEEP_REST = enum.auto()
     EVICT_REST = enum.auto()
-    """They go if the gang is then below its minimum."""
+    """The other members are evicted if the gang is then below its minimum."""
     AS_ONE = enum.auto()
-    """They go in any case."""
+    """The other members are always evicted."""
 
 
 class Options(NamedTuple):
-    """The annotations for gangs of any dialect on one member or PodGroup, still unparsed."""
+    """The unparsed annotations of one member or PodGroup that work in every dialect."""
 
     timeout: str
     groups: str
@@ -56,7 +56,7 @@ class Options(NamedTuple):
 
 
 class Declaration(NamedTuple):
-    """All that one member says of its gang."""
+    """Everything that one member declares about its gang."""
 
     scheduler_name: str
     dialect: Dialect[Any]
@@ -78,7 +78,7 @@ class Declaration(NamedTuple):
 class GangSpec:
     scheduler_name: str
     pod_group_uid: str
-    """That of the PodGroup or workload that describes the gang. Empty if only its pods do."""
+    """The UID of the gang's PodGroup or workload. Empty if only the pods describe the gang."""
     minimum: int
     roles: Mapping[str, int]
     """The minimum of each role that has one. Together they do not exceed `minimum`."""
@@ -136,7 +136,7 @@ def read_spec(
 
 
 def _levels(terms: Terms) -> TopologyRequest:
-    """A PodGroup's own topology fields mean the same as these annotations."""
+    """Converts a PodGroup's own topology fields to the equivalent annotations."""
     return TopologyRequest.of({REQUIRED: terms.required_level, PREFERRED: terms.preferred_level})
 
 

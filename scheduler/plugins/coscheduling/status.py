@@ -1,4 +1,4 @@
-"""Writes the statuses of the PodGroups that are Berth's."""
+"""Writes the status of each PodGroup whose pods Berth schedules."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class StatusUpdater:
         self._handle = plugin.handle
         self._requested: set[str] = set()
         self._ours: set[str] = set()
-        """The UIDs of the PodGroups whose last pods were Berth's."""
+        """The UIDs of the PodGroups whose most recent pods named Berth as their scheduler."""
         self.volcano_is_absent = False
 
     def request(self, gang_id: str) -> None:
@@ -48,7 +48,7 @@ class StatusUpdater:
             changed = gang_id(event.latest.namespace, dialect, event.latest.name)
             if event.old and not (event.new and event.new.uid == event.old.uid):
                 self._ours.discard(event.old.uid)
-                self._requested.discard(changed)  # a standby never gets to the write
+                self._requested.discard(changed)  # a standby never runs `write`
             self.request(changed)
 
     async def write(self, gang: Gang) -> None:
@@ -80,7 +80,7 @@ class StatusUpdater:
             self._ours.discard(group.uid)
 
     async def _awaits_us(self, dialect: PodGroupDialect, group: PodGroup) -> bool:
-        """Whether a group without pods is Berth's."""
+        """Whether a PodGroup that has no pods yet is meant for Berth."""
         if self.volcano_is_absent and isinstance(dialect, Volcano):
             return True
         names = await schedulers_named_by_owner(self._handle, group)

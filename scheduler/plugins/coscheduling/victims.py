@@ -1,4 +1,4 @@
-"""The cost of evicting a gang's member, for any preemptor."""
+"""Tells preemption what it costs to evict a gang's member."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from scheduler.sdk import Cycle, Pod, Rejected, Tally, View
 
 _OWN: Final = Rejected("it is a member of the same gang")
 _DIGEST: Final = ""
-"""A key of `MEMBERS` whose amount differs between two views on the nodes whose members differ."""
+"""A key of `MEMBERS` that sums hashes, to find the nodes whose members differ between two views."""
 _FEW_GANGS: Final = 8
 
 
@@ -33,19 +33,19 @@ MEMBERS: Final = Tally(_membership)
 
 
 def judge(cycle: Cycle, victim: Pod, gangs: Gangs) -> Rejected | int | None:
-    """The victim's cost: its gang group's placed members if it would break the gang, or else 0."""
+    """The victim's cost: the size of its gang group if the eviction breaks the gang, or else 0."""
     gang = gangs.get(gang_of(victim))
     if gang is None or gang.spec is None or victim.terminating or isinstance(gang.dialect, Lone):
         return None
     if gang_of(cycle.pod) in gang.spec.gang_group:
-        return None if cycle.pod.node_name else _OWN  # an evicted member takes the others along
+        return None if cycle.pod.node_name else _OWN  # a bound member may evict its own gang
     if _spare(gang, cycle.view) and not _breaks_a_role(gang, [victim], cycle.view):
         return 0  # the gang is broken already, or can do without this member
     return _size_if_whole(gangs.group_of[gang], cycle.view, gangs)
 
 
 def broken_by(victims: Sequence[Pod], view: View, gangs: Gangs) -> list[Collection[str]]:
-    """Returns the placed members' UIDs, for each gang group that is whole but for the victims."""
+    """Returns the placed members' UIDs for each gang group that these victims would break."""
     losses = defaultdict[Gang | None, list[Pod]](list)
     for victim in victims:
         if not victim.terminating:
@@ -64,7 +64,7 @@ def broken_by(victims: Sequence[Pod], view: View, gangs: Gangs) -> list[Collecti
 
 
 def _size_if_whole(group: GangGroup, view: View, gangs: Gangs) -> int:
-    """The group's placed members in the view, or 0 if one of its gangs is below its minimum."""
+    """How many members the group has in the view, or 0 if a gang of it is below its minimum."""
     size, seen = group.placed, set()
     for gang in _may_differ(group, view, gangs):
         if _spare(gang, view) < 0 or _breaks_a_role(gang, (), view):
@@ -76,7 +76,7 @@ def _size_if_whole(group: GangGroup, view: View, gangs: Gangs) -> int:
 
 
 def _may_differ(group: GangGroup, view: View, gangs: Gangs) -> Iterator[Gang]:
-    """Yields, some more than once, all of the group's gangs whose members the view has changed."""
+    """Yields each gang of the group whose members may differ in the view. A gang may repeat."""
     if len(group.gangs) > _FEW_GANGS:
         nodes, cluster = view.nodes, gangs.cluster
         differs = nodes.tally(MEMBERS, _DIGEST) != cluster.nodes.tally(MEMBERS, _DIGEST)

@@ -1,7 +1,8 @@
 """Ensures that an `allocateOnce` Reservation is used only once, even across a restart.
 
-The owner is written into the status before its Binding is sent, under `Ready/False/Allocating`.
-That mark becomes `Succeeded`, or is removed once the bind is known to have failed.
+Before the owner's Binding is sent, the status is marked: it names the owner, and its `Ready`
+condition gets the reason `Allocating`. The phase then becomes `Succeeded`, or the mark is removed
+once the bind is known to have failed.
 """
 
 import asyncio
@@ -10,13 +11,13 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Final
 
-from scheduler.plugins.reservation.model.annotations import linked_uid
+from scheduler.plugins.reservation.model.annotations import link_of
 from scheduler.plugins.reservation.model.objects import ReservationObject
 from scheduler.sdk import PODS, ApiError, Handle
 
 RECHECK_SECONDS: Final = 5
 """How often a mark with an unknown outcome is checked again."""
-_LANDING_TIME: Final = 40
+_BINDING_TIMEOUT: Final = 40
 """The API server abandons a write after 34 s, so by then an earlier leader's Binding is void."""
 
 
@@ -33,7 +34,7 @@ class Allocation:
     in_flight: str = ""
     failed: set[str] = field(default_factory=set)
     task: asyncio.Task[object] | None = None
-    """The latest binding cycle. If it is cancelled, no Binding was sent."""
+    """The task of the latest binding cycle. If the task was cancelled, it sent no Binding."""
     ended: str = ""
     """The pod whose binding cycle failed last."""
     attempts: int = 0
@@ -71,8 +72,9 @@ class Allocation:
                 raise
             pod = None
         if pod is None or pod.uid != marked.uid:
-            return Outcome.USED  # it may have run, and nothing can show that it did not
+            return Outcome.USED  # the pod is gone, and may have run
         if pod.node_name:
-            return Outcome.USED if linked_uid(pod) == reservation.uid else Outcome.FAILED
+            return Outcome.USED if link_of(pod).uid == reservation.uid else Outcome.FAILED
         self.inherited_at = self.inherited_at or handle.now()
-        return Outcome.OPEN if handle.now() < self.inherited_at + _LANDING_TIME else Outcome.FAILED
+        may_still_bind = handle.now() < self.inherited_at + _BINDING_TIMEOUT
+        return Outcome.OPEN if may_still_bind else Outcome.FAILED

@@ -1,4 +1,4 @@
-"""Every Reservation, with what the scheduler knows of it beyond the stored object."""
+"""Indexes all Reservations, with the state that the scheduler keeps beside each stored object."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ class Shortage(NamedTuple):
     reason: str
     message: str
     lacking: Resources
-    """The part of its unused room that the node no longer has."""
+    """The part of the Reservation's unused room that the node no longer has."""
 
 
 @dataclass(eq=False, slots=True)
@@ -43,7 +43,7 @@ class Entry:
     use: Use = UNUSED
     """The current use, assumed owners included."""
     used_up_by: Sequence[Pod] = ()
-    """The bound owner of an `allocateOnce`, kept in case it goes before the status is written."""
+    """The bound owner of an `allocateOnce`, kept in case it is deleted before the status write."""
     failure: Failure | None = None
     was_just_placed: bool = False
     """True from the write of `status.nodeName` until the watch shows that write."""
@@ -79,35 +79,35 @@ class Entry:
 
 
 class ReservationCache:
-    """A `Summary`, so all profiles share one: a pod of one may own a Reservation of another."""
+    """All profiles share this `Summary`, since a pod may own another profile's Reservation."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (RESERVATIONS,)
 
     def __init__(self) -> None:
         self.profiles: dict[str, Profile] = {}
-        """The profiles that have the plugin. They are keyed by name."""
+        """The profiles in which the plugin is enabled, by name."""
         self.entries: dict[str, Entry] = {}
         self.on_node: dict[str, dict[Entry, None]] = {}
-        """Includes ended Reservations, which are deleted sooner if their node goes."""
+        """The Reservations on each node. Ended ones stay, to be deleted sooner if the node goes."""
         self.by_owner = OwnerIndex[Entry]()
-        """Only the Reservations that accept owners."""
+        """The Reservations that accept owners, by owner rule."""
         self.by_pod: dict[str, Entry] = {}
         """The Reservation that each bound or assumed owner is in, by the pod's UID."""
         self.just_failed: dict[str, Entry] = {}
-        """The Reservation that a pod's bind failed in, by UID, until `on_failure` says why."""
+        """By pod UID, the Reservation in which a bind just failed, until `on_failure` says why."""
         self._marked: dict[str, dict[Entry, None]] = {}
         self.changes = 0
         self.changed_nodes = deque[str](maxlen=_CHANGES_KEPT)
         """The node of each of the latest `changes`."""
 
     def touch(self, entry: Entry) -> None:
-        """Call it with every change to an entry, or owners go on seeing its earlier state."""
+        """Records a change to the entry. Without this call, owners would see its earlier state."""
         if node_name := entry.reservation.status.node_name:
             self.changes += 1
             self.changed_nodes.append(node_name)
 
     def is_kept_for(self, pod: Pod) -> bool:
-        """Whether a status marks a bind of this pod whose outcome is not known."""
+        """Whether a Reservation's status marks a bind of this pod whose outcome is not known."""
         return any(pod.uid not in each.allocation.failed for each in self._marked.get(pod.uid, ()))
 
     def end_bind(self, entry: Entry, pod: Pod) -> None:

@@ -60,11 +60,11 @@ from scheduler.sdk import (
 _NONE_MATCHES: Final = Rejected(
     "node(s) no reservations match reservation affinity", Code.UNRESOLVABLE
 )
-_WOULD_RETURN: Final = Rejected("its room would only return to its Reservation")
-_BEING_LEFT: Final = Rejected("node(s) were the one that the reservation leaves", Code.UNRESOLVABLE)
-_SHORT_THERE_TOO: Final = Rejected("the reservation would not have its room on that node either")
+_WOULD_RETURN: Final = Rejected("the room that it frees would return to its Reservation")
+_BEING_LEFT: Final = Rejected("node(s) were the reservation's current node", Code.UNRESOLVABLE)
+_SHORT_THERE_TOO: Final = Rejected("the reservation would lack room on the new node too")
 _VANISHED: Final = "was deleted before it was bound"
-"""What the binder says if a Binding got no clear answer and the pod is then gone."""
+"""Part of the binder's error when a Binding got no clear answer and the pod was then gone."""
 
 _OPTIONS: Final = Slot[Options]("the pod's Reservations")
 _CHOSEN: Final = Slot[Entry]("the pod's Reservation")
@@ -75,7 +75,7 @@ class Reservation(Plugin):
     tallies = (ASSIGNMENTS, OWNERS, placement.POLICIES, FROM_STAND_INS)
     watches = (RESERVATIONS, PODS, NODES, *admission.POLICIES)
     node_local = True
-    timeouts = MappingProxyType({"bind": math.inf})  # the room stays until the outcome is known
+    timeouts = MappingProxyType({"bind": math.inf})  # keep the room until the write ends
 
     def __init__(self, args: ReservationArgs, handle: Handle) -> None:
         super().__init__(args, handle)
@@ -99,7 +99,7 @@ class Reservation(Plugin):
         pod = cycle.pod
         view, planned = self._planned.in_view(cycle.view)
         if pod.stand_in_of:
-            if leaving := self._moved_by(pod):  # so that affinity and spread do not count it twice
+            if leaving := self._moved_by(pod):  # affinity and spread must not count it twice
                 view = view.without([leaving.reservation.stand_in], key=leaving)
         elif AFFINITY in pod.annotations or self._cache.by_owner.rules_of(pod):
             constraints = Constraints.of(pod)
@@ -130,7 +130,7 @@ class Reservation(Plugin):
         return rejections
 
     def post_filter(self, cycle: Cycle, decision: Decision) -> Rejected | None:
-        """Explains an unmet affinity. The hook also lets a new Reservation wake a waiting owner."""
+        """Explains an unmet affinity. Having this hook also lets a Reservation wake its owners."""
         options = cycle.get(_OPTIONS)
         if options and options.chooser.affinity:
             return Rejected(objections_to(cycle.pod, options.offers, self._cache))
@@ -151,7 +151,7 @@ class Reservation(Plugin):
             offers.refresh(self._cluster, (), {})
             options = cycle[_OPTIONS] = Options(Chooser(self._cache, self.args, None, {}), offers)
         if not options.chooser.affinity or victim.node_name in options.offers.on_node:
-            options.doubted.add(victim.node_name)  # only part of its room would come free
+            options.with_victims.add(victim.node_name)  # only part of its room would come free
         return None
 
     def pre_score(self, cycle: Cycle, nodes: Nodes) -> Skip | None:
@@ -184,8 +184,8 @@ class Reservation(Plugin):
         if entry := cycle.get(_CHOSEN):
             cycle.annotations[ALLOCATED] = annotations.link_to(entry.reservation)
             self._sync.assume_owner(entry, cycle.pod)
-        elif annotations.linked_uid(cycle.pod) in self._cache.entries:
-            cycle.annotations[ALLOCATED] = ""  # copied; a Binding can only blank it
+        elif annotations.link_of(cycle.pod).uid in self._cache.entries:
+            cycle.annotations[ALLOCATED] = ""  # it was copied, and a Binding cannot remove it
         return None
 
     def unreserve(self, cycle: Cycle, node: Node) -> None:
@@ -197,7 +197,7 @@ class Reservation(Plugin):
         self._sync.forget_owner(cycle.pod)
 
     def pre_bind(self, cycle: Cycle, node: Node) -> Awaitable[Rejected | None] | None:
-        """Marks an `allocateOnce`. Not `async`, so other pods pay for no coroutine and no timer."""
+        """Marks an `allocateOnce`. The hook is not `async`, to spare other pods a coroutine."""
         entry = cycle.get(_CHOSEN)
         if entry is None or not entry.reservation.terms.allocate_once:
             return None
@@ -206,7 +206,7 @@ class Reservation(Plugin):
         return writer.mark(self.handle, entry, cycle.pod) if is_ours else None
 
     def post_bind(self, cycle: Cycle, node: Node) -> None:
-        """Records the use now: after a gap, the watch may never show the owner as bound."""
+        """Records the use now, since after a relist the watch may never show the owner as bound."""
         if entry := cycle.get(_CHOSEN):
             if entry.reservation.terms.allocate_once and not entry.used_up_by:
                 entry.used_up_by = (cycle.pod,)
@@ -230,7 +230,7 @@ class Reservation(Plugin):
     def on_failure(self, pod: Pod, failure: Failure) -> None:
         if owned := self._cache.just_failed.pop(pod.uid, None):
             owned.allocation.failed.add(pod.uid)
-            if _VANISHED in failure.message:  # it may have run
+            if _VANISHED in failure.message:  # the pod may have run
                 owned.used_up_by = (pod,)
             self._cache.touch(owned)
         if _is_ours(pod) and (entry := self._cache.entries.get(reservation_uid_of(pod))):

@@ -1,4 +1,4 @@
-"""How much of a Reservation its owners use, and the stand-in that holds the rest."""
+"""Computes how much of a Reservation its owners use, and the stand-in that holds the rest."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Final, NamedTuple
@@ -27,15 +27,15 @@ def digest(owner: Hashable) -> dict[None, int]:
 OWNERS: Final = Tally(
     lambda pod: digest(pod.uid) if ALLOCATED in pod.annotations and is_bound(pod) else None
 )
-"""Sums a digest of each bound owner and assignment, so views with different owners differ."""
+"""Sums a hash of each bound or assigned owner, to find the nodes whose owners differ in a view."""
 
 
 class Use(NamedTuple):
     owners: Sequence[Pod]
     allocated: tuple[int, ...]
-    """In the order of the reserved resources. It can exceed them."""
+    """The owners' total requests, in the order of the reserved resources, which they may exceed."""
     left: Resources
-    """Includes pod slots: one is reserved, unless the template requests a number of `pods`."""
+    """The unused room. It includes one pod slot, unless the template requests more `pods`."""
 
     @classmethod
     def of(cls, reservation: ReservationObject, pods: Iterable[Pod]) -> "Use":

@@ -50,10 +50,10 @@ def test_no_member_is_bound_while_another_plugin_keeps_one_waiting():
 @pytest.mark.parametrize(
     ("end", "words"),
     [
-        ("refusal", "its member w-1 could not go on"),
+        ("refusal", "its member w-1 failed before it was bound"),
         ("timeout", "its timeout has passed"),
         ("a deleted member", "its member w-1 has gone"),
-        ("a deleted PodGroup", "its terms have changed"),
+        ("a deleted PodGroup", "its settings have changed"),
     ],
 )
 def test_a_start_that_cannot_be_completed_frees_every_node(end, words):

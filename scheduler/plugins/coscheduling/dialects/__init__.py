@@ -1,4 +1,4 @@
-"""The ways to declare a gang. Each module reads one project's objects into the same `Terms`."""
+"""The dialects, or ways to declare a gang. Each module reads one project's format into `Terms`."""
 
 from typing import Any, Final
 
@@ -30,7 +30,7 @@ DIALECTS: Final[tuple[Dialect[Any], ...]] = (
     Kueue(),
     Lone(),
 )
-"""Of a pod's several markers, the first in this order counts."""
+"""If a pod matches several dialects, the first in this order applies."""
 
 KINDS: Final = tuple(kind for each in DIALECTS for kind in each.kinds)
 

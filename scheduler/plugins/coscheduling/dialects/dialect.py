@@ -1,4 +1,4 @@
-"""What a dialect's reader is given, and what it returns."""
+"""Defines the interface of a dialect, and the parsers that dialects share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -23,16 +23,16 @@ T = TypeVar("T", bound=Object)
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """What a dialect says of one gang."""
+    """The settings that a dialect reads for one gang."""
 
     minimum: int
     roles: Mapping[str, int] = field(default_factory=dict)
     """The minimum of each role that has one."""
     min_resources: Resources = field(default_factory=dict)
     uid: str = ""
-    """That of the object that describes the gang, if there is one."""
+    """The UID of the PodGroup or workload that describes the gang, if there is one."""
     annotations: Mapping[str, str] | None = None
-    """A PodGroup's annotations. Without a PodGroup, those of the members count."""
+    """The PodGroup's annotations. If there is no PodGroup, the members' annotations apply."""
     required_level: str = ""
     preferred_level: str = ""
     """Keys of node labels, from a PodGroup's own topology fields."""
@@ -41,11 +41,11 @@ class Terms:
     counts_succeeded: bool = True
     """False if `minimum` already leaves out the members that have succeeded."""
     is_disrupted_as_one: bool = False
-    """Whether all members must go if one is evicted."""
+    """Whether all members must be evicted if one is."""
 
 
 class Source(NamedTuple):
-    """Where a reader finds the object that describes a gang."""
+    """Where a dialect finds the PodGroup or workload that describes a gang."""
 
     cluster: View
     namespace: str
@@ -60,20 +60,20 @@ class Source(NamedTuple):
 
 
 class Dialect(ABC, Generic[S]):
-    """`S` is what the dialect reads on each member. Members that are alike give equal values."""
+    """One way to declare a gang. `S` is the hashable value that `settings` reads from a member."""
 
     title: ClassVar[str]
     """How the gang is declared, for messages."""
     prefix: ClassVar[str] = ""
-    """Starts the name in a gang's id, so that namesakes in other dialects are other gangs."""
+    """Prefixes the name in a gang's id, so that equal names in different dialects do not clash."""
     labels: ClassVar[tuple[str, ...]] = ()
     annotations: ClassVar[tuple[str, ...]] = ()
-    """`gang_name` is not asked about a pod that has none of any dialect's keys."""
+    """The keys that mark a member. `gang_name` is skipped for a pod with no dialect's keys."""
     kinds: ClassVar[tuple[Kind[Any], ...]] = ()
 
     @abstractmethod
     def gang_name(self, pod: Pod) -> str:
-        """Empty for a pod that is in no gang of this dialect."""
+        """Returns an empty string if the pod is in no gang of this dialect."""
 
     @abstractmethod
     def settings(self, pod: Pod) -> S: ...
@@ -90,7 +90,7 @@ class Dialect(ABC, Generic[S]):
         return ""
 
     def source(self, cluster: View, namespace: str, name: str) -> tuple[Kind[Any], Object] | None:
-        """The object that describes a gang, with its kind. None if only the pods do."""
+        """The object that describes a gang, and its kind. None if only the pods describe it."""
         for kind in self.kinds:
             if found := cluster.get(kind, name, namespace):
                 return kind, found
@@ -102,20 +102,20 @@ class Dialect(ABC, Generic[S]):
 
 
 def foreign_kind(api_version: str, name: str, struct: type[T]) -> Kind[T]:
-    """Another project's kind. A cluster may lack it, and an older role of Berth's the right."""
+    """Declares another project's kind. Berth runs without its CRD, or the right to list it."""
     plural, decode = f"{name.lower()}s", decoder_for(struct)
     return Kind(api_version, name, plural, decode, optional=True, dispensable=True)
 
 
 def positive_number(text: str, subject: str) -> int:
-    """Parses a label or an annotation. It returns 0 for one that is not set."""
+    """Parses a label or an annotation. Returns 0 if the text is empty."""
     if text and not (text.isascii() and text.isdigit() and len(text) < 11 and int(text)):
         raise ValueError(f"{subject} is {text!r:.40}, not a positive number")
     return int(text or 0)
 
 
 def resources(amounts: Mapping[str, Quantity], subject: str) -> Resources:
-    """Volcano's operators also write a ResourceQuota's names, of which only `requests.*` count."""
+    """Parses amounts. Volcano's operators also use ResourceQuota names, such as `requests.cpu`."""
     wanted = {
         name.removeprefix("requests."): amount
         for name, amount in amounts.items()

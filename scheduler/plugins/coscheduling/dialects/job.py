@@ -1,10 +1,11 @@
-"""A Job whose pod template has the annotation `scheduler.berth/gang`."""
+"""Reads a gang from a Job whose pod template has the annotation `scheduler.berth/gang`."""
 
 from collections.abc import Collection, Mapping
 from typing import Final
 
 import msgspec
 
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms
 from scheduler.plugins.coscheduling.dialects.workload import (
     GANG,
@@ -14,16 +15,12 @@ from scheduler.plugins.coscheduling.dialects.workload import (
 )
 from scheduler.sdk import Frozen, Kind, Object, Owner, Pod, View
 
-JOB_SET: Final = "jobset.sigs.k8s.io/jobset-name"
-REPLICATED_JOB: Final = "jobset.sigs.k8s.io/replicatedjob-name"
-_JOB_SET_UID: Final = "jobset.sigs.k8s.io/jobset-uid"
-_RESTARTS: Final = "jobset.sigs.k8s.io/restart-attempt"
 _ENDINGS: Final = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
 def attempt_of(labels: Mapping[str, str]) -> tuple[str, str]:
-    """Tells a JobSet's Jobs and pods from those of its namesakes, and from before its restarts."""
-    return labels.get(_JOB_SET_UID, ""), labels.get(_RESTARTS, "")
+    """The JobSet's UID and restart count, which set its Jobs and pods apart from earlier ones."""
+    return labels.get(keys.JOB_SET_UID, ""), labels.get(keys.JOB_SET_RESTARTS, "")
 
 
 class JobSpec(Frozen, frozen=True):
@@ -32,22 +29,22 @@ class JobSpec(Frozen, frozen=True):
     suspend: bool = False
 
     def size(self, succeeded: int = 0, given_up: int = 0) -> int:
-        """How many pods the Job runs at once, after so many completions have ended."""
+        """How many pods the Job runs at once, given its succeeded pods and its failed indexes."""
         if self.completions is None:  # a work queue, which replaces no pod after a success
             return 0 if succeeded else self.parallelism
         return max(min(self.parallelism, self.completions - succeeded - given_up), 0)
 
 
 class JobSize(Object, frozen=True, kw_only=True):
-    """All that is kept of a Job. Every Job of the cluster is watched."""
+    """The few fields that are kept of a Job, since every Job in the cluster is watched."""
 
     size: int
     shrunk_by: int
-    """How many pods fewer it runs than at its start."""
+    """How many fewer pods the Job runs now than at its start."""
     is_active: bool
-    """False if it is suspended, has ended or is being deleted."""
+    """False if the Job is suspended, has ended or is being deleted."""
     annotations: Mapping[str, str] = {}
-    """Only those that belong on its pod template."""
+    """Only the gang annotations, which belong on the pod template and not on the Job."""
     job_set: str = ""
     replicated_job: str = ""
     attempt: tuple[str, str] = ("", "")
@@ -81,10 +78,8 @@ _DECODER: Final = msgspec.json.Decoder(_Manifest)
 
 def _decode(data: bytes | msgspec.Raw) -> JobSize:
     job = _DECODER.decode(data)
-    meta, size = (
-        job.metadata,
-        job.spec.size(job.status.succeeded, _count_indexes(job.status.failed_indexes)),
-    )
+    meta = job.metadata
+    size = job.spec.size(job.status.succeeded, _count_indexes(job.status.failed_indexes))
     has_ended = any(c.type in _ENDINGS and c.status == "True" for c in job.status.conditions)
     alone = JobSize(
         name=meta.name,
@@ -96,14 +91,14 @@ def _decode(data: bytes | msgspec.Raw) -> JobSize:
         is_active=not (has_ended or job.spec.suspend or meta.deletion_timestamp),
         annotations=for_pods(meta.annotations),
     )
-    if not (job_set := meta.labels.get(JOB_SET)):
+    if not (job_set := meta.labels.get(keys.JOB_SET)):
         return alone
-    part, attempt = meta.labels.get(REPLICATED_JOB, ""), attempt_of(meta.labels)
+    part, attempt = meta.labels.get(keys.REPLICATED_JOB, ""), attempt_of(meta.labels)
     return msgspec.structs.replace(alone, job_set=job_set, replicated_job=part, attempt=attempt)
 
 
 def _count_indexes(indexes: str) -> int:
-    """Counts a list like `1,3-5`."""
+    """Counts the indexes in a list such as `1,3-5`."""
     spans = (each.split("-") for each in indexes.split(",") if each)
     return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
 
@@ -112,7 +107,7 @@ JOBS: Final = Kind("batch/v1", "Job", "jobs", _decode, dispensable=True)
 
 
 def job_of(pod: Pod) -> Owner | None:
-    """Volcano has a kind of the same name."""
+    """The pod's controller if that is a `batch/v1` Job. Volcano has a kind named Job too."""
     owner = pod.controller
     return owner if owner and (owner.api_version, owner.kind) == ("batch/v1", "Job") else None
 
@@ -125,7 +120,7 @@ def running_size(pod: Pod, cluster: View) -> int:
 
 
 class Job(Dialect[str]):
-    """Its settings are the UID of a member's Job."""
+    """A member's settings are the UID of its Job."""
 
     title = "on a Job"
     prefix = "job:"

@@ -1,18 +1,12 @@
-"""A JobSet, whose gang is the replicated jobs that have the annotation `scheduler.berth/gang`."""
+"""Reads a gang from a JobSet: the replicated jobs with the annotation `scheduler.berth/gang`."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, ClassVar, Final, NamedTuple
 
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms, foreign_kind
-from scheduler.plugins.coscheduling.dialects.job import (
-    JOB_SET,
-    JOBS,
-    REPLICATED_JOB,
-    JobSize,
-    JobSpec,
-    attempt_of,
-)
+from scheduler.plugins.coscheduling.dialects.job import JOBS, JobSize, JobSpec, attempt_of
 from scheduler.plugins.coscheduling.dialects.workload import (
     GANG,
     PodTemplate,
@@ -21,10 +15,8 @@ from scheduler.plugins.coscheduling.dialects.workload import (
 )
 from scheduler.sdk import Frozen, Kind, Object, Pod, View
 
-_EXCLUSIVE: Final = "alpha.jobset.sigs.k8s.io/exclusive-topology"
-_BY_NODE_SELECTOR: Final = "alpha.jobset.sigs.k8s.io/node-selector"
 _MOST_REPLICATED_JOBS: Final = 128
-"""Each change to one of the Jobs adds up the sizes of all of these."""
+"""Replicated jobs are limited because every change to a Job adds up all their sizes."""
 
 
 class _JobSpec(JobSpec, frozen=True):
@@ -57,7 +49,7 @@ class _Spec(Frozen, frozen=True):
     suspend: bool = False
 
     def wave(self, job: _ReplicatedJob) -> Hashable:
-        """Equal for the replicated jobs whose pods are created at the same time."""
+        """Returns a value that is equal for replicated jobs whose pods are created together."""
         return job.name if self.startup_policy.startup_policy_order == "InOrder" else job.depends_on
 
 
@@ -80,13 +72,13 @@ JOB_SETS: Final = foreign_kind("jobset.x-k8s.io/v1alpha2", "JobSet", _JobSet)
 
 
 class _Shrinkage:
-    """A summary: how many pods fewer each replicated job runs than at its start."""
+    """A `Summary` of how many fewer pods each replicated job runs now than at its start."""
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (JOBS,)
 
     def __init__(self) -> None:
         self.pods = Counter[tuple[str, str, tuple[str, str], str]]()
-        """By namespace, JobSet, attempt and replicated job."""
+        """The key is the namespace, JobSet, attempt and replicated job."""
 
     def update(self, old: JobSize | None, new: JobSize | None) -> None:
         for job, sign in (old, -1), (new, 1):
@@ -110,13 +102,16 @@ class JobSet(Dialect[_Settings]):
     kinds = (JOB_SETS,)
 
     def gang_name(self, pod: Pod) -> str:
-        return pod.labels.get(JOB_SET, "") if asks_for_a_gang(pod.annotations) else ""
+        return pod.labels.get(keys.JOB_SET, "") if asks_for_a_gang(pod.annotations) else ""
 
     def role(self, pod: Pod) -> str:
-        return pod.labels.get(REPLICATED_JOB, "")
+        return pod.labels.get(keys.REPLICATED_JOB, "")
 
     def settings(self, pod: Pod) -> _Settings:
-        waits = _EXCLUSIVE in pod.annotations and _BY_NODE_SELECTOR not in pod.annotations
+        waits = (
+            keys.JOB_SET_EXCLUSIVE in pod.annotations
+            and keys.JOB_SET_BY_NODE_SELECTOR not in pod.annotations
+        )
         return _Settings(attempt_of(pod.labels), self.role(pod), waits)
 
     def read(self, source: Source, members: Collection[_Settings]) -> Terms:
@@ -128,8 +123,8 @@ class JobSet(Dialect[_Settings]):
             raise ValueError("pods from before its JobSet's restart have yet to leave")
         if any(each.waits_for_a_leader for each in members):
             raise ValueError(
-                f"with {_EXCLUSIVE}, JobSet creates a Job's other pods only once its first has a "
-                "node; remove that annotation or scheduler.berth/gang"
+                f"with {keys.JOB_SET_EXCLUSIVE}, JobSet creates a Job's other pods only once its "
+                "first has a node; remove that annotation or scheduler.berth/gang"
             )
         spec, present = job_set.spec, {each.replicated_job for each in members}
         waves = {spec.wave(job) for job in spec.replicated_jobs if job.name in present}
@@ -144,7 +139,7 @@ class JobSet(Dialect[_Settings]):
         return terms_of_workload(size, f"{job_set.uid}.{attempt[1]}")
 
     def workload_size(self, member: Pod, cluster: View) -> int:
-        """It counts every wave, as a restart brings them all back."""
+        """Counts finished replicated jobs too, since a restart creates them all again."""
         job_set = cluster.get(JOB_SETS, self.gang_name(member), member.namespace)
         if not (
             job_set and job_set.is_active and attempt_of(member.labels)[0] in ("", job_set.uid)

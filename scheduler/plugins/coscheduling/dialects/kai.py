@@ -1,4 +1,4 @@
-"""The PodGroup of KAI Scheduler. No operator waits for its status, so Berth writes none."""
+"""Reads KAI Scheduler's PodGroup. No operator waits for its status, so Berth writes none."""
 
 from collections.abc import Collection, Mapping
 from typing import Final

@@ -1,4 +1,4 @@
-"""Koordinator's gangs: with an older form of scheduler-plugins' PodGroup, or on the pods alone."""
+"""Reads Koordinator's gangs, from an older form of scheduler-plugins' PodGroup or from the pods."""
 
 from collections.abc import Collection
 from dataclasses import replace

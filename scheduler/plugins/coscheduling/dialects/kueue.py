@@ -1,4 +1,4 @@
-"""Kueue's groups of plain pods. Kueue admits a group by removing its pods' scheduling gates."""
+"""Reads Kueue's groups of plain pods. Kueue admits a group by removing its scheduling gates."""
 
 from collections.abc import Collection
 from typing import Final
@@ -21,7 +21,7 @@ class Kueue(Dialect[str]):
         return pod.labels.get(NAME) or pod.annotations.get(NAME, "")
 
     def settings(self, pod: Pod) -> str:
-        # Fast admission is for groups, such as a StatefulSet's, whose pods wait for the first.
+        # With fast admission, as in a StatefulSet, later pods may exist only once the first runs.
         is_fast = pod.annotations.get(_FAST_ADMISSION) == "true"
         return "1" if is_fast else pod.annotations.get(TOTAL, "")
 

@@ -1,9 +1,10 @@
-"""A LeaderWorkerSet with the annotation `scheduler.berth/gang`. Each of its groups is a gang."""
+"""Reads a gang from each group of a LeaderWorkerSet with the annotation `scheduler.berth/gang`."""
 
 from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
 
 from scheduler.plugins.coscheduling.agreement import agreed
+from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 from scheduler.plugins.coscheduling.dialects.dialect import (
     Dialect,
     Source,
@@ -18,14 +19,6 @@ from scheduler.plugins.coscheduling.dialects.workload import (
     terms_of_workload,
 )
 from scheduler.sdk import Frozen, Object, Pod, View
-
-NAME: Final = "leaderworkerset.sigs.k8s.io/name"
-_GROUP_INDEX: Final = "leaderworkerset.sigs.k8s.io/group-index"
-_GROUP_KEY: Final = "leaderworkerset.sigs.k8s.io/group-key"
-_WORKER_INDEX: Final = "leaderworkerset.sigs.k8s.io/worker-index"
-_REVISION: Final = "leaderworkerset.sigs.k8s.io/template-revision-hash"
-_SIZE: Final = "leaderworkerset.sigs.k8s.io/size"
-_EXCLUSIVE: Final = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 
 
 class _Templates(Frozen, frozen=True):
@@ -48,7 +41,7 @@ class _Set(Object, frozen=True, kw_only=True):
     @property
     def starts_leader_first(self) -> bool:
         """Whether workers are created only once their leader has a node."""
-        return self.spec.startup_policy == "LeaderReady" or _EXCLUSIVE in self.annotations
+        return self.spec.startup_policy == "LeaderReady" or keys.LWS_EXCLUSIVE in self.annotations
 
 
 SETS: Final = foreign_kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", _Set)
@@ -69,26 +62,28 @@ class LeaderWorkerSet(Dialect[_Settings]):
 
     def gang_name(self, pod: Pod) -> str:
         label = pod.labels.get
-        name, group = label(NAME), label(_GROUP_INDEX) or label(_GROUP_KEY)
+        name, group = label(keys.LWS_NAME), label(keys.LWS_GROUP_INDEX) or label(keys.LWS_GROUP_KEY)
         return f"{name}-{group}" if name and group and asks_for_a_gang(pod.annotations) else ""
 
     def source_name(self, pod: Pod) -> str:
-        return pod.labels[NAME]
+        return pod.labels[keys.LWS_NAME]
 
     def role(self, pod: Pod) -> str:
-        return "leader" if pod.labels.get(_WORKER_INDEX) == "0" else "worker"
+        return "leader" if pod.labels.get(keys.LWS_WORKER_INDEX) == "0" else "worker"
 
     def settings(self, pod: Pod) -> _Settings:
-        revision, size = pod.labels.get(_REVISION, ""), pod.annotations.get(_SIZE, "")
-        return _Settings(self.role(pod), revision, size)
+        revision = pod.labels.get(keys.LWS_REVISION, "")
+        return _Settings(self.role(pod), revision, pod.annotations.get(keys.LWS_SIZE, ""))
 
     def read(self, source: Source, members: Collection[_Settings]) -> Terms:
         workload = source.get("LeaderWorkerSet", SETS)
         if len({each.revision for each in members}) > 1:
             raise ValueError("pods of another revision of its group have yet to leave")
-        size = agreed(_SIZE, (positive_number(each.size, _SIZE) for each in members))
+        size = agreed(
+            keys.LWS_SIZE, (positive_number(each.size, keys.LWS_SIZE) for each in members)
+        )
         if not size:
-            raise ValueError(f"no member has the annotation {_SIZE}")
+            raise ValueError(f"no member has the annotation {keys.LWS_SIZE}")
         templates, present = workload.spec.leader_worker_template, {each.role for each in members}
         leader, worker = templates.leader_template, templates.worker_template
         has_leader = "leader" in present or (leader or worker).asks_for_a_gang
@@ -100,7 +95,8 @@ class LeaderWorkerSet(Dialect[_Settings]):
         workload = cluster.get(SETS, self.source_name(member), member.namespace)
         if workload is None or workload.deletion_timestamp:
             return 0
-        index, templates = member.labels.get(_GROUP_INDEX, ""), workload.spec.leader_worker_template
+        index = member.labels.get(keys.LWS_GROUP_INDEX, "")
+        templates = workload.spec.leader_worker_template
         if index.isdecimal() and int(index) >= workload.spec.replicas:
             return 0
         leader, worker = templates.leader_template, templates.worker_template

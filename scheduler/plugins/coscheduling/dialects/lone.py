@@ -1,4 +1,4 @@
-"""A pod that asks to be a gang of one, so that room is held for it while it waits."""
+"""Reads `scheduler.berth/hold-room`, which makes a pod a gang of one so that it can get a hold."""
 
 from collections.abc import Collection
 from typing import Final
@@ -24,5 +24,5 @@ class Lone(Dialect[None]):
         return Terms(1, counts_succeeded=False)
 
     def workload_size(self, member: Pod, cluster: View) -> int:
-        """Its replacement is another gang."""
+        """Returns 0, since a replacement for the pod is a different gang."""
         return 0

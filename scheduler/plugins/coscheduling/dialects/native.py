@@ -1,4 +1,4 @@
-"""Kubernetes' own PodGroup, since 1.36."""
+"""Reads Kubernetes' own PodGroup, which exists since 1.36."""
 
 from collections.abc import Collection, Mapping
 from typing import Final
@@ -37,7 +37,7 @@ class _Spec(Frozen, frozen=True):
     scheduling_policy: _Policy = _Policy()
     scheduling_constraints: _Constraints = _Constraints()
     disruption_mode: str | Mapping[str, object] = ""
-    """A word in 1.36, and an object with one key in 1.37."""
+    """This is a string in Kubernetes 1.36, and an object with one key in 1.37."""
     parent_composite_pod_group_name: str = ""
     resource_claims: tuple[object, ...] = ()
 

@@ -1,4 +1,4 @@
-"""What the PodGroups with a status that Berth writes have in common."""
+"""Holds what the PodGroups of scheduler-plugins, Koordinator and Volcano have in common."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -15,13 +15,13 @@ class NetworkTopology(Frozen, frozen=True):
 
 
 class PodGroupSpec(Frozen, frozen=True):
-    """The three projects' PodGroups descend from kube-batch's, and no two fields conflict."""
+    """One struct reads all three, since they descend from kube-batch's and no fields conflict."""
 
     min_member: int = 0
     min_resources: Mapping[str, Quantity] = {}
     schedule_timeout_seconds: Annotated[int, msgspec.Meta(lt=2**31)] = 0
 
-    # Volcano's alone
+    # Only Volcano has these fields.
     min_task_member: Mapping[str, int] = {}
     network_topology: NetworkTopology | None = None
     sub_group_policy: tuple[object, ...] = ()
@@ -44,7 +44,7 @@ class PodGroup(Object, frozen=True, kw_only=True):
 
 
 class Progress(NamedTuple):
-    """How far a PodGroup's members have come."""
+    """The number of a PodGroup's members in each state."""
 
     unfinished: int
     bound: int
@@ -52,7 +52,7 @@ class Progress(NamedTuple):
     succeeded: int
     failed: int
     owners: tuple[Owner, ...]
-    """Those of one member."""
+    """The owner references of any one member."""
 
     @property
     def ended(self) -> int:
@@ -62,7 +62,7 @@ class Progress(NamedTuple):
 class PodGroupDialect(Dialect[None]):
     kind: Kind[PodGroup]
     status_path = ""
-    """What follows the PodGroup's path in a write of its status."""
+    """`/status` if the PodGroup has a status subresource."""
 
     def settings(self, pod: Pod) -> None:
         return None

@@ -1,15 +1,14 @@
-"""What a pod may ask of other schedulers that Berth cannot honour. Such a pod stays pending."""
+"""Keeps a pod pending if its annotations ask for something that Berth cannot honour."""
 
 from typing import Final
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.dialects import (
     dialect_of,
-    job,
     kai,
     koordinator,
     kueue,
-    leader_worker_set,
+    operator_keys,
     volcano,
     yunikorn,
 )
@@ -26,20 +25,20 @@ _NEEDS: Final = {
     yunikorn.TASK_GROUP: f"the label {yunikorn.APP_ID}",
     "scheduling.volcano.sh/group-min-member": f"a PodGroup, named in {volcano.NAME}",
 }
-"""Annotations that make no gang by themselves, each with what it lacks."""
+"""Annotations that do not declare a gang by themselves, each with what else the pod needs."""
 _ANNOTATIONS: Final = frozenset([GANG, HOLD_ROOM, REQUIRED, PREFERRED, *_GPU_FRACTIONS, *_NEEDS])
 
 
 def refusal(pod: Pod, args: CoschedulingArgs) -> str:
-    """Why the pod must stay pending, or "". A gang's own faults are its reader's to find."""
+    """Why the pod must stay pending, or "". A gang's own settings are checked by its dialect."""
     annotations = pod.annotations
     if _ANNOTATIONS.isdisjoint(annotations) and _KAI_QUEUE not in pod.labels:
         return ""
     for key in () if args.allow_gpu_fractions else _GPU_FRACTIONS:
         if key in annotations:
             return (
-                f"pod asks for part of a GPU in the annotation {key}, which nothing here enforces; "
-                "request a resource or a ResourceClaim instead"
+                f"pod asks for part of a GPU in the annotation {key}, which Berth does not "
+                "enforce; request a resource or a ResourceClaim instead"
             )
     found = dialect_of(pod)
     return "" if found and not isinstance(found[0], Lone) else _why_in_no_gang(pod)
@@ -56,7 +55,7 @@ def _why_in_no_gang(pod: Pod) -> str:
         )
     for key, lacking in _NEEDS.items():
         if pod.annotations.get(key):
-            return f"pod has the annotation {key}, which makes no gang without {lacking}"
+            return f"pod has the annotation {key}, but is in no gang without {lacking}"
     for key in () if pod.annotations.get(HOLD_ROOM) == "true" else (REQUIRED, PREFERRED):
         if pod.annotations.get(key) and GANG not in pod.annotations:
             return f"pod has the annotation {key}, but is in no gang; add {GANG}, or remove it"
@@ -69,6 +68,6 @@ def _why_in_no_gang(pod: Pod) -> str:
 
 
 def _kai_would_group(pod: Pod) -> bool:
-    """KAI schedules bare pods and those of Kubernetes' own workloads one by one."""
+    """KAI groups the pods of custom workloads, but not bare pods or built-in workloads' pods."""
     is_custom = pod.controller is not None and "." in pod.controller.api_version
-    return is_custom or job.JOB_SET in pod.labels or leader_worker_set.NAME in pod.labels
+    return is_custom or operator_keys.JOB_SET in pod.labels or operator_keys.LWS_NAME in pod.labels

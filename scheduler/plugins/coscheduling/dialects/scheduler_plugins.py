@@ -1,4 +1,4 @@
-"""The PodGroup of scheduler-plugins."""
+"""Reads the PodGroup of scheduler-plugins, and computes its status."""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Volcano's PodGroup."""
+"""Reads Volcano's PodGroup, and computes its status."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -43,7 +43,7 @@ class Volcano(PodGroupDialect):
         return replace(group.terms(), minimum=max(spec.min_member, 1), roles=roles)
 
     def status(self, group: PodGroup, progress: Progress, now: float) -> dict[str, Any]:
-        """Never `Pending`: in that phase operators create no pods, and Berth plans with pods."""
+        """Skips the phase `Pending`, in which operators create no pods for Berth to plan with."""
         if progress.bound + progress.ended < max(group.spec.min_member, 1):
             return {"phase": "Inqueue"}
         return {"phase": "Running" if progress.unfinished else "Completed"}

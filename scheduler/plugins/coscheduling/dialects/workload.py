@@ -1,4 +1,4 @@
-"""What Jobs, JobSets and LeaderWorkerSets share: one annotation on a pod template makes a gang."""
+"""Holds what the dialects of Jobs, JobSets and LeaderWorkerSets have in common."""
 
 from collections.abc import Mapping
 from typing import Final
@@ -14,7 +14,7 @@ _FOR_PODS: Final = frozenset([GANG, REQUIRED, PREFERRED, EVICT_REST])
 
 
 def for_pods(annotations: Mapping[str, str]) -> dict[str, str]:
-    """Returns those of a workload's own annotations that belong on its pod template."""
+    """Returns the annotations of a workload that belong on its pod template."""
     return {key: annotations[key] for key in _FOR_PODS.intersection(annotations)}
 
 

@@ -1,4 +1,4 @@
-"""YuniKorn's task groups. Berth plans with the real pods, and creates no placeholders."""
+"""Reads YuniKorn's task groups. Berth plans with the real pods, and creates no placeholders."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -25,7 +25,7 @@ class _TaskGroup(Frozen, frozen=True):
 
 class _Settings(NamedTuple):
     task_groups: str
-    """Only one member needs to have them."""
+    """The annotation's text. Only one member needs to have the annotation."""
     is_spark: bool
 
 
@@ -53,7 +53,7 @@ class YuniKorn(Dialect[_Settings]):
             raise ValueError(f"no member has the annotation {TASK_GROUPS}")
         groups = _parse(text)
         if any(each.is_spark for each in members):
-            # Executors exist only once their driver runs, so it starts when there is room for all.
+            # The driver creates the executors, so it starts alone once all of them would fit.
             return Terms(1, min_resources=_total(groups))
         roles = {each.name: each.min_member for each in groups}
         return Terms(max(sum(roles.values()), 1), roles)

@@ -29,7 +29,7 @@ from scheduler.sdk import (
 
 
 class Bound(NamedTuple):
-    """The gang fits no domain whose nodes' `room` adds up to less than `least`."""
+    """The gang cannot fit in a domain whose nodes' `room` adds up to less than `least`."""
 
     room: Amounts
     least: int
@@ -37,7 +37,7 @@ class Bound(NamedTuple):
 
 @dataclass(slots=True)
 class _Size:
-    """The members that request the same."""
+    """The members that have equal requests."""
 
     demand: dict[str, int]
     count: int
@@ -45,26 +45,27 @@ class _Size:
 
 
 class Bounds:
-    """Every estimate errs towards more room, so a domain in which the gang fits meets them all."""
+    """Collects the bounds. All overestimate room, so none rules out a domain that would fit."""
 
     def __init__(self, need: int, minimums: Mapping[str, int]) -> None:
-        """`minimums` are by role."""
+        """`need` members must be placed, and `minimums` has the minimum of each role."""
         self._need = need
         self._minimums = minimums
         self._by_role: dict[str, Amounts] = {}
         self._sizes: dict[object, _Size] = {}
         self._room: dict[str, Amounts] = {}
         self._served: set[str] = set()
-        """The resources that devices supply too, so that their room is no bound."""
+        """The resources that devices also supply, for which a node's free amount is no limit."""
         self._devices: list[tuple[Amounts, int]] = []
-        """For each request for devices, the room and the number of members that make it."""
+        """For each device request, how often it fits on each node, and how many members make it."""
         self._exclusive = Counter[HostPort | PodAffinityTerm]()
         self._has_hostname: Mask | bool = False
 
     def add(self, shape: Shape, probe: Decision, held: Nodes, made: Room | None) -> None:
-        """Adds the members of one pool. `probe` is the decision for the first of them.
+        """Adds the members of one pool. `probe` is the decision for the first member.
 
-        `held` are its nodes with held room taken, and `made` is what room can be made.
+        `held` is the probe's nodes with held room subtracted. `made` gives the room that evicting
+        or draining could make, if that is allowed.
         """
         pods, pod, nodes = shape.pods, probe.cycle.pod, probe.cycle.view.nodes
 
@@ -107,7 +108,7 @@ class Bounds:
                 yield self._beside(largest, size, spare)
 
     def _least(self, resource: str) -> int:
-        """What the members that request the least of it need between them."""
+        """The smallest total of this resource that any choice of `need` members requests."""
         total, left = 0, self._need
         for amount, count in sorted(
             (size.demand.get(resource, 0), size.count) for size in self._sizes.values()
@@ -116,10 +117,11 @@ class Bounds:
         return total
 
     def _beside(self, large: _Size, small: _Size, spare: int) -> Bound:
-        """If the large members need all their places, the small ones must fit in what is left.
+        """Checks that the small members fit in the room that the large members leave.
 
-        A small member counts 1, and a large one as many as the most small ones that any node takes.
-        No filling of a node then counts more than its large copies plus the small ones beside them.
+        A small member has weight 1, and a large member weighs as much as the most small members
+        that any node takes. A node's weight is then highest when it takes all the large members
+        that fit, and small members in the remaining room.
         """
         fitting = small.copies
         for resource in (small.demand.keys() & self._room.keys()) - self._served:

@@ -1,4 +1,4 @@
-"""Keeps members in the fewest domains, level by level, when no single one holds them all."""
+"""Keeps members in the fewest topology domains, level by level, when one domain is too small."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
@@ -15,9 +15,10 @@ Keys = tuple[str, ...]
 
 
 class Route:
-    """Fills one narrowest domain after another, so members with adjacent names are adjacent too.
+    """Fills one narrowest domain after another, so members with adjacent names are close.
 
-    The stops come from estimates. Whenever those prove wrong, the rest is worked out again.
+    The domains to fill, called stops, come from estimates. If an estimate proves wrong, the
+    remaining stops are computed again.
     """
 
     def __init__(self, prober: Prober, domain: Domain, keys: Keys, used: Iterable[str]) -> None:
@@ -27,10 +28,10 @@ class Route:
         self._domain = domain
         self._keys = keys
         self._stops = defaultdict[object, deque[FilterState]](deque)
-        """By requests: a domain that is full for large members may have room for small ones."""
+        """The stops for each size of request, since a small member may fit where a large cannot."""
 
     async def decide(self, alike: Sequence[Pod], index: int, view: View, wanted: int) -> Decision:
-        """Decides for `alike[index]`. It is one of `wanted` members that have yet to be placed."""
+        """Decides for `alike[index]`, one of the `wanted` members that have yet to be placed."""
         pod, prober = alike[index], self._prober
         stops = self._stops[pod.requests]
         for _ in range(min(len(stops), 2)):
@@ -52,7 +53,7 @@ class Route:
 
 
 def numbered(nodes: Nodes, keys: Keys) -> Amounts:
-    """Each node's domain at the last of these levels, counting from 1. It is 0 without a label."""
+    """Numbers each node's domain at the last of these levels, from 1. A missing label gives 0."""
     return nodes.cached((numbered, keys), partial(_number, keys))
 
 
@@ -80,9 +81,10 @@ def examples(domains: Amounts) -> Amounts:
 
 
 def spans(nodes: Nodes, keys: Keys, depth: int, capacity: Amounts, wanted: int) -> list[Amounts]:
-    """For each domain of `keys[:depth]`, how many of each narrower level `wanted` members need.
+    """For each domain of `keys[:depth]`, counts the narrower domains that `wanted` members need.
 
-    The narrowest level comes first, which is the order for `np.lexsort`.
+    There is one array for each narrower level, narrowest first, which is the order for
+    `np.lexsort`.
     """
     outer, result = numbered(nodes, keys[:depth]), []
     count = outer.max(initial=0) + 1
@@ -94,17 +96,20 @@ def spans(nodes: Nodes, keys: Keys, depth: int, capacity: Amounts, wanted: int) 
         before = room.cumsum() - room
         before -= before[parent.searchsorted(parent)]
         needed = np.bincount(parent, (before < wanted) & (room > 0), count)
-        homeless = (wanted - np.bincount(parent, room, count)).clip(min=0)
-        result.append((needed + homeless).astype(np.int64))
+        unplaced = (wanted - np.bincount(parent, room, count)).clip(min=0)
+        result.append((needed + unplaced).astype(np.int64))
     return result
 
 
 def fewest_domains(
     nodes: Nodes, keys: Keys, capacity: Amounts, own: Mask, wanted: int
 ) -> list[Domain]:
-    """Returns the domains to fill, in order. Each level is chosen inside the choice above it."""
+    """Returns the domains to fill, in order, each chosen inside the wider level's choice.
+
+    Domains with `own` nodes, which have members or Reservations of the gang, come first.
+    """
     stops: list[Domain] = [{}]
-    place = np.zeros(len(nodes), dtype=np.int64)  # of each node's domain among the stops
+    place = np.zeros(len(nodes), dtype=np.int64)  # each node's index in `stops`
     for depth in range(1, len(keys) + 1):
         domains = numbered(nodes, keys[:depth])
         room = totals(domains, capacity)
@@ -115,7 +120,7 @@ def fewest_domains(
         before = room[order].cumsum() - room[order]
         chosen = order[before < wanted]
         if not is_own[chosen[-1]] and room[chosen].sum() >= wanted:
-            # The last domain may be any that holds the rest. The tightest leaves large ones whole.
+            # Any domain that fits the rest can be last. The smallest leaves large domains whole.
             rest, others = wanted - before[len(chosen) - 1], order[len(chosen) - 1 :]
             others = others[room[others] >= rest]
             ranks = (room, *spans(nodes, keys, depth, capacity, rest))

@@ -1,4 +1,4 @@
-"""Places members one after another, each on its best node, and takes no choice back."""
+"""Places members one after another, each on its best node, without backtracking."""
 
 from collections.abc import Sequence
 from typing import Final, NamedTuple
@@ -16,6 +16,8 @@ _ROLE_UNFILLED: Final = Failure("too few members of a role are in the queue", {}
 
 
 class Alike(NamedTuple):
+    """Members that have the same role and shape."""
+
     role: str
     pods: Sequence[Pod]
 
@@ -32,7 +34,7 @@ class Greedy:
         self._route = route
 
     async def place(self, part: Part, seats: Seats, members: Sequence[Alike]) -> Layout | Shortfall:
-        """Fills the seats. A member that fails is retried, as its affinity may then be met."""
+        """Fills the seats. A failed member is retried, since others may satisfy its affinity."""
         need, count = seats.left, sum(len(each.pods) for each in members)
         while True:
             spare = count - need

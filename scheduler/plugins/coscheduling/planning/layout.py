@@ -1,4 +1,4 @@
-"""What planning gives: a layout of members on an overlay, or the reason why there is none."""
+"""Defines the results of planning: a `Layout` of members, or the `Shortfall` that prevents one."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -38,14 +38,14 @@ class Layout:
     """The pods that the strategy has taken out of the view."""
 
     def trial(self) -> "Layout":
-        """Returns a layout for one more gang, on top of this one, which can `adopt` it."""
+        """Returns a layout on top of this one, in which to try one more pod set. See `adopt`."""
         view, strategy = self.view.overlay(), self.strategy
         return Layout(
             view, strategy, self.packed, evictions=[*self.evictions], emptied={*self.emptied}
         )
 
     async def adopt(self, trial: "Layout") -> None:
-        """Repeats its changes here, since a stack of overlays is slower to read with each one."""
+        """Copies the trial's changes into this layout, since stacked overlays are slow to read."""
         async for pod in paced(trial.removed):
             self.view.remove_pod(pod)
         async for each in paced(trial.assigned):
@@ -84,7 +84,7 @@ class Layout:
         return (broken, cost, max(priorities), len(priorities)) if priorities else ()
 
     def harm(self, penalty: Amounts) -> tuple[object, ...]:
-        """Orders layouts by what they evict, and then by the nodes and pods that they wait for."""
+        """A sort key: first the evictions, and then the nodes and pods that must be waited for."""
         stuck = int(penalty[self.view.nodes.named(self.emptied)].sum())
         return self.disruption, stuck, len(self.removed)
 
@@ -96,7 +96,7 @@ class Shortfall:
     failure: Failure
     """Why the next member did not fit."""
     essential: str = ""
-    """That member's name, if the gang has spare members but cannot start without one like it."""
+    """That member's name, if the gang has spare members but needs one of this kind."""
 
     def __str__(self) -> str:
         gang, spec, need = self.part
@@ -110,7 +110,7 @@ class RoomStrategy(Protocol):
 
     domains_compared: int
     is_rehearsed: bool
-    """Whether a try in a domain costs so much that a cheap one, with all room made, comes first."""
+    """Whether a try is so costly that each domain is first checked with all victims removed."""
 
     def room(self, nodes: Nodes, resource: str) -> Amounts: ...
 

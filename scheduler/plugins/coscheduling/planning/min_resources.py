@@ -1,4 +1,4 @@
-"""A PodGroup's minResources: room that must be free, beyond the members' own, for a start."""
+"""Enforces a PodGroup's minResources: the total that must be free for the gang to start."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -16,11 +16,11 @@ from scheduler.plugins.coscheduling.victims import MEMBERS
 from scheduler.sdk import CPU, POD_SLOTS, Affinity, DeviceSupply, Pod, Preemption, Toleration, View
 
 _PORTIONS: Final = 32
-"""What is lacking is freed in about this many portions, each on the node where it harms least."""
+"""The missing amount is freed in about this many portions, each on the cheapest node for it."""
 
 
 def demanding(parts: Sequence[Part], devices: DeviceSupply) -> list[Part]:
-    """The parts with minResources, less what devices serve: nodes do not show how much is free."""
+    """The gangs with minResources. Resources that devices supply are left out: nodes omit them."""
     result = []
     for part in parts:
         if wanted := {r: n for r, n in part.spec.min_resources.items() if not devices.total(r)}:
@@ -55,7 +55,7 @@ async def evict_for(
                 if portion == 0 or sum(evictable) < short:
                     return False
                 portion = min(portion or -(-short // _PORTIONS), short, max(evictable))
-                full = view.overlay()  # so that the portion must come from victims
+                full = view.overlay()  # with nothing free, the portion must come from victims
                 full.withhold(resource, view.nodes.free(resource).clip(min=0))
                 asking = _placeholder(member, "", {resource: portion})
                 failed = await prober.decide(asking, full, FilterState({}))
@@ -73,7 +73,7 @@ async def evict_for(
 def freed_room(
     parts: Sequence[Part], member: Pod, options: Sequence[Preemption], view: View
 ) -> list[Assignment]:
-    """The victims' room that no member takes. Unless it is held, their replacements refill it."""
+    """The victims' room that no member takes. It must be held, or their replacements refill it."""
     resources, room = {resource for part in parts for resource in part.spec.min_resources}, []
     for option in options:
         name = option.node_name

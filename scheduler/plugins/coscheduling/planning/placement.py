@@ -24,31 +24,31 @@ from scheduler.plugins.coscheduling.planning.shapes import (
     demand,
     group_by_shape,
 )
-from scheduler.plugins.coscheduling.planning.topology import Level, candidates, close_quarters
+from scheduler.plugins.coscheduling.planning.topology import Level, candidates, tightest_areas
 from scheduler.plugins.coscheduling.quorum import Part
 from scheduler.sdk import POD_SLOTS, Amounts, Failure, Mask, Pod, View
 
 FEW: Final = 16
 """Up to this many members, placing them one by one is cheap enough to need no estimates."""
 
-# The bounds of the search. Cycles are counted for a whole attempt, for each way to make room.
+# The search's limits. Each way to make room gets its own budget of cycles for the attempt.
 _MOST_MEMBERS: Final = 128
 _MOST_CYCLES: Final = 1000
 _MOST_CYCLES_TO_MAKE_ROOM: Final = 250
 _MOST_PODS_REMOVED: Final = 2000
 _EFFORT_TO_REMOVE: Final = 0.05
 _MOST_CYCLES_FOR_A_PREFERENCE: Final = 2000
-"""After these, no further try begins to make room in fewer preferred domains."""
+"""After this many cycles, the attempt stops trying to make room in fewer preferred domains."""
 
 
 class Placer:
-    """Serves one attempt."""
+    """Finds layouts for one attempt, within that attempt's budget of cycles."""
 
     def __init__(self, prober: Prober) -> None:
         self._prober = prober
         self._cycles_left: dict[RoomStrategy | None, float] = {None: _MOST_CYCLES}
         self._hopeless: set[tuple[object, ...]] = set()
-        """The rehearsals that failed with no other pod set placed, which need not be repeated."""
+        """The pod sets and domains for which `_is_hopeless` holds whatever else is placed."""
 
     async def place(
         self,
@@ -57,7 +57,7 @@ class Placer:
         view: View,
         strategy: RoomStrategy | None = None,
     ) -> Layout | Shortfall:
-        """Places members by score. If that fails, it packs unlike ones, and then searches."""
+        """Places members by score. If that fails, packs them tightly, and then searches."""
         if len(parts) == 1 and not strategy:
             result = await self._place_few(parts[0], members[parts[0].gang.id], view)
             if result:
@@ -81,7 +81,7 @@ class Placer:
     async def _place_few(
         self, part: Part, pods: Sequence[Pod], view: View
     ) -> Layout | Shortfall | None:
-        """The short way, for a small gang of one shape. None leaves the answer to the long way."""
+        """The fast path for a small gang of one shape. None means that the full path decides."""
         if part.need > FEW or part.spec.topology != Topology():
             return None
         seats, by_role = assign_roles(part, pods)
@@ -107,7 +107,7 @@ class Placer:
         return layout
 
     async def _place_set(self, pod_set: PodSet, base: Layout) -> Layout | Shortfall:
-        """Returns a trial on `base`. Without a topology there is one try, on `base` itself."""
+        """Places the pod set in a trial on `base`, or in `base` itself if it has no topology."""
         strategy, has_topology = base.strategy, any(pod_set.levels)
         penalty = strategy.penalty(base.view.nodes) if strategy else None
         bounds = await self._bounds([pod_set], base.view, strategy) if has_topology else ()
@@ -138,7 +138,7 @@ class Placer:
                 return best
             return await self._closer(pod_set, base, bounds, penalty, best) or best
         no_domain = Shortfall(pod_set.part, 0, Failure("no domain is large enough", {}))
-        # Of equal ones the last is from the widest domain, and so names the real obstacle.
+        # Among equal shortfalls, the widest domain's names the real obstacle.
         widest_first = shortfalls[::-1] if pod_set.levels.preferred else shortfalls
         return max(widest_first, key=lambda each: each.placed, default=no_domain)
 
@@ -148,7 +148,7 @@ class Placer:
         """Makes room in fewer preferred domains, if that does no more harm than `best`."""
         prober, taken = self._prober, {each.node_name for each in best.assigned}
         limit = prober.effort + _MOST_CYCLES_FOR_A_PREFERENCE
-        for domain, names in close_quarters(pod_set, bounds, base.view, penalty):
+        for domain, names in tightest_areas(pod_set, bounds, base.view, penalty):
             if taken <= names or prober.effort > limit:
                 break
             prober.within = names
@@ -171,7 +171,7 @@ class Placer:
     async def _bounds(
         self, pod_sets: Sequence[PodSet], view: View, strategy: RoomStrategy | None
     ) -> list[Bound]:
-        """Unlike the shapes' own estimates, these allow for the earlier pod sets in the view."""
+        """Computes bounds on the view, so they allow for the pod sets that are already placed."""
         minimums = pod_sets[0].seats.minimums if len(pod_sets) == 1 else {}
         bounds = Bounds(sum(each.seats.left for each in pod_sets), minimums)
         made = strategy.room if strategy else None
@@ -181,7 +181,7 @@ class Placer:
         return list(bounds)
 
     async def _is_hopeless(self, pod_set: PodSet, base: Layout, domain: Domain) -> bool:
-        """Whether the pod set fails in a rehearsal: a cheap try with all possible room made."""
+        """Whether the pod set does not fit in the domain even with all possible victims removed."""
         if not (base.strategy and base.strategy.is_rehearsed):
             return False
         key = pod_set, *domain.items()
@@ -223,7 +223,7 @@ class Placer:
     async def _search(
         self, pod_sets: Sequence[PodSet], view: View, strategy: RoomStrategy | None
     ) -> Layout | None:
-        """With a strategy, it searches as if all room were made, and then makes what is needed."""
+        """Searches for a layout. With a strategy, assumes all room, then makes what it needs."""
         prober, cycles = self._prober, self._cycles_left.get(strategy, _MOST_CYCLES_TO_MAKE_ROOM)
         if cycles <= 0 or not 1 < sum(each.size for each in pod_sets) <= _MOST_MEMBERS:
             return None
@@ -237,7 +237,7 @@ class Placer:
     async def _areas(
         self, pod_sets: Sequence[PodSet], view: View, strategy: RoomStrategy | None
     ) -> dict[PodSet, Mask]:
-        """The nodes that the bounds leave each pod set. It is empty if they rule any out."""
+        """The nodes on which each pod set may fit. Empty if the bounds show that one cannot fit."""
         areas = {}
         for each in pod_sets:
             bounds = await self._bounds([each], view, strategy) if each.shapes else ()
@@ -277,7 +277,7 @@ def _examples(pod_sets: Sequence[PodSet]) -> list[Pod]:
 
 
 def _needs_no_search(alike: Sequence[Pod]) -> bool:
-    """For the members of a gang that has one shape. Their resource claims may still differ."""
+    """Whether greedy placing is exact for members of one shape. Their claims may still differ."""
     first = alike[0]
     are_twins = not first.claim_refs and all(pod.labels == first.labels for pod in alike)
     return are_twins and greedy_is_exact(first)

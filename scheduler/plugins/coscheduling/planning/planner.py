@@ -1,4 +1,4 @@
-"""A profile's `plan` hook: commits the gang of the popped pod, or says why it cannot start."""
+"""Implements the `plan` hook: commits the popped pod's gang, or says why the gang cannot start."""
 
 from collections.abc import Mapping, Sequence
 from typing import Final
@@ -47,7 +47,7 @@ class Planner:
     async def plan(self, pod: Pod, gang: Gang | None) -> Rejected | None:
         await self.recover_once()
         for other in list(self._manager.half_bound):
-            if other in self._manager.half_bound:  # or it was tried with its group
+            if other in self._manager.half_bound:  # unless it was just tried with its group
                 await self._complete_ahead_of(pod, gang, other)
         if gang is None:
             return None
@@ -62,13 +62,13 @@ class Planner:
         if quorum.stage is Stage.WAITING:
             return await self._place_together(quorum)
         if group := self._manager.gangs.group_of.get(gang):
-            group.told[gang] = None
+            group.notified[gang] = None
         await self._take([gang])
         gang.message = quorum.obstacle
         return Rejected(quorum.obstacle, Code.UNRESOLVABLE)
 
     async def _add_to_started(self, quorum: Quorum, gang: Gang, pod: Pod) -> None:
-        """Unless this places the pod, an ordinary cycle follows, which also reports or preempts."""
+        """Tries one member of a started gang. If that fails, the pod's ordinary cycle follows."""
         manager, spec, is_needed = self._manager, gang.spec, is_replacement(gang, pod)
         assert spec is not None
         if spec.topology.may_require:
@@ -155,7 +155,7 @@ class Planner:
             manager.set_timer(lead, now if barrier.at_permit else deadline)
 
     async def _place_alone(self, gang: Gang, pod: Pod) -> bool:
-        """Places one member of a started gang. Returns whether it came as far as the commit."""
+        """Places one member of a started gang. Returns whether the member reached the commit."""
         view, prober = self._handle.cluster, Prober(self._handle, self._manager.states)
         state = state_alone(gang, pod, view)
         levels, anchors = surroundings(gang, pod)
@@ -176,7 +176,7 @@ class Planner:
         return True
 
     async def _complete_ahead_of(self, popped: Pod, popped_gang: Gang | None, gang: Gang) -> None:
-        """Tries to complete a half-bound gang before the popped pod. It reports no failure."""
+        """Tries to complete a half-bound gang before the popped pod, and reports no failure."""
         manager, spec = self._manager, gang.spec
         first = next(iter(gang.pending.values()), None)
         is_own_turn = spec and popped_gang and popped_gang.id in spec.gang_group
@@ -213,7 +213,7 @@ class Planner:
             manager.wake(gang)
 
     async def _place_if_it_fits(self, quorum: Quorum) -> None:
-        """Dequeues the members only once they fit, or the popped pod's failure would be theirs."""
+        """Dequeues the members only if they fit, or they would get the popped pod's failure."""
         members = {part.gang.id: [*part.gang.pending.values()] for part in quorum.parts}
         layout = await GangAttempt(self._handle, self._manager, quorum, members).place()
         if not isinstance(layout, Layout):
@@ -227,10 +227,10 @@ class Planner:
                 self._manager.wake(part.gang)
 
     def _needs_waking_for_room(self, quorum: Quorum, result: Shortfall | str) -> bool:
-        """Whether the gang may lack resources in a way for which NodeResourcesFit wakes no pod.
+        """Whether freed resources could help the gang without NodeResourcesFit waking its members.
 
-        That filter knows neither minResources, nor the domains that were too small to be tried,
-        nor who may use the room that is kept for a repair.
+        That filter does not know about minResources, domains that were too small to try, or who may
+        use the room that is held for a repair.
         """
         is_woken = isinstance(result, Shortfall) and _FIT in (result.failure.rejected_by or ())
         return any(

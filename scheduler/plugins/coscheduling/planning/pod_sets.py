@@ -1,4 +1,4 @@
-"""Pod sets: the members that share a domain. Only annotations of Kueue split a gang up."""
+"""Splits a gang into pod sets, each of which shares one domain. Only Kueue's gangs have several."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -29,7 +29,7 @@ class PodSet:
     part: Part
     levels: Levels
     seats: Seats
-    """Each try fills a copy."""
+    """The members that are needed. Each try fills a copy of the seats."""
     shapes: list[Shape]
     """The pending members, hardest first."""
     anchors: Collection[str]
@@ -41,9 +41,9 @@ class PodSet:
 
     @cached_property
     def pools(self) -> list[Shape]:
-        """The shapes, with those joined that compete for the same room.
+        """The shapes, merged where they compete for the same room.
 
-        Members that differ only in a volume's name each have a shape, and all are one pool.
+        For example, members that differ only in a volume's name have different shapes but one pool.
         """
         pools: dict[object, Shape] = {}
         for shape in self.shapes:
@@ -68,7 +68,7 @@ class PodSet:
 async def pod_sets_of(
     part: Part, pods: Sequence[Pod], prober: Prober, view: View, strategy: RoomStrategy | None
 ) -> list[PodSet]:
-    """Several pod sets cannot share seats, so their members are chosen here, once."""
+    """Returns the gang's pod sets. If there are several, this also chooses their members."""
     gang, topology = part.gang, part.spec.topology
     seats, by_role = assign_roles(part, pods)
     shapes: list[Shape] = []
@@ -77,7 +77,7 @@ async def pod_sets_of(
             for alike in group_by_shape(of_set):
                 shape = await _measure(role, alike, part, prober, view, strategy)
                 shapes.append(_sharing_arrays(shape, shapes[-1]) if shapes else shape)
-    # With too few seats for all kinds, the rare ones go first: a master is rarer than a worker.
+    # If not every kind gets a seat, rare kinds go first, since a master is rarer than a worker.
     rarity = {role: len(each) for role, each in by_role.items()} if seats.is_short_of_seats else {}
     shapes.sort(key=lambda shape: (rarity.get(shape.role, 0), shape.hardness))
     whole = PodSet(part, topology.levels, seats, shapes, gang.placed.values())
@@ -126,7 +126,7 @@ def _split(whole: PodSet) -> list[PodSet]:
 
 
 def _sharing_arrays(shape: Shape, other: Shape) -> Shape:
-    """Returns the shape with the other's estimates, if they are equal. That makes them one pool."""
+    """Shares the other shape's arrays if they are equal, which `pools` detects by identity."""
     pairs = [
         (shape.likely, other.likely),
         (shape.potential, other.potential),
@@ -146,7 +146,7 @@ async def _measure(
     strategy: RoomStrategy | None,
 ) -> Shape:
     probe = await prober.decide(pods[0], view, FilterState({}))
-    pod, nodes = probe.cycle.pod, probe.cycle.view.nodes  # with Reservations given back
+    pod, nodes = probe.cycle.pod, probe.cycle.view.nodes  # without the pod's own Reservations
     now = likely = copies(probe.cycle, prober.beside_holds(probe))
     feasible = now[~probe.verdicts.rejected()].sum() if probe.verdicts else 0
     hardness = int(feasible), *(-amount for _, amount in sorted(pod.requests.items()))

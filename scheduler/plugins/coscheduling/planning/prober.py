@@ -11,13 +11,13 @@ _MOST_COPIES_TRIED: Final = 16
 
 
 class Prober:
-    """Serves one attempt. It tells the plugin's filter what to apply through `states`."""
+    """Decides for the members in one attempt, and passes `states` to Coscheduling's filter."""
 
     def __init__(self, handle: Handle, states: dict[str, FilterState]) -> None:
         self._handle = handle
         self._states = states
         self.borrowed: Hold | None = None
-        """Another gang's hold, whose room the members may be planned in."""
+        """Another gang's hold, whose room the members may use in the plan."""
         self.within: frozenset[str] | None = None
         """If set, the only nodes that the members may take."""
         self.effort = 0.0
@@ -34,14 +34,14 @@ class Prober:
             del self._states[pod.uid]
 
     def beside_holds(self, probe: Decision, view: View | None = None) -> Nodes:
-        """The nodes that the pod saw, or those of `view`, less the room that is held against it."""
+        """The probe's nodes, or the nodes of `view`, minus the room that is held for other pods."""
         return self._handle.with_holds(probe.cycle.seeing(view) if view else probe.cycle).nodes
 
     async def capacity(self, probe: Decision, view: View, alike: Sequence[Pod]) -> Amounts:
-        """Estimates how many of these pods each node takes. `probe` is the first one's decision.
+        """Estimates how many of these pods fit on each node. `probe` is the first pod's decision.
 
-        Requests do not show what a pod claims, such as devices. So for such pods the roomiest node
-        is filled as a test, and no node is expected to take more.
+        Requests do not show claims, such as devices. For pods with claims, the emptiest node is
+        filled as a test, and no node is expected to take more pods than that one.
         """
         fitting = copies(probe.cycle, self.beside_holds(probe))
         fitting *= ~probe.verdicts.rejected() if probe.verdicts else False

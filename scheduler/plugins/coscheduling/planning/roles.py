@@ -1,10 +1,11 @@
-"""Which members a gang may start with: its roles' minimums, or else one of each kind."""
+"""Chooses the members that a gang starts with: its roles' minimums, or else one of each kind."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Final
 
+from scheduler.plugins.coscheduling.dialects.operator_keys import REPLICATED_JOB
 from scheduler.plugins.coscheduling.gang import Gang
 from scheduler.plugins.coscheduling.planning.shapes import HOSTNAME
 from scheduler.plugins.coscheduling.quorum import Part
@@ -13,7 +14,7 @@ from scheduler.sdk import Pod, is_extended
 _ROLE_LABELS: Final = (
     "training.kubeflow.org/replica-type",
     "training.kubeflow.org/job-role",
-    "jobset.sigs.k8s.io/replicatedjob-name",
+    REPLICATED_JOB,
     "ray.io/node-type",
     "spark-role",
 )
@@ -24,9 +25,9 @@ _template = attrgetter("images", "requests", "resource_claims", "node_selector",
 
 
 class Seats:
-    """The members that a plan still needs: some of given roles, and the rest of any.
+    """The members that a plan still needs, one seat each. Some seats are `kept` for a role.
 
-    If more seats are kept for roles than are needed, any but those of `leaders` may stay empty.
+    If more seats are kept than are needed, only the seats of the `leaders` roles must be filled.
     """
 
     def __init__(self, need: int, kept: Mapping[str, int], leaders: Collection[str] = ()) -> None:
@@ -46,7 +47,7 @@ class Seats:
 
     @property
     def is_short_of_seats(self) -> bool:
-        """Whether there are too few for one member of each kind."""
+        """Whether there are too few seats for one member of each kind."""
         return (+self._kept).total() > self.left
 
     def admits(self, role: str) -> bool:
@@ -68,7 +69,7 @@ class Seats:
         self._kept[role] += 1
 
     def can_be_filled(self, supply: Mapping[str, int]) -> bool:
-        """`supply` is how many members each role can give."""
+        """Whether all seats can be filled, if `supply` has the number of members of each role."""
         if not all(map(supply.get, self._absent_leaders())):
             return False
         kept = sum(min(count, max(self._kept[role], 0)) for role, count in supply.items())
@@ -95,7 +96,7 @@ def assign_roles(part: Part, pods: Sequence[Pod]) -> tuple[Seats, Mapping[str, S
 
 
 def _leaders(gang: Gang, by_kind: Mapping[str, Sequence[Pod]]) -> list[str]:
-    """The kinds that the others wait for: by their role, or else the only kind with one member."""
+    """The kinds that other members depend on: a leading role, or the only kind with one member."""
     roles = {kind: named_role(gang, pods[0]).lower() for kind, pods in by_kind.items()}
     named = [kind for kind, role in roles.items() if role in _LEADING_ROLES]
     single = [kind for kind, pods in by_kind.items() if len(pods) == 1]
@@ -103,7 +104,7 @@ def _leaders(gang: Gang, by_kind: Mapping[str, Sequence[Pod]]) -> list[str]:
 
 
 def missing_members(gang: Gang, first: Pod) -> list[Pod]:
-    """Pending members that would restore the minimums. `first` is one of them if it helps."""
+    """Pending members that would restore the minimums. `first` is preferred to the others."""
     seats, chosen = Seats(gang.missing, gang.missing_roles), []
     for pod in sorted(gang.pending.values(), key=lambda pod: pod.uid != first.uid):
         if seats.admits(role := gang.role_of(pod.uid)):
@@ -137,7 +138,7 @@ def _kinds(gang: Gang, pods: Iterable[Pod]) -> dict[str, str]:
 
 
 def _traits(pod: Pod) -> object:
-    """What a template gives all its pods. Volumes, ports, labels and hosts may differ by pod."""
+    """What all pods of one template share. Volumes, ports, labels and hosts may differ by pod."""
     required = pod.affinity.node_affinity.required
     terms = required.terms if required else ()
     rules = (rule for term in terms for rule in term.match_expressions)

@@ -1,7 +1,7 @@
-"""A depth-first search for the layout that greedy placing missed. It takes choices back.
+"""Searches with backtracking for a layout that greedy placing missed.
 
 Pod affinity, spread and the choice of volumes depend on the order of the members, so the search
-chooses the next member as well as its node. It never enters the same partial layout twice.
+chooses the next member as well as its node. It never visits the same partial layout twice.
 """
 
 from collections import Counter, defaultdict
@@ -27,12 +27,12 @@ from scheduler.plugins.coscheduling.planning.topology import fixed_domain
 from scheduler.sdk import Amounts, Claims, Decision, Mask, Pod, View
 
 _FEW_NODES: Final = 6
-"""Among more nodes than this, only one is tried of those that look alike."""
+"""With more nodes than this, the search tries only one of the nodes with equal fingerprints."""
 
 
 @dataclass(eq=False)
 class _Twins:
-    """Members that can take each other's places, so only one of them is tried at each step."""
+    """Interchangeable members. The search tries only one of them at each step."""
 
     pod_set: PodSet
     role: str
@@ -43,13 +43,13 @@ class _Twins:
 
 class _Options(NamedTuple):
     nodes: Mask
-    """Where the next of some twins may fit now."""
+    """The nodes on which the next of these twins may fit now."""
     most: int
-    """At most how many of them can still be placed."""
+    """An upper bound on how many of these twins can still be placed."""
 
 
 def greedy_is_exact(pod: Pod) -> bool:
-    """Whether greedy placing finds every layout for a gang of this pod and its twins."""
+    """Whether greedy placing finds a layout whenever one exists, for a gang of such pods."""
     keys = {term.topology_key for term in pod.affinity.pod_anti_affinity.required}
     return not (rules_that_others_can_meet(pod) or pod.volumes or len(keys) > 1)
 
@@ -82,7 +82,7 @@ class Search:
         return self._layout if await self._complete() else None
 
     async def _find_twins(self) -> None:
-        """Twins have one shape, claim as much, pass the same nodes and match the same rules."""
+        """Groups the members that have equal shapes, claims, feasible nodes and matching rules."""
         selectors = {rule.label_selector for rule in self._rules if rule.label_selector}
         keys = {each.key for selector in selectors for each in selector.requirements()}
         keys.update(
@@ -104,9 +104,9 @@ class Search:
                 for pods in alike.values():
                     pod = pods[0]
                     is_counted = any(selector.matches(pod.labels) for selector in counting)
-                    is_picky = rules_that_others_can_meet(pod) or pod.volumes or pod.claim_refs
+                    needs_order = rules_that_others_can_meet(pod) or pod.volumes or pod.claim_refs
                     self._twins.append(
-                        _Twins(pod_set, shape.role, pods, not (is_counted or is_picky))
+                        _Twins(pod_set, shape.role, pods, not (is_counted or needs_order))
                     )
 
     async def _complete(self) -> bool:
@@ -162,7 +162,7 @@ class Search:
         return fixed_domain(anchors, pod_set.levels.required, self._layout.view)
 
     def _passing(self, probe: Decision) -> Mask:
-        """With sampling, this includes the nodes that were not looked at."""
+        """The nodes that no filter rejected, including any that sampling skipped."""
         if probe.verdicts is None:
             return np.zeros(len(self._layout.view.nodes), dtype=np.bool_)
         return ~probe.verdicts.rejected()
@@ -189,7 +189,7 @@ class Search:
         return all(self._seats[each].can_be_filled(supply[each]) for each in pod_sets)
 
     def _worth_trying(self, options: Mapping[_Twins, _Options]) -> list[_Twins]:
-        """Those with the fewest nodes first. If one must be placed anyway, no other is tried."""
+        """Orders twins by fewest feasible nodes. If some must be placed, returns only those."""
         counts = {twins: np.count_nonzero(each.nodes) for twins, each in options.items()}
         ready = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)
         for twins in ready:
@@ -198,7 +198,7 @@ class Search:
         return ready
 
     def _nodes_to_try(self, twins: _Twins, options: Mapping[_Twins, _Options]) -> list[str]:
-        """Those nearest to the pod set come first, and then the fullest."""
+        """Orders the nodes: nearest to the pod set's placed members first, and then the fullest."""
         pod_set, nodes = twins.pod_set, self._layout.view.nodes
         rows = options[twins].nodes.nonzero()[0]
         order = [leftover(twins.unplaced[-1], nodes)[rows]]
@@ -207,12 +207,12 @@ class Search:
             order.append(totals(domains, nodes.named(self._used[pod_set]))[domains[rows]] == 0)
         rows = rows[np.lexsort(order)]
         if np.count_nonzero(self._areas[pod_set]) > _FEW_NODES:
-            _, firsts = np.unique(self._looks(options)[rows], return_index=True)
+            _, firsts = np.unique(self._fingerprints(options)[rows], return_index=True)
             rows = rows[np.sort(firsts)]
         return [nodes[row].name for row in rows.tolist()]
 
-    def _looks(self, options: Mapping[_Twins, _Options]) -> Amounts:
-        """Hashes what is known to set a node apart: its room, its domains, whom it suits or has."""
+    def _fingerprints(self, options: Mapping[_Twins, _Options]) -> Amounts:
+        """Hashes each node's free resources, domains, placed members and feasible members."""
         nodes = self._layout.view.nodes
         has_members = nodes.named(each.node_name for each in self._layout.assigned)
         columns = [has_members * (np.arange(len(nodes)) + 1)]
@@ -223,10 +223,10 @@ class Search:
             codes = nodes.label(key).codes
             is_alone = (np.bincount(codes)[codes] == 1) & (codes > 0)
             columns.append(np.where(is_alone, -1, codes))
-        looks = np.zeros(len(nodes), dtype=np.int64)
+        hashes = np.zeros(len(nodes), dtype=np.int64)
         for column in columns:
-            looks = looks * 1_000_003 + column  # it may overflow
-        return looks
+            hashes = hashes * 1_000_003 + column  # overflow is harmless in a hash
+        return hashes
 
 
 def _choice(twins: _Twins, node_name: str, claims: Claims) -> Hashable:

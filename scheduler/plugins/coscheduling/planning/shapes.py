@@ -1,4 +1,4 @@
-"""Shapes: members with equal requests and constraints, and how many of them fit on each node."""
+"""Groups members by shape, or equal requests and constraints, and counts how many fit."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -50,7 +50,7 @@ class Shape:
     potential: Amounts
     """An upper bound on how many fit, after making room if that is allowed."""
     reserved: Amounts
-    """How many of them would be in room that is reserved for them."""
+    """How many of these pods fit in their own Reservations on each node."""
     hardness: tuple[int, ...]
     """A sort key that puts the hardest shape to place first."""
 
@@ -95,7 +95,7 @@ def copies_reserved(pod: Pod, nodes: Nodes) -> Amounts:
 
 
 def competes_for_resources_alone(cycle: Cycle) -> bool:
-    """Whether placing such a pod changes nothing for the next one but the free amounts."""
+    """Whether placing such a pod affects the next pod only by using up resources."""
     pod = cycle.pod
     rules = pod.affinity.pod_affinity.required, pod.affinity.pod_anti_affinity.required
     served = cycle.get(SERVED_BY_DEVICES)
@@ -104,19 +104,19 @@ def competes_for_resources_alone(cycle: Cycle) -> bool:
 
 
 def rules_that_others_can_meet(pod: Pod) -> list[PodAffinityTerm | SpreadConstraint]:
-    """Required affinity and spread: the rules by which placing another pod can open a node."""
+    """The pod's required affinity and spread rules, which placing another pod can satisfy."""
     hard = (each for each in pod.spread_constraints if each.when_unsatisfiable == "DoNotSchedule")
     return [*pod.affinity.pod_affinity.required, *hard]
 
 
 def selectors_of(members: Iterable[Pod]) -> set[LabelSelector]:
-    """These select the pods whose absence could keep a member out: by affinity, or by spread."""
+    """The selectors of the pods that these members need for their affinity or spread."""
     rules = (rule for pod in members for rule in rules_that_others_can_meet(pod))
     return {rule.label_selector for rule in rules if rule.label_selector is not None}
 
 
 def exclusions(pod: Pod) -> set[HostPort | PodAffinityTerm]:
-    """Returns the pod's ports and terms. Two members that have one in common share no node."""
+    """The pod's host ports and anti-affinity terms. Members that share one cannot share a node."""
     terms = (
         term
         for term in pod.affinity.pod_anti_affinity.required

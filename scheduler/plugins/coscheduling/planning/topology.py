@@ -1,4 +1,4 @@
-"""Which domains to try for a pod set, and in which order."""
+"""Chooses the topology domains to try for a pod set, and their order."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
 
 
 def fixed_domain(anchors: Iterable[str], keys: Sequence[str], view: View) -> Domain:
-    """The domain of the first of these nodes that is in one, or else an empty mapping."""
+    """The domain of the first of these nodes that has all the labels, or else an empty mapping."""
     for node in filter(None, map(view.node, anchors if keys else ())):
         if all(key in node.labels for key in keys):
             return {key: node.labels[key] for key in keys}
@@ -47,11 +47,13 @@ def state_alone(gang: Gang, member: Pod, view: View) -> FilterState:
 def candidates(
     pod_set: PodSet, bounds: Sequence[Bound], view: View, penalty: Amounts | None
 ) -> Iterator[Candidate]:
-    """Yields the domains to try: those of the narrowest preferred level first, the required last.
+    """Yields the domains to try, from the narrowest preferred level to the required level.
 
-    If all required ones are too small, or `bounds` rule some out, the largest of those comes last.
-    Its failure says what is lacking, and makes the gang wait for the right events.
-    A `penalty` for each node means that room must be made. `close_quarters` then follows.
+    The largest required domain that cannot fit comes last. Its failure says what is lacking, and
+    makes the gang wait for the right events.
+
+    A `penalty` for each node means that room must be made. Only required domains are then yielded,
+    and `tightest_areas` deals with the preferred levels.
     """
     widest = Level(pod_set, 0, bounds, view)
     if penalty is None and not pod_set.anchors and pod_set.levels.preferred:
@@ -62,15 +64,15 @@ def candidates(
             is_roomy = (level.likely >= wanted) | (level.reserved > 0)
             yield from islice(level.ranked(level.may_fit & is_roomy, None), _MOST_PREFERRED)
     yield from widest.ranked(widest.may_fit, penalty)
-    yield from widest.largest_in_vain()
+    yield from widest.largest_that_cannot_fit()
 
 
-def close_quarters(
+def tightest_areas(
     pod_set: PodSet, bounds: Sequence[Bound], view: View, penalty: Amounts
 ) -> Iterator[tuple[Domain, frozenset[str]]]:
-    """For making room: yields a required domain, with the nodes of the fewest preferred ones in it.
+    """Yields a required domain, and the nodes of the fewest preferred domains that could suffice.
 
-    The nodes in one domain of the narrowest level come first.
+    The planner tries to make room on those nodes. Single domains of the narrowest level come first.
     """
     (required, preferred), nodes = pod_set.levels, view.nodes
     own, room = nodes.named(pod_set.anchors), pod_set.shapes[0].potential
@@ -87,7 +89,7 @@ def close_quarters(
 
 
 class Level:
-    """The domains of the required levels and the first `depth` preferred ones, by number."""
+    """Estimates for each domain of the required levels and the first `depth` preferred levels."""
 
     def __init__(self, pod_set: PodSet, depth: int, bounds: Sequence[Bound], view: View) -> None:
         required, preferred = pod_set.levels
@@ -100,7 +102,7 @@ class Level:
         self._potential = self._members(lambda shape: shape.potential)
         self.likely = self._members(lambda shape: shape.likely)
         self.reserved = self._members(lambda shape: shape.reserved)
-        # Members may have Reservations of their own, which their shape's first one does not see.
+        # A member may own a Reservation that the first member of its shape does not see.
         self._is_large = (self._potential >= pod_set.seats.left) | (self.reserved > 0)
         self.may_fit: Mask = self._is_large & self._exists
         for bound in bounds:
@@ -111,9 +113,11 @@ class Level:
         return self.may_fit[self._domains]
 
     def ranked(self, among: Mask, penalty: Amounts | None) -> Iterator[Candidate]:
-        """Most room for the members, then most reserved, the fewest narrower domains, the tightest.
+        """Orders the domains, best first.
 
-        With a `penalty`, the least penalized comes first, and then the emptiest.
+        The best domain fits the most members, then has the most reserved room, then needs the
+        fewest narrower domains, and then has the least room to spare. With a `penalty`, the least
+        penalized domain comes first, and then the emptiest.
         """
         numbers = among.nonzero()[0]
         if len(numbers) > 1:
@@ -128,7 +132,7 @@ class Level:
             numbers = numbers[np.lexsort([each[numbers] for each in order])]
         return self._candidates(numbers.tolist(), may_fit=True)
 
-    def largest_in_vain(self) -> Iterator[Candidate]:
+    def largest_that_cannot_fit(self) -> Iterator[Candidate]:
         sizes = self._potential + self._exists
         if not self._exists.any():
             yield Candidate({key: self._fixed.get(key) for key in self._keys}, may_fit=False)
@@ -144,7 +148,7 @@ class Level:
             yield Candidate({key: labels[key] for key in self._keys}, may_fit)
 
     def _members(self, estimate: Callable[[Shape], Amounts]) -> Amounts:
-        """How many members each domain takes by one of the shapes' estimates, pool by pool."""
+        """How many members fit in each domain, by the given estimate of each pool."""
         total = np.zeros(len(self._exists), dtype=np.int64)
         for shape in self._pod_set.pools:
             total += totals(self._domains, estimate(shape)).clip(max=len(shape.pods))

@@ -1,4 +1,4 @@
-"""Moves the members of a layout so that victims, which were chosen one by one, can stay."""
+"""Moves the members of a layout so that fewer victims must be evicted."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
@@ -12,7 +12,7 @@ from scheduler.sdk import Overlay, Pod, View, paced
 
 
 class Rearrangement:
-    """Serves `Handle.trim_victims`: `view` and `fits` are for that call."""
+    """Provides the `view` and `fits` arguments of `Handle.trim_victims`."""
 
     def __init__(
         self,
@@ -32,13 +32,13 @@ class Rearrangement:
         async for victim in paced(layout.removed):
             self.view.remove_pod(victim)
         await self._adopt(layout)
-        # Like members without a domain can take each other's places, so moving a few is enough.
+        # Equal members without a domain are interchangeable, so moving the displaced is enough.
         shapes = group_by_shape(each.pod for each in layout.assigned)
         is_uniform = len(shapes) == 1 and not layout.domains
         self._may_start_over = len(layout.assigned) <= FEW and not is_uniform
 
     async def fits(self, returned: Sequence[Pod]) -> bool:
-        """Whether the gang fits beside these pods, which are back in `view`. If so, it moves."""
+        """Whether the gang fits beside these victims, now back in `view`. If so, moves members."""
         layout = await self._without_displaced(returned)
         if layout is None and self._may_start_over:
             result = await self._place_anew(await self._lacking(self.assigned))

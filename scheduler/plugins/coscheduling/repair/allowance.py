@@ -5,14 +5,14 @@ from typing import Final
 from scheduler.sdk import Pod
 
 _REST_PER_SECOND: Final = 4
-"""Each second of holding is earned back by so many without, so room is held a fifth of the time."""
+"""Each second of holding is earned back in this many, so room is held a fifth of the time."""
 
 
 class Allowances:
-    """Each gang has an allowance. Since new gangs cost a tenant nothing, each namespace has too.
+    """Gives each gang an allowance of hold time, and each namespace too, since new gangs are free.
 
-    A member earns its own time by running. The namespace pays only for the time beyond that, so
-    gangs that fail at their start do not shorten the repairs of those that have run for long.
+    A member also earns hold time by running. Only the time beyond that is charged to the namespace,
+    so gangs that fail at their start do not shorten the repairs of long-running gangs.
     """
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ def _earned(lost: Pod, gone_at: float) -> float:
 class _Accounts:
     def __init__(self) -> None:
         self._latest: dict[str, tuple[float, float]] = {}
-        """When each one's last hold ended, and what it had then spent. The latest comes last."""
+        """By name, when the last hold ended and the seconds spent by then. The newest is last."""
 
     def spent(self, name: str, now: float) -> float:
         """The seconds of holding that have not been earned back yet."""
@@ -45,7 +45,7 @@ class _Accounts:
         return max(seconds - max(now - ended, 0) / _REST_PER_SECOND, 0)
 
     def charge(self, name: str, began: float, ended: float) -> None:
-        """Holds that overlap are paid for once."""
+        """Adds a hold's duration to the account. Time during which holds overlap counts once."""
         began = max(began, self._latest.get(name, (began, 0))[0])
         seconds = self.spent(name, began) + max(ended - began, 0)
         self._latest.pop(name, None)

@@ -1,7 +1,6 @@
-"""Takes up what an earlier process left undone, from the failed and terminating pods."""
+"""Resumes an earlier process's repairs and evictions, from the failed and terminating pods."""
 
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime
 from typing import Final
 
@@ -16,11 +15,11 @@ _Loss = tuple[float, Pod]
 """When the pod ended, and the pod."""
 
 _RECENT: Final = 600
-"""Seconds. A gang that has gone on for longer without its victim is left alone."""
+"""Seconds. A gang that has run for longer than this without its preempted member is not evicted."""
 
 
 async def recover(manager: GangManager, now: float) -> None:
-    """Call it before the first pod is placed. The first lists come in no useful order."""
+    """Runs once, before the first pod is placed, since the initial lists arrive in any order."""
     losses = defaultdict[str, list[_Loss]](list)
     async for pod in paced([*leaving(manager.gangs.cluster, now)]):
         if gang_id := gang_of(pod):
@@ -30,7 +29,7 @@ async def recover(manager: GangManager, now: float) -> None:
         if each.lost and args and now < each.ended_at + args.repair_hold_seconds:
             losses[each.gang].append((min(each.ended_at, now), each.lost))
     for gang in manager.gangs.values():
-        if gang.victim:  # which a standby saw leave
+        if gang.victim:  # this process saw the eviction as a standby
             losses[gang.id].append((now, gang.victim))
     async for gang_id, of_gang in paced(losses.items()):
         gang = manager.gangs.get(gang_id) or Gang(gang_id)
@@ -38,24 +37,20 @@ async def recover(manager: GangManager, now: float) -> None:
         if victim := next((pod for _, pod in own if pod.preempted and pod.disruption), None):
             _evict_the_rest(manager, gang, victim, now)
         elif not gang.is_broken:
-            # Earlier losses are the more likely to have been made up for.
+            # The latest losses come first, since earlier ones are more likely to have been
+            # replaced.
             async for ended_at, pod in paced(sorted(own, key=lambda loss: -loss[0])):
                 manager.repairs.open(gang, pod, gone_since=None if pod.terminating else ended_at)
 
 
 def _evict_the_rest(manager: GangManager, gang: Gang, victim: Pod, now: float) -> None:
-    """Only if the victim's condition shows that it was Berth's, and nothing has replaced it."""
+    """Evicts the gang if Berth preempted the victim, and no member has been bound since."""
     assert victim.disruption
     plugin = manager.plugins.get(victim.disruption.message.partition(": preempting")[0])
     if plugin is None or plugin.handle.is_dry_run or not gang.is_broken_by_a_loss:
         return
-    evicted_at = _seconds(victim.disruption.last_transition_time)
+    time = victim.disruption.last_transition_time
+    evicted_at = datetime.fromisoformat(time).timestamp() if time else 0
     bound_at = (each.pod.scheduled_time or 0 for each in gang.members.values())
     if max(now - _RECENT, *bound_at, 0) <= evicted_at:
         manager.remnants.evict_with(victim, gang, Cause(plugin, "another pod", now))
-
-
-def _seconds(time: str | None) -> float:
-    with suppress(ValueError):
-        return datetime.fromisoformat(time or "").timestamp()
-    return 0

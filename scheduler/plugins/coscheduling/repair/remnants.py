@@ -17,24 +17,24 @@ from scheduler.sdk import PODS, ApiError, Kind, Object, Plugin, Pod
 log = logging.getLogger(__name__)
 
 _REASON: Final = "GangEvicted"
-_PATIENCE: Final = 120
-"""Seconds after which an eviction that has not come about counts as failed."""
+_EVICTION_TIMEOUT: Final = 120
+"""Seconds after which an eviction that has not happened counts as failed."""
 _AT_ONCE: Final = 8
 
 
 class Cause(NamedTuple):
     plugin: Plugin
-    """That of the preemptor's profile."""
+    """The Coscheduling plugin of the preemptor's profile."""
     preemptor: str
-    """In words that follow "evicted for"."""
+    """The preemptor, as messages name it after "evicted for"."""
     time: float
     node_name: str = ""
-    """The victim's node, which its own events do not name if it goes before it is bound."""
+    """The victim's node. The pod's own events lack it if the pod is deleted before it is bound."""
 
 
 @dataclass(eq=False)
 class Remnant:
-    """One gang's members that are to go. It is its own `reconcile` key."""
+    """The members of one gang that are to be evicted. The object is also its `reconcile` key."""
 
     gang: Gang
     victim: Pod
@@ -57,7 +57,7 @@ class Remnants:
         self._handle = primary.handle
         self._gangs = gangs
         self._victims: dict[str, Cause] = {}
-        """By UID, the latest last. Nothing follows until they leave: an eviction may yet fail."""
+        """Victims by UID, newest last. Their gangs stay until they leave, as eviction may fail."""
 
     def note(self, plugin: Plugin, preemptor: Pod, victims: Sequence[Pod]) -> None:
         known, cause = self._victims, Cause(plugin, f"pod {preemptor}", self._handle.now())
@@ -70,7 +70,7 @@ class Remnants:
     def cause_of(self, uid: str) -> Cause | None:
         """Why Berth is evicting this member, if it is."""
         cause = self._victims.get(uid)
-        return cause if cause and self._handle.now() < cause.time + _PATIENCE else None
+        return cause if cause and self._handle.now() < cause.time + _EVICTION_TIMEOUT else None
 
     def evict_with(self, victim: Pod, gang: Gang, cause: Cause) -> None:
         """Requests the eviction of the victim's gang, and of the others in its gang group."""
@@ -83,7 +83,7 @@ class Remnants:
                 self._handle.reconcile(self._primary, remnant)
 
     def _remnant(self, gang: Gang, victim: Pod, cause: Cause, why: str) -> Remnant | None:
-        # Beyond the barrier, a member that has not been seen bound has its Binding on the way.
+        # Once the barrier has ended, a placed member is either bound or being bound.
         rest = [
             gang.members[uid].pod.replace(node_name=node_name)
             for uid, node_name in gang.placed.items()
@@ -93,7 +93,7 @@ class Remnants:
             return None
         goes_as_one = gang.spec and gang.spec.disruption is Disruption.AS_ONE
         owned = [pod for pod in rest if pod.controller or goes_as_one]
-        # They go because of their own member, so a rule against other teams does not apply.
+        # The victim counts as their preemptor, so that rules about other teams do not apply.
         vetoes = cause.plugin.handle.protected(victim, owned)
         staying = Counter(veto.reason for veto in vetoes.values())
         staying["no controller would replace them"] = len(rest) - len(owned)
@@ -102,7 +102,7 @@ class Remnants:
         return Remnant(gang, victim, cause, why, subject, pods, +staying)
 
     async def evict(self, remnant: Remnant) -> None:
-        """If it raises, the engine runs it again for the pods that are left."""
+        """Evicts the members. After an error, the engine calls this again for the pods left."""
         if not await self._was_evicted(remnant):
             remnant.gang.is_broken = False
             return
@@ -118,7 +118,7 @@ class Remnants:
         remnant.cause.plugin.handle.record_event(*remnant.subject, _REASON, note, warning=True)
 
     async def _was_evicted(self, remnant: Remnant) -> bool:
-        """False if the victim's eviction was refused, and it has then finished by itself."""
+        """Returns False if the victim's eviction was refused, and the pod finished by itself."""
         victim = remnant.victim
         if victim.terminating:
             return True
@@ -133,7 +133,7 @@ class Remnants:
 
     def _is_worth_a_retry(self, remnant: Remnant, error: ApiError) -> bool:
         is_refusal = error.status and error.status < HTTPStatus.INTERNAL_SERVER_ERROR
-        return not is_refusal and self._handle.now() < remnant.cause.time + _PATIENCE
+        return not is_refusal and self._handle.now() < remnant.cause.time + _EVICTION_TIMEOUT
 
     async def _evict_one(self, remnant: Remnant, pod: Pod) -> None:
         if pod.uid not in remnant.gang.placed:

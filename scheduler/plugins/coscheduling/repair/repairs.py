@@ -15,12 +15,12 @@ from scheduler.plugins.coscheduling.spec import Declaration
 from scheduler.sdk import Hold, Plugin, Pod
 
 _TIDY_AFTER: Final = 1
-"""Seconds. Filled vacancies end together, since each call wakes the pods that wait for room."""
+"""Seconds. Holds of filled vacancies end in batches, since each call wakes the waiting pods."""
 
 
 @dataclass(frozen=True, slots=True)
 class RepairKey:
-    """A repair's timer, as a `reconcile` key."""
+    """The `reconcile` key of a repair's timer."""
 
     gang_id: str
 
@@ -34,7 +34,7 @@ class Repairs:
         gangs: Gangs,
         on_release: Callable[[], None],
     ) -> None:
-        """`plugins` and `args` are by profile name."""
+        """`plugins` and `args` are keyed by profile name."""
         self.all: dict[str, Repair] = {}
         self._plugins = plugins
         self._args = args
@@ -46,15 +46,15 @@ class Repairs:
         self._allowances = Allowances()
         self._by_uid: dict[str, Repair] = {}
         self._by_source: dict[tuple[str, str], dict[Repair, None]] = {}
-        """By the namespace and name of a PodGroup, a workload or a lost pod's Job."""
+        """The repairs that depend on each PodGroup, workload or Job, by namespace and name."""
 
     def of(self, gang_id: str) -> Repair | None:
-        """A standby runs no timers, so `all` may have repairs that have run out."""
+        """The gang's repair, unless it has expired. A standby runs no timers to remove those."""
         repair = self.all.get(gang_id)
         return None if repair and self._has_expired(repair) else repair
 
     def open(self, gang: Gang, lost: Pod, *, gone_since: float | None) -> None:
-        """Adds a vacancy if the pod will be replaced. `gone_since` is None while it is there."""
+        """Adds a vacancy if the pod will be replaced. `gone_since` is None until it has left."""
         plugin = self._plugins.get(lost.scheduler_name)
         if not (plugin and self._args[lost.scheduler_name].repair_hold_seconds):
             return
@@ -96,7 +96,7 @@ class Repairs:
     # Events
 
     def pod_left(self, uid: str) -> Gang | None:
-        """Holds the pod's room if it is a vacancy. Then it returns the gang, which may use it."""
+        """If the pod has a vacancy, holds its room and returns its gang, which may use the room."""
         if not ((repair := self._by_uid.get(uid)) and uid in repair.occupied):
             return None
         repair.occupied.remove(uid)
@@ -104,7 +104,7 @@ class Repairs:
         return self._gangs.get(repair.gang_id)
 
     def pod_succeeded(self, uid: str) -> None:
-        """A pod that leaves its node gets a vacancy before another watch says how it ended."""
+        """Drops the pod's vacancy, which was opened before the pod was known to have succeeded."""
         if repair := self._by_uid.get(uid):
             self._drop(repair, [uid])
 
@@ -146,7 +146,7 @@ class Repairs:
     # For the planner
 
     def is_enough(self, gang: Gang) -> bool:
-        """Whether the gang's own vacancies should take all its missing members, now or soon."""
+        """Whether the gang's vacancies have room for all its missing members, now or soon."""
         repair, now = self.of(gang.id), self._handle.now()
         return bool(repair and repair.count_usable(self._cluster.overlay(), now) >= gang.missing)
 
@@ -165,7 +165,7 @@ class Repairs:
             self.close(repair.gang_id)
             return
         self._tidy(repair)
-        # A pod that names its own node may never have fitted there.
+        # A pod that set `nodeName` itself may never have fitted on that node.
         if vacancy.is_free(self._cluster.overlay(), beside_others=True):
             held = vacancy.held_pod
             self._handle.hold(self._primary, held, held.node_name, vacancy.claims, repair.terms)
@@ -198,7 +198,7 @@ class Repairs:
         return self._gangs.get(repair.gang_id) or Gang(repair.gang_id)
 
     def _has_expired(self, repair: Repair) -> bool:
-        """A timer may fire a little early."""
+        """Allows a millisecond, since a timer may fire a little early."""
         return repair.terms is not None and repair.terms.until <= self._handle.now() + 0.001
 
     def _set_timer(self, repair: Repair, after: float) -> None:

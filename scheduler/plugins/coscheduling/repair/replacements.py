@@ -1,4 +1,4 @@
-"""Whether a lost member will be replaced, as far as its workload and its PodGroup say."""
+"""Decides from a gang's workload and PodGroup whether a lost member will be replaced."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,7 +22,7 @@ def is_replacement(gang: Gang, pod: Pod) -> bool:
 
 def is_given_up(gang: Gang, lost: Pod, declaration: Declaration, cluster: View) -> bool:
     """Whether the pod's Job has ended, or runs enough pods without it."""
-    if isinstance(declaration.dialect, JobSet):  # it restarts by replacing its Jobs
+    if isinstance(declaration.dialect, JobSet):  # a JobSet restarts by replacing its Jobs
         return False
     job = job_of(lost)
     return job is not None and running_size(lost, cluster) <= gang.bound_of(job.uid)
@@ -48,9 +48,10 @@ def expected(
 
 
 def _is_restarting(gang: Gang, lost: Pod, declaration: Declaration, cluster: View) -> bool:
-    """For a gang with no bound member. An operator's job is over if its PodGroup is gone.
+    """Whether a gang with no bound member is restarting, and has not ended.
 
-    It is also over if a member has succeeded: the operator then deletes the workers or executors.
+    An operator's job has ended if its PodGroup is gone. It has also ended if a member has
+    succeeded, because the operator then deletes the workers or executors.
     """
     if job_of(lost):
         return running_size(lost, cluster) > 0

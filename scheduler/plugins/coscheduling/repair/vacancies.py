@@ -1,4 +1,4 @@
-"""The places that a gang's lost members have left."""
+"""Tracks vacancies: the room that a gang's lost members have left on their nodes."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Vacancy(NamedTuple):
         return all(each.is_tolerated(self.lost.tolerations) for each in node.taints if each.is_hard)
 
     def is_free(self, view: Overlay, *, beside_others: bool = False) -> bool:
-        """A resource that the node does not list is left out, since devices may supply it."""
+        """Whether the lost pod would fit again. Devices may supply resources that nodes omit."""
         if (node := view.node(self.lost.node_name)) is None:
             return False
         wanted, taken = demand(self.lost), Counter[str]()
@@ -37,18 +37,18 @@ class Vacancy(NamedTuple):
 
 @dataclass(eq=False)
 class Repair:
-    """It outlives its gang's spec and members, since a workload may restart all of them."""
+    """One gang's vacancies. They outlive the members, since a workload may restart them all."""
 
     gang_id: str
     first_lost: Pod
     declaration: Declaration
     vacancies: dict[str, Vacancy] = field(default_factory=dict)
-    """By the lost pod's UID."""
+    """The vacancies, by the lost pod's UID."""
     by_node: dict[str, dict[str, Vacancy]] = field(default_factory=dict)
     occupied: set[str] = field(default_factory=set)
     """The UIDs of the lost pods that are still on their nodes. Their room needs no hold yet."""
     filled: list[Pod] = field(default_factory=list)
-    """The held pods of vacancies that a replacement has just taken."""
+    """The `held_pod` of each vacancy that was just filled, and whose hold has yet to end."""
     sources: set[tuple[str, str]] = field(default_factory=set)
     terms: Hold | None = None
     since: float = 0
@@ -66,7 +66,7 @@ class Repair:
         return vacancy
 
     def vacancy_like(self, pod: Pod, role: str) -> Vacancy | None:
-        """One on the pod's own node comes first."""
+        """A vacancy with the pod's role and requests, preferably on the pod's own node."""
         for vacancies in self.by_node.get(pod.node_name, {}), self.vacancies:
             for each in vacancies.values():
                 if (each.role, each.lost.requests) == (role, pod.requests):
@@ -74,7 +74,7 @@ class Repair:
         return None
 
     def count_usable(self, view: Overlay, now: float) -> int:
-        """How many vacancies should take a replacement, now or once their pods have left."""
+        """How many vacancies can take a replacement, now or once their pods have left."""
         return sum(
             each.is_on_an_open_node(view)
             and (not each.lost.is_overdue(now) if uid in self.occupied else each.is_free(view))

@@ -1,4 +1,4 @@
-"""A Reservation as the scheduler has it, for the debug port."""
+"""Describes a Reservation for the debug port."""
 
 import msgspec
 
@@ -25,7 +25,7 @@ def describe(entry: Entry) -> dict[str, object]:
         "allocated": quantities(dict(zip(reservation.reserved, use.allocated, strict=False))),
         "held": quantities(use.left),
         "allocatablePorts": reservation.stand_in.host_ports,
-        "owners": msgspec.to_builtins(reservation.terms.owners),  # without what was not set
+        "owners": msgspec.to_builtins(reservation.terms.owners),  # omits unset fields
         "assignedPods": [str(pod) for pod in use.owners],
         "assignedPodUids": [pod.uid for pod in use.owners],
         "problem": reservation.problem,

@@ -1,4 +1,4 @@
-"""What `/metrics` says about Reservations."""
+"""The Prometheus metrics of Reservations."""
 
 from functools import partial
 

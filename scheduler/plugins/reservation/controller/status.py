@@ -1,4 +1,4 @@
-"""What a Reservation's status should say, as merge patches."""
+"""Computes the merge patches that bring a Reservation's status up to date."""
 
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
@@ -38,7 +38,7 @@ def placed(reservation: ReservationObject, node_name: str, amounts: Resources, n
 
 
 def marked(reservation: ReservationObject, owner: Pod, attempt: int, now: float) -> Patch:
-    """The patch that marks a bind. `attempt` makes it a new version, so a stale undo conflicts."""
+    """Marks a bind. `attempt` forces a new version, so that undoing an older mark conflicts."""
     message = f"pod {owner} is being bound (attempt {attempt})"
     ready = _Condition("Ready", "False", ALLOCATING, message)
     return _owners(reservation, [owner]) | _conditions(reservation, now, ready)
@@ -67,7 +67,7 @@ def needed_patch(entry: Entry, now: float, mark: Outcome | None, *, node_is_gone
 
 
 def ended_at(reservation: ReservationObject) -> float:
-    """Returns when it ended. Koordinator updates only `lastProbeTime` when it sets Succeeded."""
+    """When the Reservation ended. Koordinator updates only `lastProbeTime` on success."""
     times = reservation.ready.last_probe_time, reservation.ready.last_transition_time
     return max((time.timestamp() for time in times if time), default=reservation.created_at)
 

@@ -1,7 +1,8 @@
 """Keeps each Reservation's stand-in in step with the Reservation and its owners.
 
-The cluster view holds what non-owners must see: every owner in full, and a stand-in for the rest.
-A displaced Reservation keeps that stand-in while a second one, its mover, looks for another node.
+The cluster view holds what other pods must see: every owner in full, and a stand-in for the unused
+room. A displaced Reservation keeps that stand-in while a second stand-in, its mover, looks for
+another node.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from scheduler.plugins.reservation.cache import Entry, Profile, ReservationCache
 from scheduler.plugins.reservation.controller.metrics import Metrics
 from scheduler.plugins.reservation.displacement.detector import Detector
 from scheduler.plugins.reservation.model.admission import admitted
-from scheduler.plugins.reservation.model.annotations import is_bound, linked_uid
+from scheduler.plugins.reservation.model.annotations import is_bound, link_of
 from scheduler.plugins.reservation.model.objects import Phase, ReservationObject, mover_of
 from scheduler.plugins.reservation.use import UNUSED, Use, holder_of
 from scheduler.sdk import ClusterEvent, Cycle, Hold, Node, Plugin, Pod
@@ -23,7 +24,7 @@ class Sync:
     def __init__(self, cache: ReservationCache, primary: Plugin) -> None:
         self._cache = cache
         self.primary = primary
-        """The first profile's plugin, which hears of events and holds the stand-ins."""
+        """The first profile's plugin, which receives the events and holds the stand-ins."""
         self._handle = primary.handle
         self._metrics = Metrics(primary.handle, cache)
         self._detector = Detector(cache, primary.handle)
@@ -39,7 +40,7 @@ class Sync:
             self._read_template(entry)
 
     def policy_changed(self, event: ClusterEvent[Any]) -> Iterator[None]:
-        """Reads one affected template in each step."""
+        """Admits the affected templates again after a policy changed, and yields after each."""
         for uid in list(self._cache.entries):
             entry = self._cache.entries.get(uid)
             if entry and entry.reservation.needs.include(event.kind, event.latest):
@@ -88,7 +89,7 @@ class Sync:
             self._sync_entry(entry)
 
     def reconcile(self, entry: Entry) -> None:
-        """Queues an update of the status, if the Reservation is this scheduler's."""
+        """Queues an update of the status, if the Reservation names one of Berth's profiles."""
         if entry.reservation.scheduler_name in self._cache.profiles:
             self._handle.reconcile(self.primary, entry.reservation.uid)
 
@@ -140,7 +141,7 @@ class Sync:
         profile = self._cache.profiles.get(reservation.scheduler_name)
         is_waiting = reservation.status.phase == Phase.WAITING
         if is_waiting and entry.move:
-            return  # the write of its new node may land, so the room there must stay
+            return  # the move may still be written, so the new node's room must stay
         if not (profile and is_waiting and entry.shortage and _can_move(entry)):
             self._drop_mover(entry)
         elif (pod := _queued_by(profile, mover_of(reservation, entry.template))) != entry.mover:
@@ -155,7 +156,7 @@ class Sync:
             return
         pod = _queued_by(profile, entry.template)
         if pod != entry.stand_in:
-            self._drop(entry)  # with whatever was decided for the earlier template
+            self._drop(entry)  # drops any decision for the earlier template
             entry.failure = None
             entry.stand_in = profile.plugin.handle.enqueue(profile.plugin, pod)
 
@@ -171,7 +172,7 @@ class Sync:
         holder = holder.replace(node_name=node_name, scheduler_name=self._handle.profile_name)
         earlier = entry.stand_in
         if holder != earlier:
-            terms = Hold(f"Reservation {reservation.name}")  # it ends when its status says so
+            terms = Hold(f"Reservation {reservation.name}")  # no expiry: the status ends it
             entry.stand_in = self._handle.hold(self.primary, holder, node_name, terms=terms)
         if earlier and earlier.node_name != node_name:
             self._leave(entry, earlier.node_name)
@@ -185,7 +186,7 @@ class Sync:
         reservation = entry.reservation
         if pod.uid in entry.listed:
             return True
-        if linked_uid(pod) != reservation.uid or not is_bound(pod):
+        if link_of(pod).uid != reservation.uid or not is_bound(pod):
             return False
         marked = reservation.marked_owner
         return reservation.is_owned_by(pod) or (marked is not None and marked.uid == pod.uid)

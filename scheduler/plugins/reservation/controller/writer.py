@@ -28,7 +28,7 @@ async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None
 
     def change(latest: ReservationObject) -> status.Patch | Rejected:
         if latest.held_node == node_name:
-            return {}  # an earlier try got through
+            return {}  # an earlier try succeeded
         is_displaced = latest.status.phase == Phase.WAITING and not latest.status.current_owners
         if not (is_displaced and entry.move is move if move else latest.is_pending):
             return INACTIVE

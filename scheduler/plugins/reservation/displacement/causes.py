@@ -18,7 +18,7 @@ class _Loss(NamedTuple):
     """One way in which a node lost some of a resource."""
 
     suspicion: tuple[float, ...]
-    """The highest is blamed first."""
+    """A sort key. The loss with the highest value is blamed first."""
     amount: float
     pod: Pod | None = None
     """None if the node shrank."""
@@ -29,9 +29,9 @@ class History:
     """When a node's pods grew and when it shrank. No stored object records these times."""
 
     grew_at: dict[str, float] = field(default_factory=dict)
-    """By the pod's UID."""
+    """When each pod's requests last grew, by UID."""
     shrank: dict[str, tuple[float, int]] = field(default_factory=dict)
-    """When, and by how much, for each resource."""
+    """When the node's allocatable last shrank, and by how much, for each resource."""
 
     def note_pod(self, old: Pod, new: Pod | None, now: float) -> None:
         if new is None:
@@ -54,10 +54,11 @@ class History:
         pods: Sequence[Pod],
         owners: Container[str],
     ) -> str:
-        """Returns a message that names the latest losses which add up to what is lacking.
+        """Returns a message that names the latest losses that add up to what is lacking.
 
         Causes in the stored message come first, so that a restart does not change the message.
-        `owners` has the UIDs of the pods in any Reservation, which took no room unless they grew.
+        `owners` has the UIDs of the pods in any Reservation. They are blamed last, unless they
+        grew.
         """
         reported = reported_words(reservation)
         blamed: dict[str, None] = dict.fromkeys(map(str, port_conflicts))

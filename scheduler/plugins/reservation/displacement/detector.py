@@ -1,7 +1,7 @@
-"""Checks that nodes still have the room that this scheduler's Reservations hold on them.
+"""Checks that nodes still have the room that Berth's Reservations hold on them.
 
 The result depends only on the node, its pods and the stored Reservations, so a new leader reaches
-the same one.
+the same result.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from scheduler.sdk import Change, ClusterEvent, Handle, Node, Pod, Resources, is
 
 @dataclass(slots=True)
 class _NodeState:
-    """Kept for each node on which one of this scheduler's Reservations holds room."""
+    """The state of a node on which one of Berth's Reservations holds room."""
 
     spare: dict[str, int] | None = None
     """A lower bound on what is free beside the Reservations. None while one is displaced."""
@@ -76,7 +76,7 @@ class Detector:
 
     def fits_on(self, entry: Entry, node: Node) -> bool:
         """Whether the Reservation has all its room on the node where its mover was just assumed."""
-        cluster = self._handle.cluster.overlay()  # without held room, which the filters have judged
+        cluster = self._handle.cluster.overlay()  # omits holds, which the filters checked
         return not (
             why_unusable(node, entry.template)
             or _port_conflicts(entry, self._pods_on(node.name))
@@ -87,7 +87,7 @@ class Detector:
         self, node: Node, state: _NodeState, holding: Sequence[Entry], ours: Sequence[Entry]
     ) -> dict[Entry, Shortage]:
         pods = self._pods_on(node.name)
-        ours = [each for each in ours if not each.is_used_up]  # its room is about to return
+        ours = [each for each in ours if not each.is_used_up]  # those are about to end
         ours.sort(key=lambda each: (-each.reservation.created_at, each.reservation.name))
         # Without its RuntimeClass, a template's tolerations are not known.
         unusable = {e: "" if e.refusal else why_unusable(node, e.template) for e in ours}
@@ -97,10 +97,8 @@ class Detector:
             for each in ours
         }
         free = _free_beside(pods, node, [*{name for d in demands.values() for name in d.amounts}])
-        for entry in holding:
-            if (
-                entry.reservation.scheduler_name not in self._cache.profiles
-            ):  # it is never displaced
+        for entry in holding:  # another scheduler's Reservations are never displaced
+            if entry.reservation.scheduler_name not in self._cache.profiles:
                 free = {name: n - entry.use.left.get(name, 0) for name, n in free.items()}
         lacks = find_displaced(free, demands)
 
@@ -144,7 +142,7 @@ class Detector:
 
 
 def _free_beside(pods: Sequence[Pod], node: Node, resources: Sequence[str]) -> dict[str, int]:
-    """Returns the node's allocatable less the pods' requests, which can be negative."""
+    """Returns the node's allocatable minus the pods' requests. The result can be negative."""
     requests = [pod.requests for pod in pods]
     return {
         name: node.allocatable.get(name, 0) - sum([requested(each, name) for each in requests])
@@ -161,7 +159,7 @@ def _port_conflicts(entry: Entry, pods: Sequence[Pod]) -> list[Pod]:
 
 
 def _rank(entry: Entry, other_fault: object) -> tuple[int, ...]:
-    """Lower is displaced first. Reservations that are not ready rank low, immovable ones high."""
+    """The lowest rank is displaced first: not ready, then of low priority, then movable."""
     reservation = entry.reservation
     is_ready = reservation.status.phase == Phase.AVAILABLE
     is_fixed = bool(entry.use.owners or reservation.pinned_node)

@@ -13,15 +13,15 @@ class Demand(NamedTuple):
     """What one Reservation needs of its node."""
 
     rank: tuple[int, ...]
-    """The lowest is displaced first."""
+    """The demand with the lowest rank is displaced first."""
     amounts: Resources
 
 
 def find_displaced(free: Resources, demands: Mapping[K, Demand]) -> dict[K, Resources]:
     """Returns a minimal set of demands to displace, each with what it lacks.
 
-    Within a rank, the one that frees most of what is missing goes first, then the smallest, and
-    then the first in `demands`.
+    Within a rank, the demand that frees most of what is missing is displaced first, then the
+    smallest, and then the first in `demands`.
     """
     spare = {name: max(amount, 0) for name, amount in free.items()}
     for demand in demands.values():

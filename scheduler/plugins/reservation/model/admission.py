@@ -1,4 +1,4 @@
-"""What the API server's admission would add to a pod that is made from a template."""
+"""Applies to a Reservation's template what the API server's admission would add to a pod."""
 
 from typing import Any, Final, NamedTuple
 
@@ -45,7 +45,7 @@ def admitted(stand_in: Pod, needs: Needs, view: View) -> Pod:
 
 
 def _add_default_requests(spec: dict[str, Any], namespace: str, view: View) -> None:
-    """Each container already has `requests`, filled in from its limits."""
+    """Applies LimitRanges. Each container already has `requests`, filled in from its limits."""
     defaults: dict[str, Any] = {}
     for each in sorted(view.find(LIMIT_RANGES, namespace), key=lambda each: each.name):
         for limit in each.container_defaults:

@@ -1,4 +1,4 @@
-"""The labels and annotations of Reservations, and the one that links a pod to its Reservation."""
+"""The labels and annotations of Reservations, of their owners, and of their stand-ins."""
 
 from typing import Final
 
@@ -26,24 +26,27 @@ NODE: Final = f"{GROUP}/reservation-node"
 POLICY: Final = "scheduler.berth/allocate-policy"
 
 
-class _Link(Frozen, frozen=True):
+class Link(Frozen, frozen=True):
     name: str = ""
     uid: str = ""
 
 
+_NO_LINK: Final = Link()
+
+
 def link_to(reservation: Object) -> str:
-    return msgspec.json.encode(_Link(reservation.name, reservation.uid)).decode()
+    return msgspec.json.encode(Link(reservation.name, reservation.uid)).decode()
 
 
-def linked_uid(pod: Pod) -> str:
-    """The Reservation UID in the pod's annotation, or "". The pod's creator could forge it."""
+def link_of(pod: Pod) -> Link:
+    """The Reservation that the pod's annotation names, if any. The pod's creator could forge it."""
     text = pod.annotations.get(ALLOCATED)
     try:
-        return msgspec.json.decode(text, type=_Link).uid if text else ""
+        return msgspec.json.decode(text, type=Link) if text else _NO_LINK
     except (msgspec.DecodeError, RecursionError):
-        return ""
+        return _NO_LINK
 
 
 def is_bound(placed: Pod) -> bool:
-    """Tells a bound pod from an assumed one, which still has the pending pod's manifest."""
+    """Whether a placed pod is bound. Only an assumed pod still has its manifest in `json`."""
     return not placed.json

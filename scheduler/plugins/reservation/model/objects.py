@@ -1,4 +1,4 @@
-"""A Reservation as it is stored. A malformed one still decodes, with `problem` set."""
+"""Decodes a stored Reservation. A malformed Reservation still decodes, with `problem` set."""
 
 import enum
 import math
@@ -44,7 +44,7 @@ class Phase(enum.StrEnum):
     PENDING = "Pending"
     AVAILABLE = "Available"
     WAITING = "Waiting"
-    """Displaced: placed on a node that no longer has all its room."""
+    """The Reservation is displaced: its node no longer has all its room, or no longer suits it."""
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
 
@@ -94,7 +94,7 @@ class ReservationObject(Object, frozen=True, kw_only=True):
     reserved: Resources
     terms: Terms
     restricted: frozenset[str]
-    """The resources in which an owner must fit in what is left."""
+    """The resources of which an owner may request no more than the Reservation has left."""
     order: float
     """The `reservation-order` label, or infinity without one."""
     status: Status
@@ -120,7 +120,7 @@ class ReservationObject(Object, frozen=True, kw_only=True):
 
     @property
     def takes_owners(self) -> bool:
-        """A displaced Reservation accepts owners. One that Koordinator made Waiting does not."""
+        """A displaced Reservation accepts owners, unless Koordinator has set it to Waiting."""
         if self.status.phase == Phase.WAITING:
             is_open = self.ready.reason in (ROOM_TAKEN, NODE_UNUSABLE, ALLOCATING)
         else:
@@ -181,7 +181,8 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
             return fallback
 
     created_at = meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0
-    # Field by field: if one bad field hid the conditions, they would be rewritten endlessly.
+    # Each field is read separately. If a bad field hid the conditions, Berth would rewrite them
+    # endlessly.
     fields: dict[str, Any] = read("status", lambda: msgspec.convert(stored.status or {}, dict), {})
     readable = {
         key: value
@@ -194,7 +195,7 @@ def decode(data: bytes | msgspec.Raw) -> ReservationObject:
     bare = Pod(name=meta.name, namespace="default")
     pod = read("spec.template", lambda: _pod(meta, spec.get("template"), terms, priority), bare)
     reserved = pod.requests
-    if status.node_name:  # from then on, an edit of the template cannot take more of the node
+    if status.node_name:  # once placed, editing the template cannot take more room
         reserved = read("status.allocatable", lambda: parse_resources(status.allocatable), reserved)
     options = meta.annotations.get(annotations.RESTRICTED_OPTIONS) or "{}"
     narrowed = read(

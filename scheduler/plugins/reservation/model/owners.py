@@ -9,11 +9,11 @@ T = TypeVar("T", bound=Hashable)
 
 _SHAPES_KEPT: Final = 4096
 _ANY_POD: Final = None
-"""The key of the rules that require no name and no value of a label."""
+"""The index key of the rules that require neither a name nor a label value."""
 
 
 class Reference(Frozen, frozen=True, omit_defaults=True):
-    """An empty field matches anything."""
+    """A reference to an object. An empty field matches anything."""
 
     api_version: str = ""
     kind: str = ""
@@ -44,7 +44,7 @@ class Reference(Frozen, frozen=True, omit_defaults=True):
 
 
 class OwnerRule(Frozen, frozen=True, omit_defaults=True):
-    """One entry of `spec.owners`. Every part that is there must hold."""
+    """One entry of `spec.owners`. A pod must match every field that is set."""
 
     object: Reference = Reference()
     controller: Reference | None = None
@@ -67,10 +67,10 @@ class OwnerRule(Frozen, frozen=True, omit_defaults=True):
         )
 
     def index_choices(self) -> Iterator[Collection[Hashable]]:
-        """Yields sets of keys. A pod that matches has a key of each set in its `index_keys_of`."""
+        """Yields sets of keys to index the rule under. A matching pod has a key from each set."""
         if identity := self.object.uid or self.object.name:
             yield (identity,)
-            return  # `rules_of` must see from the keys that the pod is unlike its replicas
+            return  # `rules_of` needs this key to tell the pod from its replicas
         if self.controller and (identity := self.controller.uid or self.controller.name):
             yield (identity,)
         for each in self.label_selector.requirements():
@@ -96,7 +96,7 @@ class OwnerIndex(Generic[T]):
         for rule in rules:
             if rule not in self._values:
                 self._answers.clear()
-                # Rules often have one label in common, and another that tells them apart.
+                # The least used keys are chosen, since many rules often share one of their labels.
                 keys = min(rule.index_choices(), key=self._rules_under, default=(_ANY_POD,))
                 self._keys[rule] = keys
                 for key in keys:

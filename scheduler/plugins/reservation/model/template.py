@@ -1,4 +1,4 @@
-"""From a pod template to the pod that the API server would make of it."""
+"""Converts a pod template to the pod that the API server would make of it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -62,10 +62,10 @@ def pod_from(template: object, metadata: Mapping[str, Any], priority: int) -> Po
         "annotations": own.annotations | metadata["annotations"],
     }
     manifest = {"metadata": merged, "spec": spec}
-    decode_pod(manifest)  # from here on, the affinity is known to have its shape
+    decode_pod(manifest)  # validates the affinity, which defaulting reads
     set_pod_defaults(spec, labels)
     _default_pod_level_requests(spec)
-    # The claim of an ephemeral volume is made for a real pod, so a stand-in would wait for ever.
+    # Only a real pod gets a claim for an ephemeral volume, so a stand-in would wait forever.
     spec["volumes"] = [each for each in spec.get("volumes", ()) if "ephemeral" not in each]
     return decode_pod(manifest)
 

@@ -1,4 +1,4 @@
-"""A pod's reservation affinity and exact-match annotations."""
+"""Reads a pod's reservation affinity and exact-match annotations, and applies them."""
 
 from collections.abc import Hashable, Mapping
 from typing import Final, NamedTuple, TypeVar
@@ -51,13 +51,13 @@ class Constraints(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        """It is equal for pods that have the same objections."""
+        """A cache key that is equal for pods for which `objection` gives the same answers."""
         pod = self.pod
         exact = tuple((name, pod.requests.get(name)) for name in self.exact)
         return pod.annotations.get(AFFINITY), exact, frozenset(pod.requests), pod.host_ports
 
     def objection(self, reservation: ReservationObject, view: View) -> str:
-        """Returns why the pod cannot use it, or "". The text follows `3 Reservation(s)`."""
+        """Why the pod cannot use the Reservation, or "". The text follows `3 Reservation(s)`."""
         requests, reserved = self.pod.requests, reservation.reserved
         if self.exact and any(requests.get(name) != reserved.get(name) for name in self.exact):
             return "is not exact matched"

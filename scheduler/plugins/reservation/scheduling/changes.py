@@ -1,4 +1,4 @@
-"""Finds the nodes that differ from the last cycle, so that only those are looked at again."""
+"""Finds the nodes that have changed since the last cycle, so that only they are read again."""
 
 from collections.abc import Collection, Iterable
 from itertools import count, islice
@@ -20,9 +20,10 @@ class Changes:
         self._seen = cache.changes
 
     def take(self, view: View) -> Mask:
-        """Returns the nodes that differ from the last call's: in the view, or in a Reservation.
+        """Returns the nodes that have changed since the last call, in the view or a Reservation.
 
-        It may return more. It returns all if a node has come or gone, since rows have then moved.
+        The result may include unchanged nodes. It has all nodes after one was added or removed,
+        since the rows have then moved.
         """
         nodes, cache = view.nodes, self._cache
         before, self._stamps = self._stamps, nodes.incremental(_stamp, _stamp).copy()
@@ -34,7 +35,7 @@ class Changes:
 
 
 def _stamp(nodes: Nodes) -> Amounts:
-    """Returns a number not used before. `Nodes.incremental` asks only for the changed nodes."""
+    """Returns a new number. `Nodes.incremental` calls this only for the nodes that changed."""
     return np.full(len(nodes), next(_STAMPS))
 
 

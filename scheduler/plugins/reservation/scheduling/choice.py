@@ -1,4 +1,4 @@
-"""Which of its Reservations a pod would use on one node, if any."""
+"""Chooses the Reservation that a pod would use on one node, if any."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _PORTS_TAKEN: Final = "node(s) didn't have free ports for the requested pod port
 
 
 class Choice(NamedTuple):
-    """With neither a Reservation nor a reason, the pod fits beside the Reservations."""
+    """The result for one node. With no entry and no reasons, the pod fits outside Reservations."""
 
     entry: Entry | None = None
     score: int = 0
@@ -29,10 +29,10 @@ class Chooser:
     args: ReservationArgs
     affinity: Affinity | None
     entries: Mapping[Entry, Use]
-    """The Reservations that the pod may use, with their uses in the view without held pods."""
+    """The Reservations that the pod may use, each with its use before holds are counted."""
 
     def take_alone(self, pod: Pod, entry: Entry, use: Use) -> Choice | None:
-        """Returns the choice of a node's only usable Reservation, or None if that is too small."""
+        """Chooses a node's only usable Reservation. Returns None if it is too small for the pod."""
         reservation = entry.reservation
         if reservation.restricted and any(self._shortfalls(pod, entry, use)):
             return None
@@ -67,7 +67,7 @@ class Chooser:
         if not uses.keys().isdisjoint(self.entries):
             uses = {entry: entry.remains_of(use) for entry, use in uses.items()}
         holders = {e: each.requests for e in uses if (each := pods.get(e.reservation.stand_in.uid))}
-        # What each Reservation has left without the owners that room is only held for.
+        # What each Reservation has left before the owners that only have a hold are counted.
         unheld = {
             e: self.entries[e].left for e in uses if self._has_held_owner(e, uses[e])
         } | holders
@@ -85,7 +85,7 @@ class Chooser:
         return uses, lacking
 
     def _has_held_owner(self, entry: Entry, use: Use) -> bool:
-        """Whether this use of one of the pod's Reservations has an owner that `entries` lack."""
+        """Whether `use` counts an owner that has a hold in the Reservation, but is not placed."""
         known = self.entries.get(entry, use)
         return use is not known and bool(
             {p.uid for p in use.owners} - {p.uid for p in known.owners}
@@ -93,17 +93,15 @@ class Chooser:
 
     def _shortfalls(self, pod: Pod, entry: Entry, use: Use) -> Iterator[str]:
         reservation = entry.reservation
-        # An owner that room is held for gets its part first, whatever the policy.
+        # An owner with a hold gets its share first, whatever the allocate policy.
         is_promised = self._has_held_owner(entry, use)
         if is_promised and reservation.terms.allocate_once:
             yield "Reservation(s) is already allocated"
             return
         for (name, reserved), used in zip(reservation.reserved.items(), use.allocated, strict=True):
             amount = requested(pod.requests, name)
-            is_limited = (is_promised or name in reservation.restricted) and not self.args.ignores(
-                name
-            )
-            if is_limited and amount > use.left[name]:
+            is_limited = is_promised or name in reservation.restricted
+            if is_limited and not self.args.ignores(name) and amount > use.left[name]:
                 figures = f", requested: {amount}, used: {used}, capacity: {reserved}"
                 is_named = self.affinity and self.affinity.name
                 yield f"Reservation(s) {_insufficient(name)}{figures if is_named else ''}"

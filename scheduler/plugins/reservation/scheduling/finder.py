@@ -1,4 +1,4 @@
-"""Finds an owner's offers, and keeps those that are costly to find for the next like owner."""
+"""Finds an owner's `Offers`, and caches the costly ones for the next owner of the same kind."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Final

@@ -1,4 +1,4 @@
-"""Wake-ups. Their keys show an event only to the owners and stand-ins that it could help."""
+"""Defines the wake-ups. Their keys send an event only to the pods that the event could help."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
@@ -53,7 +53,7 @@ def _offer(reservation: ReservationObject) -> tuple[Any, ...]:
 
 
 def _waits_for(cache: ReservationCache, pod: Pod) -> Iterable[Hashable]:
-    """A stand-in's key is the plugin's name, and an owner's are its rules. A new rule wakes it."""
+    """The keys that a pod waits on: the plugin's name for a stand-in, or an owner's rules."""
     return (PLUGIN,) if pod.stand_in_of == PLUGIN else cache.by_owner.rules_of(pod)
 
 

@@ -1,4 +1,4 @@
-"""The Reservations that an owner may use. Like owners share the answer, which is kept current."""
+"""Finds the offers: the Reservations that an owner may use. Similar owners share the result."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -16,16 +16,16 @@ from scheduler.sdk import Amounts, Pod, View
 NONE: Final = 0
 """The kind of a node without a usable Reservation."""
 SEVERAL: Final = 1
-"""The kind of a node with more than one."""
+"""The kind of a node with more than one usable Reservation."""
 
 
 class Offers:
-    """For one set of owner rules and constraints. A cycle reads only the nodes that changed."""
+    """The offers for one set of owner rules and constraints. A cycle rereads only changed nodes."""
 
     def __init__(
         self, cache: ReservationCache, constraints: Constraints, marked_uid: str | None = None
     ) -> None:
-        """`marked_uid` is the pod's, if a Reservation is kept for that pod alone."""
+        """`marked_uid` is the pod's UID, if a Reservation's status marks a bind of that pod."""
         self._cache = cache
         self.constraints = constraints
         self._marked_uid = marked_uid
@@ -41,9 +41,9 @@ class Offers:
 
     def _start_over(self, node_count: int) -> None:
         self.kinds: Amounts = np.zeros(node_count, dtype=np.int64)
-        """By node: `NONE`, `SEVERAL`, or a number that it shares with equal Reservations' nodes."""
+        """Each node's kind: `NONE`, `SEVERAL`, or a number shared by nodes with equal offers."""
         self.samples: list[tuple[Entry, Use] | None] = [None, None]
-        """One Reservation of each kind, as it was then."""
+        """One Reservation of each kind, as it was when that kind was first seen."""
         self._kind_of: dict[Hashable, int] = {}
         self.versions: Amounts = np.zeros(node_count, dtype=np.int64)
         """How often each node has changed."""

@@ -1,4 +1,4 @@
-"""One cycle's choices on all nodes, as columns. Like pods reuse those of earlier cycles."""
+"""Computes one cycle's choices on all nodes, as arrays. Similar pods reuse earlier choices."""
 
 from collections.abc import Hashable, Iterator
 from typing import Any, Final, cast
@@ -18,7 +18,7 @@ _NO_ORDER: Final = 2**63
 _CHOICE: Final = np.dtype([("score", np.int64), ("order", np.uint64), ("reasons", np.int64)])
 _SHAPES_KEPT: Final = 16
 _CHOICES_KEPT: Final = 8
-"""For each node, on average. Filters see a node with and without held pods and victims."""
+"""Cached choices per node. Filters see a node both with and without held pods and victims."""
 
 
 class _Answers:
@@ -30,7 +30,7 @@ class _Answers:
         self.of_kind = np.array([self.encode(Choice())] * 2, dtype=_CHOICE)
         self.kind_is_ambiguous: Mask = np.array([NONE, SEVERAL]) == SEVERAL
         self.of_inputs: dict[tuple[int, ...], tuple[int, int, int]] = {}
-        """Choices on ambiguous nodes, by all that they depend on."""
+        """The choices on ambiguous nodes, keyed by all their inputs."""
         self.latest = np.zeros(node_count, dtype=_CHOICE)
         self.latest_inputs = np.full((input_count, node_count), -1)
 
@@ -42,8 +42,9 @@ class _Answers:
 class Options:
     """The Reservations that a cycle's pod may use. Their stand-ins are removed from its view.
 
-    A node is ambiguous if the other filters see more room there than the pod may use. One with a
-    single usable Reservation is not, unless that is too small, or room in it is held for another.
+    A node is ambiguous if the other filters see more room there than the pod may use, so that
+    `Chooser.choose` must decide. A node with a single usable Reservation is ambiguous only if that
+    Reservation is too small, or another owner has a hold in it.
     """
 
     def __init__(self, chooser: Chooser, offers: Offers, unheld: View | None = None) -> None:
@@ -51,8 +52,8 @@ class Options:
         self.chooser = chooser
         self.offers = offers
         self._unheld = unheld
-        self.doubted: set[str] = set()
-        """Nodes that the pod's victims make ambiguous."""
+        self.with_victims: set[str] = set()
+        """The nodes that are ambiguous because a victim there is in a Reservation."""
         self._has_held_owner: Mask | bool = False
 
     def offered(self, nodes: Nodes) -> Mask:
@@ -107,7 +108,7 @@ class Options:
 
     def _ambiguous(self, every: Nodes, answers: _Answers) -> Mask:
         ambiguous: Mask = answers.kind_is_ambiguous[self.offers.kinds] | self._has_held_owner
-        return ambiguous | every.named(self.doubted) if self.doubted else ambiguous
+        return ambiguous | every.named(self.with_victims) if self.with_victims else ambiguous
 
     def _choices(self, cycle: Cycle, nodes: Nodes, answers: _Answers) -> NDArray[Any]:
         rows = rows_of(nodes)
@@ -118,7 +119,7 @@ class Options:
         return choices
 
     def _update(self, cycle: Cycle, rows: Amounts, answers: _Answers) -> None:
-        """Makes `answers.latest` right for these rows in the cycle's view."""
+        """Updates `answers.latest` for these rows of the cycle's view."""
         pod, view, every = cycle.pod, cycle.view, cycle.view.nodes
         free = map(every.free, (*sorted(pod.requests), POD_SLOTS))
         columns = rows_of(every), self.offers.versions, every.tally(OWNERS, None), *free

@@ -16,7 +16,7 @@ def _has_policy(stand_in: Pod) -> bool:
 
 
 POLICIES: Final = Tally(lambda pod: {_has_policy(pod): 1} if pod.stand_in_of == PLUGIN else None)
-"""Counts Reservations by whether they have an allocate policy. The two never share a node."""
+"""Counts Reservations with and without an allocate policy. The two sorts never share a node."""
 
 
 def rejections(stand_in: Pod, nodes: Nodes) -> Rejections:

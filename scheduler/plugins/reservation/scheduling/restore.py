@@ -1,4 +1,4 @@
-"""Views in which stand-ins are hidden from their owners, or resized for a plan."""
+"""Builds the views in which stand-ins are hidden from their owners, or resized for a plan."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ class StandIns:
         self._changed: dict[str, None] = {}
 
     def set(self, node_name: str, edits: Mapping[str, Pod | None]) -> None:
-        """Replaces the node's edits: by UID, the pod to see in a stand-in's place, or None."""
+        """Replaces the node's edits. Each maps a stand-in's UID to a pod, or None to hide it."""
         self._changed[node_name] = None
         if edits:
             self._edits[node_name] = edits
@@ -34,7 +34,7 @@ class PlannedUses:
     """The use of each Reservation whose owners a plan has changed in its view."""
 
     def __init__(self, cache: ReservationCache, cluster: View | None) -> None:
-        """The entries' uses are those in `cluster`. A dry run has none: it runs no Reserve."""
+        """`cluster` is the view that `Entry.use` describes. A dry run has no such view."""
         self._cache = cache
         self._cluster = cluster
         self._changes = Changes(cache)
