@@ -15,7 +15,7 @@ from scheduler.kube.extenders import extender_client
 from scheduler.model.errors import BerthError
 from scheduler.sandbox.certificates import Authority
 from scheduler.sandbox.manifests import node, pod
-from scheduler.sdk import Code, Plugin, Rejected
+from scheduler.sdk import Code, Decision, Plugin, Rejected
 from tests.support.extender import ExtenderServer, keeping, offered
 from tests.support.harness import Harness, configuration
 from tests.support.plugins import plugin
@@ -217,6 +217,17 @@ async def test_binds_go_on_while_an_extender_is_slow(serve, start):
     await eventually(lambda: "earlier" in harness.bound, "the bind")
     assert not harness.reports
     server.closing.set()
+
+
+async def test_a_decision_that_a_plan_made_by_itself_reaches_the_binding_extender(serve, start):
+    class Planner(Plugin):
+        async def plan(self, cycle):
+            await self.handle.commit([Decision(cycle.pod, cycle, "a")])
+
+    server = serve(bind=lambda request: {"Error": "no licence"})
+    harness = await start(server.config(), plugins=[Planner])
+    harness.on_request = lambda *_: json.dumps(pod("p")).encode()
+    assert (await outcome(harness, pod("p"))).endswith(": no licence")
 
 
 # Preemption

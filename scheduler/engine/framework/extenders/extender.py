@@ -60,13 +60,14 @@ class Extender:
         """Logs a failure that does not fail the attempt, unless it repeats the last one."""
         if str(error) != self._last_ignored:
             self._last_ignored = str(error)
-            log.warning("going on without it: %s", error)
+            log.warning("ignoring a failed extender call: %s", error)
 
     def note(
         self, verb: Verb, cycle: Cycle, outcome: str, reply: Callable[[], object] | None = None
     ) -> None:
         traced = reply() if reply and cycle.get(CALLS) is not None else None
-        cycle[EXTENDER_CALLS].append(ExtenderCall(self.name, verb, outcome, traced))
+        if (calls := cycle.get(EXTENDER_CALLS)) is not None:  # a plan may build its own decision
+            calls.append(ExtenderCall(self.name, verb, outcome, traced))
 
 
 def _names_any(pod: Pod, resources: frozenset[str]) -> bool:
@@ -74,7 +75,7 @@ def _names_any(pod: Pod, resources: frozenset[str]) -> bool:
         return True
     if not any(name.encode() in pod.json for name in resources):
         return False
-    spec = pod.manifest()["spec"]  # it may name one with an amount of zero
+    spec = pod.manifest()["spec"]  # `pod.requests` omits amounts of zero
     return any(
         not resources.isdisjoint(container.get("resources", {}).get(side) or ())
         for container in (*spec.get("containers", ()), *spec.get("initContainers", ()))
