@@ -66,13 +66,39 @@ def test_metrics_health_and_the_debug_port(cluster):
     assert get(debug, "/apis/v1/nodes/a", Host="example.com")[0] == 403
 
 
+CLOSER = """
+import asyncio, pathlib
+from scheduler.sdk import Plugin, hook
+
+class Closer(Plugin):
+    @hook
+    async def close(self):
+        await asyncio.sleep(0)
+        pathlib.Path(__file__).with_name("closed").touch()
+"""
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_in_a_burst_stops_it_cleanly_with_an_event_for_every_bind(cluster, number):
+def test_a_signal_in_a_burst_closes_plugins_and_leaves_an_event_for_every_bind(
+    cluster, tmp_path, number
+):
+    (source := tmp_path / "closer.py").write_text(CLOSER)
+    profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Closer"}]}}}
+    documents = (
+        {**HEADER, "leaderElection": {"leaderElect": False}, "profiles": [profile]},
+        {
+            "apiVersion": "scheduler.berth/v1",
+            "kind": "BerthConfiguration",
+            "pluginSources": [str(source)],
+        },
+    )
+    (config := tmp_path / "berth.yaml").write_text("\n---\n".join(map(json.dumps, documents)))
     cluster.api.create_all([node("a", pods=500), *(pod(f"p{n:03}") for n in range(300))])
-    berth = cluster.berth(None, "--log-format", "json")
+    berth = cluster.berth(None, "--config", str(config), "--log-format", "json")
     wait_until(lambda: node_of(cluster, "p000"), "the first bind")
     berth.send_signal(number)
     assert berth.wait() == 0
+    assert (tmp_path / "closed").exists()
     bound = [
         each["metadata"]["name"] for each in cluster.api.list(PODS) if "nodeName" in each["spec"]
     ]
