@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 
 
 class Engine(Components):
-    """What `Scheduler` and `DryRun` have in common: all but the choice of what runs when."""
+    """The base of `Scheduler` and `DryRun`, which add the logic that starts cycles."""
+
+    _handle_class = ProfileHandle
 
     def __init__(
         self,
@@ -37,11 +39,11 @@ class Engine(Components):
         is_dry_run: bool = False,
     ) -> None:
         super().__init__(settings, writer, registry, clock, chance, is_dry_run=is_dry_run)
-        # Last, since a plugin may use its handle at once.
+        # Plugins are built last, because a plugin may use its handle in `__init__`.
         self._build_plugins(settings, extender_transport)
 
     def _build_plugins(self, settings: Settings, transport: ExtenderTransport | None) -> None:
-        first = ProfileHandle(settings.profiles[0].name, self)
+        first = self._handle_class(settings.profiles[0].name, self)
         for transformer in settings.transformers:
             self.transformers[transformer.type.name] = build_plugin(transformer, first)
         extenders = [Extender(each, transport) for each in settings.extenders] if transport else []
@@ -50,7 +52,7 @@ class Engine(Components):
         self.objects.pod_hooks = hooks_of(self.transformers.values(), "transform_pod", meters)
         self.objects.node_hooks = hooks_of(self.transformers.values(), "transform_node", meters)
         for each in settings.profiles:
-            handle = ProfileHandle(each.name, self)
+            handle = self._handle_class(each.name, self)
             timers, meters = self.metrics.timers(each.name), self.metrics.meters(each.name)
             limits = self.eviction_limits[each.name]
             profile = Profile(each, handle, shared, timers, meters, limits)
@@ -66,12 +68,12 @@ class Engine(Components):
 
     @property
     def plugins(self) -> list[Plugin]:
-        """Every instance: the global transformers, then each profile's own."""
+        """All plugin instances: the global transformers, then each profile's own."""
         instances = (p for profile in self.profiles.values() for p in profile.plugins.values())
         return list({id(each): each for each in instances}.values())
 
     async def close_plugins(self) -> None:
-        """Runs the `close` hooks side by side. One that fails is logged."""
+        """Runs the `close` hooks concurrently, and logs their failures."""
 
         async def close(hook: Hook) -> None:
             try:
@@ -91,7 +93,7 @@ class Engine(Components):
     async def decide(
         self, pod: Pod, view: CacheView | None = None, *, exhaustive: bool = False
     ) -> Decision:
-        """Filters and scores a pod, by default on the cache. Call it only while no cycle runs."""
+        """Filters and scores a pod, by default on the cache. Must not run during a cycle."""
         try:
             pod, decider = self.objects.transform_pod(pod), self.deciders[pod.scheduler_name]
             return await decider.decide(pod, view or self.cache, exhaustive=exhaustive)

@@ -1,4 +1,4 @@
-"""The engine's only source of time."""
+"""The engine's source of time, and helpers that keep long work from blocking the event loop."""
 
 import asyncio
 import time
@@ -18,15 +18,15 @@ class Clock:
     _yield_at: float = 0
 
     async def yield_if_due(self) -> None:
-        """Lets watches, binds and probes run, if the caller has held the event loop for 15 ms."""
+        """Lets watches and binds run, if the caller has held the event loop for 15 ms."""
         if self.monotonic() >= self._yield_at:
             await asyncio.sleep(0)
             self._yield_at = self.monotonic() + LONGEST_RUN
 
     async def pace(self, steps: Iterable[object]) -> None:
-        """Runs all the steps, and lets other tasks run every 5 ms.
+        """Exhausts the iterator, and lets other tasks run every 5 ms.
 
-        After long work the caller gets a whole run, so that such work cannot crowd out the cycles.
+        After long work the caller gets a full 15 ms, so that scheduling cycles are not starved.
         """
         began = slice_began = self.monotonic()
         for _ in steps:

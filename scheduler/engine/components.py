@@ -42,7 +42,7 @@ from scheduler.sdk.handle import Ts
 
 
 class Components(Sink):
-    """What a profile's handle can reach. `Engine` adds the plugins."""
+    """The shared parts, which a profile's handle can reach. `Engine` adds the plugins."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class Components(Sink):
         fit = KubeletFit(self.cache, self.objects)
         committer = Committer(self.cache, fit, self.queue, self.holds, self.bindings, self.outcomes)
         self.journal = Journal(self.cache, self.queue, self.history) if is_dry_run else None
-        """In a dry run, it gets what the committer, the outcomes and the evictor would."""
+        """In a dry run, the journal replaces the committer, the outcomes and the evictor."""
         self.cycles = SchedulingCycles(
             self.cache,
             self.queue,
@@ -137,7 +137,7 @@ class Components(Sink):
         self.inbox.post(self.handlers.delete, kind, obj)
 
     def place_stand_in(self, stand_in: Pod, claims: Claims | None, hold: Hold) -> None:
-        """Only the owner calls it, between cycles."""
+        """Adds a stand-in and its hold. Only the owner may call this, between cycles."""
         self.holds.add(stand_in, claims, hold)
         self.handlers.put(PODS, stand_in)
 
@@ -161,7 +161,7 @@ class Components(Sink):
         await self.inbox.wait_for_room()
 
     def become_owner(self) -> None:
-        """Makes the current task the owner. `run` calls it, as do callers that drive cycles."""
+        """Makes the current task the owner: the one task that may change the cache and queue."""
         self._owner = asyncio.current_task()
         self.holds.start()
 

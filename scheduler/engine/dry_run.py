@@ -1,4 +1,4 @@
-"""The engine in a mode that decides on request, and never writes."""
+"""The engine in dry-run mode, which decides on request and never writes."""
 
 import random
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
@@ -10,25 +10,46 @@ from prometheus_client import CollectorRegistry
 
 from scheduler.engine.assembly import Engine
 from scheduler.engine.clock import Clock
+from scheduler.engine.handle import ProfileHandle
 from scheduler.engine.ports import DryRunError, Event, ExtenderTransport, FailureReport
 from scheduler.engine.scheduling.guided import Guide, GuidedDecider
 from scheduler.engine.scheduling.journal import Outcome
 from scheduler.engine.settings import Settings
 from scheduler.model.formats import JSON
-from scheduler.sdk import PODS, Claims, Decision, Failure, Pod
+from scheduler.sdk import PODS, Claims, Decision, Eviction, Failure, Pod, Preemption
 
 Get = Callable[[str], Awaitable[bytes]]
-"""Reads a path of the API server."""
+"""A function that sends a GET request for an API path."""
 
 _ONLY_READS: Final = "a dry run changes nothing"
 
 
-class DryRun(Engine):
-    """`put` objects of its `kinds`, `settle` it, and ask for any number of attempts.
+class _DryRunHandle(ProfileHandle):
+    @property
+    def is_dry_run(self) -> bool:
+        return True
 
-    Use it in `async with`, whose task becomes the owner. No hook from Reserve on runs, nor does
-    `on_failure`. Only what plugins do themselves outlasts an attempt, such as holding room.
+    def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
+        """Records the eviction in the journal at once, since the journal closes with the cycle."""
+        engine, eviction = self._engine, Eviction(preemption)
+        if not (engine.journal and engine.is_called_by_owner):
+            eviction.error = "a dry run evicts no pod"
+            return eviction
+        self._admit(preemptor, eviction)
+        if engine.guard.confirm(preemptor, eviction):
+            engine.journal.evicted(preemptor, eviction)
+        return eviction
+
+
+class DryRun(Engine):
+    """Answers what Berth would do with a pod.
+
+    The task that enters `async with` becomes the owner. It should `put` the objects of `kinds`,
+    call `settle`, and then call `attempt` as often as needed. `on_failure` and the hooks from
+    Reserve on never run. Each attempt is undone, except for what plugins did, such as holding room.
     """
+
+    _handle_class = _DryRunHandle
 
     def __init__(
         self,
@@ -65,9 +86,9 @@ class DryRun(Engine):
     async def attempt(
         self, pod: Pod, after: Sequence[Decision] = (), *, exhaustive: bool = False
     ) -> Outcome:
-        """Runs a whole scheduling cycle, with plans and preemption, as if `after` were carried out.
+        """Runs a scheduling cycle, with plans and preemption, as if `after` had been committed.
 
-        The pod must name a profile. Unless a version of it is queued, it is queued for this cycle.
+        The pod must name a profile. A pod that is not in the queue is added for this cycle only.
         """
         self.require_owner("attempt")
         await self.clock.yield_if_due()
@@ -75,24 +96,24 @@ class DryRun(Engine):
         is_placed = pod.node_name or pod.finished or self.cache.pod(pod.uid)
         if is_placed or pod.scheduler_name not in self.profiles:
             raise ValueError(f"pod {pod} is not a pending pod of one of the profiles")
-        if is_visitor := self.queue.get(pod.uid) is None:
+        if is_temporary := self.queue.get(pod.uid) is None:
             self.put(PODS, pod)
             self.inbox.drain()
         try:
             return await self._run_cycle(pod.uid, after, exhaustive)
         finally:
-            if is_visitor:
+            if is_temporary:
                 self.handlers.delete(PODS, pod)
 
     def recall_failures(self) -> None:
-        """Shows `review_failure` hooks the queued pods that their conditions call unschedulable."""
+        """Calls `review_failure` for each queued pod whose condition says Unschedulable."""
         for pod in [entry.pod for entry in self.queue]:
             if (condition := pod.scheduled_condition) and condition.reason == "Unschedulable":
                 for hook in self.profiles[pod.scheduler_name].review_failure:
                     hook.notify(pod, Failure(condition.message, {}))
 
     def guide(self, guide: Guide) -> None:
-        """Shows every later decision to `guide`, which may move its pod to another node."""
+        """Passes every later decision to `guide`, which may choose another node for the pod."""
         for name, profile in self.profiles.items():
             decider = GuidedDecider(profile, self.queue.nominations, self.objects, self.chance)
             decider.guide, self.deciders[name] = guide, decider
@@ -100,7 +121,7 @@ class DryRun(Engine):
     def assume(self, uid: str, node_name: str, claims: Claims, *, announce: bool = False) -> None:
         """Counts a queued pod on a node until it is bound or deleted. Reserve does not run.
 
-        With `announce`, `on_change` hooks are shown the pod on its node instead.
+        With `announce`, `on_change` hooks get an event that shows the pod on its node.
         """
         if entry := self.queue.get(uid):
             self.queue.take(entry).held_room = True
@@ -112,7 +133,7 @@ class DryRun(Engine):
 
     @contextmanager
     def supposing(self, placed: Sequence[Pod], absent: Sequence[str]) -> Iterator[None]:
-        """Within the block these pods are on their nodes, and those with these UIDs are not."""
+        """Temporarily adds the `placed` pods to the cache, and removes the `absent` UIDs."""
         self.inbox.drain()
         cache = self.cache
         added = [self.objects.transform_pod(pod) for pod in placed if not cache.pod(pod.uid)]
@@ -141,7 +162,7 @@ class DryRun(Engine):
                 journal.assume(decision.pod, decision)
             if not (gate := self.policy.gate(entry.pod)):
                 await self.cycles.run(self.queue.take(entry), exhaustive=exhaustive)
-                gate = self.policy.gate(entry.pod)  # a plan that left the pod out may have gated it
+                gate = self.policy.gate(entry.pod)  # a plan may have gated the pod meanwhile
         finally:
             outcome = journal.close()
         if gate and uid not in outcome.decisions:
@@ -150,7 +171,7 @@ class DryRun(Engine):
 
 
 class _ReadOnlyWriter:
-    """Implements `Writer`, for what plugins send through their handles."""
+    """Implements `Writer`. It passes plugins' reads on, and refuses their writes."""
 
     def __init__(self, get: Get | None) -> None:
         self._get = get

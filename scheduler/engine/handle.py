@@ -1,4 +1,4 @@
-"""A profile's handle on the parts that all profiles share."""
+"""Implements `Handle`, through which a profile's plugins reach the engine."""
 
 import asyncio
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -20,7 +20,6 @@ from scheduler.sdk import (
     Claims,
     Cycle,
     Decision,
-    Eviction,
     Failure,
     Hold,
     Kind,
@@ -28,7 +27,6 @@ from scheduler.sdk import (
     Plugin,
     PluginError,
     Pod,
-    Preemption,
     View,
     WaitingPod,
 )
@@ -52,7 +50,7 @@ class ProfileHandle(PreemptionHandle):
 
     @property
     def is_dry_run(self) -> bool:
-        return self._engine.journal is not None
+        return False
 
     def now(self) -> float:
         return self._engine.clock.wall()
@@ -101,9 +99,9 @@ class ProfileHandle(PreemptionHandle):
     def reconcile(self, plugin: Plugin, key: Hashable, *, after: float = 0) -> None:
         if not has_hook(type(plugin), "reconcile"):
             raise PluginError(f"{plugin.name} has no `reconcile` hook")
-        hash(key)  # fails here, where the caller sees it
+        hash(key)  # raises in the caller's task if the key is not hashable
         hook = self._reconcile_hooks.get(plugin)
-        if hook is None:  # kopf's thread may get here too, and both must end up with the same one
+        if hook is None:  # kopf's thread may race us here, so `setdefault` picks one hook
             hook = Hook(plugin, "reconcile", meters=self._engine.metrics.meters(""))
             hook = self._reconcile_hooks.setdefault(plugin, hook)
         self._engine.inbox.post(self._engine.reconciler.request, hook, key, after)
@@ -148,19 +146,6 @@ class ProfileHandle(PreemptionHandle):
         self._engine.inbox.post(self._stop_listening, [each.pod.uid for each in decisions])
         return failure
 
-    def evict(self, preemptor: Pod, preemption: Preemption) -> Eviction:
-        engine = self._engine
-        if engine.journal is None:
-            return super().evict(preemptor, preemption)
-        eviction = Eviction(preemption)
-        if not engine.is_called_by_owner:
-            eviction.error = "a dry run evicts no pod"
-            return eviction
-        self._admit(preemptor, eviction)
-        if engine.guard.confirm(preemptor, eviction):
-            engine.journal.evicted(preemptor, eviction)
-        return eviction
-
     def nominated_node(self, pod: Pod) -> str:
         return self._engine.queue.nominations.node_of(pod)
 
@@ -193,13 +178,13 @@ class ProfileHandle(PreemptionHandle):
         terms: Hold | None = None,
     ) -> Pod:
         if not node_name:
-            raise PluginError(f"room for {pod} must be held on a node")
+            raise PluginError(f"`hold` needs the name of a node for pod {pod}")
         engine, terms = self._engine, terms or Hold(plugin.name)
         if terms.priority is None:
             held = self._stand_in(plugin, pod, node_name)
             engine.inbox.post(engine.place_stand_in, held, claims, terms)
         elif pod.stand_in_of or not pod.uid:
-            raise PluginError(f"a hold with a priority is for a real pod with a UID, unlike {pod}")
+            raise PluginError(f"a hold with a priority needs a real pod with a UID, not {pod}")
         else:
             held = pod.replace(node_name=node_name)
             engine.by_owner(engine.holds.add, held, claims, terms)
@@ -227,7 +212,7 @@ class ProfileHandle(PreemptionHandle):
 
     def release(self, stand_in: Pod) -> None:
         if not stand_in.stand_in_of:
-            raise PluginError(f"{stand_in} is a real pod: release what `hold` or `enqueue` gave")
+            raise PluginError(f"{stand_in} is a real pod: pass the result of `hold` or `enqueue`")
         self._engine.delete(PODS, stand_in)
 
     def record_event(
@@ -246,7 +231,7 @@ class ProfileHandle(PreemptionHandle):
         engine, is_applied = self._engine, asyncio.Event()
         if engine.is_called_by_owner:
             raise PluginError("`assume` cannot be used in the scheduling cycle: use it in PreBind")
-        engine.cache.store(kind)  # fails here, where the caller sees it, unless it is watched
+        engine.cache.store(kind)  # raises in the caller's task if the kind is not watched
         engine.inbox.post(engine.handlers.assume, kind, written)
         engine.inbox.post(is_applied.set)
         await is_applied.wait()
@@ -263,9 +248,9 @@ class ProfileHandle(PreemptionHandle):
         return await self._engine.bindings.request(method, path, body, content_type)
 
     def _stop_listening(self, uids: Sequence[str]) -> None:
-        """Pods that no longer wait on Permit stop listening for wake-ups.
+        """Stops wake-ups for the pods that no longer wait on Permit.
 
-        Otherwise the Binding of each pod of a plan would run the hints of all the others.
+        Otherwise each Binding of a plan would run the wake-up hints of all the plan's other pods.
         """
         for uid in uids:
             if not self._engine.bindings.waiting_pod(uid):
@@ -282,7 +267,7 @@ class ProfileHandle(PreemptionHandle):
         return self._engine.cycles.plan
 
     def _stand_in(self, plugin: Plugin, pod: Pod, node_name: str) -> Pod:
-        # A UID of its own, so that a copy of a real pod can hold room for that pod.
+        # A stand-in needs its own UID, so that a copy of a real pod can hold room for that pod.
         uid = pod.uid if pod.stand_in_of else f"{plugin.name}/{pod.uid or pod}"
         return pod.replace(
             uid=uid,

@@ -1,4 +1,4 @@
-"""How every other task reaches the one that owns the cache and the queue."""
+"""The inbox, through which other tasks reach the owner: the task that changes cache and queue."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 Ts = TypeVarTuple("Ts")
 
-# Enough to keep the owner busy, and few enough that one drain takes some tens of milliseconds.
+# This many calls keep the owner busy, and can be drained in some tens of milliseconds.
 _FULL: Final = 1000
 
 
@@ -34,24 +34,24 @@ class Inbox:
         return len(self._messages)
 
     def post(self, action: Callable[[*Ts], object], *args: *Ts) -> None:
-        """Has the owner call `action` between cycles, after everything that was posted before.
-
-        Any thread may call it.
-        """
+        """Asks the owner to call `action` between cycles, in posting order. Thread-safe."""
         self._messages.append((action, args))
         if self._posted.is_set():
-            return  # `wait` clears it, and then looks at the messages
+            return  # `wait` checks for messages after it clears the event
         if self.is_on_its_thread or self._loop is None:
             self._posted.set()
         else:
             self._loop.call_soon_threadsafe(self._posted.set)
 
     def resume(self, action: Callable[[*Ts], object], *args: *Ts) -> None:
-        """Within a drain: continues the present call in the next step, ahead of all others."""
+        """Makes `action` the next call of the running drain, ahead of all posted calls."""
         self._messages.appendleft((action, args))
 
     async def wait_for_room(self) -> None:
-        """Also waits for the end of a drain, which a flood of events would put off for ever."""
+        """Waits until the inbox is not full and any running drain has ended.
+
+        Without the second condition, a flood of events would keep a drain going forever.
+        """
         must_wait = self._is_draining
         while must_wait or len(self._messages) >= _FULL:
             self._drained.clear()
@@ -59,14 +59,14 @@ class Inbox:
             must_wait = False
 
     def drain(self) -> None:
-        """Makes all calls at once, for a caller that has the event loop to itself."""
+        """Makes the posted calls without yielding to the event loop."""
         for _ in self.drain_in_steps():
             pass
 
     def drain_in_steps(self) -> Iterator[None]:
-        """Makes one call in each step: those posted so far, and those that they post in turn.
+        """Makes one call per step: the calls posted so far, and any that these calls post.
 
-        Of what other tasks post between the steps, it takes a bounded amount.
+        Only a bounded number of the calls that other tasks post between steps are included.
         """
         messages, left = self._messages, len(self._messages) + _FULL
         self._is_draining = True
@@ -77,7 +77,7 @@ class Inbox:
                 try:
                     action(*args)
                 except Exception:
-                    log.exception("could not take in news of %s", " ".join(map(str, args)))
+                    log.exception("could not process an event about %s", " ".join(map(str, args)))
                 left = max(left - 1, len(messages)) if len(messages) > waiting else left - 1
                 yield
         finally:

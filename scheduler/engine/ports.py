@@ -19,7 +19,7 @@ class Sink(Protocol):
     """Receives the informers' events."""
 
     def put(self, kind: Kind[Any], obj: Object) -> None:
-        """An object was added or changed. One of the same name but another UID is deleted first."""
+        """Adds or updates an object. If a name gets a new UID, `delete` is called first."""
 
     def delete(self, kind: Kind[Any], obj: Object) -> None:
         """An object is gone. Only its namespace, name and UID are read."""
@@ -32,20 +32,20 @@ class ListObserver(Protocol):
     """Receives the start and the end of each list, in order with the sink's events."""
 
     def list_began(self, kind: Kind[Any]) -> None:
-        """The list is about to be requested. It is called again if the list is retried."""
+        """The list is about to be requested. A retry of the list calls this again."""
 
     def list_ended(self, kind: Kind[Any]) -> None:
         """The sink now holds exactly what was listed."""
 
     def list_forbidden(self, kind: Kind[Any]) -> None:
-        """The list of a dispensable kind was refused. That holds until one ends."""
+        """Berth may not list this optional kind. That stays true until `list_ended`."""
 
 
 class Event(msgspec.Struct, frozen=True, gc=False):
     """A Kubernetes Event to write."""
 
     controller: str
-    """The name of the profile that reports it."""
+    """The name of the profile that reports the Event."""
     kind: Kind[Any]
     regarding: Object
     type: Literal["Normal", "Warning"]
@@ -68,24 +68,24 @@ class FailureReport(msgspec.Struct, frozen=True, gc=False):
 
 
 class DryRunError(ApiError):
-    """A dry run refused a plugin's write. Trying again would be in vain."""
+    """A dry run refused a plugin's write. A retry cannot succeed."""
 
 
 class Writer(Protocol):
     """Carries out the engine's writes. A refusal is a `scheduler.model.errors.ApiError`."""
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
-        """Returns when the pod is on that node, and raises only once it is known not to be."""
+        """Returns once the pod is bound to the node. Raises only if it is known not to be."""
 
     def report_failure(self, pod: Pod, report: FailureReport) -> None:
         """Sets `PodScheduled` to false in the background, unless the pod is bound by then."""
 
     def report_wait(self, pod: Pod, node_name: str, on_permit: str = "") -> None:
-        """Nominates the pod to the node on which it waits, in the background, unless it is bound.
+        """Nominates a waiting pod to its node in the background, unless the pod is bound.
 
-        An empty name takes that back. `on_permit` is the message of a `WAITING_ON_PERMIT`
-        condition; without one, such a condition is removed. Of this and `report_failure`, the
-        later call counts.
+        An empty `node_name` clears the nomination. `on_permit` is the message of a
+        `WAITING_ON_PERMIT` condition, and an empty message removes that condition. This call and
+        `report_failure` overwrite each other.
         """
 
     def record(self, event: Event) -> None:
@@ -94,9 +94,9 @@ class Writer(Protocol):
     async def request(
         self, method: str, path: str, body: object = None, *, content_type: str = ...
     ) -> bytes:
-        """Any other API call. Returns the body of the reply."""
+        """Sends any other API request, and returns the body of the reply."""
 
 
 class ExtenderTransport(Protocol):
     async def post(self, extender: ExtenderSettings, verb: str, body: bytes) -> bytes:
-        """Returns the body of a 200 reply. All else is a `BerthError` that gives the cause."""
+        """Returns the body of a 200 reply, or raises a `BerthError` that gives the cause."""

@@ -1,4 +1,4 @@
-"""The handle's calls for preemption: the one policy for lone pods, plans and plugins."""
+"""Implements the preemption methods of `Handle`, for single pods, plans and plugins alike."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from scheduler.engine.preemption.ranking import Ranking
 from scheduler.engine.preemption.search import Search
 from scheduler.engine.preemption.shortlist import Shortlist
 from scheduler.engine.preemption.trimming import PlanTrial, trimmed
-from scheduler.engine.preemption.waiting import Awaited, awaited, end_of_patience
+from scheduler.engine.preemption.waiting import Awaited, awaited, wait_deadline
 from scheduler.engine.tasks import time_left
 from scheduler.model.pod import OVERDUE_AFTER
 from scheduler.sdk import (
@@ -41,11 +41,11 @@ from scheduler.sdk import (
 _NEVER: Final = Rejected("preemption: not eligible due to preemptionPolicy=Never.")
 _TERMINATING: Final = "preemption: not eligible due to a terminating pod on the nominated node."
 _BEHIND_OTHERS: Final = Rejected("preemption: waiting for other nominated pods to be bound.")
-_LOOK_AGAIN_AFTER: Final = 10
-"""Seconds. No event says that the preemptors which a pod waits for have given up."""
+_RETRY_AFTER: Final = 10
+"""Seconds between retries of a pod that waits for other preemptors, which may give up silently."""
 _BY_PRIORITY: Final = VictimRules()
 _HAS_PREEMPTED: Final = Slot[bool]("whether the profile's own rules have been tried")
-_NOTHING_NEW: Final = Rejected("")
+_ALREADY_TRIED: Final = Rejected("")
 
 
 class PreemptionHandle(Handle):
@@ -58,7 +58,7 @@ class PreemptionHandle(Handle):
         engine.require_owner("preempt")
         if self._profile.victim_rules:
             if decision.cycle.get(_HAS_PREEMPTED):  # by another PostFilter plugin
-                return _NOTHING_NEW
+                return _ALREADY_TRIED
             decision.cycle[_HAS_PREEMPTED] = True
         if decision.cycle.pod.preemption_policy == "Never":
             return _NEVER
@@ -76,7 +76,7 @@ class PreemptionHandle(Handle):
                 if best._rules.firm:
                     engine.queue.nominations.firm[pod.uid] = best.node_name
                 return Nomination(best.node_name)
-        # With no other victims to be had, overdue ones are still the pod's best hope.
+        # If there are no other victims, the pod keeps its nomination and waits for overdue ones.
         return _waiting_for(victims) if victims.overdue else Nomination(None, f"preemption: {why}")
 
     def preemption_state(self, pod: Pod, *, also: Iterable[Pod] = ()) -> PreemptionState:
@@ -124,10 +124,10 @@ class PreemptionHandle(Handle):
         if not plan and (pause := self.preemption_state(decision.pod).pause):
             return VictimSearch((), pause)
         engine.metrics.preemption_attempts.inc()
-        to_try = (rules,) if rules else self._rules_for(decision)
-        if isinstance(to_try, Rejected):
-            return VictimSearch((), to_try.reason)
-        for each in to_try:
+        rule_sets = (rules,) if rules else self._rules_for(decision)
+        if isinstance(rule_sets, Rejected):
+            return VictimSearch((), rule_sets.reason)
+        for each in rule_sets:
             found = await self._search(decision, each, enough, within_budgets, besides)
             if found.options:
                 break
@@ -160,10 +160,10 @@ class PreemptionHandle(Handle):
         found = await search.run(shortlist, enough or (lambda all_: all_), engine.chance)
         if found.options:
             placed = decision.pod.replace(node_name=found.options[0].node_name)
-            if why := why_uncountable(profile, placed):  # it would never be bound
+            if why := why_uncountable(profile, placed):  # the commit would refuse the pod
                 return VictimSearch((), why)
         elif decision.failure.rejected_by is not None:
-            # What stood in the search's way wakes the pod too.
+            # The wake-ups of the plugins that blocked the search must retry the pod too.
             plugins = shortlist.rejecting | dry_runs.rejecting | ranking.judge.objectors
             rejected_by = dict.fromkeys(sorted(plugins), Code.UNSCHEDULABLE)
             rejected_by.update(decision.failure.rejected_by)
@@ -237,7 +237,7 @@ class PreemptionHandle(Handle):
         engine, profile = self._engine, self._profile
         leaving, planned = engine.cache.leaving, engine.guard.indexed(besides)
         strict = within_budgets or profile.limits.within_budgets
-        # Where budgets only rank the options, they are read as upstream reads them.
+        # If budgets only rank the options, running evictions do not count, as in kube-scheduler.
         evicted = [planned, leaving] if strict else [planned]
         return Ranking(
             cycle.pod,
@@ -249,7 +249,7 @@ class PreemptionHandle(Handle):
         )
 
     def _together(self, pod: Pod) -> Collection[str]:
-        """The UIDs of the pods that are one preemptor with this one."""
+        """Returns the UIDs of the pods that preempt together with this pod, including its own."""
         planned = self._engine.cycles.planned
         return planned if pod.uid in planned else (pod.uid,)
 
@@ -271,14 +271,14 @@ class PreemptionHandle(Handle):
         if not (decision.verdicts and decision.verdicts.is_curable(node_name)):
             return Awaited()
         round_ = self._engine.history.round_of(pod.uid)
-        # After a restart, only their marks tell the victims.
+        # After a restart, victims can be recognized only by their DisruptionTarget condition.
         marked = [p for p in cycle.view.pods_on(node_name) if p.terminating and p.preempted]
         if round_ or not (marked and self._is_firm_again(decision, marked)):
             marked = [each for each in marked if each.priority < cycle.pod.priority]
         victims = self._awaited(pod, marked)
         if round_ is None or victims.releasing:
             return victims
-        afterwards = cycle.view.overlay()  # their room may have been taken already
+        afterwards = cycle.view.overlay()  # another pod may have taken the victims' room
         for each in victims.present:
             afterwards.remove_pod(each)
         trial, filtering = cycle.seeing(afterwards), Filtering(self._profile, cycle)
@@ -286,7 +286,7 @@ class PreemptionHandle(Handle):
         verdicts = filtering.run(trial, there)
         if len(verdicts.feasible):
             return victims if victims.present else Awaited()
-        # A spread constraint may only need other preemptors to be bound first.
+        # A filter such as topology spread may pass once other preemptors are bound.
         local = self._profile.node_local
         if any(each.rejections for each in verdicts.results if each.plugin in local):
             return Awaited()
@@ -295,14 +295,14 @@ class PreemptionHandle(Handle):
         if not (history.is_in_a_burst(pod) or filtering.fits_after_nominees(trial, there)):
             return Awaited()
         now = self._engine.clock.wall()
-        if not victims.present and (until := end_of_patience(round_, now)):
-            victims.until = min(until, now + _LOOK_AGAIN_AFTER)
+        if not victims.present and (until := wait_deadline(round_, now)):
+            victims.until = min(until, now + _RETRY_AFTER)
         return victims
 
     def _is_firm_again(self, decision: Decision, marked: Sequence[Pod]) -> bool:
-        """Makes a stored nomination firm if firm rules, whatever the priorities, chose victims."""
-        to_try = self._rules_for(decision)
-        for rules in () if isinstance(to_try, Rejected) else to_try:
+        """After a restart, makes the nomination firm again if firm rules allow a marked victim."""
+        rule_sets = self._rules_for(decision)
+        for rules in () if isinstance(rule_sets, Rejected) else rule_sets:
             if rules.firm and rules.eligible and any(map(rules.eligible, marked)):
                 self._engine.queue.nominations.firm[decision.pod.uid] = marked[0].node_name
                 return True

@@ -21,7 +21,7 @@ from scheduler.sdk import MERGE_PATCH, PODS, ApiError, Decision, Pod
 log = logging.getLogger(__name__)
 
 MOST_UNWRITTEN: Final = 256
-"""How many bound pods' full records may await writing. More are dropped, not to slow binds."""
+"""The most full records that may wait to be written. More are dropped, so binds never wait."""
 _WRITERS: Final = 4
 _REMEMBERED: Final = 64
 
@@ -32,7 +32,7 @@ class Recorder:
         self.scores_to_log = 0
         self.logs_filters = False
         self.on_decision: Callable[[Decision], object] | None = None
-        """Is shown each decision, and must not keep it."""
+        """A callback for each decision. It must not keep a reference to the decision."""
         self._settings = settings
         self._writer = writer
         self._clock = clock
@@ -47,7 +47,7 @@ class Recorder:
         return wanted and not pod.stand_in_of
 
     def open(self, decision: Decision) -> Record | None:
-        """Logs a decision and makes its record. The decision is far too large to keep."""
+        """Logs a decision and returns its record, which is small enough to keep."""
         if self.on_decision:
             self.on_decision(decision)
         if self.logs_filters:
@@ -82,13 +82,13 @@ class Recorder:
         return rendered
 
     def bound(self, pod: Pod, record: Record, with_binding: Mapping[str, str]) -> None:
-        """Keeps the record. A full one is written after the Binding, which it thus cannot delay."""
+        """Keeps the record, and writes a full record in the background, after the Binding."""
         self.ring.add(record)
         if record.calls is None:
             return
         if len(self._unwritten) >= MOST_UNWRITTEN:
             if not self._is_dropping:
-                log.warning("pods from %s on get no full annotations: the writes lag behind", pod)
+                log.warning("writes are lagging: skipping full annotations, starting with %s", pod)
             self._is_dropping = True
             return
         self._unwritten.append((pod, record, with_binding))

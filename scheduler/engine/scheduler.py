@@ -21,7 +21,7 @@ from scheduler.sdk import PODS
 
 
 class Scheduler(Engine):
-    """The live engine. `put` objects of its `kinds`, `run` it, and `open` it after the lists."""
+    """The live engine. Start `run`, `put` the objects of `kinds`, and call `open` once synced."""
 
     def __init__(
         self,
@@ -40,26 +40,26 @@ class Scheduler(Engine):
         self._pauses = deque[tuple[asyncio.Event, asyncio.Event]]()
         self._background: list[asyncio.Task[None]] = []
 
-    # From any task
+    # Called from any task
 
     def open(self) -> None:
         """Starts scheduling and reconciling, once all earlier events have been applied."""
         self.inbox.post(self._open)
 
     async def run_background(self) -> None:
-        """Runs the plugins' `background` hooks, which a standby does too."""
+        """Runs the plugins' `background` hooks. A standby replica runs them too."""
         hooks = hooks_of(self.plugins, "background", self.metrics.meters(""))
         self._background.append(task := asyncio.create_task(run_in_background(hooks, self.clock)))
         await task
 
     def stop(self, grace: float) -> None:
-        """`run` returns after this cycle, and after up to `grace` seconds for binds to finish."""
+        """Makes `run` return after the current cycle. Binds get `grace` seconds to finish."""
         self.outcomes.is_stopping = True
         self.inbox.post(self._stop, grace)
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        """Within the block no cycle runs and the cluster does not change, so keep it short."""
+        """Pauses the owner, so that no cycle runs and no event is applied. Keep the block short."""
         began, ended = asyncio.Event(), asyncio.Event()
         self.inbox.post(self._pauses.append, (began, ended))
         token = IS_TRIAL.set(True)
@@ -70,16 +70,16 @@ class Scheduler(Engine):
             ended.set()
             IS_TRIAL.reset(token)
 
-    # The owner
+    # Called by the owner
 
     async def run(self) -> None:
         self.become_owner()
         try:
-            await self.clock.pace(self._take_in_news())
+            await self.clock.pace(self._apply_events())
             while self._grace is None:
                 await self._step()
                 if self.inbox or self.queue.listeners.with_woken:
-                    await self.clock.pace(self._take_in_news())
+                    await self.clock.pace(self._apply_events())
         finally:
             grace = self._grace or 0
             parts = self.bindings.stop(grace), self.evictor.stop(grace), self.reconciler.stop()
@@ -93,7 +93,7 @@ class Scheduler(Engine):
     def _stop(self, grace: float) -> None:
         self._grace = grace
 
-    def _take_in_news(self) -> Iterator[None]:
+    def _apply_events(self) -> Iterator[None]:
         yield from self.queue.move_woken()
         for _ in self.inbox.drain_in_steps():
             if self.queue.listeners.with_woken:
@@ -123,7 +123,7 @@ class Scheduler(Engine):
             await self._idle(self.queue.next_deadline(), self.reconciler.next_deadline())
 
     async def _step_with_prefetching(self) -> None:
-        """A busy turn starts one call, so that answers come no faster than they are used."""
+        """Runs one step. While pods are queued it starts one call, so answers do not go stale."""
         prefetcher = self.prefetcher
         await self.clock.pace(prefetcher.return_answered())
         if (entry := self.queue.pop()) is None:
@@ -150,15 +150,15 @@ class Scheduler(Engine):
         pod = entry.pod
         if entry.is_costly and not (was_costly or pod.stand_in_of or pod.uid in self.cache.assumed):
             note = (
-                f"Its attempt took {self.clock.monotonic() - started:.2f} s. While other pods are "
-                "queued, such attempts get a fifth of the scheduler's time, at any priority."
+                f"The scheduling attempt took {self.clock.monotonic() - started:.2f} s. While "
+                "other pods are queued, slow attempts get a fifth of Berth's time, at any priority."
             )
             self.writer.record(
                 Event(pod.scheduler_name, PODS, pod, "Warning", "CostlyAttempt", "Scheduling", note)
             )
 
     async def _idle(self, *deadlines: float | None) -> None:
-        """Asks postponed hints if there are any, and otherwise sleeps until news or a deadline."""
+        """Runs postponed wake-up hints, or else sleeps until an event or the first deadline."""
         if self.queue.listeners.with_backlog:
             self.queue.listeners.ask_for_free()
             await asyncio.sleep(0)

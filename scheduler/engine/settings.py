@@ -1,4 +1,4 @@
-"""What the engine is built from. `scheduler.config` makes it from a configuration file."""
+"""The engine's settings, which `scheduler.config` builds from a configuration file."""
 
 import enum
 from collections.abc import Collection, Mapping
@@ -48,7 +48,7 @@ POINT_OF: Final = {hook: point for point, hooks in HOOKS_AT.items() for hook in 
 
 
 def has_hook(plugin: type[Plugin], hook: str) -> bool:
-    """Whether the plugin implements the hook. Everything that looks for hooks asks here."""
+    """Whether the plugin implements the hook."""
     if getattr(plugin, hook) is getattr(Plugin, hook):
         return False
     return not has_hook_mark(Plugin, hook) or marks_as_hook(plugin, hook)
@@ -64,10 +64,10 @@ def implements(plugin: type[Plugin], point: Point) -> bool:
 
 
 def informer_kind(controlled: Kind[Any], watched: Collection[Kind[Any]]) -> Kind[Any]:
-    """The kind that an informer watches for a controller.
+    """Returns the kind that an informer watches on behalf of a controller.
 
-    If no plugin watches it, the informer selects no objects, so none are cached. It still finds
-    out whether the kind is installed and may be watched, before that could make kopf fail.
+    If no plugin watches the kind, the informer selects no objects, so none are cached. The informer
+    still detects a missing CRD or permission, either of which would make kopf fail.
     """
     return watch_of(controlled, watched) if controlled in watched else _without_objects(controlled)
 
@@ -124,7 +124,7 @@ class ExtenderSettings:
 class AnnotationSettings:
     summary: bool = True
     full_for: frozenset[str] = frozenset()
-    """The profiles whose pods get the whole record without asking."""
+    """The profiles whose pods get the full record without an annotation that requests it."""
     prefix: str = PREFIXES[0]
     records_all: bool = True
     """If false, only traced attempts get a record or a summary."""
@@ -148,7 +148,7 @@ class Settings:
 
     @property
     def kinds(self) -> tuple[Kind[Any], ...]:
-        """The kinds that need an informer. Several declarations of one kind share it."""
+        """The kinds that need an informer. Plugins that declare the same kind share one."""
         watched = [kind for each in self.plugins for kind in each.type.kinds(each.args)]
         controlled = (kind for each in self.plugins for _, kind in controlled_kinds(each.type))
         for_controllers = (informer_kind(kind, watched) for kind in controlled)

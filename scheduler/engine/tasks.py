@@ -1,4 +1,4 @@
-"""Waiting for tasks and for plugins, with a limit on the time."""
+"""Helpers that wait for tasks and plugins, with a timeout."""
 
 import asyncio
 import math
@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, Final
 
 _TIME_TO_UNWIND: Final = 1
-"""Seconds to wait for a cancelled task. One that ignores the cancellation is abandoned."""
+"""Seconds to wait for a cancelled task. A task that ignores the cancellation is abandoned."""
 _DEADLINE: Final = ContextVar("deadline", default=math.inf)
 
 
@@ -25,7 +25,7 @@ async def cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
 
 
 async def within(seconds: float, result: Awaitable[Any], error: type[Exception]) -> Any:
-    """Awaits a plugin's result. `error` tells our timeout from one that the plugin raised."""
+    """Awaits a plugin's result. Raises `error` on timeout, as a plugin may raise TimeoutError."""
     deadline, outer = asyncio.timeout(seconds), _DEADLINE.get()
     _DEADLINE.set(deadline.when() or math.inf)
     try:

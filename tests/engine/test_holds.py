@@ -212,7 +212,7 @@ def test_bad_terms_are_refused(make, words):
 def test_a_stand_in_cannot_be_held_with_a_priority():
     with Cluster(node("a"), plugins=[Holder]) as cluster:
         holder, stand_in = cluster.plugin(Holder), hold(cluster, pod("p"), "a", None)
-        with pytest.raises(PluginError, match="is for a real pod"):
+        with pytest.raises(PluginError, match="needs a real pod"):
             holder.handle.hold(holder, stand_in, "a", terms=Hold("x", priority=1))
 
 

@@ -1,4 +1,4 @@
-"""One attempt for one queued pod, from its pop to its outcome."""
+"""The state of one scheduling attempt, from the pod's pop until it is bound or fails."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Attempt:
     started: float
     record: Record | None = None
     claims: Claims = field(default_factory=empty)
-    """What the pod claims on its node, or would on the one that it is nominated to."""
+    """The pod's claims on its chosen or nominated node."""
 
     def note(self, decision: Decision) -> None:
         self.record = self.profile.recorder.open(decision)

@@ -42,7 +42,7 @@ class Outcomes:
         self._record(pod, "Normal", "Scheduled", "Binding", note)
 
     def failed(self, attempt: Attempt, failure: Failure, nominated: str | None = "") -> None:
-        """Requeues the pod and reports why. `nominated`: a node, "" to clear, or None to keep."""
+        """Requeues the pod and reports why. `nominated` is a node, "" to clear or None to keep."""
         if self.is_stopping and failure.is_error:
             return
         entry = attempt.entry
@@ -50,11 +50,11 @@ class Outcomes:
         took = self._clock.monotonic() - attempt.started
         self._metrics.attempt_ended(attempt.profile.name, result, took)
         if self._queue.get(entry.pod.uid) is not entry:
-            return  # it was deleted or bound in the meantime
+            return  # the pod was deleted or bound in the meantime
         failure = attempt.reviewed(failure)
         if nominated is not None:
             self._queue.nominate(entry.pod, nominated)
-        elif entry.pod.uid in self._queue.nominations.firm:  # it may have become so in this attempt
+        elif entry.pod.uid in self._queue.nominations.firm:  # this attempt may have made it firm
             self._queue.nominate(entry.pod, self._queue.nominations.node_of(entry.pod))
         if attempt.claims or nominated:
             self._holds.claim_for_nominee(entry.pod.uid, attempt.claims)

@@ -1,4 +1,4 @@
-"""The binding cycle: one task for each assumed pod, and the undoing of one that fails."""
+"""Runs each assumed pod's binding cycle in its own task, and undoes the cycles that fail."""
 
 import asyncio
 import logging
@@ -21,8 +21,8 @@ from scheduler.sdk import PODS, Change, ClusterEvent, Failure, Hold, Pod
 
 log = logging.getLogger(__name__)
 
-# Deciding is faster than binding. Left to run ahead, it would put thousands of binds in front of
-# an urgent pod, and decide on ever older knowledge.
+# Deciding is faster than binding. Without a limit, thousands of binds could queue up in front of an
+# urgent pod, and decisions would be stale by the time they are bound.
 MOST_BINDS_AHEAD: Final = 256
 MOST_BINDINGS_SENT: Final = 32
 """How many Binding requests may be in flight at once."""
@@ -100,13 +100,13 @@ class BindingCycles:
             placement.task.cancel()
 
     def withdraw(self, uid: str, reason: str) -> None:
-        """Aborts, and frees the room without waiting for the pod's task to end."""
+        """Aborts the binding cycle, and frees the room without waiting for its task to end."""
         self.abort(uid, reason)
         if (placement := self._placements.get(uid)) and placement.aborted:
             self._free(placement)
 
     def abandon(self, uid: str, reason: str) -> None:
-        """Aborts for a pod that is deleted or bound elsewhere. Unreserve runs before any cycle."""
+        """Aborts the cycle of a deleted or already bound pod. Unreserve runs in the same drain."""
         self.abort(uid, reason)
         if (placement := self._placements.get(uid)) and placement.aborted:
             self._inbox.post(self._free, placement)  # after the `on_change` hooks
@@ -151,7 +151,7 @@ class BindingCycles:
     def _finish(self, placement: Placement) -> None:
         assert placement.task is not None
         pod = placement.cycle.pod
-        if placement.is_bound:  # whatever became of PostBind
+        if placement.is_bound:  # even if PostBind failed or was cancelled
             failure = None
         elif placement.task.cancelled():
             failure = placement.aborted or Failure("the bind was interrupted")
@@ -169,7 +169,7 @@ class BindingCycles:
         self._untrack(placement)
         if self._still_assumed(placement):
             self._queue.remove(pod.uid)
-            if pod.stand_in_of:  # no watch will confirm it
+            if pod.stand_in_of:  # no watch event will confirm a stand-in
                 self._holds.add(pod, None, Hold(pod.stand_in_of))
                 self._cache.put_pod(pod)
                 self._queue.notify(ClusterEvent(PODS, Change.ADDED, None, pod))
@@ -187,7 +187,7 @@ class BindingCycles:
         uid = placement.cycle.pod.uid
         return uid in self._cache.assumed and self._queue.get(uid) is placement.attempt.entry
 
-    # In the pod's own task
+    # Called in the pod's own task
 
     async def send_binding(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
         """Sends the Binding. The pod can still be aborted while it waits for the semaphore."""
@@ -200,14 +200,14 @@ class BindingCycles:
             await self._writer.bind(pod, node_name, annotations)
 
     async def request(self, method: str, path: str, body: object, content_type: str) -> bytes:
-        """Sends a plugin's request. One from a binding cycle counts towards `is_saturated`."""
+        """Sends a plugin's request. Requests from binding cycles count towards `is_saturated`."""
         weight = int(_IS_BINDING.get())
         self._requests += weight
         try:
             return await self._writer.request(method, path, body, content_type=content_type)
         finally:
             if weight and self._requests == MOST_REQUESTS_AHEAD:
-                self._inbox.post(lambda: None)  # the owner may be waiting
+                self._inbox.post(lambda: None)  # wakes the owner, which may have paused
             self._requests -= weight
 
     async def _run(self, placement: Placement) -> Failure | None:
@@ -225,7 +225,7 @@ class BindingCycles:
                 self._binds -= 1
         except HookError as error:
             return placement.aborted or Failure(str(error))
-        except Exception as error:  # a fault of our own, which must not hold the room for ever
+        except Exception as error:  # a bug in Berth must not leave the pod assumed forever
             log.exception("the binding cycle of pod %s failed", placement.cycle.pod)
             return Failure(f"internal error: {error!r}")
         placement.is_bound = True

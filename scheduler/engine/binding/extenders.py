@@ -19,7 +19,7 @@ _LONGEST_PAUSE: Final = 2
 
 
 async def bind_with(extender: Extender, cycle: Cycle, node_name: str, writer: Writer) -> None:
-    """Calls the extender, then reads the pod: only that shows whether it was bound."""
+    """Calls the extender, then reads the pod, as the reply does not prove that it is bound."""
     pod, refusal = cycle.pod, None
     with extender.failing("bind", cycle):
         try:
@@ -30,13 +30,13 @@ async def bind_with(extender: Extender, cycle: Cycle, node_name: str, writer: Wr
             extender.note("bind", cycle, "answered", lambda: msgspec.to_builtins(reply))
             refusal = BerthError(reply.error) if reply.error else None
             may_yet_bind = refusal is None
-        patience = extender.settings.timeout if may_yet_bind else 0
-        if await _node_of(pod, writer, patience) != node_name:
+        timeout = extender.settings.timeout if may_yet_bind else 0
+        if await _node_of(pod, writer, timeout) != node_name:
             raise refusal or BerthError(f"it reported success, but the pod is not on {node_name}")
 
 
-async def _node_of(pod: Pod, writer: Writer, patience: float) -> str:
-    """Returns the pod's node or "". Polls for `patience` seconds, and throughout an outage."""
+async def _node_of(pod: Pod, writer: Writer, timeout: float) -> str:
+    """Returns the pod's node or "". Polls for `timeout` seconds, and for as long as reads fail."""
     retries = 0
     while True:
         try:
@@ -48,8 +48,8 @@ async def _node_of(pod: Pod, writer: Writer, patience: float) -> str:
         else:
             if stored.uid != pod.uid:
                 return ""
-            if stored.node_name or patience <= 0:
+            if stored.node_name or timeout <= 0:
                 return stored.node_name
         pause = exponential_backoff(retries, _FIRST_PAUSE, _LONGEST_PAUSE)
         await asyncio.sleep(pause)
-        patience, retries = patience - pause, retries + 1
+        timeout, retries = timeout - pause, retries + 1

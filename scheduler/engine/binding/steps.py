@@ -17,9 +17,9 @@ from scheduler.sdk import MERGE_PATCH, PODS, SKIP, ApiError, Failure
 log = logging.getLogger(__name__)
 
 LONG_WAIT: Final = 1
-"""Seconds on Permit and in PreBind after which a pod's status says so.
+"""Seconds in Permit and PreBind after which the wait is written to the pod's status.
 
-A shorter wait, such as that of a gang which starts at once, costs no write.
+Shorter waits are common, for example for a gang that starts at once, and are not worth a write.
 """
 
 
@@ -104,7 +104,7 @@ class BindingSteps:
         self._writer.report_wait(pod, node_name, note)
 
     def _report_again(self) -> None:
-        """Corrects the condition, unless the pod is bound first."""
+        """Schedules an update of the condition, which is skipped if the pod is bound first."""
         assert self._timer
         assert self._placement.task
         self._timer.cancel()
@@ -123,7 +123,7 @@ class BindingSteps:
         return True
 
     async def _patch(self, **metadata: Mapping[str, str | None]) -> None:
-        """Patches metadata through `pods/status`, since the right to patch pods is far wider."""
+        """Patches metadata through `pods/status`, so that Berth needs no right to patch pods."""
         path = f"{PODS.path(self._pod.namespace, self._pod.name)}/status"
         changes = {field: dict(values) for field, values in metadata.items() if values}
         self._has_annotated = "annotations" in changes
@@ -131,4 +131,4 @@ class BindingSteps:
             patch = {"metadata": {"uid": self._pod.uid, **changes}}
             await self._writer.request("PATCH", path, patch, content_type=MERGE_PATCH)
         except (ApiError, TypeError) as error:
-            raise HookError(f"writing what PreBind plugins changed: {error}") from error
+            raise HookError(f"could not write plugins' labels or annotations: {error}") from error

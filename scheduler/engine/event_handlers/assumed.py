@@ -1,4 +1,4 @@
-"""Objects that a plugin has written, which the cache shows until the watch catches up."""
+"""Tracks objects that a plugin has written, so the cache shows them until the watch catches up."""
 
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ class AssumedObjects:
         self._assumed: dict[tuple[Kind[Any], str, str], _Assumed] = {}
 
     def add(self, kind: Kind[Any], written: Object, cached: Object | None) -> bool:
-        """Returns False if the cache knows better: it has that version, or the object is gone."""
+        """Returns False if the cache already has this version or a newer one, or no such object."""
         if cached is None or not _is_older(cached, written):
             return False
         earlier = self._assumed.get(key := _key(kind, written))
@@ -25,7 +25,7 @@ class AssumedObjects:
         return True
 
     def admit(self, kind: Kind[Any], watched: Object) -> bool:
-        """Returns whether this version from the watch is to be stored: it is not, if outdated."""
+        """Returns whether to store a watched version: False if it is older than the write."""
         assumed = self._assumed.pop(key := _key(kind, watched), None)
         if assumed and _is_older(watched, assumed.written):
             self._assumed[key] = assumed._replace(watched=watched)
@@ -40,7 +40,7 @@ class AssumedObjects:
             self._assumed[key] = self._assumed[key]._replace(predates_list=True)
 
     def list_ended(self, kind: Kind[Any]) -> list[Object]:
-        """Returns the watched versions of those whose write the list lacks: etcd was restored."""
+        """Returns the watched versions of objects whose write was lost to an etcd restore."""
         lost = [key for key, each in self._assumed.items() if key[0] is kind and each.predates_list]
         return [self._assumed.pop(key).watched for key in lost]
 
@@ -50,7 +50,7 @@ def _key(kind: Kind[Any], obj: Object) -> tuple[Kind[Any], str, str]:
 
 
 def _is_older(one: Object, other: Object) -> bool:
-    """Whether `one` is an earlier version of the same object. Only numbers can be compared."""
+    """Whether `one` is an earlier version of `other`. False for non-numeric resource versions."""
     first, second = one.resource_version, other.resource_version
     are_numbers = first.isdecimal() and second.isdecimal()
     return one.uid == other.uid and are_numbers and int(first) < int(second)

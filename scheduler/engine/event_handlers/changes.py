@@ -59,7 +59,7 @@ _decode_spec: Final = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def _readers(fields: Mapping[Change, tuple[str, ...]]) -> dict[Change, Callable[[Any], object]]:
-    """Returns a getter per change. They omit Berth's annotations, whose writes would wake pods."""
+    """Returns a getter for each change. Berth's own annotations are omitted, to wake no pod."""
     readers = {change: attrgetter(*names) for change, names in fields.items()}
     return {**readers, Change.ANNOTATIONS: lambda obj: keys.without_results(obj.annotations)}
 
@@ -75,7 +75,7 @@ def change_between(old: Node | Pod, new: Node | Pod) -> Change:
         if is_heartbeat(old, new):
             return _NOTHING
         return _compare(_OF_NODES, old, new) | _other(_rest_of_node_differs, old, new)
-    is_same = _all_of_a_pod(old) == _all_of_a_pod(new)  # as after every bind
+    is_same = _all_of_a_pod(old) == _all_of_a_pod(new)  # the common case, after a bind
     change = _NOTHING if is_same else _compare(_OF_PODS, old, new)
     return change | _other(_rest_of_pod_differs, old, new) if new.json else change
 
@@ -104,7 +104,7 @@ def _rest_of_node_differs(old: bytes, new: bytes) -> bool:
 
 
 def _rest_of_pod_differs(old: bytes, new: bytes) -> bool:
-    """Whether two manifests of a pending pod differ in their metadata, or spec but tolerations."""
+    """Whether a pending pod's metadata or spec changed, ignoring tolerations."""
     one, other = _decode_pod(old), _decode_pod(new)
     if one.metadata != other.metadata or one.spec == other.spec:
         return one.metadata != other.metadata

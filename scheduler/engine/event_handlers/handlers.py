@@ -30,7 +30,7 @@ _MAY_BREAK_A_NOMINATION: Final = Change.ADDED | Change.LABELS | Change.TAINTS | 
 
 
 class EventHandlers:
-    """Only the owner calls it, between cycles."""
+    """Only the owner may call this class, between cycles."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class EventHandlers:
         self._prefetcher = prefetcher
         self._profiles = profiles
         self.forbidden: set[Kind[Any]] = set()
-        """The dispensable kinds that Berth may not list."""
+        """The optional kinds that Berth has no permission to list."""
         self._assumed = AssumedObjects()
         self._unconfirmed: list[str] = []
         """The UIDs of the pods that were bound but still assumed when the last list began."""
@@ -129,7 +129,7 @@ class EventHandlers:
                 self._inbox.post(self._queue.activate, entry.pod.uid)
 
     def list_ended(self, kind: Kind[Any]) -> None:
-        """Undoes the writes and binds from before the list that it lacks: etcd was restored."""
+        """Undoes earlier writes and binds that the list lacks, as happens after an etcd restore."""
         self._set_forbidden(self.forbidden.difference(parts_of(kind)))
         for part in parts_of(kind):
             for watched in self._assumed.list_ended(part):
@@ -149,10 +149,10 @@ class EventHandlers:
         last = self._known(obj.uid) or Pod(name=obj.name, namespace=obj.namespace, uid=obj.uid)
         self._objects.forget_pod(obj.uid)
         is_stand_in = last.stand_in_of or (isinstance(obj, Pod) and obj.stand_in_of)
-        self._drop_pod(last, is_news=not is_stand_in)
+        self._drop_pod(last, tell_plugins=not is_stand_in)
 
-    def _drop_pod(self, pod: Pod, *, is_news: bool = False) -> None:
-        """`on_change` hooks hear of a deletion before the queue does, as they may hold the room."""
+    def _drop_pod(self, pod: Pod, *, tell_plugins: bool = False) -> None:
+        """Removes a pod. `on_change` hooks run before pods are woken, so they can hold its room."""
         self._prefetcher.forget(pod.uid)
         self._queue.remove(pod.uid)
         self._holds.end_for(pod.uid)
@@ -160,7 +160,7 @@ class EventHandlers:
         self._bindings.abandon(pod.uid, f"pod {pod} was deleted")
         old = self._cache.remove_pod(pod.uid)
         waiting = self._history.victim_left(pod.uid) if old else ""
-        if is_news:
+        if tell_plugins:
             self.observers.tell(PODS, pod, None)
         if old:
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None), but_not=waiting)
@@ -172,7 +172,7 @@ class EventHandlers:
     def _put_node(self, node: Node) -> None:
         old = self._cache.put_node(node)
         if node.problem and node.problem != (old and old.problem):
-            log.error("node %s takes no pods, as it cannot be understood: %s", node, node.problem)
+            log.error("node %s is invalid, so it gets no pods: %s", node, node.problem)
         self._announce(NODES, old, node)
         if old and old.allocatable != node.allocatable:
             self._races.node_shrank(node.name)
@@ -211,7 +211,7 @@ class EventHandlers:
         self._queue.remove(pod.uid)
         self._bindings.abandon(pod.uid, f"pod {pod} was bound by someone else")
         if pod.problem and pod.problem != (old and old.problem):
-            log.error("pod %s counts only in part: %s", pod, pod.problem)
+            log.error("pod %s may be undercounted on its node: %s", pod, pod.problem)
         moved = old is not None and old.node_name != pod.node_name
         if moved:
             self._queue.notify(ClusterEvent(PODS, Change.DELETED, old, None))

@@ -30,7 +30,7 @@ class Observers:
                     self._step(hook, steps)
 
     def _step(self, hook: Hook, steps: Iterator[object]) -> None:
-        """The owner can yield between steps, but takes no ping: an endless hook shows as stuck."""
+        """Advances a generator hook, ahead of the inbox, so that an endless hook fails liveness."""
         if hook.step(steps):
             self._inbox.resume(self._step, hook, steps)
 

@@ -29,20 +29,20 @@ class Races:
         self._profiles = profiles
         self._metrics = metrics
         self._deferred: dict[str, None] | None = None
-        """During a list of pods, the UIDs of those that seemed to overcommit their node."""
+        """During a list of pods, the UIDs of the pods that seemed to overcommit their node."""
         self.is_scheduling = False
-        """False until scheduling starts: the pods of the first list are no races."""
+        """False until scheduling starts, because the pods of the first list raced with no bind."""
 
     def node_shrank(self, node_name: str) -> None:
         for pod in self._bindings.stoppable_on(node_name):
-            self._give_way(pod)
+            self._abort_if_overcommitted(pod)
 
     def pod_took_room(self, pod: Pod) -> None:
         """Handles a pod that is newly bound or has grown: aborts binds that no longer fit."""
         if not (self.is_scheduling and self._fit.overcommitted_in(pod)):
             return
         for ours in self._bindings.stoppable_on(pod.node_name):
-            self._give_way(ours)
+            self._abort_if_overcommitted(ours)
         if self._deferred is None:
             self._count(pod)
         else:
@@ -76,7 +76,7 @@ class Races:
         if resources:
             self._metrics.overcommits.inc()
             log.warning(
-                "node %s is overcommitted in %s: pod %s of %s took room that was no longer free",
+                "node %s is overcommitted in %s: pod %s of %s was bound but no longer fit",
                 pod.node_name,
                 " and ".join(resources),
                 pod,
@@ -84,14 +84,14 @@ class Races:
             )
         return bool(resources)
 
-    def _give_way(self, pod: Pod) -> None:
+    def _abort_if_overcommitted(self, pod: Pod) -> None:
         if resources := self._fit.overcommitted_in(pod):
             short = " and ".join(resources)
             self._bindings.withdraw(pod.uid, f'node "{pod.node_name}" ran out of {short} meanwhile')
 
 
 def clash(pod: Pod, node: Node, other: Pod, others_node: Node) -> str:
-    """Returns the cause in words, or an empty string if the two pods can both stay."""
+    """Returns why the two pods conflict, or "" if they do not."""
     if node.name == others_node.name:
         for port in pod.host_ports:
             if any(map(port.overlaps, other.host_ports)):

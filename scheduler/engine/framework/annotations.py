@@ -1,7 +1,7 @@
-"""Checks the annotations that plugins add to a cycle, while it is known who added them.
+"""Validates a cycle's annotations after each hook, so that an error can name the plugin.
 
-The API server copies a Binding's annotations unchecked. If they are invalid, it then refuses every
-update of the pod, the kubelet's included.
+The API server copies a Binding's annotations without validating them. If they are invalid, it then
+refuses every update of the pod, including the kubelet's.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ class _Checked(NamedTuple):
     """The name of the plugin that set each key."""
 
 
-class Findings(NamedTuple):
+class Problems(NamedTuple):
     removed: list[str]
     """The reason for each invalid annotation that was removed from the cycle."""
     overflow: str
@@ -32,7 +32,7 @@ _CHECKED: Final = Slot[_Checked]("the annotations that were checked")
 _NONE: Final = _Checked(EMPTY, EMPTY)
 
 
-def check_added(cycle: Cycle, plugin: str) -> Findings | None:
+def check_added(cycle: Cycle, plugin: str) -> Problems | None:
     """Checks the annotations that the plugin's hook has just set. None if nothing changed."""
     checked, annotations = cycle.get(_CHECKED) or _NONE, cycle.annotations
     if annotations == checked.annotations:
@@ -46,18 +46,18 @@ def check_added(cycle: Cycle, plugin: str) -> Findings | None:
             continue
         removed.append(problem)
         del annotations[key]
-        if key in checked.annotations:  # it was another hook's, which must not lose it
+        if key in checked.annotations:  # restore the value that an earlier hook set
             annotations[key] = checked.annotations[key]
     cycle[_CHECKED] = _Checked({**annotations}, authors)
     if annotations and (overflow := why_too_large(cycle.pod.annotations, annotations)):
         largest = max(annotations, key=lambda key: len(annotations[key]))
         blame = f'the largest addition is {largest!r}, by plugin "{authors[largest]}"'
-        return Findings(removed, f"{overflow}; {blame}")
-    return Findings(removed, "")
+        return Problems(removed, f"{overflow}; {blame}")
+    return Problems(removed, "")
 
 
 def why_invalid(key: object, value: object) -> str:
-    """Why no pod could have this annotation, or "" if one could."""
+    """Returns why the annotation is invalid, or ""."""
     if not (isinstance(key, str) and _is_valid_key(key)):
         return f"{key!r:.100} is not a valid annotation key"
     if not isinstance(value, str):
@@ -72,7 +72,7 @@ def why_invalid(key: object, value: object) -> str:
 
 
 def why_too_large(present: Mapping[str, str], added: Mapping[str, str]) -> str:
-    """Why a pod that has some annotations cannot take these too, or "" if it can."""
+    """Returns why the annotations together exceed the API server's size limit, or ""."""
     if (size := size_of({**present, **added})) <= MOST_ANNOTATION_BYTES:
         return ""
     return (

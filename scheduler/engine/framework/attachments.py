@@ -1,4 +1,4 @@
-"""Finds plugins' services and controllers. Of a plugin in several profiles, the first counts."""
+"""Finds plugins' services and controllers. A plugin in several profiles uses its first instance."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator

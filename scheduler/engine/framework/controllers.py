@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY: Final = 0.1
 LONGEST_RETRY: Final = 30
 RETRIES_OF_A_DELETION: Final = 20
-"""No newer event ends these retries, so without a limit deleted objects would pile up."""
+"""A deleted object gets no newer event to end its retries, so they need a limit."""
 CONCURRENT_PATCHES: Final = 8
 
 Arguments = dict[str, Any]
@@ -26,7 +26,7 @@ Arguments = dict[str, Any]
 
 
 class ControllerRunner:
-    """Handles each object's events in order, in a task that no other object waits for."""
+    """Handles each object's events in order, in a separate task for each object."""
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class ControllerRunner:
             async with self._patch_slots:
                 await self._send(dict(patch), arguments)
         except ApiError as error:
-            # After these two the object has a newer event, for which the controller runs anyway.
+            # After a 404 or a 409 a newer event follows, which runs the controller again.
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 raise
 

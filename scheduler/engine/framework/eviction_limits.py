@@ -1,4 +1,4 @@
-"""A profile's limits on evictions, which hold for every plugin."""
+"""A profile's limits on evictions, which apply to all its plugins."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Running the filters on some or all nodes of a view."""
+"""Runs the filters on some or all nodes of a view."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -30,7 +30,7 @@ def view_of(cycle: Cycle) -> CacheView:
 
 
 def takes_part(plugin: str, cycle: Cycle) -> bool:
-    """Whether the plugin's PreFilter left its filter in, with or without held pods."""
+    """Whether the plugin's filter runs: PreFilter did not skip it, with or without held pods."""
     beside = cycle.get(BESIDE_HOLDS)
     return plugin not in (beside.skipped if beside else cycle.get(SKIPPED_FILTERS) or ())
 
@@ -65,8 +65,8 @@ class _Check(NamedTuple):
 class Filtering:
     """The filters that take part in one cycle.
 
-    A node must pass them without held pods, so that no such pod satisfies an affinity; with the
-    node's own nominees; and with all the planned pods that the cycle's pod must respect.
+    A node must pass them up to three times: without held pods, so that a held pod cannot satisfy an
+    affinity; with the node's nominees; and with the planned pods that the cycle's pod must respect.
     """
 
     _is_one_by_one = False
@@ -82,7 +82,7 @@ class Filtering:
 
     @property
     def plugins(self) -> Collection[str]:
-        """The names that results can have."""
+        """The plugin names that can appear in the results."""
         return [*self._with_planned.plugins, HOLDS]
 
     @property
@@ -106,7 +106,7 @@ class Filtering:
         return bool(hooks) and not all(isinstance(hook, Rule) for hook in hooks)
 
     def look_ahead(self, cycle: Cycle) -> Iterator[None]:
-        """Asks the rules for the answers that they lack, in steps, so that `run` is quick."""
+        """Computes the rules' missing answers in steps, so that `run` does not block for long."""
         for hook in self._with_planned.by_node:
             yield from hook.look_ahead(cycle) if isinstance(hook, Rule) else ()
 
@@ -136,7 +136,7 @@ class Filtering:
         sampler: Sampler | None = None,
         baseline: CacheView | None = None,
     ) -> Verdicts:
-        """With a `baseline`, each node sees the others as they are there. See `isolates_nodes`."""
+        """With a `baseline`, each node is judged as if the other nodes were as in that view."""
         view = view_of(cycle).unheld
         if view is not cycle.view:
             cycle = cycle.seeing(view)
@@ -157,7 +157,7 @@ class Filtering:
         return Verdicts(view.table.rows.names, results, passing.nonzero()[0])
 
     def kept_out(self, cycle: Cycle, nodes: Nodes) -> Mask:
-        """Returns which of these nodes, of a view with the planned pods, array filters reject."""
+        """Returns the nodes that array filters reject, in a view that includes the planned pods."""
         return _rejected_by_any(self._with_planned.by_array, cycle, nodes)
 
     def fits_after_nominees(self, cycle: Cycle, node: Mask) -> bool:
@@ -168,9 +168,9 @@ class Filtering:
         return not self.kept_out(cycle.seeing(view), view.select(node.nonzero()[0])).any()
 
     def crowded_out(self, cycle: Cycle) -> Mask:
-        """Returns the nodes that filters across nodes will reject once all nominees are placed.
+        """Returns the nodes that cross-node filters will reject once all nominees are placed.
 
-        No node is refused for that, but evictions on such a node are likely to be in vain.
+        These nodes are not rejected now, but evictions on them are unlikely to help.
         """
         local, view = self._profile.node_local, view_of(cycle)
         hooks = [hook for hook in self._with_planned.by_array if hook.plugin not in local]
@@ -209,7 +209,7 @@ class Filtering:
         sampler: Sampler | None,
         baseline: CacheView | None,
     ) -> Mask:
-        """Filters with the planned pods, and then runs `checks`. One result names the holds."""
+        """Filters with the planned pods, and then runs `checks`. Adds a result that names holds."""
         view, filters, planned = view_of(cycle), self._with_planned, self.held.planned
         trial = cycle.seeing(view.plus(planned))
         found: list[FilterResult] = []
@@ -258,7 +258,7 @@ def _by_array(
     for hook in hooks:
         rejections = {}
         for reason, mask in checked_rejections(hook, hook(cycle, nodes) or {}, len(nodes)):
-            # Either way a copy, so that the record owns it.
+            # Both branches copy the mask, so that the plugin cannot change the record later.
             own = mask.copy() if nodes.rows is None else mask_of(nodes.rows[mask], len(passing))
             rejections[reason] = own
             passing &= ~own
@@ -294,7 +294,7 @@ def _one_at_a_time(
     rejected = [(check, defaultdict[Rejected, list[int]](list)) for check in checks]
     passed: list[int] = []
     seen = 0
-    while len(passed) < enough and seen < len(order):  # no more at a time than could be needed
+    while len(passed) < enough and seen < len(order):  # each batch is just large enough
         rows = order[seen : seen + enough - len(passed)].tolist()
         seen += len(rows)
         for check, rows_by_reason in rejected:

@@ -1,4 +1,8 @@
-"""The room that is held against one cycle's pod, and the views in which its filters see that."""
+"""Builds the views in which a pod's filters see the room that is held for other pods.
+
+A nominee is a pending pod with a nominated node. A planned pod is a pending pod for which a plugin
+holds room at some priority.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Set
@@ -26,20 +30,20 @@ class BesideHolds(NamedTuple):
 
 
 BESIDE_HOLDS: Final = Slot[BesideHolds]("the result of PreFilter with held pods")
-KEPT_OUT_BY: Final = Slot[Collection[str]]("the filters that saw held room in the pod's way")
+KEPT_OUT_BY: Final = Slot[Collection[str]]("the filters that rejected the pod due to holds")
 _WITH_NOMINEES: Final = Slot[tuple[CacheView, CacheView, PlacedPods | None]]("a node's nominees")
-"""The latest view to which a node's nominees were added, and the parts that it has besides."""
+"""The latest view with a node's nominees, its base view, and the other pods added to it."""
 
 _MOST_OWNERS_NAMED: Final = 3
 
 
 def note_kept_out(cycle: Cycle, plugins: Iterable[str]) -> None:
-    """Has these plugins' wake-ups retry the pod, when room comes free beside the held pods."""
+    """Lets these plugins' wake-ups retry the pod, as their filters rejected it due to holds."""
     cycle[KEPT_OUT_BY] = dict.fromkeys((*(cycle.get(KEPT_OUT_BY) or (HOLDS,)), *plugins))
 
 
 class HeldRoom:
-    """Stand-ins are not part of it: they are placed pods, which every view has already."""
+    """The nominees and planned pods that a pod must respect. Stand-ins are already in the view."""
 
     def __init__(self, cycle: Cycle, view: CacheView) -> None:
         self._cycle = cycle
@@ -71,14 +75,14 @@ class HeldRoom:
         return view.plus(self.planned, self._other_nominees(view))
 
     def with_all_nominees(self, view: CacheView) -> CacheView:
-        """Returns the view with all other nominees placed, once each even if it has a node's."""
+        """Returns the view with all other nominees placed, without counting any of them twice."""
         also = None
         if (trial := self._cycle.get(_WITH_NOMINEES)) and trial[0] is view:
             _, view, also = trial
         return view.plus(also, self._other_nominees(view))
 
     def on(self, view: CacheView, node_name: str) -> list[HeldPod]:
-        """Returns what is held against the pod on this node, stand-ins included."""
+        """Returns the held pods on this node that the pod must respect, including stand-ins."""
         seen = self.seen_from(view, node_name).placed_pods.pods_on(node_name)
         others = (each for each in view.holds_on(node_name) if each.pod.uid != self._pod.uid)
         return [each for each in others if seen.get(each.pod.uid) is each.pod]
@@ -88,8 +92,8 @@ class HeldRoom:
     ) -> Iterator[tuple[CacheView, Mask]]:
         """Yields views with nominees and the pods of `also`, each with the nodes to filter in it.
 
-        A node is judged with its own nominees alone. With `together`, the filters keep nodes apart
-        themselves, so one view can serve many nodes.
+        Each node must be judged with only its own nominees. `together` says that the filters
+        isolate nodes themselves, so that one view can serve many nodes.
         """
         if self.nominated is None:
             return
@@ -105,7 +109,7 @@ class HeldRoom:
                 yield self._plus_nominees(view, also, nominees), np.arange(len(candidates)) == row
 
     def blame(self, view: CacheView, kept_out: Mask) -> FilterResult:
-        """Returns the verdict on the nodes that only planned pods close, naming a few owners."""
+        """Returns rejections for the nodes that planned pods block, naming a few holds' owners."""
         assert self.planned is not None
         rejections: dict[Rejected, Mask] = {}
 
@@ -154,7 +158,7 @@ class HeldRoom:
 
 
 def _is_firm(pod: Pod, holds: Holds) -> bool:
-    """Whether the pod's room is held against every priority, so that no lesser hold binds it."""
+    """Whether the pod's room is held against every priority, so it may ignore lower holds."""
     held, nominee = holds.pods.get(pod.uid), holds.nominated.everything.get(pod.uid)
     return bool(held and held.hold.priority == math.inf) or bool(
         nominee and nominee.pod.priority == FIRM > pod.priority

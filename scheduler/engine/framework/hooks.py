@@ -1,4 +1,4 @@
-"""The one place through which plugins are called."""
+"""Calls plugins' hooks, with timeouts, result checks, metrics and error handling."""
 
 import asyncio
 import inspect
@@ -35,9 +35,9 @@ from scheduler.sdk import (
 log = logging.getLogger(__name__)
 
 CYCLE_TIMEOUT: Final = 10
-"""Seconds for an awaited hook in the scheduling cycle, where it holds up every other pod."""
+"""The timeout, in seconds, of an async hook in the scheduling cycle, where it blocks all pods."""
 _TIMED_EVERY: Final = 23
-"""One call in so many is timed. It is a prime, so that it does not keep step with a workload."""
+"""Every nth call is timed. A prime avoids sampling the same step of a periodic workload."""
 
 
 class _Contract(NamedTuple):
@@ -184,7 +184,8 @@ class Hook:
             task = asyncio.current_task()
             if task and task.cancelling():
                 raise
-            raise self._raised(error, args, started) from error  # what it awaited was cancelled
+            # only something that the hook awaited was cancelled
+            raise self._raised(error, args, started) from error
         except (Exception, SystemExit) as error:
             raise self._raised(error, args, started) from error
         if started:
@@ -215,7 +216,7 @@ class Hook:
         return True
 
     @staticmethod
-    def unanimous(hooks: Iterable["Hook"], cycle: Cycle) -> list[object] | None:
+    def all_results(hooks: Iterable["Hook"], cycle: Cycle) -> list[object] | None:
         """Returns every hook's unchecked result, or None if any hook returns None or fails."""
         answers = []
         for hook in hooks:
@@ -236,7 +237,7 @@ class Hook:
             log.error("%s%s", f"for {subject}, " if subject else "", error)
 
     def error(self, cause: str) -> HookError:
-        """Counts an error of this hook, and returns it."""
+        """Returns a `HookError` with this cause, and counts it in the metrics."""
         if self._meter and not IS_TRIAL.get():
             self._meter.errors.inc()
         if self.point == "Filter":
@@ -254,14 +255,14 @@ class Hook:
             self._meter.durations(status).observe(seconds)
 
     def _check_annotations(self, cycle: Cycle) -> None:
-        if findings := check_added(cycle, self.plugin):
-            if findings.removed:
+        if problems := check_added(cycle, self.plugin):
+            if problems.removed:
                 error = self.error(
-                    "; ".join(f"{why}, so it is left out" for why in findings.removed)
+                    "; ".join(f"{why}, so it is left out" for why in problems.removed)
                 )
                 self.log_once(error, f"pod {cycle.pod}")
-            if findings.overflow:
-                raise self.error(findings.overflow)
+            if problems.overflow:
+                raise self.error(problems.overflow)
 
     def _checked(self, result: Any) -> Any:
         if result is SKIP and Code in self._returns:

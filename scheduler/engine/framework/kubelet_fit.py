@@ -1,4 +1,4 @@
-"""Fit as the kubelet checks it: with untransformed amounts, and without stand-ins."""
+"""Checks resource fit as the kubelet does: with untransformed amounts, and without stand-ins."""
 
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -11,7 +11,7 @@ from scheduler.sdk import POD_SLOTS, Node, Pod, is_extended
 
 
 class KubeletFit:
-    """Guards against binds that the kubelet would refuse, which fails the pod for good."""
+    """Prevents binds that the kubelet would reject, since a rejected pod fails permanently."""
 
     def __init__(self, cache: Cache, objects: ObjectTransformers) -> None:
         self._cache = cache
@@ -20,9 +20,9 @@ class KubeletFit:
     def check_fits(
         self, pod: Pod, node: Node, altered_by: Iterable[str], served: Container[str]
     ) -> None:
-        """Raises if the pod fits only as plugins altered the cluster. `altered_by` names them.
+        """Raises if the pod fits only because the `altered_by` plugins changed the view.
 
-        Devices supply the `served` resources, if the node has none.
+        `served` names the resources that devices supply if the node does not list them.
         """
         plugins = set(altered_by)
         if self._objects.changed_any:
@@ -48,7 +48,7 @@ class KubeletFit:
         return [pod for pod in pods if not (pod.stand_in_of or pod.uid in self._cache.assumed)]
 
     def overcommitted_in(self, pod: Pod, among: Iterable[Pod] | None = None) -> list[str]:
-        """Returns the pod's resources that its node's pods, or those `among`, overcommit."""
+        """Returns which of the pod's resources are overcommitted by the node's pods, or `among`."""
         node = self._cache.node(pod.node_name)
         if node is None:
             return []

@@ -1,4 +1,4 @@
-"""Object transformers: rewriting pods and nodes on their way into the cache and the queue."""
+"""Runs the object transformers, which rewrite pods and nodes before they are cached or queued."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar

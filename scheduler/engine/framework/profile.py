@@ -25,13 +25,13 @@ from scheduler.sdk.inputs import declared_inputs
 
 ANY_CHANGE: Final = (WakeUp(NODES), WakeUp(PODS), WakeUp(ITSELF))
 HOLDS: Final = "Holds"
-"""The name under which held room rejects nodes, as if it were a plugin."""
+"""The plugin name that appears in the results when a hold rejects a node."""
 
 
 class Scorer(NamedTuple):
     hook: Hook
     per_node: bool
-    """Whether it is called for each node in every cycle, unlike a `Rule`."""
+    """Whether the hook is called for each node in every cycle. False for a `Rule`."""
     normalize: Hook | None
     weight: int
 
@@ -70,7 +70,7 @@ class Profile:
         self.prefetcher = shared.prefetcher
         self.clock = shared.clock
         self._wrappers = Wrappers(own.values())
-        # What a plugin says of its filter does not hold if a wrapper can override that filter.
+        # A plugin's declarations about its filter are void if a wrapper can override that filter.
         unwrapped = {name for name in self.plugins if not self._wrappers.touch_filter_of(name)}
         self.node_local = {name for name in unwrapped if self.plugins[name].node_local}
         self.wake_ups = {name: _wake_ups(plugin) for name, plugin in self.plugins.items()}
@@ -80,7 +80,7 @@ class Profile:
             for name, each in self.plugins.items()
             if DISRUPTION_BUDGETS in each.kinds(each.args)
         }
-        """The plugins that may evict pods: each of them must watch disruption budgets."""
+        """The plugins that may evict pods, recognized by their watch on disruption budgets."""
         for name in self.preemptors if limits.within_budgets else ():
             self.wake_ups[name] = (*self.wake_ups[name], LOOSER_BUDGET)
 
@@ -102,7 +102,7 @@ class Profile:
         self.node_local |= {rule.plugin for rule in self.filter_rules} - by_array
         with_baseline = {name for name in unwrapped if self.plugins[name].uses_baseline}
         self.isolating = self.node_local | (with_baseline - {h.plugin for h in self.node_filters})
-        """The plugins whose filters can judge many changed nodes at once, each for itself."""
+        """The plugins whose filters can judge many changed nodes at once, each in isolation."""
         self.post_filter = self._hooks("post_filter")
         self.preempts = any(hook.plugin in self.preemptors for hook in self.post_filter)
         self.beyond_eviction = {
@@ -132,14 +132,14 @@ class Profile:
         self.review_failure = self._hooks("review_failure")
         self.on_failure = self._hooks("on_failure")
         self.explain = {hook.plugin: hook for hook in hooks_of(self.plugins.values(), "explain")}
-        """They serve no attempt, so no metric counts them."""
+        """These hooks run outside attempts, so no metric counts them."""
         self.signatures = self._signatures(shared.transformers)
         """The `signature` hooks, or None if this profile cannot batch pods."""
         across_nodes = by_array - self.node_local
         self.signatures_across_nodes = [
             h for h in self.signatures or () if h.plugin in across_nodes
         ]
-        """Those of the filters for which pods on other nodes matter, such as held ones."""
+        """The `signature` hooks of the filters that look at pods on other nodes."""
 
     def timed(self, point: str) -> Timed:
         return Timed(self._timers, point)
@@ -152,7 +152,7 @@ class Profile:
         return trial
 
     def without_prefetching(self) -> "Profile":
-        """Returns a copy that filters and claims without the plugins that call a service."""
+        """Returns a copy that filters and claims without the plugins that have `prefetch`."""
         bare, names = copy(self), {each.plugin for each in self.prefetches}
 
         def others(hooks: Iterable[Hook]) -> tuple[Hook, ...]:

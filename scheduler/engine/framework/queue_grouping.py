@@ -1,4 +1,4 @@
-"""Runs the hooks with which a plugin has the queue serve pods by group."""
+"""Runs the `queue_group`, `queue_parent` and `queue_rank` hooks for the queue."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -15,7 +15,7 @@ _HOOKS: Final = ("queue_group", "queue_parent", "queue_rank")
 
 
 class PluginGrouping(Grouping):
-    """If a hook fails, its pod has the group None, or its group is at the top, or is last."""
+    """A failing hook gives the default: no group, no parent, or the last rank."""
 
     def __init__(self, plugin: Plugin, meters: Meters) -> None:
         hooks = (Hook(plugin, name, meters=meters) for name in _HOOKS)
@@ -34,7 +34,7 @@ class PluginGrouping(Grouping):
         except HookError as error:
             self._rank.log_once(error)
         except (TypeError, ValueError, OverflowError):
-            self._rank.log_once(self._rank.error(f"a rank holds numbers, unlike {rank!r:.80}"))
+            self._rank.log_once(self._rank.error(f"it returned {rank!r:.80}, not only numbers"))
         else:
             return rank
         return (math.inf,)
@@ -47,14 +47,14 @@ def _name_from(hook: Hook, subject: object) -> Hashable:
     except HookError as error:
         hook.log_once(error)
     except TypeError:
-        hook.log_once(hook.error(f"a group must be hashable, unlike {name!r:.80}"))
+        hook.log_once(hook.error(f"it returned {name!r:.80}, which is not hashable"))
     else:
         return name
     return None
 
 
 def grouping_of(plugins: Sequence[Plugin], meters: Meters) -> Grouping | None:
-    """All profiles share the queue, so the first instance answers for the pods of all."""
+    """Profiles share the queue, so the plugin's first instance groups the pods of them all."""
     grouping = [each for each in plugins if any(has_hook(type(each), name) for name in _HOOKS)]
     if not grouping:
         return None

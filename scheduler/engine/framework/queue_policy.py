@@ -13,9 +13,9 @@ log = logging.getLogger(__name__)
 
 _SORTABLE: Final = (int, float, str)
 _END: Final = -1
-"""The mark that closes a key. It is the lowest, so a key goes before a longer one like it."""
+"""The marker that ends a key. It is the lowest, so a key sorts before its extensions."""
 _BROKEN: Final = 2
-"""The highest mark, for a pod that got no key."""
+"""The highest marker, for a pod whose QueueSort hook failed."""
 
 
 class PluginPolicy(Policy):
@@ -26,10 +26,10 @@ class PluginPolicy(Policy):
         self._report = report
 
     def sort_key(self, pod: Pod, queued_at: float) -> tuple[object, ...]:
-        """Returns a key that compares with every other, so one odd key cannot break the heap.
+        """Returns a key that is comparable with all others, so a bad key cannot break the heap.
 
-        Each part follows a mark, which is True for text and False for a number, so that text is
-        never compared with a number. The key stays flat, since nested tuples compare slowly.
+        Each part is preceded by a marker, True for text and False for a number, so that text is
+        never compared with a number. The key is flat because nested tuples compare slowly.
         """
         hook = self._profiles[pod.scheduler_name].queue_sort
         try:
@@ -37,7 +37,7 @@ class PluginPolicy(Policy):
             marked: list[object] = []
             for part in key:
                 if not isinstance(part, _SORTABLE):
-                    raise hook.error(f"a sort key holds numbers and text, unlike {key!r:.80}")
+                    raise hook.error(f"it returned {key!r:.80}, not only numbers and text")
                 marked += isinstance(part, str), part
         except HookError as error:
             log.error("pod %s goes to the back of the queue: %s", pod, error)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 MOST_AT_ONCE: Final = 8
 """How many jobs of one lane may run at once."""
 MOST_WHILE_STANDING_BY: Final = 100_000
-"""A standby runs no jobs, so beyond this many it drops the oldest requests."""
+"""A standby runs no jobs, so it keeps only this many of the newest requests."""
 _FIRST_RETRY: Final = 0.1
 _LONGEST_RETRY: Final = 30
 
@@ -45,7 +45,7 @@ class _Lane:
 
 
 class Reconciler:
-    """Only the owner calls it."""
+    """Only the owner may call this class."""
 
     def __init__(self, inbox: Inbox, clock: Clock) -> None:
         self._inbox = inbox
@@ -121,7 +121,7 @@ class Reconciler:
         task.add_done_callback(lambda _: self._inbox.post(self._finish, job))
 
     async def _wait_for_a_turn(self) -> None:
-        """Jobs that start together run back to back, so the later ones may need the next turn."""
+        """Yields to the event loop if earlier jobs have already held it for too long."""
         while self._turn_began is not None:
             if self._clock.monotonic() - self._turn_began < LONGEST_RUN:
                 return
@@ -136,7 +136,7 @@ class Reconciler:
         await self._wait_for_a_turn()
         try:
             again: float | None = await job.hook.awaited(job.key)
-            # False would count as no seconds, and so run for ever without a pause.
+            # False would mean zero seconds, and so repeat the job forever without a pause.
             if again is not None and (isinstance(again, bool) or not again >= 0):
                 raise job.hook.error(f"it returned {again}, not None or seconds")
         except HookError as error:

@@ -1,4 +1,4 @@
-"""Which nodes to look at when plugins take them one by one."""
+"""Samples the nodes for plugins that are called once for each node."""
 
 from functools import lru_cache
 from typing import Final
@@ -20,7 +20,7 @@ def sample_size(node_count: int, percentage: int) -> int:
 
 @lru_cache(maxsize=1)
 def _shuffled(node_count: int) -> Amounts:
-    # Nodes arrive sorted by name, and so by zone and pool; a run of them would be a poor sample.
+    # Nodes are sorted by name, and so by zone and pool. Consecutive nodes would be a biased sample.
     return np.random.default_rng(0).permutation(node_count)
 
 

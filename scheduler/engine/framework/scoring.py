@@ -1,4 +1,4 @@
-"""Scoring the feasible nodes, and choosing one."""
+"""Scores the feasible nodes, and finds the best ones."""
 
 from collections.abc import Collection, Sequence
 

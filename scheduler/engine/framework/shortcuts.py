@@ -1,4 +1,4 @@
-"""What makes a profile sample nodes, or decide afresh for like pods. Only the classes count."""
+"""Finds, from plugin classes alone, what forces a profile to sample nodes or prevents batching."""
 
 from collections.abc import Iterator, Mapping
 from typing import Final
@@ -27,7 +27,7 @@ class Shortcuts:
         ]
 
     def must_sign(self, name: str) -> bool:
-        """Whether the plugin has a hook that only its `signature` can vouch for."""
+        """Whether batching needs the plugin's `signature`, because a hook affects the decision."""
         return any(self._runs(name, hook) for hook in _DECIDING)
 
     def causes_of_sampling(self) -> Iterator[str]:

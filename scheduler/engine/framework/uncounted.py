@@ -1,4 +1,4 @@
-"""Handles pods on which a plugin's tally raises, since the plugin would overcommit their node."""
+"""Keeps a plugin from overcommitting a node whose pod made the plugin's tally raise."""
 
 import logging
 from collections.abc import Container, Iterable, Iterator
@@ -15,7 +15,7 @@ from scheduler.sdk.decision import FilterResult
 log = logging.getLogger(__name__)
 
 _FILTER_NAME: Final = "Tallies"
-"""The filter's name. No plugin has it, so any change to a node or placed pod wakes its pods."""
+"""The name in the results. It is no plugin's, so any node or pod change retries rejected pods."""
 
 
 def why_uncountable(profile: Profile, pod: Pod, claims: Claims = EMPTY) -> str:

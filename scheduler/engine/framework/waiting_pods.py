@@ -1,4 +1,4 @@
-"""Pods that wait on Permit."""
+"""Implements `WaitingPod`, for pods that wait on Permit."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -11,13 +11,13 @@ LONGEST_WAIT: Final = 15 * 60
 
 
 def rejected_on_its_node(plugin: str, rejected: Rejected) -> Failure:
-    """Returns the failure for Reserve or Permit, whose message counts one node, as upstream's."""
+    """Returns a Reserve or Permit failure. As in kube-scheduler, its message says "0/1 nodes"."""
     message = messages.no_node_fits(1, {rejected.reason: 1})
     return Failure(message, {plugin: rejected.code}, rejected.condition)
 
 
 class Waiting(WaitingPod):
-    """A pod's wait on Permit. The binding cycle awaits `outcome`, without the owner's help."""
+    """A pod's wait on Permit. The binding cycle awaits `outcome`."""
 
     def __init__(self, pod: Pod, seconds_by_plugin: dict[str, float]) -> None:
         loop = asyncio.get_running_loop()

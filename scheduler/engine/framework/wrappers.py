@@ -1,4 +1,4 @@
-"""Putting wrappers around a plugin's hook."""
+"""Applies `Wrapper` plugins to other plugins' hooks."""
 
 import inspect
 import logging

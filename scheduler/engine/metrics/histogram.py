@@ -11,7 +11,7 @@ from prometheus_client.utils import floatToGoString
 
 
 class Series:
-    """Only the event loop may observe."""
+    """One series of a histogram. Only the event loop's thread may call `observe`."""
 
     __slots__ = ("_bounds", "counts", "total")
 

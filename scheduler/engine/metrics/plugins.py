@@ -1,4 +1,4 @@
-"""How long each plugin's hooks take, and how often they fail."""
+"""Metrics on how long each plugin's hooks take, and how often they fail."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,7 +12,7 @@ from scheduler.engine.metrics.timing import status_name
 from scheduler.sdk import Code
 
 IS_TRIAL: Final = ContextVar("whether the task only tries decisions out", default=False)
-"""While it is set, the task's calls of plugins add to no metric."""
+"""While this is set, the task's calls to plugins are not counted in any metric."""
 _AS_UPSTREAM: Final = {"NormalizeScore": "ScoreExtensionNormalize"}
 
 
@@ -34,12 +34,12 @@ class PluginMetrics:
         )
 
     def meters(self, profile: str) -> "Meters":
-        """The profile is empty for hooks that are not called for a pod that is to be placed."""
+        """Returns a profile's meters. Pass "" for hooks that run outside attempts."""
         return lambda plugin, point: Meter(self, profile, plugin, point)
 
 
 class Meter:
-    """The series of one hook. That of errors starts at zero, so that a rate sees the first."""
+    """The series of one hook. The error counter starts at zero, so `rate` sees the first error."""
 
     def __init__(self, metrics: PluginMetrics, profile: str, plugin: str, point: str) -> None:
         labels = _AS_UPSTREAM.get(point, point), plugin

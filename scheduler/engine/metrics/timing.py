@@ -1,4 +1,4 @@
-"""How long a profile's extension points take."""
+"""Times a profile's extension points."""
 
 from collections.abc import Callable
 from time import perf_counter

@@ -1,10 +1,10 @@
-"""The handle's services for preemption: finding victims, and evicting them.
+"""Preemption: finding victims and evicting them.
 
-Lone pods, gangs, Reservations, quotas and users' plugins all take these steps:
+Single pods, gangs, Reservations, quotas and users' plugins all take these steps:
 
-waiting, history            wait for the pod's last victims, and pause after rounds without a bind
-shortlist                   rule nodes out with arrays, and order the rest
-search, ranking, dry_runs   take all eligible pods off a batch of nodes, and put them back in turn
-trimming                    spare the victims that a plan turns out not to need
-guard, evictor              check vetoes, limits and the pause, and then delete the victims
+1. `waiting` waits for earlier victims, and `history` pauses a pod that evicts without being bound.
+2. `shortlist` excludes and orders nodes with array operations.
+3. `search`, `ranking` and `dry_runs` remove a node's eligible pods, and put them back one by one.
+4. `trimming` spares the victims that a plan turns out not to need.
+5. `guard` checks vetoes, limits and the pause, and `evictor` deletes the victims.
 """

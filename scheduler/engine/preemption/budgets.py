@@ -1,4 +1,4 @@
-"""Which would-be victims a disruption budget protects."""
+"""Finds the potential victims that a PodDisruptionBudget protects."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Runs the filters without potential victims, and with more and more of them put back."""
+"""Runs the filters with potential victims removed, and then with them put back one by one."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,21 +20,21 @@ class DryRuns:
         self._cycle = cycle
         self._clock = clock
         self.reasons = Counter[str]()
-        """Why nodes are of no use, with the number of nodes for each reason."""
+        """The number of nodes that preemption cannot use, by reason."""
         self.rejecting: set[str] = set()
         """The plugins whose filter has rejected a node."""
 
     async def victims(self, removable: Mapping[int, Sequence[Pod]]) -> dict[int, list[Pod]]:
-        """Removes each row's pods, then puts back each one with which the preemptor still fits.
+        """Removes each row's pods, then puts back every pod beside which the preemptor still fits.
 
-        All nodes take their turns together, if `isolates_nodes` allows that there be several.
-        Returns the victims by row, without the nodes that would not fit even so.
+        All rows are filtered together, so pass several rows only if `isolates_nodes` is true.
+        Returns the victims by row, omitting nodes on which the preemptor never fits.
         """
         size = len(self.view.table.nodes)
         pods = RemovablePods(self.view, [pod for each in removable.values() for pod in each])
         turns = np.array([turn for each in removable.values() for turn in range(len(each))])
         absent = np.ones(len(turns), dtype=np.bool_)
-        isolated = len(removable) > 1  # even in a turn of one node, the others' pods are absent
+        isolated = len(removable) > 1  # the other nodes' pods are absent in every turn
         verdicts = await self.filter(pods, absent, list(removable), isolated=isolated)
         if len(verdicts.feasible) < len(removable):
             self.reasons += verdicts.reasons()

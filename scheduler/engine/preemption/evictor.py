@@ -1,4 +1,4 @@
-"""Evicting victims, off the scheduling loop."""
+"""Evicts victims in background tasks, so that the scheduling loop does not wait."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from scheduler.sdk import PODS, ApiError, Eviction, Failure, Pod, Preemption
 log = logging.getLogger(__name__)
 
 _MOST_AT_ONCE: Final = 32
-"""More would only open more connections, and delay the first preemptors of a burst."""
+"""The most concurrent evictions. More would only delay the first preemptors of a burst."""
 _SENT_BACK: Final = Failure(messages.no_node_fits(1, {"preempted": 1}), rejected_by={})
 
 
@@ -43,13 +43,13 @@ class Evictor:
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
 
     def start(self, preemptor: Pod, eviction: Eviction) -> None:
-        """Starts the evictions. The owner calls it once it has applied the pending events."""
+        """Starts the evictions. The owner calls this after it has applied pending events."""
         for outranked in self._queue.nominations.on(eviction.preemption.node_name):
             if outranked.priority < preemptor.priority:
                 self._queue.nominate(outranked, "")
                 self._queue.activate(outranked.uid)
         for victim in eviction.preemption.victims:
-            if waiting := self._bindings.waiting_pod(victim.uid):  # not bound, so it can try again
+            if waiting := self._bindings.waiting_pod(victim.uid):  # requeue it, as it is not bound
                 waiting.settle(_SENT_BACK)
                 self._announce(preemptor, victim, eviction.preemption)
             else:
@@ -79,7 +79,7 @@ class Evictor:
     async def _remove(self, preemptor: Pod, victim: Pod, preemption: Preemption) -> None:
         path = PODS.path(victim.namespace, victim.name)
         options = {"preconditions": {"uid": victim.uid}}
-        if preemption.within_budgets:  # the server marks the victim itself
+        if preemption.within_budgets:  # the Eviction API adds the DisruptionTarget condition
             header = {"apiVersion": "policy/v1", "kind": "Eviction"}
             body = {**header, "metadata": {"name": victim.name}, "deleteOptions": options}
             await self._writer.request("POST", f"{path}/eviction", body)

@@ -34,7 +34,7 @@ def reviewer(
 async def _review(
     extenders: Sequence[Extender], cycle: Cycle, writer: Writer, options: Sequence[Preemption]
 ) -> Sequence[Preemption]:
-    """The options that every extender accepts, some with other victims."""
+    """Returns the options that every extender accepts, with the victims that they chose."""
     for extender in extenders:
         if options and extender.wants("preempt", cycle.pod):
             try:
@@ -49,7 +49,7 @@ async def _review(
 async def _passing_its_filter(
     extender: Extender, cycle: Cycle, options: Sequence[Preemption]
 ) -> list[Preemption]:
-    """For an extender without `preempt`: drops the options on nodes that its filter rejects."""
+    """Drops the options on nodes that the filter of an extender without `preempt` rejects."""
     rows = cycle.view.nodes.named(each.node_name for each in options).nonzero()[0]
     names = view_of(cycle).table.rows.names
     verdicts = await filter_with([extender], cycle, Verdicts(names, (), rows))
@@ -97,7 +97,7 @@ def _as_answered(option: Preemption, answer: replies.MetaVictims, cycle: Cycle) 
 
 
 async def _read(pods: Sequence[Pod], writer: Writer) -> dict[str, object]:
-    """Fetches manifests by UID, as the cache has none of bound pods. Deleted pods are left out."""
+    """Fetches bound pods' manifests, which the cache lacks, by UID. Deleted pods are omitted."""
     slots, whole = asyncio.Semaphore(_READS_AT_ONCE), dict[str, object]()
 
     async def read(pod: Pod) -> None:

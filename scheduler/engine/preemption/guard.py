@@ -1,4 +1,4 @@
-"""The check that every eviction passes, whether a search chose its victims or a plugin did."""
+"""Checks every preemption, whether a search or a plugin chose the victims."""
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -39,11 +39,11 @@ class Guard:
         self._cycles: dict[str, Cycle] = {}
         """This attempt's failed cycles by pod UID. `judge_victim` may read their slots."""
         self._judged: dict[int, Preemption] = {}
-        """The latest search's results by `id`, unless another eviction has been admitted since."""
+        """The latest search's options by `id`. They need no second check until one is admitted."""
         self._planned: tuple[list[Pod], Victims] = [], Victims()
 
     def note(self, cycle: Cycle, options: Iterable[Preemption] = ()) -> None:
-        """Remembers a failed cycle, and what a search found for it, until the attempt is over."""
+        """Keeps a failed cycle and the options of its search until the attempt ends."""
         self._begin_attempt()
         self._cycles[cycle.pod.uid] = cycle
         self._judged = {id(option): option for option in options}
@@ -54,7 +54,7 @@ class Guard:
         return known.seeing(view) if known else Cycle(pod, view)
 
     def indexed(self, victims: Sequence[Pod]) -> Victims:
-        """Indexes a plan's victims. If they begin with those of the last call, adds the rest."""
+        """Indexes a plan's victims. The last index is reused if the list has only grown."""
         self._begin_attempt()
         known, index = self._planned
         if list(victims[: len(known)]) != known:
@@ -67,7 +67,10 @@ class Guard:
     def admit(
         self, profile: Profile, preemptor: Pod, uids: Collection[str], eviction: Eviction
     ) -> None:
-        """Sets the eviction's `error` unless all its victims may go. `uids` share the pause."""
+        """Sets the eviction's `error` unless all victims may be evicted.
+
+        `uids` preempt together.
+        """
         self._begin_attempt()
         preemption, leaving = eviction.preemption, self._cache.leaving
         placed = {pod.uid: self._cache.pod(pod.uid) or pod for pod in preemption.victims}
@@ -116,7 +119,7 @@ class Guard:
             return dict.fromkeys((pod.uid for pod in victims), Rejected(_unjudged(error)))
 
     def retry_at(self, pod: Pod, time: float) -> None:
-        """Retries the pod just after that time, at which no cluster event would wake it."""
+        """Retries the pod just after `time`, since no cluster event marks that moment."""
         self._queue.activate(pod.uid, max(time - self._clock.wall(), 0) + 0.1)
 
     def _objection(self, profile: Profile, preemptor: Pod, victims: dict[str, Pod]) -> str:

@@ -1,8 +1,8 @@
-"""Each preemptor's evictions: which victims it waits for, and the pause after futile ones.
+"""Tracks each preemptor's evictions, and pauses a preemptor whose evictions lead to no bind.
 
-A round is all that is evicted for a preemptor in one attempt. It was futile if the preemptor
-wants to evict again or is deleted before it has been bound, whatever stopped the bind. The one
-exception is a preemptor that others have overtaken: see `History.excuse`.
+A round is everything that is evicted for a preemptor in one attempt. The round is futile if the
+preemptor wants to evict again, or is deleted, before it is bound. `History.excuse` describes the
+only exception.
 """
 
 import math
@@ -22,14 +22,14 @@ from scheduler.queue.queue import Queue
 from scheduler.sdk import POD_SLOTS, Eviction, Pod
 
 PAUSE_AFTER_ERROR: Final = 10
-"""Seconds. An immediate retry would only be refused again."""
+"""Seconds to wait after a refused eviction, since an immediate retry would be refused too."""
 _ROUNDS_BEFORE_PAUSE: Final = 3
 _FIRST_PAUSE: Final = 60
 _LONGEST_PAUSE: Final = 15 * 60
 _FORGET_AFTER: Final = 3600
-"""Seconds for which the record of a deleted preemptor waits for its replacement."""
+"""Seconds for which a deleted preemptor's record is kept for the pod that replaces it."""
 _NEWEST: Final = 100
-"""How many of the pods that were queued last show whether a burst is still going on."""
+"""How many of the most recently queued pods `is_in_a_burst` looks at."""
 
 
 class Pause(NamedTuple):
@@ -41,16 +41,16 @@ class _Outcome(NamedTuple):
     has_evicted: bool
     error: str
     rivals: str
-    """A sentence on the other schedulers that took the room, or nothing."""
+    """A sentence that names another scheduler which took the room, or ""."""
 
 
 @dataclass(eq=False)
 class Round:
     attempt: int
     peers: int
-    """The most pods of the preemptor's priority that were placed at the start of any round."""
+    """The most placed pods of the preemptor's priority at the start of any of its rounds."""
     evictions: list[tuple[Pod, Eviction]] = field(default_factory=list)
-    """Each with its preemptor. The pods of a plan share a round."""
+    """Pairs of preemptor and eviction. The pods of a plan share a round."""
     neighbours: dict[str, frozenset[str]] = field(default_factory=dict)
     """By node, the UIDs of the pods that were there at the time of the eviction."""
     led_to_bind: bool = False
@@ -74,7 +74,7 @@ class _Record:
 
 
 class History:
-    """Only the owner calls it. Where it takes several UIDs, those pods are one preemptor."""
+    """Only the owner may call this class. Pods whose UIDs are passed together are one preemptor."""
 
     def __init__(self, cache: Cache, queue: Queue, clock: Clock, profiles: Container[str]) -> None:
         self._cache = cache
@@ -83,9 +83,9 @@ class History:
         self._profiles = profiles
         self._by_uid: dict[str, _Record] = {}
         self._evicted_for: dict[str, tuple[Entry, int, Eviction]] = {}
-        """By a victim's UID: its preemptor, that pod's attempts, and the eviction."""
+        """By victim UID: the preemptor's entry, its number of attempts then, and the eviction."""
         self._orphans = Lru[Hashable, deque[tuple[float, _Record]]](10_000)
-        """The records of deleted preemptors, each after its time of deletion."""
+        """The deletion times and records of deleted preemptors, by `_replacement_key`."""
 
     def round_of(self, uid: str) -> Round | None:
         """Returns the pod's latest round, unless an eviction of it has failed."""
@@ -93,7 +93,7 @@ class History:
         return record.round if record and record.round and not record.round.error else None
 
     def pause(self, uids: Iterable[str]) -> Pause | None:
-        """Counts the latest round of pods that await no victims, and returns any pause."""
+        """Closes the latest round of pods that have stopped waiting, and returns any pause."""
         records = [record for uid in uids if (record := self._record(uid))]
         for record in records:
             self._settle(record)
@@ -104,7 +104,8 @@ class History:
     ) -> Pause | None:
         """Adds the eviction to a round, or returns the pause that forbids it.
 
-        Unless it `is_new`, all its victims are leaving anyway, so it neither counts nor is refused.
+        `is_new` is false if all victims are leaving anyway. Such an eviction is always allowed, and
+        does not count as futile.
         """
         record = self._by_uid.get(preemptor.uid) or _Record()
         round_ = None if record.is_settled else record.round
@@ -127,9 +128,9 @@ class History:
         return None
 
     def victim_left(self, uid: str) -> str:
-        """Returns the UID of a preemptor that needs its other victims gone too, or "".
+        """Returns the UID of the victim's preemptor if that pod should not be woken yet, or "".
 
-        An attempt for that pod would be in vain, unless something else has woken it meanwhile.
+        A retry is pointless while other victims remain, unless the pod has been retried meanwhile.
         """
         if uid not in self._evicted_for:
             return ""
@@ -140,17 +141,18 @@ class History:
 
     def is_in_a_burst(self, pod: Pod) -> bool:
         """Whether pods like this one are about to be tried for the first time."""
-        like = _likeness(pod)
+        key = _replacement_key(pod)
         return any(
-            not each.attempts and each.state is State.ACTIVE and _likeness(each.pod) == like
+            not each.attempts and each.state is State.ACTIVE and _replacement_key(each.pod) == key
             for each in islice(reversed(self._queue), _NEWEST)
         )
 
     def excuse(self, pod: Pod, round_: Round) -> None:
-        """For a pod that has its room, but that a filter across nodes, such as spread, now rejects.
+        """Excuses the round of a pod that has room, but fails a filter such as topology spread.
 
-        The round is not futile if more pods of its priority are placed than at the start of any of
-        its rounds. That number must rise for each excused round, so the evictions end.
+        The round is not futile if more pods of the same priority are placed than at the start of
+        any of the pod's rounds. That number must rise for each excused round, so evictions still
+        end.
         """
         round_.is_excused = self._peers(pod) > round_.peers
 
@@ -159,7 +161,7 @@ class History:
             record.round.led_to_bind = True
 
     def pod_deleted(self, pod: Pod) -> None:
-        """Leaves a pending pod's record to the next like pod, which may be its replacement."""
+        """Keeps a pending pod's record for the next similar pod, which may be its replacement."""
         if pod.node_name:
             self.pod_bound(pod.uid)
         elif record := self._by_uid.pop(pod.uid, None):
@@ -168,7 +170,7 @@ class History:
                 record.round = None
                 orphans = self._orphans_like(pod)
                 orphans.append((self._clock.wall(), record))
-                self._orphans.keep(_likeness(pod), orphans)
+                self._orphans.keep(_replacement_key(pod), orphans)
 
     def _peers(self, pod: Pod) -> int:
         below = self._cache.nodes.evictable
@@ -180,11 +182,11 @@ class History:
             if orphans := self._orphans_like(entry.pod):
                 self._by_uid[uid] = orphans.pop()[1]
             if not orphans:
-                self._orphans.pop(_likeness(entry.pod), None)
+                self._orphans.pop(_replacement_key(entry.pod), None)
         return self._by_uid.get(uid)
 
     def _orphans_like(self, pod: Pod) -> deque[tuple[float, _Record]]:
-        orphans = self._orphans.recall(_likeness(pod)) or deque()
+        orphans = self._orphans.recall(_replacement_key(pod)) or deque()
         while orphans and orphans[0][0] < self._clock.wall() - _FORGET_AFTER:
             orphans.popleft()
         return orphans
@@ -230,6 +232,6 @@ class History:
         return _Outcome(has_evicted, round_.error, next(rivals, ""))
 
 
-def _likeness(pod: Pod) -> Hashable:
-    """What a replacement keeps. Its name and its controller may be new, as with a CronJob."""
+def _replacement_key(pod: Pod) -> Hashable:
+    """Returns what a pod shares with its replacement. A CronJob changes both name and owner."""
     return pod.namespace, pod.priority, pod.requests

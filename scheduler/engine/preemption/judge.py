@@ -1,4 +1,4 @@
-"""Whether the profile's limits and its plugins let pods be evicted, and at what cost."""
+"""Asks a profile's limits and plugins whether pods may be evicted, and at what cost."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Final, NamedTuple
@@ -11,7 +11,7 @@ from scheduler.sdk import Cycle, Pod, Rejected, VictimRules
 
 _STAND_IN: Final = Rejected("it is a stand-in, which only its plugin can release")
 _FOREIGN: Final = Rejected("it belongs to another scheduler")
-_SPARED: Final = Rejected("the rules of the search spare it")
+_SPARED: Final = Rejected("a plugin's victim rules spare it")
 
 
 class Ruling(NamedTuple):
@@ -41,7 +41,7 @@ class Judge:
         """The plugins that have given a veto."""
 
     def alone(self, victim: Pod, spared: Collection[str] | None = None) -> int | Rejected:
-        """The cost of evicting this pod, or the veto. `spared` is the rules' answer, if known."""
+        """Returns the pod's cost as a victim, or a veto. `spared` caches the rules' answer."""
         profile = self._profile
         if victim.stand_in_of:
             return _STAND_IN
@@ -77,7 +77,7 @@ class Judge:
         return Ruling(cost, vetoes)
 
     def spared(self, victims: Sequence[Pod]) -> Collection[str]:
-        """Returns the UIDs of the victims that the rules do not let go with those before them."""
+        """Returns the UIDs of the victims that the rules spare, given the victims before them."""
         if self._spares is None:
             return ()
         return self._spares(self._view, [pod for pod in victims if not self._is_chosen(pod)])

@@ -1,4 +1,4 @@
-"""Which pods may be a preemptor's victims, and which of them do the least harm."""
+"""Decides which pods may be victims, and ranks victims by the harm of evicting them."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,15 +10,15 @@ from scheduler.sdk import Pod, Preemption, Rejected, VictimRules
 
 class Candidates(NamedTuple):
     pods: list[Pod]
-    """In the order in which a dry run tries to put them back: the most harmful victim first."""
+    """The pods in the order in which a dry run puts them back: the most harmful victim first."""
     protected: set[str]
-    """The UIDs of those that a disruption budget would protect if all were evicted."""
+    """The UIDs of the pods that a disruption budget would protect if all were evicted."""
     costs: dict[str, int]
-    """What each would cost as the only victim, by UID."""
+    """Each pod's cost as the only victim, by UID."""
 
 
 class Ranking:
-    """kube-scheduler's order of victims, after the costs that plugins give them."""
+    """Orders victims by the costs that plugins give them, and then as kube-scheduler does."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Ranking:
         }
 
     def candidates(self, pods: Iterable[Pod], costs: dict[str, int]) -> Candidates:
-        """Orders those of the pods that have a cost."""
+        """Returns the pods that are in `costs`, in order."""
         ordered = self.by_importance([pod for pod in pods if pod.uid in costs])
         protected = self.budgets.violated_by(ordered)
         if protected or any(costs.values()):
@@ -57,7 +57,7 @@ class Ranking:
         return sorted(pods, key=self._order, reverse=True)
 
     def by_node(self, victims: Sequence[Pod], first: Iterable[str]) -> list[Preemption]:
-        """Returns a preemption for each node that has victims, those of `first` in that order."""
+        """Returns a preemption for each node with victims, starting with the nodes in `first`."""
         on_node: dict[str, list[Pod]] = {name: [] for name in first}
         for victim in self.by_importance(victims):
             on_node.setdefault(victim.node_name, []).append(victim)
@@ -76,7 +76,7 @@ class Ranking:
         ]
 
     def harm(self, option: Preemption, groups: Sequence[Collection[str]]) -> tuple[Any, ...]:
-        """Returns the option's sort key: the lowest is best, and each part breaks earlier ties."""
+        """Returns the option's sort key. The lowest key is the best."""
         units = as_units(self.by_importance(option.victims), groups)
         worst = self._order(units[0][0])
         # The offset makes every victim count, also one of negative priority.
@@ -88,7 +88,7 @@ class Ranking:
 
 
 def as_units(victims: Sequence[Pod], groups: Sequence[Collection[str]]) -> list[list[Pod]]:
-    """Returns the victims in their order, with those of one group together."""
+    """Returns the victims in order, as one list for each group and for each ungrouped pod."""
     if not groups:
         return [[victim] for victim in victims]
     uids = {victim.uid for victim in victims}

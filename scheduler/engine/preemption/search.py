@@ -1,4 +1,4 @@
-"""Choosing victims and a node, by kube-scheduler's rules or a plugin's."""
+"""Chooses a node and victims for a pod, by kube-scheduler's rules or a plugin's."""
 
 import random
 from collections import Counter
@@ -33,7 +33,7 @@ _REFUSED_BY_EXTENDERS: Final = "the extenders accept no node on which evictions 
 
 
 class Search:
-    """It ends before its hook's timeout, with the best options that it has by then."""
+    """One search for victims. It returns its best options so far before the hook times out."""
 
     def __init__(
         self, ranking: Ranking, dry_runs: DryRuns, clock: Clock, review: Review | None, pods: int
@@ -46,7 +46,7 @@ class Search:
         self._view = dry_runs.view
         self._names = self._view.table.rows.names
         self._found: list[tuple[tuple[Any, ...], Preemption]] = []
-        """Each option after its harm, the best first."""
+        """Pairs of harm and option, the best first."""
         seconds, now = time_left(), clock.monotonic()
         self._settle_at, self._give_up_at = now + seconds / (2 * pods), now + 0.8 * seconds
 
@@ -56,7 +56,7 @@ class Search:
         self._dry_runs.reasons += shortlist.reasons
         wanted = enough(int(shortlist.curable.sum()))
         rows, floor = shortlist.candidates.nonzero()[0], None
-        # Where upstream would try a random sample, arrays pick out the nodes to try first.
+        # kube-scheduler tries a random sample. Berth tries the most promising nodes first.
         if is_sampled := len(rows) > wanted:
             rows, floor = shortlist.most_promising_first(chance.randrange(len(rows)))
         size = _FIRST_BATCH
@@ -138,7 +138,7 @@ class Search:
             [(row, candidates)] = trials.items()
             trial = NodeTrial(self._dry_runs, row, removable)
             trial.take_off(candidates.pods)
-            # What goes anyway is put back last, so that no other pod is evicted in its place.
+            # Pods that are leaving anyway are put back last, so that they are the first victims.
             in_order = sorted(candidates.pods, key=self._ranking.judge.leaving.goes_anyway)
             return {row: await needed(trial, in_order)} if await trial.put_back(()) else {}
 
@@ -154,14 +154,14 @@ class Search:
             reasons, before = self._dry_runs.reasons.copy(), len(self._found)
             narrowed = {row: self._narrowed(trials[row], each) for row, each in vetoed.items()}
             await self._add_options(narrowed, attempt)
-            in_vain = len(vetoed) - (len(self._found) - before)
-            self._dry_runs.reasons = reasons + Counter({_VETOED: in_vain})
+            failed = len(vetoed) - (len(self._found) - before)
+            self._dry_runs.reasons = reasons + Counter({_VETOED: failed})
         self._found.sort(key=itemgetter(0))
 
     async def _add_options(
         self, trials: Mapping[int, Candidates], attempt: _Attempt
     ) -> dict[int, list[Pod]]:
-        """Returns, by row, the victims that a plugin does not let go together."""
+        """Adds the nodes' options. Returns, by row, the sets of victims that a plugin vetoed."""
         ranking, vetoed = self._ranking, {}
         for row, victims in (await attempt(trials)).items():
             await self._clock.yield_if_due()
@@ -192,7 +192,7 @@ class Search:
         return vetoed
 
     async def _within_groups(self, option: Preemption, row: int, pods: list[Pod]) -> Preemption:
-        """Returns the option with pods of the groups that it breaks in place of other victims."""
+        """Replaces victims, where possible, with pods of groups that the option breaks anyway."""
 
         def within_reach(group: Collection[str]) -> list[Pod]:
             return [pod for pod in pods if pod.uid in group]
@@ -208,7 +208,7 @@ class Search:
         return option if vetoes or not victims else fewer
 
     def _narrowed(self, candidates: Candidates, victims: Sequence[Pod]) -> Candidates:
-        """Returns only candidates that may all go, preferring the least harmful of the victims."""
+        """Returns candidates that may be evicted together, preferring the least harmful victims."""
         chosen = {victim.uid for victim in victims}
         victims_last = sorted(candidates.pods, key=lambda pod: pod.uid in chosen)
         vetoes = self._ranking.judge.together(victims_last[::-1]).vetoes

@@ -18,7 +18,7 @@ NO_VICTIMS: Final = "No preemption victims found for incoming pod"
 
 
 class Shortlist:
-    """Most of its shortcuts hold only if the victims are the pods of lower priority."""
+    """The nodes worth a dry run. Most shortcuts apply only if victims are chosen by priority."""
 
     def __init__(
         self,
@@ -32,10 +32,10 @@ class Shortlist:
         self._cycle = cycle
         self._rules = rules
         self.curable = verdicts.curable()
-        """The nodes that upstream would consider."""
+        """The nodes that kube-scheduler would consider."""
         asked_again = filtering.plugins
         for plugin, rejections in verdicts.results:
-            if plugin not in asked_again:  # a dry run would pass, and evict in vain
+            if plugin not in asked_again:  # dry runs skip this plugin, so they would wrongly pass
                 for mask in rejections.values():
                     self.curable &= ~mask
         self.incurable = Counter({NOT_HELPFUL: int((~self.curable).sum())})
@@ -51,10 +51,10 @@ class Shortlist:
             self.candidates &= cycle.view.nodes.evictable(POD_SLOTS, cycle.pod.priority) > 0
             self.reasons[NO_VICTIMS] = int((self.curable & ~self.candidates).sum())
             if self.candidates.any():
-                self._drop_those_beyond_eviction(profile, verdicts)
+                self._drop_incurable_nodes(profile, verdicts)
 
     def most_promising_first(self, start: int) -> tuple[Amounts, int | None]:
-        """Returns the candidates by estimated harm, from requests alone; ties rotate from `start`.
+        """Orders the candidates by harm, as estimated from requests. Ties rotate from `start`.
 
         Also returns a lower bound for the highest priority among any node's victims, if known.
         """
@@ -65,7 +65,7 @@ class Shortlist:
         keys = view.placed_pods.root.counts(EVICTABLE).keys(POD_SLOTS)
         priorities = np.array(sorted([p for _, p in keys if p < own]) or [own - 1])
         lacking, last = self._lacking(), len(priorities) - 1
-        # A binary search on all nodes at once, for the lowest priority up to which pods suffice.
+        # A binary search, on all nodes at once, for the lowest priority whose eviction is enough.
         level, above = np.zeros(len(self.candidates), dtype=np.int64), last + 1
         high, victims = level + above, np.zeros(len(level))
         for _ in range(above.bit_length()):
@@ -79,7 +79,7 @@ class Shortlist:
         return rows, priorities.item(min(level[rows[0]], last))
 
     def emptiest_first(self, rows: Amounts) -> Amounts:
-        """Orders the rows by the largest part of one of the pod's requests that a node lacks."""
+        """Orders the rows by the largest fraction of any request that the node lacks."""
         wanted, part = charge(self._cycle.pod), np.zeros(len(self.curable))
         for resource, short in self._lacking().items():
             part = np.maximum(part, short / max(float(wanted[resource]), 1))
@@ -94,20 +94,21 @@ class Shortlist:
     def _estimate(
         self, lacking: dict[str, NDArray[Any]], below: Amounts
     ) -> tuple[Mask, NDArray[Any]]:
-        """Whether each node's pods below its given priority would suffice, and how many of them."""
+        """Estimates whether evicting each node's pods under `below` is enough, and how many go."""
         nodes = view_of(self._cycle).nodes
         pods = nodes.evictable(POD_SLOTS, below)
-        share = np.zeros(len(pods))  # how much of what these pods hold would have to be freed
+        share = np.zeros(len(pods))  # the fraction of these pods' requests that must be freed
         for resource, short in lacking.items():
             share = np.maximum(share, short / np.maximum(nodes.evictable(resource, below), 0.5))
         return (pods > 0) & (share <= 1), np.ceil(share * pods)
 
-    def _drop_those_beyond_eviction(self, profile: Profile, verdicts: Verdicts) -> None:
+    def _drop_incurable_nodes(self, profile: Profile, verdicts: Verdicts) -> None:
         cycle, nodes = self._cycle, self._cycle.view.nodes
-        # Nominated pods and filters without the hook might give the first reason: ask a dry run.
+        # Some nodes are left to a dry run, which finds the right reason: nodes with nominees, and
+        # nodes rejected by a filter that has no `beyond_eviction` hook.
         certain = self.candidates & ~self._filtering.held.nominated_nodes(view_of(cycle))
         standing = []
-        # Each filter's last result: the earlier ones are about nodes with nominated pods.
+        # Only each filter's last result counts. The earlier results are for nodes with nominees.
         unheld = takewhile(lambda each: each.plugin != HOLDS, verdicts.results)
         for plugin, rejections in dict(unheld).items():
             if hook := profile.beyond_eviction.get(plugin) if rejections else None:

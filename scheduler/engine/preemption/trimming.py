@@ -9,7 +9,7 @@ from scheduler.sdk import Overlay, Pod, Rejected
 
 
 class Trial(Protocol):
-    """A placement, from which pods can be taken off and to which they may return."""
+    """A tentative placement of the preemptor, in which victims can be removed and put back."""
 
     def take_off(self, pods: Sequence[Pod]) -> None: ...
 
@@ -39,7 +39,7 @@ class PlanTrial:
 
 
 async def needed(trial: Trial, pods: Sequence[Pod]) -> list[Pod]:
-    """Puts back, in order, each pod that can be, and returns the rest. It tries many at a time."""
+    """Puts back as many pods as possible, in order and by bisection. Returns the rest."""
     if not pods or await trial.put_back(pods):
         return []
     if not (half := len(pods) // 2):
@@ -54,10 +54,10 @@ async def trimmed(
     within_reach: Callable[[Collection[str]], Iterable[Pod]],
     has_time: Callable[[], bool],
 ) -> list[Pod]:
-    """Returns the victims that are needed. All must be off the trial when it is called.
+    """Returns the victims that are needed. The caller must have taken all of them off the trial.
 
-    The other pods of a group that they break are lost anyway, so those go before any other victim.
-    `within_reach` gives the pods of a group whose room could help.
+    If the victims break a group, its other pods are lost anyway, so they are preferred as victims.
+    `within_reach` returns the pods of a group whose room could help the preemptor.
     """
     groups = ranking.judge.groups(victims)
     while True:
@@ -72,14 +72,14 @@ async def trimmed(
         for unit in (unit for unit in kept if len(unit) > 1):
             victims += await needed(trial, [pod for pod in unit if pod.uid in others])
             victims += await needed(trial, [pod for pod in unit if pod.uid not in others])
-        # If a group is whole again, each of its victims now counts for itself.
+        # If a group is no longer broken, its victims count individually, so trim again.
         before, groups = groups, ranking.judge.groups(victims) if groups else []
         if len(groups) >= len(before) or not has_time():
             return victims
 
 
 def _also_lost(ranking: Ranking, victims: Sequence[Pod], members: Sequence[Pod]) -> list[Pod]:
-    """Returns the groups' other pods that rules, vetoes and budgets let go with the victims."""
+    """Returns the groups' other pods that rules, vetoes and budgets allow as extra victims."""
     allowed = ranking.costs(members).keys() - {victim.uid for victim in victims}
     if not (others := [pod for pod in members if pod.uid in allowed]):
         return []

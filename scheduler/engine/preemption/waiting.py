@@ -1,4 +1,4 @@
-"""Which victims a preemptor waits for, and for how long."""
+"""Finds the victims that a preemptor must wait for, and limits the wait."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,8 +10,8 @@ from scheduler.engine.preemption.history import Round
 from scheduler.model.pod import OVERDUE_AFTER
 from scheduler.sdk import Pod
 
-_PATIENCE: Final = 120
-"""Seconds to go on waiting after the victims have gone, as for a volume to be detached."""
+_RELEASE_TIMEOUT: Final = 120
+"""Seconds to keep waiting after the victims are gone, for example for a volume to detach."""
 
 
 @dataclass
@@ -19,11 +19,11 @@ class Awaited:
     present: list[Pod] = field(default_factory=list)
     """The victims that are still on their nodes."""
     releasing: list[Pod] = field(default_factory=list)
-    """Those that are gone, but still hold something that the preemptor needs."""
+    """The victims that are gone, but still hold something that the preemptor needs."""
     overdue: list[Pod] = field(default_factory=list)
-    """The part of `present` that is no longer expected to go."""
+    """The victims in `present` that are long past their grace period."""
     until: float | None = None
-    """When the next of the others becomes overdue. None if there is nothing to wait for."""
+    """When the next victim becomes overdue. None if there is nothing to wait for."""
 
 
 def awaited(
@@ -34,7 +34,7 @@ def awaited(
     also: Iterable[Pod],
     now: float,
 ) -> Awaited:
-    """Looks up the victims of the waiter's latest round, and `also` these."""
+    """Returns the state of the latest round's victims, and of the pods in `also`."""
     found, times = Awaited(), []
     others = {pod.uid: pod for pod in also}
     uids = dict.fromkeys(others)
@@ -45,14 +45,14 @@ def awaited(
                 uids[victim.uid] = None
             elif any(hook(victim, preemptor) for hook in profile.still_holds):
                 found.releasing.append(victim)
-    for pod in others.values():  # they were leaving already, as the victims of an earlier process
-        until = (pod.deletion_time or 0) + _PATIENCE
+    for pod in others.values():  # for example, victims from before a restart
+        until = (pod.deletion_time or 0) + _RELEASE_TIMEOUT
         has_just_gone = now < until and not cache.pod(pod.uid)
         if has_just_gone and any(hook(pod, waiter) for hook in profile.still_holds):
             found.releasing.append(pod)
             times.append(until)
     for pod in filter(None, map(cache.pod, uids)):
-        # A victim that waited on Permit is not deleted but sent back, and may be placed again.
+        # A victim that waited on Permit is requeued, not deleted, and may have been placed again.
         if cache.leaving.goes_anyway(pod):
             found.present.append(pod)
             if pod.is_overdue(now):
@@ -61,13 +61,13 @@ def awaited(
                 times.append((pod.deletion_time or now) + OVERDUE_AFTER)
     found.until = min(times, default=None)
     if round_ and found.releasing and found.until is None:
-        found.until = end_of_patience(round_, now)
+        found.until = wait_deadline(round_, now)
         if found.until is None:
             found.releasing = []
     return found
 
 
-def end_of_patience(round_: Round, now: float) -> float | None:
-    """Returns until when to wait now that the victims are gone, or None if that time has passed."""
-    round_.wait_until = min(round_.wait_until, now + _PATIENCE)
+def wait_deadline(round_: Round, now: float) -> float | None:
+    """Returns the end of the wait that follows the victims' deletion, or None if it is over."""
+    round_.wait_until = min(round_.wait_until, now + _RELEASE_TIMEOUT)
     return round_.wait_until if now < round_.wait_until else None

@@ -1,8 +1,8 @@
-"""Decides for a batch of like pods without calling the plugins for each one.
+"""Decides for consecutive like pods without calling the plugins for each pod.
 
-Placing such a pod changes the results for its own node alone. So the plugins are asked once about
-every node with one more of these pods, once with two more, and so on: each answer is a step.
-The next decision is then the last one, with the chosen node's results taken from its next step.
+Placing such a pod changes the results only for its own node. So the plugins evaluate all nodes with
+one extra pod, then with two, and so on; each of these results is a step. The next decision is a
+copy of the last one, in which the chosen node has the results of its next step.
 """
 
 import random
@@ -51,9 +51,9 @@ class Batch:
         self._view = view_of(first.cycle)
         self._verdicts, self._scores, self._totals = first.verdicts, [*first.scores], first.totals
         self._best: list[int] = []
-        """The positions of the highest totals, in order. Empty if they have to be found again."""
+        """The sorted positions of the highest totals. Empty if they must be recomputed."""
         self._tied: Mapping[int, Ranked] = {}
-        """The first few of `_best`, ranked once for all records that list them as runners-up."""
+        """The first few of `_best`, cached for the records that list them as runners-up."""
         self._steps: list[_Step] = []
         self._copies: dict[int, int] = {}
         """How many pods of the batch each row got."""
@@ -147,7 +147,7 @@ class Batch:
         return _Step(rejections, is_rejected, raw)
 
     def _rescore(self, row: int, step: _Step) -> None:
-        """Updates one node's scores. Arrays are copied first, since earlier decisions own them."""
+        """Updates one node's scores. Arrays are copied, as earlier decisions refer to them."""
         position, gain, affects_others = self._position, 0, False
         if position in self._tied:
             self._tied = {}
@@ -197,7 +197,7 @@ class Batch:
 
     @cached_property
     def _scorers(self) -> list[Scorer]:
-        """Those that took part, with the weights that they had in the first decision."""
+        """The scorers that took part in the first decision, with their weights in it."""
         by_name = {each.hook.plugin: each for each in self._profile.scorers}
         return [by_name[each.plugin]._replace(weight=each.weight) for each in self._scores]
 

@@ -1,4 +1,4 @@
-"""Runs the `claim` hooks, for a pod that got a node and for one that is nominated to it."""
+"""Runs the `claim` hooks for a pod's chosen or nominated node."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,9 +15,10 @@ _Claims = dict[Tally[Any], Mapping[Any, int]]
 
 
 def claims_on(profile: Profile, cycle: Cycle, node: Node, *, beside_all: bool = False) -> _Claims:
-    """Each hook sees the held pods that its filter saw, so it cannot claim what they hold.
+    """Returns the pod's claims on the node.
 
-    With `beside_all`, it sees the nominees of other nodes too.
+    Each hook sees the same held pods as its filter did, so it cannot claim what those pods hold.
+    With `beside_all`, it also sees the nominees of other nodes.
     """
     claims: _Claims = {}
     view = view_of(cycle)
@@ -29,7 +30,7 @@ def claims_on(profile: Profile, cycle: Cycle, node: Node, *, beside_all: bool = 
             seen = cycle.seeing(beside)
         for tally, amounts in (hook(seen, node) or {}).items():
             if tally not in profile.plugins[hook.plugin].tallies:
-                raise hook.error("it claimed in a tally that is not among its `tallies`")
+                raise hook.error("it returned a claim for a tally that is not in its `tallies`")
             claims[tally] = {**claims.get(tally, {}), **amounts}
     return claims
 

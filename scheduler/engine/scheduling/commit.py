@@ -1,4 +1,4 @@
-"""The second half of the scheduling cycle: assume, Reserve and Permit, for all or for none."""
+"""The second half of the scheduling cycle: assume, Reserve and Permit, for all pods or none."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ from scheduler.sdk import SERVED_BY_DEVICES, Code, Decision, Failure, Rejected, 
 T = TypeVar("T")
 
 PODS_PER_TURN: Final = 32
-"""How many of a plan's pods are dealt with before other tasks get a turn."""
+"""How many of a plan's pods are processed before the owner yields to the event loop."""
 
 
 async def for_each_in_turns(items: Iterable[T], action: Callable[[T], object]) -> None:
@@ -37,9 +37,10 @@ async def for_each_in_turns(items: Iterable[T], action: Callable[[T], object]) -
 
 
 class Committer:
-    """Other tasks run during a large commit, and may see some of its pods assumed.
+    """Commits decisions. Other tasks run during a large commit, and may see it half done.
 
-    No cycle runs, no event is applied and none of its pods is bound until all are permitted.
+    Until all pods have passed Permit, no other cycle runs, no event is applied and no pod of the
+    commit is bound.
     """
 
     _unstarted: Sequence[Placement] = ()
@@ -85,7 +86,7 @@ class Committer:
         return failure
 
     async def start_large_commits(self) -> None:
-        """Starts their binding cycles, after the `plan` hook so that its timeout cannot hit."""
+        """Starts large commits' binding cycles. It runs after `plan`, outside that timeout."""
         if placements := self._unstarted:
             self._unstarted = ()
             await for_each_in_turns(placements, self._bindings.start)
@@ -102,7 +103,7 @@ class Committer:
         attempt.note(decision)
         pod, node = attempt.entry.pod, self._cache.node(decision.node_name or "")
         if node is None:
-            raise HookError(f'plugin "{planner}" planned for {decision.node_name}, which is gone')
+            raise HookError(f'plugin "{planner}" chose node {decision.node_name}, which is gone')
         altered_by = [each.plugin for each in decision.transformations]
         served = decision.cycle.get(SERVED_BY_DEVICES) or ()
         self._fit.check_fits(pod, node, [planner, *altered_by] if planner else altered_by, served)
@@ -113,7 +114,7 @@ class Committer:
             raise HookError(why)
         self._holds.pod_assumed(placed)
         if self._queue.nominations.node_of(pod) == node.name:
-            self._queue.nominations.set(pod, "")  # no room comes free, so no one is woken
+            self._queue.nominations.set(pod, "")  # frees no room, so wakes no pod
             self._holds.room_was_taken(placed)
         else:
             self._queue.nominate(pod, "")
@@ -147,6 +148,6 @@ class Committer:
                         case Rejected() as rejected:
                             timed.status = rejected.code
                             return rejected_on_its_node(hook.plugin, rejected)
-            if waits:  # at once, so that the next member's Permit can allow this one
+            if waits:  # register the wait now, so that the next pod's Permit can end it
                 self._bindings.make_wait(placement, Waiting(placement.cycle.pod, waits))
         return None

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class SchedulingCycles:
-    """Only the owner calls it, for one pod at a time."""
+    """Runs one scheduling cycle at a time. Only the owner may call this class."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class SchedulingCycles:
         """The UIDs of that plan's pods."""
 
     async def run(self, entry: Entry, *, exhaustive: bool = False) -> None:
-        """Afterwards the pod has a binding cycle, is back in the queue, or is dropped."""
+        """Runs a cycle, which starts the pod's binding cycle, requeues the pod or drops it."""
         pod = entry.pod
         if pod.terminating:
             self._outcomes.dropped(pod)
@@ -66,13 +66,13 @@ class SchedulingCycles:
                 await self._claim_for_nominees(but_not=entry)
             if not (attempt.profile.plan and await self._planned(attempt)):
                 await self._place_alone(attempt)
-        except Exception as error:  # a fault of our own, which must not cost the other pods
+        except Exception as error:  # a bug in Berth must not stop other pods
             log.exception("the scheduling cycle of pod %s failed", pod)
             if entry.state is State.IN_FLIGHT and pod.uid not in self._cache.assumed:
                 self._outcomes.failed(attempt, Failure(f"internal error: {error!r}"))
 
     async def _claim_for_nominees(self, but_not: Entry) -> None:
-        """A nominee that was read from its status must keep its devices and volumes too."""
+        """Computes claims, such as devices, for nominations that were read from pods' status."""
         holds = self._cache.holds
         for entry in filter(None, map(self._queue.get, list(holds.yet_to_claim))):
             if entry is not but_not:
@@ -83,7 +83,7 @@ class SchedulingCycles:
                 await self._clock.yield_if_due()
 
     async def _planned(self, attempt: Attempt) -> bool:
-        """Whether some plugin's plan has ended the attempt."""
+        """Runs the `plan` hooks, and returns whether one of them ended the attempt."""
         for hook in attempt.profile.plan:
             self.plan = Plan(hook, attempt, self._queue, self._committer, self._outcomes)
             self.planned = {attempt.entry.pod.uid: None}

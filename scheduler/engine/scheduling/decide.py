@@ -1,4 +1,4 @@
-"""The first half of the scheduling cycle: from a pod and a view to a decision."""
+"""The first half of the scheduling cycle: filters and scores the nodes, and chooses one."""
 
 import random
 from collections.abc import Sequence, Set
@@ -61,7 +61,7 @@ class _RejectedOutrightError(Exception):
 
 
 class Decider:
-    """Makes one profile's decisions, changing neither view nor queue, so plans can use it too."""
+    """Makes one profile's decisions. It changes neither view nor queue, so plans can use it."""
 
     def __init__(
         self,
@@ -79,7 +79,10 @@ class Decider:
         self._batch: Batch | None = None
 
     async def decide(self, pod: Pod, view: CacheView, *, exhaustive: bool = False) -> Decision:
-        """An `exhaustive` decision is the same, and leaves `FINDINGS` in its cycle."""
+        """Chooses a node.
+
+        `exhaustive` also stores `FINDINGS` in the cycle, with the same choice.
+        """
         cycle = Cycle(pod, view.unheld)
         if self._profile.prefetches and not pod.problem:
             try:
@@ -98,7 +101,7 @@ class Decider:
 
     async def claims_as_nominee(self, pod: Pod, view: CacheView) -> Claims:
         """Returns what the pod would claim on its nominated node, once its victims have left."""
-        if self._profile.prefetches:  # it is another pod's turn, which must not wait for a call
+        if self._profile.prefetches:  # this runs in another pod's attempt, which must not wait
             profile = self._profile.without_prefetching()
             decider = Decider(profile, self._nominations, self._objects, self._chance)
             return await decider.claims_as_nominee(pod, view)
@@ -106,7 +109,7 @@ class Decider:
         try:
             await self._prepare(decision)
         except (HookError, _RejectedOutrightError):
-            return {}  # the pod's own attempt reports it
+            return {}  # the pod's own attempt reports the error
         return claims_of_nominee(self._profile, decision.cycle, self._nominations.node_of(pod))
 
     def _signature(self, cycle: Cycle) -> list[object] | None:
@@ -114,13 +117,13 @@ class Decider:
         pod, hooks = cycle.pod, self._profile.signatures
         if hooks is None or pod.problem or self._profile.recorder.traces(pod):
             return None
-        if cycle.view.keys(UNCOUNTED) or (parts := Hook.unanimous(hooks, cycle)) is None:
+        if cycle.view.keys(UNCOUNTED) or (parts := Hook.all_results(hooks, cycle)) is None:
             return None
         signature = [pod.requests, *parts]
         return signature if view_of(cycle).holds.is_idle else self._beside_holds(signature, cycle)
 
     def _beside_holds(self, signature: list[object], cycle: Cycle) -> list[object] | None:
-        """Extends the signature by all that decides how held room affects the pod."""
+        """Adds to the signature everything that determines how holds affect the pod."""
         pod, view, rank = cycle.pod, view_of(cycle), rank_of(cycle.pod)
         if view.holds.nominated.reaches(rank) or self._nominations.node_of(pod):
             return None
@@ -128,7 +131,7 @@ class Decider:
         if not planned.reaches(rank):
             return signature
         beside = cycle.seeing(view.plus(planned.everything))
-        parts = Hook.unanimous(self._profile.signatures_across_nodes, beside)
+        parts = Hook.all_results(self._profile.signatures_across_nodes, beside)
         return (
             None if parts is None else [signature, planned.version, rank, own and own.hold, parts]
         )
@@ -137,7 +140,7 @@ class Decider:
         batch, self._batch = self._batch, None
         if not (batch and (decision := batch.decide_next(signature, cycle, self._chance))):
             return None
-        if self._profile.prefetches:  # the batch gave it the first pod's slots
+        if self._profile.prefetches:  # the batch copied the first pod's answers
             decision.cycle[PREFETCHED] = cycle[PREFETCHED]
         try:
             self._claim_chosen(decision)
@@ -169,7 +172,7 @@ class Decider:
         return decision
 
     async def _prepare(self, decision: Decision) -> tuple[Set[str] | None, list[str]]:
-        """Runs all that comes before Filter, and returns what `_pre_filter` does."""
+        """Runs the hooks before Filter, and returns the result of `_pre_filter`."""
         profile = self._profile
         self._transform(profile.before_pre_filter, decision)
         with profile.timed("PreFilter") as timed:
@@ -201,7 +204,7 @@ class Decider:
         self._batch = None if decision.claims else batch
 
     async def _exhaust(self, decision: Decision, verdicts: Verdicts) -> None:
-        """Goes on where the decision stopped: past a PreFilter's rejection, and past a filter's."""
+        """Runs the PreFilters and filters that the decision skipped after a rejection."""
         cycle, results = copy_for(decision.cycle.pod, decision.cycle), []
         if decision.pre_filter_rejection:
             skipped = {verdicts.results[0].plugin, *(cycle.get(SKIPPED_FILTERS) or ())}
@@ -246,7 +249,7 @@ class Decider:
         return names, narrowed_by
 
     async def _pre_filter_beside_holds(self, cycle: Cycle) -> None:
-        """Asks the plugins that skipped their filter again: a planned pod may concern them."""
+        """Reruns the PreFilters that returned SKIP, since a planned pod may change their answer."""
         view = view_of(cycle)
         if (planned := HeldRoom(cycle, view).planned) is None:
             return

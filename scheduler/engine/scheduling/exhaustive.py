@@ -1,4 +1,4 @@
-"""What an exhaustive decision finds beyond an ordinary one, which stops at a first failure."""
+"""Finds all reasons that reject each node. An ordinary decision stops at the first reason."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ class Findings(NamedTuple):
     results: Sequence[FilterResult]
     """Every rejection of the nodes that are not feasible. Some are repeated."""
     held: Mapping[str, Sequence[HeldPod]]
-    """The nodes that only held room closes, each with what is held on it against the pod."""
+    """The nodes that reject the pod only because of holds, with the held pods on each node."""
 
 
 FINDINGS: Final = Slot[Findings]("the findings of an exhaustive decision")
@@ -40,7 +40,7 @@ def findings_of(
 
 
 def _rejections(one: Filtering, cycle: Cycle, among: Mask) -> Iterator[FilterResult]:
-    """A filter may count on the earlier ones having passed. Where it raises, it adds nothing."""
+    """Runs a single filter. Errors are ignored, as it may assume that earlier filters passed."""
     try:
         yield from one.run(cycle, among).results
     except HookError:

@@ -8,11 +8,11 @@ from scheduler.engine.scheduling.decide import Decider
 from scheduler.sdk import Decision, Failure, Pod
 
 Guide = Callable[[Decision], int | None]
-"""Sees each decision, and may return the position of the feasible node to take instead."""
+"""Gets each decision, and may return the position of another feasible node to choose."""
 
 
 class GuidedDecider(Decider):
-    """The pod makes its claims on the guide's node, and a plan goes on from there."""
+    """Moves the pod and its claims to the guide's node. A plan continues from that choice."""
 
     guide: Guide | None = None
 

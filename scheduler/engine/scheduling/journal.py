@@ -1,4 +1,4 @@
-"""Takes the place of the commit, the reports and the evictions in a dry run."""
+"""Records a dry run's commits, failures and evictions instead of carrying them out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Outcome:
 
 
 class Journal:
-    """Notes what a cycle does. The rest of that cycle sees it, and `close` then takes it back."""
+    """Applies a cycle's changes in memory, where the rest of the cycle sees them, until `close`."""
 
     def __init__(self, cache: Cache, queue: Queue, history: History) -> None:
         self._cache = cache
@@ -41,7 +41,7 @@ class Journal:
             held = (each for each in self._cache.holds_on(nominated) if each.pod.uid == pod.uid)
             self._claims.update((pod.uid, each.claims) for each in held)
         self._queue.nominations.set(pod, "")
-        self._cache.holds.planned.remove(pod.uid)  # or a held pod would count twice
+        self._cache.holds.planned.remove(pod.uid)  # a held pod must not count twice
         self._cache.assume(pod, decision.node_name or "", decision.claims)
         self._assumed.append(pod.uid)
 
@@ -70,7 +70,7 @@ class Journal:
         self._outcome.preemptions.append(eviction.preemption)
 
     def close(self) -> Outcome:
-        """Restores the cache, the queue and the history of evictions, and returns the notes."""
+        """Restores the cache, the queue and the history of evictions, and returns the outcome."""
         for uid in self._assumed:
             self._cache.remove_pod(uid)
             if held := self._cache.holds.pods.get(uid):

@@ -19,14 +19,14 @@ KEPT_WHOLE: Final = 64
 
 
 class _UnansweredError(BaseException):
-    """Ends a `plan` hook that needs a `prefetch` answer. Like a cancellation, it is no fault."""
+    """Interrupts a `plan` hook that needs a `prefetch` answer. It is not a plugin's error."""
 
     def __init__(self, pod: Pod) -> None:
         self.pod = pod
 
 
 class Plan:
-    """One call of a `plan` hook. Each pod that it takes ends up committed, failed or put back."""
+    """One call of a `plan` hook. Every pod that the hook takes is committed, failed or requeued."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Plan:
         finally:
             if self._has_committed:
                 await self._committer.start_large_commits()
-        # If the plan went ahead without its head, a gate may have closed on that pod meanwhile.
+        # If the plan committed without the popped pod, PreEnqueue may now reject that pod.
         head_must_wait = bool(
             self._has_committed
             and cycle.pod.uid in self._open
@@ -99,16 +99,16 @@ class Plan:
         )
 
     def require_answers(self, pod: Pod) -> None:
-        """Ends the plan if a pod of it lacks a `prefetch` answer, until all its pods have one."""
+        """Interrupts the plan if the pod lacks a `prefetch` answer. The plan is retried later."""
         if pod.uid in self._open and not self._has_committed and self._prefetcher.lacks_answer(pod):
             raise _UnansweredError(pod)
 
     def note(self, decision: Decision) -> None:
-        """Records a decision that the plugin asked for.
+        """Records a decision that the plugin requested.
 
-        If the plan fails, all its pods get the wake-ups of the filters that left any of them
-        without a node: room for one may free the place that another needs. They also get
-        the first `Rejected.condition` that any of them met.
+        If the plan fails, all its pods get the wake-ups of every filter that rejected any of them,
+        because moving one pod may free the node that another needs. All pods also get the first
+        `Rejected.condition` that was seen.
         """
         if entry := self._queue.get(decision.pod.uid):
             self._decided[entry] = None

@@ -36,7 +36,7 @@ async def post_filter(profile: Profile, decision: Decision) -> str | None:
 
 
 def post_filter_plugins(profile: Profile) -> dict[str, Code]:
-    """Returns the PostFilter plugins whose wake-ups count too, since they may help later."""
+    """Returns the PostFilter plugins whose wake-ups should retry a failed pod."""
     helpers = [type(profile.plugins[hook.plugin]) for hook in profile.post_filter]
     held_back = profile.preemptors if profile.limits.within_budgets else set()
     listening = (each for each in helpers if has_hook(each, "wake_ups") or each.name in held_back)
@@ -44,14 +44,14 @@ def post_filter_plugins(profile: Profile) -> dict[str, Code]:
 
 
 async def _run(profile: Profile, decision: Decision) -> tuple[str | None, list[str]]:
-    """Returns the nomination and the messages: a decisive plugin's alone, or else everyone's."""
+    """Returns the nomination, and the message of the deciding plugin or else of all plugins."""
     nominated = None
     reasons: list[str] = []
     for hook in profile.post_filter:
         try:
             result = await hook.awaited(decision.cycle, decision)
         except HookError as error:
-            return None, [str(error)]  # the pod is unschedulable all the same
+            return None, [str(error)]  # the pod still counts as unschedulable
         match result:
             case Nomination(None, message):
                 nominated = ""

@@ -214,7 +214,7 @@ async def test_a_pod_that_cannot_be_understood_is_reported_and_if_bound_still_co
         assert harness.bound == {"small": "a"}
         assert "pod default/odd is refused: " in harness.reports["odd"].message
         assert "$.spec.tolerations" in harness.reports["odd"].message
-    assert "pod default/bound counts only in part" in caplog.text
+    assert "pod default/bound may be undercounted on its node" in caplog.text
 
 
 async def test_profiles_have_their_own_plugins_and_handles_and_share_the_cluster():

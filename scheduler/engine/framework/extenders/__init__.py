@@ -1,1 +1,1 @@
-"""HTTP extenders, on kube-scheduler's wire format."""
+"""Calls HTTP extenders, using kube-scheduler's wire format."""

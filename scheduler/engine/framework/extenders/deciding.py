@@ -1,4 +1,4 @@
-"""Extenders' part in a decision: they filter after the plugins, and score beside them."""
+"""Calls extenders' `filter` and `prioritize` verbs, after the plugins' filters and scores."""
 
 import asyncio
 from collections import defaultdict
@@ -17,7 +17,7 @@ from scheduler.sdk.decision import FilterResult, ScoreResult
 _SCALE: Final = 10
 """Scales an extender's scores, 0 to 10, to the plugins' 0 to 100."""
 _LARGEST_TOTAL: Final = 2**56
-"""A score out of range is used, as upstream, but the sum must not wrap."""
+"""kube-scheduler accepts scores out of range. This limit keeps their sum from overflowing."""
 
 
 async def filter_with(extenders: Iterable[Extender], cycle: Cycle, verdicts: Verdicts) -> Verdicts:
@@ -37,10 +37,10 @@ async def filter_with(extenders: Iterable[Extender], cycle: Cycle, verdicts: Ver
 async def prioritize_with(
     extenders: Iterable[Extender], cycle: Cycle, feasible: Amounts
 ) -> list[ScoreResult]:
-    """Calls the extenders concurrently. One that fails is left out, even if it is not ignorable."""
+    """Calls the extenders concurrently, and skips any that fail, even if not `ignorable`."""
     wanted = [each for each in extenders if each.wants("prioritize", cycle.pod)]
     calls = [_prioritize(each, cycle, feasible) for each in wanted]
-    # A task costs two more rounds of the loop, each behind whatever else is ready.
+    # A single call is awaited directly, since a task would cost two more event loop iterations.
     results = [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
     return list(filter(None, results))
 

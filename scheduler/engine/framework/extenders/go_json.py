@@ -66,7 +66,7 @@ def _first_value(body: Json) -> object:
 
 
 def _assign(shape: Type, old: Any, value: object, where: str) -> Any:
-    """Returns what a variable that held `old` holds after `value`. None stands for nothing yet."""
+    """Decodes `value` into a Go variable that holds `old`. None means that it is unset."""
     if isinstance(shape, UnionType):  # in Go a pointer, a slice or a map, which null clears
         return None if value is None else _assign(shape.types[0], old, value, where)
     match value, shape:

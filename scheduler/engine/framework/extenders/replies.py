@@ -1,7 +1,7 @@
-"""What Berth reads of extenders' replies. A malformed one raises `ValueError`.
+"""Decodes extenders' replies. A malformed reply raises `ValueError`.
 
-`go_json` defines the meaning of a reply, but is slow. So the large replies are first given to
-strict decoders, which refuse every reply on which they could disagree with it.
+`go_json` defines what a reply means, but is slow. Large replies therefore go to fast, strict
+decoders first, which refuse any reply that they might read differently from `go_json`.
 """
 
 import re
@@ -93,9 +93,9 @@ def read_bind(body: bytes) -> BindReply:
 
 
 def _strict(read: Mapping[str, Any], unread: str) -> Any:
-    """Returns a struct with these keys only, since another may be one of them in a different case.
+    """Returns a struct that refuses unknown keys, which Go might match in another letter case.
 
-    The keys that are read are required, so a repeated object replaces all of the earlier one.
+    The `read` keys are required, so that a repeated object fully replaces the earlier one.
     """
     fields: list[Any] = [*read.items(), *((key, Raw, Raw()) for key in unread.split())]
     return msgspec.defstruct("Strict", fields, forbid_unknown_fields=True, gc=False)
@@ -140,7 +140,7 @@ class _OldStrictScore(_StrictScore):
     score: _Int64 = field(default=0, name="score")
 
 
-# Each has the spelling of today's Go types, and then the one that older extenders use.
+# Each tuple has a decoder for today's field names, and one for those of older extenders.
 _STRICT_FILTERS: Final = (
     _strict_filter("Nodes", "NodeNames", "FailedNodes", "FailedAndUnresolvableNodes", "Error"),
     _strict_filter("nodes", "nodenames", "failedNodes", "failedAndUnresolvableNodes", "error"),

@@ -1,6 +1,6 @@
-"""The bodies of requests to extenders.
+"""Builds the bodies of requests to extenders.
 
-A pod or a node keeps the JSON that it was read from, so no request has to encode it again.
+Pods and nodes keep the JSON that they were read from, so requests need not encode them again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

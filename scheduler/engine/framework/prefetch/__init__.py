@@ -1,1 +1,1 @@
-"""The `prefetch` hook, whose calls run beside the cycles while their pods wait."""
+"""Runs the `prefetch` hook in the background, so that only the pods that need an answer wait."""

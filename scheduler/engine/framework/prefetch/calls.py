@@ -1,4 +1,4 @@
-"""One plugin's `prefetch` calls in one profile: those that run, and those that wait for a turn."""
+"""Queues and runs one plugin's `prefetch` calls in one profile."""
 
 import asyncio
 import math
@@ -15,7 +15,7 @@ NO_ANSWER: Final = Prefetched(None, None)
 _LEAST_PATIENCE: Final = 0.25
 """The seconds that other pods wait for a service whose speed is unknown."""
 _HEALTHY: Final = 1
-"""A service that answers within so many seconds is worth waiting for."""
+"""Other pods wait for a service only if it answers within this many seconds."""
 
 
 @dataclass(slots=True, eq=False)
@@ -23,12 +23,12 @@ class Call:
     fetcher: "Fetcher"
     key: Hashable
     priority: float = -math.inf
-    """The highest among its pods."""
+    """The highest priority among the pods that need the call."""
     turn: int = 0
     listeners: dict[Callable[[], None], None] = field(default_factory=dict)
     started_at: float = math.inf
     wakes: int = 0
-    """The fetcher's count at the start."""
+    """The value of `Fetcher.wakes` when the call started."""
     is_done: bool = False
     prefetched: Prefetched = NO_ANSWER
     error: str = ""
@@ -44,12 +44,12 @@ class Call:
         self.is_done = True
 
     async def run_briefly(self) -> bool:
-        """For a call that holds up the scheduler. Returns False, and fails, if it is too slow."""
+        """Runs a call that blocks the scheduler. On timeout, sets `error` and returns False."""
         try:
             async with asyncio.timeout(seconds := self.fetcher.patience):
                 await self.run()
         except TimeoutError:
-            cause = f"no answer within {seconds:.2g} s, for which all pods had to wait"
+            cause = f"no answer within {seconds:.2g} s, while all other pods had to wait"
             self.error, self.is_done = str(self.fetcher.prefetch.error(cause)), True
             return False
         return True
@@ -62,7 +62,7 @@ def _cannot_change(value: object) -> bool:
 
 
 class Fetcher:
-    """Calls start by priority, and namespaces take turns. A key has one running call at most."""
+    """Starts calls by priority, and round-robin by namespace. Each key has one call at a time."""
 
     def __init__(
         self, prefetch_key: Hook, prefetch: Hook, at_once: int, now: Callable[[], float]
@@ -88,7 +88,7 @@ class Fetcher:
         try:
             hash(key)
         except TypeError:
-            raise self._prefetch_key.error(f"a key must be hashable, unlike {key!r:.80}") from None
+            raise self._prefetch_key.error(f"a key must be hashable, not {key!r:.80}") from None
         return key
 
     def request(self, key: Hashable, pod: Pod) -> Call:
@@ -115,13 +115,13 @@ class Fetcher:
             self.running[call.key] = call, asyncio.create_task(self._run(call, on_done))
 
     def backlog_is_due(self, above_priority: int) -> float:
-        """If such a call waits for its turn, returns by when the service should answer next."""
+        """If a higher-priority call is queued, returns when the next answer is expected."""
         first = self._next.first()
         has_backlog = first and first[0].priority > above_priority
         return self._answered_at + self.patience if has_backlog else -math.inf
 
     def running_are_due(self, above_priority: int) -> float:
-        """Returns by when the running calls on which such pods depend should all have ended."""
+        """Returns when the running calls that higher-priority pods need are expected to end."""
         starts = (
             call.started_at
             for key, (call, _) in self.running.items()

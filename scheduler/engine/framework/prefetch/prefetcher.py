@@ -1,7 +1,7 @@
-"""Sets a popped pod aside until its `prefetch` calls have answered, and hands the answers on.
+"""Sets a popped pod aside until its `prefetch` calls have answered, and passes on the answers.
 
-A pod that is set aside counts as in flight, and then returns to its old place in the queue. So
-calls are made in the order of the queue, shortly before each attempt, and only by a leader.
+A pod that is set aside counts as in flight, and later returns to its old place in the queue. Calls
+are therefore made in queue order, shortly before each attempt, and only by the leader.
 """
 
 import asyncio
@@ -37,9 +37,9 @@ class Prefetcher:
         self._inbox = inbox
         self._now = clock.monotonic
         self.fetchers: dict[str, Sequence[Fetcher]] = {}
-        """By profile, for those that have any."""
+        """The fetchers by profile. Profiles without a `prefetch` hook are absent."""
         self.tickets: dict[str, Ticket] = {}
-        """By UID, from when a pod is set aside until its attempt."""
+        """By UID, the ticket of each pod that was set aside and has not been attempted since."""
         self.pods_aside = 0
         self._waits_for_backlog = Share(fraction=1 / 5, credit=30)
         self._waits_for_running = Share(fraction=1 / 5, credit=1)
@@ -50,7 +50,7 @@ class Prefetcher:
         self._have_waited: set[str] = set()
         """The UIDs of the attempt's pods for which `_has_waited` was true."""
         self._too_slow: dict[Fetcher, Call] = {}
-        """The calls that timed out within the attempt, after which it makes no others."""
+        """Each fetcher's call that timed out in this attempt. That fetcher is not called again."""
         self._remembered = Lru[tuple[Fetcher, Hashable], Call](_ANSWERS_REMEMBERED)
         """The answers for decisions outside an attempt, such as a dry run's many trials."""
 
@@ -66,12 +66,12 @@ class Prefetcher:
                 yield
 
     def start_calls(self, most: float = math.inf) -> None:
-        """Starts up to so many calls of each plugin."""
+        """Starts up to `most` calls for each plugin."""
         for fetcher in self._all_fetchers():
             fetcher.start(most, self._wake_owner)
 
     def sets_aside(self, entry: Entry) -> bool:
-        """Whether the popped pod lacks an answer, and so now waits for it."""
+        """Sets the popped pod aside if it lacks an answer, and returns whether it did."""
         pod = entry.pod
         if self._has_waited(pod) or pod.terminating or pod.problem:
             return False
@@ -81,9 +81,10 @@ class Prefetcher:
         return True
 
     def reason_to_wait(self, pod: Pod) -> tuple[float, Share] | None:
-        """Says until when a ready pod lets higher priorities' calls finish, and at whose cost.
+        """Returns until when to wait for higher-priority pods' calls, and the share to charge.
 
-        Otherwise it could take their room. The shares limit what a service can cost other pods.
+        Without the wait, the pod could take their room. The shares limit the time that a slow
+        service can cost other pods.
         """
         now = self._now()
         for share, due in (
@@ -105,10 +106,10 @@ class Prefetcher:
             self.pods_aside -= 1
         del ticket.pods[uid]
         for call in () if ticket.pods else ticket.calls.values():
-            call.fetcher.withdraw(call, ticket.hear)
+            call.fetcher.withdraw(call, ticket.call_ended)
 
     def forget_answers(self) -> None:
-        """Has the next decision outside an attempt make its calls anew."""
+        """Makes the next decision outside an attempt repeat its calls."""
         self._remembered.clear()
 
     def note_wake(self, plugin: str) -> None:
@@ -146,7 +147,7 @@ class Prefetcher:
             self._queue.put_back(entry)
 
     def use_answers_of(self, entry: Entry) -> None:
-        """Makes the pod's calls those of the running attempt, so that no later one uses them."""
+        """Moves the pod's calls to the running attempt, so that no later attempt reuses them."""
         if (ticket := self.tickets.get(entry.pod.uid)) and self._in_attempt is not None:
             if ticket not in self._merged:
                 self._merged.add(ticket)
@@ -160,7 +161,7 @@ class Prefetcher:
         return calls is not None and pod.uid not in self._have_waited and self._lacks(pod, calls)
 
     def set_aside_together(self, entries: Sequence[Entry], lacking: Pod) -> None:
-        """Ends a plan's attempt: its pods wait for all of their answers, and for `lacking`'s."""
+        """Sets a plan's pods aside until they and the pod `lacking` have all their answers."""
         self._set_aside(entries, dict(self._in_attempt or {}), lacking)
 
     def answers_so_far(self, pod: Pod) -> Mapping[str, Prefetched]:
@@ -175,7 +176,7 @@ class Prefetcher:
         return answers
 
     async def answers(self, profile: str, pod: Pod) -> Mapping[str, Prefetched]:
-        """Returns each plugin's answer. One that the pod did not wait for is fetched here."""
+        """Returns each plugin's answer, and fetches the missing answers now."""
         answers = {}
         for fetcher in self.fetchers[profile]:
             key = fetcher.key_of(pod)
@@ -204,7 +205,7 @@ class Prefetcher:
     # Outside attempts
 
     async def fetch_ahead(self, pods: Iterable[Pod]) -> None:
-        """Makes these pods' calls side by side, for decisions that are about to be tried."""
+        """Makes these pods' calls concurrently, ahead of trial decisions for them."""
 
         async def fetch(fetcher: Fetcher, key: Hashable) -> None:
             async with slots[fetcher]:
@@ -232,7 +233,7 @@ class Prefetcher:
             yield from fetchers
 
     def _keys(self, pod: Pod) -> Iterable[tuple[Fetcher, Hashable]]:
-        """A key that fails is left out here. It fails again in the attempt, which reports it."""
+        """Yields the pod's keys. Errors are skipped here, and reported by the pod's attempt."""
         for fetcher in self.fetchers.get(pod.scheduler_name, ()):
             with suppress(HookError):
                 if (key := fetcher.key_of(pod)) is not None:
@@ -242,14 +243,14 @@ class Prefetcher:
         return any(key not in calls or not calls[key].is_done for key in self._keys(pod))
 
     def _has_waited(self, pod: Pod) -> bool:
-        """A version waits once, or a key that differs each time would never let it through."""
+        """Each version of a pod waits only once, since a key might differ on every call."""
         ticket = self.tickets.get(pod.uid)
         if ticket is None or ticket.pods[pod.uid] is not pod:
             return False
         return self._now() <= ticket.good_until < math.inf
 
     def _usable(self, uid: str) -> Calls:
-        """The pod's calls that have begun, unless their answers have grown old."""
+        """Returns the pod's calls that have started, unless their answers have expired."""
         ticket = self.tickets.get(uid)
         if ticket is None or ticket.good_until < self._now():
             return {}

@@ -1,4 +1,4 @@
-"""What a pod that is set aside waits for."""
+"""A ticket, which tracks the `prefetch` calls that a pod is waiting for."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -16,20 +16,20 @@ class Ticket:
     def __init__(self, calls: Calls, on_answered: Callable[["Ticket"], None]) -> None:
         self.calls = calls
         self.pods: dict[str, Pod] = {}
-        """By UID, the versions for which the calls were requested."""
+        """By UID, the version of each pod for which the calls were requested."""
         self.aside: dict[Entry, None] = {}
         self.good_until = math.inf
-        """It is set once all calls have ended."""
+        """When the answers expire. It is infinite until all calls have ended."""
         self._on_answered = on_answered
         self._unanswered = 0
         for call in calls.values():
             if not call.is_done:
-                call.listeners[self.hear] = None
+                call.listeners[self.call_ended] = None
                 self._unanswered += 1
         if not self._unanswered:
             on_answered(self)
 
-    def hear(self) -> None:
+    def call_ended(self) -> None:
         self._unanswered -= 1
         if not self._unanswered:
             self._on_answered(self)

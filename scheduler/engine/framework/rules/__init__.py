@@ -1,1 +1,1 @@
-"""Per-node filters and scores with `@depends_on`, which are called once for each input."""
+"""Rules: per-node filters and scores with `@depends_on`, whose answers are cached by input."""

@@ -1,4 +1,4 @@
-"""Numbers the distinct inputs that nodes give a rule, and keeps its answers by that number."""
+"""Caches a rule's answers. Nodes with equal inputs share one number and one answer."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import compress, count
@@ -14,7 +14,7 @@ from scheduler.sdk.attachments import Part
 
 UNKNOWN: Final = -(2**63)
 FAILED: Final = UNKNOWN + 1
-"""The call raised, which counts only once a decision needs that answer."""
+"""The call raised. The error is reported only when a decision needs this answer."""
 
 MOST_PODS: Final = 1024
 """For how many distinct pods a rule keeps answers."""
@@ -43,7 +43,7 @@ class NodeInputs:
         return self._version == (table, table.changes)
 
     def update(self, table: NodeTable) -> Iterator[None]:
-        """Reads the nodes that differ from the last ones, one in each step."""
+        """Reads the nodes that changed since the last update, one in each step."""
         self._version, size = None, len(table.nodes)
         self._nodes = self._nodes[:size] + [None] * (size - len(self._nodes))
         self.by_row = np.resize(self.by_row, size)
@@ -61,7 +61,7 @@ class Answers:
 
     def __init__(self) -> None:
         self.by_input: Amounts = np.empty(0, dtype=np.int64)
-        """A score, or the code of a reason. A filter's 0 lets the node pass."""
+        """For each input, a score or the code of a rejection. For a filter, 0 means a pass."""
         self.codes: dict[Rejected, int] = {}
         self.counted_bytes = 0
 
@@ -80,8 +80,8 @@ class KeptAnswers:
         self._bytes = 0
 
     def for_pod(self, key: Hashable, node_inputs: int) -> Answers:
-        self._count(self._latest)  # it may have got reasons since it was handed out
-        kept = self._by_pod.pop(key, None)  # and put back as the newest
+        self._count(self._latest)  # it may have grown since it was last returned
+        kept = self._by_pod.pop(key, None)  # reinserted below as the newest entry
         answers = self._latest = self._by_pod[key] = kept or Answers()
         if missing := node_inputs - len(answers.by_input):
             answers.by_input = np.append(answers.by_input, np.full(missing, UNKNOWN))

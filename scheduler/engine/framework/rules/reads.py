@@ -1,4 +1,4 @@
-"""Records what a rule reads in one call, and reads the same again to tell inputs apart."""
+"""Records which parts of its inputs a rule reads, and builds cache keys from those parts."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from functools import cache
@@ -14,7 +14,7 @@ def is_within(part: Part, parts: Set[Part]) -> bool:
     return part in parts or part[:2] in parts or part[:1] in parts
 
 
-def spelt(part: Part) -> str:
+def as_declared(part: Part) -> str:
     """Returns the part as `@depends_on` takes it."""
     if isinstance(part[0], Kind):
         return f"the Kind of {part[0].plural}"
@@ -83,7 +83,7 @@ class _Recorder:
         return hash(self._read())
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """A copy is one of the real object."""
+        """Copying or pickling the proxy gives the real object."""
         return self._read().__reduce_ex__(protocol)
 
     @property  # type: ignore[misc]
@@ -121,7 +121,7 @@ class _RecordedMapping(_Recorder, Mapping[str, Any]):
 
 
 class RecordedObject(_Recorder):
-    """A pod or a node. To call one of its methods is to read all of it."""
+    """A proxy of a pod or a node. Calling a method counts as reading the whole object."""
 
     __slots__ = ()
 

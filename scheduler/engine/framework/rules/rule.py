@@ -1,8 +1,8 @@
-"""A per-node hook whose answers are kept for as long as its inputs stay the same.
+"""A per-node hook whose answers are cached for as long as its inputs stay the same.
 
-Each call gets proxies of the cycle and the node, which record what it reads. A part that the
-rule did not declare fails the call. Inputs are told apart by the parts that were read so far, so
-a rule that declares the whole pod still answers for all pods that agree in those parts.
+Each call gets proxies of the cycle and the node, which record what the hook reads. Reading an
+undeclared part fails the call. The cache key has only the parts that were read so far, so a rule
+that declares the whole pod still shares its answers among pods that agree in those parts.
 """
 
 from collections import deque
@@ -24,9 +24,9 @@ from scheduler.engine.framework.rules.answers import (
 from scheduler.engine.framework.rules.reads import (
     RecordedCycle,
     RecordedObject,
+    as_declared,
     is_within,
     reader_of,
-    spelt,
 )
 from scheduler.engine.metrics.plugins import Meters
 from scheduler.sdk import (
@@ -48,7 +48,7 @@ from scheduler.sdk.cycle import PREFETCHED, Prefetched
 from scheduler.sdk.inputs import declared_inputs, is_mapping
 
 _MOST_KEYS: Final = 8
-"""A rule that reads more keys of one mapping, as pods may make it do, depends on all of it."""
+"""A rule that reads more keys of one mapping than this is treated as reading the whole mapping."""
 _CALLS_REMEMBERED: Final = 100
 
 _Among = Mask | Amounts | None
@@ -70,21 +70,21 @@ class Rule(Hook):
         self._calls = deque[_Call](maxlen=_CALLS_REMEMBERED)
         self._last_prefetched: Mapping[str, Prefetched] = {}
         self._violation = ""
-        # A kind counts before any read: the rule may use what `on_change` has made of its objects.
+        # Declared kinds are always in the key, since the rule may read state built by `on_change`.
         kinds = {part for part in self._declared if isinstance(part[0], Kind)}
         fields = {part for part in self._declared if len(part) > 1 and not is_mapping(part)}
-        self._tell_apart_by(kinds | fields)
+        self._key_by(kinds | fields)
 
     def signature(self, cycle: Cycle) -> Hashable:
         """Returns a value that is equal for cycles in which each node gets the same answer."""
         return self._parts, *[read(cycle) for read in self._readers]
 
     def look_ahead(self, cycle: Cycle) -> Iterator[None]:
-        """Asks about every node, one call in each step. An error waits until it is needed."""
+        """Evaluates every node, one call in each step. Errors are deferred until they matter."""
         return self._ask(cycle, None, is_needed=False)
 
     def ask(self, cycle: Cycle, among: _Among) -> Iterator[None]:
-        """Asks about these nodes, one call in each step."""
+        """Evaluates these nodes, one call in each step."""
         return self._ask(cycle, among, is_needed=True)
 
     def rejections(self, cycle: Cycle, among: Mask) -> Rejections:
@@ -114,8 +114,8 @@ class Rule(Hook):
                     "cannot name, such as the plugin's own state or the time"
                 )
 
-    def _tell_apart_by(self, parts: Set[Part]) -> None:
-        """Drops all answers."""
+    def _key_by(self, parts: Set[Part]) -> None:
+        """Makes these parts the cache key, and drops all cached answers."""
         self._parts = frozenset(parts)
         self._readers = [reader_of(part) for part in parts if part[0] != "node"]
         self._nodes = NodeInputs(part for part in parts if part[0] == "node")
@@ -133,9 +133,9 @@ class Rule(Hook):
     def _ask(self, cycle: Cycle, among: _Among, *, is_needed: bool) -> Iterator[None]:
         table, nodes = cast(CacheView, cycle.view).table, None
         worst = FAILED if is_needed else UNKNOWN
-        while nodes is not self._nodes:  # again whenever a call has read a further part
+        while nodes is not self._nodes:  # restart whenever a call has changed the cache key
             if self._nodes.is_bloated:
-                self._tell_apart_by(self._parts)
+                self._key_by(self._parts)
             nodes = self._nodes
             try:
                 if not nodes.is_current(table):
@@ -188,11 +188,11 @@ class Rule(Hook):
 
     def _learn(self, reads: Set[Part]) -> None:
         further = {part for part in reads if not is_within(part, self._parts)}
-        for part in sorted(further, key=spelt):
+        for part in sorted(further, key=as_declared):
             if not is_within(part, self._declared):
                 is_of_cycle = str(part[0]).startswith("cycle")
                 fix = "remove `@depends_on`" if is_of_cycle else "name that in `@depends_on`"
-                self._violation = f"it uses {spelt(part)}, which it has not declared: {fix}"
+                self._violation = f"it uses {as_declared(part)}, which it has not declared: {fix}"
                 raise PluginError(self._violation)
         if not further:
             return
@@ -200,4 +200,4 @@ class Rule(Hook):
         for mapping in {part[:2] for part in further if is_within(part[:2], self._declared)}:
             if sum(part[:2] == mapping for part in parts) > _MOST_KEYS:
                 parts.add(mapping)
-        self._tell_apart_by(parts)
+        self._key_by(parts)
