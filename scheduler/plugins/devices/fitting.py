@@ -19,7 +19,7 @@ from scheduler.plugins.devices.allocator import (
 )
 from scheduler.plugins.devices.demand import MOST_DEVICES, Ask, Demand
 from scheduler.plugins.devices.inventory import MIXER, Inventory, Usage
-from scheduler.plugins.devices.ledger import ClaimKey, Grant, Used
+from scheduler.plugins.devices.ledger import Grant, Used
 from scheduler.plugins.devices.offers import Offers, sharable_in
 from scheduler.plugins.devices.table import NETWORK_SITE, NO_SITE, Site
 from scheduler.sdk import Amounts, Mask, Node, Nodes, NodeSelector, Slot, View
@@ -52,8 +52,8 @@ class Fitting:
     def __init__(self, inventory: Inventory, demand: Demand, granted: tuple[Grant, ...]) -> None:
         self.demand = demand
         self.granted = granted
-        self.abandoned: dict[str, Collection[ClaimKey]] = {}
-        """By node, the allocated claims that count as deallocated there."""
+        self.anticipated: Collection[str] = ()
+        """The nodes whose abandoned claims count as deallocated."""
         self._inventory = inventory
         self._table = inventory.table
         self._steps_per_run = STEPS_PER_RUN
@@ -62,7 +62,7 @@ class Fitting:
         self.offers = {ask: Offers(ask, self._table, taints_of) for ask in demand.asks}
 
     def usage(self, view: View, nodes: Nodes) -> Usage:
-        return self._inventory.usage(view, nodes, self.granted)
+        return self._inventory.usage(view, nodes, self.granted, self.anticipated)
 
     def search_ahead(self, view: View, deadline: float) -> Iterator[None]:
         """Runs the searches in short turns, so that the filter only recalls their verdicts."""
@@ -91,8 +91,6 @@ class Fitting:
         if (unsettled := unsettled & among).any():
             found = self._search_nodes(usage, nodes, unsettled, monotonic() + seconds)
             verdicts = np.where(unsettled, found, verdicts)
-        for position in nodes.named(self.abandoned).nonzero()[0].tolist() if self.abandoned else ():
-            verdicts[position] = self._verdict(nodes[position], self._used(view, nodes[position]))
         return verdicts
 
     def could_ever_fit(self, nodes: Nodes) -> Mask:
@@ -197,7 +195,7 @@ class Fitting:
     def _used(self, view: View, node: Node) -> _Uses:
         sites = [self._table.site_named.get(node.name)]
         sites.append(self._table.sites[NETWORK_SITE] if self._concerns_network() else None)
-        freed = self.abandoned.get(node.name, ())
+        freed = self._inventory.abandoned(node.name) if node.name in self.anticipated else ()
         return [(s, self._inventory.used(view, s, self.granted, freed)) for s in sites if s]
 
     def _stamps(self, usage: Usage, nodes: Nodes) -> Amounts:

@@ -157,6 +157,7 @@ class DynamicResources(Plugin):
         except UnusableClaimError as error:
             return Rejected(str(error), Code.UNRESOLVABLE)
         for fitting in (need.fitting for need in needs):
+            fitting.anticipated = self._supply.public.anticipated
             for offers in fitting.offers.values():
                 if not await _run(offers.fill_columns(), deadline):
                     self.handle.activate([cycle.pod], after=RESUME_AFTER)
@@ -198,16 +199,18 @@ class DynamicResources(Plugin):
         more pods than it must. It needs no record of its victims, which a restart would lose.
         """
         name = self.handle.nominated_node(cycle.pod)
-        if not (name and (abandoned := self._inventory.abandoned(name))):
+        if not (name and self._inventory.abandoned(name)):
             return False
         for need in cycle[NEEDS]:
-            need.fitting.abandoned[name] = abandoned
+            need.fitting.anticipated = (name,)
         return len(self.handle.dry_run(cycle, [name]).feasible) > 0
 
     @hook
     def still_holds(self, victim: Pod, preemptor: Pod) -> bool:
         """A victim's devices are free only once the claim controller has dealt with its claims."""
-        return self._hints.uses_devices(preemptor) and bool(self._inventory.reserved_for(victim))
+        claims = self.handle.cluster.find(RESOURCE_CLAIMS, victim.uid)
+        has_claims = any(each.namespace == victim.namespace for each in claims)
+        return has_claims and self._hints.uses_devices(preemptor)
 
     def claim(self, cycle: Cycle, node: Node) -> Claims | None:
         if not (needs := cycle.get(NEEDS)):

@@ -2,6 +2,7 @@
 
 import math
 
+from scheduler.plugins.devices.departures import Departures
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.objects import DeviceClass
 from scheduler.plugins.devices.offers import sharable_in, verdicts_of
@@ -14,8 +15,9 @@ class Supply:
 
     def __init__(self, handle: Handle, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._public = handle.shared(DeviceSupply)
-        self._public.total = self._total
+        self.public = handle.shared(DeviceSupply)
+        self.public.total = self._total
+        self.public.departed = Departures(handle, inventory).awaited_by
         self._announced = 0
         self._totals: dict[str, float] = {}
         self._counted = 0
@@ -25,7 +27,7 @@ class Supply:
         """Calls the listeners if the catalog has changed. Each profile hears of one change."""
         if self._announced != (version := self._inventory.catalog.version):
             self._announced = version
-            for listener in self._public.listeners:
+            for listener in self.public.listeners:
                 listener()
 
     def _total(self, resource: str) -> float:

@@ -12,7 +12,7 @@ from scheduler.plugins.elastic_quota.limits import is_protected
 from scheduler.plugins.elastic_quota.loans import staying
 from scheduler.plugins.elastic_quota.reclaim import Reclaim, hosts_of
 from scheduler.plugins.elastic_quota.tree import Tree
-from scheduler.sdk import Cycle, Handle, Pod, Rejected, VictimRules, format_time
+from scheduler.sdk import Cycle, DeviceSupply, Handle, Pod, Rejected, VictimRules, format_time
 
 _SEVERAL_QUOTAS: Final = Rejected("its members are in several quotas, so it evicts no pod.")
 _NO_VICTIMS: Final = Rejected(
@@ -27,6 +27,7 @@ class Evictions:
         self._tree = tree
         self._min_runtime = min_runtime
         self._brakes = handle.shared(Brakes, handle.cluster)
+        self._devices = handle.shared(DeviceSupply)
 
     def rules(self, cycle: Cycle, pods: Sequence[Pod]) -> Sequence[VictimRules] | Rejected | None:
         handle, tree = self._handle, self._tree()
@@ -44,7 +45,8 @@ class Evictions:
         reclaim = Reclaim(claimant, handle, self._min_runtime).rules()
         own = self._by_priority(claimant)
         in_order = (reclaim, own) if claimant.quota.has_share else (own, reclaim)
-        return [rules for rules in in_order if rules] or _NO_VICTIMS
+        awaiting = self._awaiting_devices(claimant, may_reclaim=reclaim is not None)
+        return [rules for rules in (awaiting, *in_order) if rules] or _NO_VICTIMS
 
     def veto(self, cycle: Cycle, victim: Pod) -> Rejected | None:
         """Protects guarantees from every plugin, whichever rules chose the victim."""
@@ -85,6 +87,17 @@ class Evictions:
         if rules:
             return [rules]
         return Rejected(f"paused until {format_time(until)}, as its workload was reclaimed from.")
+
+    def _awaiting_devices(self, claimant: Claimant, *, may_reclaim: bool) -> VictimRules | None:
+        """Rules without victims, by which a gang can hold the devices of pods that have gone.
+
+        Those pods may have been its victims before a restart, and the last that borrowed.
+        """
+        if len(claimant.pods) == 1 or not self._devices.departed(claimant.pods):
+            return None
+        nowhere = self._handle.cluster.nodes.named(())
+        firm = may_reclaim or claimant.is_guaranteed
+        return VictimRules(eligible=lambda pod: False, hosts=nowhere, firm=firm)
 
     def _by_priority(self, claimant: Claimant) -> VictimRules | None:
         """Lower priorities in the claimant's own quota, or else among the pods without a quota."""

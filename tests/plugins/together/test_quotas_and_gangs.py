@@ -1,11 +1,9 @@
 """Where a team's quota meets a gang's repair, its devices and its eviction."""
 
-from itertools import product
-
 import pytest
 
 from scheduler.sdk import DEVICES_OF_CLASS
-from scheduler.sdk.testing import node
+from scheduler.sdk.testing import Cluster, node
 from tests.support import devices
 from tests.support.gangs import owned
 from tests.support.quotas import (
@@ -50,8 +48,12 @@ class Gpus:
     def remove(self, cluster, *pods):
         """A claim that was made from a template goes with its pod."""
         cluster.delete(*pods)
-        for each in pods if self.has_claims else ():
-            metadata = each["metadata"]
+        for each in pods:
+            self.free_claim_of(cluster, each)
+
+    def free_claim_of(self, cluster, pod):
+        if self.has_claims:
+            metadata = pod["metadata"]
             cluster.delete(devices.claim(metadata["name"], namespace=metadata["namespace"]))
 
 
@@ -104,10 +106,8 @@ def test_a_replacement_reclaims_its_guarantee_from_a_higher_priority(gpus):
         assert running(cluster, replacement)
 
 
-@pytest.mark.parametrize(
-    ("size", "restart"),
-    [*product((1, 2), ("never", "while victims leave")), (1, "before claims are freed")],
-)
+@pytest.mark.parametrize("restart", ["never", "while victims leave", "before claims are freed"])
+@pytest.mark.parametrize("size", [1, 2])
 def test_reclaimed_room_goes_to_the_claimant_and_costs_no_more_victims(gpus, size, restart):
     with with_quotas(*gpus.nodes(4), gpus.quota("a", 2, 4), gpus.quota("b", 0, 9)) as cluster:
         slow_deletions(cluster)
@@ -115,7 +115,7 @@ def test_reclaimed_room_goes_to_the_claimant_and_costs_no_more_victims(gpus, siz
         waiting = gpus.add(cluster, "b", [4, 5], priority=9)
         claimants = gpus.add(cluster, "a", size, **(in_gang(size) if size > 1 else {}))
         cluster.advance(5)
-        victims = [p for p in borrowers if "deletionTimestamp" in cluster.get(p)["metadata"]]
+        victims = leaving(cluster, borrowers)
         assert len(victims) == size
         if restart == "while victims leave":
             cluster.restart()
@@ -126,8 +126,55 @@ def test_reclaimed_room_goes_to_the_claimant_and_costs_no_more_victims(gpus, siz
         devices.run_claim_controller(cluster)
         cluster.advance(15)
         assert (running(cluster, claimants), running(cluster, waiting)) == (size, 0)
-        rest = [cluster.get(each) for each in borrowers if each not in victims]
-        assert not any("deletionTimestamp" in each["metadata"] for each in rest)
+        assert not leaving(cluster, borrowers)
+
+
+def leaving(cluster, pods):
+    stored = filter(None, map(cluster.get, pods))
+    return [each for each in stored if "deletionTimestamp" in each["metadata"]]
+
+
+@pytest.mark.parametrize("left_at_the_restart", [0, 1, 2])
+@pytest.mark.parametrize("others", [0, 2], ids=["no other victim", "other victims"])
+@pytest.mark.parametrize("right", ["guarantee", "priority", "priority in one quota"])
+def test_a_gang_keeps_the_room_that_its_victims_free_one_by_one_after_a_restart(
+    gpus, right, others, left_at_the_restart
+):
+    quotas = [gpus.quota("a", 2, 9), gpus.quota("b", 0, 9)] if right != "priority" else []
+    theirs, priority = ("b", 9) if right == "guarantee" else ("a", 0)
+    with with_quotas(*gpus.nodes(2 + others), *quotas) as cluster:
+        slow_deletions(cluster)
+        running_first = gpus.add(cluster, theirs, range(10, 12 + others), priority=priority)
+        waiting = gpus.add(cluster, theirs, [8, 9], priority=priority)
+        launcher = team("a", ["launcher"], gpus=0, priority=5, **in_gang(3))
+        cluster.add(*launcher)
+        gang = gpus.add(cluster, "a", 2, priority=5, **in_gang(3))
+        cluster.advance(5)
+        victims = leaving(cluster, running_first)
+        assert len(victims) == 2
+        cluster.delete(*victims[left_at_the_restart:])
+        cluster.restart()
+        for each in reversed(victims):
+            cluster.advance(2)
+            cluster.delete(*leaving(cluster, [each]))
+            cluster.advance(2)
+            gpus.free_claim_of(cluster, each)
+        cluster.advance(5)
+        assert (running(cluster, gang), running(cluster, waiting)) == (2, 0)
+        assert not leaving(cluster, running_first)
+
+
+def test_a_gang_does_not_wait_for_ever_for_claims_that_nothing_frees():
+    gpus = Gpus("claims")
+    with Cluster(*gpus.nodes(4)) as cluster:
+        slow_deletions(cluster)
+        low = gpus.add(cluster, "b", 4)
+        cluster.delete(*low[:2])
+        gpus.add(cluster, "a", 2, priority=5, **in_gang(2))
+        cluster.advance(110)
+        assert not leaving(cluster, low)
+        cluster.advance(20)
+        assert len(leaving(cluster, low)) == 2
 
 
 def test_reclaim_takes_no_other_victim_while_the_rest_of_a_gang_leaves(gpus):
@@ -138,8 +185,7 @@ def test_reclaim_takes_no_other_victim_while_the_rest_of_a_gang_leaves(gpus):
         claimants = gpus.add(cluster, "a", 2)
         for _ in range(3):
             cluster.advance(5)
-            stored = filter(None, map(cluster.get, first + second))
-            cluster.delete(*(p for p in stored if "deletionTimestamp" in p["metadata"]))
+            cluster.delete(*leaving(cluster, first + second))
             devices.run_claim_controller(cluster)
         assert running(cluster, claimants) == 2
         assert sorted([running(cluster, first), running(cluster, second)]) == [0, 2]

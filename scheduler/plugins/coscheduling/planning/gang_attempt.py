@@ -1,10 +1,11 @@
-"""One attempt for a gang or a gang group: place it, or else preempt, or else hold room."""
+"""Makes one attempt for a gang or a gang group: place it, or else preempt, or else hold room."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Final
 
 from scheduler.plugins.coscheduling.filter import FilterState
 from scheduler.plugins.coscheduling.holds import GangHold, Purpose
@@ -25,9 +26,13 @@ from scheduler.sdk import (
     Pod,
     Preemption,
     Rejected,
+    VictimRules,
     exponential_backoff,
     paced,
 )
+
+_LOOK_AGAIN_AFTER: Final = 5
+"""Seconds. A pod that seems to have gone may only be between its claim's write and its bind."""
 
 
 class GangAttempt:
@@ -49,11 +54,12 @@ class GangAttempt:
         self._args = manager.args[handle.profile_name]
         self._pods = [pod for pods in members.values() for pod in pods]
         self._priority = min(pod.priority for pod in self._pods)
-        self._demanding = min_resources.demanding(quorum.parts, handle.shared(DeviceSupply))
+        self._devices = handle.shared(DeviceSupply)
+        self._demanding = min_resources.demanding(quorum.parts, self._devices)
         self.prober = Prober(handle, manager.states)
         self._placer = Placer(self.prober)
         self._is_refused = False
-        """Whether something that no room would lift, such as a quota, has stopped a member."""
+        """Whether a member was rejected for a reason that room cannot cure, such as a quota."""
 
     @property
     def hold(self) -> GangHold | None:
@@ -106,7 +112,7 @@ class GangAttempt:
         return result if isinstance(result, Layout) else None
 
     async def _on_held_room(self) -> Layout | None:
-        """Tries the hold's own layout, which a new try may fail to find again."""
+        """Tries the layout that the hold was planned with, which a new search might miss."""
         hold = self.hold
         layout = Layout(self._view.overlay())
         if not (hold and self._is_current(hold)) or any(hold.nodes_without_room(layout.view)):
@@ -133,11 +139,13 @@ class GangAttempt:
     # Preemption
 
     async def _preempt(self) -> str:
-        """Afterwards the gang holds room if victims are leaving. Returns what forbids evictions."""
+        """Evicts pods and holds their room, if that helps. Returns why evictions are forbidden."""
         handle, hold = self._handle, self.hold
         may_not = any(pod.preemption_policy == "Never" for pod in self._pods)
+        # The wait for a departed pod starts here, and must not follow that for the victims.
+        departed = self._devices.departed(self._pods)
         if hold and hold.purpose is Purpose.PREEMPTION:
-            if handle.preemption_state(self._pods[0], also=hold.leaving).leaving:
+            if self._must_wait(hold):
                 return ""
             await self._holds.release_now(hold)
         if may_not or not self._args.enable_preemption:
@@ -147,15 +155,28 @@ class GangAttempt:
         to_try = handle.victim_rules(self._minimum(largest=True))
         if isinstance(to_try, Rejected):
             return to_try.reason
+        self._devices.anticipated = frozenset(pod.node_name for pod in departed)
+        try:
+            return await self._evict_by(to_try, departed)
+        finally:
+            self._devices.anticipated = ()
+
+    async def _evict_by(self, to_try: Sequence[VictimRules], departed: Sequence[Pod]) -> str:
+        """The devices of `departed` pods count as free, so the gang may need no victim at all."""
         for rules in to_try:
-            evicting = Evicting(handle, self.prober, self._priority, rules)
-            has_victims = self._view.nodes.evictable(POD_SLOTS, evicting.below).any()
-            if has_victims and (outcome := await self._evict(evicting)) is not None:
+            evicting = Evicting(self._handle, self.prober, self._priority, rules)
+            may_help = departed or self._view.nodes.evictable(POD_SLOTS, evicting.below).any()
+            if may_help and (outcome := await self._evict(evicting, departed)) is not None:
                 return outcome
         return ""
 
+    def _must_wait(self, hold: GangHold) -> bool:
+        """A member with claims asks, since one without would not wait for victims' devices."""
+        member = next((pod for pod in self._pods if pod.claim_refs), self._pods[0])
+        return bool(self._handle.preemption_state(member, also=hold.leaving).leaving)
+
     def _minimum(self, *, largest: bool) -> list[Pod]:
-        """Returns as many members as must be placed. Which will be is not known yet."""
+        """The largest or smallest members that make up the minimum, before any are chosen."""
         needed: list[Pod] = []
         for part in self._quorum.parts:
             pods = self._members[part.gang.id]
@@ -164,7 +185,7 @@ class GangAttempt:
             needed += pods
         return needed or self._pods
 
-    async def _evict(self, evicting: Evicting) -> str | None:
+    async def _evict(self, evicting: Evicting, departed: Sequence[Pod]) -> str | None:
         """Returns None if these rules make no room, and otherwise any error."""
         handle = self._handle
         terminating, afterwards = (
@@ -203,15 +224,17 @@ class GangAttempt:
         hold = self._new_hold(layout, Purpose.PREEMPTION, priority, self._now + self._spec.timeout)
         victims = [victim for _, option in evictions for victim in option.victims]
         names = hold.node_names()
-        hold.leaving = [*victims, *(pod for pod in terminating if pod.node_name in names)]
+        hold.leaving = [*victims, *(p for p in (*terminating, *departed) if p.node_name in names)]
         if error := await self._evict_all_or_none(evictions):
             return error
-        if handle.preemption_state(self._pods[0], also=hold.leaving).leaving:
+        if self._must_wait(hold):
             await self._add(hold)
+            if departed:
+                self._manager.retry_at(self._lead, self._now + _LOOK_AGAIN_AFTER)
         return ""
 
     async def _evict_all_or_none(self, options: Sequence[tuple[Pod, Preemption]]) -> str:
-        """Returns why a node's victims were refused. None is sent before the attempt ends."""
+        """Returns why victims were refused. No eviction is sent before the attempt ends."""
         admitted: list[Eviction] = []
         async for pod, option in paced(options):
             admitted.append(self._handle.evict(pod, option))
@@ -274,7 +297,7 @@ class GangAttempt:
 
 
 def _largest_first(pods: Sequence[Pod]) -> list[Pod]:
-    """A request counts as its part of the largest for that resource, so that resources compare."""
+    """Sorts by size. Each request is divided by the largest request for the same resource."""
     shapes, most = {pod.requests for pod in pods}, Counter[str]()
     for requests in shapes:
         most |= Counter(requests)

@@ -114,7 +114,7 @@ class Draining(RoomStrategy):
         return not (_is_permanent(pod) or gang_of(pod) in self._gang_group)
 
     async def place(self, layout: Layout, failed: Decision, state: FilterState) -> Decision | None:
-        if failed.failure and failed.failure.condition:  # such as a quota, which no room lifts
+        if failed.failure and failed.failure.condition:  # more room cannot cure a quota
             return None
         view = layout.view
         for node_name in self._nearest(layout, failed):
@@ -149,7 +149,7 @@ async def emptied(
 ) -> View | None:
     """Returns the view with all possible room made on these nodes.
 
-    It returns None if a member's affinity or spread selects a pod that would go.
+    Returns None if a member's affinity or spread selects a pod that would go.
     """
     nodes, overlay, needed = view.nodes, view.overlay(), selectors_of(members)
     rows = among.nonzero()[0].tolist()
