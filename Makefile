@@ -21,9 +21,10 @@ demo: $(INSTALLED)  ## Schedule a small workload on a real local control plane
 	$(BIN)/berth demo $(ARGS)
 
 # Tests that ARGS names by their path start sooner in one process. ARGS="-n auto ..." spreads them.
+# With no id for the run, the fault tests keep one seed. `make faults` draws a new one each time.
 test: $(READY)  ## Run every check and every test
 	@$(MAKE) --no-print-directory --jobs 2 lint $(COMPILED)
-	$(BIN)/pytest $(if $(filter tests%,$(ARGS)),,-n auto) $(ARGS)
+	$(BIN)/pytest $(if $(filter tests%,$(ARGS)),,-n auto) --testrunuid= $(ARGS)
 
 lint: $(READY)  ## Check style, types and import contracts
 	$(BIN)/ruff check .

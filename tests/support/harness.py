@@ -9,6 +9,7 @@ async with Harness(node("a"), plugins=[MyPlugin]) as harness:
 
 import asyncio
 import copy
+import itertools
 import random
 import time
 
@@ -68,8 +69,10 @@ class Harness:
         self.on_request = lambda method, path, body: b"{}"
         self.registry = CollectorRegistry()
         self._skipped = 0
+        # On real time, a busy machine would end backoffs early and make attempts look costly.
+        readings = itertools.count(time.monotonic(), 1e-6)
         self.clock = Clock(
-            lambda: time.monotonic() + self._skipped, lambda: time.time() + self._skipped
+            lambda: next(readings) + self._skipped, lambda: time.time() + self._skipped
         )
         settings = configuration(**options).settings
         self.scheduler = Scheduler(
@@ -116,7 +119,7 @@ class Harness:
         assert not self._task.done(), self._task.exception()
 
     async def skip(self, seconds):
-        """Moves the engine's clock on. Permit timers belong to the event loop, and stay."""
+        """Moves the engine's clock, which otherwise stands still, but not Permit's timers."""
         self._skipped += seconds
         self.scheduler.inbox.post(lambda: None)
         await self.settle()

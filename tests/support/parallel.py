@@ -5,6 +5,7 @@ import os
 
 _WORKERS_PER_CORE = 2  # a test with a control plane waits for about half of its time
 _MOST_WORKERS = 8
+_SANDBOXES = {"sandbox", "gated_sandbox"}
 
 
 def pytest_configure():
@@ -26,5 +27,5 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(config, items):
     """Files that use a control plane go first, and the quick ones fill the gaps at the end."""
     if hasattr(config, "workerinput"):
-        slow = {item.path for item in items if "sandbox" in item.fixturenames}
+        slow = {item.path for item in items if _SANDBOXES.intersection(item.fixturenames)}
         items.sort(key=lambda item: item.path not in slow)

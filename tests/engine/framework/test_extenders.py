@@ -91,6 +91,7 @@ async def test_a_rejected_pod_is_retried_on_any_change(serve, start):
     await outcome(harness, pod("p"))
     server.verbs["filter"] = all_pass
     harness.put(node("c", annotations={"licence": "renewed"}))
+    await harness.skip(1)  # its backoff
     await eventually(lambda: "p" in harness.bound, "the retry")
 
 
