@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import pytest
 import yaml
 
 from benchmarks.allocations import devices_in
-from scheduler.sandbox import DEVICE_GATES, Sandbox
 from scheduler.sandbox.manifests import node, pod, priority_class
 from tests.support.devices import (
     DRIVER,
@@ -113,13 +111,7 @@ def test_a_role_without_rights_to_devices_holds_up_only_pods_with_claims(cluster
     wait_for_binds(api, 2)
 
 
-@pytest.fixture
-def with_gates():
-    with Sandbox(DEVICE_GATES) as sandbox:
-        yield sandbox
-
-
-def test_the_features_that_kubernetes_1_36_turns_on(with_gates):
+def test_the_features_that_kubernetes_1_36_turns_on(gated_sandbox):
     def model(name):
         return f"{attribute('productName')} == 'NVIDIA {name}'"
 
@@ -131,7 +123,7 @@ def test_the_features_that_kubernetes_1_36_turns_on(with_gates):
     ]
     partitions = [mig(3, "4g.40gb", 0, 4), mig(3, "2g.20gb", 0, 2), mig(3, "2g.20gb", 4, 2)]
     api = start(
-        with_gates,
+        gated_sandbox,
         node("a"),
         resource_slice("a", devices),
         resource_slice("a", partitions, pool="mig", sharedCounters=[counter_set(3)]),

@@ -4,7 +4,7 @@ Even seeds run with Kubernetes 1.34's default gates, and odd ones with those tha
 """
 
 import os
-from collections import Counter
+from collections import Counter, namedtuple
 from functools import cache
 
 import pytest
@@ -12,7 +12,6 @@ import pytest
 from scheduler.plugins import BUILT_IN
 from scheduler.plugins.devices.allocator import Search
 from scheduler.plugins.devices.cel import Selector
-from scheduler.sandbox import DEVICE_GATES, Sandbox
 from tests.parity.devices.comparison import EXERCISED, compare
 from tests.parity.devices.oracle import DeviceOracle
 from tests.parity.devices.scenario import scenario
@@ -22,32 +21,34 @@ from tests.parity.oracle import perform
 QUICK_SEEDS = range(12)
 SEEDS = range(len(QUICK_SEEDS) * int(os.environ.get("BERTH_PARITY_SCALE", "1")))
 
+Run = namedtuple("Run", "recording comparison")
+
 
 @pytest.fixture(scope="module")
-def recording(sandbox):
-    """kube-scheduler plays each seed once, when a test first needs it."""
-    with Sandbox(DEVICE_GATES) as gated:
+def play(sandbox, gated_sandbox):
+    """Each seed is recorded and compared once, when a test first needs it."""
 
-        @cache
-        def record(seed):
-            is_gated = seed % 2 == 1
-            script = scenario(seed, is_gated=is_gated)
-            return perform(gated if is_gated else sandbox, seed, script, DeviceOracle)
+    @cache
+    def play(seed):
+        is_gated = seed % 2 == 1
+        script = scenario(seed, is_gated=is_gated)
+        recording = perform(gated_sandbox if is_gated else sandbox, seed, script, DeviceOracle)
+        return Run(recording, compare(recording))
 
-        yield record
+    return play
 
 
 @pytest.mark.parametrize("seed", SEEDS, ids="seed-{:04}".format)
-def test_berth_allocates_as_kube_scheduler_does(recording, seed):
-    if differences := compare(recording(seed)).differences:
+def test_berth_allocates_as_kube_scheduler_does(play, seed):
+    if differences := play(seed).comparison.differences:
         pytest.fail("---\n".join(differences), pytrace=False)
 
 
 @pytest.mark.timeout(30 * len(SEEDS))  # run alone, it plays every seed
-def test_the_scenarios_exercise_every_feature(recording, capsys):
+def test_the_scenarios_exercise_every_feature(play, capsys):
     counts = Counter(dict.fromkeys(EXERCISED, 0))
     for seed in SEEDS:
-        counts.update(compare(recording(seed)).counts)
+        counts.update(play(seed).comparison.counts)
     with capsys.disabled():
         print(f"\nParity over {len(SEEDS)} clusters with devices, in numbers of pods:")
         for (heading, name), count in sorted(counts.items()):
@@ -96,21 +97,21 @@ FAULTS = {
 }
 
 
-def notices(recording, monkeypatch, owner, name, sabotage):
+def notices(play, monkeypatch, owner, name, sabotage):
     """Whether a scenario that agrees stops agreeing once `sabotage` wraps this function."""
-    for each in map(recording, QUICK_SEEDS):
-        if not compare(each).differences:
+    for each in map(play, QUICK_SEEDS):
+        if not each.comparison.differences:
             with monkeypatch.context() as patch:
                 patch.setattr(owner, name, sabotage(getattr(owner, name)))
-                if compare(each).differences:
+                if compare(each.recording).differences:
                     return True
     return False
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_noticed(recording, monkeypatch, fault):
-    assert notices(recording, monkeypatch, *FAULTS[fault])
+def test_a_fault_is_noticed(play, monkeypatch, fault):
+    assert notices(play, monkeypatch, *FAULTS[fault])
 
 
-def test_a_fault_that_changes_nothing_is_not_noticed(recording, monkeypatch):
-    assert not notices(recording, monkeypatch, Search, "__init__", lambda init: init)
+def test_a_fault_that_changes_nothing_is_not_noticed(play, monkeypatch):
+    assert not notices(play, monkeypatch, Search, "__init__", lambda init: init)
