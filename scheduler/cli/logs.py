@@ -1,12 +1,20 @@
-"""Logging, as text or as JSON."""
+"""Sets up logging, as text or as JSON."""
 
 import asyncio
 import json
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from scheduler.model.errors import BerthError
 from scheduler.offline.text import printable
+
+if TYPE_CHECKING:
+    from scheduler.engine.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class _Text(logging.Formatter):
@@ -39,11 +47,31 @@ def log_to_stderr(style: str, level: str) -> None:
     logging.getLogger("scheduler").setLevel(level.upper())  # libraries' debug lines hold tokens
 
 
-def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """The loop's exception handler.
+def include_plugin_loggers(settings: "Settings") -> None:
+    """Applies --log-level to each plugin's package, which would otherwise count as a library."""
+    of_profiles = (each for profile in settings.profiles for each in profile.plugins.values())
+    for each in (*settings.transformers, *of_profiles):
+        package = each.type.__module__.partition(".")[0]
+        logging.getLogger(package).setLevel(logging.getLogger("scheduler").level)
 
-    When a request is cancelled just as its TLS handshake ends, uvloop still reads from the closed
-    connection, and reports that with a traceback. No one is waiting for it any more.
+
+@contextmanager
+def fatal_errors_as(style: str) -> Iterator[None]:
+    """Logs a `BerthError` and exits if the style is JSON, since click would print plain text."""
+    try:
+        yield
+    except BerthError as error:
+        if style == "text":
+            raise
+        log.error("%s", error)
+        raise SystemExit(1) from None
+
+
+def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Logs the event loop's errors, except a harmless one from uvloop.
+
+    If a request is cancelled just as its TLS handshake ends, uvloop reads from the closed
+    connection and reports a traceback, although nothing waits for that connection.
     """
     on_tls = context["message"] == "Fatal error on SSL protocol"
     if not (on_tls and str(context.get("exception")).endswith("the handler is closed")):

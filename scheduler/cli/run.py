@@ -1,12 +1,11 @@
-"""`berth run`."""
+"""Defines `berth run`, which runs the scheduler."""
 
-import logging
 from pathlib import Path
 
 import click
 
 from scheduler.cli.garbage_collection import rarely_collecting
-from scheduler.cli.logs import log_to_stderr
+from scheduler.cli.logs import fatal_errors_as, include_plugin_loggers, log_to_stderr
 from scheduler.cli.options import (
     address_of,
     config_option,
@@ -15,9 +14,6 @@ from scheduler.cli.options import (
     log_format_option,
     log_level_option,
 )
-from scheduler.model.errors import BerthError
-
-log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -78,17 +74,14 @@ def run(
         from scheduler.server.listener import Address
 
     log_to_stderr(log_format, log_level)
-    try:
+    with fatal_errors_as(log_format):
+        configuration = config.load(config_file)
+        include_plugin_loggers(configuration.settings)
         daemon = Daemon(
-            config.load(config_file),
+            configuration,
             kubeconfig,
             Address(*listen),
             Address(*debug_listen) if debug_listen else None,
             context,
         )
         uvloop.run(daemon.run_until_signalled())
-    except BerthError as error:
-        if log_format == "text":
-            raise
-        log.error("%s", error)  # a collector of JSON must not miss the line that matters most
-        raise SystemExit(1) from None

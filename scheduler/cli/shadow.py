@@ -1,4 +1,4 @@
-"""`berth shadow`."""
+"""Defines `berth shadow`, which compares Berth's decisions with a live scheduler's."""
 
 import logging
 import sys
@@ -12,8 +12,12 @@ import click
 
 from scheduler.cli import options
 from scheduler.cli.garbage_collection import rarely_collecting
-from scheduler.cli.logs import log_loop_error, log_to_stderr
-from scheduler.model.errors import BerthError
+from scheduler.cli.logs import (
+    fatal_errors_as,
+    include_plugin_loggers,
+    log_loop_error,
+    log_to_stderr,
+)
 from scheduler.model.formats import parse_duration
 from scheduler.model.names import is_dns_label, is_subdomain
 
@@ -138,9 +142,10 @@ def shadow(
         from scheduler.shadow.session import Session
 
     with _status_line(is_live=sys.stderr.isatty() and log_format == "text") as show:
-        log_to_stderr(log_format, log_level)  # within the block, it writes above the status line
-        try:
+        log_to_stderr(log_format, log_level)  # inside the block, logs go above the status line
+        with fatal_errors_as(log_format):
             configuration = config.load(config_file)
+            include_plugin_loggers(configuration.settings)
             for note in configuration.notes:
                 log.warning("%s", note)
             session = Session(
@@ -156,22 +161,17 @@ def shadow(
             with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
                 runner.get_loop().set_exception_handler(log_loop_error)
                 report = runner.run(session.run())
-        except BerthError as error:
-            if log_format == "text":
-                raise
-            log.error("%s", error)
-            raise SystemExit(1) from None
     if output == "json":
         click.echo(msgspec.json.format(msgspec.json.encode(report.as_json())))
     else:
         Console(highlight=False, markup=False, emoji=False).print(*screen.render(report), sep="\n")
-    if not report.compared:  # or a misspelt name would pass for agreement
+    if not report.compared:  # a misspelt scheduler name must not look like agreement
         raise SystemExit(1)
 
 
 @contextmanager
 def _status_line(*, is_live: bool) -> Iterator[Callable[[str], None]]:
-    """Gives a function that shows a line: in place on a terminal, or else in the log at times."""
+    """Yields a function that shows a status, in place on a terminal or each minute in the log."""
     from rich.console import Console
     from rich.live import Live
 
