@@ -15,13 +15,16 @@ LAG_WINDOW: Final = 60
 PLAN_TIMEOUT: Final = 120
 """The longest that a hook may hold the scheduling loop, unless its plugin asks for more."""
 MARGIN: Final = 30
-_CONCURRENT_HOOKS: Final = frozenset({"pre_bind", "bind", "post_bind", "reconcile", "background"})
+_CONCURRENT_HOOKS: Final = frozenset(
+    {"pre_bind", "bind", "post_bind", "prefetch", "reconcile", "background"}
+)
+"""The hooks that run beside the scheduling loop, and so cannot hold it up."""
 
 
 class LivenessMonitor:
-    """The scheduling loop is stuck when it has taken no turn for `timeout` seconds.
+    """The scheduling loop is stuck if it has not emptied its inbox for `timeout` seconds.
 
-    A turn is a drain of the inbox. The API server plays no part, so an outage causes no restart.
+    The API server plays no part in this check, so an outage causes no restart.
     """
 
     def __init__(self, inbox: Inbox, plugins: Iterable[Plugin]) -> None:
@@ -43,7 +46,7 @@ class LivenessMonitor:
 
     @property
     def unanswered_for(self) -> float:
-        """For how many seconds the scheduling loop has left news in its inbox."""
+        """The seconds for which the scheduling loop has left the last ping unanswered."""
         return 0 if self._asked_at is None else time.monotonic() - self._asked_at
 
     async def run(self) -> None:
@@ -58,7 +61,10 @@ class LivenessMonitor:
             self._lags.append(max(0.0, now() - due))
 
     async def until_stuck(self) -> None:
-        """Runs on another thread. It counts its own sleeps, so a frozen process is not stuck."""
+        """Returns once the loop is stuck. Call this on another thread.
+
+        It counts its own sleeps instead of reading a clock, so a frozen process is not blamed.
+        """
         seconds = 0
         while seconds < self.timeout:
             turns = self._turns

@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 
 
 class Slow:
-    timeouts = MappingProxyType({"plan": 600, "pre_bind": 9000})
+    timeouts = MappingProxyType({"plan": 600, "pre_bind": 9000, "prefetch": 9000})
 
 
 @pytest.mark.parametrize(
