@@ -19,11 +19,14 @@ from tests.support.waiting import wait_until
 
 MANUAL = (ROOT / "docs/operating.md").read_text()
 TRANSFORMER = """
-from scheduler.sdk import Plugin
+from scheduler.sdk import Plugin, Wait
 
 class Idle(Plugin):
     def before_pre_filter(self, cycle):
         assert "fatal" not in cycle.pod.labels
+
+    def permit(self, cycle, node):
+        return Wait(900) if "waits" in cycle.pod.labels else None
 """
 VALUES = {
     "loadAware": {"enabled": True},  # with no metrics-server, so the one node's load is unknown
@@ -115,6 +118,9 @@ def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(clust
 
     counted_once = {"BerthPodsStayPending": 1, "BerthLoadIsStale": 1, "BerthGuaranteeIsUnmet": 2}
     wait_until(lambda: prometheus.alerts() == counted_once, "the three alerts", 90)
+    cluster.api.create(pod("on-permit", labels={"waits": ""}))
+    wait_until(lambda: prometheus.alerts()["BerthPodsStayPending"] == 2, "the pod on Permit", 90)
+    assert condition(cluster, "on-permit")["reason"] == "WaitingOnPermit"
     [group] = prometheus.get("rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
 
