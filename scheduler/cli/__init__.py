@@ -29,7 +29,7 @@ class _Berth(click.Group):
             raise click.ClickException(str(error)) from error
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
-            ctx.exit(128 + signal.SIGINT)  # click's 1 would pass for bad input
+            ctx.exit(128 + signal.SIGINT)  # click would exit with 1, which means bad input
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise

@@ -1,4 +1,4 @@
-"""Asking real extenders from an engine that runs on virtual time."""
+"""Lets an engine that runs on virtual time call real extenders."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""`berth check`."""
+"""Defines `berth check`, which validates a configuration and prints its plugins."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -74,13 +74,13 @@ def _slowdowns(settings: "Settings", profile: "ProfileSettings") -> list[tuple[s
     from scheduler.engine.framework.shortcuts import Shortcuts
 
     shortcuts = Shortcuts(profile, {each.type.name: each.type for each in settings.transformers})
-    sampling, afresh = [*shortcuts.causes_of_sampling()], [*shortcuts.obstacles_to_reuse()]
+    sampling, no_reuse = [*shortcuts.causes_of_sampling()], [*shortcuts.obstacles_to_reuse()]
     for extender in settings.extenders:
-        afresh.append(f"the extender {extender.name} is configured")
+        no_reuse.append(f"the extender {extender.name} is configured")
         if extender.verbs.keys() & {"filter", "prioritize"}:
             sampling.append(f"the extender {extender.name} is asked about nodes")
     slowdowns = [
-        ("Like pods are each filtered and scored afresh, because", afresh),
+        ("Results are not reused for identical pods, because", no_reuse),
         ("Only a sample of a large cluster is scored, because", sampling),
     ]
     if profile.percentage_of_nodes_to_score == 100:

@@ -1,4 +1,4 @@
-"""The daemon: a process with one replica, its credentials, its HTTP routes and its signals."""
+"""Sets up the `berth run` process: its replica, credentials, HTTP routes and signals."""
 
 import asyncio
 import gc
@@ -60,7 +60,7 @@ class Daemon:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(log_loop_error)
         stop_on_signal(self.stop)
-        # No collection need visit the modules or the cluster. Frozen pods are still freed.
+        # Freezing keeps modules and the cache out of GC passes. Reference counts still free pods.
         process = ProcessHooks(gc.freeze, partial(exit_soon, loop), exit_now)
         gc.freeze()
         gc.set_threshold(10_000)  # at 700, pods in flight would reach the oldest generation
@@ -68,12 +68,12 @@ class Daemon:
             await self._run(thread, process)
 
     async def run(self) -> None:
-        """Runs in a process that is not its own, so it touches no signal and never exits."""
+        """Runs inside another program, so it installs no signal handler and never exits."""
         with LoopThread("lease") as thread:
             await self._run(thread, ProcessHooks())
 
     async def _run(self, lease_thread: LoopThread, process: ProcessHooks) -> None:
-        """`lease_thread` has the Leases, the credentials and the probes, which no hook holds up."""
+        """Leases, credentials and probes run on `lease_thread`, where no plugin can block them."""
         settings = self._configuration
         for note in settings.notes:
             log.warning("%s", note)

@@ -1,4 +1,4 @@
-"""`berth demo`."""
+"""Defines `berth demo`, which runs a small workload on a local cluster."""
 
 import click
 

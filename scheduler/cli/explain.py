@@ -1,4 +1,4 @@
-"""`berth explain`."""
+"""Defines `berth explain`, which says why a pod is pending or on its node."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,17 +9,16 @@ from scheduler.cli import json_fields
 from scheduler.cli.explaining.subjects import Subject
 from scheduler.cli.help_sections import CommandWithSections
 from scheduler.cli.logs import log_to_stderr
-from scheduler.cli.options import config_option, context_option, kubeconfig_option, output_option
-from scheduler.model.names import is_subdomain
+from scheduler.cli.options import (
+    config_option,
+    context_option,
+    kubeconfig_option,
+    namespace_of,
+    output_option,
+)
 
 if TYPE_CHECKING:
     from scheduler.offline.diagnosis.answer import Answer
-
-
-def _namespace(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
-    if value is not None and not is_subdomain(value):
-        raise click.BadParameter(f"{value!r} is not the name of a namespace")
-    return value
 
 
 def _subject(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> Subject | None:
@@ -46,7 +45,7 @@ def _subject(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> S
     "-n",
     "--namespace",
     metavar="NAME",
-    callback=_namespace,
+    callback=namespace_of,
     help="The pod's namespace. The default is the namespace of the kubeconfig's context.",
 )
 @click.option(
@@ -116,7 +115,9 @@ def explain(
     if call_extenders and not config_file:
         raise click.UsageError("--call-extenders needs --config: no URL is taken from the cluster")
     if snapshot and (read_metrics or kubeconfig or context):
-        raise click.UsageError("--snapshot goes with none of the flags for a live cluster")
+        raise click.UsageError(
+            "--snapshot cannot be used with --read-metrics, --kubeconfig or --context"
+        )
 
     import asyncio
     from contextlib import AsyncExitStack
@@ -146,7 +147,7 @@ def explain(
             assert inputs is not None
             return await asker.about_file(where, inputs)
 
-    # asyncio.run would put Ctrl-C off until the next await, and the search for an answer has none.
+    # asyncio.run would delay Ctrl-C until the next await, and the search never awaits.
     with rarely_collecting(), asyncio.Runner() as runner:
         answer = runner.get_loop().run_until_complete(ask())
     show(answer, output)

@@ -1,4 +1,4 @@
-"""Garbage collection while a command loads its modules or reads a whole cluster."""
+"""Tunes garbage collection while a command loads its modules or reads a whole cluster."""
 
 import atexit
 import gc
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 @contextmanager
 def rarely_collecting() -> Iterator[None]:
     """Makes collections rare, for work that creates very many objects and keeps them all."""
-    atexit.register(gc.freeze)  # or the interpreter takes them all apart before it ends
+    atexit.register(gc.freeze)  # skips a slow collection when the interpreter exits
     usual = gc.get_threshold()
     gc.set_threshold(100_000, 50, 100)
     try:

@@ -1,16 +1,17 @@
-"""`berth hand-back`."""
+"""Defines `berth hand-back`, which moves pending pods to another scheduler."""
 
 from pathlib import Path
 
 import click
 
-from scheduler.cli.options import context_option, kubeconfig_option
-from scheduler.model.names import is_dns_label
+from scheduler.cli.options import context_option, kubeconfig_option, namespace_of
 from scheduler.offline.text import printable
 
 
 @click.command()
-@click.option("-n", "--namespace", metavar="NAME", help="The namespace of the pods.")
+@click.option(
+    "-n", "--namespace", metavar="NAME", callback=namespace_of, help="The namespace of the pods."
+)
 @click.option("-A", "--all-namespaces", is_flag=True, help="Take the pods of every namespace.")
 @click.option(
     "--scheduler",
@@ -49,8 +50,6 @@ def hand_back(
 
     if bool(namespace) == all_namespaces:
         raise click.UsageError("give either --namespace or --all-namespaces")
-    if namespace and not is_dns_label(namespace):
-        raise click.BadParameter(f"{namespace!r} cannot name a namespace", param_hint="--namespace")
     done = "would be deleted" if dry_run else "deleted"
 
     async def run() -> tuple[int, int]:

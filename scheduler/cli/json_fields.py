@@ -1,4 +1,4 @@
-"""What `--help` says about the fields of `-o json`. Tests compare the names with the structs."""
+"""Describes the fields of `-o json` for `--help`. Tests compare the names with the structs."""
 
 from typing import Final
 

@@ -1,4 +1,4 @@
-"""Reading a live cluster into a snapshot, with no other right than to list."""
+"""Reads a live cluster into a snapshot, and needs only permission to list."""
 
 import asyncio
 import time
@@ -47,7 +47,7 @@ async def read_cluster(client: Client, settings: Settings, *, all_data: bool = F
     saved = [kind for kind in kinds.values() if (kind.api_version, kind.name) != ("v1", "Secret")]
     if len(saved) < len(kinds):
         notes.append("A plugin watches Secrets, which a snapshot never holds.")
-    # All at once, so that claims, volumes and pods are caught at nearly the same time.
+    # The lists run concurrently, so that claims, volumes and pods are nearly consistent.
     parts = await asyncio.gather(*(_read(client, kind) for kind in saved), return_exceptions=True)
     items: dict[Key, Manifest] = {}
     named: set[Key] = set()
@@ -72,7 +72,7 @@ async def read_cluster(client: Client, settings: Settings, *, all_data: bool = F
 
 
 def _drop_data(items: dict[Key, Manifest], keys: list[Key]) -> list[str]:
-    """Returns a note for each kind of which some data was dropped."""
+    """Removes these objects' data, and returns a note for each kind that lost some."""
     counts = Counter[str]()
     for key in keys:
         if (bare := without_data(items[key])) != items[key]:

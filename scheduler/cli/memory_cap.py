@@ -1,7 +1,7 @@
-"""Ends a command with a message before it runs into the limit on its memory.
+"""Ends a command with a clear message before it reaches its memory limit.
 
-At a container's limit the kernel kills without a word. At that of `ulimit`, the `MemoryError` may
-strike inside a plugin, and pass for the reason why a pod is pending.
+At a container's limit, the kernel kills the process silently. At a `ulimit`, a `MemoryError` may be
+raised inside a plugin, and would then be reported as the reason why a pod is pending.
 """
 
 import os
@@ -21,7 +21,7 @@ _MARGIN: Final = 32 * _MIB
 _PERIOD: Final = 0.02
 """Seconds of CPU between two checks. Python allocates less than the margin in that time."""
 _BYTES_PER_BYTE_READ: Final = 6
-"""The least that a file takes once it is parsed. No check can run in the middle of that."""
+"""The least memory that a parsed file needs. No check can run during parsing."""
 _SIZE, _RESIDENT, _DATA = 0, 1, 5
 """Columns of /proc/self/statm."""
 _FOR_LIBRARIES: Final = {_SIZE: 256 * _MIB, _RESIDENT: 48 * _MIB, _DATA: 128 * _MIB}
@@ -42,7 +42,7 @@ def _caps() -> Iterator[_Cap]:
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             yield _Cap(limit, column)
     for name in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):  # without a limit it holds `max`
+        with suppress(OSError, ValueError):  # the file holds `max` if there is no limit
             yield _Cap(int(Path("/sys/fs/cgroup", name).read_text()), _RESIDENT)
 
 
@@ -53,7 +53,7 @@ def _refusal(cap: _Cap | None) -> str:
 
 @contextmanager
 def within_memory_cap(files: Sequence[Path]) -> Iterator[None]:
-    """Enter it before the libraries are imported and the files are read."""
+    """Enforces the limit. Enter the block before importing libraries or reading `files`."""
     caps = list(_caps()) if _USAGE.exists() else []
     sizes = [each.stat().st_size for each in files if os.path.isfile(each)]  # noqa: PTH113
     for cap in caps:
@@ -76,7 +76,7 @@ def _checking(caps: Sequence[_Cap]) -> Iterator[None]:
     def check(*_: object) -> None:
         for cap in caps:
             if cap.room() < _MARGIN:
-                # An exception could be caught as a plugin's, and there is nothing to clean up.
+                # An exception could be mistaken for a plugin's error, and nothing needs cleanup.
                 os.write(sys.stderr.fileno(), f"Error: {_refusal(cap)}\n".encode())
                 os._exit(1)
 

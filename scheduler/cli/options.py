@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from scheduler.model.names import is_host
+from scheduler.model.names import is_dns_label, is_host
 
 config_option = partial(click.option, "--config", "config_file", type=Path, metavar="FILE")
-"""Called with the command's own `help`."""
+"""Each command calls this with its own `help`."""
 kubeconfig_option = click.option(
     "--kubeconfig",
     type=Path,
@@ -42,6 +42,12 @@ log_level_option = click.option(
     show_default=True,
     help="At debug, every attempt is logged.",
 )
+
+
+def namespace_of(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not is_dns_label(name):
+        raise click.BadParameter(f"{name!r:.80} is not the name of a namespace")
+    return name
 
 
 def address_of(_: click.Context, __: click.Parameter, text: str | None) -> tuple[str, int] | None:

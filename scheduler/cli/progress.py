@@ -12,7 +12,7 @@ _SECONDS_BETWEEN_FRAMES: Final = 0.2
 
 
 class ProgressDisplay:
-    """It has a thread of its own, so that it also shows while a file is read."""
+    """Shows progress from a separate thread, so that it also updates while a file is read."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False)

@@ -1,4 +1,4 @@
-"""A replica's life: warm the cache, stand by, lead, and hand over.
+"""Runs one replica, which fills its cache, stands by, leads, and finally hands over.
 
 Every replica runs the informers and plugins' `background` hooks. One thread handles the Leases,
 credentials and probes, and another logs the stack of any call that blocks the main loop.
@@ -38,10 +38,10 @@ STOP_GRACE: Final = 25
 
 
 class Replica:
-    """In an election it warms its cache first, and catches up once it has won.
+    """With an election, a replica fills its cache first, and catches up after it has won.
 
-    With no election it takes its scheduler names first, so its lists show every earlier bind.
-    The elector, with its client and its informers, is used on `lease_thread` alone.
+    Without an election, it takes its scheduler names' Leases first, so that its lists show every
+    earlier bind. The elector, its client and its informers are used only on `lease_thread`.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Replica:
         self._catch_up = CatchUp(client, scheduler, scheduler.profiles)
         self._tenure = Tenure(elector, writer, scheduler, process)
         sink = self._catch_up if elector.has_standbys else scheduler
-        # A replica that left during an outage would sit in its restart backoff when that ends.
+        # A replica waits out an outage, or it would be in CrashLoopBackOff when the outage ends.
         self._informers = {
             kind: Informer(client, kind, sink, patient=elector.has_standbys, lists=scheduler)
             for kind in scheduler.kinds
@@ -96,11 +96,11 @@ class Replica:
         return await self._explainer.explain(uid)
 
     async def run(self, stopping: asyncio.Event, address: Address) -> None:
-        """Raises an ExceptionGroup if it cannot start, loses a Lease, or is stuck."""
+        """Runs until `stopping`. Raises if the replica cannot start, loses a Lease, or is stuck."""
         try:
             await self._run_until(stopping, address)
         except Exception:
-            if not self._is_scheduling:  # no bind is on its way, so the next start need not wait
+            if not self._is_scheduling:  # no bind is in flight, so the Leases can be released
                 await self._resign()
             raise
 
@@ -145,7 +145,7 @@ class Replica:
     async def _stop_when_stuck(self, owner: asyncio.Task[None], main_thread: int) -> None:
         await self.liveness.until_stuck()
         error = BerthError(
-            f"the scheduling loop is stuck, so this replica stops: it has taken no turn for "
+            f"the scheduling loop is stuck, so this replica stops: it has made no progress for "
             f"{self.liveness.timeout:g} s. Its task is in {stack_of_task(owner)}. "
             f"Its thread is in {stack_of_thread(main_thread)}"
         )
@@ -163,13 +163,13 @@ class Replica:
         await self._host.run()
 
     async def _hand_over(self, owner: asyncio.Task[None], tenure: asyncio.Task[None]) -> None:
-        """The Leases are renewed for as long as binds are on their way."""
+        """Stops gracefully. The Leases are renewed for as long as binds are in flight."""
         log.info("stopping: finishing the binds that were sent, then the Events")
         deadline = time.monotonic() + STOP_GRACE
         self._writer.leave_unsent_binds()
         self._scheduler.stop(BIND_GRACE)
         await asyncio.wait([owner], timeout=BIND_GRACE + 2)
-        owner.cancel()  # it may be in a hook that takes minutes
+        owner.cancel()  # the scheduling loop may be in a hook that takes minutes
         tenure.cancel()
         await asyncio.wait([owner, tenure], timeout=2)
         self._writer.give_up_lease()

@@ -1,6 +1,5 @@
-"""`berth simulate`."""
+"""Defines `berth simulate`, which schedules workloads on a cluster read from files."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
@@ -14,7 +13,7 @@ from scheduler.cli.garbage_collection import rarely_collecting
 from scheduler.cli.help_sections import CommandWithSections
 from scheduler.cli.logs import log_to_stderr
 from scheduler.cli.memory_cap import within_memory_cap
-from scheduler.cli.options import config_option, output_option
+from scheduler.cli.options import config_option, namespace_of, output_option
 
 if TYPE_CHECKING:
     from scheduler.engine.settings import Settings
@@ -49,14 +48,8 @@ def _copies(_: click.Context, __: click.Parameter, values: Sequence[str]) -> lis
     return copies
 
 
-def _namespace(_: click.Context, __: click.Parameter, name: str) -> str:
-    if not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
-        raise click.BadParameter(f"{name!r:.80} is not the name of a namespace")
-    return name
-
-
 class _TakingFiles(CommandWithSections):
-    """A bare FILE means `-f FILE`. As an argument it would lose its place among the others."""
+    """Rewrites a bare FILE as `-f FILE`, because click would lose the order of a mix of both."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = (each for each in self.params if isinstance(each, click.Option))
@@ -94,7 +87,7 @@ class _TakingFiles(CommandWithSections):
     "--namespace",
     metavar="NAME",
     default="default",
-    callback=_namespace,
+    callback=namespace_of,
     show_default=True,
     help="The namespace for objects that do not name one.",
 )

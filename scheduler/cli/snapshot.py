@@ -1,4 +1,4 @@
-"""`berth snapshot`."""
+"""Defines `berth snapshot`, which saves a cluster's objects in a file."""
 
 import sys
 from collections import Counter
@@ -75,7 +75,7 @@ def snapshot(
     taken = asyncio.run(read())
     if str(file) == "-":
         taken.write(sys.stdout.buffer)
-        sys.stdout.buffer.flush()  # it is not saved until this has worked
+        sys.stdout.buffer.flush()  # a failed write must raise before success is reported
     else:
         taken.save(file)
     for note in taken.notes:

@@ -1,4 +1,4 @@
-"""A replica's hold on its Leases. All of it runs on the Lease's thread."""
+"""Acquires and holds a replica's Leases, on the lease thread."""
 
 import asyncio
 import logging
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ProcessHooks:
-    """What a replica does to its process. One that does not own the process does nothing."""
+    """The replica's effects on the whole process. The defaults do nothing, for embedded use."""
 
     on_warm: Callable[[], None] = lambda: None
     exit_soon: Callable[[Exception], None] = lambda _: None
@@ -22,13 +22,13 @@ class ProcessHooks:
 
 
 class Tenure:
-    """It is made on the main loop, and never waits for that loop once it has won."""
+    """Create this on the main loop. After winning, it never waits for that loop."""
 
     def __init__(
         self, elector: Elector, writer: ApiWriter, scheduler: Scheduler, process: ProcessHooks
     ) -> None:
         self.has_won = asyncio.Event()
-        """For tasks of the main loop to wait on."""
+        """An event that belongs to the main loop."""
         self._elector = elector
         self._writer = writer
         self._scheduler = scheduler
@@ -50,7 +50,7 @@ class Tenure:
             raise
 
     async def abandon(self, why: BerthError) -> None:
-        """Ends a stuck replica. Its fence closes first, since its loop may wake at any moment."""
+        """Ends a stuck replica. Writes are fenced first, since the loop may resume at any time."""
         self._writer.lose_lease()
         if self._holding:
             self._holding.cancel()
@@ -63,6 +63,6 @@ class Tenure:
         self._process.exit_now()
 
     async def _until_the_main_loop_runs(self) -> None:
-        """A blocked standby must leave a free Lease to one that can schedule."""
+        """Waits for the main loop, so that a blocked standby leaves the Lease to a healthy one."""
         turn = asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self._main_loop)
         await asyncio.wrap_future(turn)

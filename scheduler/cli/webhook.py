@@ -1,4 +1,4 @@
-"""`berth webhook`."""
+"""Defines `berth webhook`, which runs the admission webhook."""
 
 from functools import partial
 from pathlib import Path

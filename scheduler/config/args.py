@@ -20,7 +20,7 @@ def read_args(
     where: str,
     notes: list[str],
 ) -> dict[str, Args]:
-    """The args of every enabled plugin, whether they were given or not."""
+    """Returns the args of every enabled plugin, with defaults for plugins that have no entry."""
     given: dict[str, Args | None] = {}
     for index, entry in enumerate(entries):
         at = f"{where}[{index}]"
@@ -37,7 +37,7 @@ def args_of(plugin: type[Plugin], entry: PluginConfig, where: str) -> Args:
 
 def _args_type(plugin: type[Plugin]) -> type[Args]:
     owner = next(each for each in plugin.__mro__ if "args" in inspect.get_annotations(each))
-    # Evaluated apart, since the class's other annotations may name types that are not imported.
+    # Only `args` is evaluated, since other annotations may name types that are not imported.
     annotations = {"args": inspect.get_annotations(owner)["args"]}
     alone = type("Alone", (), {"__annotations__": annotations, "__module__": owner.__module__})
     try:
@@ -86,9 +86,9 @@ def plugins_named_in(entry: PluginConfig, registry: Registry) -> Iterator[str]:
 
 
 def _class_fields(target: type[Args]) -> Iterator[tuple[str, type[Plugin], Registry]]:
-    """An arg annotated `type[Base]`, for a subclass of Plugin, is given as the name of a plugin.
+    """Yields each arg of type `type[Base]`, whose value in the file is a plugin's name.
 
-    `Annotated[type[Base], One, Other]` adds choices that need not be loaded.
+    `Annotated[type[Base], One, Other]` adds built-in choices that are not in the registry.
     """
     for field in msgspec.structs.fields(target):
         is_annotated = get_origin(field.type) is Annotated

@@ -13,7 +13,7 @@ _MARKS: Final = (_KUBE, KubeSchedulerConfiguration.API_VERSION.partition("/")[0]
 
 
 def in_config_maps(documents: Sequence[object]) -> dict[str, Source]:
-    """The configurations by ConfigMap and key. Empty if the file is not one of ConfigMaps."""
+    """Returns the configurations by ConfigMap and key, or nothing for another type of file."""
     objects = list(_objects(documents))
     config_maps = [each for each in objects if each.get("kind") == "ConfigMap"]
     if not config_maps or any(each.get("kind") == _KUBE for each in objects):

@@ -39,7 +39,7 @@ class Configuration:
 
 
 def load(path: Path | None, plugins: Registry = BUILT_IN) -> Configuration:
-    """Reads a configuration, a ConfigMap that holds one, or Helm values. It imports the plugins."""
+    """Reads a configuration, a ConfigMap that holds one, or Helm values, and imports plugins."""
     if path is None:
         return parse({}, plugins)
     with inside(str(path)):
@@ -55,7 +55,7 @@ def load(path: Path | None, plugins: Registry = BUILT_IN) -> Configuration:
 
 
 def load_all(path: Path) -> dict[str, Configuration]:
-    """Like `load`, for every configuration in the file. The keys say where each is, or are ""."""
+    """Loads every configuration in the file. Each key labels one, and is "" for the main one."""
     with inside(str(path)):
         sources = _sources(path).items()
         return {label: _load(label, source, path.parent, BUILT_IN) for label, source in sources}
@@ -64,7 +64,7 @@ def load_all(path: Path) -> dict[str, Configuration]:
 def parse(
     document: Mapping[str, Any], plugins: Registry = BUILT_IN, own: Mapping[str, Any] = EMPTY
 ) -> Configuration:
-    """Like `load`, for two parsed documents whose `kind` is optional. It imports no plugins."""
+    """Like `load`, for two parsed documents whose `kind` is optional. No plugin is imported."""
     config = decode(document, KubeSchedulerConfiguration)
     return _build(config, decode(own, BerthConfiguration), plugins)
 

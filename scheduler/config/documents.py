@@ -1,4 +1,4 @@
-"""From a configuration file to its two documents."""
+"""Reads a file's KubeSchedulerConfiguration and its optional BerthConfiguration."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from scheduler.model.files.documents import DocumentError, Rules, load_documents
 
 Document = TypeVar("Document", KubeSchedulerConfiguration, BerthConfiguration)
 
-_RULES: Final = Rules(most_bytes=1 << 20, most_values=100_000)  # what a ConfigMap holds
+_RULES: Final = Rules(most_bytes=1 << 20, most_values=100_000)  # 1 MiB is a ConfigMap's limit
 _KUBE: Final = KubeSchedulerConfiguration.__name__
 _BERTH: Final = BerthConfiguration.__name__
 
@@ -22,7 +22,7 @@ class Source(NamedTuple):
     config: KubeSchedulerConfiguration
     own: BerthConfiguration
     files: Mapping[str, str] | None = None
-    """The plugin files that came with it, by name. With None, they are beside the file."""
+    """The embedded plugin files, by name. With None, plugins are read from the file's folder."""
     notes: Sequence[str] = ()
 
 

@@ -11,7 +11,7 @@ _LONGEST_QUOTE = 80
 
 
 class ConfigError(BerthError):
-    """Reads `file: field: what is wrong, and what is allowed`."""
+    """An error whose message has the form `file: field: what is wrong, and what is allowed`."""
 
     def __init__(self, where: str, problem: str) -> None:
         super().__init__(f"{where}: {problem}" if where else problem)

@@ -23,7 +23,7 @@ _FIT: Final = "NodeResourcesFit"
 def build_extenders(
     entries: Sequence[schema.Extender], notes: list[str]
 ) -> tuple[ExtenderSettings, ...]:
-    """The ignorable ones go last."""
+    """Returns the extenders' settings, with the ignorable extenders last, as in kube-scheduler."""
     built, managed = list[ExtenderSettings](), set[str]()
     for index, entry in enumerate(entries):
         where = f"extenders[{index}]"
@@ -38,7 +38,7 @@ def build_extenders(
 def leave_to_extenders(
     profile: ProfileSettings, entries: Sequence[schema.Extender]
 ) -> ProfileSettings:
-    """`ignoredByScheduler` takes the place of NodeResourcesFit's `ignoredResources`."""
+    """Replaces NodeResourcesFit's `ignoredResources` with those marked `ignoredByScheduler`."""
     names = tuple(r.name for e in entries for r in e.managed_resources if r.ignored_by_scheduler)
     if not names or _FIT not in profile.plugins:
         return profile

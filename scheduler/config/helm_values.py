@@ -1,4 +1,4 @@
-"""Makes from the chart's values the configurations that the chart would. A test compares them."""
+"""Builds the same configurations from Helm values as the chart does. A test compares the two."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
@@ -39,7 +39,7 @@ LEFT_TO_HELM: Final = frozenset(
 _KNOWN: Final = READ | LEFT_TO_HELM
 _OF_THE_SHADOW_TOO: Final = READ - {SHADOW} | {"rbac", "resources"}
 _HEADINGS: Final = ("USER-SUPPLIED VALUES", "COMPUTED VALUES")
-"""The first line of `helm get values`, which reads as a key."""
+"""The first line of `helm get values`, which YAML parses as a key."""
 
 
 class _Switch(Section, frozen=True):
@@ -54,7 +54,7 @@ class _Shadow(Section, frozen=True):
 
 
 def in_values(documents: Sequence[object]) -> dict[str, Source]:
-    """The scheduler's configuration under "", and the shadow's. Empty if these are no values."""
+    """Returns the scheduler's configuration as "", and the shadow's. Other files give nothing."""
     if (values := _values(documents)) is None:
         return {}
     for key in values:
@@ -78,7 +78,7 @@ def _values(documents: Sequence[object]) -> Mapping[Any, Any] | None:
     match documents:
         case [{"kind": _} | {"apiVersion": _} | {"profiles": _}]:
             return None
-        case [{"berth": {**values}}]:  # those of a parent chart
+        case [{"berth": {**values}}]:  # a parent chart's values
             return values
         case [{**values}] if any(suggestion(str(key), _KNOWN) for key in values):
             return {key: value for key, value in values.items() if key not in _HEADINGS}
@@ -90,7 +90,7 @@ def _section(values: Mapping[str, Any], key: str) -> dict[str, Any]:
 
 
 def _overlaid(base: Any, changes: Any) -> Any:
-    """Mappings are merged, and all else is replaced."""
+    """Applies `changes` to `base`. Mappings are merged, and other values are replaced."""
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return changes
     return {**base, **{key: _overlaid(base.get(key), value) for key, value in changes.items()}}
@@ -114,13 +114,13 @@ def _source(values: Mapping[str, Any]) -> Source:
 
 
 def _document(values: Mapping[str, Any], key: str, target: type[Document]) -> Document:
-    """The chart writes the apiVersion and the kind, whatever the values say."""
+    """Decodes one document. Like the chart, this ignores an apiVersion or kind in the values."""
     fields = {k: v for k, v in _section(values, key).items() if k not in ("apiVersion", "kind")}
     return strict.decode(fields, target, key)
 
 
 def _switched_on(profile: Profile, plugin: str, args: Mapping[str, Any]) -> Profile:
-    """Leaves alone what the profile already says about the plugin."""
+    """Enables the plugin and adds its args, unless the profile already does so."""
     plugins, entries = profile.plugins, profile.plugin_config
     if plugin not in map(own_name, enabled_in(plugins)):
         plugins = replace(plugins, multi_point=plugins.multi_point.enabling(plugin))

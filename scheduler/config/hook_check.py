@@ -1,4 +1,4 @@
-"""Start-up checks for mistakes that would make a hook never run, or fail on every pod."""
+"""Checks plugins at start-up for mistakes that would make a hook never run, or always fail."""
 
 import difflib
 import inspect
@@ -30,7 +30,7 @@ _SPELLINGS: Final = {
 }
 
 _passed: Final = WeakSet[type[Plugin]]()
-"""The classes with no problem, so that each test's cluster does not check the built-ins again."""
+"""The classes that have passed, so that each test cluster does not check the built-ins again."""
 
 
 def check_hooks(plugin: type[Plugin]) -> None:
@@ -43,7 +43,7 @@ def check_hooks(plugin: type[Plugin]) -> None:
 
 
 def check_kinds(settings: PluginSettings) -> None:
-    """Checks the watched and controlled kinds. It runs late, since they may depend on the args."""
+    """Checks the watched and controlled kinds. They may depend on the args, so this runs last."""
     for problem in _kind_problems(settings):
         raise ConfigError(f"plugin {settings.type.name}", problem)
 
@@ -65,7 +65,7 @@ def _estimator_problems(estimator: type[Estimator]) -> Iterator[str]:
 
 
 def _problems(plugin: type[Plugin]) -> Iterator[str]:
-    # A helper may have any name that is close to that of a hook which needs the mark.
+    # Hooks that require `@hook` cannot be misspelt silently, so helpers may have similar names.
     by_name = {key: hook for key, hook in _SPELLINGS.items() if not has_hook_mark(Plugin, hook)}
     for name in dir(plugin):
         if name in _HOOKS:
@@ -166,7 +166,7 @@ def _signature_problems(plugin: type[Plugin], name: str) -> Iterator[str]:
     except TypeError:
         yield f"`{name}` must be declared as `{right}`"
         return
-    except ValueError:  # written in C, so that nothing is known of its parameters
+    except ValueError:  # a function written in C has no signature
         return
     if list(actual.parameters) != wanted and sorted(actual.parameters) == sorted(wanted):
         yield f"the parameters of `{name}` are in the wrong order: write `{right}`"

@@ -14,7 +14,7 @@ from scheduler.model.names import is_dns_label, is_subdomain
 _RETRY_JITTER: Final = 1.2
 _KUBE_SCHEDULER_LEASE: Final = "kube-system/kube-scheduler"
 NAMES_NAMESPACE: Final = "kube-public"
-"""The namespace of the scheduler names' Leases. Every cluster has it, and tenants cannot write."""
+"""The namespace of the scheduler names' Leases. It always exists, and tenants cannot write it."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Election:
     is_on: bool | None
     """None if the file has no `leaderElection`."""
     terms: LeaseTerms
-    """The namespace may be empty."""
+    """The Lease's terms. An empty namespace means Berth's own."""
     replaces_default_scheduler: bool
     scheduler_names: tuple[str, ...]
 
     def name_leases(self, election: LeaseTerms | None) -> list[LeaseTerms]:
-        """One Lease for each profile, which every Berth with that scheduler name must hold."""
+        """Returns one Lease for each profile. A Berth must hold it to use that scheduler name."""
         shared = replace(self.terms, namespace=NAMES_NAMESPACE, election=str(election or ""))
         return [
             replace(shared, name=lease_name(name), scheduler_name=name)
@@ -37,7 +37,7 @@ class Election:
         ]
 
     def lease(self, *, in_cluster: bool, own_namespace: str) -> LeaseTerms | None:
-        """The Lease of the election, or None if there is to be no election."""
+        """Returns the election's Lease, or None if there is no election."""
         if not (in_cluster if self.is_on is None else self.is_on):
             return None
         terms = replace(self.terms, namespace=self.terms.namespace or own_namespace)
@@ -82,7 +82,7 @@ def read_election(
         terms = usual  # kube-scheduler accepts any times for an election that is off
     election = Election(is_on, terms, own.replace_default_scheduler, tuple(profiles))
     if is_on:
-        election.lease(in_cluster=False, own_namespace="default")  # so that `berth check` refuses
+        election.lease(in_cluster=False, own_namespace="default")  # raises on a bad name
     return election
 
 

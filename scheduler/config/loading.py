@@ -44,7 +44,7 @@ def with_sources(registry: Registry, sources: Sequence[str], folder: Path) -> Re
 
 
 def with_files(registry: Registry, sources: Sequence[str], files: Mapping[str, str]) -> Registry:
-    """Like `with_sources`, in a folder that holds these files, as a pod's would."""
+    """Like `with_sources`, after writing these files to a temporary folder."""
     if not sources:
         return registry
     folder = Path(tempfile.mkdtemp(prefix="berth-plugins-")).resolve()
@@ -61,7 +61,7 @@ def with_files(registry: Registry, sources: Sequence[str], files: Mapping[str, s
 
 
 def with_installed(registry: Registry, wanted: Collection[str]) -> Registry:
-    """Adds the wanted entry points only, so that a broken package that is not used does no harm."""
+    """Adds only the wanted entry points, so that an unused, broken package does no harm."""
     missing = {name for name in wanted if name not in registry}
     found = dict(registry)
     for entry in entry_points(group=ENTRY_POINT_GROUP) if missing else ():
@@ -92,8 +92,8 @@ def _from_import_path(source: str, folder: Path) -> Iterator[type[Plugin]]:
 
 
 def _from_path(path: Path) -> Iterator[type[Plugin]]:
-    path.stat()  # says why, if it is not there
-    # The dot also leaves out the bookkeeping that the kubelet keeps in a mounted ConfigMap.
+    path.stat()  # raises a clear error if the path is missing
+    # Skipping dot files also skips the kubelet's `..data` entries in a mounted ConfigMap.
     files = sorted(path.glob("[!._]*.py")) if path.is_dir() else [path]
     for file in files:
         _check_importable(file)
@@ -104,7 +104,7 @@ def _check_importable(file: Path) -> None:
     """Raises `ImportError` for mistakes whose cause Python's own message does not name."""
     if "." in file.stem or file.suffix != ".py":
         problem = "rename it to have one dot, and to end in .py"
-        raise ImportError(f"{file.name} is no name for a module: {problem}")
+        raise ImportError(f"{file.name} is not a valid module name: {problem}")
     if not file.is_file():
         raise ImportError(f"{file.name} is not a regular file, nor a link to one")
     if b"\0" in file.read_bytes():

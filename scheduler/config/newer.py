@@ -1,4 +1,4 @@
-"""Profile fields of kube-scheduler 1.35 to 1.37. Berth accepts them, and notes what it ignores."""
+"""Accepts the profile fields of kube-scheduler 1.35 to 1.37, and notes which are ignored."""
 
 from collections.abc import Container, Iterator, Mapping, Set
 from typing import Final

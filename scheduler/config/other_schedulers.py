@@ -1,4 +1,4 @@
-"""What the configurations of scheduler-plugins and Koordinator mean to Berth."""
+"""Translates configurations that were written for scheduler-plugins or Koordinator."""
 
 from collections.abc import Container, Mapping, Sequence, Set
 from typing import Final
@@ -16,14 +16,14 @@ _POINTS: Final[Mapping[str, Set[Point]]] = {
     "ElasticQuota": {Point.PRE_ENQUEUE, Point.PRE_FILTER, Point.POST_FILTER, Point.RESERVE},
     "Reservation": {Point.PRE_ENQUEUE},
 }
-"""Where their files may enable a plugin, although Berth's plugin of that name has no hook there."""
+"""The points at which those schedulers enable a plugin, even if Berth's has no hook there."""
 
 _NEEDED_AT: Final = {
     "ElasticQuota": "multi_point",
     "GpuPacking": "pre_filter",
     "LoadAwareScheduling": "pre_filter",
 }
-"""Berth's plugin also has work in this section, which their files do not name."""
+"""A section that Berth's plugin needs, and that those schedulers' files leave out."""
 
 _LACKING: Final[Mapping[tuple[str, ...], str]] = {
     ("NodeNUMAResource", "NodeResourceTopologyMatch"): "Berth does not place by NUMA zone",
@@ -46,7 +46,7 @@ def own_name(name: str) -> str:
 
 
 def in_own_terms(profile: Profile, registry: Container[str]) -> Profile:
-    """Gives each plugin Berth's name for it, and enables it wherever else it must be."""
+    """Renames plugins to Berth's names, and enables each in the section that it also needs."""
 
     def name_of(name: str) -> str:
         return name if name in registry else own_name(name)
@@ -77,13 +77,13 @@ def why_ignored(name: str, point: Point | None, supported: Container[Point] | No
 
 
 def sorts_by_gang(plugins: Plugins) -> bool:
-    """Whether the profile counts on Coscheduling to sort the queue, as theirs can."""
+    """Whether the profile expects Coscheduling to sort the queue, as in scheduler-plugins."""
     entries = (*plugins.multi_point.enabled, *plugins.queue_sort.enabled)
     return any(each.name == "Coscheduling" for each in entries)
 
 
 def refuse_lacking(sets: Mapping[str, PluginSet], registry: Container[str], where: str) -> None:
-    """Names at once every plugin of theirs that has to go, since a stock file has several."""
+    """Raises one error that lists all unsupported plugins, since a stock file has several."""
     steps = []
     for names, advice in _LACKING.items():
         for name in (each for each in names if each not in registry):

@@ -22,9 +22,9 @@ class Resolved(NamedTuple):
 
     points: Mapping[Point, tuple[str, ...]]
     weights: Mapping[str, int]
-    """The weight of every enabled plugin: first those of `multiPoint` in order, then the others."""
+    """The weight of every enabled plugin, with the `multiPoint` plugins first and in order."""
     listed: Set[str]
-    """The enabled plugins, and those of `multiPoint` that are disabled at each of their points."""
+    """The enabled plugins, plus any `multiPoint` plugin that is disabled at all of its points."""
 
 
 def points_of(plugin: type[Plugin]) -> list[Point]:
@@ -37,7 +37,7 @@ def plugin_sets(plugins: Plugins) -> dict[Point, PluginSet]:
 
 
 def sections(plugins: Plugins) -> dict[str, PluginSet]:
-    """`multiPoint` and each point, by their names in the file."""
+    """Returns the plugin sets of `multiPoint` and of each point, by their names in the file."""
     of_points = {str(point): own for point, own in plugin_sets(plugins).items()}
     return {"multiPoint": plugins.multi_point, **of_points}
 
@@ -76,12 +76,12 @@ def resolve(plugins: Plugins, registry: Registry, where: str, notes: list[str]) 
 
 
 def _weights(entries: Sequence[PluginEntry], where: str) -> dict[str, int]:
-    """A plugin's first entry gives its weight."""
+    """Returns each plugin's weight, which is taken from its first entry."""
     weights: dict[str, int] = {}
     for entry in entries:
         if entry.name in weights:
             continue
-        # kube-scheduler takes a negative weight, unless another of its plugins follows.
+        # kube-scheduler rejects a negative running total only if another of its scorers follows.
         if sum(weights.values()) < 0 and entry.name != Reservation.name:
             name = list(weights)[-1]
             raise ConfigError(where, f"the weight of {name} is {weights[name]}: make it positive")
@@ -103,7 +103,7 @@ def _over_defaults(own: PluginSet, registry: Registry) -> list[PluginEntry]:
 
 
 def _merge(own: PluginSet, offered: Sequence[str], where: str) -> tuple[str, ...]:
-    """Orders a point's plugins: those in both lists, then only in `multiPoint`, then the rest."""
+    """Orders a point's plugins: in both lists, then only in `multiPoint`, then only in `own`."""
     enabled = [entry.name for entry in own.enabled]
     disabled = {entry.name for entry in own.disabled}
     offered = [name for name in offered if disabled.isdisjoint({name, EVERY_PLUGIN})]
@@ -154,5 +154,5 @@ def _check_essentials(points: Mapping[Point, tuple[str, ...]], where: str) -> No
         found = f"{' and '.join(sorters)} are on" if sorters else "none is on"
         problem = f"needs exactly one plugin, such as PrioritySort, but {found}"
         raise ConfigError(f"{where}.queueSort", problem)
-    if not set(points[Point.BIND]) - {Reservation.name}:  # which binds no pod
+    if not set(points[Point.BIND]) - {Reservation.name}:  # Reservation binds only stand-ins
         raise ConfigError(f"{where}.bind", "needs a plugin, such as DefaultBinder, but none is on")

@@ -1,4 +1,4 @@
-"""The fields of the two documents. `None` stands for a field that was not set."""
+"""Declares the fields of both configuration documents. `None` means that a field is not set."""
 
 from typing import Annotated, Any, ClassVar, Final
 
@@ -12,7 +12,7 @@ KUBE_API_VERSION: Final = "kubescheduler.config.k8s.io/v1"
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 Percent = Annotated[int, Meta(ge=0, le=100)]
 Seconds = Annotated[int, Meta(ge=1)]
-Duration = Any  # not `str`: here alone, null is an error and does not mean absent
+Duration = Any  # with `str`, a null would count as absent, but Go rejects a null duration
 
 
 class Section(msgspec.Struct, frozen=True, rename="camel"):

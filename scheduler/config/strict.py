@@ -1,4 +1,4 @@
-"""Decodes into a struct as Kubernetes does: no unknown field, no conversion, null as absent."""
+"""Decodes as Kubernetes does: unknown fields and wrong types are errors, and null means absent."""
 
 import re
 import sys
@@ -43,7 +43,7 @@ def check_shape(value: object, target: type[Any], where: str) -> None:
 
 @dataclass(frozen=True)
 class _Walk:
-    """A pass before msgspec's that drops nulls, and names the allowed values in errors."""
+    """A pass that runs before msgspec, to drop nulls and to name the allowed values in errors."""
 
     check_values: bool
 
@@ -106,7 +106,7 @@ def _unmet(value: Any, expected: inspect.Type) -> str | None:
         case inspect.LiteralType(values=values) if value not in values:
             return "one of " + ", ".join(map(show, values))
         case inspect.IntType() | inspect.FloatType():
-            # Go's widest number stands in where the type sets no bound.
+            # A type without a bound gets that of Go's int64 or float64.
             widest = 2**63 - 1 if isinstance(expected, inspect.IntType) else sys.float_info.max
             low = -widest if expected.ge is None else expected.ge
             high = widest if expected.le is None else expected.le

@@ -34,7 +34,7 @@ POINTS: Final[Mapping[str, Set[Point]]] = {
 """Each plugin's extension points. Berth's plugin of that name may need no hook at some of them."""
 
 VALIDATED_ONLY_IF_LISTED: Final = frozenset({"NodeResourcesFit"})
-"""Plugins whose args' values are validated only if they are enabled. The others' always are."""
+"""Plugins whose arg values are validated only if the plugin is enabled."""
 
 IGNORED_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
     "ElasticQuota": {

@@ -1,11 +1,10 @@
-"""The one place that talks to the API server.
+"""All communication with the API server goes through this package.
 
 Requests go through kubernetes_asyncio's `ApiClient`. Bindings, Events and writes to ResourceClaims
 use that client's aiohttp session directly, which costs less CPU. Bodies stay bytes until msgspec
 decodes them, so the library's model classes are not used.
 
-kopf has watches of its own, with the same credentials, and its handlers' patches pass the fence.
-kopf is never given pods or nodes, because it is too slow for them.
+kopf runs its own watches with the same credentials. It is too slow to watch pods or nodes.
 """
 
 from scheduler.kube.client.client import Client, connect

@@ -29,7 +29,7 @@ from scheduler.model.errors import BerthError
 from scheduler.model.formats import JSON
 
 MOST_EXTRA_BYTES: Final = 16 * 2**20
-"""A reply may repeat the nodes that were sent, with more space between them, and add this much."""
+"""How much a reply may hold in addition to four times the size of the request."""
 
 
 class ExtenderClient:
@@ -93,7 +93,7 @@ class ExtenderClient:
 async def extender_client(
     extenders: Sequence[ExtenderSettings], before_bind: Callable[[], None] = lambda: None
 ) -> AsyncIterator[ExtenderClient]:
-    """`before_bind` raises `BerthError` if this process may no longer have pods bound."""
+    """Yields a client. `before_bind` raises `BerthError` if this process may not bind pods."""
     async with new_session() as session:
         client = ExtenderClient(session, before_bind)
         for each in extenders:

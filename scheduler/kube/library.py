@@ -1,7 +1,7 @@
-"""The parts of kubernetes_asyncio that Berth uses.
+"""Imports only the parts of kubernetes_asyncio that Berth uses.
 
-The library's `__init__` files import about 900 generated modules, which Berth does not use and
-which would take a fifth of its start. So these parts are imported without running those files.
+The library's `__init__` files import about 900 generated modules, which would take a fifth of
+Berth's start-up time. This module therefore skips those files.
 """
 
 import sys
@@ -18,7 +18,7 @@ _PACKAGES: Final = ("", ".client", ".client.models", ".config")
 
 @contextmanager
 def _empty_packages() -> Iterator[None]:
-    """Afterwards `sys.modules` is as before, so that kopf or a plugin gets the whole library."""
+    """Stubs the packages, then restores `sys.modules` so that kopf can import the whole library."""
     if _LIBRARY in sys.modules:
         yield
         return

@@ -1,4 +1,4 @@
-"""An event loop in a thread of its own, for work that must go on while the main loop is held up."""
+"""Runs a second event loop, for work that must continue while the main loop is blocked."""
 
 import asyncio
 import signal
@@ -18,7 +18,7 @@ LONGEST_TURN: Final = 0.02
 
 
 class LoopThread:
-    """The thread runs for the length of a `with` block, which is entered on the main loop."""
+    """A thread with an event loop. Enter it with `with`, from the main loop."""
 
     def __init__(self, name: str) -> None:
         self._loop = uvloop.new_event_loop()
@@ -39,7 +39,7 @@ class LoopThread:
         if threading.current_thread() is self._thread:
             return await work
         started, ended = Future[asyncio.Task[T]](), Future[asyncio.Task[T]]()
-        ended.set_running_or_notify_cancel()  # so that a second cancellation leaves it alone
+        ended.set_running_or_notify_cancel()  # a running future cannot be cancelled
 
         def start() -> None:
             started.set_result(task := asyncio.create_task(work))
@@ -65,11 +65,11 @@ class LoopThread:
 
     @contextmanager
     def never_starved(self) -> Iterator[None]:
-        """Makes a busy main thread hand over the GIL. Only the main thread may call it.
+        """Makes a busy main thread hand over the GIL regularly. Only the main thread may call it.
 
-        Python forces a switch only on a thread that has held the GIL for 5 ms on end. One that
-        drops it and takes it back more often, as numpy does, can starve all others for seconds.
-        The timer counts CPU time, so it does not wake an idle process.
+        Python forces a switch only after a thread has held the GIL for 5 ms without a break. A
+        thread that releases and retakes the GIL more often, as NumPy does, can starve the others
+        for seconds. The timer counts CPU time, so it does not wake an idle process.
         """
 
         def give_a_turn(*_: object) -> None:

@@ -1,4 +1,4 @@
-"""A server's certificate, which follows the files of a mounted Secret."""
+"""Loads a serving certificate from a mounted Secret, and reloads it when the files change."""
 
 import logging
 import ssl
@@ -10,14 +10,14 @@ log = logging.getLogger(__name__)
 
 
 class ServingCertificate:
-    """Each handshake takes the last pair that loaded, so a bad renewal causes no outage."""
+    """Each handshake uses the last valid key pair, so that a bad renewal causes no outage."""
 
     def __init__(self, folder: Path) -> None:
         self._files = folder / "tls.crt", folder / "tls.key"
         self._seen = self._contents()
         self._current = self._load()
         self.context = self._current
-        """For the listener."""
+        """The listener's context, which switches each connection to the current certificate."""
         self.context.sni_callback = self._use_current
 
     def refresh(self) -> None:

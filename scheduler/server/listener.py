@@ -1,4 +1,4 @@
-"""Serving an application on an address."""
+"""Serves an aiohttp application on an address."""
 
 import ssl
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""Metrics and health, on the address that the cluster can reach."""
+"""Serves metrics and probes, on the address that the cluster can reach."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 def public_routes(
     registry: CollectorRegistry, is_ready: Callable[[], bool], is_alive: Callable[[], bool]
 ) -> web.Application:
-    """Any loop may serve them. Metrics read the engine, so the caller's loop collects those."""
+    """Returns routes that any loop may serve. Metrics are collected on the caller's loop."""
     engine_loop, scrape = asyncio.get_running_loop(), make_aiohttp_handler(registry)
 
     async def collect(request: web.Request) -> web.StreamResponse:

@@ -1,4 +1,4 @@
-"""Runs the webhook in a process beside the scheduler's, whose loop would hold up its answers."""
+"""Runs the webhook in a separate process, so that a busy scheduler cannot delay its answers."""
 
 import asyncio
 import gc
@@ -28,7 +28,7 @@ async def serve_until_signalled(
 ) -> None:
     serving = asyncio.create_task(_serve(routes, address, certificate, scheduler))
     stop_on_signal(serving.cancel)
-    gc.freeze()  # a collection that visits the modules takes longer than an answer may
+    gc.freeze()  # a full collection would delay an answer for too long
     with suppress(asyncio.CancelledError):
         await serving
 
@@ -41,8 +41,8 @@ async def _serve(
 ) -> None:
     """Listens only while the scheduler is ready.
 
-    The Service drops a pod that is not ready, but the API server would go on using the connections
-    that it has. It would then give pods to a scheduler that is down.
+    The Service drops a pod that is not ready, but the API server keeps using its open connections.
+    The webhook would then assign pods to a scheduler that is down.
     """
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(PROBE_TIMEOUT)) as session:
 

@@ -1,4 +1,4 @@
-"""How a long-running command is told to stop."""
+"""Stops a long-running command on SIGTERM or SIGINT."""
 
 import asyncio
 import signal

@@ -1,4 +1,4 @@
-"""Says where a loop is held up, and ends a process whose loop cannot."""
+"""Logs where the event loop is blocked, and ends a process that cannot stop by itself."""
 
 import asyncio
 import logging
@@ -40,7 +40,7 @@ def stack_of_thread(ident: int) -> str:
 
 
 def stack_of_task(task: asyncio.Task[Any]) -> str:
-    """The calls in which a task waits. `Task.get_stack` would give only the outermost."""
+    """Returns a waiting task's whole stack. `Task.get_stack` gives only the outermost frame."""
     frames = []
     awaited: object = task.get_coro()
     while frame := getattr(awaited, "cr_frame", None):

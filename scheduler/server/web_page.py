@@ -1,4 +1,4 @@
-"""The web page: its files, and the routes that it polls."""
+"""Serves the web page's files, and the routes that the page polls."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -42,7 +42,7 @@ class Replica(Protocol):
     async def status(self) -> Status: ...
 
     async def explain(self, uid: str) -> Json | None:
-        """Returns what `berth explain -o json` would. Raises TimeoutError if it gets no turn."""
+        """Returns what `berth explain -o json` would. Raises `TimeoutError` if Berth is busy."""
 
 
 def add_page(app: web.Application, scheduler: Scheduler) -> None:
@@ -87,7 +87,7 @@ def add_replica(app: web.Application, replica: Replica) -> None:
         try:
             answer = await replica.explain(query.get("uid", ""))
         except TimeoutError:
-            return {"error": "The scheduler is too busy to work it out now."}
+            return {"error": "The scheduler is too busy to explain the pod now."}
         return answer and in_short(answer)
 
     _add_data(app, status, explanation)

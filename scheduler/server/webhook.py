@@ -15,7 +15,7 @@ from scheduler.model.pod import Pod
 log = logging.getLogger(__name__)
 
 _LARGEST_REVIEW: Final = 8 << 20
-"""The API server takes 3 MiB, and other webhooks may add to it."""
+"""The API server accepts objects of 3 MiB, and other webhooks may enlarge them."""
 
 
 class _Request(msgspec.Struct):
@@ -51,7 +51,7 @@ def webhook_routes(schedulers: Collection[str], own_namespace: str) -> web.Appli
         except ValueError as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview of a pod: {error}") from None
         response: dict[str, object] = {"uid": request.uid, "allowed": True}
-        if request.operation == "CREATE" and request.namespace not in exempt and _is_free(pod):
+        if request.operation == "CREATE" and request.namespace not in exempt and _is_unclaimed(pod):
             response |= _change(pod, scheduler, request.namespace)
         header = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
         return web.json_response(body=msgspec.json.encode({**header, "response": response}))
@@ -71,8 +71,8 @@ def _read_review(body: bytes | msgspec.Raw) -> tuple[_Request, Pod]:
     return request, decode_pod(request.object)
 
 
-def _is_free(pod: Pod) -> bool:
-    """Whether nothing else has a claim to place it. A mirror pod always names its node."""
+def _is_unclaimed(pod: Pod) -> bool:
+    """Whether the pod names no scheduler or node, and is not a DaemonSet's."""
     is_daemon = any(owner.kind == "DaemonSet" for owner in pod.owners)
     return pod.scheduler_name == "default-scheduler" and not pod.node_name and not is_daemon
 
@@ -89,7 +89,7 @@ def _change(pod: Pod, scheduler: str, namespace: str) -> dict[str, object]:
 
 
 def _why_refused(pod: Pod) -> str:
-    """Why Berth would keep the pod pending where the default scheduler might place it, or ""."""
+    """Returns why Berth would keep the pod pending where kube-scheduler might not, or ""."""
     if b"workloadRef" in pod.json and _decode_grouped(pod.json).spec.workload_ref:
         return "Berth does not read spec.workloadRef"
     return pod.problem

@@ -1,1 +1,1 @@
-"""`berth shadow`: repeats another scheduler's decisions on the dry run, and compares them."""
+"""Implements `berth shadow`, which repeats another scheduler's decisions and compares them."""

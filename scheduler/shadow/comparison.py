@@ -12,7 +12,7 @@ from scheduler.sdk import Decision, Failure
 from scheduler.shadow.turns import Turn
 
 _FAULT: Final = re.compile(r'running (?:\w+ plugin "([^"]+)"|"([^"]+)" filter plugin): ')
-"""How the engine names the plugin whose hook failed."""
+"""Matches the plugin's name in the engine's message about a failed hook."""
 
 
 class Cause(enum.StrEnum):
@@ -30,7 +30,7 @@ class Difference(msgspec.Struct, frozen=True, rename="camel"):
     plugin: str = ""
     berth_node: str | None = None
     lead: dict[str, int] = {}
-    """By plugin, the weighted score of Berth's node less that of the real one."""
+    """For each plugin, the weighted score of Berth's node minus that of the real node."""
 
 
 def position_of(decision: Decision, node_name: str) -> int | None:
@@ -45,7 +45,10 @@ def position_of(decision: Decision, node_name: str) -> int | None:
 def of_bind(
     decision: Decision, turn: Turn, position: int | None, percent: int
 ) -> Difference | None:
-    """`position` is the real node's, and `percent` the other's `percentageOfNodesToScore`."""
+    """Compares a decision with the real bind. Returns None if they agree.
+
+    `position` is from `position_of`, and `percent` is the live `percentageOfNodesToScore`.
+    """
     if position is None:
         return _refusal(decision, turn.node_name)
     totals, best = decision.totals, decision._chosen
@@ -74,7 +77,9 @@ def of_failure(failure: Failure) -> Difference:
     """Returns an error if a hook failed, and otherwise a refusal of every node."""
     may_be_a_fault = failure.is_error or "running PostFilter plugin" in failure.message
     if may_be_a_fault and (faults := _FAULT.findall(failure.message)):
-        return Difference(Cause.ERROR, failure.message, "".join(faults[-1]))  # a plan quotes others
+        return Difference(
+            Cause.ERROR, failure.message, "".join(faults[-1])
+        )  # the last is the cause
     if failure.message.startswith("internal error"):
         return Difference(Cause.ERROR, failure.message)
     return Difference(Cause.REFUSED, failure.message, [*(failure.rejected_by or [""])][-1])
@@ -103,7 +108,7 @@ def _row_of(decision: Decision, node_name: str) -> int:
 
 
 def _scored(turn: Turn, nodes: int, percent: int) -> int:
-    """How many feasible nodes were enough for the pod's scheduler."""
+    """Returns how many feasible nodes the live scheduler looked for before it scored them."""
     size = sample_size(nodes, percent)
     if turn.noted:
         return size if turn.noted.feasible == size else nodes

@@ -1,4 +1,4 @@
-"""A dry run that follows a cluster: it takes the informers' events, and runs the replay."""
+"""Feeds the informers' events to a dry run of the engine, and runs the replay."""
 
 import asyncio
 import random
@@ -14,11 +14,11 @@ from scheduler.engine.ports import ExtenderTransport, ListObserver, Sink
 from scheduler.engine.settings import Settings
 from scheduler.kube.informer.listing import as_number
 from scheduler.sdk import PODS, Kind, Object, Pod
-from scheduler.shadow.replay import CROWDED, Replay
+from scheduler.shadow.replay import BACKLOG_TO_HURRY, Replay
 from scheduler.shadow.report import Report
 
-FULL: Final = 2 * CROWDED
-"""With this many changes in hand, the watches are made to wait."""
+MAX_BACKLOG: Final = 2 * BACKLOG_TO_HURRY
+"""With this many unplayed changes, the watches are paused."""
 PERIOD: Final = 0.05
 
 
@@ -41,7 +41,7 @@ class Follower(Sink, ListObserver):
             replace(each, name=name, percentage_of_nodes_to_score=100)
             for name, each in chosen.items()
         )
-        # The engine's own metrics would pass for those of a scheduler that is stuck.
+        # The engine's metrics are not served, because they would look like a stuck scheduler's.
         self.engine = DryRun(
             replace(settings, profiles=profiles),
             CollectorRegistry(),
@@ -87,7 +87,7 @@ class Follower(Sink, ListObserver):
     async def wait_for_room(self) -> None:
         if not self.has_started:
             await self.engine.wait_for_room()
-        while len(self.replay.timeline) >= FULL:  # noqa: ASYNC110 (the replay polls as well)
+        while len(self.replay.timeline) >= MAX_BACKLOG:  # noqa: ASYNC110 (the replay polls as well)
             await asyncio.sleep(PERIOD)
 
     def list_began(self, kind: Kind[Any]) -> None:
@@ -102,7 +102,7 @@ class Follower(Sink, ListObserver):
         self.engine.list_forbidden(kind)
 
     def start(self) -> None:
-        """Call it once the first lists are in. Pods that are pending by then are compared too."""
+        """Starts comparing, also the pods that are already pending. Call after the first lists."""
         self.has_started = True
         for pod in sorted(self._pending.values(), key=lambda pod: as_number(pod.resource_version)):
             self.engine.put(PODS, pod)
@@ -110,7 +110,7 @@ class Follower(Sink, ListObserver):
         self._pending.clear()
 
     async def run(self) -> None:
-        """Owns the dry run. Once the replay is stopped, it compares what is left and returns."""
+        """Runs the replay. After `Replay.stop`, it compares the remaining pods and returns."""
         with self.report.errors.collecting():
             async with self.engine:
                 while not self.replay.is_stopping:

@@ -1,7 +1,7 @@
-"""Keeps the errors that are logged, for the report.
+"""Collects the logged errors for the report.
 
-Many faults of a plugin fail no pod: those of `on_change`, `reconcile`, `background`, a transformer,
-a tally or a summary. The engine logs each and goes on, so the log is where they all meet.
+An error in `on_change`, `reconcile`, `background`, a transformer, a tally or a summary fails no
+pod. The engine only logs such errors, so the report reads them from the log.
 """
 
 import logging
@@ -14,7 +14,7 @@ from scheduler.engine.framework.hooks import HookError
 from scheduler.model.errors import BerthError
 
 MOST_FROM_ONE_LINE: Final = 20
-"""Of the messages from one line of code, so that a flood neither fills memory nor hides others."""
+"""The most messages kept from one line of code, so that a flood cannot hide other errors."""
 _LONGEST_MESSAGE: Final = 500
 
 
@@ -22,7 +22,7 @@ class LoggedErrors(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.messages: list[str] = []
-        """Each one once."""
+        """The distinct messages."""
         self._kept = Counter[tuple[str, int]]()
 
     @contextmanager

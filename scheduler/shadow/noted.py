@@ -1,4 +1,4 @@
-"""What a live Berth notes of its decision on the pod that it binds."""
+"""Reads the decision summary that a live Berth writes into a bound pod's annotations."""
 
 import msgspec
 
@@ -12,7 +12,7 @@ class Noted(msgspec.Struct, frozen=True, rename="camel"):
 
 
 def noted_on(bound: Pod, pending: Pod) -> Noted | None:
-    """A note that the pod had before its bind was copied from another pod."""
+    """Returns the summary, unless the pod had it before the bind, as a copied pod would."""
     text = bound.annotations.get(SUMMARY)
     if text is None or text == pending.annotations.get(SUMMARY):
         return None

@@ -1,7 +1,7 @@
 """Recognises the writes that pin a pod to its node, between its scheduler's decision and the bind.
 
-Once its devices are allocated or its volumes chosen, a pod has no other node left, and Berth no
-longer looks for devices or volumes. A trial after that point would agree whatever Berth thinks.
+Once its devices are allocated or its volumes are chosen, a pod fits only one node. A trial after
+that point would always agree, and so would prove nothing.
 """
 
 from collections.abc import Collection, Iterable
@@ -29,7 +29,7 @@ _Key = str | tuple[str, str]
 
 
 class Pins:
-    """Each change that it is shown must be the next one for the cluster."""
+    """Finds pinning writes. Pass each change before it is applied to `cluster`."""
 
     def __init__(self, cluster: View, kinds: Collection[Kind[Any]]) -> None:
         self._cluster = cluster
@@ -76,7 +76,7 @@ class Pins:
         return bool(claim.annotations.selected_node and old and not old.annotations.selected_node)
 
     def _chosen_for(self, volume: PersistentVolume) -> Claim | None:
-        """The claim to which a scheduler, and not the volume controller, has just given it."""
+        """Returns the claim to which a scheduler, not the PV controller, just gave the volume."""
         old, ref = self._cluster.get(VOLUMES, volume.name), volume.spec.claim_ref
         if not (self._has_volumes and ref and old and not old.spec.claim_ref):
             return None

@@ -1,4 +1,4 @@
-"""Plays the cluster's changes into the dry run, and repeats each decision at its place among them.
+"""Applies the cluster's changes to the dry run, and repeats each decision at the right moment.
 
 The replay runs a little behind the cluster, so it knows where a pod went before it decides. It
 then assumes the pod there until the bind comes, as the pod's own scheduler did.
@@ -19,25 +19,25 @@ from scheduler.shadow.pins import Pins
 from scheduler.shadow.report import Report, Skip
 from scheduler.shadow.timeline import Timeline
 from scheduler.shadow.trials import Trial, Trials
-from scheduler.shadow.turns import PATIENCE, Turn, Turns
+from scheduler.shadow.turns import OUTCOME_TIMEOUT, Turn, Turns
 
-RACE: Final = 0.5
+REORDER_WINDOW: Final = 0.5
 """Seconds for which a change waits for earlier ones from the other watches."""
 DELAY: Final = 1.5
 """Seconds for which a change waits to be played, so that the binds around it are known."""
 STAYED_PENDING: Final = 10
-"""Seconds. It is kube-scheduler's longest backoff."""
-CROWDED: Final = 20_000
-"""With more changes than this in hand, the replay waits for nothing."""
-SWAMPED: Final = 30_000
-BEHIND: Final = 60
-"""With more changes in hand, or more seconds of lag, than these two, pods are skipped."""
+"""The seconds for which a pod must stay pending: kube-scheduler's longest backoff."""
+BACKLOG_TO_HURRY: Final = 20_000
+"""With more unplayed changes than this, the replay stops waiting for later changes."""
+BACKLOG_TO_SKIP: Final = 30_000
+LAG_TO_SKIP: Final = 60
+"""Pods are skipped if the unplayed changes or the seconds of lag exceed these two limits."""
 _TIME_TO_FINISH: Final = 15
 """Kubernetes gives a pod 30 s to stop."""
 
 
 class Replay:
-    """Only the dry run's owner calls `catch_up`."""
+    """Replays the timeline. Only the task that owns the dry run may call `catch_up`."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Replay:
         namespaces: Collection[str],
         report: Report,
     ) -> None:
-        """`percentages` has each scheduler to follow. With no `namespaces`, all are compared."""
+        """`percentages` is keyed by the schedulers to follow. Empty `namespaces` means all."""
         self.timeline = Timeline(engine.clock.monotonic)
         self._engine = engine
         self._now = engine.clock.monotonic
@@ -55,8 +55,8 @@ class Replay:
         self._turns = Turns(percentages.keys())
         self._pins = Pins(engine.cache, engine.kinds)
         self._trials = Trials(engine, self._turns, percentages)
-        self._suspects = deque[tuple[float, Turn]]()
-        """Refused pods that Berth would place, each after the time at which to look again."""
+        self._rechecks = deque[tuple[float, Turn]]()
+        """Pending pods that Berth would place, each with the time at which to check it again."""
         self._paused_until = -math.inf
         self._deadline = math.inf
         self.is_stopping = False
@@ -67,7 +67,7 @@ class Replay:
         return self._now() - turn.ended.time if turn else 0
 
     async def catch_up(self) -> None:
-        """Does all that need not wait for later changes."""
+        """Plays changes and compares pods, until it must wait for later changes."""
         await self._engine.settle(patience=0)
         settled_at = self._now()
         while await self._step():
@@ -83,18 +83,18 @@ class Replay:
 
     async def _step(self) -> bool:
         timeline, turns, now = self.timeline, self._turns, self._now()
-        is_crowded = len(timeline) > CROWDED
-        if self.is_stopping or (is_crowded and not timeline.ordered):
+        must_hurry = len(timeline) > BACKLOG_TO_HURRY
+        if self.is_stopping or (must_hurry and not timeline.ordered):
             now = math.inf
-        for change in timeline.order(now - RACE):
+        for change in timeline.order(now - REORDER_WINDOW):
             if change.kind is PODS:
                 turns.see(change)
-        if is_crowded and self._play(1):
+        if must_hurry and self._play(1):
             return True
-        if self._suspects and self._suspects[0][0] <= self._now():
-            await self._look_again(self._suspects.popleft()[1])
+        if self._rechecks and self._rechecks[0][0] <= self._now():
+            await self._recheck(self._rechecks.popleft()[1])
             return True
-        return await self._take_next(math.inf if is_crowded else now)
+        return await self._take_next(math.inf if must_hurry else now)
 
     async def _take_next(self, now: float) -> bool:
         if first := self._turns.first_ended:
@@ -106,11 +106,11 @@ class Replay:
             await (self._repeat_bind(turn, now) if turn.bound else self._repeat_refusal(turn))
         elif self.timeline.ordered:
             change = self.timeline.ordered[0]
-            if now < change.time + (PATIENCE if self._turns.is_awaited(change) else DELAY):
+            if now < change.time + (OUTCOME_TIMEOUT if self._turns.is_awaited(change) else DELAY):
                 return False
             self._play_through(change.position)
-        elif self._suspects and self.is_stopping:
-            await self._look_again(self._suspects.popleft()[1])
+        elif self._rechecks and self.is_stopping:
+            await self._recheck(self._rechecks.popleft()[1])
         else:
             return False
         return True
@@ -123,14 +123,14 @@ class Replay:
             return
         trial = await self._trials.of_bind(turn)
         if not trial.has_node and trial.is_in_doubt and turn.rank is not None:
-            self._turns.unrank(turn)  # it may have lost its place by waiting, as for its gang
+            self._turns.unrank(turn)  # the pod may have been decided later, with its gang
             return
         trial = await self._search(turn, trial)
         last_bind = max(each.ended.time for each in trial.differences)
-        if not trial.is_whole and now < min(last_bind + DELAY, turn.ended.time + PATIENCE):
+        if not trial.is_whole and now < min(last_bind + DELAY, turn.ended.time + OUTCOME_TIMEOUT):
             self._paused_until = now + DELAY  # the binds of a large plan are still coming
             return
-        is_plan = len(trial.differences) > 1  # whose plugin must learn that the plan is carried out
+        is_plan = len(trial.differences) > 1  # a plan's plugin must be told of the placements
         for member, difference in trial.differences.items():
             if difference is None and self._pins.has_pinned(member):
                 self._skip(member, Skip.PINNED)
@@ -138,7 +138,7 @@ class Replay:
             self._assume(member, trial.claims.get(member, EMPTY), announce=is_plan)
 
     async def _search(self, turn: Turn, earliest: Trial) -> Trial:
-        """Decides again at later and later points, up to its first write, until a trial agrees."""
+        """Decides again after more changes, until a trial agrees or the pod is pinned or bound."""
         trials = self._trials
         trial = first = await trials.in_another_order(earliest, turn)
         tries = 0
@@ -155,31 +155,31 @@ class Replay:
     async def _repeat_refusal(self, turn: Turn) -> None:
         turns, uid = self._turns, turn.pod.uid
         if node_kept_for(turn.pod) and uid not in self._engine.cache.assumed:
-            # Its scheduler knew of the nomination at once.
+            # The live scheduler knew of the nomination before the watch delivered it.
             self._engine.put(PODS, turn.pod)
         if turns.latest.get(uid) is turn and uid in turns.open and self._is_to_compare(turn):
             for member_uid, difference in (await self._trials.of_refusal(turn)).items():
                 if (member := turns.latest.get(member_uid)) and not member.bound:
-                    self._suspect(member, difference)
+                    self._note_refusal(member, difference)
                     if member.start.position < self._played:
                         turns.finish(member)
         turns.finish(turn)
 
-    def _suspect(self, turn: Turn, difference: Difference | None) -> None:
+    def _note_refusal(self, turn: Turn, difference: Difference | None) -> None:
         if difference and difference.cause is Cause.WOULD_PLACE:
-            if not turn.standing.is_suspected:
-                turn.standing.is_suspected = True
-                self._suspects.append((self._now() + STAYED_PENDING, turn))
+            if not turn.tracking.needs_recheck:
+                turn.tracking.needs_recheck = True
+                self._rechecks.append((self._now() + STAYED_PENDING, turn))
         elif difference or not node_kept_for(turn.pod):  # a nominee is compared once it is bound
             self._note(turn, difference)
 
-    async def _look_again(self, turn: Turn) -> None:
-        if turn.standing.is_suspected and self._stayed(turn.pod.uid) and self._is_to_compare(turn):
+    async def _recheck(self, turn: Turn) -> None:
+        if turn.tracking.needs_recheck and self._stayed(turn.pod.uid) and self._is_to_compare(turn):
             for uid, difference in (await self._trials.of_refusal(turn)).items():
-                if (member := self._stayed(uid)) and member.standing.is_suspected:
-                    member.standing.is_suspected = False
+                if (member := self._stayed(uid)) and member.tracking.needs_recheck:
+                    member.tracking.needs_recheck = False
                     self._note(member, difference)
-        turn.standing.is_suspected = False
+        turn.tracking.needs_recheck = False
 
     def _stayed(self, uid: str) -> Turn | None:
         turn = self._turns.open.get(uid)
@@ -188,18 +188,18 @@ class Replay:
     # The report
 
     def _is_to_compare(self, turn: Turn) -> bool:
-        """Counts the pod as skipped if it should be compared, and cannot be."""
+        """Whether to compare the pod. A pod that cannot be compared is counted as skipped."""
         if not self._awaits_verdict(turn):
             return False
         entry = self._engine.queue.get(turn.pod.uid)
-        is_swamped = len(self.timeline) > SWAMPED
-        if is_swamped or self.lag > BEHIND or self._now() > self._deadline:
+        is_overloaded = len(self.timeline) > BACKLOG_TO_SKIP
+        if is_overloaded or self.lag > LAG_TO_SKIP or self._now() > self._deadline:
             why = Skip.BEHIND
         elif not entry or entry.state is State.IN_FLIGHT or self._is_in_a_gap(turn):
             why = Skip.GAP
         else:
             return True
-        if turn.bound or not turn.standing.is_counted:
+        if turn.bound or not turn.tracking.is_counted:
             self._skip(turn, why)
         return False
 
@@ -212,25 +212,25 @@ class Replay:
         return not self._namespaces or pod.namespace in self._namespaces
 
     def _awaits_verdict(self, turn: Turn) -> bool:
-        standing = turn.standing
-        return self._is_wanted(turn.pod) and not (standing.is_reported or standing.is_skipped)
+        tracking = turn.tracking
+        return self._is_wanted(turn.pod) and not (tracking.is_reported or tracking.is_skipped)
 
     def _skip(self, turn: Turn, why: Skip) -> None:
         if self._awaits_verdict(turn):
-            turn.standing.is_skipped = True
-            self._report.skip(why, is_new=not turn.standing.is_counted)
+            turn.tracking.is_skipped = True
+            self._report.skip(why, is_new=not turn.tracking.is_counted)
 
     def _note(self, turn: Turn, difference: Difference | None) -> None:
-        standing = turn.standing
+        tracking = turn.tracking
         if self._awaits_verdict(turn):
-            self._report.add(turn.pod, turn.node_name, difference, is_new=not standing.is_counted)
-            standing.is_counted, standing.is_reported = True, difference is not None
+            self._report.add(turn.pod, turn.node_name, difference, is_new=not tracking.is_counted)
+            tracking.is_counted, tracking.is_reported = True, difference is not None
 
     # Playing
 
     @property
     def _played(self) -> float:
-        """The position of the first change that the engine has not had."""
+        """The position of the first change that has not been played yet."""
         return self.timeline.ordered[0].position if self.timeline.ordered else math.inf
 
     def _play_through(self, position: int) -> None:
@@ -238,9 +238,9 @@ class Replay:
             self._play_next()
 
     def _play(self, count: int) -> bool:
-        """Plays this many changes that could matter, and returns whether there was any.
+        """Plays up to `count` changes that could affect a decision. Returns whether it played any.
 
-        It stops before the end of a turn that is not done, and before a write that pins its pod.
+        It stops before the end of an uncompared turn, and before a write that pins a pod.
         """
         first, left = self._turns.first_ended, count
         while left and self._played < (first.ended.position if first else math.inf):
@@ -255,7 +255,7 @@ class Replay:
         engine, change = self._engine, self.timeline.ordered.popleft()
         pod = change.obj
         if isinstance(pod, Pod) and not pod.node_name and pod.uid in engine.cache.assumed:
-            return  # its bind follows
+            return  # the pod is assumed, and its bind will follow
         if change.is_in_gap and isinstance(pod, Pod) and pod.node_name and self._is_wanted(pod):
             is_known = engine.cache.pod(pod.uid) or engine.queue.get(pod.uid)
             if pod.scheduler_name in engine.profiles and not is_known:

@@ -1,4 +1,4 @@
-"""What a shadow has found so far, in bounded memory."""
+"""Accumulates a shadow's results, in bounded memory."""
 
 import enum
 import logging
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 MOST_LISTED: Final = 10_000
 MOST_GROUPS: Final = 1_000
-"""For each cause. The workloads beyond that share one group for each plugin."""
+"""The most groups for each cause. Further workloads share one group for each plugin."""
 OTHERS: Final = "other workloads"
 _LONGEST_MESSAGE: Final = 500
 
@@ -79,7 +79,7 @@ class Report:
         return self.causes.total() - self.causes[Cause.SAMPLED]
 
     def add(self, pod: Pod, node_name: str, difference: Difference | None, *, is_new: bool) -> None:
-        """A pod that is not new has agreed so far: both schedulers had left it pending."""
+        """Records a comparison. Without `is_new`, the pod was already counted as agreeing."""
         self.compared += is_new
         self._compared_total.inc(is_new)
         if difference is None:
@@ -97,7 +97,7 @@ class Report:
             self._listed.append({**names, "node": node_name or None, **details})
 
     def skip(self, reason: Skip, *, is_new: bool = True) -> None:
-        """A pod that is not new no longer counts as agreeing, since its bind was not compared."""
+        """Records a skipped pod. Without `is_new`, its earlier count as agreeing is withdrawn."""
         self.compared -= not is_new
         self.skipped[reason] += 1
         self._skipped_total.labels(reason).inc()

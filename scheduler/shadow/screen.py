@@ -1,4 +1,4 @@
-"""A shadow's report, for people."""
+"""Renders a shadow's report for a terminal."""
 
 from collections.abc import Iterator, Sequence
 from typing import Final
@@ -45,7 +45,7 @@ def render(report: Report) -> Iterator[RenderableType]:
             yield from _table(groups)
     if report.errors.messages:
         yield ""
-        yield plain("Errors, of which the log says more", "bold")
+        yield plain("Errors (see the log for details)", "bold")
         yield from (plain(f"  {message}") for message in report.errors.messages)
     for text in _notes(report):
         yield ""

@@ -24,7 +24,7 @@ from scheduler.server.routes import public_routes
 from scheduler.server.signals import stop_on_signal
 from scheduler.server.watchdog import watching_the_loop
 from scheduler.shadow.follower import Follower
-from scheduler.shadow.replay import RACE
+from scheduler.shadow.replay import REORDER_WINDOW
 from scheduler.shadow.report import Report
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class Session:
     async def run(self) -> Report:
         stopping, settings, registry = asyncio.Event(), self.settings, new_registry()
         stop_on_signal(stopping.set)
-        gc.set_threshold(10_000)  # at 700, changes in hand would reach the oldest generation
+        gc.set_threshold(10_000)  # at 700, unplayed changes would reach the oldest generation
         async with AsyncExitStack() as stack:
             stack.enter_context(watching_the_loop())
             thread = stack.enter_context(LoopThread("probes"))
@@ -89,7 +89,7 @@ class Session:
         jobs = *(each.run() for each in informers), self._start(follower, informers, stopping)
         tasks = [group.create_task(job) for job in jobs]
         await stopping.wait()
-        await asyncio.sleep(RACE)  # for the binds that are on their way here
+        await asyncio.sleep(REORDER_WINDOW)  # lets the watch deliver the last binds
         for task in tasks:
             task.cancel()
         follower.replay.stop()

@@ -14,15 +14,15 @@ class Change:
     kind: Kind[Any]
     obj: Object
     time: float
-    """When it arrived."""
+    """When the change arrived."""
     is_deletion: bool = False
     is_in_gap: bool = False
-    """Whether it came from a list, or while a watch was broken, so that its place is unknown."""
+    """Whether the change came from a list or during a broken watch, so its order is unknown."""
     position: int = -1
 
 
 class Timeline:
-    """Changes wait a moment for the other watches, get their positions, and are then taken."""
+    """Holds each change briefly, in case another watch has an earlier one, and then numbers it."""
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.ordered = deque[Change]()
@@ -42,10 +42,10 @@ class Timeline:
         self._unordered.setdefault(kind, deque()).append(change)
 
     def order(self, until: float) -> Iterator[Change]:
-        """Orders all that arrived up to this time, and what was written before that.
+        """Orders the changes that arrived by `until`, and any others that were written earlier.
 
-        The versions of two kinds compare only if one etcd stores both. If not, a change is
-        misplaced by no more than the time that it waited here.
+        Resource versions of two kinds are comparable only if one etcd stores both. Otherwise a
+        change is misplaced by at most the time that it waited here.
         """
         waiting = self._unordered
         while any(changes[0].time <= until for changes in waiting.values()):

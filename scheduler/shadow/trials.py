@@ -1,4 +1,4 @@
-"""Has the dry run repeat one of the other scheduler's turns."""
+"""Repeats one of the live scheduler's attempts on the dry run."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +13,14 @@ from scheduler.shadow.comparison import Cause, Difference
 from scheduler.shadow.turns import Turn, Turns
 
 MOST_SWAPS: Final = 24
-"""How many binds on each side of a turn are tried on its other side."""
+"""How many binds before and after a turn are tried in the opposite order."""
 
 _DIFFERENCE: Final = Slot[Difference | None]("the difference from the real node")
 
 
 @dataclass
 class Trial:
-    """What Berth made of a pod that was bound, and of the others in its plan that were too."""
+    """The result of repeating a bind, for the pod and for the bound pods of its plan."""
 
     differences: dict[Turn, Difference | None]
     claims: dict[Turn, Claims] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Trials:
         self._turns = turns
         self._percentages = percentages
         self._last: dict[str, Difference | None] = {}
-        """By UID, the difference in the attempt's last decision, which a failure does not keep."""
+        """The difference in each pod's last decision, by UID. A failed attempt does not keep it."""
         engine.guide(self._to_the_real_node)
 
     async def of_bind(self, turn: Turn) -> Trial:
@@ -64,7 +64,7 @@ class Trials:
         return trial
 
     async def in_another_order(self, trial: Trial, turn: Turn) -> Trial:
-        """Returns a trial that agrees, if one does in an order that the queue leaves open."""
+        """Tries other plausible orders of nearby binds. Returns a trial that agrees, or `trial`."""
         if not trial.is_in_doubt:
             return trial
         earlier, later = self._turns.doubts(turn)
@@ -77,7 +77,7 @@ class Trials:
         return trial
 
     async def of_refusal(self, turn: Turn) -> dict[str, Difference | None]:
-        """For a pod that was left pending. Returns a verdict for each pod of its plan, by UID."""
+        """Repeats a failed attempt. Returns a verdict for each pod of the plan, by UID."""
         outcome = await self._attempt(turn)
         verdicts: dict[str, Difference | None] = {turn.pod.uid: None}
         victims = sum(len(each.victims) for each in outcome.preemptions)
@@ -101,7 +101,7 @@ class Trials:
         return await self._engine.attempt(entry.pod)
 
     def _to_the_real_node(self, decision: Decision) -> int | None:
-        """Compares a decision, and has a plan's next pod see this one where it really went."""
+        """Compares a decision, then moves it to the real node, where a plan's next pod sees it."""
         turn = self._turns.latest.get(decision.pod.uid)
         if not (turn and turn.bound):
             return None
@@ -112,7 +112,7 @@ class Trials:
         return position
 
     def _why_not(self, turn: Turn, outcome: Outcome) -> Difference:
-        """Prefers what is wrong with the real node to the message about all nodes."""
+        """Returns why the attempt failed, preferring the real node's reason to the overall one."""
         own, failure = self._last.get(turn.pod.uid), outcome.failures.get(turn.pod.uid)
         if failure is None:
             return Difference(Cause.REFUSED, "a plugin's plan put the pod back in the queue")

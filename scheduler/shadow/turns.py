@@ -1,8 +1,8 @@
-"""Works out from the pods' changes in which order the other scheduler made its decisions.
+"""Infers the order of the live scheduler's attempts, called turns, from the pods' changes.
 
-It decides for one pod at a time, but binds many at once, so the order of the binds is only a
-hint. Its queue says more: a new pod is tried before all later ones of its priority or a lower one.
-A live Berth says the most: it notes the time of each decision.
+A scheduler decides for one pod at a time but binds many at once, so the order of the binds is only
+a hint. Queue order is stronger evidence: a new pod is tried before every later pod of the same or a
+lower priority. A live Berth gives the best evidence, by recording each decision's time.
 """
 
 import heapq
@@ -18,24 +18,24 @@ from scheduler.sdk import Pod
 from scheduler.shadow.noted import Noted, noted_on
 from scheduler.shadow.timeline import Change
 
-PATIENCE: Final = 30
-"""Seconds to wait for the outcome of a pod that was ahead, such as one whose disk is being made."""
+OUTCOME_TIMEOUT: Final = 30
+"""The seconds to wait for an earlier pod's outcome, as while its volume is being provisioned."""
 _SILENCE: Final = 1
 """A scheduler that answers no pod for this many seconds may have been restarted."""
-_ENOUGH_TO_TELL: Final = 10
+_MIN_TURNS_TO_RERANK: Final = 10
 _OVERLAP: Final = 2
-"""Turns that end more seconds apart than this are taken to have begun in that order too."""
+"""Turns that end more than this many seconds apart are assumed to have begun in that order."""
 _NEARBY: Final = 128
 
 
 @dataclass(slots=True)
-class Standing:
-    """What has been said of a pod, so that it counts once however often it is tried."""
+class Tracking:
+    """A pod's state in the report, so that the pod counts once however often it is tried."""
 
     is_counted: bool = False
     is_reported: bool = False
     is_skipped: bool = False
-    is_suspected: bool = False
+    needs_recheck: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -46,15 +46,15 @@ class Turn:
     """The latest pending version."""
     start: Change
     rank: int | None
-    """Its place in the queue. None for a pod that was tried before, and may return at any time."""
-    standing: Standing = field(default_factory=Standing)
+    """The turn's place in the queue, or None for a retry, which may come at any time."""
+    tracking: Tracking = field(default_factory=Tracking)
     end: Change | None = None
     """The bind, or the condition that refuses the pod."""
     bound: Pod | None = None
     noted: Noted | None = None
     is_done: bool = False
     lost_rank: int | None = None
-    """The place that it had. It may have been decided later than that, but not earlier."""
+    """The rank before `unrank`. The pod may have been decided later than that, but not earlier."""
 
     @property
     def decided_at(self) -> float | None:
@@ -77,7 +77,7 @@ class Turn:
         return is_same_queue and self.pod.priority >= other.pod.priority
 
     def may_swap_with(self, other: "Turn") -> bool:
-        """Whether nothing tells which of the two was decided first."""
+        """Whether either of the two turns could have been decided first."""
         return (
             not (self.decided_at and other.decided_at)
             and self.start.position < other.ended.position
@@ -92,7 +92,7 @@ class Turns:
         self.open: dict[str, Turn] = {}
         """By UID, the turn of each pending pod that has yet to end."""
         self.latest: dict[str, Turn] = {}
-        """By UID, the last turn that has ended, unless it is done."""
+        """By UID, the last turn that has ended and has not been replayed yet."""
         self._names = scheduler_names
         self._queues: dict[tuple[str, int], OrderedDict[Turn, None]] = {}
         """The turns that have a rank, by scheduler and priority."""
@@ -118,11 +118,11 @@ class Turns:
             turn.pod = pod
             if (refusal := _refusal(pod)) and refusal != before:
                 self._end(turn, change)
-                self.open[pod.uid] = Turn(pod, change, None, turn.standing)
+                self.open[pod.uid] = Turn(pod, change, None, turn.tracking)
 
     @property
     def first_ended(self) -> Turn | None:
-        """Of the turns that are not done, the one that ended first. Any thread may ask."""
+        """The earliest ended turn that has not been replayed. Any thread may read this."""
         try:
             return self._ended[0]
         except IndexError:
@@ -139,13 +139,13 @@ class Turns:
         while ahead := self._ahead_of(turn):
             if ahead.end and not (ahead.decided_at and turn.decided_at):
                 return ahead
-            if not ahead.end and now - first.ended.time < PATIENCE:
+            if not ahead.end and now - first.ended.time < OUTCOME_TIMEOUT:
                 return None
             self.unrank(ahead)
         return turn
 
     def next_decision_besides(self, uids: Collection[str]) -> float:
-        """For the pods of a plan: the earliest time that is noted on any other pod."""
+        """Returns the earliest decision time recorded on any pod outside this plan."""
         timed = self._timed if len(uids) > 1 else ()
         times = (at for at, _, each in timed if not (each.is_done or each.pod.uid in uids))
         return min(times, default=math.inf)
@@ -172,9 +172,9 @@ class Turns:
         return turn is not None and turn.start is change and turn.rank is not None
 
     def doubts(self, turn: Turn) -> tuple[Sequence[Turn], Sequence[Turn]]:
-        """Returns the binds that may belong on the turn's other side, the nearest first.
+        """Returns the binds whose order relative to this turn is uncertain, nearest first.
 
-        First come those that were taken to be earlier, and then those that are still to come.
+        The first list has binds that were already replayed, and the second has those still to come.
         """
         earlier = [each for each in reversed(self._recent) if each.may_swap_with(turn)]
         coming = (each for each in islice(self._ended, _NEARBY) if each.bound and not each.is_done)
@@ -211,14 +211,15 @@ class Turns:
         return min(ahead, key=lambda each: each.rank or 0, default=None)
 
     def _rank_anew(self, first: Turn) -> None:
-        """Ranks the pods that piled up while the scheduler was away.
+        """Ranks the pods that piled up while the scheduler was silent.
 
-        One that has just started queues them by name, and a standby that takes over by age. One
-        whose binds were only slow took them as they came. The first binds show which it was.
+        A restarted scheduler queues them by name, and a standby that takes over queues them by age.
+        If only the binds were slow, the order of arrival stands. The first binds show which case it
+        is.
         """
         name, end = first.pod.scheduler_name, first.ended.position
         ended = [each for each in self._ended if each.rank is not None and not each.is_done]
-        if first.rank is None or len(ended) < _ENOUGH_TO_TELL:
+        if first.rank is None or len(ended) < _MIN_TURNS_TO_RERANK:
             return
         piled = [each for each in self._queued_by(name) if each.start.position < end]
         ranks = sorted(each.rank or 0 for each in piled)

@@ -69,7 +69,7 @@ class Unsigned(Plugin):
     def pre_filter(self, cycle): ...
 """
 SLOWDOWNS = """\
-  Like pods are each filtered and scored afresh, because:
+  Results are not reused for identical pods, because:
     PerNode has `score` without `@depends_on`
     Unsigned has `pre_filter` but no `signature` of its own
   Only a sample of a large cluster is scored, because:

@@ -25,7 +25,7 @@ MISUSES = {
     "a name is a path": (["../secrets/x"], "not the name of a pod"),
     "a name has its namespace": (["shop/web"], "its namespace with -n"),
     "a namespace is a path": (["p", "-n", ".."], "not the name of a namespace"),
-    "a snapshot with a cluster": (["p", "--snapshot", "x"], "flags for a live cluster"),
+    "a snapshot with a cluster": (["p", "--snapshot", "x"], "cannot be used with"),
     "extenders from the cluster": (["p", "--call-extenders"], "needs --config"),
 }
 

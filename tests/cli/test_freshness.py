@@ -34,7 +34,7 @@ async def test_the_informer_that_lags_most_decides(state, age, words):
 
 
 async def test_news_that_the_scheduling_loop_leaves_in_its_inbox_makes_it_old(monkeypatch):
-    monkeypatch.setattr(freshness, "PATIENCE", 0)
+    monkeypatch.setattr(freshness, "TOLERATED_LAG", 0)
     inbox = Inbox()
     liveness = LivenessMonitor(inbox, [])
     pinging = asyncio.create_task(liveness.run())

@@ -147,7 +147,9 @@ async def test_the_report_groups_by_workload_and_is_bounded(watched, monkeypatch
     assert shadow.registry.get_sample_value("berth_shadow_differences_total", labels) == 6
 
 
-@pytest.mark.parametrize("limits", [{"BEHIND": 1}, {"CROWDED": 0, "SWAMPED": 0}])
+@pytest.mark.parametrize(
+    "limits", [{"LAG_TO_SKIP": 1}, {"BACKLOG_TO_HURRY": 0, "BACKLOG_TO_SKIP": 0}]
+)
 async def test_a_shadow_that_is_behind_skips_pods_and_follows_them(watched, monkeypatch, limits):
     schedule(shadow := watched(A, B), "a", pod("p", cpu=1), pod("q", cpu=1))
     with monkeypatch.context() as patch:
@@ -185,7 +187,7 @@ async def test_a_pod_whose_bind_is_skipped_no_longer_agrees_for_having_been_pend
     assert shadow.report.agreed == 1
     shadow.put(A)
     shadow.bind(pod("p"), "a")
-    await shadow.wait(replay.BEHIND + 1)
+    await shadow.wait(replay.LAG_TO_SKIP + 1)
     assert (shadow.report.agreed, shadow.report.skipped) == (0, {"behind": 1})
 
 
@@ -200,5 +202,5 @@ async def test_nothing_is_kept_of_pods_that_have_gone(watched):
         shadow.delete(each)
     await shadow.wait(40)
     played, turns = shadow.follower.replay, shadow.follower.replay._turns
-    kept = played.timeline, played._suspects, turns.open, turns.latest, turns._queues, turns._ended
+    kept = played.timeline, played._rechecks, turns.open, turns.latest, turns._queues, turns._ended
     assert not any((*kept, shadow.engine.cache.pods_on("a"), list(shadow.engine.queue)))

@@ -7,7 +7,7 @@ import pytest
 
 from scheduler.explain.keys import SUMMARY
 from scheduler.sandbox.manifests import node, pod
-from scheduler.shadow.turns import PATIENCE
+from scheduler.shadow.turns import OUTCOME_TIMEOUT
 from tests.support.gangs import REQUIRED, declared, nodes
 from tests.support.harness import Harness, merged
 from tests.support.plugins import plugin
@@ -84,7 +84,7 @@ async def test_a_pod_that_is_slow_to_bind_is_waited_for_but_not_for_ever(watched
     shadow = watched(LARGE, SMALL)
     shadow.put(sized("slow"), pod("never"), sized("quick"))
     shadow.bind(sized("quick"), "small")
-    await shadow.wait(PATIENCE - 5)
+    await shadow.wait(OUTCOME_TIMEOUT - 5)
     assert shadow.report.compared == 0
     shadow.bind(sized("slow"), "large")
     await shadow.wait(6)

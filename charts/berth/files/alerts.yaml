@@ -23,7 +23,7 @@
       usual causes are an unreachable API server and a permission that was removed. Berth keeps
       retrying, and catches up without a restart.
 
-# `irate` stands in where Prometheus scrapes too seldom for a rate over one minute.
+# `irate` is the fallback for a scrape interval that is too long for a one-minute `rate`.
 - alert: BerthPluginFailsEveryPod
   expr: >-
     sum by (profile, plugin) (increase(berth_plugin_errors_total{$release, profile!=""}[2m])) > 2

@@ -74,7 +74,7 @@ panels:
       - refId: A
         legendFormat: "{{pod}}"
         expr: berth_leader{$release}
-  - title: Age of the last news from each watch
+  - title: Time since each watch last worked
     fieldConfig: {defaults: {unit: s, min: 0}}
     targets:
       - refId: A
@@ -95,7 +95,7 @@ panels:
       - refId: B
         legendFormat: "{{pod}}: Events"
         expr: berth_event_backlog{$release}
-  - title: Mishaps
+  - title: Overcommits, dropped Events and controller restarts
     fieldConfig: {defaults: {unit: ops, min: 0}}
     targets:
       - refId: A
@@ -122,7 +122,7 @@ panels:
         legendFormat: "{{quota}}: {{resource}}"
         expr: >-
           topk by (resource) (10, max by (quota, resource) (berth_quota_used_resources{$release}))
-  - title: Quotas' use, as a part of their guarantee
+  - title: Quota use as a share of the guarantee
     fieldConfig: {defaults: {unit: percentunit, min: 0}}
     targets:
       - refId: A

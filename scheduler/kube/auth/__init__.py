@@ -1,1 +1,1 @@
-"""Credentials: where they come from, and how they are renewed."""
+"""Loads and renews the credentials for the API server."""

@@ -1,4 +1,4 @@
-"""Reads the files that hold credentials. They rotate, so each is read many times."""
+"""Reads credential files. Credentials rotate, so each file is read repeatedly."""
 
 import io
 from pathlib import Path
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 RULES: Final = Rules(most_bytes=16 << 20, most_aliased_values=100_000, loader=LenientLoader)
 
-# A pipe, as from `<(decrypt config)`, would be empty the second time, or block.
+# A pipe, as from `<(decrypt config)`, can be read only once, so its content is cached.
 _from_pipes: Final[dict[Path, bytes]] = {}
 
 
@@ -30,7 +30,7 @@ def read_again(path: Path) -> bytes:
 def _is_pipe(path: Path) -> bool:
     try:
         return path.is_fifo()
-    except OSError:  # reading it says why
+    except OSError:  # the read that follows reports the error
         return False
 
 
@@ -57,11 +57,11 @@ def read_pem(field: str, path: Path) -> bytes:
 
 
 def decode_document(content: bytes, shape: type[T]) -> T:
-    """Decodes the first document as client-go does. No error quotes a value: it may be secret."""
+    """Decodes the first document, as client-go does. Errors never quote a possible secret."""
     documents = load_documents(io.BytesIO(content), RULES)
     try:
         return msgspec.convert(without_nulls(documents[0].value if documents else {}), shape)
     except UnicodeEncodeError:
-        raise DocumentError("holds half a character, which is not valid Unicode") from None
+        raise DocumentError("holds an unpaired surrogate, which is not valid Unicode") from None
     except ValueError as error:
         raise DocumentError(str(error)) from None

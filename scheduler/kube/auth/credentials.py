@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 
 RELOAD_PERIOD = 60.0
 RELOAD_TIMEOUT = 30.0
-"""It does not apply at a terminal, where a person may be logging in."""
+"""The timeout does not apply at a terminal, where a person may be logging in."""
 RELOAD_PAUSE = 1.0
-"""The wait after a reload that brought nothing new, so that many 401s run a plugin only once."""
+"""The pause after a reload that changed nothing, so that many 401s run a plugin only once."""
 
 _COMMON_HEADERS: Final = (
     ("Accept", "application/json"),
@@ -33,7 +33,7 @@ _COMMON_HEADERS: Final = (
 
 
 class Identity:
-    """A login in the form that a request needs. It is replaced whole, and only when it changes."""
+    """A login as request headers and a TLS context. A new login gets a new `Identity`."""
 
     def __init__(self, login: Login, context: ssl.SSLContext) -> None:
         self.login = login
@@ -42,7 +42,7 @@ class Identity:
 
 
 class Credentials:
-    """With a `thread`, all reloads run there, and clients on any loop can share the credentials."""
+    """Holds the current identity. With a `thread`, reloads run there, so any loop may use it."""
 
     def __init__(self, source: Source, login: Login, thread: LoopThread | None) -> None:
         self.source = source
@@ -76,7 +76,7 @@ class Credentials:
         backoff = Backoff(first=RELOAD_PAUSE, longest=RELOAD_PERIOD)
         due = time.time() + RELOAD_PERIOD
         while True:
-            # It wakes often, since a 401 can bring a login that expires sooner than this one.
+            # The loop polls, because a reload after a 401 can move `_renew_at` earlier.
             await asyncio.sleep(RELOAD_PAUSE)
             if time.time() < min(due, self._renew_at):
                 continue
@@ -96,7 +96,10 @@ class Credentials:
                     self._quiet_until = time.monotonic() + RELOAD_PAUSE
 
     def _context(self, login: Login) -> ssl.SSLContext:
-        """aiohttp-socks ignores a request's `server_hostname`, so there the context supplies it."""
+        """Builds the TLS context.
+
+        It holds the server name for SOCKS, where aiohttp's is ignored.
+        """
         endpoint = self.endpoint
         return login.tls.context(endpoint.tls_server_name if is_socks(endpoint.proxy) else None)
 

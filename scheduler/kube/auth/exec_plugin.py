@@ -35,10 +35,10 @@ def is_at_terminal() -> bool:
 
 
 async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> Issued:
-    """As under kubectl, the plugin writes to our standard error and may read from our terminal."""
+    """Runs the plugin. As with kubectl, it shares Berth's standard error and terminal."""
     name, at_terminal = f"exec plugin {plugin.command}", is_at_terminal()
     if plugin.interactive_mode == "Always" and not at_terminal:
-        raise BerthError(f"{name} has interactiveMode Always, but standard input is no terminal")
+        raise BerthError(f"{name} has interactiveMode Always, but standard input is not a terminal")
     interactive = at_terminal and plugin.interactive_mode != "Never"
     spec: dict[str, object] = {"interactive": interactive}
     if plugin.provide_cluster_info:
@@ -50,7 +50,7 @@ async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> Issued
             env=_environment(plugin, spec),
             stdin=None if interactive else DEVNULL,
             stdout=PIPE,
-            # A session of its own lets us end its children too, but would take away the terminal.
+            # A new session lets Berth kill the plugin's children too, but has no terminal.
             start_new_session=not at_terminal,
         )
     except OSError as error:
@@ -60,7 +60,7 @@ async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> Issued
     except asyncio.CancelledError:
         with contextlib.suppress(ProcessLookupError):
             (os.kill if at_terminal else os.killpg)(process.pid, signal.SIGKILL)
-        if not at_terminal:  # at one, a child that outlives the plugin could make this wait
+        if not at_terminal:  # at a terminal, a surviving child could block this wait
             await process.wait()
         raise
     if process.returncode:

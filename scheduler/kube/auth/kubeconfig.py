@@ -96,7 +96,7 @@ class _File(msgspec.Struct, rename="kebab"):
 
 
 def read_kubeconfig(paths: Sequence[Path], context: str | None) -> Target:
-    """Merges the files, where the first to name something wins, and looks up the context."""
+    """Merges the files and looks up the context. The first file to define a name wins."""
     files = [_read_file(path) for path in paths]
     clusters = {each.name: each.cluster for file in files[::-1] for each in file.clusters}
     users = {each.name: each.user for file in files[::-1] for each in file.users}
@@ -142,7 +142,7 @@ def _read_file(path: Path) -> _File:
 
 
 def _anchor_paths(entry: _Entry, folder: Path) -> None:
-    """Relative paths start at the folder of the file that holds them."""
+    """Resolves relative paths against the folder of the kubeconfig that holds them."""
 
     def anchored(path: str) -> str:
         return path and str(folder / path)

@@ -1,4 +1,4 @@
-"""A kubeconfig's `auth-provider`. kubectl has only one left, OIDC, and so has Berth."""
+"""Implements a kubeconfig's `auth-provider`. Like kubectl, Berth supports only OIDC."""
 
 import asyncio
 import base64
@@ -63,7 +63,7 @@ class OidcProvider:
         self._saved_refresh_token = self._config.refresh_token
 
     async def token(self) -> str:
-        """Returns the ID token. An expired one is renewed, and saved in the kubeconfig."""
+        """Returns the ID token, after renewing it and saving it in the kubeconfig if it expired."""
         config = self._config
         if not config.id_token or _expiry(config.id_token) < time.time() + _CLOCK_SKEW:
             renewed = await _renew(config)
@@ -125,7 +125,7 @@ async def _ask_issuer(config: _Config) -> _Renewed:
     url = f"{config.idp_issuer_url.rstrip('/')}/.well-known/openid-configuration"
     url = (await ask("GET", url, _Discovery)).token_endpoint
     form = {"grant_type": "refresh_token", "refresh_token": config.refresh_token}
-    # OAuth wants these two escaped before they go into the Basic header.
+    # OAuth requires the client's ID and secret to be URL-encoded in the Basic header.
     basic = encode_basic_auth(quote_plus(config.client_id), quote_plus(config.client_secret))
     post = partial(ask, "POST", url, _Renewed, allow_redirects=False)
     try:

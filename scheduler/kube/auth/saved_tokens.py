@@ -18,10 +18,10 @@ from scheduler.model.errors import BerthError
 from scheduler.model.files.documents import load_documents
 from scheduler.model.files.text import DocumentError, as_text, replacing
 
-LOCK_PATIENCE: Final = 2.0
-"""kubectl holds its lock for milliseconds, so one that lasts this long was left by a crash."""
+LOCK_TIMEOUT: Final = 2.0
+"""kubectl holds its lock for milliseconds, so a lock that lasts this long was left by a crash."""
 _NOT_REPLACEABLE: Final = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
-"""A file that is mounted alone, or is in another user's folder, can only be overwritten."""
+"""Errors from renaming over a bind-mounted file, or over a file in another user's folder."""
 
 
 def save_tokens(path: Path, user: str, spent: str, tokens: Mapping[str, str]) -> None:
@@ -43,7 +43,7 @@ def save_tokens(path: Path, user: str, spent: str, tokens: Mapping[str, str]) ->
 
 
 def _edited(text: str, user_index: int, tokens: Mapping[str, str], wanted: object) -> str:
-    """Returns text that parses as `wanted`: the old text with the new tokens, where that works."""
+    """Returns text that parses as `wanted`. If possible, only the tokens are changed."""
     with suppress(LookupError, DocumentError, yaml.YAMLError):
         for key, token in tokens.items():
             text = _with_token(text, user_index, key, token)
@@ -81,8 +81,8 @@ def _entries(mapping: Any) -> dict[str, tuple[Any, Any]]:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """Takes the lock file that kubectl takes, so that neither undoes the other's change."""
-    lock, give_up_at = Path(f"{path}.lock"), time.monotonic() + LOCK_PATIENCE
+    """Takes kubectl's lock file, so that Berth and kubectl do not overwrite each other."""
+    lock, give_up_at = Path(f"{path}.lock"), time.monotonic() + LOCK_TIMEOUT
     while lock.exists() and time.monotonic() < give_up_at:
         time.sleep(0.02)
     with ExitStack() as held:

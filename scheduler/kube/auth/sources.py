@@ -1,4 +1,4 @@
-"""The two places that credentials come from: a kubeconfig, and the pod's service account.
+"""Reads credentials from a kubeconfig or from the pod's service account.
 
 kubernetes_asyncio loads the service account. Berth reads kubeconfigs itself, because each step of
 the library's loader is wrong or unsafe, as tests/kube/auth/test_library_loader.py shows:
@@ -52,7 +52,7 @@ class Source(Protocol):
     """The namespace that the source names, if any. It is set by the first `read`."""
 
     async def read(self, *, rejected: bool) -> Login:
-        """`rejected` says that the server refused the last login, so a plugin must run again."""
+        """Returns the login. With `rejected`, the last login got a 401, so exec plugins rerun."""
 
 
 def find_source(kubeconfig: Path | None, context: str | None) -> Source:
@@ -78,7 +78,7 @@ class ServiceAccountSource:
         return f"the service account token {SERVICE_ACCOUNT / 'token'}"
 
     async def read(self, *, rejected: bool) -> Login:
-        from scheduler.kube import library  # only where there is a cluster
+        from scheduler.kube import library  # slow to import, and offline commands do not need it
 
         loaded, authority = library.Configuration(), SERVICE_ACCOUNT / "ca.crt"
         try:

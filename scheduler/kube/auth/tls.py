@@ -1,4 +1,4 @@
-"""TLS settings that accept what kubectl accepts."""
+"""Builds TLS contexts that accept the same certificates as kubectl."""
 
 import ssl
 import tempfile
@@ -22,7 +22,7 @@ class _Context(ssl.SSLContext):
 
 @dataclass(frozen=True)
 class Tls:
-    """Certificates and key as PEM. With no authority, the system's are trusted."""
+    """The certificates and key, as PEM. Without an `authority`, the system's CAs are trusted."""
 
     authority: bytes = b""
     certificate: bytes = b""
@@ -31,7 +31,7 @@ class Tls:
 
     def context(self, server_name: str | None = None) -> ssl.SSLContext:
         """With `server_name`, certificates are checked against it, whatever host is dialled."""
-        # Python 3.13's default context asks for key identifiers, which many clusters' lack.
+        # Python 3.13's default context requires key identifiers, which many cluster CAs lack.
         context = _Context(ssl.PROTOCOL_TLS_CLIENT)
         context.server_name = server_name
         try:
@@ -51,7 +51,7 @@ class Tls:
         return context
 
     def _present_certificate(self, context: ssl.SSLContext) -> None:
-        # The ssl module reads keys from files alone. This one never has a name to leave behind.
+        # The ssl module reads keys only from files. An unnamed file cannot be left on disk.
         with tempfile.TemporaryFile() as file:
             try:
                 file.write(_ascii(self.certificate) + _ascii(self.key))

@@ -1,1 +1,1 @@
-"""Requests to the API server: sending, throttling and retrying them."""
+"""Sends, throttles and retries requests to the API server."""

@@ -1,4 +1,4 @@
-"""Requests to the API server: each has a deadline, and each failure is a one-line ApiError."""
+"""The API client. Every request has a deadline, and every failure is a one-line `ApiError`."""
 
 import asyncio
 import math
@@ -40,7 +40,7 @@ READS = ("GET", "HEAD", "OPTIONS")
 METHODS = (*READS, "POST", "PUT", "PATCH", "DELETE")
 REQUEST_TIMEOUT = 30.0
 LIST_TIMEOUT = 65.0
-"""The server gives up on a list after 60 s, and says why."""
+"""Longer than the server's own limit of 60 s, so that the server's error message arrives first."""
 MAX_RETRIES = 10
 """How often a request is repeated when the server sends Retry-After, as in client-go."""
 LONGEST_RETRY_AFTER = 60
@@ -58,7 +58,7 @@ class TokenBucket:
         self._counted_at = time.monotonic()
 
     def reserve(self, now: float) -> float:
-        """Takes a token, on credit if need be. Returns the seconds until it may be spent."""
+        """Takes a token, even from an empty bucket. Returns the seconds to wait for it."""
         earned = max(0.0, now - self._counted_at) * self.qps
         self._tokens = min(self.burst, self._tokens + earned) - 1
         self._counted_at = now
@@ -91,17 +91,17 @@ class Client:
         return os.environ.get("POD_NAMESPACE") or self._credentials.source.namespace or "default"
 
     def behind(self, fence: Fence) -> "Client":
-        """A client whose writes raise FencedError, and are not sent, while the fence is closed."""
+        """Returns a client whose writes raise `FencedError` while the fence is closed."""
         return replace(self, _fence=fence)
 
     @asynccontextmanager
     async def on_own_connections(self) -> AsyncIterator["Client"]:
-        """A client with no throttle, which this one's requests cannot hold up."""
+        """Yields an unthrottled client with its own connection pool."""
         async with open_transport(self._credentials) as transport:
             yield Client(self._credentials, transport, None, _only_reads=self._only_reads)
 
     def with_own_throttle(self) -> "Client":
-        """A client on the same connections, whose requests do not use up this one's rate."""
+        """Returns a client with the same connections and a separate rate limit."""
         bucket = self._bucket
         return replace(self, _bucket=bucket and TokenBucket(bucket.qps, bucket.burst))
 
@@ -147,7 +147,7 @@ class Client:
             raise self._no_answer(error, timeout) from error
 
     def read_only_session(self) -> aiohttp.ClientSession:
-        """A session for kopf, which closes it on its own loop. It follows credentials' rotation."""
+        """Returns a session for kopf, which must close it. The session uses rotated credentials."""
         return read_only_session(self._credentials)
 
     async def _send(
@@ -158,7 +158,7 @@ class Client:
         body: Body | None = None,
         fence: Fence | None = None,
     ) -> aiohttp.ClientResponse:
-        """Returns a successful reply. It retries after a 401, and when the server names a wait."""
+        """Returns a successful reply. Retries once after a 401, and whenever Retry-After is set."""
         if not path.startswith("/"):
             raise ValueError(f"an API path starts with a slash: {path!r}")
         if self._only_reads and method not in READS:
@@ -207,12 +207,12 @@ async def connect(
     reload_on: LoopThread | None = None,
     only_reads: bool = False,
 ) -> AsyncIterator[Client]:
-    """Loads the credentials and keeps them fresh. It sends nothing until the first request.
+    """Yields a client, and keeps its credentials fresh. Nothing is sent until the first request.
 
-    With no `kubeconfig` it tries KUBECONFIG, the pod's service account and ~/.kube/config, in
-    that order. There is no throttle unless `qps` is above zero. With `reload_on`, a client that
-    `on_own_connections` makes on that thread needs nothing of the caller's loop. With
-    `only_reads`, the client and all that are made from it refuse to send a write.
+    Without a `kubeconfig`, the order is KUBECONFIG, the pod's service account, ~/.kube/config.
+    Requests are throttled only if `qps` is above zero. With `reload_on`, credentials are reloaded
+    on that thread, so a client there keeps working while the caller's loop is blocked. With
+    `only_reads`, this client and all clients derived from it refuse to write.
     """
     credentials = await Credentials.load(find_source(kubeconfig, context), reload_on)
     bucket = TokenBucket(qps, burst or math.ceil(2 * qps)) if qps and qps > 0 else None
@@ -230,7 +230,7 @@ def _retry_after(response: aiohttp.ClientResponse) -> float | None:
     """Returns the seconds to wait before a retry, or None if the refusal is final.
 
     A 429 without the header is final, such as a disruption budget's answer to an eviction.
-    client-go also repeats a write after a 5xx. It may have landed, so here the caller decides.
+    Unlike client-go, Berth does not repeat a write after a 5xx, because it may have succeeded.
     """
     header, status = response.headers.get("Retry-After"), response.status
     is_failed_read = response.method in READS and status >= HTTPStatus.INTERNAL_SERVER_ERROR

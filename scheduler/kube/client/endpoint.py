@@ -1,4 +1,4 @@
-"""Where the API server is, and which proxy leads there."""
+"""Works out the API server's URL, and the proxy to use for it."""
 
 import ipaddress
 import os
@@ -23,7 +23,7 @@ class Endpoint:
 
     @classmethod
     def of(cls, cluster: Cluster) -> "Endpoint":
-        """Reads the proxy variables once; aiohttp would hop to a thread on each request."""
+        """Reads the proxy variables once. aiohttp would read them in a thread on each request."""
         server = URL(cluster.server)
         proxy = cluster.proxy_url or _proxy_from_environment(server)
         return cls(
@@ -33,7 +33,7 @@ class Endpoint:
         )
 
     def __str__(self) -> str:
-        """For messages, so without the proxy's password."""
+        """Describes the endpoint for messages, without the proxy's password."""
         through = f" through the proxy {without_password(str(self.proxy))}" if self.proxy else ""
         return self.server + through
 
@@ -46,7 +46,7 @@ def login_in(url: URL) -> str:
     """Returns the Authorization header for a user and password in the URL, if it has them."""
     if not (url.user or url.password):
         return ""
-    # Split as the server will split it: aiohttp refuses a colon in the name, and Go sends it.
+    # Go accepts a colon in the user name and aiohttp does not, so split as the server will.
     user, password = f"{url.user or ''}:{url.password or ''}".split(":", 1)
     return encode_basic_auth(user, password)
 
@@ -74,7 +74,7 @@ def _variable(name: str) -> str:
 
 
 def _covers(entry: str, server: URL) -> bool:
-    """Whether an entry of NO_PROXY names the server. Unlike Python, Go takes address ranges."""
+    """Whether a NO_PROXY entry matches the server. As in Go, an entry may be a CIDR range."""
     host = server.host or ""
     try:
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)

@@ -8,16 +8,16 @@ from scheduler.kube.client.retry import one_line
 from scheduler.model.errors import ApiError
 
 
-class _Remainder(msgspec.Struct, frozen=True):
+class _ListMeta(msgspec.Struct, frozen=True):
     next_page: str = msgspec.field(default="", name="continue")
 
 
 class Status(msgspec.Struct):
-    """The body of a refusal."""
+    """The `metav1.Status` in the body of an error reply."""
 
     message: str = ""
     code: int = 0
-    metadata: _Remainder = _Remainder()
+    metadata: _ListMeta = _ListMeta()
 
 
 class ExpiredPageError(ApiError):

@@ -1,4 +1,4 @@
-"""Retries: which errors are worth one, how long to wait, and how to log an outage."""
+"""Decides which errors to retry and how long to wait, and logs outages."""
 
 import asyncio
 import logging
@@ -10,18 +10,18 @@ from scheduler.model.backoff import exponential_backoff
 from scheduler.model.errors import ApiError
 
 STARTUP_TIME = 30.0
-"""A server that has just come back forbids everything until it has loaded its roles."""
+"""The seconds for which a restarted API server may answer 403, until it has loaded its roles."""
 
 
 def is_transient(error: ApiError) -> bool:
-    """Whether the same request may succeed later with nothing put right by hand."""
+    """Whether the same request may succeed later, without anyone's intervention."""
     passing = (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
     is_servers_fault = error.status >= HTTPStatus.INTERNAL_SERVER_ERROR and not is_too_large(error)
     return error.status in passing or is_servers_fault
 
 
 def is_too_large(error: ApiError) -> bool:
-    """Whether the object would outgrow etcd's limit. Only the text says so, not the status."""
+    """Whether the object exceeds etcd's size limit. Only the error's text shows that."""
     text = str(error)
     return "etcdserver: request is too large" in text or "send message larger than max" in text
 
@@ -41,7 +41,7 @@ class Backoff:
         retries = self._retries
         delay = exponential_backoff(retries, self._first, self._longest)
         await asyncio.sleep(random.uniform(delay / 2, delay))
-        # Counted only now, so that many requests that fail together count as one failure.
+        # Counting after the sleep makes concurrent failures count as one.
         self._retries = retries + 1
 
     def reset(self) -> None:
@@ -58,7 +58,7 @@ class Outage:
         self._starting_until = 0.0
 
     def absorbs(self, error: ApiError) -> bool:
-        """Whether the error is part of an outage, so that the write is worth another try."""
+        """Returns whether to retry because the error is part of an outage, and logs the outage."""
         if is_transient(error):
             self._starting_until = time.monotonic() + STARTUP_TIME
         elif error.status != HTTPStatus.FORBIDDEN or time.monotonic() >= self._starting_until:
@@ -78,7 +78,7 @@ class Outage:
 
 
 class Refusals:
-    """Logs writes that were refused for good: one line a minute for each HTTP status."""
+    """Logs writes that failed permanently, at most once a minute for each HTTP status."""
 
     def __init__(self, log: logging.Logger) -> None:
         self._log = log

@@ -1,7 +1,7 @@
 """Sends one request to the API server, through kubernetes_asyncio's `ApiClient`.
 
-The library's own aiohttp session can neither rotate a certificate, nor repeat a header, nor stop
-a write that is about to be sent. So the `ApiClient` is given a session that can.
+Berth replaces the library's aiohttp session, which cannot rotate a certificate, repeat a header, or
+stop a write just before it is sent.
 """
 
 import functools
@@ -29,12 +29,12 @@ _SEGMENT: Final = r"/[a-z0-9][-.a-z0-9]*"
 _FOR_EACH_POD: Final = re.compile(
     rf"(?:{_SEGMENT})+/(?:binding|events|resourceclaims{_SEGMENT}(?:/status)?)"
 )
-"""The paths of Bindings, Events and ResourceClaims."""
+"""The paths of Bindings, Events and ResourceClaims, which may be written for every pod."""
 _WARNING: Final = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _REDIRECTS: Final = range(HTTPStatus.MULTIPLE_CHOICES, HTTPStatus.BAD_REQUEST)
 
 _body: Final[ContextVar[Body | None]] = ContextVar("body")
-"""Takes a body past `call_api`, which cannot send JSON that is already encoded."""
+"""Passes the body to the middleware, because `call_api` cannot send pre-encoded JSON."""
 
 
 class Transport:
@@ -47,12 +47,12 @@ class Transport:
     async def send(
         self, method: str, path: str, body: Body | None, timeout: float
     ) -> aiohttp.ClientResponse:
-        """Returns the reply, unread, whatever its status. It logs the server's warnings."""
+        """Returns the unread reply, whatever its status, and logs the server's warnings."""
         if self._session.closed:
             raise CutError
         response: aiohttp.ClientResponse
         try:
-            # `call_api` costs a third more CPU.
+            # Frequent writes bypass `call_api`, which costs a third more CPU.
             if method in ("POST", "PATCH") and _FOR_EACH_POD.fullmatch(path):
                 response = await self._session.request(
                     method,
@@ -81,7 +81,7 @@ class Transport:
 
 @asynccontextmanager
 async def open_transport(credentials: Credentials) -> AsyncIterator[Transport]:
-    from scheduler.kube.library import ApiClient, Configuration  # only where there is a cluster
+    from scheduler.kube.library import ApiClient, Configuration  # slow to import
 
     server = credentials.endpoint.server
     async with ApiClient(Configuration(host=server)) as api:
@@ -135,7 +135,7 @@ def _session(
 async def _refuse_redirects(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """Following one would take the credentials elsewhere, or turn a write into a read."""
+    """Raises on a redirect, which could leak the credentials or turn a write into a read."""
     response = await send(request)
     if response.status in _REDIRECTS:
         response.close()
@@ -153,7 +153,7 @@ async def _send_body_once(
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        # After these two aiohttp tries once more, even with a PUT or DELETE that may have landed.
+        # aiohttp retries after these errors, even a PUT or DELETE that may have succeeded.
         was_sent = not isinstance(error, aiohttp.ClientConnectorError)
         if was_sent and (request.method in ("PUT", "DELETE") or request.session.closed):
             raise CutError from error

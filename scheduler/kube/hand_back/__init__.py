@@ -1,1 +1,1 @@
-"""Moving pending pods from Berth to another scheduler, through their controllers."""
+"""Moves pending pods to another scheduler, by having their controllers replace them."""

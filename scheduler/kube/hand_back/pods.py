@@ -1,4 +1,4 @@
-"""Deletes the pods that wait for a scheduler, where that loses nothing."""
+"""Deletes a scheduler's pending pods, if their controllers will replace them."""
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -28,8 +28,8 @@ class HandBack:
         self._replacements = Replacements(client)
 
     async def run(self, namespace: str) -> AsyncIterator[tuple[Pod, str]]:
-        """Yields each pending pod with what kept it from being deleted, or with ""."""
-        if namespace:  # a misspelt one would pass for one in which nothing is pending
+        """Yields each pending pod with the reason why it was kept, or with "" if it was deleted."""
+        if namespace:  # a misspelt namespace must fail, not look empty
             await self._client.request("GET", f"/api/v1/namespaces/{namespace}")
         unbound = replace(PODS, field_selector="spec.nodeName=,status.phase=Pending")
         async for page in pages(self._client, unbound, namespace):
@@ -39,7 +39,7 @@ class HandBack:
                     yield pod, obstacle
 
     async def hand_back(self, pod: Pod) -> str | None:
-        """Returns the obstacle, or "" once the pod is deleted. None if it no longer waits."""
+        """Returns why the pod was kept, "" if it was deleted, or None if it is not pending."""
         uid = pod.uid
         for _ in range(_TRIES):
             try:
@@ -58,11 +58,11 @@ class HandBack:
         return "it keeps changing: try again"
 
     async def _delete(self, pod: Pod) -> bool:
-        """Returns False if the pod has changed since it was read, as it has if it was bound."""
+        """Deletes the pod. Returns False if it changed since it was read, such as by a bind."""
         version = pod.resource_version
         is_tracked = _JOB_TRACKING in decode_manifest(pod.json)["metadata"].get("finalizers", ())
         try:
-            if is_tracked:  # or its Job would count a failure, and might give up
+            if is_tracked:  # with the finalizer, the Job would count the deletion as a failure
                 removal = {"$deleteFromPrimitiveList/finalizers": [_JOB_TRACKING]}
                 untracked = await self._patch(pod, {"resourceVersion": version, **removal})
                 version = untracked.resource_version

@@ -1,4 +1,4 @@
-"""Whether a pod that is deleted would come back, and under another scheduler's name."""
+"""Decides whether a deleted pod would be replaced by a pod for another scheduler."""
 
 from http import HTTPStatus
 from typing import Any, Final
@@ -22,7 +22,7 @@ _REPLACING: Final = {
     ("apps/v1", "DaemonSet"): "/apis/apps/v1/namespaces/{}/daemonsets",
     ("batch/v1", "Job"): "/apis/batch/v1/namespaces/{}/jobs",
 }
-"""The controllers that are known to replace a pod. Any other might fail its workload instead."""
+"""The controllers known to replace a deleted pod. Other controllers might fail the workload."""
 _REVISIONS: Final = "/apis/apps/v1/namespaces/{}/controllerrevisions"
 _BY_HAND: Final = "save it, and create it again with another schedulerName"
 
@@ -30,14 +30,14 @@ decode_manifest: Final = at_any_depth(msgspec.json.Decoder(Manifest).decode)
 
 
 class Replacements:
-    """Reads each namespace and controller once."""
+    """Checks pods against their controllers and namespaces, and reads each object only once."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._read: dict[str, Manifest] = {}
 
     async def obstacle(self, pod: Pod) -> str:
-        """Why the pod must not be deleted, and what to do about it. Empty if it may be."""
+        """Returns why the pod must not be deleted and what to do, or "" if it may be deleted."""
         if not (owner := pod.controller):
             return f"no controller would replace it: {_BY_HAND}"
         controller = f"{owner.kind} {owner.name}"
@@ -63,7 +63,7 @@ class Replacements:
         return ""
 
     async def _get(self, collection: str, name: str) -> Manifest:
-        """Empty if there is no such object."""
+        """Returns the object, or an empty dict if it does not exist."""
         path = f"{collection}/{quote(name, safe='')}"
         if path not in self._read:
             try:

@@ -1,4 +1,4 @@
-"""Follows one kind of object: a list, then a watch from its version, and a new list after a gap."""
+"""Keeps one kind of object current: lists it, watches it, and lists again after a gap."""
 
 import asyncio
 import logging
@@ -32,12 +32,13 @@ from scheduler.model.nesting import at_any_depth
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = (60, 120)
-"""The server is asked to end each watch within this range, since bookmarks are not regular."""
+"""The range of each watch's `timeoutSeconds`. A clean end proves that the watch was alive."""
 WATCH_GRACE = 15.0
-"""A watch that outlives its end by this much is on a dead connection."""
+"""A watch that is still open this long after its timeout is on a dead connection."""
 STEADY_AFTER = 1.0
-"""A watch counts as working after this long. Its status cannot tell: errors come in a 200."""
+"""A watch counts as working after this long, because even a failing watch starts with a 200."""
 START_PATIENCE = 3.0
+"""Before the first sync, transient errors are retried for this long and then raised."""
 ABSENCE_PERIOD = 3.0
 """How often to look for a custom resource that is not installed."""
 
@@ -70,7 +71,7 @@ class Informer:
         patient: bool = False,
         lists: ListObserver | None = None,
     ) -> None:
-        """With `patient`, the informer retries through an outage even before its first sync."""
+        """With `patient`, an outage before the first sync is retried instead of raised."""
         self.kind = kind
         self.synced = asyncio.Event()
         """Set once the sink has a whole list and the watch is open, or the kind is found absent."""
@@ -85,17 +86,17 @@ class Informer:
         self._lists = lists
         self._known = KnownObjects(kind, sink)
         self._version = ""
-        """The resource version at which the next watch starts. Empty if a list is needed."""
+        """The resource version at which the next watch starts, or "" if a list is needed."""
         self._listed: set[str] | None = None
-        """During a list, the UIDs that its pages or the watch beside it have delivered."""
+        """During a list, the UIDs that its pages or the concurrent watch have delivered."""
         self._is_list_slow = False
-        """Whether a list has outlasted the server's history. Later ones are watched throughout."""
+        """Whether a list's version was compacted. Later lists then start their watch at once."""
         self._backoff = Backoff()
         self._outage = Outage(log, f"watching {kind.plural}")
         self._give_up_at: float | None = None
         self._worked_at = time.monotonic()
         self._current_at = self._worked_at
-        """When the sink was last known to be current. It is not kept up during a steady watch."""
+        """When the sink was last known to be current. Not updated during a steady watch."""
         self._is_steady = False
         self._opened = asyncio.Event()
         self._was_watching = False
@@ -103,7 +104,7 @@ class Informer:
 
     @property
     def is_served(self) -> bool:
-        """False while Berth does without the kind: it is not installed, or may not be listed."""
+        """False while the kind is not installed, or Berth has no permission to list it."""
         return self._is_installed and not self._is_forbidden
 
     @property
@@ -185,16 +186,16 @@ class Informer:
         self.problem = str(error)
         if isinstance(error.__cause__, TimeoutError):  # the connection died at an unknown time
             self._current_at = min(self._current_at, self._worked_at)
-        if self._was_out_of_touch(error):
+        if self._was_unreachable(error):
             self._version = ""
         if error.status == HTTPStatus.FORBIDDEN and self.kind.dispensable:
             if not (self._version or self._known):
                 self._do_without()
                 return
-            self._version = ""  # without the right to watch, lists keep the objects nearly current
+            self._version = ""  # without permission to watch, repeated lists stand in for it
             self.synced.set()
         if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
-            self._version = ""  # its definition is just coming or going
+            self._version = ""  # the CRD is being installed or deleted
             return
         if error.status == HTTPStatus.GONE or "too large resource version" in str(error).lower():
             log.info("listing %s again: %s", self.kind.plural, error)
@@ -218,7 +219,7 @@ class Informer:
             raise error
 
     def _do_without(self) -> None:
-        """The list is still retried, so the right may be granted without a restart."""
+        """Carries on without the kind. The list is retried, so a new grant needs no restart."""
         if not self._is_forbidden:
             self._is_forbidden = True
             why = messages.may_not_list(self.kind.plural, self.kind.api_version)
@@ -227,10 +228,10 @@ class Informer:
                 self._lists.list_forbidden(self.kind)
         self.synced.set()
 
-    def _was_out_of_touch(self, error: ApiError) -> bool:
+    def _was_unreachable(self, error: ApiError) -> bool:
         """Whether the server was unreachable for long enough that etcd may have been restored.
 
-        Only a list can tell, since a restored etcd's versions may already have passed ours.
+        A new list is then needed, because a restored etcd may have reused the last version seen.
         """
         was_cut = self._was_watching and not isinstance(error.__cause__, TimeoutError)
         return error.status in _UNREACHABLE and not was_cut
@@ -250,10 +251,10 @@ class Informer:
                 self._version, self._listed = "", None
 
     async def _list(self, listed: set[str], tasks: asyncio.TaskGroup) -> None:
-        """Delivers a list, and starts the watch from the version of its first page.
+        """Delivers a list, and starts the watch from the version of the list's first page.
 
-        The server forgets that version within minutes. So the watch of a slow list starts early,
-        and delivers every later change, while the pages supply the objects that have not changed.
+        The server compacts that version within minutes, so a slow list starts its watch early. The
+        watch then delivers all later changes, and the pages supply only the unchanged objects.
         """
         relisting = bool(self._known)
         watch, first, last, newest = None, "", "", 0
@@ -290,7 +291,7 @@ class Informer:
                 listed.add((identity if unchanged else self._known.put(raw)).uid)
 
     async def _put_unchanged(self, page: Page, since: int, listed: set[str]) -> int:
-        """Leaves objects written after `since` to the watch. Returns the newest one's version."""
+        """Delivers objects up to version `since`. Returns the newest version that it skipped."""
         newest = 0
         async for part in self._in_parts(page):
             for raw in part:
@@ -306,7 +307,7 @@ class Informer:
     async def _in_parts(self, page: Page) -> AsyncIterator[list[msgspec.Raw]]:
         items = page.items or []
         for start in range(0, len(items), _AT_ONCE):
-            await self._give_way()
+            await self._yield_to_loop()
             yield items[start : start + _AT_ONCE]
 
     async def _watch_beside_list(self) -> None:
@@ -315,7 +316,7 @@ class Informer:
             try:
                 await self._watch_until_cut()
             except ApiError as error:
-                if self._listed is None or not is_transient(error) or self._was_out_of_touch(error):
+                if self._listed is None or not is_transient(error) or self._was_unreachable(error):
                     raise
             if self._listed is None:
                 return
@@ -343,15 +344,15 @@ class Informer:
         for part in self._known.missing_from(listed):
             for gone in part:
                 self._known.delete(gone)
-            await self._give_way()
+            await self._yield_to_loop()
 
-    async def _give_way(self) -> None:
+    async def _yield_to_loop(self) -> None:
         await asyncio.sleep(0)
         await self._sink.wait_for_room()
 
     async def _server_went_back(self) -> bool:
-        """Whether etcd was restored to before our version. A watch from it would stay empty."""
-        # A selector would make the server search, but a role may allow just the one name.
+        """Whether etcd was restored to before `_version`, so that a watch would stay silent."""
+        # A selector makes the server scan, so one is sent only if RBAC may require the name.
         by_name = self.kind.field_selector.startswith("metadata.name=")
         path = self._path({"limit": 1}) if by_name else f"{self.kind.path(self._namespace)}?limit=1"
         page = decode_page(await self._client.list_page(path))

@@ -1,4 +1,4 @@
-"""The objects that an informer has delivered, so that a relist delivers only the changes."""
+"""Remembers what an informer has delivered, so that a relist delivers only the changes."""
 
 import logging
 from collections.abc import Iterator, Set
@@ -19,7 +19,7 @@ _SEARCHED_AT_ONCE: Final = 500
 
 
 class _Metadata(Object, frozen=True, kw_only=True, gc=False, rename="camel"):
-    name: str = ""  # a bookmark has none
+    name: str = ""  # a bookmark has no name
     resource_version: str = ""
 
 
@@ -96,7 +96,7 @@ class KnownObjects:
         del names[known.name]
         if not names:
             del self._namespaces[known.namespace]
-        version = identity.resource_version  # that of the deletion, if a watch brought it
+        version = identity.resource_version  # the deletion's version, if it came from a watch
         self._sink.delete(self._kind, msgspec.structs.replace(known, resource_version=version))
 
     def missing_from(self, listed: Set[str]) -> Iterator[list[Object]]:

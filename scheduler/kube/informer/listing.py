@@ -45,11 +45,10 @@ def query_path(kind: Kind[Any], namespace: str, query: dict[str, Any]) -> str:
 
 
 async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncGenerator[Page, None]:
-    """Yields the pages of a list that reflects every write made before it began.
+    """Yields the pages of a consistent list, fetching the next while the caller reads one.
 
-    The pages are of one version until etcd compacts it, which takes minutes. The rest then come
-    from a later version, which their metadata names.
-    The server encodes the next page while the caller works on this one.
+    All pages have the same resource version, unless etcd compacts it, which takes minutes. The
+    remaining pages then come from a later version, which their metadata names.
     """
 
     async def fetch(page: str) -> bytes:
@@ -65,7 +64,7 @@ async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncGe
     try:
         while next_page := (page := decode_page(await coming)).metadata.next_page:
             coming = asyncio.create_task(fetch(next_page))
-            await asyncio.sleep(0)  # or the request would go out only when the caller next waits
+            await asyncio.sleep(0)  # lets the request start before the caller gets the page
             yield page
         yield page
     finally:
@@ -73,7 +72,7 @@ async def pages(client: Client, kind: Kind[Any], namespace: str = "") -> AsyncGe
 
 
 async def is_installed(client: Client, kind: Kind[Any]) -> bool:
-    """Whether the server serves the kind. It asks discovery, which needs no rights."""
+    """Whether the server serves the kind, according to discovery, which needs no permission."""
     try:
         reply = await client.request("GET", kind.path().rpartition("/")[0])
     except ApiError as error:

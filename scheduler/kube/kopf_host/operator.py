@@ -1,4 +1,4 @@
-"""One run of kopf. It takes over its loop's signals and tasks, so it gets a thread of its own."""
+"""Runs kopf once, in a separate thread, because kopf takes over its loop's signals and tasks."""
 
 import asyncio
 import logging
@@ -21,11 +21,11 @@ from scheduler.kube.client.client import Client
 from scheduler.model.errors import ApiError, BerthError
 from scheduler.model.formats import MERGE_PATCH
 
-START_PATIENCE: Final = 30
+START_TIMEOUT: Final = 30
 _CHECK_PERIOD: Final = 0.2
-_STOP_PATIENCE: Final = 5
+_STOP_TIMEOUT: Final = 5
 _WATCH_SECONDS: Final = 90
-# Only peering would use it. kopf's default needs the user's name, and a container's user has none.
+# kopf's default identity needs a user name, which a container may lack. Only peering uses it.
 _IDENTITY: Final[Any] = "berth"
 
 
@@ -47,10 +47,10 @@ class Operator:
     async def __aexit__(self, *_: object) -> None:
         self._stopping.set()
         with suppress(TimeoutError):  # a handler that blocks must not hold up a shutdown
-            await asyncio.to_thread(self._ended.exception, _STOP_PATIENCE)
+            await asyncio.to_thread(self._ended.exception, _STOP_TIMEOUT)
 
     def check(self) -> None:
-        """Raises if kopf has exited or lost a watch: an ApiError if a kind's definition is gone."""
+        """Raises if kopf has exited or lost a watch. The error is a 404 if a CRD was deleted."""
         if self._ended.done():
             raise self._ended.exception() or BerthError("kopf exited")
 
@@ -121,13 +121,13 @@ class Operator:
 
 
 class _Watchers:
-    """kopf's tasks that each list and watch one kind, recognized by the requests that they send."""
+    """Tracks kopf's watch tasks, one for each kind, and recognizes them by their requests."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self.got_not_found = False
         self._paths = set(paths)
         self._tasks: dict[str, asyncio.Task[Any]] = {}
-        self._start_deadline = time.monotonic() + START_PATIENCE
+        self._start_deadline = time.monotonic() + START_TIMEOUT
 
     def observe(self, session: aiohttp.ClientSession) -> None:
         tracing = aiohttp.TraceConfig()
@@ -171,12 +171,12 @@ class _Watchers:
             self.got_not_found = True
 
     def _kind_path(self, url_path: str) -> str | None:
-        """Matches by the suffix, since the server's URL may have a path of its own."""
+        """Returns the kind's path that the URL ends with. The server's URL may add a prefix."""
         return next(filter(url_path.endswith, self._paths), None)
 
 
 def _handler(runner: ControllerRunner) -> Callable[..., Awaitable[None]]:
-    """kopf retries neither an event handler nor its patch, so the runner takes over both."""
+    """Returns a kopf handler that defers to the runner, since kopf does not retry events."""
 
     async def handler(*, patch: object, **arguments: Any) -> None:
         runner.submit(arguments)
@@ -187,10 +187,10 @@ def _handler(runner: ControllerRunner) -> Callable[..., Awaitable[None]]:
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
-    settings.scanning.disabled = True  # scanning needs the right to watch definitions
+    settings.scanning.disabled = True  # scanning needs permission to watch CRDs
     # Under the default name kopf would remove the finalizers of other operators built on kopf.
     settings.persistence.finalizer = "scheduler.berth/never-set"
-    settings.process.ultimate_exiting_timeout = None  # or a failure would later kill the process
+    settings.process.ultimate_exiting_timeout = None  # or kopf would kill the process later
     settings.networking.error_backoffs = (0.5, 1, 2)
     settings.networking.request_timeout = 60
     settings.watching.server_timeout = _WATCH_SECONDS

@@ -23,7 +23,7 @@ STEADY_AFTER: Final = 60
 
 
 class ControllerHost:
-    """Restarts kopf when it fails or the served kinds change. Imports it only if one is served."""
+    """Restarts kopf when it fails or the served kinds change, and imports it only if needed."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class ControllerHost:
         if not (wanted := self._wanted()):
             await asyncio.sleep(CHECK_PERIOD)
             return
-        # On the loop, the import would hold up a new leader's first binds.
+        # The import is slow, and on the event loop it would delay a new leader's first binds.
         await asyncio.to_thread(importlib.import_module, "scheduler.kube.kopf_host.operator")
         from scheduler.kube.kopf_host.operator import Operator
 

@@ -14,7 +14,7 @@ from scheduler.model.lease import LeaseTerms
 log = logging.getLogger(__name__)
 
 HEAD_START: Final = 5.0
-"""The seconds for which a free scheduler name is left to the standbys of its last holder."""
+"""The seconds for which only the last holder's standbys may claim a released scheduler name."""
 
 
 class LeaseLostError(BerthError):
@@ -23,7 +23,7 @@ class LeaseLostError(BerthError):
 
 
 class Candidacy:
-    """This process's candidacy for one Lease. Its times are by the monotonic clock."""
+    """This process's candidacy for one Lease. All times are from the monotonic clock."""
 
     def __init__(self, client: Client, terms: LeaseTerms, identity: str) -> None:
         self.terms = terms
@@ -32,7 +32,7 @@ class Candidacy:
         self.free_at = 0.0
         """The time from which this process may claim the Lease."""
         self.rival = ""
-        """Who else holds the Lease, in words for a message."""
+        """A sentence that names the other holder of the Lease, or ""."""
         self.rival_is_alive = False
         """Whether the rival has been seen to write the Lease."""
         self.failure = ""
@@ -48,11 +48,11 @@ class Candidacy:
         """Reads the Lease, and returns whether that worked."""
         try:
             self._latest = await self._lock.read()
-        except ApiError as error:  # the Lease's informer has synced, so the error will pass
+        except ApiError as error:  # the Lease could be listed earlier, so keep trying
             if not self._outage.absorbs(error):
                 self._outage.failed(error)
             return False
-        # The holder of a deleted Lease does not know it yet, so its time still has to run out.
+        # If the Lease was deleted, `free_at` stands, because the holder may still be leading.
         if self._latest and self._latest.spec != self._seen:
             self._observe(self._latest)
         if time.monotonic() < self.free_at:
@@ -60,7 +60,7 @@ class Candidacy:
         return True
 
     async def try_to_claim(self) -> bool:
-        """Claims the Lease that `look` read. Raises an ApiError if it is refused for good."""
+        """Claims the Lease that `look` read. Raises an `ApiError` if the refusal is permanent."""
         try:
             await self._claim(self._latest)
         except ApiError as error:
@@ -71,13 +71,13 @@ class Candidacy:
         return True
 
     async def renew(self, not_after: float) -> None:
-        """Moves `deadline` on or sets `failure`. Raises LeaseLostError if another has the Lease."""
+        """Extends `deadline` or sets `failure`. Raises `LeaseLostError` if the holder changed."""
         lease, self._latest = self._latest, None  # after any failure, the next try reads first
         try:
             lease = lease or await self._lock.read()
             if lease and (holder := lease.spec.holder_identity) != self._lock.identity:
                 raise LeaseLostError(self.terms, f"{holder or 'nobody'} holds it now")
-            if time.monotonic() < not_after:  # after a freeze, the caller's timer may fire later
+            if time.monotonic() < not_after:  # a frozen process may resume past the deadline
                 await self._claim(lease)
             self.failure = ""
         except ApiError as error:
@@ -86,7 +86,7 @@ class Candidacy:
             self.failure = str(error)
 
     async def vacate(self) -> None:
-        """Gives the Lease up if this process holds it. Raises an ApiError if that is not known."""
+        """Releases the Lease if this process holds it. Raises an `ApiError` if a request fails."""
         if not self._may_hold:
             return
         lease = await self._lock.read()
@@ -118,7 +118,7 @@ class Candidacy:
 
     async def _claim(self, lease: Lease | None) -> None:
         self._may_hold = True
-        sent_at = time.monotonic()  # a rival cannot have started to count any earlier
+        sent_at = time.monotonic()  # no rival can start timing the Lease before this
         self._latest = await self._lock.claim(lease)
         self.deadline = sent_at + self.terms.renew_deadline
         self._outage.over()

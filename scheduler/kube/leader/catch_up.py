@@ -24,12 +24,12 @@ from scheduler.model.pod import Pod
 log = logging.getLogger(__name__)
 
 CHECK_PERIOD: Final = 0.05
-PATIENCE: Final = 10.0
-"""The seconds that a watch has to deliver what the list showed, before both are restarted."""
+TIMEOUT: Final = 10.0
+"""The seconds in which the watch must catch up with the list, before both are restarted."""
 
 
 class CatchUp:
-    """Passes informers' objects on to their sink, and tracks which pods it holds as unbound."""
+    """Forwards informers' objects to the sink, and tracks which pods the sink sees as unbound."""
 
     def __init__(self, client: Client, sink: Sink, profiles: Collection[str]) -> None:
         self._client = client
@@ -57,13 +57,13 @@ class CatchUp:
         """Returns when the sink agrees with a fresh list of the profiles' unbound pods."""
         backoff, outage = Backoff(), Outage(log, "catching up with the last leader")
         while True:
-            # A watch that went silent has also missed pods that are in no list of unbound ones.
+            # A dead watch may also have missed bound pods, which the list below cannot reveal.
             await pods.watch_anew()
             try:
                 if await self._agrees_in_time(pods):
                     outage.over()
                     return
-                outage.failed(f"the watch of pods is still behind after {PATIENCE:g} s")
+                outage.failed(f"the watch of pods is still behind after {TIMEOUT:g} s")
             except (ApiError, msgspec.DecodeError) as error:
                 outage.failed(error)
             await backoff.wait()
@@ -77,7 +77,7 @@ class CatchUp:
                 for pod in map(identify, page.items or ()):
                     listed.add(pod.uid)
                     newest = max(newest, as_number(pod.resource_version))
-        give_up_at, before = time.monotonic() + PATIENCE, None
+        give_up_at, before = time.monotonic() + TIMEOUT, None
         # A list's version counts writes of every kind, so a watch of pods may never reach it.
         while (seen := pods.version) is None or seen < listed_at:
             if seen is not None and seen == before and seen >= newest and self._unbound <= listed:

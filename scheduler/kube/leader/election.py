@@ -1,4 +1,4 @@
-"""Wins a Berth's Leases together, keeps them, and gives them up. A process leads at most once."""
+"""Acquires, renews and releases all of a replica's Leases. A process leads at most once."""
 
 import asyncio
 import logging
@@ -24,14 +24,14 @@ log = logging.getLogger(__name__)
 RELEASE_TIMEOUT: Final = 3
 
 
-class _Doorbell:
-    """A sink that only says that something has changed."""
+class _ChangeSignal:
+    """An informer's sink that ignores the objects, and only signals that one has changed."""
 
     def __init__(self) -> None:
-        self._rung = asyncio.Event()
+        self._changed = asyncio.Event()
 
     def put(self, kind: Kind[Any], obj: Object) -> None:
-        self._rung.set()
+        self._changed.set()
 
     delete = put
 
@@ -41,14 +41,14 @@ class _Doorbell:
     async def wait(self, timeout: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await self._rung.wait()
-        self._rung.clear()
+                await self._changed.wait()
+        self._changed.clear()
 
 
 class Elector:
-    """Holds the Lease of the election, if there is one, and then that of each scheduler name.
+    """Holds the election's Lease, if there is an election, and each scheduler name's Lease.
 
-    `on_held` is told until when, by the monotonic clock, nobody else can hold any of them.
+    `on_held` receives the monotonic time until which no other process can hold any of them.
     """
 
     def __init__(
@@ -60,37 +60,37 @@ class Elector:
         self._on_held = on_held
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._leases = [Candidacy(client, terms, self._identity) for terms in leases]
-        self._doorbell = _Doorbell()
+        self._changes = _ChangeSignal()
         self.informers = [
             Informer(
                 client,
                 replace(LEASES, field_selector=f"metadata.name={terms.name}"),
-                self._doorbell,
+                self._changes,
                 namespace=terms.namespace,
                 patient=self.has_standbys,
             )
             for terms in leases
         ]
-        """The caller runs these. If one of their watches goes silent, `win` still polls."""
+        """The caller must run these informers. `win` also polls, in case a watch goes silent."""
 
     async def win(self, before_each_try: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Waits out any outage. Raises a BerthError if a Lease is refused for good."""
+        """Returns once all Leases are held. Raises a `BerthError` on a permanent refusal."""
         while True:
             if before_each_try:
                 await before_each_try()
             if await self._try_to_win():
                 break
             left, period = self._free_at - time.monotonic(), self._terms.retry_period
-            await self._doorbell.wait(left if 0 < left < period else period)
+            await self._changes.wait(left if 0 < left < period else period)
         self._on_held(self._deadline)
         for lease in self._leases:
             log.info("holding the Lease %s as %s", lease.terms, self._identity)
 
     async def keep(self) -> NoReturn:
-        """Renews until cancelled, or raises LeaseLostError.
+        """Renews the Leases until cancelled, or raises `LeaseLostError`.
 
-        With no standby to make way for, it outlasts an outage. A renewal is conditional, so one
-        that succeeds late proves that nobody else has held the Lease meanwhile.
+        Without an election no standby is waiting, so the renewals continue through an outage. That
+        is safe: a renewal is conditional, and fails if anyone else has held the Lease meanwhile.
         """
         period = min(self._terms.retry_period, self._terms.renew_deadline / 2)
         while (give_up_at := self._deadline if self.has_standbys else math.inf) > time.monotonic():
@@ -123,11 +123,11 @@ class Elector:
         return max(lease.free_at for lease in self._leases)
 
     async def _try_to_win(self) -> bool:
-        """Returns whether it won. It reads all Leases, so a dead leader's expire in parallel."""
+        """Tries once to claim every Lease. All are read first, so that they expire in parallel."""
         if not all(await asyncio.gather(*(lease.look() for lease in self._leases))):
             return False
         if time.monotonic() < self._free_at:
-            await self.resign()  # two Berths that each kept a part would both wait for ever
+            await self.resign()  # two Berths that each kept some Leases would deadlock
             self._refuse_to_stand_by()
             return False
         for lease in self._leases:  # every Berth claims in the same order, so one gets them all
@@ -136,7 +136,7 @@ class Elector:
         return time.monotonic() < self._deadline
 
     def _refuse_to_stand_by(self) -> None:
-        """Raises with no election: a waiting run would take the name when its holder restarts."""
+        """Raises if there is no election, or this process would take over at a rival's restart."""
         for lease in self._leases:
             if lease.rival_is_alive and not self.has_standbys:
                 raise BerthError(

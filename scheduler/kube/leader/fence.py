@@ -1,4 +1,4 @@
-"""The leadership check that a write passes as it is sent. The API server has none itself."""
+"""Checks leadership just before each write is sent, because the API server does not."""
 
 import asyncio
 import math
@@ -10,16 +10,17 @@ from scheduler.model.errors import ApiError
 
 
 class FencedError(ApiError):
-    """The write was not sent. Its status is one that no caller retries or takes for a conflict."""
+    """The write was not sent. The status is 423, which no caller retries."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"not sent, since {reason}", HTTPStatus.LOCKED)
 
 
 class Fence:
-    """Allows writes until a deadline, so a process that wakes from a freeze finds it closed.
+    """Allows writes until a deadline, so that a process that resumes after a freeze cannot write.
 
-    Any thread may open or shut it. Each sets a field of its own, so no renewal undoes a `shut`.
+    Any thread may call `open_until` or `shut`. They set separate fields, so a renewal cannot undo a
+    `shut`.
     """
 
     def __init__(self, until: float = math.inf, *, may_reopen: bool = False) -> None:

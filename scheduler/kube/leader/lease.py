@@ -17,13 +17,13 @@ from scheduler.model.nesting import at_any_depth
 LEASES: Final = Kind("coordination.k8s.io/v1", "Lease", "leases", decoder_for(Object))
 
 ELECTION: Final = "scheduler.berth/election"
-"""On the Lease of a scheduler name: the Lease of the election that its last holder had won."""
+"""An annotation on a scheduler name's Lease, which names the election Lease of its last holder."""
 
 _LONGEST: Final = 2**31 - 1
 
 
 class LeaseSpec(msgspec.Struct, frozen=True, rename="camel"):
-    """Its times come from other machines' clocks, so they are only compared for equality."""
+    """A Lease's spec. The times come from other clocks, so they are only tested for equality."""
 
     holder_identity: str = ""
     lease_duration_seconds: int = 0
@@ -43,7 +43,7 @@ class Lease(msgspec.Struct, frozen=True):
 
 
 class LeaseLock:
-    """A write raises an ApiError with 409 if the Lease is no longer the one that it was given."""
+    """Reads and writes one Lease. A write raises a 409 if the Lease changed since it was read."""
 
     def __init__(self, client: Client, terms: LeaseTerms, identity: str) -> None:
         self.identity = identity
@@ -76,7 +76,7 @@ class LeaseLock:
         try:
             return await self._request("PUT", Lease(metadata, claim))
         except ApiError as error:
-            # If a rival has created it meanwhile, the server asks for a resourceVersion.
+            # If a rival has just created the Lease, the server answers 422 instead of 409.
             is_invalid = error.status == HTTPStatus.UNPROCESSABLE_ENTITY
             if lease is None and is_invalid and await self.read():
                 raise ApiError(str(error), HTTPStatus.CONFLICT) from None

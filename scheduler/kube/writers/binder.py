@@ -1,4 +1,4 @@
-"""Binds pods, and when a reply leaves the outcome open, finds it out."""
+"""Binds pods. If a reply does not show whether the bind succeeded, the binder reads the pod."""
 
 import logging
 import re
@@ -19,9 +19,9 @@ from scheduler.model.pod import Pod
 log = logging.getLogger(__name__)
 
 FIRST_TIMEOUT = 10.0
-"""Short, so that a dead connection costs little. Later tries wait for the server's own verdict."""
+"""The first try times out soon, in case the connection is dead. Retries use `LANDING_TIME`."""
 LANDING_TIME = 35.0
-"""The API server abandons a write after 34 s, so one that has not landed by then never will."""
+"""The API server abandons a write after 34 s, so no bind can take effect later than this."""
 
 _FROM_STORAGE = re.compile("etcdserver:|rpc error|context deadline exceeded|context canceled")
 _FROM_WEBHOOK = re.compile("failed calling webhook|admission webhook")
@@ -29,13 +29,16 @@ _FROM_WEBHOOK = re.compile("failed calling webhook|admission webhook")
 
 class Binder:
     def __init__(self, client: Client, first_tries: Fence) -> None:
-        """`first_tries` stops only binds that were never sent. Retries of a sent one go on."""
+        """The fence `first_tries` stops new binds, but not the retries of a bind that was sent."""
         self._client = client
         self._first_client = client.behind(first_tries)
         self._outage = Outage(log, "binding")
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
-        """The caller bounds the binds in flight, and so how many of them poll in an outage."""
+        """Binds the pod.
+
+        The caller limits the binds in flight, and thus the retries in an outage.
+        """
         binding = _binding(pod, node_name, annotations)
         try:
             await _send(self._first_client, pod, binding, FIRST_TIMEOUT)
@@ -66,7 +69,7 @@ class Binder:
                 error = again
 
     async def _is_bound(self, pod: Pod, node_name: str, *, must_know: bool) -> bool:
-        """Raises if the pod is gone or on another node."""
+        """Whether the pod is on the node. Raises if the pod is gone or on another node."""
         backoff = Backoff()
         while True:
             try:
@@ -93,7 +96,7 @@ def _send(client: Client, pod: Pod, binding: bytes, timeout: float) -> Awaitable
 
 def _may_yet_land(error: ApiError) -> bool:
     """Whether the bind may still take effect: something timed out, and nothing refused it."""
-    # The API server reports whatever etcd does to a Binding as a conflict, even a timeout.
+    # For a Binding, the API server reports every etcd error as a conflict, even a timeout.
     if error.status in (HTTPStatus.CONFLICT, HTTPStatus.INTERNAL_SERVER_ERROR):
         is_final = is_too_large(error) or _FROM_WEBHOOK.search(str(error))
         return not is_final and _FROM_STORAGE.search(str(error)) is not None
@@ -103,7 +106,7 @@ def _may_yet_land(error: ApiError) -> bool:
 def _binding(pod: Pod, node_name: str, annotations: Mapping[str, str]) -> bytes:
     metadata: dict[str, object] = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
     if annotations:
-        if problem := annotations_problem(pod, annotations):  # the API server would not notice
+        if problem := annotations_problem(pod, annotations):  # the server does not validate these
             raise ApiError(f"pod {pod} was not bound: {problem}", HTTPStatus.UNPROCESSABLE_ENTITY)
         metadata["annotations"] = dict(annotations)
     target = {"kind": "Node", "name": node_name}

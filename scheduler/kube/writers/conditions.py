@@ -1,6 +1,6 @@
 """Writes into a pending pod's status why it has no node, or on which node it waits.
 
-Every patch names the version it was worked out from. A bind changes the version, so a late patch
+Every patch has a resourceVersion precondition. A bind changes the version, so a late patch
 is refused, and can never mark a bound pod as unschedulable or nominate it.
 """
 
@@ -50,7 +50,7 @@ class ConditionWriter:
     def __init__(self, client: Client, on_written: Callable[[], None]) -> None:
         self._client, self._on_written = client, on_written
         self._latest: dict[str, _Job] = {}
-        """By UID, the report that is still to be written."""
+        """The latest unwritten report for each pod, by UID."""
         self._turns: OrderedDict[str, None] = OrderedDict()
         self._writing: set[str] = set()
         self._written = Lru[str, _Written](REMEMBERED)
@@ -127,14 +127,14 @@ class ConditionWriter:
         if state and not state.resource_version:
             state = await self._read(pod)
         while state and self._latest.get(pod.uid) is job and (patch := _status_patch(state, job)):
-            # Should the reply be lost, the empty version makes the next report read the pod first.
+            # If the reply is lost, the empty version makes the next report read the pod first.
             self._remember(pod, msgspec.structs.replace(state, resource_version="", json=b""))
             try:
                 reply = await self._client.request(
                     "PATCH", path, patch, content_type=STRATEGIC_MERGE_PATCH
                 )
             except ApiError as error:
-                # A stale version gets 409. A namesake gets 422, as does a patch that is invalid.
+                # A stale version gets 409. A recreated pod gets 422, as does an invalid patch.
                 if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
                     raise
                 stale, state = state, await self._read(pod)
@@ -150,7 +150,7 @@ class ConditionWriter:
         return state
 
     def _best_known(self, job: _Job) -> Pod:
-        """Returns the state to patch from: our last patch's result, if the pod may predate it."""
+        """Returns the pod to patch from: the last patch's result, if the job's pod may be older."""
         state = job.pod
         written = self._written.recall(state.uid)
         if written is None or state.node_name:
@@ -164,7 +164,7 @@ class ConditionWriter:
 
 
 def _status_patch(state: Pod, job: _Job) -> dict[str, Any] | None:
-    """The patch that makes the pod show the job; None if it does already, or is bound."""
+    """Returns the patch for the job, or None if the pod is bound or already up to date."""
     if state.node_name:
         return None
     report = job.report
@@ -175,7 +175,7 @@ def _status_patch(state: Pod, job: _Job) -> dict[str, Any] | None:
     waits_on = job.waits_on or None
     if nominated != state.nominated_node:
         status["nominatedNodeName"] = nominated or None
-    elif waits_on:  # it was nominated there already, perhaps after a preemption
+    elif waits_on:  # the pod was already nominated to this node, perhaps by a preemption
         waits_on = state.annotations.get(WAITS_ON)
 
     metadata: dict[str, object] = {"uid": state.uid, "resourceVersion": state.resource_version}

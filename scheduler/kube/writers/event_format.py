@@ -1,4 +1,4 @@
-"""Events in the form that events.k8s.io/v1 wants, with kube-scheduler's fields."""
+"""Formats Events for events.k8s.io/v1, with the same fields as kube-scheduler's."""
 
 import functools
 import socket
@@ -17,7 +17,7 @@ NAME_LIMIT = 253
 INSTANCE_LIMIT = 128
 REASON_LIMIT = 128
 CONTROLLER_LIMIT = 63
-"""A scheduler's name may have 253 characters, but here it must have the form of a label's key."""
+"""A scheduler name may have 253 characters, but `reportingController` must be a label key."""
 
 
 def occurrence_of(event: Event) -> Event:
@@ -41,13 +41,13 @@ class Series(msgspec.Struct, gc=False):
     occurrence: Event
     resource_version: str
     first: int
-    """No two series share it, so it makes the Event's name unique and a retry harmless."""
+    """When the Event first occurred. The value is unique, so a retried create has the same name."""
     last: int
     count: int = 1
     written: int = 0
     """The count that the server has; 0 before the Event exists."""
     queued_at: float = 0.0
-    """By the monotonic clock; 0 unless it is waiting or being written."""
+    """The monotonic time at which the series was queued, or 0 if no write is pending."""
     written_at: float = 0.0
 
     @property

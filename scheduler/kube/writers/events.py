@@ -1,6 +1,6 @@
-"""Writes Events from a bounded queue, in the time that other writes leave free.
+"""Writes Events from a bounded queue, while no more urgent write is in flight.
 
-An Event costs the API server almost as much as a bind, and nobody's pod waits for it.
+An Event costs the API server almost as much as a bind, and no pod waits for an Event.
 """
 
 import asyncio
@@ -25,16 +25,16 @@ MAX_BACKLOG = 200_000
 MAX_DEFERRAL = 30.0
 """An Event that has waited this long stops yielding to other writes."""
 GIVE_UP_AFTER = 3600.0
-"""By then the server would have expired the Event."""
+"""After an hour the API server would have deleted the Event anyway."""
 MAX_SERIES = 20_000
 SERIES_IDLE = 6 * 60.0
 SERIES_REFRESH = 30 * 60.0
 SWEEP_PERIOD = 60
-"""In ticks of one second."""
+"""The seconds between two searches for idle series."""
 
 
 class EventWriter:
-    """Folds repeats as client-go does: the second is written at once, later ones are counted."""
+    """Merges repeats into a series, like client-go. Only the first two are written at once."""
 
     def __init__(self, client: Client, must_yield: Callable[[], bool]) -> None:
         self.dropped = 0
@@ -79,7 +79,7 @@ class EventWriter:
     def record(self, event: Event) -> None:
         occurrence = occurrence_of(event)
         now = self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
-        # A pod is bound once. Remembering that would only push out the series that do repeat.
+        # A Scheduled Event never repeats, so caching it would only evict series that do.
         may_repeat = event.reason != "Scheduled"
         if may_repeat and (series := self._series.get(occurrence)):
             series.count += 1
@@ -144,7 +144,7 @@ class EventWriter:
                 self._drop(series, error)
                 return
             await self._backoff.wait()
-            self._queue.append(series)  # at the back, where one that always fails holds up no other
+            self._queue.append(series)  # at the back, so that a failing Event blocks no others
             return
         self._backoff.reset()
         self._outage.over()
@@ -162,7 +162,7 @@ class EventWriter:
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
-            count = 1  # an earlier try landed, perhaps before the repeats
+            count = 1  # an earlier try succeeded, perhaps with a count of 1
         series.written = count
 
     async def _update(self, series: Series) -> None:
@@ -172,7 +172,7 @@ class EventWriter:
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
-            count = 0  # it has expired, and is made again
+            count = 0  # the Event has expired, and will be created again
         series.written = count
 
 

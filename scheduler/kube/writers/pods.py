@@ -1,4 +1,4 @@
-"""What binds and status patches need to know about a pod, and about annotations."""
+"""Reads pods and validates annotations, for binds and status patches."""
 
 import logging
 from collections.abc import Mapping
@@ -39,13 +39,13 @@ async def read_pod(client: Client, pod: Pod) -> Pod | None:
 
 
 def may_annotate(pod: Pod, annotations: Mapping[str, str]) -> bool:
-    """Whether the pod stays valid with these annotations. If not, it logs why."""
+    """Whether the pod stays valid with these annotations. Logs the reason if not."""
     if problem := annotations_problem(pod, annotations):
         log.warning("pod %s does not get the scheduler's annotations: %s", pod, problem)
     return not problem
 
 
 def annotations_problem(pod: Pod, added: Mapping[str, str]) -> str:
-    """Why the pod would be invalid with these annotations, or "" if it would not."""
+    """Returns why the pod would be invalid with these annotations, or ""."""
     invalid = next(filter(None, map(why_invalid, added, added.values())), "")
     return invalid or why_too_large(pod.annotations, added)

@@ -1,4 +1,4 @@
-"""Background writing with a limit on the requests in flight."""
+"""Runs background writes, with a limit on the requests in flight."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Workers(Generic[T]):
-    """Runs a bounded number of tasks on what `take` returns. Each ends when there is no more."""
+    """Handles the items from `take` in up to `limit` tasks, which end when it returns None."""
 
     def __init__(
         self, limit: int, take: Callable[[], T | None], handle: Callable[[T], Awaitable[None]]
@@ -21,7 +21,7 @@ class Workers(Generic[T]):
         self._take = take
         self._handle = handle
         self._group: asyncio.TaskGroup | None = None
-        self._rested = asyncio.Event()
+        self._task_ended = asyncio.Event()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as self._group:
@@ -32,7 +32,7 @@ class Workers(Generic[T]):
                 self._group = None
 
     def wake(self) -> None:
-        """Call it whenever `take` may have something new to offer."""
+        """Starts more tasks. Call this whenever `take` may have a new item."""
         while self._group and self.busy < self._limit and (item := self._take()) is not None:
             self.busy += 1
             self._group.create_task(self._work(item))
@@ -40,8 +40,8 @@ class Workers(Generic[T]):
     async def until(self, done: Callable[[], bool]) -> None:
         """Waits for a condition that can come true only when a task runs out of work."""
         while not done():
-            self._rested.clear()
-            await self._rested.wait()
+            self._task_ended.clear()
+            await self._task_ended.wait()
 
     async def _work(self, item: T | None) -> None:
         try:
@@ -54,4 +54,4 @@ class Workers(Generic[T]):
                 self.wake()
         finally:
             self.busy -= 1
-            self._rested.set()
+            self._task_ended.set()

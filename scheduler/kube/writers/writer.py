@@ -1,4 +1,4 @@
-"""The engine's writes, carried out on a real API server."""
+"""Sends the engine's writes to the API server."""
 
 import asyncio
 import logging
@@ -18,13 +18,13 @@ log = logging.getLogger(__name__)
 
 
 class ApiWriter:
-    """Implements `scheduler.engine.ports.Writer`. With `needs_lease`, it starts as a standby's."""
+    """Implements `scheduler.engine.ports.Writer`. With `needs_lease`, the fences start closed."""
 
     def __init__(
         self, client: Client, *, needs_lease: bool = False, outlasts_outages: bool = False
     ) -> None:
         until = -math.inf if needs_lease else math.inf
-        # The three fences close at different steps of a hand-over.
+        # A hand-over stops new binds first, then other writes, and lets Events finish.
         self._bind_fence, self._fence, self._event_fence = (
             Fence(until, may_reopen=outlasts_outages) for _ in range(3)
         )
@@ -43,7 +43,7 @@ class ApiWriter:
             fence.open_until(deadline)
 
     def lose_lease(self) -> None:
-        """Any thread may call this, and `hold_lease_until`."""
+        """Stops all writes. Any thread may call this method, and `hold_lease_until`."""
         for fence in self._bind_fence, self._fence, self._event_fence:
             fence.shut("this replica has lost the Lease")
 
@@ -59,7 +59,7 @@ class ApiWriter:
         self._conditions.drop_all()
 
     def check_may_bind(self) -> None:
-        """Raises if this replica may not bind. It is called before an extender is asked to."""
+        """Raises if this replica may not bind. Call this before asking an extender to bind."""
         self._bind_fence.check()
 
     @property
@@ -68,12 +68,12 @@ class ApiWriter:
 
     @property
     def event_backlog(self) -> int:
-        """Events that are waiting or being written."""
+        """The number of Events that are waiting or being written."""
         return self._events.backlog
 
     @property
     def events_dropped(self) -> int:
-        """Events that found the queue full, or that the server refused for good."""
+        """The number of Events that found the queue full, or that the server rejected."""
         return self._events.dropped
 
     async def run(self) -> None:
@@ -101,7 +101,7 @@ class ApiWriter:
         try:
             await self._binder.bind(pod, node_name, annotations)
         except FencedError:
-            if self.may_write:  # so it is a hand-over
+            if self.may_write:  # only binds are fenced, so this is a hand-over
                 self._left.add(pod.uid)
             raise
         finally:

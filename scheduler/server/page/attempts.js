@@ -1,4 +1,4 @@
-// The way of the latest attempt through the cycle, and the attempts before it.
+// Renders a pod's latest attempt step by step, and lists its earlier attempts.
 
 import { bar, h, more, note, quiet, table, time } from "./dom.js";
 import { counted, number } from "./format.js";
@@ -24,13 +24,13 @@ export function attempts({ latest, earlier }, { isStandby }) {
   const history = earlier.map((each) => [time(each.time), each.failure ?? nodeLink(each.node)]);
   return [
     h("h3", {}, "Latest finished attempt ", quiet(time(latest.time))),
-    way(latest),
+    steps(latest),
     results.length > 0 && [h("h3", {}, "From plugins"), table(["Annotation", "Value"], results)],
     history.length > 0 && [h("h3", {}, "Earlier attempts"), table(["Time", "Outcome"], history)],
   ];
 }
 
-function way(attempt) {
+function steps(attempt) {
   const { node, failure, feasible } = attempt;
   const step = (name, content, hasFailed) => {
     const body = [interventions(attempt, name), content].flat(Infinity).filter(Boolean);
@@ -88,6 +88,6 @@ function scoring({ node, score, runnersUp, scores }) {
   const columns = ["Weighted score", ...leaders.map((each) => nodeLink(each.node))];
   return [
     table(columns, [...rows, totals], { class: "scores" }),
-    runnersUp[0]?.score === score && note("The tie was drawn by lot."),
+    runnersUp[0]?.score === score && note("The tie was broken at random."),
   ];
 }

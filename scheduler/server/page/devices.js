@@ -1,4 +1,4 @@
-// The devices of a node, and those of a pod's claims.
+// Renders a node's devices, and the devices of a pod's claims.
 
 import { bar, h, more, note, quiet, row, table } from "./dom.js";
 import { pairs, percent, taint } from "./format.js";

@@ -1,6 +1,6 @@
-// Building the page. Strings only ever become text nodes.
+// Builds DOM elements. Strings always become text nodes, so they cannot inject markup.
 
-/** An element. Children may be nested in arrays; those that are null, false or "" are left out. */
+/** Creates an element. Children may be nested in arrays, and null, false and "" are left out. */
 export function h(tag, attributes, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -10,7 +10,7 @@ export function h(tag, attributes, ...children) {
   return element;
 }
 
-/** Replaces what `parent` holds. What is unchanged stays, and so does the keyboard's place. */
+/** Replaces the children of `parent`, but keeps unchanged children and the keyboard focus. */
 export function show(parent, ...children) {
   const fresh = [...h("div", {}, children).childNodes];
   const old = [...parent.childNodes];
@@ -36,7 +36,7 @@ export const tags = (texts) => row(texts.map((text) => h("span", { class: "tag" 
 export const more = (count, what) =>
   count > 0 && note(`and ${count.toLocaleString("en")} more ${what}`);
 
-/** With its date, unless that is today. */
+/** Renders a time, with its date unless that is today. */
 export function time(iso) {
   const at = new Date(iso);
   const isToday = at.toDateString() === new Date().toDateString();
@@ -49,7 +49,7 @@ export function table(columns, rows, attributes = {}) {
   return rows.length > 0 && h("table", attributes, h("thead", {}, head), h("tbody", {}, body));
 }
 
-/** `held` is a further share, which is drawn after the first. */
+/** Renders a bar. `held` is a second share, which is drawn after the first. */
 export function bar(share, label, held = 0) {
   const fills = [share, held].map((size, isHeld) => {
     const fill = h("span", { class: isHeld && "kept" });
@@ -69,6 +69,6 @@ export function listing(title, { count, items, error }, render) {
   return [
     heading(title, count.toLocaleString("en")),
     count ? items.map((each) => h("div", { class: "item" }, render(each))) : note("None."),
-    more(count - items.length, `${title.toLowerCase()}, which the search reaches`),
+    more(count - items.length, `${title.toLowerCase()}; search to find them`),
   ];
 }

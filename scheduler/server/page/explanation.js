@@ -1,18 +1,18 @@
-// What `berth explain` would say of a pod. Berth works it out when asked, and never on a poll.
+// Renders `berth explain` for a pod. Berth computes the answer on request, never on a poll.
 
 import { h, more, note, quiet, row, table, time } from "./dom.js";
 import { counted, number } from "./format.js";
 import { nodeLink, podLink } from "./place.js";
 
-const PATIENCE = 60_000;
+const TIMEOUT = 60_000;
 const MOST_GROUPS = 10;
 const MOST_PODS = 6;
 
 export class Explanation {
   #subject = ""; // a pod and its node, since an answer is dropped when either changes
   #uid = "";
-  #asking; // undefined until it is asked for
-  #answer; // undefined while it is on its way
+  #asking; // the request's AbortController, or undefined before the first request
+  #answer; // undefined while the request is in flight
   #at;
 
   constructor(get, redraw) {
@@ -28,7 +28,7 @@ export class Explanation {
     this.forget();
     const { signal } = (this.#asking = new AbortController());
     queueMicrotask(this.redraw);
-    const limited = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)]);
+    const limited = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT)]);
     const answer = await this.get("explanation", { uid: this.#uid }, limited).catch((error) => ({
       error: `Berth gave no explanation: ${error.message}`,
     }));
@@ -38,7 +38,7 @@ export class Explanation {
     this.redraw();
   }
 
-  /** That of a pod without a node is asked for at once. */
+  /** Renders the explanation. For a pod without a node, it is requested without a click. */
   of(uid, node) {
     if (this.#subject !== `${uid} ${node}`) this.forget();
     [this.#subject, this.#uid] = [`${uid} ${node}`, uid];

@@ -1,4 +1,4 @@
-// Numbers as people read them.
+// Formats numbers, durations and Kubernetes quantities.
 
 const IN_BYTES = /^(memory|ephemeral-storage|hugepages-.*)$/;
 const UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -15,14 +15,14 @@ export function duration(seconds) {
   return seconds < 7200 ? `${number(seconds / 60)} min` : `${number(seconds / 3600)} h`;
 }
 
-/** The value of a Kubernetes quantity, such as `500m`. Nothing counts as 0. */
+/** The value of a Kubernetes quantity, such as `500m`. A missing quantity counts as 0. */
 export function quantity(text = 0) {
   const [, digits, unit] = String(text).match(/^(.*?)([KMGTPE]i|[numkMGTPE])?$/);
   const factor = unit?.[1] ? 1024 ** UNITS.indexOf(unit) : 10 ** (POWERS_OF_TEN[unit] ?? 0);
   return Number(digits) * factor;
 }
 
-/** Rounded down, so that 100% means full. The small term makes up for fractions' rounding. */
+/** Rounds down, so that 100% means full. The 1e-9 absorbs floating-point error. */
 export const percent = (part, whole) =>
   `${number(Math.floor((100 * part) / whole + 1e-9) || 0)}%`;
 

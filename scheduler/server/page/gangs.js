@@ -1,4 +1,4 @@
-// Gangs, and one gang with its members.
+// Renders the list of gangs, and one gang with its members.
 
 import { bar, h, listing, more, note, quiet, row, table, time, titled } from "./dom.js";
 import { number } from "./format.js";
@@ -34,6 +34,6 @@ export function gangDetail(gang, context) {
     h("h3", {}, "Members"),
     table(["Pod", "Node"], rows) ||
       note(context.find ? "None matches the search." : "None is left."),
-    more(pods.count - rows.length, "members, which the search reaches"),
+    more(pods.count - rows.length, "members; search to find them"),
   ];
 }

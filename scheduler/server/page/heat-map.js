@@ -1,4 +1,4 @@
-// One cell for each node, on a canvas: thousands of elements would be slow to draw and to tab past.
+// Draws one cell for each node on a canvas, because thousands of DOM elements would be slow.
 
 import { amount, percent, use } from "./format.js";
 
@@ -13,7 +13,7 @@ export class HeatMap {
   #nodes = [];
   #resource = "";
   #selected = "";
-  #cursor = ""; // a name, since positions change under it
+  #cursor = ""; // a node's name, because positions change between polls
   #grid = { columns: 1, width: 1, height: 1 };
 
   constructor(canvas, readout, open) {
@@ -162,7 +162,7 @@ function outline(pen, colour, thickness, [x, y, width, height]) {
   pen.strokeRect(x + thickness / 2, y + thickness / 2, width - thickness, height - thickness);
 }
 
-/** Without its domain, and cut in the middle: the names of nodes differ at either end. */
+/** Shortens a name by dropping its domain and then its middle, since names differ at the ends. */
 function shortened(pen, fullName, width) {
   const name = pen.measureText(fullName).width > width ? fullName.split(/\.(?=\D)/)[0] : fullName;
   let text = name;

@@ -1,4 +1,4 @@
-// The pods that were found, that are pending, that wait on Permit, and that were bound last.
+// Renders the lists of pods: search results, pending, waiting on Permit, and recently bound.
 
 import { h, heading, more, note, quiet, row, table, time } from "./dom.js";
 import { amounts, number } from "./format.js";
@@ -49,6 +49,6 @@ export function boundPods(items, { isStandby }) {
   const rows = items.map((each) => [podLink(each), nodeLink(each.node), time(each.time)]);
   return [
     heading("Latest placements"),
-    table(["Pod", "Node", "Time"], rows) || note("There is no record of one."),
+    table(["Pod", "Node", "Time"], rows) || note("No placement is on record."),
   ];
 }

@@ -13,8 +13,8 @@ import { reservationDetail, reservations } from "./reservations.js";
 import { Status } from "./status.js";
 
 const PAUSE = 2000;
-const PATIENCE = 15_000;
-const REST = 5; // times as long as a poll took, so that a large cluster's page costs Berth little
+const TIMEOUT = 15_000;
+const PAUSE_FACTOR = 5; // times a poll's duration, so that slow polls are rare
 const DETAILS = {
   pod: podDetail,
   node: nodeDetail,
@@ -30,9 +30,9 @@ const explanation = new Explanation(get, () => draw());
 
 let timer;
 let polling = new AbortController();
-let draw; // the latest answers again, when the status or an explanation has come
-let opened; // what the details are of
-let opener; // where the keyboard goes back to when they close
+let draw; // redraws the latest answers, after a status or an explanation arrives
+let opened; // identifies the object in the details panel
+let opener; // restores the keyboard focus when the panel closes
 
 async function get(name, query, signal) {
   const reply = await fetch(`page/data/${name}?${new URLSearchParams(query)}`, { signal });
@@ -47,11 +47,11 @@ async function poll() {
   polling.abort(); // or a late answer could draw what the address no longer asks for
   if (document.hidden) return;
   const { signal } = (polling = new AbortController());
-  const [askedAt, limited] = [Date.now(), AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)])];
+  const [askedAt, limited] = [Date.now(), AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT)])];
   let pause = PAUSE;
   try {
     const [latest, took] = await Promise.all([get("status", {}, limited), refresh(limited)]);
-    pause = Math.max(PAUSE, Math.min(REST * took, PATIENCE));
+    pause = Math.max(PAUSE, Math.min(PAUSE_FACTOR * took, TIMEOUT));
     status.answered(latest, askedAt, pause);
     draw();
   } catch (error) {
@@ -60,7 +60,7 @@ async function poll() {
   if (!signal.aborted) timer = setTimeout(poll, pause);
 }
 
-/** Returns for how many milliseconds the scheduler worked on it. */
+/** Fetches and draws the page's data. Returns how many milliseconds the requests took. */
 async function refresh(signal) {
   const [here, started] = [place(), performance.now()];
   const kind = KINDS.find((each) => here[each]);
@@ -112,13 +112,13 @@ function showDetail(kind, data, context) {
   panel.hidden = !kind;
   if (before === undefined || before === opened) return;
   if (!kind) return opener?.();
-  if (!panel.contains(document.activeElement)) opener = wayBackTo(document.activeElement);
+  if (!panel.contains(document.activeElement)) opener = focusRestorer(document.activeElement);
   panel.scrollTop = 0;
   panel.focus();
 }
 
-/** A link may have been redrawn by then. */
-function wayBackTo(element) {
+/** Returns a function that focuses the element, or its replacement after a redraw. */
+function focusRestorer(element) {
   const section = element.closest("section");
   return () => {
     const twin = [...(section?.querySelectorAll("a") ?? [])].find((a) => a.text === element.text);

@@ -1,4 +1,4 @@
-// The controls of the heat map, and one node in detail.
+// Renders the heat map's controls, and one node in detail.
 
 import { nodeDevices } from "./devices.js";
 import { bar, h, heading, note, quiet, row, table, tags, time } from "./dom.js";
@@ -8,7 +8,7 @@ import { address, podLink } from "./place.js";
 const { compare } = new Intl.Collator("en", { numeric: true });
 const share = (node) => (node.allocatable ? node.requested / node.allocatable : -1);
 
-/** From the server's columns, the nodes to draw, in order. */
+/** Turns the server's columns into a filtered, sorted list of nodes. */
 export function arrange(columns, { find = "", sort }) {
   const { names, requested, held, allocatable } = columns;
   const [closed, holding] = [new Set(columns.cordoned), new Set(columns.holding)];

@@ -1,4 +1,4 @@
-// What is being looked at. All of it is in the address, so that a link shows the same to others.
+// Keeps the page's state in the URL's fragment, so that a link shows the same view to others.
 
 import { h, quiet } from "./dom.js";
 
@@ -6,7 +6,7 @@ import { h, quiet } from "./dom.js";
 export const KINDS = ["pod", "node", "gang", "reservation"];
 export const CLOSED = Object.fromEntries([...KINDS, "uid"].map((field) => [field, ""]));
 
-/** Any of `resource`, `sort`, `find`, `uid` and the kinds. */
+/** Returns the state, which may have `resource`, `sort`, `find`, `uid` and the kinds. */
 export const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 export function address(changes) {
@@ -19,7 +19,7 @@ export const linkTo = (kind, name, uid = "") =>
   name && link(name, { ...CLOSED, [kind]: name, uid });
 export const nodeLink = (node) => linkTo("node", node);
 
-/** A stand-in is not called a pod. That of a Reservation has the UID `Reservation/<its UID>`. */
+/** Links to a pod or a stand-in. A Reservation's stand-in has the UID `Reservation/<UID>`. */
 export function podLink({ kind = "Pod", pod, uid = "" }) {
   if (kind === "Pod") return linkTo("pod", pod, uid);
   const target =

@@ -1,4 +1,4 @@
-// One pod: where it stands, why, and what it has.
+// Renders one pod in detail.
 
 import { attempts } from "./attempts.js";
 import { podDevices } from "./devices.js";

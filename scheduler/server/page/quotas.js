@@ -1,4 +1,4 @@
-// The tree of quotas: what each team uses, beside its guarantee and its limit.
+// Renders the tree of quotas, with each quota's use, guarantee and limit.
 
 import { h, heading, more, note, quiet, row } from "./dom.js";
 import { counted, number, quantity } from "./format.js";
@@ -18,7 +18,7 @@ export function quotas({ count, items, error }) {
   return [
     h("div", { class: "spread" }, heading("Quotas", number(count)), count > 0 && key),
     count ? items.map(quota) : note("None."),
-    more(count - items.length, "quotas, which the search reaches"),
+    more(count - items.length, "quotas; search to find them"),
   ];
 }
 

@@ -1,4 +1,4 @@
-// Reservations, and one in detail.
+// Renders the list of Reservations, and one Reservation in detail.
 
 import { attempts } from "./attempts.js";
 import { bar, h, listing, more, note, row, table, titled } from "./dom.js";

@@ -1,9 +1,9 @@
-// How old the picture is. It ages while Berth cannot follow the cluster, and while Berth is silent.
+// Shows how stale the page is, either because Berth's watches fail or because Berth is silent.
 
 import { h, show } from "./dom.js";
 import { duration } from "./format.js";
 
-const GRACE = 5000; // by which an answer may be late
+const GRACE = 5000; // the milliseconds by which an answer may be late
 const STANDBY =
   "This replica is a standby. Attempts, waits on Permit and the room that is held for gangs " +
   "are known only to the leader.";
@@ -23,7 +23,7 @@ export class Status {
     return this.#latest?.role === "standby";
   }
 
-  /** `askedAt` is when the picture was asked for, and the next will be in `pause` milliseconds. */
+  /** Records the answer to a poll sent at `askedAt`. The next poll is in `pause` milliseconds. */
   answered(latest, askedAt, pause) {
     [this.#latest, this.#askedAt, this.#failure] = [latest, askedAt, ""];
     this.#dueAt = Date.now() + (Date.now() - askedAt) + pause + GRACE;

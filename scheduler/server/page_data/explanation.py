@@ -8,7 +8,7 @@ MOST_NAMES: Final = 3
 
 
 def in_short(answer: Json) -> Json:
-    """Leaves out the suggestions' patches, which have parts of the pod's spec."""
+    """Shortens the node lists, and drops the suggestions' patches, which quote the pod's spec."""
     suggestions = [{"changes": e["changes"], "node": e["node"]} for e in answer["suggestions"]]
     return answer | {
         "suggestions": suggestions,

@@ -1,4 +1,4 @@
-"""The heat map, and one node in detail. Room that a stand-in keeps counts as held."""
+"""Builds the heat map and a node's details. A stand-in's requests count as held capacity."""
 
 from typing import Final
 
@@ -13,7 +13,7 @@ _END_OF_TIME: Final = 253_402_300_800
 """The year 10000, which no timestamp can hold."""
 _FIRST_RESOURCES: Final = ("cpu", "memory")
 _DEVICES: Final = " devices"
-"""Follows a driver's name. No resource's name has a space."""
+"""The suffix that marks a driver among the resources, whose names never have a space."""
 
 
 def heat_map(cache: Cache, resource: str, devices: Json | None) -> Json:

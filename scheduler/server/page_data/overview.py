@@ -1,4 +1,4 @@
-"""The lists of pods: found, pending, waiting on Permit, and bound last."""
+"""Builds the lists of pods: search results, pending, waiting on Permit, and recently bound."""
 
 from itertools import islice
 from typing import Final

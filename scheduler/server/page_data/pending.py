@@ -1,4 +1,4 @@
-"""The queue's pods, grouped by why they are not bound."""
+"""Groups the queue's pods by the reason why they are pending."""
 
 import heapq
 import re
@@ -22,10 +22,7 @@ _NO_NODE_FITS: Final = re.compile(
 
 
 async def pending_groups(scheduler: Scheduler, find: str) -> Json:
-    """The largest groups of the pods whose names contain `find`. Reservations have their own list.
-
-    Scheduling goes on meanwhile.
-    """
+    """Returns the largest groups of pods whose names contain `find`, without Reservations."""
     failures = {record.uid: record.failure for record in scheduler.recorder.ring}
     counts, named = Counter[str](), defaultdict[str, list[Pod]](list)
     async for entry in paced(list(scheduler.queue)):
@@ -66,7 +63,7 @@ def why_pending(scheduler: Scheduler, entry: Entry, recorded: str | None) -> str
 
 @lru_cache(maxsize=1024)
 def reason_in(message: str) -> str:
-    """Returns the message less its counts of nodes, so that pods with one cause group together."""
+    """Returns the message without its node counts, so that pods with one cause group together."""
     if found := _NO_NODE_FITS.fullmatch(message):
         if found[1][0].isdecimal():
             return ", ".join(sorted(filter(None, re.split(r"(?:^|, )\d+ ", found[1])))) or message

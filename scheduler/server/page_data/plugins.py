@@ -1,4 +1,4 @@
-"""Gangs, Reservations, quotas and devices, from the debug services of their plugins.
+"""Reads gangs, Reservations, quotas and devices from the debug services of their plugins.
 
 Each part is None if its plugin is off, and `{"error": ...}` if its service fails.
 """
@@ -35,7 +35,7 @@ class Plugins:
         self._services = {(each.plugin, each.route): each for each in services(scheduler.plugins)}
 
     async def lists(self, find: str) -> Json:
-        """Each list has the first few whose names contain `find`, those that wait first."""
+        """Returns the first few objects whose names contain `find`, with waiting objects first."""
         return {
             "gangs": await self._list(
                 GANGS, "gangs", find, "gang", lambda each: each["members"]["pending"]
@@ -47,13 +47,13 @@ class Plugins:
         }
 
     async def gang(self, name: str, find: str) -> Json | None:
-        """Members without a node come first."""
+        """Returns the gang, with its unplaced members first."""
         namespace, _, own = name.partition("/")
         gang = await self._ask(GANGS, "gang/{namespace}/{name}", namespace=namespace, name=own)
         if gang is None or "error" in gang:
             return gang
         members = gang["pods"]
-        if find not in name.lower():  # or else the search was for the gang
+        if find not in name.lower():  # a search for the gang's own name shows all members
             members = [each for each in members if find in each["pod"]]
         members.sort(key=lambda each: (bool(each["node"]), len(each["pod"]), each["pod"]))
         return gang | {"pods": _first(members, MOST_DETAILS)}
@@ -65,7 +65,7 @@ class Plugins:
         return await self._ask(_DEVICES, "nodes")
 
     async def devices_of(self, node_name: str) -> Json | None:
-        """Devices that something has come first."""
+        """Returns the node's devices. If the list must be cut, devices in use come first."""
         found = await self._ask(_DEVICES, "nodes/{name}", name=node_name)
         if found is None or "error" in found:
             return found
@@ -75,7 +75,10 @@ class Plugins:
         return found | _first(devices, MOST_DETAILS)
 
     async def claims_of(self, pod: Pod) -> Json:
-        """A claim that cannot be found has only its name, and none if it has yet to be made."""
+        """Returns the pod's claims.
+
+        A missing claim has only a name, which is "" before creation.
+        """
         items = []
         for name in (each.name for each in pod.claim_refs[:MOST_CLAIMS]):
             route = "claims/{namespace}/{name}"
@@ -105,7 +108,10 @@ class Plugins:
         return _first(sorted(found, key=lambda each: not waits(each)), MOST_ROWS)
 
     async def _quotas(self, find: str) -> Json | None:
-        """A search keeps the ancestors of what it finds. A large tree loses its deepest levels."""
+        """Returns the matching quotas and their ancestors.
+
+        A large tree loses its deepest levels.
+        """
         answer = await self._ask(_QUOTAS, "quotas")
         if answer is None or "error" in answer:
             return answer

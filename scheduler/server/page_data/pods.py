@@ -1,4 +1,4 @@
-"""One pod or stand-in in detail."""
+"""Builds the details of one pod or stand-in."""
 
 from typing import Final
 
@@ -18,7 +18,7 @@ MOST_ATTEMPTS: Final = 10
 
 
 async def pod(scheduler: Scheduler, plugins: Plugins, name: str, uid: str) -> Json | None:
-    """Without a UID, it is the pod that has this name now, or else the last one that had it."""
+    """Returns the pod's details. Without a UID, the latest pod of this name is used."""
     namesake = None if _known(scheduler, uid) else await pod_named(scheduler, name)
     if not uid:
         latest = [namesake] if namesake else scheduler.recorder.ring.of(name)

@@ -1,4 +1,4 @@
-"""How the debug port names a pod or a stand-in, which may share a name with others."""
+"""Identifies a pod or a stand-in on the debug port, where a name alone may be ambiguous."""
 
 from scheduler.explain.record import Record
 from scheduler.sdk import Pod

@@ -1,4 +1,4 @@
-"""Finds pods by name. An index would cost every bind, so the cache is scanned, in turns."""
+"""Finds pods by name. An index would slow every bind, so the cache is scanned in slices."""
 
 import heapq
 from collections.abc import AsyncIterator, Sequence
@@ -22,7 +22,7 @@ async def pod_named(scheduler: Scheduler, name: str) -> Pod | None:
 
 
 async def pods_matching(scheduler: Scheduler, text: str) -> tuple[int, list[Pod]]:
-    """Returns how many names contain the text, and the shortest, so that a whole name is first."""
+    """Returns the number of matches, and the shortest names, so that an exact match is first."""
     count, shortest = 0, list[tuple[int, str, str, Pod]]()
     async for pods in _in_parts(scheduler):
         found = [

@@ -1,4 +1,4 @@
-"""What a replica knows about its own picture of the cluster."""
+"""Describes a replica's role, and how current its view of the cluster is."""
 
 from typing import Literal, NamedTuple
 
@@ -9,4 +9,4 @@ class Status(NamedTuple):
     age: float = 0
     """For how many seconds changes may have been missed."""
     problem: str = ""
-    """Why, as a sentence. Empty if the picture is current."""
+    """A sentence on why the view is stale, or "" if it is current."""

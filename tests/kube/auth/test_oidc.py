@@ -218,7 +218,7 @@ async def test_a_login_made_meanwhile_is_kept(issuer, source, tmp_path):
 async def test_a_lock_left_by_a_crash_does_not_cost_the_login(
     issuer, source, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(saved_tokens, "LOCK_PATIENCE", 0.05)
+    monkeypatch.setattr(saved_tokens, "LOCK_TIMEOUT", 0.05)
     (tmp_path / "config.lock").touch()
     issuer.replies.append({"id_token": jwt(3600), "refresh_token": "second"})
     await token_from(source(oidc(issuer.trusted)))

@@ -65,7 +65,7 @@ async def test_a_silent_watch_is_replaced_without_a_list_of_all_pods(
 async def test_it_waits_for_a_watch_that_lags(
     cluster, proxy, standby, new_pod, monkeypatch, missed
 ):
-    monkeypatch.setattr(catch_up, "PATIENCE", 0.3)
+    monkeypatch.setattr(catch_up, "TIMEOUT", 0.3)
     new_pod("old")
     cache, caught_up = await standby()
     held = proxy.inject(Hold(), UNBOUND)
