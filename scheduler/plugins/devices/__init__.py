@@ -9,7 +9,7 @@ An ask is one request or subrequest. A grant is the devices chosen for a claim, 
 stamp is a hash of the inputs of a cached result.
 
 objects, pools, catalog, table   which devices exist
-supply                           what other plugins may ask about devices
+supply, departures               what other plugins may ask about devices
 ledger, inventory                which devices are in use, in any view
 needs, demand, extended          what a pod requests
 offers, capacity, cel            which devices could serve each request

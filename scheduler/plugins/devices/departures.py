@@ -1,4 +1,4 @@
-"""The pods that have gone but still have devices. Their claims name them, also after a restart."""
+"""Finds deleted pods whose claims still hold devices, from the claims' `reservedFor`."""
 
 from collections.abc import Sequence
 from typing import Final
@@ -22,9 +22,9 @@ class Departures:
         self._uses_devices = DeviceHints(handle, inventory).uses_devices
         self._table: DeviceTable | None = None
         self._stamps: Amounts = np.empty(0, dtype=np.int64)
-        """By site, its stamp when it was last read."""
+        """Each site's stamp when it was last read."""
         self._on_node: dict[str, dict[str, Pod]] = {}
-        """By node and UID. A pod's `deletion_time` is when it was first missed."""
+        """The departed pods by node and UID. `deletion_time` is when Berth noticed the absence."""
 
     def awaited_by(self, waiting: Sequence[Pod]) -> Sequence[Pod]:
         """Implements `DeviceSupply.departed`."""

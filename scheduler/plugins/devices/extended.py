@@ -21,7 +21,7 @@ class ExtendedClaim(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def named_by_vendors(requests: Resources) -> tuple[str, ...]:
+def extended_names(requests: Resources) -> tuple[str, ...]:
     """Returns the resource names that have a domain. Only these can be served by a DeviceClass."""
     return tuple(name for name in requests if "/" in name)
 

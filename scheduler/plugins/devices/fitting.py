@@ -1,4 +1,4 @@
-"""On which nodes a demand can be met: by counting where that settles it, and else by a search."""
+"""Finds the nodes that can meet a demand: by counting where possible, otherwise by a search."""
 
 import enum
 import math
@@ -21,15 +21,16 @@ from scheduler.plugins.devices.demand import MOST_DEVICES, Ask, Demand
 from scheduler.plugins.devices.inventory import MIXER, Inventory, Usage
 from scheduler.plugins.devices.ledger import Grant, Used
 from scheduler.plugins.devices.offers import Offers, sharable_in
+from scheduler.plugins.devices.pools import reaches
 from scheduler.plugins.devices.table import NETWORK_SITE, NO_SITE, Site
-from scheduler.sdk import Amounts, Mask, Node, Nodes, NodeSelector, Slot, View
+from scheduler.sdk import Amounts, Mask, Node, Nodes, Slot, View
 
 STEPS_PER_NODE: Final = 20_000
 STEPS_PER_RUN: Final = 300_000
-"""A step is one look at one device. A run of the filter takes about a second for these."""
+"""A step is one look at one device. This many steps take about a second."""
 _STEPS_PER_TURN: Final = 1_000
 _MOST_CANDIDATES: Final = 50_000
-"""For one node, where each request may have thousands of the network's devices to choose from."""
+"""The limit for one node. Each request may match thousands of network devices."""
 
 Order = Callable[[Node, Ask, Sequence[int]], Sequence[int]]
 """Given the rows of the devices that could serve a request, returns the order to try them in."""
@@ -39,7 +40,7 @@ _Uses = Sequence[tuple[Site, Used]]
 
 class Verdict(enum.IntEnum):
     UNKNOWN = 0
-    """The run's steps or time were used up before the node's turn."""
+    """The steps or the time ran out before this node was searched."""
     FITS = 1
     FULL = 2
     CUT_OFF = 3
@@ -47,7 +48,7 @@ class Verdict(enum.IntEnum):
 
 
 class Fitting:
-    """One pod's demand, and the grants that it has already. It lasts for one scheduling cycle."""
+    """Fits one pod's demand beside its existing grants. An instance lasts one scheduling cycle."""
 
     def __init__(self, inventory: Inventory, demand: Demand, granted: tuple[Grant, ...]) -> None:
         self.demand = demand
@@ -65,7 +66,7 @@ class Fitting:
         return self._inventory.usage(view, nodes, self.granted, self.anticipated)
 
     def search_ahead(self, view: View, deadline: float) -> Iterator[None]:
-        """Runs the searches in short turns, so that the filter only recalls their verdicts."""
+        """Searches in short steps during PreFilter, so that Filter finds the verdicts cached."""
         has_faults = any(each.faulty.any() for each in self.offers.values())
         may_raise = has_faults or self._flawed or self._may_be_too_many
         if self._is_settled_by_counting and not may_raise:
@@ -79,7 +80,7 @@ class Fitting:
             yield
 
     def judge(self, view: View, nodes: Nodes, among: Mask, seconds: float = math.inf) -> Amounts:
-        """Returns a `Verdict` for each node. It means nothing for those not `among` these."""
+        """Returns a `Verdict` for each node. Only the verdicts in the mask `among` are valid."""
         if not self.demand.requests:
             return np.full(len(nodes), Verdict.FITS)
         usage = self.usage(view, nodes)
@@ -98,7 +99,7 @@ class Fitting:
         return self._has_enough(nodes, lambda offers: offers.suitable)
 
     def copies(self, ask: Ask, view: View, *, evicting: bool) -> Amounts | None:
-        """Returns at most how many such requests each node can meet, unless they share devices."""
+        """Returns how many such requests each node can meet at most, or None if unknown."""
         offers, nodes = self.offers[ask], view.nodes
         may_share = ask.request.admin_access or (offers.suitable & sharable_in(self._table)).any()
         if may_share or ask.takes_all:
@@ -107,19 +108,19 @@ class Fitting:
         return self._table.count(rows, nodes) // max(ask.request.count, 1)
 
     def choose(self, view: View, node: Node, order: Order | None = None) -> Sequence[Choice] | None:
-        """Returns the devices for the demand on one node, or None. The search may raise."""
+        """Returns the devices for the demand on one node, or None. Raises the search's errors."""
         used = self._used(view, node)
         if order:
             try:
                 return self._search(node, used, order).run()
             except (AllocationError, OutOfStepsError):
-                pass  # the filter got through in the usual order
+                pass  # Filter succeeded with the default order, so fall back to that
         return self._search(node, used).run()
 
     # Counting
 
     def _has_enough(self, nodes: Nodes, devices: Callable[[Offers], Mask]) -> Mask:
-        """Returns the nodes on which each request, taken by itself, has enough of these devices."""
+        """Returns the nodes that have enough of these devices for each request separately."""
         enough = np.ones(len(nodes), dtype=np.bool_)
         for asks in self.demand.requests:
             some = np.zeros(len(nodes), dtype=np.bool_)
@@ -132,7 +133,7 @@ class Fitting:
 
     @cached_property
     def _is_settled_by_counting(self) -> bool:
-        """Whether any devices that could each serve a request can also serve all together."""
+        """Whether enough devices for each request implies enough for all requests together."""
         asks = self.demand.asks
         if any(ask.constraints or ask.takes_all or ask.request.admin_access for ask in asks):
             return False
@@ -158,7 +159,7 @@ class Fitting:
 
     @cached_property
     def _flawed(self) -> list[int]:
-        """The sites whose flaws can fail the demand. Only `All` minds an incomplete pool."""
+        """The sites whose flaws can fail the demand. An incomplete pool fails only `All`."""
         takes_all, sites = any(ask.takes_all for ask in self.offers), self._table.sites
         return [
             number
@@ -181,7 +182,7 @@ class Fitting:
 
     @cached_property
     def _concerned(self) -> Mask:
-        """By site, whether it has any part in a search."""
+        """For each site, whether its devices or flaws can affect a search."""
         concerned = np.zeros(len(self._table.sites), dtype=np.bool_)
         for each in self.offers.values():
             concerned[self._table.site_of_row[each.selected | each.faulty]] = True
@@ -199,7 +200,7 @@ class Fitting:
         return [(s, self._inventory.used(view, s, self.granted, freed)) for s in sites if s]
 
     def _stamps(self, usage: Usage, nodes: Nodes) -> Amounts:
-        """Returns for each node a value that stands for all that a search there would read."""
+        """Returns for each node a hash of everything that a search there would read."""
         stamps: Amounts = (usage.stamps * MIXER + usage.sites) * self._concerned[usage.sites]
         if self._concerns_network():
             flaws = self._table.sites[NETWORK_SITE].flaws
@@ -209,7 +210,7 @@ class Fitting:
         return stamps
 
     def _search_nodes(self, usage: Usage, nodes: Nodes, among: Mask, deadline: float) -> Amounts:
-        """A verdict is kept until the node's stamp changes, and holds for all with that stamp."""
+        """Searches the nodes whose stamp has no cached verdict, until the budget runs out."""
         table, stamps = self._table, self._stamps(usage, nodes)
         memo = self._inventory.memo((self.demand.key, self._inventory.catalog.taints_of))
         verdicts = memo.recall(usage, stamps)
@@ -241,20 +242,16 @@ class Fitting:
     def _search(
         self, node: Node, used: _Uses, order: Order | None = None, most: float = math.inf
     ) -> Search:
-        """Gathers the candidates, of which there may be at most so many for all requests."""
-
-        def reaches(selector: NodeSelector | None) -> bool:
-            return selector is None or selector.matches(node.name, node.labels)
-
+        """Prepares a search. Raises `OutOfStepsError` if it has more than `most` candidates."""
         table, flaws = self._table, []
         by_row: dict[Ask, dict[int, Candidate]] = {ask: {} for ask in self.offers}
         for site, use in used:
             rows: Sequence[int] = site.rows
             if site.number == NETWORK_SITE:
                 groups = table.network_rows.items()
-                rows = [row for reach, group in groups if reaches(reach) for row in group]
+                rows = [row for reach, group in groups if reaches(node, reach) for row in group]
                 self._steps_taken += len(groups)
-            flaws += [each for each in site.flaws if reaches(each.reach)]
+            flaws += [each for each in site.flaws if reaches(node, each.reach)]
             for ask, offers in self.offers.items():
                 by_row[ask].update(found := dict(offers.candidates(rows, use)))
                 self._steps_taken += len(rows)

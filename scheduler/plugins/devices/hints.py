@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import Final
 
-from scheduler.plugins.devices.extended import named_by_vendors
+from scheduler.plugins.devices.extended import extended_names
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import claim_names, key_of
 from scheduler.plugins.devices.needs import cached_claims, served_resources
@@ -81,7 +81,7 @@ class DeviceHints:
 
 
 def _may_use_devices(pod: Pod) -> bool:
-    return bool(pod.claim_refs or named_by_vendors(pod.requests))
+    return bool(pod.claim_refs or extended_names(pod.requests))
 
 
 def _got_claims(pod: Pod, event: ClusterEvent[Pod]) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from scheduler.plugins.devices.demand import Demand, UnusableClaimError
-from scheduler.plugins.devices.extended import ExtendedClaim, extended_claim, named_by_vendors
+from scheduler.plugins.devices.extended import ExtendedClaim, extended_claim, extended_names
 from scheduler.plugins.devices.fitting import Fitting
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import HOLDINGS, Grant, claim_names, key_of
@@ -57,7 +57,7 @@ NEEDS: Final = Slot[Sequence[Need]]("DynamicResources' PreFilter")
 
 
 def served_resources(pod: Pod, inventory: Inventory) -> Sequence[str]:
-    names = () if pod.stand_in_of else named_by_vendors(pod.requests)
+    names = () if pod.stand_in_of else extended_names(pod.requests)
     return [name for name in names if name in inventory.catalog.served]
 
 

@@ -15,7 +15,7 @@ from scheduler.plugins.devices.binding import Binding
 from scheduler.plugins.devices.demand import UnusableClaimError
 from scheduler.plugins.devices.describe import DeviceReport
 from scheduler.plugins.devices.explaining import explanation
-from scheduler.plugins.devices.extended import named_by_vendors
+from scheduler.plugins.devices.extended import extended_names
 from scheduler.plugins.devices.filtering import (
     IN_USE,
     OUT_OF_REACH,
@@ -81,7 +81,7 @@ _STAND_IN: Final = Rejected(
 _LONGEST_RUN: Final = 2
 """Seconds for which one pod's PreFilter or Filter may hold up all other pods."""
 _LOOK_AGAIN_AFTER: Final = 30
-"""Seconds after which a nominee that waits for the claim controller is retried in any case."""
+"""Seconds between retries of a nominated pod that waits for the claim controller."""
 
 _BINDING: Final = Slot[Binding]("DynamicResources' choice of devices")
 
@@ -120,11 +120,11 @@ class DynamicResources(Plugin):
         self._report = DeviceReport(handle, self._inventory)
         self._seconds = min(parse_duration(args.filter_timeout) or math.inf, _LONGEST_RUN)
         self._filter = DeviceFilter(handle, self._seconds)
-        # Devices that were in doubt come free with no change to any claim.
-        self._writer.on_dismissal.append(partial(handle.wake, self, self._hints.uses_devices))
+        # Clearing an uncertain grant frees devices without any event on a claim.
+        self._writer.on_cleared.append(partial(handle.wake, self, self._hints.uses_devices))
 
     def pre_enqueue(self, pod: Pod) -> Rejected | None:
-        """Where the API, the driver or the right to list is missing, PreFilter says so."""
+        """Holds back a pod with unusable claims. PreFilter reports a missing API or permission."""
         if not pod.claim_refs or pod.stand_in_of:
             return None
         if self._inventory.catalog.classes and not self.handle.why_forbidden(*self.watches):
@@ -136,12 +136,12 @@ class DynamicResources(Plugin):
 
     def signature(self, cycle: Cycle) -> object:
         pod = cycle.pod
-        may_use = pod.claim_refs or named_by_vendors(pod.requests)
+        may_use = pod.claim_refs or extended_names(pod.requests)
         return None if may_use and self._hints.uses_devices(pod) else ()
 
     def pre_filter(self, cycle: Cycle) -> Skip | Rejected | Awaitable[Rejected | None]:
         pod, cycle[NEEDS] = cycle.pod, ()
-        served = named_by_vendors(pod.requests) and served_resources(pod, self._inventory)
+        served = extended_names(pod.requests) and served_resources(pod, self._inventory)
         if not (pod.claim_refs or served):
             return SKIP
         if why := self.handle.why_forbidden(*self.watches):
@@ -149,7 +149,7 @@ class DynamicResources(Plugin):
         return _STAND_IN if pod.stand_in_of else self._prepare(cycle, served)
 
     async def _prepare(self, cycle: Cycle, served: Sequence[str]) -> Rejected | None:
-        """Does the work that a new pool or request brings, in steps. That work is kept."""
+        """Evaluates new pools and requests in short steps, and caches the results."""
         await _run(self._inventory.catch_up())
         deadline = monotonic() + self._seconds
         try:
@@ -171,7 +171,7 @@ class DynamicResources(Plugin):
         return self._filter.run(cycle, nodes)
 
     def post_filter(self, cycle: Cycle, decision: Decision) -> Rejected:
-        """Frees a claim that only keeps the pod from other nodes. The reasons are upstream's."""
+        """Deallocates a claim that keeps the pod off other nodes. The messages are upstream's."""
         needs = cycle.get(NEEDS)
         if needs is None:
             return Rejected("not found", Code.UNRESOLVABLE)
@@ -193,10 +193,10 @@ class DynamicResources(Plugin):
         return Rejected("still not schedulable")
 
     def _awaits_deallocation(self, cycle: Cycle) -> bool:
-        """Whether a nominee lacks only the devices of pods that have left its node.
+        """Whether a nominated pod lacks only the devices of pods that have left its node.
 
-        For the rest of the cycle those count as free, so the nominee keeps them, and evicts no
-        more pods than it must. It needs no record of its victims, which a restart would lose.
+        These devices count as free for the rest of the cycle, so the pod keeps its nomination and
+        evicts no more pods. This needs no record of the victims, which a restart would lose.
         """
         name = self.handle.nominated_node(cycle.pod)
         if not (name and self._inventory.abandoned(name)):
@@ -207,7 +207,7 @@ class DynamicResources(Plugin):
 
     @hook
     def still_holds(self, victim: Pod, preemptor: Pod) -> bool:
-        """A victim's devices are free only once the claim controller has dealt with its claims."""
+        """A victim's devices are free only once the claim controller has released its claims."""
         claims = self.handle.cluster.find(RESOURCE_CLAIMS, victim.uid)
         has_claims = any(each.namespace == victim.namespace for each in claims)
         return has_claims and self._hints.uses_devices(preemptor)
@@ -225,7 +225,7 @@ class DynamicResources(Plugin):
 
     @hook
     def claims_to_keep(self, pod: Pod) -> Claims | None:
-        """The grants have a UID that is no claim's, so no pod takes them as its allocation."""
+        """Holds a lost pod's devices. The grants carry the pod's UID, so they match no claim."""
         kept = []
         for claim in filter(None, cached_claims(pod, self.handle.cluster)):
             devices = (self._inventory.table.by_id.get(each.id) for each in claim.allocated)
@@ -244,7 +244,7 @@ class DynamicResources(Plugin):
             self._release(grant.claim, Release(cycle.pod, grant if grant.is_new else None))
 
     def on_failure(self, pod: Pod, failure: Failure) -> None:
-        """Frees what was written for the pod before a crash, since that no longer places it."""
+        """Releases claims that were reserved for the pod before a crash, as it no longer fits."""
         for claim in self._inventory.reserved_for(pod):
             self._release(key_of(claim), Release(pod))
 
@@ -253,7 +253,7 @@ class DynamicResources(Plugin):
 
     def on_change(self, event: ClusterEvent[Any]) -> Iterator[None] | None:
         if event.kind is RESOURCE_CLAIMS:
-            return self._writer.heard(event.old, event.new)
+            return self._writer.claim_changed(event.old, event.new)
         self._supply.announce()
         return None
 
@@ -285,7 +285,7 @@ class DynamicResources(Plugin):
 
 
 async def _run(steps: Iterator[None], deadline: float = math.inf) -> bool:
-    """Returns False if it had to stop at the deadline."""
+    """Runs the steps, and returns False if the deadline cut them short."""
     async for _ in paced(steps):
         if monotonic() > deadline:
             return False

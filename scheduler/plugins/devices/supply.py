@@ -1,4 +1,4 @@
-"""Tells other plugins, such as that for quotas, how many devices each class has."""
+"""Tells other plugins how many devices each class has, and which deleted pods still hold some."""
 
 import math
 
@@ -11,7 +11,7 @@ from scheduler.sdk import DEVICES_OF_CLASS, DeviceSupply, Handle
 
 
 class Supply:
-    """There is one for all profiles."""
+    """Fills in the SDK's `DeviceSupply`. All profiles share one instance."""
 
     def __init__(self, handle: Handle, inventory: Inventory) -> None:
         self._inventory = inventory
@@ -21,10 +21,10 @@ class Supply:
         self._announced = 0
         self._totals: dict[str, float] = {}
         self._counted = 0
-        """The version of the catalog for which the totals hold."""
+        """The catalog version for which `_totals` is valid."""
 
     def announce(self) -> None:
-        """Calls the listeners if the catalog has changed. Each profile hears of one change."""
+        """Calls the listeners once for each change of the catalog, which all profiles report."""
         if self._announced != (version := self._inventory.catalog.version):
             self._announced = version
             for listener in self.public.listeners:

@@ -67,7 +67,7 @@ class ClaimWriter:
         self._states: dict[ClaimKey, _ClaimState] = {}
         self._releases: dict[ClaimKey, list[Release]] = {}
         self.conflicts = Conflicts(handle, inventory)
-        self.on_dismissal: list[Callable[[], None]] = []
+        self.on_cleared: list[Callable[[], None]] = []
         """Called after an uncertain grant is cleared, which may free its devices."""
 
     async def reserve(
@@ -117,7 +117,9 @@ class ClaimWriter:
                 self.plan_release(key, Release(pod))
                 await self.release(key)
 
-    def heard(self, old: ResourceClaim | None, new: ResourceClaim | None) -> Iterator[None] | None:
+    def claim_changed(
+        self, old: ResourceClaim | None, new: ResourceClaim | None
+    ) -> Iterator[None] | None:
         """Handles a claim's event, once for each profile. Returns any steps left to run."""
         claim = new or old
         assert claim
@@ -178,7 +180,7 @@ class ClaimWriter:
                 await self._until_watched(state, claim)
             if uncertain := planned.pop(0).uncertain:
                 self._inventory.clear_uncertain(uncertain)
-                for listener in self.on_dismissal:
+                for listener in self.on_cleared:
                     listener()
         self._releases.pop(state.key, None)
 

@@ -10,6 +10,7 @@ from scheduler.plugins.elastic_quota.limits import (
     Breach,
     Limit,
     breaches,
+    breaches_of,
     unmet_guarantee,
 )
 from scheduler.plugins.elastic_quota.quota import Use, amount_of
@@ -133,9 +134,7 @@ class Backlog:
     ) -> Rejected | None:
         """Records a failure, and returns any addition to the pod's condition."""
         quota, refusal = tree.membership(charge.account)
-        is_limited = failure.condition == OVER_QUOTA or bool(
-            breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
-        )
+        is_limited = failure.condition == OVER_QUOTA or bool(breaches_of(charge, quota, use))
         self._leave_groups(pod.uid)
         self.obstacles[pod.uid] = refusal or (A_LIMIT if is_limited else "")
         if not refusal and pod.preemption_policy != "Never":

@@ -30,7 +30,7 @@ class Charge:
     amounts: Resources
     priority: int
     scheduler_name: str
-    is_pinned: bool
+    non_preemptible: bool
     is_leaving: bool
     is_stand_in: bool
     has_claims: bool

@@ -27,8 +27,10 @@ class Claimant:
             self.wanted.update({name: count * n for name, n in charge.amounts.items()})
             self.largest |= Counter(charge.amounts)
         self.priority = min(charge.priority for charge in charges)
-        self._is_pinned = all(charge.is_pinned for charge in charges)
-        self.breaches = breaches(self.quota, self.wanted, self.use, is_pinned=self._is_pinned)
+        self._non_preemptible = all(charge.non_preemptible for charge in charges)
+        self.breaches = breaches(
+            self.quota, self.wanted, self.use, non_preemptible=self._non_preemptible
+        )
 
     @property
     def is_guaranteed(self) -> bool:
@@ -40,7 +42,7 @@ class Claimant:
         def use(key: tuple[object, ...]) -> int:
             return self.use(key) + planned[key] - self.use((*key, Part.STAND_INS))
 
-        return breaches(self.quota, self.wanted, use, is_pinned=self._is_pinned)
+        return breaches(self.quota, self.wanted, use, non_preemptible=self._non_preemptible)
 
     def may_evict(self, charge: Charge, quota: Quota) -> bool:
         """Whether the charge may be a victim. Pods with claims are checked later, with devices."""

@@ -132,7 +132,11 @@ class Ledger:
         parts: dict[Quota, set[tuple[Part, ...]]] = {}
         is_leaving = all(charge.is_leaving for charge in users)
         for charge in users:
-            own = {(), (Part.PINNED,) * charge.is_pinned, (Part.LEAVING,) * is_leaving}
+            own = {
+                (),
+                (Part.NON_PREEMPTIBLE,) * charge.non_preemptible,
+                (Part.LEAVING,) * is_leaving,
+            }
             for quota in self._path_of(charge):
                 parts.setdefault(quota, set()).update(own)
         booked: dict[Hashable, int] = {

@@ -1,13 +1,13 @@
-"""Who may evict whom: reclaim across quotas, priority within one, and vetoes for all plugins."""
+"""Decides who may evict whom: by reclaim across quotas, and by priority within a quota."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Final
 
-from scheduler.plugins.elastic_quota.brakes import Brakes
 from scheduler.plugins.elastic_quota.charge import charge_of
 from scheduler.plugins.elastic_quota.claimant import Claimant
 from scheduler.plugins.elastic_quota.claims import charge_held
+from scheduler.plugins.elastic_quota.cooldowns import Cooldowns
 from scheduler.plugins.elastic_quota.limits import is_protected
 from scheduler.plugins.elastic_quota.loans import staying
 from scheduler.plugins.elastic_quota.reclaim import Reclaim, hosts_of
@@ -18,7 +18,7 @@ _SEVERAL_QUOTAS: Final = Rejected("its members are in several quotas, so it evic
 _NO_VICTIMS: Final = Rejected(
     "no pod of a lower priority shares its quota, and nothing can be reclaimed for it."
 )
-_PINNED: Final = Rejected("it is not preemptible")
+_NON_PREEMPTIBLE: Final = Rejected("it is not preemptible")
 
 
 class Evictions:
@@ -26,7 +26,7 @@ class Evictions:
         self._handle = handle
         self._tree = tree
         self._min_runtime = min_runtime
-        self._brakes = handle.shared(Brakes, handle.cluster)
+        self._cooldowns = handle.shared(Cooldowns, handle.cluster)
         self._devices = handle.shared(DeviceSupply)
 
     def rules(self, cycle: Cycle, pods: Sequence[Pod]) -> Sequence[VictimRules] | Rejected | None:
@@ -40,7 +40,7 @@ class Evictions:
             return _SEVERAL_QUOTAS
         with_held_room = handle.with_nominees(cycle.seeing(handle.with_holds(cycle)))
         claimant = Claimant(pods, tree, with_held_room)
-        if max(map(self._brakes.paused_until, pods)) > handle.now():
+        if max(map(self._cooldowns.paused_until, pods)) > handle.now():
             return self._while_paused(claimant, pods)
         reclaim = Reclaim(claimant, handle, self._min_runtime).rules()
         own = self._by_priority(claimant)
@@ -52,46 +52,48 @@ class Evictions:
         """Protects guarantees from every plugin, whichever rules chose the victim."""
         tree = self._tree()
         quota, own = tree.quota_of(victim), tree.quota_of(cycle.pod)
-        is_at_stake = quota is not own or charge_of(victim).is_pinned
+        is_at_stake = quota is not own or charge_of(victim).non_preemptible
         if victim.terminating or not (is_at_stake and quota.has_share):
             return None
         use, charge = tree.use(cycle.view), charge_held(cycle.view, victim)
         if is_protected(quota, charge, use):
-            return _PINNED
+            return _NON_PREEMPTIBLE
         for each in quota.path:
             if each not in own.path and each.covers(staying(use), charge.amounts, are_placed=True):
                 return Rejected(f"{each} is within its guarantee")
         return None
 
     def note(self, preemptor: Pod, victims: Sequence[Pod]) -> int:
-        """Applies the brakes for an eviction that starts. Returns how many pods it reclaims."""
+        """Records an eviction for the cooldowns, and returns how many pods it reclaims."""
         tree, now = self._tree(), self._handle.now()
-        self._brakes.note_eviction_for(preemptor, now)
+        self._cooldowns.note_eviction_for(preemptor, now)
         reclaimed = [pod for pod in victims if tree.quota_of(pod) is not tree.quota_of(preemptor)]
         for victim in reclaimed:
-            self._brakes.note_reclaimed(victim, now)
+            self._cooldowns.note_reclaimed(victim, now)
         return len(reclaimed)
 
     def _while_paused(
         self, claimant: Claimant, pods: Sequence[Pod]
     ) -> Sequence[VictimRules] | Rejected:
-        """A workload that was reclaimed from may only take back what it is guaranteed."""
-        handle, brakes, now = self._handle, self._brakes, self._handle.now()
-        until, rules = max(map(brakes.paused_until, pods)), None
+        """Returns the rules for a workload that recently lost a pod: only its guarantee counts."""
+        handle, cooldowns, now = self._handle, self._cooldowns, self._handle.now()
+        until, rules = max(map(cooldowns.paused_until, pods)), None
         if claimant.is_guaranteed:
-            if (sooner := max(brakes.paused_until(p, for_guarantee=True) for p in pods)) > now:
+            if (sooner := max(cooldowns.paused_until(p, for_guarantee=True) for p in pods)) > now:
                 until = min(until, sooner)
             else:
                 rules = Reclaim(claimant, handle, min_runtime=math.inf).rules()
         handle.activate(pods[:1], after=until - now + 0.1)
         if rules:
             return [rules]
-        return Rejected(f"paused until {format_time(until)}, as its workload was reclaimed from.")
+        return Rejected(
+            f"paused until {format_time(until)}, as its workload recently lost a pod to reclaim."
+        )
 
     def _awaiting_devices(self, claimant: Claimant, *, may_reclaim: bool) -> VictimRules | None:
-        """Rules without victims, by which a gang can hold the devices of pods that have gone.
+        """Returns rules without victims, which let a gang hold the devices of deleted pods.
 
-        Those pods may have been its victims before a restart, and the last that borrowed.
+        The gang may have evicted these pods before a restart, leaving no borrower to reclaim from.
         """
         if len(claimant.pods) == 1 or not self._devices.departed(claimant.pods):
             return None
@@ -100,7 +102,7 @@ class Evictions:
         return VictimRules(eligible=lambda pod: False, hosts=nowhere, firm=firm)
 
     def _by_priority(self, claimant: Claimant) -> VictimRules | None:
-        """Lower priorities in the claimant's own quota, or else among the pods without a quota."""
+        """Allows victims of lower priority in the same quota, or among pods without a quota."""
         cluster = self._handle.cluster
         own = {
             charge

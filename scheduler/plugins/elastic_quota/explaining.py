@@ -65,7 +65,7 @@ def _about_limits(cycle: Cycle, later: Sequence[Pod], tree: Tree, handle: Handle
     quota, refusal = tree.membership(charge.account)
     if refusal:
         return Explanation(causes=[f"No node would help, since {refusal}."])
-    found = limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
+    found = limits.breaches_of(charge, quota, use)
     peers = [charge_to_place(view, pod) for pod in later if tree.quota_of(pod) is quota]
     whom = f"It and the {len(peers):,} pod(s) after it" if peers else "It"
     causes = []
@@ -81,7 +81,7 @@ def _about_limits(cycle: Cycle, later: Sequence[Pod], tree: Tree, handle: Handle
     return Explanation(
         causes=causes,
         lacks=dict.fromkeys(each for each in shrinking if each in cycle.pod.requests),
-        edits=[_REMOVE_LABEL] if any(each.kind is Limit.PINNED for each in found) else [],
+        edits=[_REMOVE_LABEL] if any(each.kind is Limit.NON_PREEMPTIBLE for each in found) else [],
     )
 
 

@@ -19,7 +19,7 @@ _MOST_NAMED: Final = 3
 class Limit(enum.Enum):
     MAX = enum.auto()
     UNLENT = enum.auto()
-    PINNED = enum.auto()
+    NON_PREEMPTIBLE = enum.auto()
 
 
 class Breach(NamedTuple):
@@ -34,7 +34,9 @@ class Breach(NamedTuple):
     kept: int = 0
 
 
-def breaches(leaf: Quota, wanted: Resources, use: Use, *, is_pinned: bool = False) -> list[Breach]:
+def breaches(
+    leaf: Quota, wanted: Resources, use: Use, *, non_preemptible: bool = False
+) -> list[Breach]:
     """Returns the limits that the amounts would exceed, from the leaf upwards."""
     found: list[Breach] = []
     if leaf.source is None:
@@ -52,14 +54,18 @@ def breaches(leaf: Quota, wanted: Resources, use: Use, *, is_pinned: bool = Fals
                 kept = _kept_below(quota, resource, use, leaf, more)
                 if kept and used + more + kept > limit:
                     found.append(Breach(Limit.UNLENT, quota, resource, limit, used, more, kept))
-    for resource, most in _pinned_limits(leaf, wanted).items() if is_pinned else ():
-        used, more = use((leaf, resource, Part.PINNED)), wanted[resource]
+    for resource, most in _non_preemptible_limits(leaf, wanted).items() if non_preemptible else ():
+        used, more = use((leaf, resource, Part.NON_PREEMPTIBLE)), wanted[resource]
         if used + more > most:
-            found.append(Breach(Limit.PINNED, leaf, resource, most, used, more))
+            found.append(Breach(Limit.NON_PREEMPTIBLE, leaf, resource, most, used, more))
     return found
 
 
-def _pinned_limits(leaf: Quota, amounts: Resources) -> Resources:
+def breaches_of(charge: Charge, leaf: Quota, use: Use) -> list[Breach]:
+    return breaches(leaf, charge.amounts, use, non_preemptible=charge.non_preemptible)
+
+
+def _non_preemptible_limits(leaf: Quota, amounts: Resources) -> Resources:
     """Returns the leaf's min for the guaranteed resources in `amounts`, or else the shared ones."""
     guaranteed = [name for quota in leaf.path for name in quota.guarantee if name in amounts]
     shared = (rate.resource for quota in leaf.path for rate in quota.rates)
@@ -68,10 +74,10 @@ def _pinned_limits(leaf: Quota, amounts: Resources) -> Resources:
 
 def is_protected(leaf: Quota, charge: Charge, use: Use) -> bool:
     """Whether the label `preemptible: "false"` applies. Anyone can set it, so it needs a min."""
-    if not (charge.is_pinned and leaf.has_share):
+    if not (charge.non_preemptible and leaf.has_share):
         return False
-    limits = _pinned_limits(leaf, charge.amounts).items()
-    return all(use((leaf, name, Part.PINNED)) <= most for name, most in limits)
+    limits = _non_preemptible_limits(leaf, charge.amounts).items()
+    return all(use((leaf, name, Part.NON_PREEMPTIBLE)) <= most for name, most in limits)
 
 
 def _is_kept_for(leaf: Quota, above: Quota, resource: str, more: int, use: Use) -> bool:
@@ -109,8 +115,8 @@ def _is_full(breach: Breach) -> bool:
 
 def _describe(breach: Breach, use: Use, pods: int) -> str:
     kind, quota, resource, limit, counted, *amounts = breach
-    key = (quota, resource, Part.PINNED) if kind is Limit.PINNED else (quota, resource)
-    placed = min(use(key), counted)
+    part = [Part.NON_PREEMPTIBLE] if kind is Limit.NON_PREEMPTIBLE else []
+    placed = min(use((quota, resource, *part)), counted)
     used, planned, wanted, kept = (
         format_quantity(resource, each) for each in (placed, counted - placed, *amounts)
     )
@@ -118,7 +124,7 @@ def _describe(breach: Breach, use: Use, pods: int) -> str:
     needs = f"and the pod needs {wanted}" if pods == 1 else f"and the {pods} pods need {wanted}"
     if counted > placed:
         needs = f"{planned} more are planned for pending pods, {needs}"
-    if kind is Limit.PINNED:
+    if kind is Limit.NON_PREEMPTIBLE:
         return f"the non-preemptible pods of {quota} use {used} of its min of {whole}, {needs}"
     of = f"its max of {whole}" if quota.source else whole
     idle = f", {kept} more are kept for quotas that do not lend" if kind is Limit.UNLENT else ""

@@ -45,7 +45,7 @@ class Terms(Frozen, frozen=True):
 
 
 class QuotaObject(Object, frozen=True, kw_only=True):
-    is_koordinators: bool
+    is_koordinator: bool
     created: str
     terms: Terms
     used: Resources
@@ -53,7 +53,7 @@ class QuotaObject(Object, frozen=True, kw_only=True):
 
     @property
     def kind(self) -> "Kind[QuotaObject]":
-        return KOORDINATOR_QUOTAS if self.is_koordinators else PLUGINS_QUOTAS
+        return KOORDINATOR_QUOTAS if self.is_koordinator else PLUGINS_QUOTAS
 
 
 class _Stored(Object, frozen=True, kw_only=True):
@@ -67,7 +67,7 @@ class _Stored(Object, frozen=True, kw_only=True):
 _decode_stored: Final = decoder_for(_Stored)
 
 
-def _decode(data: bytes | msgspec.Raw, *, is_koordinators: bool) -> QuotaObject:
+def _decode(data: bytes | msgspec.Raw, *, is_koordinator: bool) -> QuotaObject:
     stored = _decode_stored(data)
     status = stored.status if isinstance(stored.status, dict) else {}
     return QuotaObject(
@@ -75,7 +75,7 @@ def _decode(data: bytes | msgspec.Raw, *, is_koordinators: bool) -> QuotaObject:
         namespace=stored.namespace,
         uid=stored.uid,
         resource_version=stored.resource_version,
-        is_koordinators=is_koordinators,
+        is_koordinator=is_koordinator,
         created=stored.creation_timestamp or "",
         terms=_terms(stored),
         used=_amounts(status.get("used"), "status.used", []),
@@ -130,11 +130,11 @@ def _json(stored: _Stored, key: str, shape: Any, example: str, problems: list[st
         return None
 
 
-def _kind(group: str, *, is_koordinators: bool) -> Kind[QuotaObject]:
-    decode = partial(_decode, is_koordinators=is_koordinators)
+def _kind(group: str, *, is_koordinator: bool) -> Kind[QuotaObject]:
+    decode = partial(_decode, is_koordinator=is_koordinator)
     return Kind(f"{group}/v1alpha1", "ElasticQuota", "elasticquotas", decode, optional=True)
 
 
-PLUGINS_QUOTAS: Final = _kind("scheduling.x-k8s.io", is_koordinators=False)
-KOORDINATOR_QUOTAS: Final = _kind("scheduling.sigs.k8s.io", is_koordinators=True)
+PLUGINS_QUOTAS: Final = _kind("scheduling.x-k8s.io", is_koordinator=False)
+KOORDINATOR_QUOTAS: Final = _kind("scheduling.sigs.k8s.io", is_koordinator=True)
 QUOTA_KINDS: Final = PLUGINS_QUOTAS, KOORDINATOR_QUOTAS

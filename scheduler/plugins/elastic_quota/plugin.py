@@ -101,7 +101,7 @@ class ElasticQuota(Plugin):
             stored = tree.use(self._cluster)
             if not charge.is_stand_in and hides_stand_ins(quota, charge.amounts, use, stored):
                 return None
-        found = limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned)
+        found = limits.breaches(quota, charge.amounts, use, non_preemptible=charge.non_preemptible)
         return limits.rejection(found, tree.use(self._cluster)) if found else SKIP
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
@@ -112,7 +112,7 @@ class ElasticQuota(Plugin):
         stored = seen if charge.is_stand_in else tree.use(self._cluster)
         rejections: dict[Rejected, Any] = {}
         for use, mask in uses_by_node(charge.amounts, cycle.view, nodes, seen, stored):
-            if found := limits.breaches(quota, charge.amounts, use, is_pinned=charge.is_pinned):
+            if found := limits.breaches_of(charge, quota, use):
                 rejected = limits.rejection(found, tree.use(self._cluster))
                 rejections[rejected] = mask | rejections.get(rejected, False)
         return rejections
@@ -218,7 +218,7 @@ class ElasticQuota(Plugin):
         elif self.handle.schedules(pod):
             self._backlog.pending[pod.uid] = pod
             if _KUEUE in pod.labels:
-                self._review.saw_kueues(pod)
+                self._review.note_kueue_pod(pod)
         if self._backlog.obstacles:
             self._review.pod_changed(event)
         if not self._status.is_requested:

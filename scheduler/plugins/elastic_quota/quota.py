@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Part(enum.IntEnum):
     """The kinds of pods whose use is also summed separately."""
 
-    PINNED = 1
+    NON_PREEMPTIBLE = 1
     LEAVING = 2
     STAND_INS = 3
 

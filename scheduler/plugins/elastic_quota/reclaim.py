@@ -10,10 +10,10 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from scheduler.plugins.elastic_quota import loans
-from scheduler.plugins.elastic_quota.brakes import Brakes, running_since
 from scheduler.plugins.elastic_quota.charge import CHARGES, Charge, charge_of
 from scheduler.plugins.elastic_quota.claimant import Claimant
 from scheduler.plugins.elastic_quota.claims import ClaimKey, charge_held, claims_of, devices_in
+from scheduler.plugins.elastic_quota.cooldowns import Cooldowns, running_since
 from scheduler.plugins.elastic_quota.limits import Breach
 from scheduler.plugins.elastic_quota.loans import Loan
 from scheduler.plugins.elastic_quota.order import SYSTEM_CRITICAL
@@ -44,7 +44,7 @@ class Reclaim:
         self._claimant = claimant
         self._handle = handle
         self._cluster = handle.cluster
-        self._brakes = handle.shared(Brakes, self._cluster)
+        self._cooldowns = handle.shared(Cooldowns, self._cluster)
         self._min_runtime = min_runtime
         self._now = handle.now()
         self._standings = dict(loans.standings(claimant.quota, claimant.wanted, claimant.use))
@@ -127,7 +127,7 @@ class Reclaim:
 
     def _has_old_loans(self, quota: Quota) -> bool:
         tree, use = self._claimant.tree, self._claimant.use
-        return self._is_old_enough(self._brakes.oldest_loan(quota, tree, use, self._now))
+        return self._is_old_enough(self._cooldowns.oldest_loan(quota, tree, use, self._now))
 
     def _has_grounds(self, charge: Charge) -> bool:
         if charge not in self._grounds:
@@ -162,7 +162,7 @@ class Reclaim:
                 if not loan.standing.beyond:
                     continue
             if loans.by_share(loan, [name], use, without) and self._is_old_enough(
-                self._brakes.oldest_start(charge, self._now)
+                self._cooldowns.oldest_start(charge, self._now)
             ):
                 yield name, frozenset()
 

@@ -10,10 +10,10 @@ from itertools import islice
 from typing import Final
 
 from scheduler.plugins.elastic_quota.backlog import Backlog
-from scheduler.plugins.elastic_quota.brakes import Brakes
 from scheduler.plugins.elastic_quota.charge import Account, charge_of
 from scheduler.plugins.elastic_quota.claimant import Claimant, claimants_in_turn
 from scheduler.plugins.elastic_quota.claims import charge_to_place
+from scheduler.plugins.elastic_quota.cooldowns import Cooldowns
 from scheduler.plugins.elastic_quota.quotas import Quotas
 from scheduler.plugins.elastic_quota.reclaim import Reclaim
 from scheduler.sdk import ClusterEvent, Plugin, Pod, paced
@@ -37,9 +37,9 @@ class Review:
         self._min_runtime = min_runtime
         self._quotas = self._handle.cluster.summary(Quotas)
         self._backlog = self._handle.shared(Backlog)
-        self._brakes = self._handle.shared(Brakes, self._handle.cluster)
+        self._cooldowns = self._handle.shared(Cooldowns, self._handle.cluster)
         self._must_report = False
-        self._kueues: dict[Account, Pod] = {}
+        self._kueue_pods: dict[Account, Pod] = {}
         self._rest_until = self._due_at = -math.inf
 
     def pod_changed(self, event: ClusterEvent[Pod]) -> None:
@@ -49,9 +49,9 @@ class Review:
             if self._backlog.forget(pod.uid) or event.change or not was_bound:
                 self._request(_SHORTEST_REST)
 
-    def saw_kueues(self, pod: Pod) -> None:
+    def note_kueue_pod(self, pod: Pod) -> None:
         """Queues a warning for the review, since some quotas may not have been read yet."""
-        self._kueues[charge_of(pod).account] = pod
+        self._kueue_pods[charge_of(pod).account] = pod
         self._request(_SHORTEST_REST)
 
     def tree_changed(self) -> None:
@@ -67,12 +67,12 @@ class Review:
     async def run(self) -> None:
         handle, cluster = self._handle, self._handle.cluster
         self._due_at = -math.inf
-        self._brakes.oldest.clear()
+        self._cooldowns.oldest.clear()
         if self._must_report:
             self._must_report = False
             self._quotas.report(handle)
-        while self._kueues:
-            self._quotas.warn_of_kueue(self._kueues.popitem()[1], handle)
+        while self._kueue_pods:
+            self._quotas.warn_of_kueue(self._kueue_pods.popitem()[1], handle)
         tree = self._quotas.tree(cluster)
         handle.activate(list(self._backlog.demand.changes(tree, tree.use(cluster))))
         groups, retries = list(self._backlog.claimants.groups.values()), 0

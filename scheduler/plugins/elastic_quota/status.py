@@ -68,7 +68,7 @@ class StatusKeeper:
 
     async def _write(self, quota: QuotaObject, used: Resources) -> ApiError | None:
         path = quota.kind.path(quota.namespace, quota.name)
-        path += "" if quota.is_koordinators else "/status"
+        path += "" if quota.is_koordinator else "/status"
         status = {"used": dict.fromkeys(quota.used) | quantities(used)}
         patch = {"metadata": {"uid": quota.uid}, "status": status}
         self._latest[quota.uid] = _Write(now := self._handle.now())

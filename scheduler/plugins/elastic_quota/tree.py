@@ -93,7 +93,7 @@ class Tree:
         return [each for each in found if self.membership(each.account).quota is quota]
 
     def _split(self, charge: Charge) -> Mapping[Hashable, int]:
-        flags = charge.is_pinned, charge.is_leaving, charge.is_stand_in
+        flags = charge.non_preemptible, charge.is_leaving, charge.is_stand_in
         parts = [(), *((part,) for part, is_in in zip(Part, flags, strict=True) if is_in)]
         return {STAMP: charge.mark} | {
             (quota, resource, *part): amount
@@ -128,7 +128,7 @@ class Tree:
     def _index_names(self) -> None:
         """Indexes Koordinator's quotas and all parents. Other quotas cannot be named."""
         for quota, source in self._sources():
-            if not (source.is_koordinators or source.terms.is_parent):
+            if not (source.is_koordinator or source.terms.is_parent):
                 continue
             if (first := self._by_name.setdefault(source.name, quota)) is not quota:
                 for one, other in (first, quota), (quota, first):
@@ -179,7 +179,7 @@ class Tree:
     def _index_namespaces(self) -> None:
         """If two quotas cover a namespace, the older is charged and pending pods are refused."""
         for quota, source in self._sources():
-            lives_there = not source.is_koordinators or source.name == source.namespace
+            lives_there = not source.is_koordinator or source.name == source.namespace
             own = [source.namespace] if lives_there and not source.terms.is_parent else []
             for namespace in dict.fromkeys((*own, *source.terms.namespaces)):
                 if (first := self._by_namespace.setdefault(namespace, quota)) is quota:

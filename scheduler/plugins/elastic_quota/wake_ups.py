@@ -5,7 +5,7 @@ from typing import Any
 
 from scheduler.plugins.elastic_quota.backlog import A_LIMIT, Backlog
 from scheduler.plugins.elastic_quota.claims import charge_to_place
-from scheduler.plugins.elastic_quota.limits import breaches
+from scheduler.plugins.elastic_quota.limits import breaches_of
 from scheduler.plugins.elastic_quota.objects import QUOTA_KINDS
 from scheduler.plugins.elastic_quota.quota import Quota
 from scheduler.plugins.elastic_quota.quotas import terms_differ
@@ -92,7 +92,7 @@ class Hints:
         charge = charge_to_place(view, pod)
         quota, obstacle = tree.membership(charge.account)
         if not obstacle:
-            found = breaches(quota, charge.amounts, tree.use(view), is_pinned=charge.is_pinned)
+            found = breaches_of(charge, quota, tree.use(view))
             obstacle = A_LIMIT if found else ""
         return obstacle != self._recorded(pod)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.plugins.elastic_quota.brakes import FIRST_PAUSE
+from scheduler.plugins.elastic_quota.cooldowns import FIRST_PAUSE
 from scheduler.sdk import DISRUPTION_BUDGETS, Plugin, Preemption
 from scheduler.sdk.testing import Cluster, node
 from tests.support import gangs
@@ -183,7 +183,7 @@ def test_an_evicted_workload_pauses_twice_as_long_each_time_before_it_evicts():
             assert gone(cluster, [borrower])
             cluster.add(again)
             cluster.advance(pause - 1)
-            assert "its workload was reclaimed from" in condition(cluster, again)[1]
+            assert "recently lost a pod to reclaim" in condition(cluster, again)[1]
             cluster.advance(2)
             assert gone(cluster, humble)
             cluster.delete(again, *claimant)

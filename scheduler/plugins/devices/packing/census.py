@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
-from scheduler.plugins.devices.extended import named_by_vendors
+from scheduler.plugins.devices.extended import extended_names
 from scheduler.sdk import (
     CPU,
     MEMORY,
@@ -51,7 +51,7 @@ class Census:
             self._forget(old.uid)
         if not new or new.uid in self._footprint_of:
             return
-        if new.claim_refs or any(map(self._is_gpu, named_by_vendors(new.requests))):
+        if new.claim_refs or any(map(self._is_gpu, extended_names(new.requests))):
             self._unread[new.uid], self.has_changed = new, True
 
     def read(self, cluster: View) -> None:
@@ -78,7 +78,7 @@ class Census:
                 return None
             for each in claim.spec.devices.requests:
                 requests += [each.exactly] if each.exactly else each.first_available[:1]
-        names = filter(self._is_gpu, named_by_vendors(pod.requests))
+        names = filter(self._is_gpu, extended_names(pod.requests))
         return Footprint(
             pod.requests.get(CPU, 0),
             pod.requests.get(MEMORY, 0),

@@ -33,7 +33,7 @@ class _Record:
     pause: _Pause = _Pause()  # noqa: RUF009 (it is immutable)
     full_pause: _Pause = _Pause()  # noqa: RUF009
     """During this pause, the workload may not even reclaim its guarantee."""
-    has_hit_back: bool = False
+    evicted_in_pause: bool = False
     """Whether the workload evicted pods during its pause. Losing a pod then suggests a loop."""
 
 
@@ -41,7 +41,7 @@ def running_since(pod: Pod, now: float) -> float:
     return pod.scheduled_time or pod.start_time or now
 
 
-class Brakes:
+class Cooldowns:
     """The pauses of all profiles. They are kept only in memory, so a restart ends them."""
 
     def __init__(self, cluster: View) -> None:
@@ -55,14 +55,14 @@ class Brakes:
         record = self._records.pop(key, _Record())
         self._records[key] = record
         record.pause = record.pause.doubled(now)
-        if record.has_hit_back:
-            record.full_pause, record.has_hit_back = record.full_pause.doubled(now), False
+        if record.evicted_in_pause:
+            record.full_pause, record.evicted_in_pause = record.full_pause.doubled(now), False
         if len(self._records) > _MOST_WORKLOADS:
             del self._records[next(iter(self._records))]
 
     def note_eviction_for(self, preemptor: Pod, now: float) -> None:
         if record := self._records.get(_workload(preemptor)):
-            record.has_hit_back |= now < record.pause.until
+            record.evicted_in_pause |= now < record.pause.until
 
     def paused_until(self, pod: Pod, *, for_guarantee: bool = False) -> float:
         if (record := self._records.get(_workload(pod))) is None:
