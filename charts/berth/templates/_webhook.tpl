@@ -49,8 +49,10 @@ lifecycle:
 {{- end }}
 
 {{- define "berth.webhookContainer" -}}
+{{- /* `--reuse-values` from a chart without a webhook leaves out the defaults of values.yaml. */}}
+{{- $defaults := fromYaml "{requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 256Mi}}" -}}
 - name: webhook
-  {{- include "berth.container" (list . (.Values.webhook.resources | default dict)) | nindent 2 }}
+  {{- include "berth.container" (list . (dig "resources" $defaults .Values.webhook)) | nindent 2 }}
   args:
     - webhook
     - --listen=:{{ include "berth.webhookPort" . }}
