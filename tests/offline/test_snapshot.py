@@ -15,7 +15,7 @@ from scheduler.sdk import Kind, Object, decoder_for
 from tests.support.harness import merged
 from tests.support.simulating import manifest, workload
 
-FIRST_VERSION = Path(__file__).with_name("snapshot-v1.json")
+FIRST_VERSION = Path(__file__).parents[1] / "surface/stored/0.1.0/snapshot.json"
 
 
 def test_the_first_version_is_what_is_written(tmp_path):

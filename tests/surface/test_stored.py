@@ -1,9 +1,9 @@
-"""What the first release stored must open in every later one.
+"""What a release stored must open in every later one.
 
-The samples come from a real cluster. `berth snapshot` wrote the first, with the statuses and the
-annotations that `berth run` had left. The second has two of its pods with their records, which a
-snapshot leaves out. Later samples add the kinds of later releases; a version that the cluster
-did not serve was added by hand.
+The samples in stored/ come from real clusters, a folder for each release. `berth snapshot` wrote
+each snapshot, with the statuses and annotations that `berth run` had left, and records.json has
+what a snapshot omits. tests/upgrade/record.py makes both. In the further snapshots of 0.2.0, a
+version that the cluster did not serve was added by hand.
 """
 
 import asyncio
@@ -27,28 +27,20 @@ from tests.support.explaining import inquiry
 from tests.support.harness import configuration, decode
 from tests.support.simulating import report_of
 
-ROOT = Path(__file__).parents[2]
-SNAPSHOT = ROOT / "tests/offline/snapshot-v1.json"
-RECORDS = ROOT / "tests/surface/records-v1.json"
-WITH_DEVICES = SNAPSHOT.with_name("snapshot-devices-quotas-v1.json")
-DIGESTS = {
-    SNAPSHOT: "b78e4b900216e37d39016b4c088bf182a620f80e07c2a8c7cb04429590318335",
-    SNAPSHOT.with_name("snapshot-dialects-v1.json"): (
-        "e7eebfe2759264fe8ad5f7dffe67b277e7e9dbb2d8945edb765d0628f41547a0"
-    ),
-    WITH_DEVICES: "885049865f92574e86d79cc238413112aea2f0645ce76025861b8ab4e5402900",
-    RECORDS: "47682d91e227ae75f5cce759695691ff53fab3e22ddc53b35f7d9e6567a8a701",
-}
+SAMPLES = Path(__file__).with_name("stored")
+SNAPSHOT, RECORDS = SAMPLES / "0.1.0/snapshot.json", SAMPLES / "0.1.0/records.json"
+WITH_DEVICES = SAMPLES / "0.2.0/snapshot-devices-quotas.json"
 ITEMS = json.loads(SNAPSHOT.read_text())["items"]
 EXPLAINED, GIANT = json.loads(RECORDS.read_text())
 NOTE = "A plugin watches Secrets, which a snapshot never holds."
 HISTORY = "kube-scheduler-simulator.sigs.k8s.io/result-history"
 
 
-@pytest.mark.parametrize("sample", DIGESTS, ids=lambda each: each.name)
-def test_a_sample_is_never_edited(sample):
-    advice = "users have such data: restore the file, and put a new sample beside it"
-    assert hashlib.sha256(sample.read_bytes()).hexdigest() == DIGESTS[sample], advice
+def test_a_sample_is_never_edited():
+    lines = (SAMPLES / "SHA256SUMS").read_text().splitlines()
+    pinned = {SAMPLES / name: digest for digest, name in map(str.split, lines)}
+    found = {each: hashlib.sha256(each.read_bytes()).hexdigest() for each in SAMPLES.glob("*/*")}
+    assert found == pinned, "users have such data: restore the file, and put a new sample beside it"
 
 
 def built_in_kinds():
@@ -57,7 +49,7 @@ def built_in_kinds():
 
 
 def test_every_kind_that_a_snapshot_can_hold_is_in_a_sample():
-    samples = [json.loads(each.read_text()) for each in SNAPSHOT.parent.glob("snapshot-*.json")]
+    samples = [json.loads(each.read_text()) for each in SAMPLES.glob("*/snapshot*.json")]
     held = {(each["apiVersion"], each["kind"]) for sample in samples for each in sample["items"]}
     assert {(kind.api_version, kind.name) for kind in built_in_kinds()} - held == set()
 

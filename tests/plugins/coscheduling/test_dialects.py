@@ -289,5 +289,6 @@ def test_a_status_that_another_writer_resets_is_written_again():
 
 
 def test_a_stored_snapshot_of_every_dialects_objects_opens():
-    report = report_of("-f", Path(__file__).parents[2] / "offline/snapshot-dialects-v1.json")
+    sample = Path(__file__).parents[2] / "surface/stored/0.2.0/snapshot-dialects.json"
+    report = report_of("-f", sample)
     assert (len(report["placed"]), report["pending"], report["skipped"]) == (16, [], {})
