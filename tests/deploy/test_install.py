@@ -1,7 +1,6 @@
 """Installing, upgrading and removing, on a real API server."""
 
 import json
-import subprocess
 
 import pytest
 import yaml
@@ -17,6 +16,7 @@ from tests.support.helm import (
     HelmError,
     helm,
     install,
+    kubectl,
     render,
 )
 from tests.support.kubectl import PODS
@@ -56,12 +56,6 @@ EVERYTHING = {
 
 def definitions(cluster):
     return {each["metadata"]["name"]: each for each in cluster.api.list(DEFINITIONS)}
-
-
-def kubectl(cluster, *args, text=None):
-    command = [cluster.binary("kubectl"), f"--kubeconfig={cluster.kubeconfig}", *args]
-    command.append(f"--cache-dir={cluster.directory}/kubectl")
-    subprocess.run(command, input=text, text=True, check=True)
 
 
 def printed_definitions(*flags, cluster=None, values=None):

@@ -48,7 +48,7 @@ def new_address():
     return "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
 
 
-def start(cluster, pod, folder, address=None):
+def start(cluster, pod, folder, address=None, entry_point=_ENTRY_POINT):
     """Starts its first container. `wait_ready` must follow."""
     root = folder / pod["metadata"]["name"]
     _write(root / "etc/berth", files(pod, cluster))
@@ -58,17 +58,17 @@ def start(cluster, pod, folder, address=None):
 
     server = urlsplit(cluster.url)
     env = {"KUBERNETES_SERVICE_HOST": server.hostname, "KUBERNETES_SERVICE_PORT": str(server.port)}
-    return start_container(cluster, pod, 0, root, address or new_address(), env)
+    return start_container(cluster, pod, 0, root, address or new_address(), env, entry_point)
 
 
-def start_container(cluster, pod, index, root, address, env):
+def start_container(cluster, pod, index, root, address, env, entry_point=_ENTRY_POINT):
     name, container = pod["metadata"]["name"], pod["spec"]["containers"][index]
     env = env | _environment(container, pod)
     moves = {"=/": f"={root}/", "=:": f"={address}:", "=127.0.0.1:": f"={address}:"}
     args = container["args"]
     for old, new in moves.items():
         args = [arg.replace(old, new) for arg in args]
-    script = _ENTRY_POINT.format(root=str(root))
+    script = entry_point.format(root=str(root))
     user = pod["spec"]["securityContext"].get("runAsUser", IMAGE_USER)
     process = cluster.run(name, confined([sys.executable, "-c", script, *args], user, env))
     process.url = f"http://{address}:{container['ports'][0]['containerPort']}"

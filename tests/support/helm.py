@@ -1,4 +1,4 @@
-"""The real helm, on the chart."""
+"""The real helm and kubectl, on the chart and the plain manifests."""
 
 import json
 import subprocess
@@ -29,6 +29,12 @@ def helm(*args, values=None, cluster=None):
     if result.returncode:
         raise HelmError(result.stderr)
     return result.stdout
+
+
+def kubectl(cluster, *args, text=None):
+    command = [cluster.binary("kubectl"), f"--kubeconfig={cluster.kubeconfig}", *args]
+    command.append(f"--cache-dir={cluster.directory}/kubectl")
+    subprocess.run(command, input=text, text=True, check=True)
 
 
 def render(values=None, release="berth"):
