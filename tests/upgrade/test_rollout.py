@@ -223,3 +223,7 @@ def test_the_plain_manifests_are_applied_over_the_old_ones(cluster, released, re
     until(lambda: bound() == 5, "the old example of a gang")
     assert [name_of(each) for each in cluster.api.list(NAME_LEASES)] == ["berth.berth"]
     assert_kept(cluster, before)
+
+    kubectl(cluster, "apply", "--server-side", "--force-conflicts", "-f", CHART / "definitions")
+    assert stored(cluster).keys() >= before.keys()
+    assert_kept(cluster, {uid: e for uid, e in before.items() if "versions" not in e["spec"]})
