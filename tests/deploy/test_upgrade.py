@@ -1,4 +1,4 @@
-"""Each pod keeps the files that it was rolled out with."""
+"""What the chart does for upgrades. tests/upgrade upgrades from the real first release."""
 
 import pytest
 import yaml
@@ -98,3 +98,12 @@ def test_the_first_charts_pods_keep_their_config_map_until_the_last_has_gone(clu
     assert [each["metadata"]["name"] for each in cluster.api.list(CONFIG_MAPS)] == ["berth-explain"]
     helm("rollback", "berth", "1", cluster=cluster)
     assert current_files(cluster) == before
+
+
+def test_the_templates_need_no_default_that_the_first_chart_lacks():
+    """`--reuse-values` gives them the old chart's defaults. Here a null removes each new one."""
+    missing = dict.fromkeys(("scheduler", "webhook", "shadow", "gpuPacking", "elasticQuota"))
+    assert render(missing) == render()
+    webhook = {"enabled": True, "issuer": "cert-manager"}
+    bare = webhook | dict.fromkeys(("port", "renewAfterDays", "resources"))
+    assert render(missing | {"webhook": bare}) == render({"webhook": webhook})
