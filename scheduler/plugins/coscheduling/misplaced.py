@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple
 
 from scheduler.plugins.coscheduling.dialects import job, job_set, leader_worker_set
 from scheduler.plugins.coscheduling.dialects import operator_keys as keys
+from scheduler.plugins.coscheduling.dialects.lone import HOLD_ROOM
 from scheduler.plugins.coscheduling.dialects.workload import GANG, for_pods
 from scheduler.sdk import ApiError, ClusterEvent, Code, Handle, Kind, Pod, Rejected, WakeUp
 
@@ -94,7 +95,7 @@ def _workloads_of(pod: Pod) -> list[_Workload]:
 
 def _reason(pod: Pod, workload: _Workload, found: Any) -> str:
     for key, value in sorted(for_pods(found.annotations).items()):
-        if key not in pod.annotations and (key, value) != (GANG, "false"):
+        if key not in pod.annotations and not (key in (GANG, HOLD_ROOM) and value == "false"):
             return (
                 f"pod's {workload.kind.name} {workload.name} has the annotation {key} in its own "
                 "metadata, where it has no effect; move it to the pod template, or remove it"

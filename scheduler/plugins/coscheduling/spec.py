@@ -12,13 +12,18 @@ import msgspec
 from scheduler.plugins.coscheduling.agreement import agreed, listed
 from scheduler.plugins.coscheduling.args import CoschedulingArgs, MatchPolicy
 from scheduler.plugins.coscheduling.dialects import dialect_of
-from scheduler.plugins.coscheduling.dialects.dialect import Dialect, Source, Terms
+from scheduler.plugins.coscheduling.dialects.dialect import (
+    WAITING_TIME,
+    Dialect,
+    Source,
+    Terms,
+    waiting_time,
+)
 from scheduler.plugins.coscheduling.dialects.workload import EVICT_REST, PREFERRED, REQUIRED
 from scheduler.plugins.coscheduling.levels import Topology, TopologyRequest, read_topology
 from scheduler.sdk import Pod, Resources, View, parse_duration
 
 _POLICY_ALIAS: Final = "pod-group.scheduling.sigs.k8s.io/match-policy"
-_TIMEOUT: Final = "gang.scheduling.koordinator.sh/waiting-time"
 _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
 _POLICY: Final = "gang.scheduling.koordinator.sh/match-policy"
 _MOST_ROLES: Final = 128
@@ -52,7 +57,9 @@ class Options(NamedTuple):
         read = annotations.get
         policy = read(_POLICY) or read(_POLICY_ALIAS, "")
         topology = TopologyRequest.of(annotations)
-        return cls(read(_TIMEOUT, ""), read(_GROUPS, ""), policy, read(EVICT_REST, ""), topology)
+        return cls(
+            read(WAITING_TIME, ""), read(_GROUPS, ""), policy, read(EVICT_REST, ""), topology
+        )
 
 
 class Declaration(NamedTuple):
@@ -116,7 +123,9 @@ def read_spec(
     # With a PodGroup, only the topology and `evict_rest` may still come from the pods.
     on_pods = {each.options for each in members}
     options = on_pods if terms.annotations is None else {Options.of(terms.annotations)}
-    timeout = terms.timeout or agreed(_TIMEOUT, (_timeout(each.timeout) for each in options))
+    timeout = terms.timeout or agreed(
+        WAITING_TIME, (waiting_time(each.timeout) for each in options)
+    )
     policy = agreed(_POLICY, (_policy(each.policy) for each in options))
     named = (_gang_group(each.groups, gang_id) for each in options)
     gang_group = agreed(_GROUPS, named, show=lambda ids: str(tuple(sorted(ids))))
@@ -149,13 +158,6 @@ def _disruption(terms: Terms, options: Collection[Options]) -> Disruption:
     if terms.is_disrupted_as_one:
         return Disruption.AS_ONE
     return Disruption.EVICT_REST if text == "true" else Disruption.KEEP_REST
-
-
-def _timeout(text: str) -> float:
-    try:
-        return max(parse_duration(text), 0) if text else 0
-    except ValueError:
-        raise ValueError(f"waiting-time is {text!r:.40}, not a duration such as 90s") from None
 
 
 def _policy(text: str) -> str:

@@ -120,6 +120,18 @@ def test_an_owner_can_use_its_reservation_on_a_held_node():
         assert (cluster.node_of("stranger"), cluster.node_of("owner")) == (None, "a")
 
 
+def test_waiting_time_on_a_pod_group_of_scheduler_plugins(caplog):
+    def hold(annotations=None, **spec):
+        gang = group("w", 2, annotations=annotations, **spec), *members("w", 2, cpu=4)
+        with Cluster(*nodes(2), on("n0", "old", 1), *gang) as cluster:
+            return holds(cluster)["w"]
+
+    assert hold(BRIEF) == hold(scheduleTimeoutSeconds=10) != hold()
+    assert hold(BRIEF, scheduleTimeoutSeconds=20) == hold(scheduleTimeoutSeconds=20)
+    assert hold({f"{GANG}/waiting-time": "soon"}) == hold()
+    assert "PodGroup default/w: waiting-time is 'soon', not a duration" in caplog.text
+
+
 def test_only_the_gang_at_the_head_holds_room():
     first, second = declared("a", 2, 2, cpu=4), declared("b", 2, 2, cpu=4)
     urgent = declared("c", 2, 2, cpu=4, priority=5, preemptionPolicy="Never")

@@ -9,7 +9,7 @@ from tests.support import dialects
 from tests.support.gangs import REQUIRED, bound, nodes, told
 from tests.support.harness import merged
 
-GANG = "scheduler.berth/gang"
+GANG, HOLD_ROOM = "scheduler.berth/gang", "scheduler.berth/hold-room"
 WORKLOADS = [dialects.job, dialects.job_set, dialects.lws]
 
 
@@ -24,10 +24,12 @@ def annotated(make, annotations, name="w", *, is_a_gang=False):
 
 
 @pytest.mark.parametrize("make", WORKLOADS)
-@pytest.mark.parametrize(("key", "value"), [(GANG, "true"), (REQUIRED, "rack")])
+@pytest.mark.parametrize(
+    ("key", "value"), [(GANG, "true"), (HOLD_ROOM, "true"), (REQUIRED, "rack")]
+)
 def test_pods_wait_until_the_annotation_is_removed(make, key, value):
-    workload, pods = annotated(make, {key: value}, is_a_gang=key != GANG)
-    plain, alike = annotated(make, {GANG: "false"}, "plain")
+    workload, pods = annotated(make, {key: value}, is_a_gang=key == REQUIRED)
+    plain, alike = annotated(make, {GANG: "false", HOLD_ROOM: "false"}, "plain")
     with Cluster(*nodes(3), plain, workload, *alike, *pods) as cluster:
         assert (bound(cluster, alike), bound(cluster, pods)) == (3, 0)
         assert f"{workload['kind']} w has the annotation {key} in its own" in told(cluster, pods)

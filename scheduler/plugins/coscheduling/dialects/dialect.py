@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Final, Generic, NamedTuple, TypeVar
 
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.sdk import (
@@ -14,11 +14,14 @@ from scheduler.sdk import (
     Resources,
     View,
     decoder_for,
+    parse_duration,
     parse_resources,
 )
 
 S = TypeVar("S")
 T = TypeVar("T", bound=Object)
+
+WAITING_TIME: Final = "gang.scheduling.koordinator.sh/waiting-time"
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +115,14 @@ def positive_number(text: str, subject: str) -> int:
     if text and not (text.isascii() and text.isdigit() and len(text) < 11 and int(text)):
         raise ValueError(f"{subject} is {text!r:.40}, not a positive number")
     return int(text or 0)
+
+
+def waiting_time(text: str) -> float:
+    """Parses the annotation `WAITING_TIME` into seconds. Returns 0 if the text is empty."""
+    try:
+        return max(parse_duration(text), 0) if text else 0
+    except ValueError:
+        raise ValueError(f"waiting-time is {text!r:.40}, not a duration such as 90s") from None
 
 
 def resources(amounts: Mapping[str, Quantity], subject: str) -> Resources:

@@ -1,36 +1,53 @@
 """Reads the PodGroup of scheduler-plugins, and computes its status."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Final
 
-from scheduler.plugins.coscheduling.dialects.dialect import Source, Terms
+from scheduler.plugins.coscheduling.dialects.dialect import (
+    WAITING_TIME,
+    Source,
+    Terms,
+    waiting_time,
+)
 from scheduler.plugins.coscheduling.dialects.pod_group import PodGroup, PodGroupDialect, Progress
 from scheduler.sdk import Kind, Pod, decoder_for, format_time
+
+log = logging.getLogger(__name__)
 
 _GROUPS: Final = Kind(
     "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", decoder_for(PodGroup), optional=True
 )
-_NAME: Final = "scheduling.x-k8s.io/pod-group"
+NAME: Final = "scheduling.x-k8s.io/pod-group"
 
 
 class SchedulerPlugins(PodGroupDialect):
     title = "PodGroup of scheduling.x-k8s.io"
-    labels = (_NAME,)
+    labels = (NAME,)
     kind = _GROUPS
     kinds = (_GROUPS,)
     status_path = "/status"
 
     def gang_name(self, pod: Pod) -> str:
-        return pod.labels.get(_NAME, "")
+        return pod.labels.get(NAME, "")
 
     def read(self, source: Source, members: Collection[None]) -> Terms:
-        terms = terms_of(source.get(self.title, _GROUPS))
-        timeout = terms.timeout or source.args.permit_waiting_time_seconds or 60
-        return replace(terms, timeout=timeout)
+        terms = terms_of(group := source.get(self.title, _GROUPS))
+        default = source.args.permit_waiting_time_seconds or 60
+        return replace(terms, timeout=terms.timeout or _waiting_time(group) or default)
 
     def status(self, group: PodGroup, progress: Progress, now: float) -> dict[str, Any]:
         return status_of(group, progress, now)
+
+
+def _waiting_time(group: PodGroup) -> float:
+    """A bad value does not stop the gang, since scheduler-plugins accepts any annotation."""
+    try:
+        return waiting_time(group.annotations.get(WAITING_TIME, ""))
+    except ValueError as error:
+        log.warning("PodGroup %s/%s: %s; the default applies", group.namespace, group.name, error)
+        return 0
 
 
 def terms_of(group: PodGroup) -> Terms:

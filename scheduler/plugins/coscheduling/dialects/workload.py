@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Final
 
 from scheduler.plugins.coscheduling.dialects.dialect import Terms
+from scheduler.plugins.coscheduling.dialects.lone import HOLD_ROOM
 from scheduler.sdk import Frozen
 
 GANG: Final = "scheduler.berth/gang"
 REQUIRED: Final = "scheduler.berth/gang-topology-required"
 PREFERRED: Final = "scheduler.berth/gang-topology-preferred"
 EVICT_REST: Final = "scheduler.berth/gang-evict-rest"
-_FOR_PODS: Final = frozenset([GANG, REQUIRED, PREFERRED, EVICT_REST])
+_FOR_PODS: Final = frozenset([GANG, HOLD_ROOM, REQUIRED, PREFERRED, EVICT_REST])
 
 
 def for_pods(annotations: Mapping[str, str]) -> dict[str, str]:
