@@ -1,1 +1,1 @@
-"""Records of scheduling attempts, and their forms as annotations, JSON and log lines."""
+"""Records scheduling attempts, and formats the records as annotations, JSON and log lines."""

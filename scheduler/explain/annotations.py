@@ -1,4 +1,4 @@
-"""The whole record of an attempt as annotations, within what the API server allows."""
+"""Formats the whole record of an attempt as annotations, within the API server's size limit."""
 
 import json
 from collections.abc import Mapping
@@ -78,7 +78,7 @@ class _Attempt:
         return keys.size_of(self.entry(count)) + len(self.encoded(count))
 
     def nodes_that_fit(self, room: int) -> int:
-        """Returns how many nodes fit in `room` bytes. It extrapolates to save rendering."""
+        """Returns how many nodes fit in `room` bytes. It extrapolates, since rendering is slow."""
         empty, best, count = self.size(0), 0, min(_FIRST_GUESS, self.node_count)
         too_many = self.node_count + 1
         while best < count < too_many:
@@ -96,7 +96,7 @@ class _Attempt:
         return listed
 
     def _custom(self, record: Record, present: Mapping[str, str]) -> dict[str, str]:
-        """Returns the plugins' results that fit, and whose keys are valid and not the pod's own."""
+        """Returns the plugins' results that fit, and whose keys are valid and unused by the pod."""
         custom, taken = {}, keys.without_results(present)
         for key, value in record.results.items():
             text = str(value).encode(errors="replace").decode()

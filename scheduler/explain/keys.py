@@ -1,4 +1,4 @@
-"""The annotations by which a pod asks for explanations, and gets them."""
+"""Names the annotations by which a pod asks for a record of its attempts, and receives it."""
 
 from collections.abc import Mapping
 from typing import Final, Literal, get_args
@@ -11,7 +11,7 @@ SUMMARY: Final = "scheduler.berth/decision"
 OMITTED: Final = "scheduler.berth/explain-omitted"
 TRANSFORMATIONS: Final = "scheduler.berth/transformations"
 CUSTOM: Final = "scheduler.berth/custom-results"
-"""Lists the keys of plugins' results, so that they can be told from the pod's own."""
+"""Lists the annotations that plugins added, so that they can be told from the pod's own."""
 
 Prefix = Literal["kube-scheduler-simulator.sigs.k8s.io/", "scheduler-simulator/"]
 PREFIXES: Final[tuple[Prefix, ...]] = get_args(Prefix)

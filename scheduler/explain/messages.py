@@ -1,4 +1,4 @@
-"""Failure messages, in kube-scheduler's words: people and autoscalers search for them."""
+"""Words failure messages as kube-scheduler does, since people and autoscalers search for them."""
 
 from collections.abc import Collection, Mapping
 from typing import Final
@@ -7,7 +7,7 @@ NO_NODES: Final = "no nodes available to schedule pods"
 
 
 def no_node_fits(node_count: int, reasons: Mapping[str, int] | str) -> str:
-    """`reasons` is how many nodes gave each reason, or the one reason that ruled out them all."""
+    """`reasons` is how many nodes gave each reason, or the one reason that ruled out all nodes."""
     if not isinstance(reasons, str):
         reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items()))
     return f"0/{node_count} nodes are available:" + (f" {reasons}." if reasons else "")

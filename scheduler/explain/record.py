@@ -1,4 +1,4 @@
-"""What is kept of an attempt once its cycle is over."""
+"""Defines the record that is kept of a scheduling attempt after its cycle ends."""
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
@@ -19,7 +19,7 @@ class Call(NamedTuple):
     hook: str
     plugin: str
     answer: object
-    """What it returned, or the error."""
+    """What the hook returned or raised."""
 
 
 class ExtenderCall(NamedTuple):
@@ -28,7 +28,7 @@ class ExtenderCall(NamedTuple):
     """`filter`, `prioritize`, `preempt` or `bind`, whatever its URL calls them."""
     outcome: str
     reply: Any = None
-    """In the simulator's form, for an attempt that is traced and a call that was answered."""
+    """The reply in the simulator's format. Set only if the whole record was asked for."""
 
 
 CALLS: Final = Slot[list[Call]]("the trace")
@@ -37,7 +37,7 @@ EXTENDER_CALLS: Final = Slot[list[ExtenderCall]]("the extenders' calls")
 
 
 def ranking(decision: Decision, count: int) -> list[Ranked]:
-    """The winner, and then the best of the rest. Empty if nothing was scored."""
+    """Returns the winner, and then the best other nodes. Empty if nothing was scored."""
     if decision.totals is None:
         return []
     leaders = {decision._chosen: rank(decision, decision._chosen), **decision._tied}
@@ -60,7 +60,7 @@ def rank(decision: Decision, position: int) -> Ranked:
 
 
 class Record(Struct, eq=False, gc=False):
-    """An attempt, without views or manifests. Only failed and traced ones keep every node."""
+    """One attempt. Results for every node are kept only if it failed or is recorded in whole."""
 
     pod: str
     at: float
@@ -116,7 +116,7 @@ class Record(Struct, eq=False, gc=False):
         if self.reasons:
             size += sum(100 + len(reason) for reason in self.reasons)
         if self.verdicts:
-            # A mask takes a byte for each node, and the names, if they are not shared, eight.
+            # Each mask takes one byte for each node, and the list of names takes eight.
             masks = 8 + sum(len(each.rejections) for each in self.verdicts.results)
             replies = sum(each.reply is not None for each in self.extender_calls)
             size += (masks + 100 * replies) * len(self.verdicts.node_names)

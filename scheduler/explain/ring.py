@@ -1,4 +1,4 @@
-"""The latest records, within a limit in bytes."""
+"""Keeps the latest records in memory, up to a limit in bytes."""
 
 from collections import deque
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""One attempt's results in the shapes of kube-scheduler-simulator, for as many nodes as wanted."""
+"""Formats one attempt's results as kube-scheduler-simulator does, for the best few nodes or all."""
 
 from collections.abc import Mapping, Sequence, Set
 from functools import cache, cached_property
@@ -32,7 +32,7 @@ class Results:
 
     @cached_property
     def rows(self) -> Sequence[int]:
-        """The nodes that were looked at, the best first."""
+        """The rows of the nodes that were evaluated, the best first."""
         verdicts, record = self._record.verdicts, self._record
         if verdicts is None:
             return ()
@@ -86,7 +86,7 @@ class Results:
         results = [
             each for each in self._record.verdicts.results if each.plugin not in self._extenders
         ]
-        # The first result may be that of a PreFilter which named the only nodes worth a look.
+        # The first result may come from a PreFilter plugin that narrowed down the nodes.
         if results and results[0].plugin in self._narrowed:
             left_out = any(mask[row] for mask in results[0].rejections.values())
             results = results[:1] if left_out else results[1:]
@@ -142,7 +142,7 @@ def _status(answer: object) -> str:
 
 
 def _only(reply: Any, nodes: Set[str]) -> Any:
-    """An extender's reply, less what it says of other nodes."""
+    """Returns an extender's reply without the nodes that are not in `nodes`."""
     if isinstance(reply, list):
         return [each for each in reply if each["Host"] in nodes]
     cut = dict(reply)

@@ -1,4 +1,4 @@
-"""Short forms of a record: for a bound pod's annotation, the debug API and the log."""
+"""Formats short forms of a record, for a bound pod's annotation, the debug API and the log."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,7 +32,7 @@ def _lead(record: Record, winner: Ranked, other: Ranked) -> dict[str, int]:
 
 
 def as_annotation(record: Record) -> str:
-    """`decidedAt` tells a shadow the order of the decisions, which concurrent binds lose."""
+    """`decidedAt` gives shadow mode the order of the decisions, since binds run concurrently."""
     fields = summary(record)
     fields["decidedAt"] = record.at
     return msgspec.json.encode(fields).decode()
@@ -59,7 +59,7 @@ def as_json(record: Record) -> dict[str, Any]:
 
 
 def score_table(decision: Decision, count: int) -> Iterator[str]:
-    """Koordinator's table of the best nodes, in Markdown."""
+    """Yields a Markdown table of the best nodes, in Koordinator's format."""
     ranked = ranking(decision, count)
     if ranked and decision.totals is not None:
         pod, plugins = str(decision.pod), [each.plugin for each in decision.scores]
@@ -74,7 +74,7 @@ def score_table(decision: Decision, count: int) -> Iterator[str]:
 
 
 def filter_failures(decision: Decision) -> Iterator[str]:
-    """Koordinator's line for each rejected node."""
+    """Yields a line for each rejected node, in Koordinator's format."""
     if decision.verdicts is None:
         return
     reasons = decision.reasons_by_node()

@@ -17,7 +17,7 @@ _UNITS: Final = {"Ti": 1 << 40, "Gi": 1 << 30, "Mi": _MEBI, "Ki": 1 << 10}
 
 
 def step_of(resource: str) -> int:
-    """Returns the amount that a suggested request must be a multiple of."""
+    """Returns the unit to which a suggested request is rounded, such as 1Mi for memory."""
     if resource.startswith(_PAGES):
         with suppress(ValueError):  # a pod in a file may name any size
             return max(parse_resources({resource: resource.removeprefix(_PAGES)})[resource], 1)

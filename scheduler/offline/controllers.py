@@ -1,4 +1,4 @@
-"""Gives plugins' controllers the events of the in-memory store, with kopf's arguments."""
+"""Runs plugins' controllers offline: passes them the store's events, with kopf's arguments."""
 
 import asyncio
 import inspect
@@ -29,7 +29,7 @@ class Controllers:
         self._now = now
         self._runners = defaultdict[tuple[str, str], list[ControllerRunner]](list)
         self._needing_kopf: dict[tuple[str, str], Kind[Any]] = {}
-        """The kinds whose controllers take kopf's own objects. kopf is slow to import."""
+        """The kinds whose controllers take kopf's objects. Others skip kopf's slow import."""
         for each in controllers:
             key = each.kind.api_version, each.kind.name
             send_patch = partial(_send_patch, each.handle)
@@ -64,7 +64,7 @@ def _new_patch() -> object:
 
 
 async def _send_patch(handle: Handle, path: str, changes: dict[str, Any]) -> bytes:
-    """Skips a patch that changes nothing, for which the API server sends no event either."""
+    """Skips a patch that changes nothing, since the API server would send no event for it."""
     stored = msgspec.json.decode(reply := await handle.request("GET", path))
     if merged(stored, msgspec.json.decode(msgspec.json.encode(changes))) == stored:
         return reply

@@ -1,4 +1,4 @@
-"""From manifests to the engine's objects. The replicas of a workload are decoded once."""
+"""Decodes manifests into the engine's objects, and only once for all replicas of a workload."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -22,7 +22,7 @@ def decoded(kind: Kind[Any], manifest: Mapping[str, Any]) -> Object:
 
 
 def _replica(manifest: Mapping[str, Any]) -> Object | None:
-    """Builds the pod from a cached one that differs only in its name, UID, version and node.
+    """Builds the pod from a cached pod that differs only in its name, UID, version and node.
 
     Returns None for a pod that is unreadable, or has started and so has a unique status.
     """

@@ -1,4 +1,4 @@
-"""Field selectors, as the API server applies them to a watch."""
+"""Applies field selectors to manifests, as the API server does for a watch."""
 
 import re
 from functools import cache

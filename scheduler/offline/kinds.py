@@ -1,4 +1,4 @@
-"""The kinds of objects that `explain`, `simulate` and `snapshot` read."""
+"""Lists the kinds of objects that `explain`, `simulate` and `snapshot` read."""
 
 from typing import Any, Final
 
@@ -35,7 +35,7 @@ FOR_DEFAULTS: Final = (
     _STORAGE_CLASSES,
     CLAIM_TEMPLATES,
 )
-"""What the API server and the controllers consult when a pod or a claim is created."""
+"""The kinds that the API server and the controllers consult when a pod or a claim is created."""
 
 
 def watched_by(*settings: Settings) -> tuple[Kind[Any], ...]:

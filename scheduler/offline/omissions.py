@@ -1,4 +1,4 @@
-"""What `explain` and `simulate` leave out of a live cluster and its scheduler."""
+"""Describes what `explain` and `simulate` could not reproduce of a cluster or its scheduler."""
 
 from typing import Literal
 
@@ -12,7 +12,7 @@ class Omission(msgspec.Struct, frozen=True):
     what: Literal["pods", "kind", "object", "data", "plugin"]
     subject: str
     reason: str
-    """A whole sentence, which names the subject too."""
+    """A full sentence that names the subject."""
 
     @property
     def spoils_the_answer(self) -> bool:

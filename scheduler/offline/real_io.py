@@ -1,8 +1,8 @@
-"""Which sockets and threads a virtual clock must stand still for, and for how long.
+"""Stops the virtual clock while a plugin waits for a real socket or thread.
 
-An open socket alone says nothing, since clients keep idle connections. One is waited for from when
-it is opened or written to until it answers, and a little longer for the rest of the answer. No call
-is waited for beyond the timeout that it runs under, so one that hangs still times out.
+An open socket does not mean that a call is in progress, since clients keep idle connections. The
+clock stops when a socket is opened or written to, and resumes shortly after the reply. The wait
+never exceeds the call's own `asyncio.timeout`, so a call that hangs still times out.
 """
 
 import asyncio
@@ -19,21 +19,21 @@ WITHOUT_A_TIMEOUT: Final = 10
 """Real seconds for a call that no `asyncio.timeout` limits, as in a `background` hook."""
 _LONG_PAUSE: Final = 2
 _SHORT_PAUSE: Final = 0.1
-"""Real seconds between two parts of an answer: if the caller is known to wait, and otherwise."""
+"""Real seconds to wait for more of a reply: long for a call under a timeout, or else short."""
 _MARGIN: Final = 4
-"""After a hang, a call may still take this many times as long as the slowest that was answered."""
+"""After a hang, a call may take this many times as long as the slowest call that was answered."""
 
 Events = list[tuple[selectors.SelectorKey, int]]
 
 
 class _Timeout(NamedTuple):
     timer: weakref.ref[asyncio.TimerHandle]
-    """Weak, since a timer keeps its context, and that keeps the timeouts before it."""
+    """A weak reference, since a timer keeps its context alive, and so all earlier timeouts."""
     due: float
 
     @property
     def is_in_force(self) -> bool:
-        """A timer that has fired is never cancelled."""
+        """Checks the time too, since a timer that has fired is not marked as cancelled."""
         timer, now = self.timer(), asyncio.get_running_loop().time()
         return timer is not None and timer.when() > now and not timer.cancelled()
 
@@ -59,7 +59,7 @@ class _Call:
 
 
 class RealIo(selectors.DefaultSelector):
-    """The selector of a loop on virtual time. Its own clock counts real seconds of waiting."""
+    """The selector of `VirtualTimeLoop`. `_waited` counts the real seconds spent on waiting."""
 
     def __init__(self, pass_time: Callable[[float | None], bool]) -> None:
         """`pass_time` is given the time to the next timer, and returns False to wait for I/O."""
@@ -67,12 +67,12 @@ class RealIo(selectors.DefaultSelector):
         self._pass_time = pass_time
         self._waited = 0.0
         self._calls: dict[object, _Call] = {}
-        """By file descriptor, or by the future of a thread's job."""
+        """The calls in progress, by file descriptor or by the future of a thread's job."""
         self._slowest = 0.0
         self.hangs = 0
-        """How many calls were waited for in vain."""
+        """How many calls got no reply in time."""
         self.patience_after_a_hang = math.inf
-        """Real seconds for each later call, or more if calls have been slow."""
+        """After a hang, the real seconds that a call may take, unless earlier calls were slower."""
 
     def note_timeout(self, timer: asyncio.TimerHandle, seconds: float) -> None:
         _TIMEOUTS.set((*_timeouts_in_force(), _Timeout(weakref.ref(timer), self._waited + seconds)))
@@ -90,7 +90,7 @@ class RealIo(selectors.DefaultSelector):
 
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
         key = super().register(fileobj, events, data)
-        if len(self.get_map()) > 1:  # the first is the loop's own, by which threads wake it
+        if len(self.get_map()) > 1:  # the first file is the loop's own wake-up socket
             self.expect(key.fd)
         return key
 

@@ -18,7 +18,7 @@ from scheduler.offline.writer import MemoryWriter
 
 
 class OfflineRun:
-    """Fill its store, `start` it, and let time pass with `loop.run_for`."""
+    """Runs one scheduler. Fill `store`, call `start`, and let time pass with `run_for`."""
 
     scheduler: Scheduler
     registry: CollectorRegistry
@@ -38,12 +38,12 @@ class OfflineRun:
         return self._epoch + self.loop.time()
 
     def start(self, extenders: ExtenderTransport | None = None) -> None:
-        """Starts a scheduler. An earlier one is ended as in a crash: only the store survives."""
+        """Starts a scheduler. Any earlier scheduler ends as in a crash: only the store survives."""
         self.connect(extenders)
         self.open()
 
     def connect(self, extenders: ExtenderTransport | None = None) -> None:
-        """The first half of `start`: the scheduler is sent every object, and does not run yet."""
+        """The first half of `start`: sends every object to a new scheduler, but does not run it."""
         self._crash()
         self.registry = CollectorRegistry()
         clock = self._clock(self.loop.time, self.now)

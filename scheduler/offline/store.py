@@ -1,4 +1,4 @@
-"""Manifests in memory, with the watch events that informers and kopf would deliver."""
+"""Stores manifests in memory, and delivers the watch events that informers and kopf would."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -35,11 +35,11 @@ class Key(NamedTuple):
 Listener = Callable[[Key, Manifest, str | None], None]
 """Called with an object's latest state and the watch event's type, or None in the first list."""
 
-_formatted = lru_cache(maxsize=1)(format_time)  # virtual time seldom moves
+_formatted = lru_cache(maxsize=1)(format_time)  # most calls have the same virtual time
 
 
 class Store:
-    """A stored manifest is never changed in place."""
+    """Stands in for the API server's storage. A stored manifest is never changed in place."""
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.objects: dict[Key, Manifest] = {}
@@ -67,7 +67,7 @@ class Store:
         key = Key.of(manifest)
         old, version = self.objects.get(key), next(self._versions)
         uid = manifest["metadata"].get("uid")
-        if old and uid not in (None, old["metadata"]["uid"]):  # a namesake takes its place
+        if old and uid not in (None, old["metadata"]["uid"]):  # a new object with the same name
             self.delete(key)
             old = None
         metadata = {
@@ -81,7 +81,7 @@ class Store:
         return new
 
     def patch(self, key: Key, changes: Mapping[str, Any]) -> Manifest:
-        """A JSON merge patch."""
+        """Applies a JSON merge patch."""
         return self.put(merged(self.objects[key], changes))
 
     def delete(self, key: Key) -> Manifest:

@@ -1,4 +1,4 @@
-"""Terminal output that `explain` and `simulate` share."""
+"""Formats the terminal output that `explain` and `simulate` share."""
 
 from typing import Any
 

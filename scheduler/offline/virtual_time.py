@@ -1,4 +1,4 @@
-"""An event loop on which waiting takes no time, and calls to the real world take none either."""
+"""Provides an event loop with a virtual clock, on which sleeps and real I/O take no time."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,13 +14,13 @@ Ts = TypeVarTuple("Ts")
 
 
 class VirtualTimeLoop(asyncio.SelectorEventLoop):
-    """Its clock stands still while there is work or real I/O, and then jumps to the next timer."""
+    """The clock stands still during work or real I/O, and then jumps to the next timer."""
 
     def __init__(self) -> None:
         self._now = 0.0
         self._limit: float | None = None
         self.on_busy_turn: Callable[[], object] = lambda: None
-        """Called in each turn of the loop in which there is work, and so no time passes."""
+        """Called in each iteration of the loop that has work to do, and so passes no time."""
         self.real_io = RealIo(self._pass_time)
         super().__init__(self.real_io)
 
@@ -63,7 +63,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
         return self._watching_writes(*await super().create_unix_connection(*args, **options))
 
     def _watching_writes(self, transport: Any, protocol: object) -> tuple[Any, object]:
-        """A transport writes straight to its socket, so the selector would not see a request."""
+        """Reports writes to `RealIo`, since a transport bypasses the selector when it writes."""
         descriptor = transport.get_extra_info("socket").fileno()
 
         def expecting(write: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -94,7 +94,7 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
 
 
 def _in_a_daemon_thread(function: Callable[[*Ts], T], *args: *Ts) -> Future[T]:
-    """A pool's thread that hangs would keep the process from ending."""
+    """Avoids a thread pool, in which a thread that hangs would keep the process from exiting."""
     job = Future[T]()
     job.set_running_or_notify_cancel()
 

@@ -1,4 +1,4 @@
-"""The engine's writes, carried out on manifests in memory."""
+"""Carries out the engine's writes on manifests in memory."""
 
 import re
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class MemoryWriter:
         key = self._pending(pod)
         if key is None:
             raise ApiError(f"pod {pod} is gone, or bound already", HTTPStatus.CONFLICT)
-        # Spelt out, since a merge patch costs several times as much.
+        # The new manifest is built by hand, since a merge patch costs several times as much.
         stored = self._store.objects[key]
         metadata = stored["metadata"]
         annotations = {**(metadata.get("annotations") or {}), **annotations}
@@ -107,7 +107,7 @@ class MemoryWriter:
                 key = Key(version, kind.name, found["namespace"] or "", found["name"])
                 if kind.plural == found["plural"] and key in self._store.objects:
                     return key, found["part"]
-        raise ApiError(f"{path} is no object of a watched kind", HTTPStatus.NOT_FOUND)
+        raise ApiError(f"{path} does not exist, or its kind is not watched", HTTPStatus.NOT_FOUND)
 
     def _pending(self, pod: Pod) -> Key | None:
         key = Key("v1", "Pod", pod.namespace, pod.name)

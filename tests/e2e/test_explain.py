@@ -106,7 +106,7 @@ def test_it_needs_only_to_read_nodes_and_pods_and_writes_nothing(cluster, tmp_pa
     assert "The installed configuration cannot be read" in notes
     assert re.search("Listing these is forbidden.* persistentvolumes, .*resourceclaims", notes)
     assert "Whether a Berth serves berth is not known" in notes
-    assert answer["headline"] == "team/p cannot be scheduled, on a partial picture."
+    assert answer["headline"] == "team/p cannot be scheduled, based on partial information."
     assert "reservations" not in notes  # they are not installed
     missing = explain("p", "--kubeconfig", kubeconfig)
     assert (missing.exit_code, missing.stderr[:45]) == (

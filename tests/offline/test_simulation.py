@@ -97,6 +97,21 @@ def test_without_a_provisioner_the_volumes_run_out(mode):
     assert list(nodes_of(simulated(node("a"), by_hand, *volumes, DATABASE))) == ["db-0"]
 
 
+@pytest.mark.parametrize(("tier", "placed"), [("fast", 1), ("slow", 0)])
+def test_a_claim_binds_only_a_volume_that_its_selector_matches(tier, placed):
+    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "2Gi"}}
+    volume = manifest("v1", "PersistentVolume", "v", {"labels": {"tier": tier}}, spec=spec)
+    selector = {"matchExpressions": [{"key": "tier", "operator": "In", "values": ["fast"]}]}
+    claim = manifest("v1", "PersistentVolumeClaim", "c", spec={**CLAIM, "selector": selector})
+    user = pod("p", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "c"}}])
+    assert len(simulated(node("a"), volume, claim, user).placed) == placed
+
+
+def test_of_default_storage_classes_of_one_age_the_first_by_name_applies():
+    classes = (merged(storage_class("Immediate"), metadata={"name": name}) for name in "bac")
+    assert inventory_of(*classes).policies.default_storage_class == "a"
+
+
 @pytest.mark.parametrize("gpu", ["nvidia.com/gpu", "corporation.example/gpu"])
 def test_gpus_are_stranded_where_no_gpu_pod_fits(gpu):
     machines = [node(name, resources={gpu: 4, f"{gpu}-memory": 80}) for name in "ab"]
@@ -224,7 +239,7 @@ def test_timers_and_retries_do_not_keep_it_running(plugin, reason):
 
 
 def test_nor_does_a_plugin_that_never_pauses():
-    with pytest.raises(BerthError, match="does not come to rest"):
+    with pytest.raises(BerthError, match="does not end"):
         simulated(node("a"), pod("p"), plugins=[Spins])
 
 

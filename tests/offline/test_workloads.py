@@ -180,8 +180,11 @@ def test_namesakes_of_different_kinds_keep_their_pods():
             workload("Job", "w", suspend=True),
             "is suspended, and was simulated as if it were resumed",
         ),
-        (workload("Deployment", "w", replicas=0), "makes no pods: it has ended, or asks for none"),
-        (workload("DaemonSet", "w"), "makes no pods: no node suits it"),
+        (
+            workload("Deployment", "w", replicas=0),
+            "makes no pods: it has finished, or is scaled to zero",
+        ),
+        (workload("DaemonSet", "w"), "makes no pods: no node matches it"),
         (training(), "is a gang of 4, as when its operator has gang scheduling on"),
     ],
 )

@@ -1,1 +1,1 @@
-"""What `berth explain` is asked about, and how it reads a cluster or a snapshot."""
+"""Finds the pods that `berth explain` is asked about, and reads the cluster or a snapshot."""

@@ -12,6 +12,7 @@ from scheduler import config
 from scheduler.cli.blocking_extenders import refuse_to_bind
 from scheduler.cli.explaining import setup
 from scheduler.cli.explaining.members import belongs_to
+from scheduler.cli.explaining.new_pods import NewPods, kinds_for
 from scheduler.cli.explaining.source import Source
 from scheduler.cli.explaining.subjects import Subject
 from scheduler.kube.extenders import extender_client
@@ -19,7 +20,6 @@ from scheduler.model.errors import BerthError
 from scheduler.offline.diagnosis.answer import Answer, Workload
 from scheduler.offline.diagnosis.cluster import as_pod
 from scheduler.offline.diagnosis.inquiry import Inquiry, about_recorded
-from scheduler.offline.diagnosis.new_pods import NewPods, kinds_for
 from scheduler.offline.diagnosis.trials import DryTrials, ExternalAccess
 from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.offline.inputs.entry import Inputs
@@ -40,14 +40,14 @@ class Asker:
         self._local = config.load(self.config_file).settings
 
     async def about(self, namespace: str, subject: Subject) -> Answer:
-        """Of a workload, it takes the pending pods, or else the first that is bound."""
+        """Explains a pod or a workload. For a workload, pending pods come before bound pods."""
         if subject.kind == "pod":
             return await self._about_pod(namespace, subject.name)
         pods = [each for each in await self.source.pods_in(namespace) if belongs_to(subject, each)]
         bound = [each for each in pods if each.node_name]
         pending = [each for each in pods if not (each.node_name or each.terminating)]
         if pending:
-            pending.sort(key=_most_telling_first)
+            pending.sort(key=_explained_first)
             alike = [p for p in pending if _is_tried_with(pending[0], p)]
             answer = await self._about_pending(alike)
         elif bound:
@@ -69,8 +69,8 @@ class Asker:
             new_pods = NewPods(inputs, namespace, given, watched_by(inquiry.settings))
         inquiry.cluster.notes += [*notes, *new_pods.left_out]
         new_pods.join(inquiry.cluster)
-        witness = partial(self.source.evidence, cluster=inquiry.cluster, is_new=True)
-        answer = await inquiry.about_pending(new_pods.pods, witness)
+        evidence = partial(self.source.evidence, cluster=inquiry.cluster, is_new=True)
+        answer = await inquiry.about_pending(new_pods.pods, evidence)
         answer.notes += new_pods.notes
         answer.configuration = origin
         return answer
@@ -96,8 +96,8 @@ class Asker:
 
     async def _about_pending(self, pods: Sequence[Pod]) -> Answer:
         inquiry, origin = await self._inquiry(pods[0].scheduler_name, pods)
-        witness = partial(self.source.evidence, cluster=inquiry.cluster, is_new=False)
-        answer = await inquiry.about_pending(pods, witness)
+        evidence = partial(self.source.evidence, cluster=inquiry.cluster, is_new=False)
+        answer = await inquiry.about_pending(pods, evidence)
         answer.configuration = origin
         return answer
 
@@ -124,11 +124,12 @@ class Asker:
         return ExternalAccess(self.source.get, extenders, sources if self.read_metrics else ())
 
 
-def _most_telling_first(pod: Pod) -> tuple[bool, bool, int, str]:
+def _explained_first(pod: Pod) -> tuple[bool, bool, int, str]:
+    """Sorts pods that wait to be bound or are gated last, and `w-2` before `w-10`."""
     is_waiting = Evidence.in_status(pod).is_waiting
     return is_waiting, bool(pod.scheduling_gates), len(pod.name), pod.name
 
 
 def _is_tried_with(first: Pod, other: Pod) -> bool:
-    is_as_telling = _most_telling_first(first)[:2] == _most_telling_first(other)[:2]
-    return is_as_telling and first.scheduler_name == other.scheduler_name
+    is_in_same_state = _explained_first(first)[:2] == _explained_first(other)[:2]
+    return is_in_same_state and first.scheduler_name == other.scheduler_name

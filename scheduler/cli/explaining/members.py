@@ -1,4 +1,4 @@
-"""Which pods belong to a workload or a gang, from the pods alone."""
+"""Tells which pods belong to a workload or a gang, from the pods alone."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def _is_named(subject: Subject, owner: Owner) -> bool:
 
 
 def _owners(pod: Pod) -> Iterator[Owner]:
-    """Yields the pod's owners, and those above them that its names and labels give away."""
+    """Yields the pod's owners, and their owners as far as names and labels reveal them."""
     yield from pod.owners
     metadata = {"labels": pod.labels, "ownerReferences": msgspec.to_builtins(pod.owners)}
     if workload := workload_of({"metadata": metadata}):
@@ -44,5 +44,5 @@ def _owners(pod: Pod) -> Iterator[Owner]:
             yield Owner("batch/v1", "CronJob", match[1])
         elif each.kind == "RayCluster" and (match := _OF_A_RAY_PARENT.fullmatch(each.name)):
             yield from (Owner("ray.io/v1", kind, match[1]) for kind in ("RayJob", "RayService"))
-    if pod.labels.get("ray.io/originated-from-crd") == "RayJob":  # as its submitter is labelled
+    if pod.labels.get("ray.io/originated-from-crd") == "RayJob":  # KubeRay labels a submitter so
         yield Owner("ray.io/v1", "RayJob", pod.labels.get("ray.io/originated-from-cr-name", ""))

@@ -1,4 +1,4 @@
-"""Reads the cluster from its API server. It only ever sends GET."""
+"""Reads the cluster from its API server, with GET requests only."""
 
 import asyncio
 import time

@@ -24,7 +24,7 @@ class SavedCluster(Source):
     def __init__(self, path: Path) -> None:
         self._inputs = inputs = read_files([path])
         if inputs.taken_at is None:
-            raise InputError(str(path), "is no file from `berth snapshot`")
+            raise InputError(str(path), "was not written by `berth snapshot`")
         self.now = inputs.taken_at
         self._objects: dict[Key, Manifest] = {}
         for entry in inputs.entries:

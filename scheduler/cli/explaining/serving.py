@@ -1,4 +1,4 @@
-"""Finds out from outside whether a pod's scheduler runs, and what it has said of the pod."""
+"""Finds out from Leases and Events whether a pod's scheduler runs, and what it has reported."""
 
 from http import HTTPStatus
 from typing import Final
@@ -19,7 +19,7 @@ from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.sdk import PODS, Pod
 
 _CLOCK_SKEW: Final = 60
-"""Seconds by which this machine's clock may be ahead of the Lease's holder's."""
+"""Seconds by which this machine's clock may be ahead of the clock of the Lease's holder."""
 _MOST_NAMES: Final = 5
 
 
@@ -50,7 +50,7 @@ async def evidence_of(client: Client, pod: Pod, cluster: Cluster, *, is_new: boo
     if lease and _is_held(lease, cluster.now):
         evidence.served = True
     elif name == KUBE_SCHEDULER_NAME:
-        pass  # kube-scheduler takes no Lease for a name
+        pass  # kube-scheduler has no Lease for each scheduler name
     elif lease:
         since = f" since {format_time(time)}" if (time := _renewed(lease)) else ""
         evidence.served = False
@@ -73,7 +73,7 @@ async def _last_failure(client: Client, pod: Pod) -> str:
     try:
         events = msgspec.json.decode(pruned(await client.request("GET", path)), type=_Events).items
     except ApiError:
-        return ""  # Events expire, so the answer never counts on one
+        return ""  # Events are optional evidence, since they expire anyway
     events = sorted(events or (), key=lambda e: as_number(str(e.metadata.get("resourceVersion"))))
     return events[-1].message if events else ""
 

@@ -1,4 +1,4 @@
-"""The configuration for a scheduler's name: a file, an installed release, or a default."""
+"""Finds the configuration for a scheduler name: from a file, a Helm release, or the defaults."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -100,7 +100,7 @@ def _also_named(settings: Settings, scheduler: str) -> Settings:
 
 
 def _without_code(text: str) -> tuple[Settings, list[str]]:
-    """Parses a ConfigMap's configuration less custom plugins and TLS files: it is untrusted."""
+    """Parses a ConfigMap's untrusted configuration, without its custom plugins and TLS files."""
     documents = read_documents(io.BytesIO(text.encode()))
     main, own = (
         _only(documents, each) for each in (KubeSchedulerConfiguration, BerthConfiguration)
@@ -121,7 +121,7 @@ def _without_code(text: str) -> tuple[Settings, list[str]]:
 
 
 def _only(documents: Sequence[Any], schema: type[msgspec.Struct]) -> Manifest:
-    """The fields of the document of this kind, whose shape has been checked."""
+    """Returns the fields of the document of this kind, after checking them against the schema."""
     found = (e for e in documents if isinstance(e, dict) and e.get("kind") == schema.__name__)
     document = next(found, {})
     if not document and schema is KubeSchedulerConfiguration:

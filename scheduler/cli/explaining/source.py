@@ -1,4 +1,4 @@
-"""Where `berth explain` finds the cluster."""
+"""Defines the interface by which `berth explain` reads a live cluster or a snapshot."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ OnPage = Callable[[Kind[Any], list[Object]], None]
 
 
 class Source(ABC):
-    """A kind that it cannot supply is no error: it is named in the notes of the result."""
+    """A cluster to read. A kind that cannot be read is no error, and is named in the notes."""
 
     now: float
     own_namespace: str
@@ -34,7 +34,7 @@ class Source(ABC):
 
     @abstractmethod
     async def cluster(self, kinds: Sequence[Kind[Any]], on_page: OnPage | None) -> Cluster:
-        """`on_page` may be shown some of the objects early."""
+        """Lists these kinds. `on_page` may be called with objects before the listing ends."""
 
     @abstractmethod
     async def manifests(self, kinds: Sequence[Kind[Any]], notes: list[str]) -> list[Manifest]: ...

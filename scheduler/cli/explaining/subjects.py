@@ -1,4 +1,4 @@
-"""What `berth explain` is asked about: a pod, or `TYPE/NAME` as kubectl takes it."""
+"""Parses the subject of `berth explain`: a pod's name, or `TYPE/NAME` as kubectl takes it."""
 
 from typing import Final, NamedTuple
 
@@ -28,12 +28,12 @@ _KINDS: Final = {
 
 class Subject(NamedTuple):
     kind: str
-    """In lower case. It may be a plural if it is not one of the known kinds."""
+    """The kind in lower case. It may be a plural if it is not one of the known kinds."""
     group: str
-    """Empty for any. It may begin with a version."""
+    """The API group, which may begin with a version. Empty matches any group."""
     name: str
     text: str
-    """As the user wrote it."""
+    """The subject as the user wrote it."""
 
     @classmethod
     def parse(cls, text: str) -> "Subject":
@@ -46,7 +46,7 @@ class Subject(NamedTuple):
             raise ValueError(f"{text!r} is not the name of a pod, nor TYPE/NAME")
         if not (group or kind in _KINDS):
             raise ValueError(
-                f"{written!r} is no type of workload. Give a pod's own name, and its namespace "
+                f"{written!r} is not a workload type. Give a pod's own name, and its namespace "
                 "with -n; or a type such as job, deploy, sts, podgroup or KIND.GROUP"
             )
         return cls(kind, group or ("batch" if kind == "job" else ""), name, text)

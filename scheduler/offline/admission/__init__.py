@@ -1,1 +1,1 @@
-"""What the API server and the controllers make of objects before a scheduler sees them."""
+"""Imitates what the API server and the controllers do to objects before a scheduler sees them."""

@@ -1,4 +1,4 @@
-"""Turns workloads into the pods that they lack, and into what their controllers make besides."""
+"""Expands workloads into their missing pods, and the other objects that controllers create."""
 
 import itertools
 from collections import defaultdict
@@ -43,8 +43,8 @@ class Expansion:
         self._total = 0
 
     def plan(self, workloads: Mapping[Key, Entry]) -> dict[Key, Plan]:
-        """Removes the pods that are replaced. It makes none, so the limit is checked first."""
-        if not (chosen := list(_in_charge(workloads))):
+        """Removes the pods that are replaced, and plans new pods. It checks their number too."""
+        if not (chosen := list(_creating_pods(workloads))):
             return {}
         pods = defaultdict[Key, dict[Key, None]](dict)
         for key, pod in self._objects.items():
@@ -53,7 +53,7 @@ class Expansion:
         return {key: self._plan(key, workloads[key], list(pods[key])) for key in chosen}
 
     def pods(self, plan: Plan) -> Iterator[tuple[Manifest, list[Manifest]]]:
-        """Yields each pod with its new volume claims. Store it before asking for the next."""
+        """Yields each pod with its new volume claims. Store each pod before taking the next."""
         for pod_set, suffixes in plan.missing:
             with plan.entry.error_context(f".{pod_set.path}"):
                 model = self._model(pod_set)
@@ -79,13 +79,15 @@ class Expansion:
                     plan.objects.append(part)
         if not (running or any(suffixes for _, suffixes in plan.missing)):
             why = (
-                "no node suits it" if key.kind == "DaemonSet" else "it has ended, or asks for none"
+                "no node matches it"
+                if key.kind == "DaemonSet"
+                else "it has finished, or is scaled to zero"
             )
             plan.remarks.append(Remark(f"makes no pods: {why}"))
         return plan
 
     def _running(self, key: Key, own: Sequence[Key], plan: Plan) -> list[Manifest]:
-        """Returns a workload's running pods. One without a UID is new, and replaces them all."""
+        """Returns a workload's running pods. A workload without a UID is new, and replaces them."""
         present = {each: self._objects[each] for each in own if each in self._objects}
         running = {k: pod for k, pod in present.items() if plan.entry.is_stored and is_active(pod)}
         if present and not plan.entry.is_stored:
@@ -120,7 +122,7 @@ class Expansion:
         return admitted({**pod, "spec": pod_set.template.spec}, self._policies)
 
     def _free_name(self, pod_set: PodSet, suffix: int | str) -> str:
-        """Workloads of different kinds may have the same name."""
+        """Returns an unused pod name, since workloads of different kinds may have the same name."""
         name = f"{pod_set.name}-{suffix}"
         while Key(*POD, pod_set.owner["metadata"]["namespace"], name) in self._objects:
             name += f"-{pod_set.owner['kind'].lower()}"
@@ -131,11 +133,11 @@ class Expansion:
         return [NODES.decode(msgspec.json.encode(each)) for each in nodes]
 
 
-def _in_charge(workloads: Mapping[Key, Entry]) -> Iterator[Key]:
-    """Yields the workloads that make pods. Of a parent and its child, only one does.
+def _creating_pods(workloads: Mapping[Key, Entry]) -> Iterator[Key]:
+    """Yields the workloads that create pods. If a parent and its child are given, only one does.
 
-    The child of an exported parent knows better what is left to do, as a CronJob's Job does. But a
-    Deployment may have been edited since it scaled its ReplicaSets.
+    An exported parent defers to its child, as a CronJob does to its Job, which knows what is left.
+    A Deployment does not defer, since it may have been edited after it scaled its ReplicaSets.
     """
     parents = {key: controller_of(entry.manifest) for key, entry in workloads.items()}
     given = workloads.keys() & parents.values()

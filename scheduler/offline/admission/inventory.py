@@ -23,7 +23,7 @@ from scheduler.offline.omissions import Omission
 from scheduler.offline.store import Key, Manifest, merged
 from scheduler.offline.workloads import WORKLOADS
 
-# For files that hold no time. It is long ago, so that nothing in them has expired.
+# The time for files without timestamps. It is long ago, so that nothing in them has expired.
 _DEFAULT_NOW: Final = datetime(2000, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -36,14 +36,14 @@ class Inventory:
         """`kinds` are those that the engine watches. Raises `InputError`."""
         self.watched = tuple(kinds)
         self.namespace = namespace
-        """That of the objects which state none."""
+        """The namespace for objects that name none."""
         self.objects: dict[Key, Manifest] = {}
         self.skipped = Counter[str]()
         """How many objects of each kind were not used."""
         self.notes = list(inputs.notes)
         self.left_out = list(gaps_in_snapshots(inputs, self.watched))
         self.with_node_name: dict[Key, Entry] = {}
-        """The new pods that name their node, each with the pod or workload that it comes from."""
+        """The new pods that set `nodeName`, each with the pod or workload that it comes from."""
         self.policies = Policies()
         self._kinds = defaultdict[tuple[str, str], list[Kind[Any]]](list)
         for kind in (*self.watched, *FOR_DEFAULTS):
@@ -63,7 +63,7 @@ class Inventory:
             self._add(key, entry)
         for pod in self._replaced_pods:
             resource_claims.release(pod, self.objects)
-        self._name_the_unknown()
+        self._report_unknown_kinds()
         self._expand({k: e for k, e in entries.items() if k[:2] in WORKLOADS and k in self.objects})
         self.left_out += resource_claims.create_from_templates(self.objects)
         self._add_namespaces()
@@ -95,12 +95,12 @@ class Inventory:
             self._autoscalers.append(entry)
             return False
         self.skipped[name_of_skipped(api_version, kind, self._known)] += 1
-        if not entry.is_from_snapshot:  # which has all the pods that there are
+        if not entry.is_from_snapshot:  # a snapshot already has all the pods
             self._unknown.append(entry)
         return False
 
-    def _name_the_unknown(self) -> None:
-        """An exported object whose pods or workloads are in the files has lost nothing."""
+    def _report_unknown_kinds(self) -> None:
+        """Reports skipped objects that may matter, unless the files have their children."""
         if not self._unknown:
             return
         metadata = (each["metadata"] for each in self.objects.values())
@@ -127,7 +127,7 @@ class Inventory:
             except (ValueError, msgspec.ValidationError) as error:
                 if not (entry.is_from_snapshot and "." in key.api_version):
                     raise
-                # The server may store any custom resource, and the daemon passes over a bad one.
+                # The API server may store a malformed custom resource, and Berth skips it too.
                 reason = f"{key.title} is left out: {error}"
                 self.left_out.append(Omission("object", key.title, reason))
                 return
@@ -196,7 +196,7 @@ class Inventory:
 
 
 def _is_replaced_whole(key: Key) -> bool:
-    """A limit that a quota no longer states must go, as it would with `kubectl apply`."""
+    """A quota is not merged, since a limit that it no longer states must be removed."""
     return key[:2] == POD or key[:2] in WORKLOADS or key.kind == "ElasticQuota"
 
 

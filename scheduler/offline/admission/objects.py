@@ -1,4 +1,4 @@
-"""Checks and defaults for objects of any kind."""
+"""Checks objects of any kind, and sets their defaults."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -11,6 +11,7 @@ from scheduler.model.frozen import Frozen
 from scheduler.model.kind import Kind
 from scheduler.model.pod import Owner
 from scheduler.model.quantity import Quantity, to_nanos
+from scheduler.model.selectors import LabelSelector
 from scheduler.offline.store import Manifest, merged
 
 POD: Final = ("v1", "Pod")
@@ -61,6 +62,7 @@ class _Size(Frozen, frozen=True):
 class _StorageSpec(Frozen, frozen=True):
     capacity: _Size | None = None
     resources: dict[str, _Size] | None = None
+    selector: LabelSelector | None = None
 
 
 class _Storage(Frozen, frozen=True):
@@ -102,24 +104,24 @@ def set_defaults(manifest: Manifest) -> None:
 
 
 def check(manifest: Manifest, kinds: Iterable[Kind[Any]]) -> None:
-    """Raises `ValueError` unless the engine can read all that it wants of the object."""
+    """Raises `ValueError` unless the engine can decode every field that it needs."""
     for kind in kinds:
         if problem := getattr(kind.decode(msgspec.json.encode(manifest)), "problem", ""):
             raise ValueError(problem)
     if manifest["kind"] in ("PersistentVolume", "PersistentVolumeClaim"):
-        msgspec.convert(manifest, _Storage)  # the engine reads these only when it needs them
+        msgspec.convert(manifest, _Storage)  # the engine decodes these fields lazily
     elif manifest["kind"] in ("ResourceClaim", "ResourceClaimTemplate") and kinds:
         _check_requests(manifest)
 
 
 def _check_requests(manifest: Manifest) -> None:
-    """Earlier API versions had the class in the request itself, and many manifests still do."""
+    """Rejects `deviceClassName` directly in a request, which earlier API versions allowed."""
     path = "spec" if manifest["kind"] == "ResourceClaim" else "spec.spec"
     for step in (*path.split("."), "devices"):
         manifest = manifest.get(step, {})
     for place, request in enumerate(manifest.get("requests", ())):
         if not (request.get("exactly") or request.get("firstAvailable")):
-            problem = "it needs `exactly` or `firstAvailable`, with the `deviceClassName` in that"
+            problem = "it needs `exactly` or `firstAvailable`, with `deviceClassName` inside"
             raise fault(f"{path}.devices.requests[{place}]", problem)
 
 
@@ -130,7 +132,7 @@ def uid_for(manifest: Manifest) -> str:
 
 
 def owned_by(owner: Manifest) -> list[Manifest]:
-    """A value for `ownerReferences`."""
+    """Returns the `ownerReferences` of an object that `owner` controls."""
     identity = {name: owner["metadata"][name] for name in ("name", "uid")}
     kind = {name: owner[name] for name in ("apiVersion", "kind")}
     return [{**kind, **identity, "controller": True}]

@@ -1,4 +1,4 @@
-"""The defaults that the API server gives a new pod, as far as they bear on scheduling."""
+"""Gives a new pod the API server's defaults, as far as they affect scheduling."""
 
 import copy
 from collections.abc import Sequence
@@ -61,7 +61,7 @@ def admitted(manifest: Manifest, policies: Policies) -> Manifest:
     for resources in (container["resources"] for container in containers):
         resources["limits"] = policies.default_limits[namespace] | resources.get("limits", {})
         requests = policies.default_requests[namespace] | resources["requests"]
-        resources["requests"] = dict(sorted(requests.items()))  # the order of a node's reasons
+        resources["requests"] = dict(sorted(requests.items()))  # reasons follow this order
     _set_priority(spec, policies)
     _set_tolerations(spec)
     _set_runtime(spec, policies)

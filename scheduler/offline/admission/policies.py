@@ -1,4 +1,4 @@
-"""The objects that the API server consults when it gives a pod or a claim its defaults."""
+"""Collects the objects that the API server consults for the defaults of a pod or a claim."""
 
 from collections import defaultdict
 from typing import Final
@@ -24,7 +24,8 @@ class Policies:
         self.default_requests = defaultdict[str, Quantities](dict)
         """A container's default requests, by namespace."""
         self.default_limits = defaultdict[str, Quantities](dict)
-        self._default_storage_classes: list[tuple[str, str]] = []
+        self._default_storage_classes: dict[str, str] = {}
+        """Creation times by name. "not yet" sorts after every timestamp."""
 
     def learn(self, manifest: Manifest) -> None:
         """Records a normalized object if it is a policy, and ignores other kinds."""
@@ -43,7 +44,7 @@ class Policies:
             case "StorageClass":
                 if "true" in map(metadata.get("annotations", {}).get, _IS_DEFAULT):
                     created = metadata.get("creationTimestamp", "not yet")
-                    self._default_storage_classes.append((created, name))
+                    self._default_storage_classes[name] = created
 
     @property
     def default_priority(self) -> PriorityClass:
@@ -52,5 +53,6 @@ class Policies:
 
     @property
     def default_storage_class(self) -> str:
-        """The name of the newest default StorageClass, or ""."""
-        return max(self._default_storage_classes, default=("", ""))[1]
+        """The newest default StorageClass, or "". Of equally new classes, the first by name."""
+        classes = self._default_storage_classes
+        return max(sorted(classes), key=classes.__getitem__, default="")

@@ -1,4 +1,4 @@
-"""New pods that differ only in name are checked and given their defaults once.
+"""Checks and defaults new pods only once if they differ only in name.
 
 The input is what users wrote, which may not even be valid JSON. `offline.decoding` has a
 similar cache for the next step, the decoding of stored pods.
@@ -11,11 +11,11 @@ from scheduler.offline.admission.pods import admitted
 from scheduler.offline.admission.policies import Policies
 from scheduler.offline.store import Manifest
 
-_encode = msgspec.msgpack.Encoder().encode  # unlike JSON, it tells the key 1 from "1"
+_encode = msgspec.msgpack.Encoder().encode  # unlike JSON, MessagePack tells the key 1 from "1"
 
 
 class ReplicaCache:
-    """The manifests that it returns share parts, so none may be changed in place."""
+    """The returned manifests share parts, so none may be changed in place."""
 
     def __init__(self, policies: Policies, namespace: str) -> None:
         self._namespace = namespace
@@ -24,7 +24,7 @@ class ReplicaCache:
         self._specs: dict[bytes, Manifest] = {}
 
     def normalized(self, manifest: Manifest, serial: int) -> Manifest:
-        """As `objects.normalized`, for any kind."""
+        """Returns the same as `objects.normalized`, for any kind."""
         if not (template := _template(manifest)):
             return objects.normalized(manifest, serial, self._namespace)
         if (model := self._normalized.get(template)) is None:
@@ -34,7 +34,7 @@ class ReplicaCache:
         return {**model, "metadata": {**model["metadata"], "name": manifest["metadata"]["name"]}}
 
     def admitted(self, pod: Manifest) -> Manifest:
-        """As `pods.admitted`. All the policies must be known by now."""
+        """Returns the same as `pods.admitted`. All the policies must be known by now."""
         if not (template := _template(pod)):
             return admitted(pod, self._policies)
         if (spec := self._specs.get(template)) is None:

@@ -1,4 +1,4 @@
-"""What the ResourceClaim controller does: it makes claims from templates, and frees them."""
+"""Imitates the ResourceClaim controller, which creates claims from templates and releases them."""
 
 import zlib
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ _TEMPLATE: Final = (CLAIM_TEMPLATES.api_version, CLAIM_TEMPLATES.name)
 
 
 def create_from_templates(objects: dict[Key, Manifest]) -> list[Omission]:
-    """Gives each pod the claims that it lacks. Returns what was missing to do so."""
+    """Creates each pod's missing claims. Returns the templates and allocations that are absent."""
     pods = [
         each
         for key, each in objects.items()
@@ -51,7 +51,7 @@ def devices_in(claim: Manifest) -> list[Manifest]:
 
 
 def released_by(pod: Manifest, objects: Mapping[Key, Manifest]) -> Iterator[Manifest]:
-    """Yields the pod's claims as they are once it has gone. The last pod frees the devices."""
+    """Yields the pod's claims as they are after its deletion. A claim's last pod deallocates it."""
     for claim in filter(None, map(objects.get, claims_of(pod))):
         consumers = claim.get("status", {}).get("reservedFor", [])
         others = [each for each in consumers if each["name"] != pod["metadata"]["name"]]
@@ -65,7 +65,7 @@ def release(pod: Manifest, objects: dict[Key, Manifest]) -> None:
 
 
 def _create_for(pod: Manifest, objects: dict[Key, Manifest]) -> list[Key]:
-    """Returns the templates that do not exist."""
+    """Creates the pod's missing claims, and returns the templates that do not exist."""
     key, absent = Key.of(pod), []
     statuses = list(pod.get("status", {}).get("resourceClaimStatuses", ()))
     made = {each.get("name") for each in statuses}

@@ -1,4 +1,4 @@
-"""How many replicas a workload has, where its manifest is not the only thing that says so."""
+"""Finds a workload's replicas when an autoscaler or the running pods decide the number."""
 
 from collections.abc import Iterable
 from typing import Final
@@ -17,7 +17,7 @@ REPLICATED: Final = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationCont
 """The kinds whose `replicas` is their number of pods."""
 
 Minimums = dict[tuple[str, str, str], int]
-"""By a workload's kind, namespace and name."""
+"""The autoscalers' `minReplicas`, by the workload's kind, namespace and name."""
 
 
 class _Target(Frozen, frozen=True):
@@ -50,8 +50,8 @@ def scaled(workload: Manifest, running: int, minimums: Minimums) -> tuple[Manife
     key, spec = Key.of(workload), workload.get("spec", {})
     replicas, why = spec.get("replicas", 1), ""
     if "replicas" not in spec and running and key.kind in REPLICATED:
-        replicas, why = running, "as many as it has now, since it states no number"
-    # An autoscaler leaves a workload alone that was scaled to zero.
+        replicas, why = running, "its current number, since it sets no `replicas`"
+    # An autoscaler does not scale a workload up from zero.
     if isinstance(replicas, int) and 0 < replicas < minimums.get(key[1:], 0):
         replicas, why = minimums[key[1:]], f"the `minReplicas` of its {AUTOSCALER}"
     if not why:

@@ -1,4 +1,4 @@
-"""Telling a kind that has no bearing on scheduling from one that has, or from a misspelling."""
+"""Tells whether a skipped kind is irrelevant to scheduling, may matter, or is misspelt."""
 
 from difflib import get_close_matches
 from functools import lru_cache
@@ -36,7 +36,7 @@ def name_of_skipped(api_version: str, kind: str, known: Kinds) -> str:
     """Returns the name under which an unknown kind is counted. Raises `ValueError` for a typo."""
     same_name = [each for each in known if each[1].lower() == kind.lower()]
     same_name.sort(key=lambda each: ("." in each[0], each))
-    is_real = kind in NAMESPACED or kind in CLUSTER_WIDE  # though no plugin watches it
+    is_real = kind in NAMESPACED or kind in CLUSTER_WIDE  # even if no plugin watches the kind
     siblings = [] if is_real else sorted(name for version, name in known if version == api_version)
     alike = [(api_version, each) for each in get_close_matches(kind, siblings, cutoff=0.85)]
     may_be_custom = "." in api_version

@@ -1,4 +1,4 @@
-"""The PersistentVolumeClaims that controllers make for pods."""
+"""Creates the PersistentVolumeClaims that controllers would create for pods."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""What `berth explain` finds. Its JSON is public: add fields, and never change one."""
+"""Defines the answer of `berth explain`. Its JSON is public: add fields, and never change one."""
 
 from typing import Any, Literal
 
@@ -24,14 +24,14 @@ class Rejection(_Part):
 class Miss(_Part):
     node: str
     lacks: dict[str, int]
-    """In millicores for cpu, and otherwise whole units."""
+    """The missing amounts: millicores for cpu, and whole units for other resources."""
     details: list[str]
     pods: list[str] = []
     """The pods that are in the way."""
 
 
 class Held(_Part):
-    """Room that is held on nodes which the pod would otherwise fit."""
+    """Capacity that is held for others, on nodes where the pod would otherwise fit."""
 
     owner: str
     until: str | None
@@ -44,7 +44,7 @@ class Terminating(_Part):
     pod: str
     node: str
     due: str
-    """When its grace period ends."""
+    """When the pod's grace period ends."""
     stuck: bool
 
 
@@ -80,7 +80,7 @@ class Peers(_Part):
 
 
 class Workload(_Part):
-    """What was named in place of a pod, and how many pods it has."""
+    """The workload that the user asked about, and how many pods it has."""
 
     name: str
     bound: int
@@ -93,26 +93,26 @@ class Answer(_Part):
     state: Literal["bound", "fits", "pending"]
     headline: str = ""
     missing: list[str] = []
-    """What the answer does not know. It is partial unless this is empty."""
+    """What the answer could not take into account. If this is not empty, the answer is partial."""
     node: str | None = None
     source: Literal["recorded", "computed"] = "computed"
     configuration: str | None = None
     message: str | None = None
     """What a scheduling cycle would report now."""
     condition: str | None = None
-    """The reason that would go with that message."""
+    """The reason that the PodScheduled condition would have with `message`."""
     reported: str | None = None
     """What the pod's own scheduler last wrote."""
     served: bool | None = None
     """Whether a scheduler serves the pod's scheduler name, if that is known."""
     waiting: bool = False
-    """Whether its scheduler has given it `node`, and has yet to bind it."""
+    """Whether the pod's scheduler has chosen `node`, but has not bound the pod yet."""
     workload: Workload | None = None
     peers: Peers | None = None
     reservation: str | None = None
     causes: list[str] = []
     fragmented: list[str] = []
-    """The resources of which enough is free, but on no single node."""
+    """The resources of which enough is free in total, but not on any single node."""
     feasible: int = 0
     ranking: list[RankedNode] = []
     rejections: list[Rejection] = []

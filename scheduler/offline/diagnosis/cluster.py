@@ -1,4 +1,4 @@
-"""A cluster as it was listed, and the pods that are asked about."""
+"""Holds the copy of a cluster that `berth explain` works on."""
 
 import dataclasses
 from collections.abc import Collection, Iterable
@@ -18,13 +18,13 @@ from scheduler.sdk import NODES, PODS, Node, Pod
 
 @dataclass
 class Cluster:
-    """Objects are decoded straight from their JSON: manifests would take ten times as long."""
+    """The listed objects. They are decoded straight from JSON, ten times faster than via dicts."""
 
     now: float
     objects: dict[Kind[Any], dict[tuple[str, str], Object]] = field(default_factory=dict)
     """For each kind, its objects by namespace and name."""
     notes: list[str] = field(default_factory=list)
-    """Sentences on what it lacks."""
+    """Sentences about what is missing from the copy."""
 
     def add(self, kind: Kind[Any], items: Iterable[Json]) -> list[Object]:
         known, added = self.objects.setdefault(kind, {}), []
@@ -45,7 +45,7 @@ class Cluster:
         return dataclasses.replace(self, objects=self.objects | {PODS: changed})
 
     def uncordoning(self, names: Collection[str]) -> "Cluster":
-        """Returns a copy in which these nodes are open."""
+        """Returns a copy in which these nodes are not cordoned."""
         nodes = {
             key: uncordoned(node) if isinstance(node, Node) and node.name in names else node
             for key, node in self.objects.get(NODES, {}).items()
@@ -53,7 +53,7 @@ class Cluster:
         return dataclasses.replace(self, objects=self.objects | {NODES: nodes})
 
     def with_waiting_pods_placed(self) -> "Cluster":
-        """Returns a copy in which the pods that wait to be bound have their room, as they do."""
+        """Returns a copy in which the pods that wait to be bound count on their chosen nodes."""
         return self.having([p.replace(node_name=on) for p in self.pending() if (on := waits_on(p))])
 
     def pending(self) -> list[Pod]:

@@ -1,4 +1,4 @@
-"""Tells a pod that is too large from one that only finds the nodes full, or their room in bits."""
+"""Tells whether a pod is too large for the nodes, or the nodes are only full or fragmented."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -42,14 +42,16 @@ class Crowding:
         ]
 
     def causes(self, gaps: Sequence[Gap]) -> list[str]:
-        kept = {each for gap in gaps for each in self._kept(gap)}.difference(self.fragmented)
-        return [*map(self._fragmentation, self.fragmented), *map(self._fullness, sorted(kept))]
+        lowered = {each for gap in gaps for each in self._devices_lowered(gap)}.difference(
+            self.fragmented
+        )
+        return [*map(self._fragmentation, self.fragmented), *map(self._fullness, sorted(lowered))]
 
     def allows(self, gap: Gap) -> bool:
-        """False if closing the gap would take fewer devices, which makes another job of the pod."""
-        return not self._kept(gap)
+        """False if the fix is to ask for fewer devices, although a node is large enough."""
+        return not self._devices_lowered(gap)
 
-    def _kept(self, gap: Gap) -> list[str]:
+    def _devices_lowered(self, gap: Gap) -> list[str]:
         lowered = (each.resource for each in gap.edits if isinstance(each, Lower))
         return [each for each in lowered if is_extended(each) and each in self._free]
 
@@ -67,5 +69,5 @@ class Crowding:
     def _fullness(self, resource: str) -> str:
         return (
             f"Its request of {self._wanted[resource]:,} {resource} is not too large: "
-            f"{counted(len(self._free[resource]), 'node')} could take it but for other pods."
+            f"{counted(len(self._free[resource]), 'node')} could take it if other pods left."
         )

@@ -1,4 +1,4 @@
-"""The changes that no plugin proposes, and the patch that a user gets for any change."""
+"""Defines the suggested changes that no plugin proposes, and turns changes into a JSON patch."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Lower:
     resource: str
     was: int
     to: int
-    """The same as `was` while the size is still to be searched for."""
+    """Equal to `was` until a search has found the size that fits."""
     with_limit: bool = False
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""What both the command and the running scheduler find out about pods, by trials alone."""
+"""Examines pods by trial placements, for both `berth explain` and the running scheduler."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Final
@@ -20,10 +20,10 @@ Check = Callable[[Search, Remedy], Awaitable[bool]]
 
 
 class Examination:
-    """Places pending pods in turn. The answer is about the first that finds no node."""
+    """Places pending pods one after another, and explains the first that finds no node."""
 
     pod: Pod
-    """That pod. For a gang, it is the member that was asked about."""
+    """The pod that the answer is about. For a gang, this is the member that the user named."""
     decisions: Sequence[Decision]
     answer: Answer
 
@@ -34,7 +34,7 @@ class Examination:
         self._gaps: Sequence[Gap] = ()
 
     async def run(self) -> None:
-        """Finds what is in the way, in one turn."""
+        """Finds what keeps the pod from fitting. It takes a single `Trials.turn`."""
         trials, pods = self._trials, self._pods
         async with trials.turn(pods):
             self.decisions = await trials.place(pods, exhaustive=True)
@@ -48,7 +48,7 @@ class Examination:
                 await self._find_obstacles(last)
 
     async def advise(self, check: Check | None = None) -> None:
-        """Suggests the changes that pass a trial, and then `check`. Each trial is a turn."""
+        """Suggests the changes that pass both a trial and `check`. Each trial takes a turn."""
         search = Search(self._trials, self._pods, self._stuck)
         remedies = (await search.remedies(self._gaps))[:MOST_SUGGESTIONS]
         if search.was_cut_short:
@@ -67,7 +67,7 @@ class Examination:
         failures = await describe(answer, trials, decision)
         finder = GapFinder(trials, decision, self._pods)
         self._gaps = gaps = await finder.gaps(failures)
-        if decision.pre_filter_rejection or not gaps:  # then no node is nearer than another
+        if decision.pre_filter_rejection or not gaps:  # no node is nearer than any other
             return
         answer.nearest = list(map(finder.miss, gaps[:_MOST_MISSES]))
         crowding = Crowding(decision.cycle, failures, finder.shortages)
@@ -75,7 +75,7 @@ class Examination:
         trials.remarks.causes += crowding.causes(gaps)
         nearest = [pod for gap in gaps[:_MOST_MISSES] for pod in finder.in_the_way(gap)]
         trials.remarks.causes += [
-            f"{pod} has its room on {pod.node_name}, and waits there at Permit or in PreBind."
+            f"{pod} has been assigned to {pod.node_name}, and waits at Permit or in PreBind."
             for pod in nearest
             if pod.scheduled_time is None and pod.nominated_node == pod.node_name
         ]
@@ -98,7 +98,7 @@ async def examine_bound(answer: Answer, trials: Trials, decision: Decision) -> N
 async def describe(
     answer: Answer, trials: Trials, decision: Decision, own_node: str = ""
 ) -> Failures:
-    """Sets the parts of the answer that an exhaustive decision holds."""
+    """Copies the results of an exhaustive decision into the answer, and returns its failures."""
     findings = decision.cycle.get(FINDINGS) if decision.verdicts else None
     failures = all_failures(decision, findings) if findings else {}
     answer.feasible = len(decision.feasible_nodes())
@@ -112,7 +112,7 @@ async def describe(
 
 
 async def describe_fit(answer: Answer, trials: Trials, decision: Decision) -> None:
-    """Turns the answer into one for a pod that fits, whatever stopped the pods after it."""
+    """Rewrites the answer for a pod that fits, even if later pods did not."""
     answer.state, answer.node, answer.message = "fits", decision.node_name, None
     answer.nearest, answer.suggestions, answer.terminating, answer.fragmented = [], [], [], []
     trials.remarks.causes.clear()

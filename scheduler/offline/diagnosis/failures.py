@@ -7,7 +7,7 @@ from scheduler.offline.diagnosis.answer import Reason, Rejection
 from scheduler.sdk import Decision, Rejected
 
 Failures = dict[str, dict[Reason, Rejected]]
-"""By node name, for the nodes that were ruled out."""
+"""The reasons for each rejected node, by the node's name."""
 
 
 def all_failures(decision: Decision, findings: Findings) -> Failures:
@@ -19,7 +19,7 @@ def all_failures(decision: Decision, findings: Findings) -> Failures:
         is_later = plugin != findings.results[0].plugin
         for rejected, mask in rejections.items():
             if outright and is_later and outright.reason in rejected.reason:
-                continue  # every volume plugin misses the same claim
+                continue  # each volume plugin would repeat that the same claim is missing
             reason = Reason(plugin, rejected.reason)
             for row in mask.nonzero()[0].tolist():
                 if row not in feasible:

@@ -20,7 +20,7 @@ from scheduler.offline.diagnosis.trials import Trials
 from scheduler.sdk import AboutRejection, Decision, Explanation, Node, Pod, Rejected, paced
 
 _UNFIXABLE_DISTANCE: Final = 3
-"""The distance that a failure counts for if no edit addresses it."""
+"""The distance that a rejection adds if no edit can fix it."""
 _MOST_HOLDERS: Final = 3
 _NO_ANSWER: Final = Explanation()
 
@@ -38,7 +38,7 @@ class Gap:
 
 class GapFinder:
     def __init__(self, trials: Trials, decision: Decision, pods: Sequence[Pod]) -> None:
-        """`pods` are placed in turn, and would shrink together. The decision is of one of them."""
+        """`pods` are placed in order, and are resized together. `decision` is for one of them."""
         self._trials = trials
         self._cycle = (decision.cycle.get(FINDINGS) or decision).cycle
         self._view = view_of(self._cycle)
@@ -48,7 +48,7 @@ class GapFinder:
         self._written, *self._later = pods[uids.index(decision.pod.uid) :]
         self._peers = set(uids)
         self.shortages: dict[Reason, Collection[str]] = {}
-        """The reasons that only say that a node is short of something, each with the resources."""
+        """The reasons that only report a shortage on a node, each with the resources concerned."""
 
     async def gaps(self, failures: Failures) -> list[Gap]:
         """Returns the gaps of the rejected nodes, the smallest first."""
@@ -69,7 +69,7 @@ class GapFinder:
         return Miss(node=gap.node, lacks=gap.lacks, details=details, pods=pods)
 
     def in_the_way(self, gap: Gap) -> list[Pod]:
-        """Returns the pods that plugins named, and a few whose room would make up what it lacks."""
+        """Returns the pods that plugins named, and a few whose removal would cover the shortage."""
         node, wanted = self._view.node(gap.node), self._cycle.pod.requests
         assert node is not None
         if any(wanted.get(each, 0) > node.allocatable.get(each, 0) for each in gap.lacks):
@@ -87,7 +87,7 @@ class GapFinder:
         return [each for each in found.values() if each.uid not in self._peers]
 
     def _shortlist(self, failures: Failures) -> Iterable[str]:
-        """Of too many nodes, it takes the roomiest of each set of reasons in turn."""
+        """Picks at most `most_nodes` nodes: the emptiest for each set of reasons in turn."""
         most = self._trials.most_nodes
         if most is None or len(failures) <= most:
             return failures
@@ -107,7 +107,7 @@ class GapFinder:
     async def _gap(self, node: Node, reasons: Mapping[Reason, Rejected]) -> Gap:
         gap, profile = Gap(node.name), self._written.scheduler_name
         beside_holds = self._cycle.seeing(self._held.seen_from(self._view, node.name))
-        # A hold closes a node through the filters that see it, and those can say more.
+        # A hold rejects a node through ordinary filters, whose plugins give the better explanation.
         of_filters = {key: value for key, value in reasons.items() if key.plugin != HOLDS}
         for reason, rejected in (of_filters or reasons).items():
             cycle = self._cycle if rejected == self._outright else beside_holds

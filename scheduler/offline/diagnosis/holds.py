@@ -1,4 +1,4 @@
-"""The room that is held against a pod. Gangs' holds are stored nowhere, so they are made again."""
+"""Finds the holds that keep a pod out. Gangs' holds are not stored, so they are recomputed."""
 
 import math
 from collections import defaultdict
@@ -30,7 +30,7 @@ async def pending_gangs(trials: Trials, pods: Sequence[Pod]) -> Gangs:
 
 
 async def hold_for_gangs(trials: DryTrials, gangs: Gangs, pod: Pod, own_gang: str) -> None:
-    """Attempts the gangs that could hold room against the pod, the foremost first."""
+    """Schedules the gangs that rank ahead of the pod, in order, so that they place their holds."""
     ranks = {key: _rank(members) for key, members in gangs.items()}
     own = ranks.pop((pod.scheduler_name, own_gang), (-pod.priority, "~"))
     gangs_left, members_left, untried = MOST_GANGS, MOST_MEMBERS, 0
@@ -45,8 +45,8 @@ async def hold_for_gangs(trials: DryTrials, gangs: Gangs, pod: Pod, own_gang: st
     holds = trials.engine.cache.holds.members
     if gangs_left < MOST_GANGS and any(each.priority is not None for each in holds):
         trials.remarks.missing.append(
-            "The room that is held for waiting gangs was worked out again. In a running Berth, "
-            "its nodes and its end may differ."
+            "The room that is held for waiting gangs was recomputed. A running Berth may hold "
+            "other nodes, or hold them until another time."
         )
     if untried:
         trials.remarks.missing.append(
@@ -55,7 +55,7 @@ async def hold_for_gangs(trials: DryTrials, gangs: Gangs, pod: Pod, own_gang: st
 
 
 def note_unknown_holds(trials: Trials, pending: Sequence[Pod], pod: Pod, own_gang: str) -> None:
-    """A hold that keeps out another pod of its priority or higher would keep out this one too."""
+    """Reports holds that are known only from the conditions of pods of equal or higher priority."""
     others = (each for each in pending if each.priority >= pod.priority and each.uid != pod.uid)
     conditions = (p.scheduled_condition for p in others)
     messages = {each.message for each in conditions if each}
@@ -70,7 +70,7 @@ def note_unknown_holds(trials: Trials, pending: Sequence[Pod], pod: Pod, own_gan
 
 
 async def held_room(trials: Trials, findings: Findings) -> list[Held]:
-    """Returns the holds on the nodes that the pod would fit but for them."""
+    """Returns the holds on the nodes where the pod would otherwise fit."""
     nodes = defaultdict[tuple[str, str | None], dict[str, None]](dict)
     for name, holders in sorted(findings.held.items()):
         for each in {each.hold: each for each in holders}.values():
@@ -81,7 +81,7 @@ async def held_room(trials: Trials, findings: Findings) -> list[Held]:
 
 
 def _rank(members: Sequence[Pod]) -> tuple[int, str]:
-    """The highest priority goes first, and then the oldest. "~" sorts after every timestamp."""
+    """Sorts by highest priority, and then by oldest. "~" sorts after every timestamp."""
     created = members[0].manifest()["metadata"].get("creationTimestamp") or "~"
     return -max(each.priority for each in members), str(created)
 

@@ -19,12 +19,12 @@ from scheduler.offline.diagnosis.verdict import Evidence
 from scheduler.offline.store import Manifest, merged
 from scheduler.sdk import Decision, Pod
 
-Witness = Callable[[Pod], Awaitable[Evidence]]
-"""Finds out what a pod's scheduler has to say."""
+FetchEvidence = Callable[[Pod], Awaitable[Evidence]]
+"""Fetches what the pod's own scheduler has reported about the pod."""
 
 
 async def about_recorded(pod: Pod, settings: Settings, now: float) -> Answer | None:
-    """Explains a bound pod by its annotations alone: the plugins see an empty cluster."""
+    """Explains a bound pod from its annotations alone. The plugins see an empty cluster."""
     if answer := ranking.recorded(pod):
         trials = DryTrials(settings, now, ExternalAccess())
         if pod.scheduler_name not in trials.engine.profiles:
@@ -42,7 +42,7 @@ class Inquiry:
     """Settings with a profile for each pod that is asked about."""
     access: ExternalAccess
     preloaded: DryTrials | None = None
-    """Trials that have loaded part of the cluster already. They are used once."""
+    """Trials that have already loaded part of the cluster. Only the first trial uses them."""
     _gangs: holds.Gangs = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -56,15 +56,17 @@ class Inquiry:
         answer = Answer(namespace=pod.namespace, name=pod.name, state="bound", node=bound.node_name)
         async with self._trials(self.cluster.having([pod]), pod) as trials:
             if keys.SUMMARY in bound.annotations:
-                no_record = f"Its annotation {keys.SUMMARY} is no record of this placement."
+                no_record = f"Its annotation {keys.SUMMARY} does not describe this placement."
                 trials.remarks.notes.insert(0, no_record)
             answer.reservation = await trials.questions.about_pod(bound)
             (decision,) = await trials.place([pod], exhaustive=True)
             await examine_bound(answer, trials, decision)
         return verdict.of_bound(self._with_remarks(answer, trials))
 
-    async def about_pending(self, pods: Sequence[Pod], witness: Witness | None = None) -> Answer:
-        """Of several pods, the answer is about the first that finds no node."""
+    async def about_pending(
+        self, pods: Sequence[Pod], fetch: FetchEvidence | None = None
+    ) -> Answer:
+        """Explains pending pods. If there are several, it explains the first that finds no node."""
         cluster, first = self.cluster.having(pods), pods[0]
         async with self._trials(cluster, first) as trials:
             groups = await self._groups(trials, cluster, pods)
@@ -79,7 +81,7 @@ class Inquiry:
             answer, pod = examination.answer, examination.pod
             before = examination.decisions[:-1] if pod is not first else ()
             await _conclude(answer, trials, pod, before)
-        evidence = await witness(pod) if witness else Evidence.in_status(pod)
+        evidence = await fetch(pod) if fetch else Evidence.in_status(pod)
         return verdict.of_pending(self._with_remarks(answer, trials), evidence)
 
     async def _groups(
@@ -93,13 +95,13 @@ class Inquiry:
         for position, (gang, own) in enumerate(groups.items()):
             key = pods[0].scheduler_name, gang
             own.extend(each for each in gangs.get(key, ()) if each.uid not in asked)
-            if position:  # it is placed after the first, and so holds no room against it
+            if position:  # a later gang is placed after the first, so it holds nothing against it
                 gangs.pop(key, None)
         self._gangs = gangs
         return groups
 
     async def _starts(self, gang: str, search: Search, remedy: Remedy) -> bool:
-        """Whether the gang's plan succeeds with the remedy. A gang has rules beyond the filters."""
+        """Whether the gang can start with the remedy, since a gang has rules beyond the filters."""
         first, *_ = pods = search.edited(remedy.edits)
         cluster = self.cluster.having(pods).uncordoning(remedy.uncordon)
         async with self._trials(cluster, first) as trials:
@@ -121,7 +123,7 @@ class Inquiry:
 
 
 async def _gang_to_examine(trials: DryTrials, groups: Mapping[str, Sequence[Pod]]) -> str:
-    """Returns the first gang, or "" if it fits and a later pod does not: that one is explained."""
+    """Returns the first gang's name, or "" if that gang fits and a later pod does not."""
     first, pods = next(iter(groups)), [pod for each in groups.values() for pod in each]
     if len(groups.keys() - {""}) > 1 or not first:
         trials.remarks.missing.append(

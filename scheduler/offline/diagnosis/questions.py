@@ -1,4 +1,4 @@
-"""Asks plugins to explain themselves. A fault becomes a note in place of the answer."""
+"""Calls plugins' `explain` hooks. If a hook fails, the answer gets a note instead."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -13,12 +13,12 @@ from scheduler.sdk import AboutData, AboutPod, Decision, Explanation, Pod, Quest
 
 _MOST_CAUSES: Final = 10
 _MOST_FAULTS: Final = 3
-"""For each plugin and type of question. A hook that times out must not do so for every node."""
+"""Failures after which a plugin is spared a type of question, lest it time out on every node."""
 
 
 @dataclass
 class Remarks:
-    """The sentences that an answer gathers, of the three sorts that an `Explanation` has."""
+    """The sentences collected for an answer, in the same three groups as in an `Explanation`."""
 
     notes: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Questions:
                 self._remarks.missing += omissions.of_background(plugin)
 
     async def about_pod(self, pod: Pod, decision: Decision | None = None) -> str | None:
-        """Asks every plugin about the pod. Returns the reservation that its room comes from."""
+        """Asks every plugin about the pod. Returns the Reservation that the pod uses, if any."""
         profile, question = self._profiles[pod.scheduler_name], AboutPod(pod, decision)
         answers = [await self.ask(profile.name, name, question) for name in profile.explain]
         return next((each.reservation for each in answers if each and each.reservation), None)

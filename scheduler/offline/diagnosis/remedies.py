@@ -1,4 +1,4 @@
-"""The search for the smallest changes that let a pod run. Only what passes a trial is kept."""
+"""Searches for the smallest changes that let a pod run, and tests each by a trial placement."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -77,7 +77,7 @@ class Search:
         try:
             pods = self.edited(edits)
             if list(map(_identity, pods)) != list(map(_identity, self._pods)):
-                raise ValueError("it makes another pod of it")
+                raise ValueError("the edit changes the pod's name, UID, scheduler or node")
         except Exception as error:  # an edit is a plugin's code
             advice = " and ".join(map(str, edits))
             self._trials.remarks.notes.append(f"It was not possible to {advice}: {error!r}")
@@ -98,7 +98,7 @@ class Search:
         return best
 
     async def _sized(self, edits: Edits) -> Remedy | None:
-        """Bisects for the largest requests that fit, which all shrink by the same share."""
+        """Bisects for the largest requests that fit. They all shrink by the same share."""
         steps = min(e.was // step_of(e.resource) for e in edits if isinstance(e, Lower))
         best = await self.trial(_scaled(edits, 1, steps)) if steps > 1 else None
         fits, fails = 1, steps
@@ -118,7 +118,7 @@ async def without_gates(trials: Trials, pod: Pod) -> list[Suggestion]:
 
 
 def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:
-    """Yields sets of edits to try: for each sort of change, only those of the nearest few nodes."""
+    """Yields sets of edits to try. Each type of change is tried for the nearest few nodes only."""
     tries, seen = Counter[frozenset[object]](), set[frozenset[Change]]()
     for gap in gaps:
         shape, whole = _shape(gap.edits), frozenset(gap.edits)
@@ -131,7 +131,7 @@ def _candidates(gaps: Sequence[Gap]) -> Iterator[Edits]:
 
 
 def _shape(edits: Edits) -> frozenset[object]:
-    """Returns what sort of change the edits are: without amounts and the names of nodes."""
+    """Returns the type of change that the edits make, without amounts and node names."""
     return frozenset(
         each.resource if isinstance(each, Lower) else _UNCORDON if each._uncordon else each
         for each in edits

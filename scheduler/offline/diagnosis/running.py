@@ -1,4 +1,4 @@
-"""Answers from inside a running scheduler, with its own holds, waits and plugins."""
+"""Explains a pod from inside a running scheduler, with its real holds, waits and plugins."""
 
 import asyncio
 import random
@@ -23,11 +23,11 @@ from scheduler.queue.entry import Entry, State
 from scheduler.sdk import PODS, Decision, Pod
 
 PATIENCE: Final = 20
-"""Seconds for one request, with its wait for earlier ones."""
+"""Seconds that one request may take, including its wait for earlier requests."""
 MOST_MEMBERS: Final = 128
 """How many of a gang's members are placed in one turn."""
-_REST: Final = 4
-"""After a turn, the scheduler gets this many times as long for itself."""
+_REST_FACTOR: Final = 4
+"""After each pause for a trial, the scheduler runs undisturbed for this many times as long."""
 
 
 class Explainer:
@@ -39,7 +39,7 @@ class Explainer:
         self._rest_until = 0.0
 
     async def explain(self, uid: str) -> dict[str, Any] | None:
-        """Returns the JSON of `berth explain`, or None unless the pod is one of the profiles'.
+        """Returns the JSON of `berth explain`, or None if no profile serves a pod with this UID.
 
         Raises `TimeoutError` after `PATIENCE` seconds.
         """
@@ -55,7 +55,7 @@ class Explainer:
             return None
         trials = _LiveTrials(self, scheduler, pod.scheduler_name)
         answer = await (_about_pending(trials, entry) if entry else _about_bound(trials, pod))
-        if scheduler.queue.get(uid) is not entry:  # it was bound or deleted between two turns
+        if scheduler.queue.get(uid) is not entry:  # the pod was bound or deleted between two turns
             return await self._answer(uid)
         answer.configuration = f"profile {pod.scheduler_name} of the running scheduler"
         return answer
@@ -69,11 +69,11 @@ class Explainer:
             try:
                 yield
             finally:
-                self._rest_until = now() + _REST * (now() - began)
+                self._rest_until = now() + _REST_FACTOR * (now() - began)
 
 
 class _LiveTrials(Trials):
-    """With a decider of its own, it leaves the scheduler's batch, sample and lots as they are."""
+    """Has its own decider, so the scheduler's batch, sampling and random state stay the same."""
 
     engine: Scheduler
     most_decisions = 500
@@ -107,7 +107,7 @@ class _LiveTrials(Trials):
         return await self._decider.decide(self._transformed(pod), view, exhaustive=exhaustive)
 
     def _transformed(self, pod: Pod) -> Pod:
-        """A bound pod has no manifest, and comes from the cache with transformers' changes."""
+        """Applies the transformers, except to a bound pod, which is transformed already."""
         return self._objects.transform_pod(pod) if pod.json else pod
 
     async def place_again(self, bound: Pod) -> Decision:
@@ -130,7 +130,7 @@ async def _about_bound(trials: _LiveTrials, pod: Pod) -> Answer:
 
 
 async def _about_pending(trials: _LiveTrials, entry: Entry) -> Answer:
-    """Trials start from the manifests, since the queue's pods have transformers' changes."""
+    """Starts from the pod's manifest, since the queue's copy has been transformed already."""
     pod = PODS.decode(entry.pod.json)
     answer = Answer(namespace=pod.namespace, name=pod.name, state="pending")
     if not _evidence(trials.engine, entry).is_waiting:
@@ -145,7 +145,7 @@ async def _about_pending(trials: _LiveTrials, entry: Entry) -> Answer:
 async def _examined(trials: _LiveTrials, pod: Pod) -> Answer:
     if not trials.engine.races.is_scheduling:
         trials.remarks.missing.append(
-            "This replica stands by, so it does not know the room that the leader holds for gangs."
+            "This replica is a standby, so it does not know what the leader holds for gangs."
         )
     gang = await trials.questions.gang_of(pod)
     others = await _other_members(trials, pod, gang) if gang else []
@@ -181,7 +181,7 @@ def _evidence(scheduler: Scheduler, entry: Entry) -> Evidence:
         step = f"it waits on Permit for {plugins}" if plugins else "it is in PreBind or Bind"
         return Evidence(step, nominated=placed.node_name, is_waiting=True, served=True)
     evidence = Evidence.in_status(PODS.decode(pod.json))
-    if scheduler.races.is_scheduling:  # or else the status is all that is known of the leader
+    if scheduler.races.is_scheduling:  # a standby replica knows only the pod's status
         evidence.served, evidence.is_waiting = True, False
     return evidence
 

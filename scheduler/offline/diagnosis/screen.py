@@ -1,4 +1,4 @@
-"""Renders an answer for the terminal. Long lists are cut short; JSON has them whole."""
+"""Renders an answer for the terminal. Long lists are truncated; the JSON has them in full."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
@@ -60,7 +60,7 @@ def _verdict(answer: Answer) -> Lines:
     elif answer.served is False and answer.state == "pending" and answer.node:
         yield plain(f"It would fit on {answer.node}.")
     if answer.reservation:
-        yield plain(f"Its room comes from Reservation {answer.reservation}.")
+        yield plain(f"It uses Reservation {answer.reservation}.")
     if answer.message and _says_more(answer, answer.message):
         yield plain(answer.message)
     if answer.peers and (line := _peers(answer.peers, answer)):
@@ -131,7 +131,7 @@ def _ranking(ranking: Sequence[RankedNode]) -> Lines:
     yield Text("Scores" if has_scores else "Scores, against the winner's", "bold")
     yield table
     if len(ranking) > 1 and ranking[0].total == ranking[1].total:
-        yield Text("  A tie is drawn by lot.", "dim")
+        yield Text("  Ties are broken at random.", "dim")
 
 
 def _lead(ranked: RankedNode, plugin: str) -> str:
@@ -153,7 +153,7 @@ def _rejections(answer: Answer) -> Lines:
             plugin = f" ({printable(each.plugin)})"
             yield _indented(Text.assemble(printable(each.reason), (plugin, "dim")), 4)
     if rest := sum(len(each.nodes) for each in groups[_MOST_GROUPS:]):
-        yield Text(f"  and {counted(rest, 'node')} in other ways; -o json has them all", "dim")
+        yield Text(f"  and {counted(rest, 'node')} for other reasons; -o json has them all", "dim")
 
 
 def _held(holds: Sequence[Held]) -> list[tuple[str, Text]]:
@@ -175,7 +175,7 @@ def _suggestions(answer: Answer) -> Lines:
         rows.append((f"{number}.", _lines(changes, f" (then on {each.node})")))
     these, them = "Any of these" if len(rows) > 1 else "This", "them all" if answer.peers else "it"
     if answer.missing:
-        yield from _section(f"{these} might let {them} run, but the picture is partial", rows)
+        yield from _section(f"{these} might let {them} run, but information is missing", rows)
     else:
         yield from _section(f"{these} would let {them} run", rows)
     is_explained = rows or answer.preemptions or answer.causes or answer.missing or answer.node

@@ -19,7 +19,7 @@ from scheduler.offline.diagnosis.cluster import Cluster, uncordoned
 from scheduler.offline.diagnosis.questions import Questions, Remarks
 from scheduler.sdk import NODES, PODS, Decision, Kind, Object, Pod
 
-_PATIENCE: Final = 10
+_RECONCILE_TIMEOUT: Final = 10
 """Seconds for plugins to rebuild their state in `reconcile`."""
 
 
@@ -39,12 +39,12 @@ class ExternalAccess:
 
 
 class Trials(ABC):
-    """Decisions that change nothing, on a copy of a cluster or in a running scheduler."""
+    """Makes decisions that change nothing, on a copy of a cluster or in a running scheduler."""
 
     most_decisions: ClassVar = 5000
-    """After so many, the search for changes takes up no further candidate."""
+    """After this many decisions, the search for changes tries no further candidate."""
     most_nodes: ClassVar[int | None] = None
-    """For how many of the rejected nodes plugins are asked for figures."""
+    """The most rejected nodes for which plugins are asked for details."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -54,7 +54,7 @@ class Trials(ABC):
 
     @abstractmethod
     def turn(self, pods: Sequence[Pod]) -> AbstractAsyncContextManager[None]:
-        """A block in which to try these pods. The cluster and the views last until it ends."""
+        """Returns a context in which to try these pods. The cluster does not change inside it."""
 
     @abstractmethod
     async def _decide(self, pod: Pod, view: CacheView, *, exhaustive: bool) -> Decision: ...
@@ -64,7 +64,7 @@ class Trials(ABC):
     ) -> list[Decision]:
         """Places the pods in turn on an overlay, up to the first that does not fit.
 
-        With `exhaustive`, the last decision is. Call it within a `turn`.
+        `exhaustive` applies to the last decision only. Call this method inside a `turn`.
         """
         view, decisions = self.engine.cache.overlay(), []
         for node in filter(None, map(view.node, uncordon)):
@@ -84,7 +84,7 @@ class Trials(ABC):
 
 
 class DryTrials(Trials):
-    """Trials on a copy of the cluster, which a dry run of the engine holds."""
+    """Trials on a copy of the cluster, which is loaded into a dry run of the engine."""
 
     engine: DryRun
 
@@ -118,15 +118,17 @@ class DryTrials(Trials):
 
     @asynccontextmanager
     async def loaded(self, cluster: Cluster, profile: str) -> AsyncIterator[Self]:
-        """Loads all that `load_early` has not, and lets the profile's plugins read their data."""
+        """Loads whatever `load_early` has not, and lets the profile's plugins fetch their data."""
         async with self.engine as engine:
             for kind in engine.kinds:
                 for obj in cluster.objects.get(kind, {}).values():
                     is_known_node = kind is NODES and engine.cache.node(obj.name)
                     if not (is_known_node or (kind is PODS and engine.cache.pod(obj.uid))):
                         engine.put(kind, obj)
-            for plugin in sorted(await engine.settle(_PATIENCE)):
-                self.remarks.missing.append(f"{plugin} was still reconciling after {_PATIENCE} s.")
+            for plugin in sorted(await engine.settle(_RECONCILE_TIMEOUT)):
+                self.remarks.missing.append(
+                    f"{plugin} was still reconciling after {_RECONCILE_TIMEOUT} s."
+                )
             await self.questions.about_data(profile, self._access.refusal)
             engine.inbox.drain()
             engine.recall_failures()

@@ -1,4 +1,4 @@
-"""Writes an answer's headline. Where the pod's own scheduler says otherwise, that counts."""
+"""Writes an answer's headline. If the pod's own scheduler disagrees, its report wins."""
 
 import re
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from scheduler.offline.diagnosis.cluster import waits_on
 from scheduler.sdk import Pod
 
 _INCIDENTAL: Final = re.compile(r"(?<= )\d[\w.]*|\(s\)| \{.*?\}| \(borrowed: .*?\)")
-"""The parts of a reason that change with use, or with the release of kube-scheduler."""
+"""The parts of a reason that vary with current usage, or with kube-scheduler's version."""
 
 
 @dataclass
 class Evidence:
-    """What is known of a pending pod from the scheduler that it names."""
+    """What the pod's own scheduler has reported about a pending pod."""
 
     report: str = ""
     is_error: bool = False
@@ -28,7 +28,7 @@ class Evidence:
     is_new: bool = False
     """Whether the pod is from a file, so that no scheduler can have seen it."""
     missing: list[str] = field(default_factory=list)
-    """Sentences on what could not be found out."""
+    """Sentences about what could not be found out."""
 
     @classmethod
     def in_status(cls, pod: Pod) -> Self:
@@ -47,7 +47,7 @@ def of_bound(answer: Answer) -> Answer:
 
 
 def of_pending(answer: Answer, evidence: Evidence) -> Answer:
-    """Completes an answer that has all that was computed, its `missing` too."""
+    """Adds the headline and the evidence. Call it last, once `answer.missing` is complete."""
     answer.missing += evidence.missing
     answer.notes += evidence.missing
     answer.reported, answer.served = evidence.report or None, evidence.served
@@ -64,7 +64,7 @@ def of_pending(answer: Answer, evidence: Evidence) -> Answer:
 
 
 def _computed(answer: Answer, evidence: Evidence) -> str:
-    return _outcome(answer, evidence) + (", on a partial picture" if answer.missing else "")
+    return _outcome(answer, evidence) + (", based on partial information" if answer.missing else "")
 
 
 def _outcome(answer: Answer, evidence: Evidence) -> str:
@@ -91,7 +91,7 @@ def _unserved(answer: Answer, evidence: Evidence) -> str:
 
 
 def _waiting(answer: Answer, evidence: Evidence) -> str:
-    """Its scheduler has found it a node, so nothing that was computed here is of use."""
+    """Discards what was computed, since the pod's scheduler has already chosen a node."""
     answer.state, answer.node, answer.waiting = "pending", evidence.nominated, True
     answer.message = answer.condition = answer.peers = None
     answer.ranking, answer.rejections, answer.nearest, answer.held = [], [], [], []
@@ -107,11 +107,11 @@ def _disagreement(answer: Answer, evidence: Evidence) -> str:
     if not evidence.report or evidence.report == answer.message:
         return ""
     if answer.state == "fits":
-        return f"By what is known here, it would fit on {answer.node}."
+        return f"By this calculation, it would fit on {answer.node}."
     if unknown := _unknown_reasons(answer, evidence):
-        return f"A reason that its scheduler gives is not found here: {unknown[0]}."
+        return f"Its scheduler gives a reason that could not be reproduced: {unknown[0]}."
     if answer.preemptions and not evidence.nominated:
-        return "By what is known here, it would preempt other pods."
+        return "By this calculation, it would preempt other pods."
     return ""
 
 
@@ -119,7 +119,7 @@ def _overruled(answer: Answer, evidence: Evidence, doubt: str) -> str:
     unknown = _unknown_reasons(answer, evidence)
     holders = reports.holders_among(unknown)
     answer.held += [Held(owner=each, until=None, nodes=[]) for each in holders]
-    doubt += " Its scheduler knows more, or has not tried it since the cluster changed."
+    doubt += " Its scheduler has more information, or has not retried since the cluster changed."
     if unknown and answer.suggestions and (answer.missing or holders):
         answer.suggestions = []
         doubt += " No change is suggested, since none can be checked against that reason."

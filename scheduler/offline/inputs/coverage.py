@@ -1,4 +1,4 @@
-"""What the snapshots among the input lack of the kinds that a configuration watches."""
+"""Reports the kinds that a configuration watches, but that the given snapshots did not save."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

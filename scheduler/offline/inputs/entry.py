@@ -1,4 +1,4 @@
-"""An object, and where it was read."""
+"""Defines an object read from a file, with its origin for error messages."""
 
 import re
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ _WANTS_QUOTES: Final = re.compile(r"Expected `str[^`]*`, got `(int|float|bool)`"
 
 
 class InputError(BerthError):
-    """Reads `file: line: object: field: what is wrong`."""
+    """An error in the input, worded as `file: line: object: field: what is wrong`."""
 
     def __init__(self, *parts: str) -> None:
         super().__init__(printable(": ".join(filter(None, parts))))
@@ -37,7 +37,7 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
     manifest: Manifest
-    """Its `apiVersion` and `kind` are text. Nothing else has been checked."""
+    """The object as it was read. Only `apiVersion` and `kind` have been checked."""
     origin: Origin
     is_from_snapshot: bool = False
 
@@ -69,7 +69,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
 
 class _ErrorContext(msgspec.Struct, gc=False):
-    """A class because `contextmanager` is slow, and each object enters this several times."""
+    """A class, since `contextmanager` is slow and each object enters this context several times."""
 
     entry: Entry
     within: str
@@ -83,11 +83,11 @@ class _ErrorContext(msgspec.Struct, gc=False):
 
 
 class Saved(NamedTuple):
-    """What one snapshot says of its contents."""
+    """What one snapshot records about its own contents."""
 
     file: str
     listed: frozenset[tuple[str, str, str]] | None
-    """API versions, kinds and field selectors. None if the snapshot does not say."""
+    """The listed API versions, kinds and field selectors. None if they were not recorded."""
     notes: list[str]
 
 
@@ -95,8 +95,8 @@ class Saved(NamedTuple):
 class Inputs:
     entries: list[Entry] = field(default_factory=list)
     taken_at: float | None = None
-    """The time of the latest snapshot among them."""
+    """The time of the latest snapshot in the input."""
     scheduler_config: Manifest | None = None
-    """From an export of kube-scheduler-simulator."""
+    """The scheduler configuration in an export of kube-scheduler-simulator."""
     notes: list[str] = field(default_factory=list)
     snapshots: list[Saved] = field(default_factory=list)

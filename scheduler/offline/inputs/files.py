@@ -1,4 +1,4 @@
-"""From files, folders and standard input to the objects in them."""
+"""Reads Kubernetes objects from files, folders and standard input."""
 
 import os
 import sys
@@ -44,7 +44,7 @@ def read_files(paths: Iterable[Path]) -> Inputs:
         for file in _files_in(path):
             name = "standard input" if file == _STANDARD_INPUT else str(file)
             if not (documents := _documents(file, name)):
-                if file == path:  # or a run would pass when the command that wrote it has failed
+                if file == path:  # the command that wrote the file has probably failed
                     raise InputError(name, _EMPTY)
                 inputs.notes.append(f"{name} {_EMPTY}.")
             for document in documents:

@@ -1,4 +1,4 @@
-"""Removes fields that may be secret and do not affect scheduling."""
+"""Removes the fields that may be secret, and do not affect scheduling, from a snapshot."""
 
 import re
 from typing import Any, Final
@@ -34,14 +34,14 @@ _LABEL_MAPS: Final = re.compile(r".*([lL]abels|[sS]elector)")
 _NAMES_A_COPY: Final = re.compile(r"applied|original|last-handled|change-cause", re.IGNORECASE)
 _HOLDS_A_COPY: Final = re.compile(r'\b(env|command|args)\\*"?\s*:')
 _ENV_AS_A_LABEL: Final = re.compile(r'"env"\s*:\s*"[\w.-]{0,63}"')
-"""As in the selectors that some plugins read from annotations."""
+"""Matches `env` as a label key, as in the selectors that some plugins read from annotations."""
 _HOLDS_DATA: Final = re.compile(r'\b(data|binaryData|stringData)\\*"?\s*:')
 
 
 def scrubbed(manifest: Manifest) -> Manifest:
-    """Removes such fields at any depth, so also from the pod templates of unknown kinds.
+    """Removes possibly secret fields at any depth, even in the pod templates of unknown kinds.
 
-    A ConfigMap's data is kept whole or, by `without_data`, not at all.
+    A ConfigMap's data is kept whole. Use `without_data` to drop it.
     """
     group = manifest["apiVersion"].rpartition("/")[0]
     if group == "resource.k8s.io":
@@ -61,7 +61,7 @@ def without_data(manifest: Manifest) -> Manifest:
 
 
 def _without_drivers_data(value: Any) -> Any:
-    """Attributes may have any name, so these objects lose only what a driver alone reads."""
+    """Removes only drivers' own data from a DRA object, since attributes may have any name."""
     match value:
         case list():
             return [_without_drivers_data(each) for each in value]
@@ -115,7 +115,7 @@ def _field(name: str, value: Any, may_be_storage: bool) -> Any:
     if isinstance(value, dict) and all(isinstance(each, str) for each in value.values()):
         if name == "annotations":
             own = dict(keys.without_results(value))
-            if WAITS_ON in value:  # `nominatedNodeName` would mean something else without it
+            if WAITS_ON in value:  # the meaning of `nominatedNodeName` depends on this annotation
                 own[WAITS_ON] = value[WAITS_ON]
             return {key: text for key, text in own.items() if not _is_a_copy(key, text)}
         if _LABEL_MAPS.fullmatch(name):  # `env` is a common label

@@ -1,4 +1,4 @@
-"""The snapshot file. Every later release must read version 1: add fields, and never change one."""
+"""Reads and writes snapshots. Later releases must read version 1, so only ever add fields."""
 
 import os
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class Snapshot:
     notes: list[str] = field(default_factory=list)
     """Notes on what the snapshot lacks."""
     listed: list[Listed] | None = None
-    """The kinds of which it has every object. The first release did not record them."""
+    """The kinds that were saved in full. The first release did not record them."""
 
     @classmethod
     def of(cls, document: Manifest, origin: Origin) -> "Snapshot":

@@ -1,4 +1,4 @@
-"""Changes to a cluster, made before it is simulated."""
+"""Applies `--add-nodes`, `--drain` and `--reschedule` to a cluster before it is simulated."""
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ Objects = dict[Key, Manifest]
 
 
 def add_nodes(objects: Objects, name: str, count: int) -> list[Omission]:
-    """Adds uncordoned copies of a node, with its CSINode, its slices and the pods of its own."""
+    """Adds uncordoned copies of a node, with its CSINode, ResourceSlices and daemon pods."""
     node = _node(objects, name, "--add-nodes")
     taints = [each for each in node.get("spec", {}).get("taints", ()) if each["key"] != CORDON]
     node = merged(node, {"spec": {"unschedulable": None, "taints": taints}})
@@ -81,7 +81,7 @@ def _template_scheduler(spec: Any) -> object:
 
 
 def _unbind(objects: Objects, pods: Iterable[Manifest]) -> None:
-    """A pod keeps its claims, and they lose their devices."""
+    """Makes the pods pending again. They keep their ResourceClaims, which are deallocated."""
     for pod in itertools.filterfalse(_belongs_to_its_node, pods):
         resource_claims.release(pod, objects)
         status = {"resourceClaimStatuses": pod.get("status", {}).get("resourceClaimStatuses", [])}
@@ -105,7 +105,7 @@ def _daemon_on(original: Manifest, node_name: str) -> Manifest:
 
 def _not_copied(name: str, slices: list[Manifest], daemons: list[Manifest]) -> Iterator[Omission]:
     lacking = [
-        f"the devices that {Key.of(each).title} lists for it one by one"
+        f"the devices that {Key.of(each).title} assigns to it with a per-device `nodeName`"
         for each in slices
         if any(device.get("nodeName") == name for device in each["spec"].get("devices", ()))
     ]

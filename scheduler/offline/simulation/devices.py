@@ -1,4 +1,4 @@
-"""Devices in a simulation: how many there are, who has them, and drivers that never fail."""
+"""Counts the devices that exist and are in use, and simulates drivers that never fail."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ DeviceId = tuple[str, str, str]
 
 
 def published(objects: Mapping[Key, Manifest]) -> set[DeviceId]:
-    """Returns the devices of each pool's newest generation, less those of cordoned nodes."""
+    """Returns the devices of each pool's newest generation, except those on cordoned nodes."""
     pools = defaultdict[tuple[str, str], dict[int, list[str]]](dict)
     for spec in (each["spec"] for key, each in objects.items() if key[:2] == SLICE):
         generations = pools[spec["driver"], spec["pool"]["name"]]
@@ -27,7 +27,7 @@ def published(objects: Mapping[Key, Manifest]) -> set[DeviceId]:
 
 
 def in_use(objects: Mapping[Key, Manifest], among: set[DeviceId]) -> Counter[str]:
-    """Counts by driver the devices that a claim has, in whole or in part."""
+    """Counts, by driver, the devices that are allocated to a claim in whole or in part."""
     claims = (each for key, each in objects.items() if key[:2] == CLAIM) if among else ()
     used = {
         _id(each) for claim in claims for each in devices_in(claim) if not each.get("adminAccess")

@@ -1,4 +1,4 @@
-"""The pod or workload of `--fit`, and ever more copies of it."""
+"""Makes copies of the pod or workload that `--fit` names."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,12 +20,12 @@ _SIZE_FIELDS: Final = {
     ("v1", "ReplicationController"): ["replicas"],
     ("batch/v1", "Job"): ["parallelism", "completions"],
 }
-"""The workloads whose pods are counted one by one, unless they are a gang."""
+"""The size fields of the workloads that `--fit` grows pod by pod, unless they are a gang."""
 
 
 class Sample:
     def __init__(self, inputs: Inputs, inventory: Inventory) -> None:
-        """Raises `InputError`. The objects that come with the workload are created with it."""
+        """Raises `InputError`. Other objects in the file are created along with the workload."""
         self._inventory = inventory
         policies = {(kind.api_version, kind.name) for kind in FOR_DEFAULTS}
         self._others = self._of_the_cluster(key for key in inventory.objects if key[:2] in policies)
@@ -50,7 +50,9 @@ class Sample:
         self.size = len(pods) if self._is_whole else 1
         """How many pods each copy has."""
         if key.kind == "DaemonSet" or not self.size:
-            raise InputError("--fit", f"{key.title} has no number of pods to add; use -f for it")
+            raise InputError(
+                "--fit", f"{key.title} has no pods, or one for each node; pass it with -f"
+            )
         names = {name for pod in pods for name in gangs.gang_names(pod)}
         self._copied += self._of_the_cluster(
             each
@@ -64,7 +66,7 @@ class Sample:
         """Yields the objects to create for each further copy, with its pods last."""
         taken = set(self._inventory.objects)
         others: list[Manifest] = []
-        for entries in self._whole_copies() if self._is_whole else self._ever_larger():
+        for entries in self._whole_copies() if self._is_whole else self._scaled_up():
             new = {k: each for k, each in self._applied(entries).objects.items() if k not in taken}
             taken.update(new)
             others += (each for key, each in new.items() if key[:2] != POD)
@@ -77,8 +79,8 @@ class Sample:
         for number in range(1, MOST_PODS // self.size + 1):
             yield [self._renamed(each, f"-copy-{number}") for each in self._copied]
 
-    def _ever_larger(self) -> Iterator[list[Entry]]:
-        """The workload stays one, so that its pods' rules on one another hold among all."""
+    def _scaled_up(self) -> Iterator[list[Entry]]:
+        """Scales a single workload up, so that affinity and spreading apply among all its pods."""
         entry, manifest = self._workload, self._workload.manifest
         doubling = (_FIRST_ROUND << power for power in itertools.count())
         for size in (*itertools.takewhile(lambda each: each < MOST_PODS, doubling), MOST_PODS):

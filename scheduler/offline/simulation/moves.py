@@ -1,4 +1,4 @@
-"""Which pods a second configuration places otherwise than the first, and why."""
+"""Finds the pods that a second configuration places differently from the first, and says why."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from scheduler.sdk import Decision
 
 
 class Comparison:
-    """Show it each decision of the second run."""
+    """Compares a second run with the first. Pass the second run's decisions to `observe`."""
 
     def __init__(self, first: Report) -> None:
         self._first = _by_name(first)

@@ -1,4 +1,4 @@
-"""New pods that name their node. No scheduler sees them, so they are never placed or pending."""
+"""Checks new pods that set `nodeName`. They bypass the scheduler, so no table lists them."""
 
 from collections.abc import Iterator
 
@@ -9,12 +9,12 @@ from scheduler.sdk import POD_SLOTS
 
 
 def unscheduled(inventory: Inventory, cache: Cache) -> Iterator[Omission]:
-    """A bare pod most often describes one that runs already, so only its node must exist."""
+    """Reports such pods. A bare pod usually describes a running pod, so it needs only its node."""
     view = cache.unheld
     for key, entry in inventory.with_node_name.items():
         manifest = inventory.objects.get(key)
         if not (manifest and (name := manifest["spec"].get("nodeName"))):
-            continue  # it was replaced, drained or rescheduled
+            continue  # the pod was replaced, drained or rescheduled
         title, pod = entry.title, cache.pod(manifest["metadata"]["uid"])
         names_it = f"{title} has the `nodeName` {name}"
         if view.node(name) is None:

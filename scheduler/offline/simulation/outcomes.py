@@ -1,4 +1,4 @@
-"""Reading from the store and the writer what became of pods and Reservations."""
+"""Reads from the store and the writer what became of pods and Reservations."""
 
 from collections.abc import Iterator
 

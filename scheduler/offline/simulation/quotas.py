@@ -1,4 +1,4 @@
-"""Quotas' figures, from the service that ElasticQuota has for the debug port."""
+"""Reads quotas' usage from the service that ElasticQuota offers on the debug port."""
 
 from collections.abc import Iterable, Iterator
 from typing import Final
@@ -14,7 +14,7 @@ from scheduler.offline.simulation.services import answer_of
 from scheduler.sdk import Plugin
 
 _NAME: Final = "ElasticQuota"
-"""That of the plugin and of the kind."""
+"""The name of both the plugin and the kind."""
 
 
 class _Quota(msgspec.Struct):
@@ -34,7 +34,7 @@ class Figures(msgspec.Struct, rename="camel"):
 
     @property
     def longest_delay(self) -> float:
-        """For how many seconds a reclaim may be put off, since its victims have only just begun."""
+        """The seconds for which a reclaim may be delayed because its victims have just started."""
         return self.min_runtime_seconds if self.items else 0
 
     def uses(self, since: "Figures") -> Iterator[QuotaUse]:

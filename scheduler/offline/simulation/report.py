@@ -1,4 +1,4 @@
-"""How a simulation went. As JSON this is `berth simulate -o json`: add fields, and change none."""
+"""Defines the JSON of `berth simulate`, which is public: add fields, and never change one."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ _NO_PREEMPTION: Final = re.compile(
 
 
 def brief(reason: str) -> str:
-    """Returns a failure message less its end, if that only says that preemption does not help."""
+    """Shortens a failure message by dropping an ending that only says preemption does not help."""
     return _NO_PREEMPTION.sub("", reason)
 
 
@@ -31,7 +31,7 @@ class Placed(_Record):
     annotations: Mapping[str, str] | None = None
     """The record of the attempt, for a pod that asked for it."""
     devices: list[str] = []
-    """Those of its claims, each as `driver/pool/device`."""
+    """The devices of the pod's claims, each as `driver/pool/device`."""
 
 
 class Pending(_Record):
@@ -48,11 +48,11 @@ class Preempted(_Record):
     node: str
     by: str
     reason: str = ""
-    """Empty if it was only for its lower priority."""
+    """Empty if the pod was preempted only because of its lower priority."""
 
 
 class Use(_Record):
-    """Over the nodes that are not cordoned: millicores of cpu, and whole units of the rest."""
+    """Totals over the uncordoned nodes: millicores for cpu, and whole units for other resources."""
 
     allocatable: int
     before: int
@@ -74,7 +74,7 @@ class Move(_Record):
     name: str
     first: str
     second: str
-    """Its node with each configuration. Empty where it is pending."""
+    """The pod's node under each configuration, or "" where the pod is pending."""
     reason: str
     workload: str = ""
 
@@ -89,7 +89,7 @@ class Fit(_Record):
     name: str
     count: int
     reason: str
-    """Why there is no room for one more."""
+    """Why one more copy does not fit."""
     pods_each: int = 1
 
 

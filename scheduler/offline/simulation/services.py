@@ -1,4 +1,4 @@
-"""Reads the services that built-in plugins have for the debug port, by name and route."""
+"""Calls the services that built-in plugins offer on the debug port."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 async def answer_of(plugins: Iterable[Plugin], plugin: str, route: str, shape: type[T]) -> T | None:
-    """Returns None if the plugin is off."""
+    """Returns the reply of a plugin's service, or None if the plugin is disabled."""
     for each in services(plugins):
         if (each.plugin, each.route) == (plugin, route):
             return msgspec.convert(await each.function(), shape)

@@ -35,13 +35,13 @@ Progress = Callable[[int, int], object]
 """Called with how many pods have been tried, and how many there are."""
 
 LONGEST_RUN: Final = 20 * 60
-"""Virtual seconds: more than any Permit wait, and far less than a Reservation's usual life."""
+"""Virtual seconds: more than any Permit wait, and far less than a Reservation's usual TTL."""
 _LONGEST_BACKOFF: Final = 60
 _NO_URLS: Final = (
     "a simulation calls no URL, so use `source: NodeMetric` and give NodeMetrics with -f"
 )
 _PATIENCE_AFTER_A_HANG: Final = 0.25
-"""Real seconds. Otherwise a service that is down would cost its timeout for every attempt."""
+"""Real seconds for a call once another has hung, so that a dead service costs little."""
 _IDLE_TURNS: Final = 2000
 _IDLE_TURNS_PER_POD: Final = 50
 _CYCLES_IN_A_ROW: Final = 32
@@ -58,7 +58,7 @@ def simulate(
     progress: Progress = lambda tried, total: None,
     on_decision: Callable[[Decision], object] | None = None,
 ) -> Report:
-    """Leaves the inventory as it is, so that it can be simulated again."""
+    """Runs a simulation. The inventory is not changed, so it can be simulated again."""
     with closing(_Simulation(_adapted(settings), inventory.now, seed, progress)) as simulation:
         report = simulation.schedule(inventory, extenders, on_decision)
         if fit:
@@ -81,7 +81,7 @@ def simulate(
 
 
 def _adapted(settings: Settings) -> Settings:
-    """Returns settings without extenders' binds, which would be real, or default records."""
+    """Turns off extenders' bind calls, which would be real, and records that no pod asked for."""
     annotations = replace(settings.annotations, summary=False, records_all=False)
     return replace(settings.without_verbs("bind"), annotations=annotations)
 
@@ -90,7 +90,7 @@ class _YieldingClock(Clock):
     cycles = 0
 
     async def yield_if_due(self) -> None:
-        """Yields every few cycles. They take no virtual time, so binds would otherwise starve."""
+        """Yields every few cycles. Cycles take no virtual time, so binds would otherwise starve."""
         self.cycles += 1
         if self.cycles % _CYCLES_IN_A_ROW == 0:
             await asyncio.sleep(0)
@@ -171,7 +171,7 @@ class _Simulation:
         )
 
     def fill(self, sample: Sample) -> Fit:
-        """Adds copies, which preempt no pod, until one finds no room for all its pods."""
+        """Adds copies of the sample, without preemption, until a copy does not fit completely."""
         copies, count, pods = sample.copies(), 0, _FIRST_BATCH
         while batch := list(itertools.islice(copies, max(pods // sample.size, 1))):
             created = list(map(self._create, batch))
@@ -202,7 +202,7 @@ class _Simulation:
         return remarks
 
     def _create(self, manifests: Iterable[Manifest]) -> list[Manifest]:
-        """Returns the pods among them that wait for a node."""
+        """Stores the objects, and returns the pending pods among them."""
         created = [self._store.put(with_profile(each, self._profiles)) for each in manifests]
         for manifest in created:
             if manifest["kind"] == "PersistentVolumeClaim" and not manifest.get("status"):
@@ -222,7 +222,7 @@ class _Simulation:
                 self._writer.follow_deletion(self._store.delete(key))
 
     def _settle(self, quiet_period: float) -> None:
-        """Runs until no pod has moved for so long. Timers and retries never end."""
+        """Runs until no pod has moved for `quiet_period`, since timers and retries never end."""
         end = self._run.now() + LONGEST_RUN
         self._run_for(0)
         while self._run.now() < end:
@@ -232,7 +232,7 @@ class _Simulation:
                 break
 
     def _has_unfinished_work(self) -> bool:
-        """Whether a pod is being bound, or slow hooks have kept one from its first attempt."""
+        """Whether a pod is being bound, or slow hooks have delayed a pod's first attempt."""
         scheduler, tried = self._run.scheduler, self._writer.tried
         due = (
             each.pod for each in scheduler.queue if each.state in (State.ACTIVE, State.IN_FLIGHT)
@@ -243,7 +243,7 @@ class _Simulation:
         self._run.run_for(seconds)
         if self._is_spinning:
             raise BerthError(
-                "the simulation does not come to rest: a plugin retries without pause, "
+                "the simulation does not end: a plugin retries without pause, "
                 "as with `activate` in a failed attempt or a `reconcile` that returns 0"
             )
 

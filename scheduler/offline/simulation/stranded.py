@@ -1,4 +1,4 @@
-"""Free GPUs that no pod has the room to use, whether a device plugin or a driver offers them."""
+"""Finds stranded GPUs: free GPUs, of a device plugin or a DRA driver, that no pod can use."""
 
 import math
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ from scheduler.sdk import RESOURCE_CLAIMS, Amounts, Nodes, Plugin, Pod, View
 
 _CLASS: Final = ("resource.k8s.io/v1", "DeviceClass")
 _OF_A_CLASS: Final = "deviceclass.resource.kubernetes.io/"
-"""Before a class's name, the extended resource that every class serves."""
+"""With a DeviceClass's name appended, the extended resource that the class always serves."""
 
 Shape = Mapping[str, int]
 """What a pod asks for: resources, and devices under the name of their driver."""
@@ -37,9 +37,9 @@ class _Devices(msgspec.Struct):
 async def stranded_gpus(
     view: View, plugins: Iterable[Plugin], objects: Mapping[Key, Manifest], pending: Sequence[Pod]
 ) -> list[Stranded]:
-    """Free GPUs on nodes that have no room for any pending pod that wants such GPUs.
+    """Returns the free GPUs on nodes where no pending pod that asks for such GPUs fits.
 
-    While there is no such pod, the placed ones stand for those that will come.
+    If no pending pod asks for such GPUs, the placed pods serve as examples of future pods.
     """
     nodes = view.nodes
     placed = [pod for node in nodes for pod in view.pods_on(node.name)]
@@ -59,7 +59,7 @@ async def stranded_gpus(
 def _stranded(
     nodes: Nodes, gpu: str, free: Amounts, groups: Iterable[Iterable[Shape]]
 ) -> Iterator[Stranded]:
-    """It goes by the first of the groups in which some pod wants such GPUs."""
+    """Judges by the first of `groups` in which some pod asks for this type of GPU."""
     wanting = ({frozenset(each.items()) for each in group if each.get(gpu)} for group in groups)
     usable = np.zeros(len(nodes), dtype=np.bool_)
     for shape in next(filter(None, wanting), [((gpu, 1), (CPU, 1), (MEMORY, 1))]):
@@ -70,7 +70,7 @@ def _stranded(
 
 
 async def _free_devices(nodes: Nodes, plugins: Iterable[Plugin]) -> dict[str, Amounts]:
-    """Returns, for each driver of GPUs, how many whole ones each node has left."""
+    """Returns, for each GPU driver, how many whole GPUs are free on each node."""
     free = defaultdict[str, Counter[str]](Counter)
     devices = await answer_of(plugins, "DynamicResources", "nodes", _Devices)
     for each in devices.items if devices else ():

@@ -1,4 +1,4 @@
-"""Renders a report for the terminal. Long lists are cut short; JSON has every pod."""
+"""Renders a report for the terminal. Long lists are truncated; the JSON has every pod."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -92,7 +92,7 @@ def _preempted(title: str, victims: Sequence[Preempted]) -> Iterator[RenderableT
 
 
 def _quotas(title: str, uses: Iterable[QuotaUse]) -> Iterator[RenderableType]:
-    """Those whose use has changed come first, since the table may be cut short."""
+    """Quotas whose usage has changed come first, since the table may be truncated."""
     rows = []
     for each in sorted(uses, key=lambda each: each.before == each.after):
         amounts = each.guarantee, each.limit, each.before, each.after
@@ -178,7 +178,7 @@ def _table(
 
 
 def _notes(reports: Mapping[str, Report]) -> Iterator[Text]:
-    """`reports` are by configuration. A note that only one of them has says which."""
+    """`reports` maps configurations' names to reports. A note from only one is labelled with it."""
     left_out = (each for report in reports.values() for each in report.left_out)
     grave = {printable(each.reason) for each in left_out if each.spoils_the_answer}
     holders = defaultdict[str, list[str]](list)

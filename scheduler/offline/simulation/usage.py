@@ -1,4 +1,4 @@
-"""How full the nodes are. Cordoned ones offer nothing, and are left out."""
+"""Measures how full the nodes are. Cordoned nodes are left out."""
 
 from collections.abc import Iterable
 

@@ -2,7 +2,10 @@
 
 from typing import Final
 
+import msgspec
+
 from scheduler.model.quantity import to_nanos
+from scheduler.model.selectors import LabelSelector
 from scheduler.offline.store import Key, Manifest, Store
 
 _SELECTED_NODE: Final = "volume.kubernetes.io/selected-node"
@@ -18,7 +21,7 @@ class VolumeController:
         self._store = store
 
     def follow(self, written: Manifest) -> None:
-        """Completes a choice that the scheduler has written into a claim or a volume."""
+        """Binds a claim once the scheduler has chosen its volume or its node."""
         spec, annotations = written.get("spec", {}), written["metadata"].get("annotations", {})
         if Key.of(written)[:2] == _VOLUME and (ref := spec.get("claimRef")):
             claim = self._store.objects.get(Key(*_CLAIM, ref.get("namespace"), ref.get("name")))
@@ -28,7 +31,7 @@ class VolumeController:
             self.admit(written)
 
     def admit(self, claim: Manifest) -> None:
-        """Binds a claim, unless it waits for its pod or nothing can serve it."""
+        """Binds a claim, unless it waits for its first consumer or no volume can serve it."""
         if _is_bound(claim):
             return
         annotations = claim["metadata"].get("annotations", {})
@@ -84,12 +87,12 @@ def _serves(volume: Manifest, claim: Manifest) -> bool:
         return False
     if ref := has.get("claimRef"):
         return (ref.get("namespace"), ref.get("name")) == Key.of(claim)[2:]
-    labels = wants.get("selector", {}).get("matchLabels", {})
+    selector = msgspec.convert(wants.get("selector", {}), LabelSelector)
     return (
         has.get("storageClassName", "") == wants.get("storageClassName", "")
         and has.get("volumeMode", "Filesystem") == wants.get("volumeMode", "Filesystem")
         and set(has.get("accessModes", ())) >= set(wants.get("accessModes", ()))
-        and volume["metadata"].get("labels", {}).items() >= labels.items()
+        and selector.matches(volume["metadata"].get("labels", {}))
         and _size(has.get("capacity")) >= _size(wants.get("resources", {}).get("requests"))
     )
 

@@ -1,4 +1,4 @@
-"""The in-memory writer of a simulation, which also counts attempts, binds and preemptions."""
+"""Extends the in-memory writer with controllers' reactions, and counts of binds and attempts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,9 +21,9 @@ class SimulationWriter(MemoryWriter):
         super().__init__(store)
         self.volumes = VolumeController(store)
         self.tried: set[str] = set()
-        """The UIDs of the pods that have been bound or turned down."""
+        """The UIDs of the pods that have been bound or rejected."""
         self.messages: dict[str, str] = {}
-        """Why each pod was last turned down, by UID."""
+        """Each pod's latest failure message, by UID."""
         self.preemptions: list[Event] = []
         self.moves = 0
         """How many pods have been bound or preempted."""

@@ -1,4 +1,4 @@
-"""What each kind of workload's controller would create. A new kind is one reader and one line."""
+"""Imitates workloads' controllers. To add a kind, write a reader and list it in `WORKLOADS`."""
 
 from collections.abc import Mapping
 from typing import Final
@@ -33,4 +33,4 @@ WORKLOADS: Final[Mapping[tuple[str, str], Reader]] = {
     ("ray.io/v1", "RayService"): ray.read_service,
     ("batch.volcano.sh/v1alpha1", "Job"): volcano.read,
 }
-"""By API version and kind."""
+"""The readers, by API version and kind."""

@@ -1,4 +1,4 @@
-"""DaemonSets."""
+"""Creates the pods of DaemonSets."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -57,7 +57,7 @@ def read(source: Source) -> Iterator[Part]:
         raise ValueError(str(error).replace("`$.", "`$.spec.template.spec.")) from None
     eligible = [node.name for node in source.nodes() if rules.admit(node)]
     served = set(map(node_of, source.running))
-    # Only as many as are missing are made, so the nodes that lack a pod come first.
+    # Only the first few names get a new pod, so the nodes that lack a pod come first.
     names = [*(name for name in eligible if name not in served), *sorted(served)]
     labels = {"controller-revision-hash": template.revision, "pod-template-generation": "1"}
     yield PodSet(source.name, names, template, "spec.template", source.manifest, labels, finish=pin)

@@ -1,4 +1,4 @@
-"""How templates name their gangs, and what several operators do alike to keep pods together."""
+"""Finds and renames the gangs of pod templates, and imitates operators that group their pods."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,19 +9,32 @@ import msgspec
 from scheduler.model.affinity import Affinity
 from scheduler.offline.store import Manifest, merged
 from scheduler.offline.workloads.reader import Part, PodSet, Remark, Source, Template
+from scheduler.plugins.coscheduling.dialects import (
+    kai,
+    koordinator,
+    kueue,
+    scheduler_plugins,
+    volcano,
+    workload,
+    yunikorn,
+)
 from scheduler.plugins.coscheduling.dialects import operator_keys as keys
 
-VOLCANO_GROUP: Final = "scheduling.k8s.io/group-name"
-_POD_GROUP: Final = "scheduling.x-k8s.io/pod-group"
+_NAMED_BY_THE_POD: Final = (
+    scheduler_plugins.SchedulerPlugins,
+    koordinator.Koordinator,
+    koordinator.KoordinatorOnPods,
+    volcano.Volcano,
+    kai.Kai,
+    kueue.Kueue,
+)
+"""The dialects whose labels and annotations have the gang's name as their value."""
 _NATIVE_GROUP: Final = "podGroupName"
-_GANG_NAMES: Final = frozenset({
-    *(_POD_GROUP, _NATIVE_GROUP, VOLCANO_GROUP, "scheduling.volcano.sh/group-name"),
-    *("pod-group.scheduling.sigs.k8s.io", "pod-group.scheduling.sigs.k8s.io/name"),
-    *("gang.scheduling.koordinator.sh/name", "pod-group-name", "kueue.x-k8s.io/pod-group-name"),
-})  # fmt: skip
-_TASK_GROUPS: Final = ("yunikorn.apache.org/task-groups", "yunikorn.apache.org/task-group-name")
+_GANG_NAMES: Final = frozenset(
+    [_NATIVE_GROUP, *(key for each in _NAMED_BY_THE_POD for key in each.labels + each.annotations)]
+)
 _OTHER_NAMES: Final = frozenset({
-    *("yunikorn.apache.org/app-id", "applicationId", "spark-app-selector"),
+    *yunikorn.APP_ID_KEYS,
     *("job-name", "batch.kubernetes.io/job-name", "training.kubeflow.org/job-name"),
     *(keys.JOB_SET, keys.LWS_NAME),
     *("ray.io/cluster", "volcano.sh/job-name"),
@@ -36,11 +49,11 @@ def gang_names(template: Template) -> set[str]:
 
 
 def names_a_gang(template: Template) -> bool:
-    return not _marks(template).keys().isdisjoint((*_GANG_NAMES, *_TASK_GROUPS))
+    return not _marks(template).keys().isdisjoint((*_GANG_NAMES, *yunikorn.YuniKorn.annotations))
 
 
 def is_in_a_gang(template: Template) -> bool:
-    return names_a_gang(template) or _marks(template).get("scheduler.berth/gang") == "true"
+    return names_a_gang(template) or workload.asks_for_a_gang(_marks(template))
 
 
 def renamed(value: Any, suffix: str) -> Any:
@@ -59,7 +72,7 @@ def renamed(value: Any, suffix: str) -> Any:
 
 
 def as_one_gang(source: Source, pod_sets: Sequence[PodSet], minimum: int) -> Iterator[Part]:
-    """For operators that make a PodGroup if they are started with a flag, which no file shows."""
+    """Adds the PodGroup that an operator creates if its gang flag is on, which no file shows."""
     if source.running or minimum < 2 or any(names_a_gang(each.template) for each in pod_sets):
         yield from pod_sets
         return
@@ -67,11 +80,11 @@ def as_one_gang(source: Source, pod_sets: Sequence[PodSet], minimum: int) -> Ite
     yield Remark(f"is a gang of {minimum:,}, as when its operator has gang scheduling on")
     yield source.child("scheduling.x-k8s.io/v1alpha1", "PodGroup", name, {"minMember": minimum})
     for each in pod_sets:
-        yield replace(each, labels={**each.labels, _POD_GROUP: name})
+        yield replace(each, labels={**each.labels, scheduler_plugins.NAME: name})
 
 
-def with_a_domain_of_its_own(template: Template, level: str, key: str, value: str) -> Template:
-    """Keeps the pods with this label in one domain, and those with its other values out."""
+def with_exclusive_topology(template: Template, level: str, key: str, value: str) -> Template:
+    """Imitates exclusive topology: a domain takes all pods with this label value, and no other."""
     same: list[Manifest] = [{"key": key, "operator": "In", "values": [value]}]
     others = [{"key": key, "operator": "Exists"}, {**same[0], "operator": "NotIn"}]
     affinity = template.spec.get("affinity", {})

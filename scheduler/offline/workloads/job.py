@@ -1,4 +1,4 @@
-"""Jobs and CronJobs."""
+"""Creates the pods of Jobs and CronJobs."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -69,7 +69,7 @@ def read(source: Source) -> Iterator[Part]:
 
 
 def read_cron_job(source: Source) -> Iterator[Part]:
-    """It makes the Job of one run."""
+    """Creates the Job and the pods of a single run."""
     spec = source.read(_CronJob).spec
     if spec.suspend or spec.job_template.spec.suspend:
         yield SUSPENDED

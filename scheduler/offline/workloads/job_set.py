@@ -1,4 +1,4 @@
-"""JobSets. They are gangs only by the annotation `scheduler.berth/gang`, as in a cluster."""
+"""Creates the pods of JobSets. As in a cluster, only `scheduler.berth/gang` makes them a gang."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from msgspec import structs
 
 from scheduler.model.frozen import Frozen
 from scheduler.offline.store import merged
-from scheduler.offline.workloads.gangs import with_a_domain_of_its_own
+from scheduler.offline.workloads.gangs import with_exclusive_topology
 from scheduler.offline.workloads.job import JobTemplate, pods_of
 from scheduler.offline.workloads.reader import (
     ALL_AT_ONCE,
@@ -97,7 +97,7 @@ def _placed(template: Template, placement: dict[str, str], job_key: str) -> Temp
     if keys.JOB_SET_EXCLUSIVE not in placement:
         return template
     if keys.JOB_SET_BY_NODE_SELECTOR not in placement:
-        return with_a_domain_of_its_own(
+        return with_exclusive_topology(
             template, placement[keys.JOB_SET_EXCLUSIVE], _JOB_KEY, job_key
         )
     own = {"nodeSelector": {f"alpha.{_PREFIX}namespaced-job": job_key}}

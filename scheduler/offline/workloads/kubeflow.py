@@ -1,4 +1,4 @@
-"""The jobs of Kubeflow's training operator and of its MPI operator."""
+"""Creates the pods of the jobs of Kubeflow's training operator and MPI operator."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -46,7 +46,7 @@ class _RunPolicy(Frozen, frozen=True):
 
 @cache
 def _fields_with(replica_field: str) -> Any:
-    """The kinds differ only in the name of one field."""
+    """Builds the struct for one kind of job. The kinds differ only in the name of one field."""
     fields: Any = [("roles", dict[str, _Role]), ("run_policy", _RunPolicy, _RunPolicy())]
     names = {"roles": replica_field, "run_policy": "runPolicy"}
     spec = msgspec.defstruct("Spec", fields, rename=names)

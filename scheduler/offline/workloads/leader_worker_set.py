@@ -1,4 +1,4 @@
-"""LeaderWorkerSets. A group is a gang only by the annotation `scheduler.berth/gang`."""
+"""Creates the pods of LeaderWorkerSets. Only `scheduler.berth/gang` makes a group a gang."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +8,7 @@ import msgspec
 
 from scheduler.model.frozen import Frozen
 from scheduler.offline.store import Manifest
-from scheduler.offline.workloads.gangs import with_a_domain_of_its_own
+from scheduler.offline.workloads.gangs import with_exclusive_topology
 from scheduler.offline.workloads.reader import (
     Count,
     Part,
@@ -42,7 +42,7 @@ class _Fields(Frozen, frozen=True):
 
 
 def read(source: Source) -> Iterator[Part]:
-    """One StatefulSet has the leaders, and each group has one for its workers."""
+    """Creates one StatefulSet for all leaders, and one for the workers of each group."""
     spec = source.read(_Fields).spec
     group, name = spec.leader_worker_template, source.name
     check_size(spec.replicas * group.size, "spec.replicas")
@@ -69,7 +69,7 @@ def read(source: Source) -> Iterator[Part]:
             if owner is leaders and group.leader_template:
                 template, field = group.leader_template, "leaderTemplate"
             if level := source.annotations.get(keys.LWS_EXCLUSIVE):
-                template = with_a_domain_of_its_own(template, level, keys.LWS_GROUP_KEY, key)
+                template = with_exclusive_topology(template, level, keys.LWS_GROUP_KEY, key)
             prefix = owner["metadata"]["name"]
             yield PodSet(
                 prefix,

@@ -1,4 +1,4 @@
-"""Which workload a pod belongs to."""
+"""Finds the workload that a pod belongs to."""
 
 from collections.abc import Iterator, Mapping
 from typing import Final
@@ -37,7 +37,7 @@ def workload_of(pod: Manifest) -> Key | None:
 
 
 def owners_of(pod: Manifest, objects: Mapping[Key, Manifest]) -> Iterator[Key]:
-    """Yields its workload, its controller, and those above that. A key may come twice."""
+    """Yields the pod's workload, its controller, and that controller's owners. Keys may repeat."""
     if workload := workload_of(pod):
         yield workload
     below: Manifest | None = pod

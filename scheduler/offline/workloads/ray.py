@@ -1,4 +1,4 @@
-"""KubeRay's clusters, jobs and services, with the containers that its operator adds."""
+"""Creates the pods of KubeRay's kinds, with the containers that the operator adds."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Final
@@ -88,7 +88,7 @@ def read_service(source: Source) -> Iterator[Part]:
 
 
 def read_job(source: Source) -> Iterator[Part]:
-    """The submitter's pod starts once the cluster runs, so it is no member of the gang."""
+    """The submitter pod starts only once the cluster runs, so it is not a member of the gang."""
     job = source.read(_Job)
     spec = job.spec
     if job.status.job_deployment_status in ("Complete", "Failed"):

@@ -1,4 +1,4 @@
-"""What a workload's reader is given, and what it yields."""
+"""Defines the input and output of a reader, the function that imitates a workload's controller."""
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ class Template(Frozen, frozen=True):
         return Template(self.spec | spec, self.metadata)
 
     def adding(self, **lists: Sequence[Any]) -> "Template":
-        """Appends to lists of the spec. One that is no list is left for admission to refuse."""
+        """Appends to lists in the spec. Admission later rejects a value that is not a list."""
         own = {name: self.spec.get(name, []) for name in lists}
         return self.having(**{k: [*v, *lists[k]] for k, v in own.items() if isinstance(v, list)})
 
@@ -46,9 +46,9 @@ class Status(Frozen, frozen=True):
 @dataclass(frozen=True)
 class Source:
     manifest: Manifest
-    """The workload. It is normalized and has a UID."""
+    """The workload, normalized and with a UID."""
     running: Sequence[Manifest]
-    """Those of its pods that stay."""
+    """The workload's existing pods that are kept."""
     nodes: Callable[[], Sequence[Node]]
 
     @property
@@ -79,20 +79,20 @@ class PodSet:
     suffixes: Sequence[int] | Sequence[str]
     template: Template
     path: str
-    """Where the workload has the template, for errors."""
+    """The template's path in the workload, for error messages."""
     owner: Manifest
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
-    """What the controller adds to those of the template."""
+    """The labels and annotations that the controller adds to the template's."""
     selector: Mapping[str, str] | None = field(default_factory=dict)
-    """The labels that tell the set's pods from the workload's others. None if their names do."""
+    """The labels that tell these pods from the workload's other pods. None if their names do."""
     finish: Callable[[Manifest, str], Iterable[Manifest]] = lambda pod, suffix: ()
-    """Makes one pod differ from the rest, and returns its claims. Pods share their specs' parts."""
+    """Customizes one pod, and returns its claims. It must copy the shared spec to change it."""
 
 
 class Remark(NamedTuple):
     text: str
-    """It follows the workload's name in a note."""
+    """The rest of a sentence that begins with the workload's name."""
     is_omission: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Deployments, ReplicaSets and ReplicationControllers."""
+"""Creates the pods of Deployments, ReplicaSets and ReplicationControllers."""
 
 from collections.abc import Iterator
 from typing import Any, Final
@@ -35,7 +35,7 @@ def read_replication_controller(source: Source) -> Iterator[Part]:
 
 
 def read_deployment(source: Source) -> Iterator[Part]:
-    """It makes a ReplicaSet too, whose selector default topology spreading needs."""
+    """Also creates a ReplicaSet, since default topology spreading uses its selector."""
     spec = source.read(_Fields).spec
     latest = source.running[-1]["metadata"].get("labels", {}) if source.running else {}
     labels = {HASH: latest.get(HASH, spec.template.revision)}

@@ -1,4 +1,4 @@
-"""StatefulSets."""
+"""Creates the pods and volume claims of StatefulSets."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

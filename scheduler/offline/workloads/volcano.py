@@ -1,14 +1,12 @@
-"""Volcano's Jobs, each with the PodGroup that its controller makes."""
+"""Creates the pods of Volcano's Jobs, and the PodGroup that Volcano's controller would create."""
 
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Any
 
 from scheduler.model.frozen import Frozen
 from scheduler.offline.store import Manifest
-from scheduler.offline.workloads.gangs import VOLCANO_GROUP
 from scheduler.offline.workloads.reader import ALL_AT_ONCE, Count, Part, PodSet, Source, Template
-
-_TASK: Final = "volcano.sh/task-spec"
+from scheduler.plugins.coscheduling.dialects import volcano
 
 
 class _Task(Frozen, frozen=True):
@@ -73,9 +71,9 @@ def read(source: Source) -> Iterator[Part]:
             task.template.having(**inherited | task.template.spec).adding(volumes=volumes),
             f"spec.tasks[{place}].template",
             source.manifest,
-            {"volcano.sh/job-name": source.name, _TASK: name},
-            {VOLCANO_GROUP: group, _TASK: name},
-            {_TASK: name},
+            {"volcano.sh/job-name": source.name, volcano.TASK: name},
+            {volcano.NAME: group, volcano.TASK: name},
+            {volcano.TASK: name},
         )
 
 

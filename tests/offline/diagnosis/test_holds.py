@@ -27,7 +27,7 @@ def test_a_pod_does_not_fit_in_the_room_of_a_waiting_gang(capsys):
     assert (answer.state, held(answer)) == ("pending", [("gang default/job", ["a"])])
     assert "had room held for gang default/job" in answer.message
     assert "keeps 4 cpu for gang default/job" in answer.nearest[0].details
-    assert "worked out again" in answer.notes[0]
+    assert "was recomputed" in answer.notes[0]
     COMMAND.show(answer, "table")
     assert f"a  for gang default/job until {answer.held[0].until}" in capsys.readouterr().out
     assert answer.held[0].until

@@ -345,7 +345,7 @@ def test_a_workload_of_several_gangs_does_not_fit_because_its_first_gang_does():
     answer = asked(mixed, node("n", cpu=6))
     assert (answer.state, answer.name, answer.peers.fitting) == ("pending", "b1", 3)
     answer = asked(mixed, node("n", cpu=8))
-    assert answer.headline.endswith("fits now, and would go to n, on a partial picture.")
+    assert answer.headline.endswith("fits now, and would go to n, based on partial information.")
 
 
 def test_nor_does_one_whose_gang_leaves_no_room_for_its_other_pod():

@@ -93,7 +93,7 @@ FAULTS = {
     "an edit breaks the pod": (lambda: Explanation(edits=[Edit("fix it", dict.clear)]), "fix it"),
     "an edit names another scheduler": (
         lambda: Explanation(edits=[Edit("go", lambda m: m["spec"].update(schedulerName="x"))]),
-        "another pod",
+        "UID, scheduler",
     ),
 }
 

@@ -85,9 +85,9 @@ def test_a_standby_answers_and_says_what_it_cannot_know(monkeypatch):
     monkeypatch.setattr(running.Scheduler, "open", lambda _: None)
     with Cluster(*NODES, BUSY, pod("p", cpu=3)) as cluster:
         answer = explained(cluster, pod("p"))
-    assert answer["headline"] == "default/p cannot be scheduled, on a partial picture."
+    assert answer["headline"] == "default/p cannot be scheduled, based on partial information."
     assert answer["nearest"][0]["lacks"] == {"cpu": 1000}
-    assert answer["missing"][0].startswith("This replica stands by")
+    assert answer["missing"][0].startswith("This replica is a standby")
 
 
 def test_a_standby_knows_the_room_of_a_reservation(monkeypatch):

@@ -48,7 +48,7 @@ def test_a_hold_that_only_the_scheduler_knows_is_named():
 def test_a_hold_that_keeps_out_another_pod_makes_the_picture_partial(priority, is_partial):
     other = reported(pod("q"), f"{NONE_OF_1} 1 node(s) had room held for gang ml/a (repair).")
     answer = asked(pod("p", priority=priority), node("a"), other)
-    assert answer.headline.endswith("would go to a, on a partial picture.") == is_partial
+    assert answer.headline.endswith("would go to a, based on partial information.") == is_partial
     assert ("held for gang ml/a (repair)" in "".join(answer.missing)) == is_partial
 
 
@@ -72,10 +72,10 @@ def test_no_advice_is_given_against_a_reason_that_is_not_understood():
 def test_advice_on_a_partial_picture_says_so_in_both_places(capsys):
     shown = screen(without_a_plugin(pod("p"), TAINTED), capsys)
     assert shown.startswith(
-        "default/p cannot be scheduled, on a partial picture. "
+        "default/p cannot be scheduled, based on partial information. "
         "What this answer does not know Left out: Licence."
     )
-    assert "This might let it run, but the picture is partial 1. tolerate" in shown
+    assert "This might let it run, but information is missing 1. tolerate" in shown
 
 
 @pytest.mark.parametrize("words", ["taint(s)", "taint {gpu: }"])
@@ -111,7 +111,7 @@ def test_a_waiting_pod_is_not_said_to_fit_and_has_its_room(waiting):
     assert "long ago" not in own.headline
     other = asked(pod("p", cpu=2), node("a"), waiting)
     assert (other.state, other.nearest[0].pods) == ("pending", ["default/w"])
-    assert other.causes[0].startswith("default/w has its room on a, and waits")
+    assert other.causes[0].startswith("default/w has been assigned to a, and waits")
 
 
 def test_only_as_many_pods_as_would_make_room_are_in_the_way():
@@ -164,4 +164,4 @@ def test_a_training_job_hears_of_fragmentation_and_not_of_fewer_gpus(size):
 def test_a_full_cluster_is_not_called_fragmented():
     answer = asked(pod("p", resources={GPU: 8}), *partly_used(1))
     assert (answer.fragmented, answer.suggestions) == ([], [])
-    assert "1 node could take it but for other pods" in answer.causes[0]
+    assert "1 node could take it if other pods left" in answer.causes[0]

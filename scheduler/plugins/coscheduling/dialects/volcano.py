@@ -11,7 +11,7 @@ from scheduler.sdk import Pod
 _GROUPS: Final = foreign_kind("scheduling.volcano.sh/v1beta1", "PodGroup", PodGroup)
 NAME: Final = "scheduling.k8s.io/group-name"
 _OTHER_NAME: Final = "scheduling.volcano.sh/group-name"
-_TASK: Final = "volcano.sh/task-spec"
+TASK: Final = "volcano.sh/task-spec"
 
 
 class Volcano(PodGroupDialect):
@@ -25,7 +25,7 @@ class Volcano(PodGroupDialect):
         return pod.annotations.get(NAME) or pod.annotations.get(_OTHER_NAME, "")
 
     def role(self, pod: Pod) -> str:
-        return pod.annotations.get(_TASK) or pod.labels.get(_TASK, "")
+        return pod.annotations.get(TASK) or pod.labels.get(TASK, "")
 
     def read(self, source: Source, members: Collection[None]) -> Terms:
         group = source.get(self.title, _GROUPS)

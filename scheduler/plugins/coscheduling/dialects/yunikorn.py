@@ -14,7 +14,9 @@ from scheduler.sdk import Frozen, Pod, Quantity
 APP_ID: Final = "yunikorn.apache.org/app-id"
 TASK_GROUPS: Final = "yunikorn.apache.org/task-groups"
 TASK_GROUP: Final = "yunikorn.apache.org/task-group-name"
+_OLD_APP_ID: Final = "applicationId"
 _SPARK_APP_ID: Final = "spark-app-selector"
+APP_ID_KEYS: Final = (APP_ID, _OLD_APP_ID, _SPARK_APP_ID)
 
 
 class _TaskGroup(Frozen, frozen=True):
@@ -38,7 +40,7 @@ class YuniKorn(Dialect[_Settings]):
         label, annotation = pod.labels.get, pod.annotations.get
         if not (annotation(TASK_GROUP) or annotation(TASK_GROUPS)):
             return ""
-        own = label(APP_ID) or annotation(APP_ID) or label("applicationId")
+        own = label(APP_ID) or annotation(APP_ID) or label(_OLD_APP_ID)
         return own or label(_SPARK_APP_ID, "")
 
     def role(self, pod: Pod) -> str:

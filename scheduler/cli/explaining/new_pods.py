@@ -1,4 +1,4 @@
-"""Pods that have not been created: what the API server and the controllers would make of a file."""
+"""Creates the pods for `berth explain -f`, as the API server and the controllers would."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -52,7 +52,7 @@ class NewPods:
             raise InputError("-f", f"{problem}; ask about one at a time, or use `berth simulate`")
 
     def join(self, cluster: Cluster) -> None:
-        """Adds what comes with the pods, such as their claims, Services and PodGroup."""
+        """Adds the objects that come with the pods, such as their claims, Services and PodGroup."""
         for kind, known in cluster.objects.items():
             cluster.add(
                 kind,
@@ -70,7 +70,7 @@ def _is_of(key: Key, kind: Kind[Any]) -> bool:
 
 
 def _as_new(entry: Entry, namespace: str) -> Entry:
-    """Defaults the namespace of any kind, since a plugin's own may have one."""
+    """Defaults the namespace for any kind, since a plugin's kind may be namespaced."""
     manifest = entry.manifest
     if not isinstance(metadata := manifest.get("metadata"), dict):
         return entry
