@@ -42,6 +42,8 @@ def test_a_command(command, request, monkeypatch, tmp_path):
         case ["berth", "run", *args]:
             args = [str(ROOT / arg) if arg.startswith("examples/") else arg for arg in args]
             assert request.getfixturevalue("cluster").berth(None, *args).stop() == 0
+        case ["berth", "shadow", *_]:  # tests/e2e/test_shadow.py runs the commands of that page
+            assert f"$ {command}\n" in (ROOT / "docs/shadow.md").read_text()
         case ["berth", *args]:
             result = berth(*args)
             assert result.exit_code == 0, result.output
