@@ -1,10 +1,11 @@
-"""What the cluster holds, as columns with one row per node, and views over it.
+"""The scheduler's cache of nodes and placed pods, and the views through which plugins read it.
 
-Amounts are int64 arrays and labels are interned, so a filter returns masks and a score returns an
-array. The arrays saturate instead of wrapping, and exact totals are kept beside them. A column is
-made on first use and then kept up to date, until it is dropped as the least recently used.
+A column is a NumPy array with one row for each node. Amounts are int64 and label values are
+interned as integers, so a filter or a score handles all nodes in one call. A column saturates
+instead of wrapping, and exact totals are kept beside it. Columns are built on first use, kept up to
+date, and dropped when least recently used.
 
-A view is the cache itself, or an overlay that stores only its differences from another view. A view
-applies each plugin's tally when a pod arrives, remembers the result, and subtracts that result when
-the pod leaves. So a plugin's state follows nested views without any code to undo it.
+A view is either the cache or an overlay, which stores only its differences from another view. When
+a pod arrives, a view records what the pod adds to each plugin's tally, and subtracts that when the
+pod leaves. Plugins therefore need no code to undo their state.
 """

@@ -30,7 +30,7 @@ from scheduler.sdk.view import G
 
 
 class Cache(CacheView):
-    """The root view. Only the owner changes it, and each change returns the previous object."""
+    """The root view. Only the owner task changes it. Each change returns the previous object."""
 
     def __init__(self, tallies: Iterable[Tally[Any]] = (), kinds: Iterable[Kind[Any]] = ()) -> None:
         table = NodeTable()
@@ -46,7 +46,7 @@ class Cache(CacheView):
         """The view with every held pod placed, and the versions that it was made from."""
         self._free: dict[str, dict[str, int]] = {}
         self._subtotals: tuple[object, Callable[[Any], int]] | None = None
-        """The last answer of `subtotals`, after the version and the arguments that it is for."""
+        """The cache key and the result of the last call to `subtotals`."""
         self.assumed: dict[str, Claims] = {}
         """The claims of each assumed pod, by UID."""
 
@@ -59,7 +59,7 @@ class Cache(CacheView):
         return super().nodes if self.holds.is_idle else _NodesLessHolds(self)
 
     def free(self, node_name: str, resource: str) -> int:
-        """Cached until the node changes: a per-node plugin asks hundreds of times a cycle."""
+        """Caches the result until the node changes, as per-node plugins call this very often."""
         if not self.holds.is_idle:
             return self.with_all_holds().free(node_name, resource)
         try:
@@ -73,7 +73,7 @@ class Cache(CacheView):
     def subtotals(
         self, tally: Tally[K], split: Callable[[K], Mapping[G, int]]
     ) -> Callable[[G], int]:
-        """Cached until the next change: a plugin that ranks groups asks for each of them."""
+        """Caches the result until the next change, as a queue plugin asks once for each group."""
         key = self.version, tally, split
         if self._subtotals is None or self._subtotals[0] != key:
             self._subtotals = key, super().subtotals(tally, split)
@@ -105,14 +105,18 @@ class Cache(CacheView):
         return placed.pod if placed else None
 
     def assume(self, pod: Pod, node_name: str, claims: Claims = EMPTY) -> Pod:
-        """Charges the node before the pod is bound. Returns the pod as placed."""
+        """Counts the pod on the node before the pod is bound. Returns the pod as placed."""
         placed = replace(pod, node_name=node_name)
         self.assumed[pod.uid] = claims
         self._place(placed, claims)
         return placed
 
     def put_pod(self, pod: Pod) -> Pod | None:
-        """A bound pod's objects show what it claimed. A stand-in has none, and keeps its claims."""
+        """Stores a bound pod or a stand-in.
+
+        A bound pod's claims are dropped, because API objects now show them. A stand-in has no API
+        objects, so its claims are kept.
+        """
         self.assumed.pop(pod.uid, None)
         held = self.holds.pods.get(pod.uid) if pod.stand_in_of else None
         return self._place(pod, held.claims if held else EMPTY)
@@ -159,7 +163,7 @@ class Cache(CacheView):
 
 
 class _NodesLessHolds(NodeColumns):
-    """The cache's nodes, whose `free` takes off all held room."""
+    """The cache's nodes, where `free` excludes the room of nominated and planned pods."""
 
     def __init__(self, cache: Cache) -> None:
         super().__init__(cache.unheld)

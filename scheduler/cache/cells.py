@@ -1,4 +1,4 @@
-"""Amounts by number and node in flat arrays, to sum those below any number without a loop."""
+"""Sums the amounts below a limit on every node at once, such as the requests below a priority."""
 
 from collections.abc import Mapping
 from itertools import count
@@ -11,11 +11,14 @@ from scheduler.cache.rows import Rows, saturated
 from scheduler.sdk import Amounts
 
 _LARGE: Final = 2**48
-"""Sums of smaller amounts cannot wrap. With a larger one, the arrays hold Python's integers."""
+"""Sums of amounts up to this size cannot wrap. Larger amounts are stored as Python integers."""
 
 
 class Cells:
-    """It is valid until a node comes or goes."""
+    """Flat arrays with one cell for each pair of a number (such as a priority) and a node.
+
+    The arrays are valid until a node is added or removed.
+    """
 
     def __init__(self, rows: Rows, amounts: Mapping[int, Mapping[str, int]]) -> None:
         self._rows = rows
@@ -49,9 +52,10 @@ class Cells:
                 del self._cell_of[number]
 
     def below(self, limit: int | Amounts) -> NDArray[Any]:
-        """Returns each node's exact total over the numbers below one limit, or below its own."""
+        """Returns each node's exact total for numbers below `limit`, which may vary by node."""
         limits = limit[self._node_rows] if isinstance(limit, np.ndarray) else limit
-        spare = np.zeros(len(self._rows) + 1, self._amounts.dtype)  # the last is for missing nodes
+        # The last row takes missing nodes.
+        spare = np.zeros(len(self._rows) + 1, self._amounts.dtype)
         np.add.at(spare, self._node_rows, self._amounts * (self._numbers < limits))
         return spare[:-1]
 

@@ -1,4 +1,4 @@
-"""Read-only sums of `Counts`. Fork one to change it."""
+"""Adds and subtracts `Counts` without copying them. The results are read-only until forked."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -19,7 +19,7 @@ SUMS_KEPT: Final = 32
 
 
 class CountsSum(Counts[K]):
-    """The counts of all `parts`, less those of `minus`. It is valid until one of them changes."""
+    """The sum of `parts`, less `minus`. The sum is valid until one of its terms changes."""
 
     def __init__(self, parts: Sequence[Counts[K]], minus: Counts[K] | None = None) -> None:
         self._rows, self._headings = parts[0]._rows, parts[0]._headings
@@ -79,13 +79,13 @@ class CountsSum(Counts[K]):
         return self._rows.column({name: self.at(key, name) for name in self._rows.names})
 
     def _terms(self, key: K) -> tuple[Sequence[Counts[K]], Counts[K] | None]:
-        """Returns `parts` and `minus`, without those that have nothing for this key."""
+        """Returns `parts` and `minus`, omitting the terms that have no amount for this key."""
         parts = [part for part in self._parts if part.has(key)] or self._parts[:1]
         return parts, self._minus if self._minus and self._minus.has(key) else None
 
 
 class ColumnCounts(Counts[K]):
-    """Amounts that belong to no pod, as a part of a sum. `build` gives a key's column, or None."""
+    """A term of a sum whose amounts belong to no pod. `build` returns a key's column, or None."""
 
     def __init__(self, rows: Rows, build: Callable[[K], Amounts | None]) -> None:
         super().__init__(rows)

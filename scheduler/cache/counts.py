@@ -1,4 +1,7 @@
-"""Amounts per key and node: exact in dicts, and as int64 columns for the keys being read."""
+"""Stores a tally's amounts by key and node: exactly in dicts, and as columns for keys in use.
+
+A heading is a value under which an index files keys, such as a namespace or a label.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from types import MappingProxyType
@@ -41,9 +44,9 @@ class Counts(Generic[K]):
         self._totals: dict[K, int] = {}
         """The sum of `own`, for the keys whose total has been asked for."""
         self._cells: dict[Hashable, Cells] = {}
-        """`own` as arrays, for the headings that `below` has been asked about."""
+        """`own` as arrays, for each heading that was passed to `below`."""
         self._subtotals: Subtotals | None = None
-        """Those of `own`, for the latest split that was asked for."""
+        """The subtotals of `own`, for the most recently requested split."""
 
     def fork(self) -> "Counts[K]":
         return Counts(self._rows, self._headings, self)
@@ -57,7 +60,7 @@ class Counts(Generic[K]):
         if self._subtotals:
             try:
                 self._subtotals.add(amounts, sign)
-            except Exception:  # the next read starts anew, and raises in the plugin's own hook
+            except Exception:  # the next read rebuilds them, and raises in the plugin's hook
                 self._subtotals = None
         for key, amount in amounts.items():
             by_node = own.get(key)
@@ -128,7 +131,7 @@ class Counts(Generic[K]):
     def below(self, heading: Hashable, limit: int | Amounts) -> NDArray[Any]:
         """Returns each node's exact total over the keys `(heading, n)` whose n is below the limit.
 
-        It is for a tally whose keys are all such pairs, indexed by heading.
+        All keys of the tally must be such pairs, indexed by heading.
         """
         if self._layout != self._rows.layout:
             self._forget_arrays()

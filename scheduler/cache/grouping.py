@@ -1,4 +1,4 @@
-"""Nodes grouped by a feature, with the values interned as small integers."""
+"""Groups nodes by a feature, such as a label, and interns the values as small integers."""
 
 import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -17,7 +17,7 @@ V = TypeVar("V", bound=Hashable)
 
 @dataclass(frozen=True, slots=True)
 class LabelOf:
-    """Reads one label. Unlike lambdas, two for the same label are equal and share a cache entry."""
+    """Reads one label of a node. Unlike lambdas, equal readers share a cache entry."""
 
     key: str
 
@@ -25,7 +25,7 @@ class LabelOf:
         return node.labels.get(self.key)
 
     def of_all(self, nodes: Sequence[Node]) -> Iterator[Any]:
-        """The same for many nodes, without a Python call for each."""
+        """Reads the label of many nodes, without a Python call for each."""
         return map(methodcaller("get", self.key), map(attrgetter("labels"), nodes))
 
 
@@ -57,7 +57,7 @@ class Grouping(Generic[V]):
         self._codes = self._codes[:-1]
 
     def copy(self, feature: Callable[[Node], V | None]) -> "Grouping[V]":
-        """`feature` is for the nodes that are put from now on."""
+        """Returns a copy that applies `feature` to the nodes that are put from now on."""
         clone = copy.copy(self)
         clone._feature = feature
         clone._values = self._values.copy()

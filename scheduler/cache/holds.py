@@ -1,8 +1,10 @@
-"""All room that is held: for nominated pods, for the pods of plugins' holds, and by stand-ins.
+"""Tracks the room that is held for nominated pods, for planned pods and by stand-ins.
 
-A stand-in is a placed pod, so everything counts it. The others are in no view: filters see them
-added to one, for the pods that they outrank. A planned pod, one of a hold with a priority, then
-counts for every node, as a placed pod does. A nominee counts only for its own node.
+A stand-in is a placed pod, so every view counts it. Nominated pods (nominees) and planned pods are
+in no view: they are added to a view only to filter a pod that they outrank.
+
+A planned pod belongs to a plugin's hold that has a priority. It affects the filtering of every
+node, as a placed pod does. A nominee affects only its own node.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -22,7 +24,7 @@ _URGENT: Final = 1 << (_AGE_BITS - 1)
 
 
 def rank_of(pod: Pod) -> int:
-    """The lowest rank of the holds that a pod must respect: those of its priority."""
+    """Returns the lowest rank of the holds that the pod must respect."""
     return _first_rank(min(pod.priority, _ABOVE_ALL - 1))
 
 
@@ -31,12 +33,13 @@ def _first_rank(priority: float) -> int:
 
 
 def _covers(held: HeldPod, nominee: Pod) -> bool:
+    """Whether the hold already keeps the nominee's room from all the pods that it outranks."""
     outranks = held.hold.priority is None or held.hold.priority >= nominee.priority
     return outranks and held.pod.node_name == nominee.node_name
 
 
 class Holds:
-    """A hold's rank is its priority, its urgency and its age. It exists while it has pods."""
+    """Ranks holds by priority, then urgency, then age. A hold exists while it has pods."""
 
     def __init__(self, rows: Rows, tallies: Sequence[Tally[Any]]) -> None:
         self.nominated = RankedPods(rows, tallies)
@@ -48,7 +51,7 @@ class Holds:
         self.is_idle = True
         """Whether no pod is nominated or planned."""
         self.yet_to_claim: dict[str, None] = {}
-        """The UIDs of the nominees whose claims are not known, as when read from their status."""
+        """The UIDs of nominees whose claims are unknown, such as those read from pods' status."""
         self._nominees: dict[str, HeldPod] = {}
         self._ranks: dict[Hold, int] = {}
         self._by_rank: dict[int, Hold] = {}
@@ -85,7 +88,10 @@ class Holds:
         return held
 
     def nominate(self, old: Pod | None, new: Pod | None) -> None:
-        """Each pod has its nominated node as its `node_name`. Claims last while that stays."""
+        """Updates a nomination. The pod's claims are kept unless its node changes.
+
+        Both pods have their nominated node as their `node_name`.
+        """
         before = self._nominees.pop(old.uid) if old else None
         if before and not (new and before.pod.node_name == new.node_name):
             self.yet_to_claim.pop(before.pod.uid, None)
@@ -106,7 +112,7 @@ class Holds:
             self._recount_nominee(uid)
 
     def _recount_nominee(self, uid: str) -> None:
-        """Counts the pod's nomination, unless a hold keeps the same room from the same pods."""
+        """Counts the pod's nomination, unless a hold already covers it."""
         nominee, planned = self._nominees.get(uid), self.pods.get(uid)
         if nominee and not (planned and _covers(planned, nominee.pod)):
             self.nominated.put(nominee.pod, nominee.claims, rank_of(nominee.pod))
@@ -126,11 +132,11 @@ class Holds:
         ]
 
     def planned_against(self, pod: Pod, usable: Mapping[Hold, bool]) -> PlacedPods | None:
-        """Returns the planned pods whose room the pod must leave. `usable` is as in `Cycle`."""
+        """Returns the planned pods whose room the pod must not take. See `Cycle` for `usable`."""
         return self.planned.at_or_above(*self._bounds(pod, usable))
 
     def only_one_against(self, pod: Pod, usable: Mapping[Hold, bool]) -> Hold | None:
-        """Returns the hold of those pods, if they all have the same."""
+        """Returns the hold of the pods in `planned_against`, if they all belong to one hold."""
         ranks = list(islice(self.planned.ranks(*self._bounds(pod, usable)), 2))
         return self._by_rank[ranks[0]] if len(ranks) == 1 else None
 
@@ -145,13 +151,14 @@ class Holds:
         for hold, is_borrowed in usable.items():
             if (rank := self._ranks.get(hold)) is not None:
                 exempt.add(rank)
-                # Of equal priority the older hold wins, so that two cannot block each other.
+                # At equal priority the older hold wins, so two holds cannot block each other.
                 if not is_borrowed and hold.priority == pod.priority:
                     lowest = max(lowest, rank)
         return lowest, exempt
 
     def _of_stand_in(self, pod: Pod) -> HeldPod:
-        known = self.pods.get(pod.uid)  # not while it is being bound, or is only in an overlay
+        # A stand-in is unknown while it is being bound, or exists only in an overlay.
+        known = self.pods.get(pod.uid)
         if known is None:
             return HeldPod(pod, EMPTY, Hold(pod.stand_in_of))
         return HeldPod(pod, known.claims, known.hold)

@@ -1,6 +1,6 @@
-"""Columns that are computed again only for the nodes that have changed.
+"""Caches columns, and recomputes only the rows of the nodes that have changed.
 
-The replicas of a workload arrive together, and placing one changes one node for the next.
+Replicas arrive together, and placing one replica changes only one node for the next.
 """
 
 from collections.abc import Callable, Hashable
@@ -37,12 +37,15 @@ class Incremental:
     def column(
         self, key: Hashable, compute: Callable[[Amounts | None], A], start: Callable[[], A] | None
     ) -> A:
-        """Updates the column. `compute` gets rows, or None for all; `start` gives the parent's."""
+        """Returns the updated column.
+
+        `compute` takes the rows to compute, or None for all. `start` returns the parent's column.
+        """
         column: Any
         column, seen = self._columns.recall(key) or (None, 0)
         if column is None and start and self._is_complete:
             column = start().copy()
-        # Picking rows out costs too, so it pays only for a small share of them.
+        # Selecting rows has a cost of its own, so it pays only when few have changed.
         if column is None or len(self._changed_rows) - seen > len(self._rows) // 8:
             column = compute(None).copy()
         elif changed := sorted(set(self._changed_rows[seen:])):

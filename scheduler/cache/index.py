@@ -1,4 +1,4 @@
-"""A secondary index, from each heading to the values that have it."""
+"""A secondary index, which finds values by heading. A value can have several headings."""
 
 from collections.abc import Collection, Hashable, Iterable
 from typing import Generic, TypeVar

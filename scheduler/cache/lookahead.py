@@ -1,4 +1,4 @@
-"""`Nodes` as they would be if each had further copies of one pod."""
+"""Shows `Nodes` as they would be with extra copies of one pod on each, for batching."""
 
 from collections.abc import Callable, Hashable
 
@@ -13,7 +13,7 @@ from scheduler.sdk.tally import K
 
 
 class Lookahead(NodeColumns):
-    """The copies count in `count_pods` and in tallies, so in `requested` and `free` too."""
+    """Adds the copies to `count_pods` and to tallies, and so to `requested` and `free`."""
 
     imagined_pods: Amounts
 

@@ -1,4 +1,4 @@
-"""A bounded store for what can be computed again."""
+"""A least-recently-used cache."""
 
 from collections import OrderedDict
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""How many pods on each node match a query, kept up to date without ever scanning pods."""
+"""Counts the pods on each node that match a query, without scanning all pods."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Final
@@ -13,9 +13,10 @@ from scheduler.sdk import Amounts, Frozen, LabelSelector, Pod, PodQuery
 
 
 class PodClass(Frozen, frozen=True):
-    """All that a query can see of a pod. A workload's replicas are usually one class.
+    """The fields of a pod that a query reads. A workload's replicas usually share one class.
 
-    A StatefulSet's are one each. The garbage collector skips this struct, and so the dicts of them.
+    Each pod of a StatefulSet has its own class, so there can be many. The garbage collector skips
+    this struct, and therefore also the dicts that hold it.
     """
 
     namespace: str
@@ -36,7 +37,7 @@ _ONE_BY_ONE: Final = 32  # below this many nodes, a loop beats building an array
 
 
 class Matches:
-    """A column for each `PodQuery`. With a parent, it counts only the pods that differ."""
+    """Keeps a column for each `PodQuery`. With a parent, it stores only the pods that differ."""
 
     def __init__(self, rows: Rows, parent: "Matches | None" = None) -> None:
         self._rows = rows

@@ -1,4 +1,4 @@
-"""The nodes, and every column that depends on nodes alone."""
+"""Stores the nodes, and the columns that depend only on nodes."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -23,7 +23,7 @@ def _nothing(node: Node) -> None:
 
 
 class NodeTable:
-    """An overlay's table has its parent's rows, with some nodes replaced."""
+    """The nodes by row. An overlay's table shares its parent's rows, and replaces some nodes."""
 
     def __init__(self, parent: "NodeTable | None" = None) -> None:
         self._parent = parent
@@ -74,7 +74,7 @@ class NodeTable:
         if grouping is None:
             if self._parent is None:
                 if isinstance(feature, LabelOf) and feature.key not in self._label_keys:
-                    return self._grouping(_nothing)  # pods can name any number of such keys
+                    return self._grouping(_nothing)  # all keys that no node has share one grouping
                 grouping = Grouping(feature, self.nodes)
             else:
                 grouping = self._parent._grouping(feature).copy(feature)
@@ -88,7 +88,7 @@ class NodeTable:
             try:
                 update(grouping)
             except Exception:
-                # A plugin's feature failed. It will fail again, in that plugin's next call.
+                # A plugin's function raised. The plugin gets the error in its next call.
                 del self._groupings[feature]
             else:
                 if grouping.is_bloated:

@@ -1,4 +1,4 @@
-"""`Nodes`: the columns of a view, for all its rows or for some."""
+"""Implements `Nodes`, which reads a view's columns for all nodes or for a selection."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
@@ -86,7 +86,7 @@ class NodeColumns(Nodes):
         return self.tally(REQUESTED, resource)
 
     def evictable(self, resource: str, below_priority: int | Amounts) -> Amounts:
-        """The engine may give one priority for each of the view's nodes."""
+        """Unlike plugins, the engine may pass an array with a priority for each node."""
         exact = self._view.placed_pods.counts(EVICTABLE).below(resource, below_priority)
         if exact.dtype != np.int64:
             exact = np.minimum(exact, MAX_AMOUNT).astype(np.int64)
@@ -106,7 +106,8 @@ class NodeColumns(Nodes):
 
     def image_size(self, name: str) -> Amounts:
         images = self._view.table.images
-        if not images.by_node(name):  # most names; their columns would crowd out the useful ones
+        # Most names are on no node, and their columns would evict useful ones from the cache.
+        if not images.by_node(name):
             return np.zeros(len(self), dtype=np.int64)
         return self._pick(images.column(name))
 

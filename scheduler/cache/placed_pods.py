@@ -1,4 +1,4 @@
-"""The placed pods, and everything that is counted from them."""
+"""Stores the placed pods, and keeps their tallies and query matches up to date."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
@@ -43,7 +43,7 @@ EVICTABLE: Final[Tally[tuple[str, int]]] = Tally(
 STAND_INS: Final = Tally(lambda pod: charge(pod) if pod.stand_in_of else None)
 """The part of `REQUESTED` that comes from stand-ins."""
 UNCOUNTED: Final = Tally[Tally[Any]]()
-"""For each tally, how many pods it failed on. Its totals are too low on their nodes."""
+"""Counts the pods for which each tally raised. That tally is too low on those pods' nodes."""
 
 Entries = tuple[Mapping[Any, int], ...]
 _node_and_class: Final = attrgetter("node_name", *PodClass.__struct_fields__)
@@ -56,7 +56,7 @@ class Placed(Struct, frozen=True, gc=False):
 
 
 class PlacedPods:
-    """Pods on nodes, and their tallies. With a parent, it holds only its differences from that."""
+    """Pods on nodes, and their tallies. With a parent, only the differences are stored."""
 
     def __init__(
         self, rows: Rows, tallies: Iterable[Tally[Any]], parent: "PlacedPods | None" = None
@@ -97,7 +97,7 @@ class PlacedPods:
         return self._parent.get(uid)
 
     def differing(self, uids: Set[str]) -> Set[str]:
-        """Returns those of the pods that some overlay has added, changed or removed."""
+        """Returns the UIDs among `uids` that some overlay has added, changed or removed."""
         if self._parent is None:
             return frozenset()
         return (self.own.keys() & uids) | self._parent.differing(uids)
@@ -123,7 +123,10 @@ class PlacedPods:
         self.restore(Placed(pod, self._latest))
 
     def as_held(self, pod: Pod, claims: Claims) -> Placed:
-        """Counts a held pod. It cannot be evicted, and a tally's fault on it closes no node."""
+        """Returns a held pod's entries.
+
+        The pod is not evictable, and failed tallies are ignored.
+        """
         entries = zip(self._tallies, self._entries(pod, claims, self._latest), strict=True)
         return Placed(pod, tuple([EMPTY if t in (EVICTABLE, UNCOUNTED) else e for t, e in entries]))
 
@@ -151,6 +154,7 @@ class PlacedPods:
         self._counts[REQUESTED] = CountsSum([self.counts(REQUESTED), withheld]).fork()
 
     def restore(self, new: Placed) -> None:
+        """Adds a pod whose entries are already known, in place of an earlier version."""
         pod = new.pod
         old = self.get(pod.uid)
         if old and old.entries == new.entries and _node_and_class(old.pod) == _node_and_class(pod):
@@ -230,7 +234,7 @@ _SHARED: Final = Lru[tuple[int, ...], Entries](4096)
 
 
 def _shared(entries: Entries) -> Entries:
-    """Interns the tuple: one per pod would be most of what a full garbage collection visits."""
+    """Interns the tuple, since a tuple for each pod would dominate garbage collection."""
     # `_checked` has made equal entries the same object, and the stored value keeps it alive.
     key = tuple(map(id, entries))
     if (known := _SHARED.recall(key)) is None:
@@ -238,7 +242,7 @@ def _shared(entries: Entries) -> Entries:
     return known
 
 
-@lru_cache(maxsize=4096)  # which also lets the pods of one shape share their entries
+@lru_cache(maxsize=4096)  # the cache also lets similar pods share their entries
 def _checked(tally: Tally[Any], entry: Mapping[Any, int]) -> Mapping[Any, int]:
     for key, amount in entry.items():
         if not isinstance(amount, int):

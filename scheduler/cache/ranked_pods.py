@@ -1,4 +1,4 @@
-"""Held pods by rank, so that those at or above any rank can be read as one set."""
+"""Stores held pods by rank, so that all pods at or above a rank can be read as one set."""
 
 from bisect import bisect_left, insort
 from collections.abc import Collection, Iterator, Sequence
@@ -17,10 +17,10 @@ _SELECTIONS_KEPT: Final = 16
 
 
 class RankedPods:
-    """Pods are counted in blocks: all ranks that differ only in some number of their last bits.
+    """Counts pods in blocks, as a segment tree does. A block's ranks share their high bits.
 
-    Any range of ranks is a few such blocks, about the logarithm of the number of ranks in it. A
-    block is counted when it is first needed, and kept up to date from then on.
+    Any range of n ranks is the sum of about log(n) blocks. A block is built when it is first
+    needed, and kept up to date from then on.
     """
 
     def __init__(self, rows: Rows, tallies: Sequence[Tally[Any]]) -> None:
@@ -31,7 +31,7 @@ class RankedPods:
         self._by_rank: dict[int, dict[str, Placed]] = {}
         self._rank_of: dict[str, int] = {}
         self._blocks = Lru[tuple[int, int], PlacedPods](_BLOCKS_KEPT)
-        """By the number of last bits that are ignored, and the bits that are left."""
+        """The blocks, keyed by the number of low bits that they ignore and by their high bits."""
         self._widths: set[int] = set()
         self._selections = Lru[tuple[int, ...], PlacedPods](_SELECTIONS_KEPT)
 
@@ -99,7 +99,7 @@ class RankedPods:
         return [self.everything, *filter(None, blocks)]
 
     def _blocks_of(self, start: int, stop: int) -> Iterator[PlacedPods]:
-        """Yields blocks that together hold just the ranks at these positions."""
+        """Yields blocks that together hold exactly the ranks in `_ranks[start:stop]`."""
         ranks = self._ranks
         while start < stop:
             first = ranks[start]

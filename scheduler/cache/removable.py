@@ -1,7 +1,7 @@
-"""Pods that dry runs take off their nodes and put back, by a mask.
+"""Lets preemption's dry runs remove pods from a view and put them back, by a mask.
 
-An overlay would count each pod in every tally at each step. Here a tally's key or a query is read
-from the pods once, if some filter asks for it, and each step is then a few array operations.
+An overlay would update every tally for every pod at each step. Here the pods are read once for each
+tally key or query that a filter uses, and each step is a few array operations.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
@@ -22,7 +22,7 @@ from scheduler.sdk import Amounts, Mask, Pod, PodQuery, Tally
 
 
 class RemovablePods:
-    """Some pods of a view. Masks over them are in the order in which they were given."""
+    """The pods of a view that may be removed. Masks follow the order of `pods`."""
 
     def __init__(self, view: CacheView, pods: Iterable[Pod]) -> None:
         self.view = view
@@ -92,7 +92,7 @@ class _Entries:
 
 
 class _AbsentPods(PlacedPods):
-    """The part of `PlacedPods` that a sum reads of the pods that it subtracts."""
+    """The removed pods. Implements only the methods that `PlacedPodsSum` calls on its `minus`."""
 
     def __init__(self, pods: RemovablePods, absent: Mask) -> None:
         self._pods, self._absent = pods, absent
@@ -132,7 +132,7 @@ class _AbsentCounts(Counts[Any]):
         return key in self._entries.keys
 
     def keys(self, heading: Hashable = ...) -> Collection[Any]:
-        return ()  # the view that has the pods lists their keys
+        return ()  # the underlying view already lists these pods' keys
 
     def at(self, key: Hashable, node_name: str) -> int:
         positions, by_pod = self._pods.positions_on.get(node_name, ()), self._entries.by_pod

@@ -1,4 +1,4 @@
-"""How held pods and stand-ins share room, so that neither is counted against the other's pods."""
+"""Divides room between held pods and stand-ins, so that no room is counted twice."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from scheduler.sdk import FROM_STAND_INS, Amounts
 
 
 def reserved(placed: PlacedPods, resource: str) -> Amounts:
-    """Returns the room of the stand-ins that a view hides, less what its new pods took of it."""
+    """Returns the room of the stand-ins that a view hides, less what its added pods use."""
 
     def kept_by(pods: PlacedPods) -> Amounts:
         columns = (pods.counts(tally).column(resource) for tally in (STAND_INS, FROM_STAND_INS))

@@ -1,4 +1,4 @@
-"""Which node is in which row."""
+"""Maps nodes to the rows of columns, and does saturating arithmetic on columns."""
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -21,7 +21,7 @@ def read_only(array: A) -> A:
 
 
 class Rows:
-    """Rows are dense: when a node goes, the last one moves into its place."""
+    """Keeps the rows dense: when a node is removed, the last node moves into its row."""
 
     def __init__(self) -> None:
         self.row_of: dict[str, int] = {}

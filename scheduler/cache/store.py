@@ -1,4 +1,4 @@
-"""The objects of the kinds that plugins watch besides pods and nodes, and summaries of them."""
+"""Stores the objects that plugins watch, other than pods and nodes, and updates their summaries."""
 
 import logging
 from collections.abc import Collection, Hashable, Iterable
@@ -15,7 +15,7 @@ _Key = tuple[str, str]
 
 
 class Subscription(Generic[S]):
-    """Passes changes to one instance of a summary, and goes on doing so after it raises."""
+    """Passes changes to one instance of a summary, even after the instance has raised."""
 
     def __init__(self, instance: S) -> None:
         self.instance = instance
@@ -92,7 +92,7 @@ class Store(Generic[T]):
 
 
 class Stores:
-    """A store for each kind, and the summaries of them. All views share it."""
+    """A store for each kind, and the summaries. All views share one instance."""
 
     def __init__(self, kinds: Iterable[Kind[Any]]) -> None:
         self._stores = {kind: Store(kind) for kind in kinds}

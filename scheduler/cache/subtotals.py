@@ -1,4 +1,4 @@
-"""Sums over the keys of one `Counts`, in groups that a plugin defines and may redefine."""
+"""Sums the amounts of one `Counts` into groups that a plugin defines, such as quotas."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping

@@ -1,7 +1,7 @@
-"""Several sets of placed pods, read as one without copying any of them.
+"""Reads several sets of placed pods as one set, without copying them.
 
-An overlay would have to add or remove each pod again in every cycle. So held pods, and those that
-`View.edited` hides, are counted apart, and their columns are added or subtracted.
+An overlay would have to add or remove each pod again in every cycle. Held pods, and the pods that
+`View.edited` hides, are therefore counted separately, and their columns are added or subtracted.
 """
 
 from collections import ChainMap
@@ -21,7 +21,7 @@ from scheduler.sdk.view import Edits
 
 
 class RemovedPods(PlacedPods):
-    """The pods that `View.edited` hides. The next cycle only amends their counts."""
+    """The pods that `View.edited` hides. They are kept between cycles, and updated by `amend`."""
 
     def __init__(self, like: PlacedPods) -> None:
         super().__init__(like._rows, like._tallies)
@@ -29,7 +29,7 @@ class RemovedPods(PlacedPods):
         self.version = 0
 
     def amend(self, under: PlacedPods, edits: Edits, node_names: Iterable[str] | None) -> None:
-        """Reads the edits of these nodes again, or of all."""
+        """Applies the edits of the named nodes, or of all nodes if `node_names` is None."""
         before = self.changes, self.replacements.changes
         for name in {**self._on_node, **edits} if node_names is None else node_names:
             there = under.pods_on(name)
@@ -48,7 +48,7 @@ class RemovedPods(PlacedPods):
 
 
 class PlacedPodsSum(PlacedPods):
-    """The pods of all `parts`, less those of `minus`. It is valid until one of them changes."""
+    """The pods of `parts`, less those of `minus`. The sum is valid until a term changes."""
 
     def __init__(self, parts: Sequence[PlacedPods], minus: PlacedPods | None = None) -> None:
         super().__init__(parts[0]._rows, parts[0]._tallies, parts[0])

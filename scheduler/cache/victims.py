@@ -1,4 +1,4 @@
-"""Sets of pods that are chosen for eviction, kept so that no search has to go through them."""
+"""Indexes preemption's victims by label, so that budget checks need not scan them."""
 
 from collections.abc import Iterator, Mapping, Set
 
@@ -7,7 +7,7 @@ from scheduler.cache.placed_pods import Placed, PlacedPods
 from scheduler.sdk import LabelSelector, Pod
 
 _Class = tuple[str, Mapping[str, str]]
-"""A namespace and labels: all that a disruption budget selects by."""
+"""A namespace and labels, which are all that a PodDisruptionBudget selects by."""
 
 
 class Victims:
@@ -47,7 +47,7 @@ class Leaving(Victims):
         self._uncounted: dict[str, Placed] = {}
 
     def add(self, pod: Pod) -> None:
-        """Takes the cache's version of the pod, in place of an earlier one."""
+        """Stores the cache's version of the pod, replacing any earlier version."""
         self.remove(pod.uid)
         if (placed := self._placed.get(pod.uid)) and not placed.pod.terminating:
             super().add(placed.pod)
@@ -64,7 +64,7 @@ class Leaving(Victims):
 
     @property
     def counted(self) -> PlacedPods:
-        """The pods with their tallies. They are counted late, since most searches never ask."""
+        """The pods with their tallies, which are computed lazily, as few searches need them."""
         while self._uncounted:
             self._counted.restore(self._uncounted.popitem()[1])
         return self._counted

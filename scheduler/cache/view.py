@@ -59,7 +59,7 @@ class CacheView(View):
         self._stores = stores
         self.holds = holds
         self.incremental: Incremental | None = None
-        """None if this view's changes are not known node by node."""
+        """None if the view cannot tell which nodes have changed."""
         self.parent: CacheView | None = None
         self._made_from = made_from
         self._groups: Lru[Hashable, RemovedPods] | None = None
@@ -78,12 +78,12 @@ class CacheView(View):
 
     @property
     def unheld(self) -> "CacheView":
-        """This view for a cycle: its `free` takes off no held room."""
+        """The view that a cycle starts from, whose `free` ignores nominated and planned pods."""
         return self
 
     @property
     def revision(self) -> tuple[int, int]:
-        """How often its nodes, and the counts of its pods, have changed."""
+        """The numbers of changes to the view's nodes and to its pod counts."""
         self.check_current()
         return self._table.changes, self._placed_pods.changes
 
@@ -160,7 +160,7 @@ class CacheView(View):
                 changed = None
             group.amend(self.placed_pods, edits, changed)
             return _EditedOverlay(self, group)
-        groups.pop(key, None)  # it would miss this call's changes
+        groups.pop(key, None)  # a kept group would miss this call's changes
         overlay = self.overlay()
         for name, on_node in edits.items():
             there = self.placed_pods.pods_on(name)
@@ -172,7 +172,7 @@ class CacheView(View):
         return overlay
 
     def _kept_groups(self, key: Hashable) -> Lru[Hashable, RemovedPods]:
-        """All views of a cache share them, since `edited` is told of each change only once."""
+        """Returns `edited`'s groups. All views share them, as each change is passed only once."""
         if self._made_from:
             return self._made_from._kept_groups(key)
         if self._groups is None:
@@ -180,7 +180,7 @@ class CacheView(View):
         return self._groups
 
     def plus(self, *held: PlacedPods | None) -> "CacheView":
-        """Returns a view with these held pods placed too. It is valid until anything changes."""
+        """Returns a view in which these held pods are placed. Any change invalidates it."""
         placed, parts = self.placed_pods, [each for each in held if each]
         if not parts:
             return self
@@ -194,7 +194,7 @@ class CacheView(View):
         return CacheView(self._table, pods, self._stores, self.holds, self)
 
     def minus(self, absent: PlacedPods) -> "CacheView":
-        """Returns a view without these pods of this one. It is valid until anything changes."""
+        """Returns a view without these pods. Any change invalidates it."""
         pods = PlacedPodsSum([self.placed_pods], absent)
         return CacheView(self._table, pods, self._stores, self.holds, self)
 
@@ -266,10 +266,10 @@ class OverlayView(CacheView, Overlay):
 
 
 class DeferredOverlay(OverlayView):
-    """Removes pods only when it is read, which hooks such as `judge_victim` seldom do."""
+    """An overlay that removes pods only when first read, since `judge_victim` seldom reads it."""
 
     def __init__(self, parent: CacheView, leaving: Leaving, absent: Iterable[str]) -> None:
-        """It lacks the pods that are `leaving`, and those whose UIDs are in `absent`."""
+        """The view omits the `leaving` pods, and the pods whose UIDs are in `absent`."""
         super().__init__(parent)
         self.incremental = None
         self._to_remove = dict.fromkeys(absent)
@@ -296,7 +296,7 @@ class DeferredOverlay(OverlayView):
             self._placed_pods.remove(self._to_remove.popitem()[0])
 
     def _subtract(self, cached: PlacedPods) -> None:
-        """Subtracts the pods in one step. Those that an overlay has changed are removed singly."""
+        """Subtracts the pods at once, except that pods changed by an overlay are removed singly."""
         placed, unchanged = self.parent.placed_pods, cached.fork()
         for uid in placed.differing(cached.own.keys()):
             unchanged.remove(uid)
@@ -318,7 +318,7 @@ class _EditedOverlay(OverlayView):
     def _kept_groups(self, key: Hashable) -> Lru[Hashable, RemovedPods]:
         shared = super()._kept_groups(key)
         if shared.get(key) is self._absent:
-            del shared[key]  # this view goes on reading it
+            del shared[key]  # this view still reads the group, so it must not change
         return shared
 
     def check_current(self) -> None:

@@ -124,7 +124,7 @@ class DryRun(Engine):
         With `announce`, `on_change` hooks get an event that shows the pod on its node.
         """
         if entry := self.queue.get(uid):
-            self.queue.take(entry).held_room = True
+            self.queue.take(entry).was_assumed = True
             self.queue.forget_taken()
             self.queue.nominations.set(entry.pod, "")
             self.holds.pod_assumed(placed := self.cache.assume(entry.pod, node_name, claims))

@@ -1,1 +1,1 @@
-"""Kubernetes objects as frozen structs, and the arithmetic on them. Pure."""
+"""Kubernetes objects as frozen structs, and calculations on them. This package does no I/O."""

@@ -1,4 +1,4 @@
-"""What the API server adds to a new pod's spec, and the objects that it consults to do so."""
+"""Applies the API server's defaults to a new pod, and decodes the objects that supply them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Final, Literal

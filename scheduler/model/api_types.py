@@ -1,4 +1,4 @@
-"""The parts of pods and nodes that are read, in the shape in which the API server sends them."""
+"""Declares the fields of pods and nodes that Berth reads, in the shape of the API server's JSON."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -16,7 +16,7 @@ Quantities = Mapping[str, Quantity]
 
 
 class Sections(Frozen, frozen=True):
-    """An object split just far enough to leave out `managedFields`."""
+    """An object's top-level fields, left undecoded, so that `managedFields` is cheap to drop."""
 
     metadata: dict[str, Raw] = field(default_factory=dict)
     spec: Raw = Raw(b"{}")
@@ -75,7 +75,7 @@ class ClaimStatus(Frozen, frozen=True):
 
     containers: tuple[str, ...] = ()
     resources: Quantities = field(default_factory=empty)
-    """Kubernetes 1.36 writes this field, and 1.37 the next two."""
+    """Kubernetes 1.36 writes this field. 1.37 writes `mapping` and `overhead` instead."""
     mapping: tuple[MappedAmount, ...] = ()
     overhead: tuple[ClaimOverhead, ...] = ()
 

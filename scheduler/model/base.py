@@ -1,4 +1,4 @@
-"""What pods and nodes have in common."""
+"""The base class of `Pod` and `Node`."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Final, Self

@@ -1,4 +1,4 @@
-"""Digests that tell a kubelet's routine status update from a change, without a full decode."""
+"""Detects a kubelet's routine status updates by a hash, so that they need no full decode."""
 
 import re
 from collections.abc import Callable
@@ -47,7 +47,8 @@ def _of_pod(data: Json) -> ChangeDigest:
     pod = _POD_OUTLINE.decode(data)
     meta, status = pod.metadata, pod.status
     digest = None
-    if status.start_time:  # until a kubelet has the pod, our own writes depend on its version
+    # Until a kubelet starts the pod, Berth's own writes need its latest version.
+    if status.start_time:
         read = tuple([each for each in status.conditions if each.type in CONDITIONS_READ])
         parts = replace(meta, resource_version=""), pod.spec, replace(status, conditions=read)
         digest = hash(_encode(parts))
@@ -91,7 +92,7 @@ def is_heartbeat(old: Node, new: Node) -> bool:
 
 
 def _without_heartbeat(node: api_types.Sections) -> tuple[bytes, ...]:
-    """Returns the node less what a heartbeat changes. Plugins can read all the others."""
+    """Returns the node without the fields that a heartbeat changes."""
     node.metadata.pop("managedFields", None)
     node.metadata.pop("resourceVersion", None)
     return _encode(node.metadata), bytes(node.spec), _HEARTBEAT.sub(b"", bytes(node.status))

@@ -1,4 +1,4 @@
-"""A pod's requests, limits, host ports and images, computed once for identical replicas."""
+"""Computes a pod's requests, limits, host ports and images, once for identical replicas."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -56,7 +56,7 @@ def summarize_containers(pod: api_types.Pod, resize: Condition | None) -> Contai
         status.allocated_resources,
         status.node_allocatable_resource_claim_statuses,
     )
-    return _summarize(_encode(inputs))  # the quickest way to a key, as the inputs hold dicts
+    return _summarize(_encode(inputs))  # the inputs hold dicts, so JSON is the fastest cache key
 
 
 @lru_cache(maxsize=8192)

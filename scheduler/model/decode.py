@@ -1,4 +1,4 @@
-"""From the API server's JSON to `Pod` and `Node`."""
+"""Decodes the API server's JSON into `Pod` and `Node`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -28,7 +28,7 @@ _SECTIONS = msgspec.json.Decoder(api_types.Sections)
 
 
 def decode_pod(data: Json) -> Pod:
-    """A field that cannot be read is left out and named in `problem`: the rest still counts."""
+    """Decodes a pod. An unreadable field is omitted, and named in `problem`."""
     try:
         return build_pod(_POD.decode(data), data)
     except (ValueError, msgspec.ValidationError):
@@ -37,7 +37,7 @@ def decode_pod(data: Json) -> Pod:
 
 
 def decode_node(data: Json) -> Node:
-    """A node with an unreadable field is marked unschedulable, since the field might be a taint."""
+    """Decodes a node. An unreadable field could be a taint, so it makes the node unschedulable."""
     try:
         return _node(_NODE.decode(data), data)
     except (ValueError, msgspec.ValidationError):

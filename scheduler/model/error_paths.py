@@ -1,4 +1,4 @@
-"""Field paths in msgspec's errors, which end like "- at `$.spec.taints[0].key`"."""
+"""Parses the field paths in msgspec's errors, which end like "- at `$.spec.taints[0].key`"."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""How Kubernetes writes times, durations and the types of request bodies."""
+"""Parses and formats Kubernetes' times and durations, and names its request content types."""
 
 import re
 import time

@@ -11,7 +11,7 @@ V = TypeVar("V")
 
 
 class FrozenMap(dict[K, V]):
-    """A hashable, read-only dict. A subclass and not a proxy, so that reads cost no more."""
+    """A hashable, read-only dict. It subclasses dict, because a proxy would slow down reads."""
 
     __slots__ = ("_hash",)
     _hash: int
@@ -37,7 +37,7 @@ EMPTY: Final[Mapping[Any, Any]] = FrozenMap()
 
 
 def empty() -> Mapping[Any, Any]:
-    """A default for mapping fields: one shared object, where `{}` would be one per struct."""
+    """The default factory for mapping fields. All structs share the one empty mapping."""
     return EMPTY
 
 

@@ -1,4 +1,4 @@
-"""What every Kubernetes object shares, and how a kind of them is found and read."""
+"""Defines `Object`, the base of all Kubernetes objects, and `Kind`, which describes a watch."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass

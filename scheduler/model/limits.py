@@ -44,9 +44,10 @@ _Sizes = Iterable[tuple[Limit, int]]
 def within_limits(
     pod: api_types.Pod, summary: ContainerSummary
 ) -> tuple[api_types.PodSpec, ContainerSummary, str]:
-    """Returns the pod's parts cut down to the limits, and what to say about them.
+    """Returns the spec and the summary, cut down to the limits, and a message about any excess.
 
-    Of a part that keeps other pods away, as much is kept as a pod within the limits could have.
+    Anti-affinity, host ports and volumes keep other pods away, so they are kept as far as the
+    limits allow.
     """
     spec = pod.spec
     if _is_small(pod, summary):

@@ -1,4 +1,4 @@
-"""The syntax of names: those of objects, label keys, resources and servers."""
+"""Checks the syntax of object names, labels, resource names, hosts and URLs."""
 
 import ipaddress
 import re
@@ -13,12 +13,12 @@ _HOST: Final = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 
 
 def is_dns_label(name: str) -> bool:
-    """Whether it could name a namespace."""
+    """Whether the name is valid for a namespace."""
     return len(name) <= 63 and _DNS_LABEL.fullmatch(name) is not None
 
 
 def is_subdomain(name: str) -> bool:
-    """Whether it could name a pod, a node or a Lease."""
+    """Whether the name is valid for a pod, a node or a Lease."""
     return len(name) <= 253 and _SUBDOMAIN.fullmatch(name) is not None
 
 
@@ -27,7 +27,7 @@ def is_label_value(text: str) -> bool:
 
 
 def is_qualified_name(name: str) -> bool:
-    """Whether it could be a label key or a resource."""
+    """Whether the name is a valid label key or resource name."""
     prefix, slash, rest = name.rpartition("/")
     return bool(rest) and is_label_value(rest) and (not slash or is_subdomain(prefix))
 
@@ -54,7 +54,7 @@ def is_host(name: str) -> bool:
 
 
 def is_http_url(text: str) -> bool:
-    if not text.isprintable() or text != text.strip():  # `urlsplit` drops these without a word
+    if not text.isprintable() or text != text.strip():  # `urlsplit` would silently drop these
         return False
     try:
         url = urlsplit(text)

@@ -1,4 +1,4 @@
-"""JSON that is nested deeper than Python can follow.
+"""Decodes JSON that is nested more deeply than Python's recursion limit allows.
 
 The API server stores 10,000 levels in a custom resource, and in the `managedFields` of any object.
 So whoever can create a pod can make a whole list or watch raise `RecursionError`.

@@ -1,4 +1,4 @@
-"""Tells a preemption's `status.nominatedNodeName` from that of a pod that is being bound."""
+"""Tells whether `status.nominatedNodeName` comes from a preemption or from a slow binding cycle."""
 
 from typing import Final
 
@@ -11,7 +11,8 @@ WAITS_ON: Final = "scheduler.berth/waits-on"
 def node_kept_for(pod: Pod) -> str:
     """Returns the node on which a preemption made room for the pod, or "".
 
-    A nomination for a wait is valid only during that attempt, so it is ignored when read back.
+    A nomination written while the pod waited in Permit or PreBind is valid only for that attempt,
+    so it is ignored.
     """
     node_name = pod.nominated_node
     return node_name if node_name and pod.annotations.get(WAITS_ON) != node_name else ""

@@ -1,4 +1,4 @@
-"""Reading as much as can be read of an object that does not decode."""
+"""Decodes the readable fields of an object that fails to decode as a whole."""
 
 import re
 from typing import Any, Final, TypeVar
@@ -17,7 +17,7 @@ _QUANTITY_FIELDS: Final = ("quantity", "perPod", "perContainer")
 
 
 def decode_partially(data: Json, struct: type[T]) -> tuple[T, str]:
-    """Drops the fields that cannot be read. Returns the rest, and what was wrong with the first."""
+    """Drops the unreadable fields. Returns the rest, and the first field's error."""
     tree = msgspec.json.decode(data, type=dict[str, Any])
     problems: list[str] = []
     for section in ("spec", "status"):

@@ -1,4 +1,4 @@
-"""What a pod asks of a node, added up as kube-scheduler and the kubelet do."""
+"""Adds up a pod's requests and limits, as kube-scheduler and the kubelet do."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, reduce
@@ -10,7 +10,7 @@ from scheduler.model.quantity import CPU, MEMORY, Quantity, Resources, from_nano
 Amounts = tuple[tuple[str, Quantity], ...]
 _Nanos = dict[str, int]
 
-# For scoring, so that pods without requests do not all look free.
+# Scores assume these requests, so that pods without requests do not look free.
 _ASSUMED_WHEN_ABSENT: Final = {CPU: to_nanos("100m"), MEMORY: to_nanos("200Mi")}
 
 
@@ -25,13 +25,13 @@ class PodDemand(NamedTuple):
     """What a pod takes as a whole, apart from its containers."""
 
     wanted: Amounts
-    """The pod-level requests of its spec."""
+    """The pod-level requests in the pod's spec."""
     held: tuple[Amounts, ...]
-    """The totals that the kubelet reports for it, from Kubernetes 1.36 on."""
+    """The pod's totals as the kubelet reports them, from Kubernetes 1.36 on."""
     is_infeasible: bool
-    """The kubelet refused to resize it to `wanted`, so `held` alone counts."""
+    """Whether the kubelet refused to resize the pod to `wanted`, so that only `held` counts."""
     claimed: Amounts
-    """What its resource claims take. A resource may come several times."""
+    """What the pod's resource claims take. A resource may appear several times."""
     overhead: Amounts
 
 
@@ -86,7 +86,10 @@ def _of_whole_pod(pod_level: Amounts) -> _Nanos:
 
 
 def _peak(containers: Iterable[ContainerDemand], when_absent: _Nanos) -> _Nanos:
-    """Returns the peak: an init container plus the earlier sidecars, or all that keep running."""
+    """Returns the larger of the startup peak and the sum of the containers that keep running.
+
+    During startup, each init container runs together with the sidecars that precede it.
+    """
     running: _Nanos = {}
     sidecars: _Nanos = {}
     startup: _Nanos = {}

@@ -1,4 +1,4 @@
-"""One watch for the kinds that several plugins declare, each with a decoder of its own."""
+"""Shares one watch among plugins that declare the same kind with different decoders."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from scheduler.model.kind import Json, Kind, Object
 
 
 class Readings(Object, frozen=True, kw_only=True):
-    """One object as each of a `SharedKind`'s parts reads it, or else why that part cannot."""
+    """One object as decoded by each part of a `SharedKind`. A string is that part's error."""
 
     by_part: tuple[Object | str, ...]
 
@@ -21,11 +21,11 @@ class SharedKind(Kind[Readings]):
 
 
 _SHARED: Final[dict[frozenset[Kind[Any]], SharedKind]] = {}
-"""Kinds compare by identity, so the same parts must always give the same one."""
+"""Kinds compare by identity, so the same parts must always give the same `SharedKind`."""
 
 
 def watch_of(kind: Kind[Any], watched: Iterable[Kind[Any]]) -> Kind[Any]:
-    """Returns the kind to watch for one of the `watched`: itself, unless others are the same."""
+    """Returns `kind`, or a `SharedKind` if other `watched` kinds list the same objects."""
     others = (each for each in dict.fromkeys(watched) if each not in (NODES, PODS))
     parts = [each for each in others if _source(each) == _source(kind)]
     if kind not in parts or len(parts) == 1:
@@ -52,7 +52,7 @@ def _source(kind: Kind[Any]) -> tuple[str, str]:
 
 
 def _decode(parts: Sequence[Kind[Any]], data: Json) -> Readings:
-    """Raises only if no part can read the object: one plugin's decoder must not hide it."""
+    """Raises only if no part can read the object, so one plugin cannot hide it from others."""
     by_part: list[Object | str] = []
     for part in parts:
         try:

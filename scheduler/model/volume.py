@@ -1,4 +1,4 @@
-"""The volumes of a pod that bear on where it can run."""
+"""The volumes of a pod that affect where it can run."""
 
 from msgspec import field
 
@@ -54,5 +54,5 @@ class Volume(Frozen, frozen=True):
 
 
 def affects_placement(volume: Volume) -> bool:
-    """False for config maps, secrets, empty folders and the like."""
+    """False for ConfigMaps, Secrets, emptyDir volumes and the like."""
     return volume != Volume(volume.name)

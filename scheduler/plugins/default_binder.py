@@ -7,7 +7,7 @@ from scheduler.sdk import Cycle, Node, Plugin
 
 
 class DefaultBinder(Plugin):
-    # A bind that got no answer must keep its room until the API server says where the pod is.
+    # After an unanswered request, the pod keeps its room until the API server says where it is.
     timeouts = MappingProxyType({"bind": math.inf})
 
     async def bind(self, cycle: Cycle, node: Node) -> None:

@@ -26,7 +26,7 @@ class DefaultPreemptionArgs(Args, frozen=True):
 
     def __post_init__(self) -> None:
         if not (self.min_candidate_nodes_percentage or self.min_candidate_nodes_absolute):
-            raise ValueError("minCandidateNodesPercentage and ...Absolute cannot both be zero")
+            raise ValueError("set minCandidateNodesPercentage or minCandidateNodesAbsolute above 0")
 
 
 class DefaultPreemption(Plugin):
@@ -45,7 +45,7 @@ class DefaultPreemption(Plugin):
         return self.handle.preempt(decision)
 
     def wake_ups(self) -> Iterable[WakeUp]:
-        """Returns none. The engine adds those of whatever stood in the way of a search."""
+        """Declares no wake-ups. The engine adds those of the plugins that blocked preemption."""
         return ()
 
     def _enough_candidates(self, nodes: int) -> int:

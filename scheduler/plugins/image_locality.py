@@ -30,7 +30,7 @@ def _score(images: tuple[str, ...], nodes: Nodes) -> Scores:
 
 
 def _scaled_size(sizes: Amounts, most: int) -> Amounts:
-    """The image's size times the share of nodes that have it, so that pods do not pile up."""
+    """Scales the size by the share of nodes that have the image, so that pods do not pile up."""
     present = sizes > 0
     share = np.count_nonzero(present) / len(sizes)
     first_seen = int(sizes[present.argmax()])

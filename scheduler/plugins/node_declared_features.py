@@ -79,7 +79,7 @@ class NodeDeclaredFeatures(Plugin):
 
 
 def _required_by(pod: Pod) -> frozenset[str]:
-    """The features that the pod needs. They are read from its manifest, which placed pods drop."""
+    """Returns the features that a pending pod needs. A bound pod has no manifest to read."""
     json = pod.json
     if b"RestartAllContainers" in json or b"bindMountOptions" in json or b"hostUsers" in json:
         return frozenset(_features_of(_decode(json).spec))

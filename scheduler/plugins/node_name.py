@@ -1,4 +1,4 @@
-"""Keeps a pod that names its node off all others."""
+"""Keeps a pod that sets `spec.nodeName` off all other nodes."""
 
 from collections.abc import Iterable
 from typing import Final

@@ -28,7 +28,7 @@ from scheduler.sdk import (
 )
 
 _Key = tuple[str, int, str | None]
-"""A protocol, a port and an address; None stands for any address at all."""
+"""A protocol, a port and an address. The key with None counts the port on every address."""
 
 _WILDCARD: Final = "0.0.0.0"
 _TAKEN: Final = Rejected("node(s) didn't have free ports for the requested pod ports")
@@ -89,7 +89,7 @@ class NodePorts(Plugin):
 def _giving_up(number: int) -> Edit:
     def apply(pod: dict[str, Any]) -> None:
         spec = pod["spec"]
-        if spec.get("hostNetwork"):  # the API server would put it back
+        if spec.get("hostNetwork"):  # the API server would default hostPort again
             return
         for container in (*spec.get("initContainers", ()), *spec["containers"]):
             for port in container.get("ports", ()):

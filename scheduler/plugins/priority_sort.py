@@ -1,4 +1,4 @@
-"""Higher priority first, then first come, first served."""
+"""Orders the queue by priority, and then by the time of queueing."""
 
 from scheduler.sdk import Plugin, Pod
 

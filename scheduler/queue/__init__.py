@@ -1,1 +1,1 @@
-"""The pods that wait for a node."""
+"""The scheduling queue, which holds pending pods and decides when to retry them."""

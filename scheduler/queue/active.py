@@ -1,9 +1,9 @@
-"""The pods that are ready for an attempt, in queue order except for the costly ones.
+"""The active queue: pods that are ready for an attempt, in order except for costly pods.
 
-Costly attempts are charged to one `Share` of the time. While that is overdrawn, costly pods are
-deferred and the others go first. A pod counts as costly if its last attempt was. A new pod has no
-last attempt, so it also counts as costly if the latest attempts in one of its categories were:
-its workload, its priority within its namespace, or its namespace.
+Costly attempts are charged to one `Share` of the scheduler's time. While that share is used up,
+costly pods are deferred and other pods go first. A pod counts as costly if its last attempt was
+costly, or if the latest attempts in one of its categories were. The categories are its workload,
+its priority within its namespace, and its namespace.
 """
 
 import enum
@@ -11,22 +11,22 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
-from scheduler.queue.entry import Entry, State
+from scheduler.queue.entry import Entry
 from scheduler.queue.groups import GroupedHeap
 from scheduler.queue.heap import Heap
 from scheduler.queue.share import Share
 from scheduler.sdk import Pod
 
 COSTLY: Final = 0.1
-"""The seconds beyond which an attempt is costly."""
+"""An attempt that takes more seconds than this is costly."""
 _COSTLY_RETRY: Final = 0.02
-"""The same for a retry that places, nominates and evicts no pod."""
+"""The threshold for a retry that places, nominates and evicts no pod."""
 _PER_PLACED_POD: Final = 0.02
 """The seconds that an attempt may take in addition, for each pod that it places."""
 _LONG: Final = 1
 """An attempt of this many seconds noticeably delays a pod that arrives just after its start."""
 _COSTLY_IN_A_ROW: Final = 2
-"""The costly attempts in a row that make a category costly. One may be a stall of the host."""
+"""A category is costly after this many costly attempts in a row. One could be a host stall."""
 _MOST_CATEGORIES: Final = 64
 _FORGET_AFTER: Final = 600
 
@@ -76,8 +76,8 @@ class ActivePods:
         self._forget_at = math.inf
         self._long_rest_until = -math.inf
         self._tries_least_similar = False
-        self.held_until = -math.inf
-        """Until then costly pods wait even if no other is queued, since others keep arriving."""
+        self.paused_until = -math.inf
+        """Until this time, costly pods wait even on an empty queue, as others keep arriving."""
         self.costly_seconds = 0.0
 
     @property
@@ -96,7 +96,7 @@ class ActivePods:
             self.ordinary.discard(entry)
 
     def defer_costly_pods(self) -> Iterator[None]:
-        """Moves costly pods off the front of the queue, one a step. Run it before `choose`."""
+        """Defers the costly pods at the front of the queue, one per step. Run before `choose`."""
         if not self.is_resting():
             return
         for own, heap in (_ORDINARY, self.ordinary), *self._deferred.items():
@@ -121,7 +121,7 @@ class ActivePods:
                 if is_resting or not costly:
                     return head.entry
                 break
-            if not self.is_held(head.entry):
+            if not self.is_paused(head.entry):
                 costly.append(head)
         # Every other turn goes to the pod least like the costly ones. If its attempt is cheap,
         # its categories no longer count as costly.
@@ -130,20 +130,20 @@ class ActivePods:
             costly.sort(key=lambda head: head.similarity)
         return costly[0].entry if costly else None
 
-    def is_held(self, entry: Entry) -> bool:
-        """Whether the pod must wait even if no other is queued. See `held_until`."""
-        is_time = self._clock() < self.held_until
+    def is_paused(self, entry: Entry) -> bool:
+        """Whether the pod must wait even if no other is queued. See `paused_until`."""
+        is_time = self._clock() < self.paused_until
         return is_time and self._category_of(entry).similarity is _Similarity.WORKLOAD
 
     def charge(
         self, taken: Sequence[Entry], started: float, ended: float, *, is_futile: bool = False
     ) -> None:
-        """Accounts for an attempt. `taken` has the pod that was chosen, then those of its plan."""
+        """Accounts for an attempt. `taken` is the popped pod, then the other pods of its plan."""
         excess = ended - started - (_COSTLY_RETRY if is_futile else COSTLY)
-        if excess > 0 and excess > _PER_PLACED_POD * sum(map(_is_placed, taken)):
+        if excess > 0 and excess > _PER_PLACED_POD * sum(each.is_assumed for each in taken):
             self._charge_costly(taken, started, ended)
             return
-        self.held_until = self._long_rest_until
+        self.paused_until = self._long_rest_until
         for entry in taken:
             entry.is_costly = False
         if ended > self._forget_at:
@@ -153,12 +153,12 @@ class ActivePods:
 
     def _charge_costly(self, taken: Sequence[Entry], started: float, ended: float) -> None:
         self.costly_seconds += ended - started
-        # A costly pod runs during a rest only if no other pod waits, so no one is owed that rest.
+        # A costly pod runs during a rest only if no other pod waits, so the rest can end.
         if self._category_of(taken[0]).similarity:
             self._share.forgive(started)
         self._share.charge(started, ended)
         if self._share.rest_until <= ended:
-            return  # within the share's credit, which absorbs such things as a garbage collection
+            return  # the share's credit absorbs pauses such as garbage collection
         if ended - started >= _LONG:
             self._long_rest_until = self._share.rest_until
         for category in () if taken[0].is_costly else _categories_of(taken[0].pod):
@@ -172,7 +172,7 @@ class ActivePods:
     def is_resting(self) -> bool:
         """Whether costly pods have used up their time, and must let the others go first."""
         now = self._clock()
-        return now < self._share.rest_until or now < self.held_until
+        return now < self._share.rest_until or now < self.paused_until
 
     def _category_of(self, entry: Entry) -> _Category:
         """Returns the narrowest category that makes the pod count as costly, or `_ORDINARY`."""
@@ -181,7 +181,3 @@ class ActivePods:
         categories = _categories_of(entry.pod) if self._costly_runs else ()
         costly = (each for each in categories if self._costly_runs.get(each, 0) >= _COSTLY_IN_A_ROW)
         return next(costly, _ORDINARY)
-
-
-def _is_placed(entry: Entry) -> bool:
-    return entry.held_room and entry.state is State.IN_FLIGHT

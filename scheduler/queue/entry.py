@@ -1,4 +1,4 @@
-"""A pod in the queue."""
+"""The queue's record of one pending pod."""
 
 import enum
 import math
@@ -11,7 +11,7 @@ from scheduler.sdk import Code, Pod
 
 
 class State(enum.StrEnum):
-    """The values are kube-scheduler's, as its metrics use them."""
+    """Where in the queue a pod is. The values match the labels of kube-scheduler's metrics."""
 
     ACTIVE = "active"
     BACKOFF = "backoff"
@@ -39,12 +39,16 @@ class Entry:
     listens_to: Mapping[str, Code] = field(default_factory=dict)
     """The plugins whose wake-ups count, each with the code that it rejected the pod with."""
     rejected_nodes: Mapping[str, RejectedNodes | None] = field(default_factory=empty)
-    """By plugin, for wake-ups with `on_rejected_nodes`. It is not known after a plan."""
+    """The nodes that each plugin rejected, for `on_rejected_nodes`. Empty after a plan."""
     woken_by: set[str] = field(default_factory=set)
     """The plugins whose wake-ups came since the start of the pod's latest attempt."""
-    held_room: bool = False
+    was_assumed: bool = False
     """Whether the pod was assumed on a node in its latest attempt."""
     activated: bool = False
     """Whether a plugin activated the pod while it was in flight."""
     is_costly: bool = False
-    """Whether its latest attempt took so long that other pods may go first."""
+    """Whether the pod's latest attempt took so long that other pods may go first."""
+
+    @property
+    def is_assumed(self) -> bool:
+        return self.was_assumed and self.state is State.IN_FLIGHT

@@ -1,4 +1,4 @@
-"""A heap that serves groups of pods by a rank that moves, such as teams by their share."""
+"""A heap that orders groups of pods by a changing rank, such as teams by their fair share."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -10,7 +10,10 @@ from scheduler.sdk import Pod
 
 _MOST_LEVELS: Final = 32
 MOST_FAILURES_IN_A_ROW: Final = 128
-"""After so many, one turn goes by rotation: pods that cannot run never change a group's rank."""
+"""After this many failures, one turn goes to the next group in rotation.
+
+Pods that cannot run never change their group's rank, so they would otherwise starve other groups.
+"""
 
 
 class Grouping(Protocol):
@@ -28,17 +31,17 @@ class _Group:
     name: Hashable
     parent: "_Group | None" = None
     members: Heap[Any] = field(default_factory=Heap)
-    """The entries of a leaf, or else the groups below that have any."""
+    """A leaf's entries, or a branch's non-empty child groups."""
     head: tuple[Entry, Any] | None = None
     """The entry that the group would serve next, with its sort key."""
     served: int = 0
-    """How many of the groups below it have a head."""
+    """The number of non-empty child groups."""
     unranked: "_Group | None" = None
-    """A member that had no sibling, and so needed no rank."""
+    """The only child group, whose rank was not computed because it had no sibling."""
 
 
 class GroupedHeap:
-    """It is used like a `Heap` of entries. Sort keys order a group's pods, and break ties.
+    """A `Heap` of entries in a tree of groups. Sort keys order a group's pods and break ties.
 
     Only the groups that were touched are ranked again, so a turn costs one rank for each level.
     """
@@ -52,7 +55,7 @@ class GroupedHeap:
         self._stale: dict[_Group, None] = {}
         self._failures = 0
         self.is_outdated = False
-        """Set it to have every parent and rank asked for again."""
+        """If set, the next `first` asks the plugin for every parent and rank again."""
 
     def push(self, entry: Entry, key: Any) -> None:
         if entry in self._leaf_of:
@@ -84,7 +87,7 @@ class GroupedHeap:
         return chosen.head
 
     def touch(self, pod: Pod) -> None:
-        """Has the ranks of the pod's groups asked for again."""
+        """Marks the ranks of the pod's groups as stale."""
         if not self._leaves:
             return
         name = self._grouping.group_of(pod)
@@ -97,7 +100,7 @@ class GroupedHeap:
             self._stale[group] = None
 
     def note_attempt(self, entries: Iterable[Entry]) -> None:
-        """Hears of the pods of an attempt that has ended its scheduling cycle."""
+        """Updates the ranks and the failure count after a scheduling cycle for these pods."""
         if self._failures >= MOST_FAILURES_IN_A_ROW:
             self._failures = 0
             if self._leaves:

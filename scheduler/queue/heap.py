@@ -7,14 +7,14 @@ from typing import Any, Final, Generic, TypeVar
 T = TypeVar("T")
 
 _MOST_SKIPPED: Final = 2000
-"""To pop more tickets of removed items than this in one call is slower than a rebuild."""
+"""Skipping more removed items than this in one call is slower than a rebuild."""
 
 
 class Heap(Generic[T]):
     """Items with equal keys leave in the order in which they came."""
 
     def __init__(self) -> None:
-        self._heap: list[tuple[Any, int]] = []  # removed items leave their tickets behind
+        self._heap: list[tuple[Any, int]] = []  # (key, ticket); removal is lazy
         self._items: dict[int, T] = {}
         self._tickets: dict[T, int] = {}
         self._next_ticket = count()

@@ -1,4 +1,4 @@
-"""The pods that wait for one plugin's wake-ups, and the asking of that plugin's hints."""
+"""Holds the pods that wait for one plugin's wake-ups, and runs that plugin's queueing hints."""
 
 import logging
 from collections import deque
@@ -14,8 +14,9 @@ from scheduler.sdk import ITSELF, ClusterEvent, Pod, WakeUp
 log = logging.getLogger(__name__)
 
 LONGEST_DELAY: Final = 30
-"""Seconds that an event may wait for a plugin's hints. Then all its pods are woken without them."""
+"""Seconds that an event may wait for a plugin's hints, before all the plugin's pods are woken."""
 _FRACTION: Final = 1 / 20
+"""The share of the scheduler's time that one plugin's hints may use."""
 _CREDIT: Final = 0.25
 _SLICE: Final = 0.002
 
@@ -30,7 +31,7 @@ class _Turns(NamedTuple):
 
 
 class Listener:
-    """Hints are asked at once, unless they are slow: then events wait in a backlog."""
+    """Runs hints at once. If the hints use up their share of time, events wait in a backlog."""
 
     def __init__(
         self, plugin: str, wake_ups: Sequence[WakeUp], clock: Callable[[], float], within: Share
@@ -47,9 +48,9 @@ class Listener:
         self.woken: dict[Entry, str] = {}
         """The pods that the queue has yet to move, each with the cause."""
         self.backlog = deque[tuple[float, Iterator[None]]]()
-        """For each event, when it came, and the steps that ask about it."""
+        """For each event, its arrival time and a generator that runs its hints."""
         self.turns: dict[Entry, list[_Turns]] = {}
-        """The pods that were woken in turn, after whose attempts the next ones may be."""
+        """The pods woken by an `in_turn` wake-up. After each attempt, the next pod is woken."""
         self.seconds = 0.0
 
     def add(self, entry: Entry) -> None:
@@ -91,7 +92,7 @@ class Listener:
             self.woken |= dict.fromkeys(self.entries, self.plugin)
 
     def pass_on(self, tried: Sequence[Entry]) -> None:
-        """Gives the turn of each of these pods to the next that is like it."""
+        """For each of these pods that was woken in turn, wakes the next pod of its group."""
         for entry in tried:
             for turns in self.turns.pop(entry, ()):
                 turns.tried.update(tried)
@@ -103,7 +104,7 @@ class Listener:
         return bool(self.backlog) and self._clock() >= self._share.rest_until
 
     def ask(self, *, is_free: bool = False) -> None:
-        """Works on the backlog for one slice of time. With `is_free`, that is not charged."""
+        """Works on the backlog for one time slice. With `is_free`, the time is not charged."""
         started = now = self._clock()
         while self.backlog and now - started < _SLICE:
             since, steps = self.backlog[0]
@@ -154,7 +155,7 @@ class Listener:
             yield
 
     def _wake_next(self, turns: _Turns, but_not: Entry | None = None) -> None:
-        """A pod that failed again is back at the group's end, so the round is over on its turn."""
+        """Wakes the group's next pod. Failed pods rejoin at the end, so a repeat ends the round."""
         for entry in turns.group:
             if entry is not but_not and entry not in self.woken:
                 if entry not in turns.tried and self._ask(turns.hint, entry.pod, turns.event):
@@ -163,7 +164,7 @@ class Listener:
                 return
 
     def _wake(self, group: Group, cause: str, but_not: Entry | None) -> None:
-        """Empties the group, so that further events for the same pods cost nothing."""
+        """Wakes the pods and empties the group, so that further events for them cost nothing."""
         woken = dict.fromkeys(group, cause)
         group.clear()
         if but_not and woken.pop(but_not, None):
@@ -181,5 +182,5 @@ class Listener:
         if not self._has_reported:
             self._has_reported = True
             log.exception(
-                "a wake-up of %s failed on %s, so it wakes more pods", self.plugin, subject
+                "a wake-up of %s failed on %s, so more pods are retried", self.plugin, subject
             )

@@ -1,4 +1,4 @@
-"""Which pods wait for which plugins' wake-ups."""
+"""Routes cluster events to the pods that wait for each plugin's wake-ups."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ WakeUpsOf = Callable[[str, str], Sequence[WakeUp]]
 
 
 class Listeners:
-    """Has a `Listener` for each plugin of each profile. It finds woken pods, and moves none."""
+    """Keeps a `Listener` for each plugin of each profile. The queue moves the woken pods."""
 
     def __init__(self, wake_ups_of: WakeUpsOf, clock: Callable[[], float], share: Share) -> None:
         self._wake_ups_of = wake_ups_of
@@ -22,7 +22,7 @@ class Listeners:
         self._all: dict[tuple[str, str], Listener] = {}
         self._unindexed: dict[Entry, None] = {}
         self._changes_meanwhile: dict[Kind[Any], Change] = {}
-        """What has happened since there have been unindexed pods."""
+        """The kinds of events that have come since the oldest unindexed pod was added."""
         self.with_woken: dict[Listener, None] = {}
         self.with_backlog: dict[Listener, None] = {}
         self.with_turns: dict[Listener, None] = {}
@@ -38,7 +38,7 @@ class Listeners:
             listener.add(entry)
 
     def add_later(self, entry: Entry, plugins: Mapping[str, Code]) -> None:
-        """Leaves the work to `catch_up`, since most pods of a plan stop listening before that."""
+        """Defers `add` to `catch_up`, since most pods of a plan stop listening before then."""
         self.remove(entry)
         if not self._unindexed:
             self._changes_meanwhile.clear()
@@ -46,7 +46,7 @@ class Listeners:
         self._unindexed[entry] = None
 
     def remove(self, entry: Entry) -> None:
-        """Adds to the pod's `woken_by` the plugins whose wake-ups it would otherwise miss."""
+        """Stops listening for the pod, and records any undelivered wake-ups in `woken_by`."""
         if entry in self._unindexed:
             del self._unindexed[entry]
             if self._changes_meanwhile:
@@ -84,7 +84,7 @@ class Listeners:
             self._track(listener)
 
     def pass_on(self, tried: Sequence[Entry]) -> None:
-        """For pods that have had an attempt or are gone: wakes those whose turn follows theirs."""
+        """Wakes the pods whose turn comes after these, which have been tried or deleted."""
         listeners, self.with_turns = self.with_turns, {}
         for listener in listeners:
             listener.pass_on(tried)

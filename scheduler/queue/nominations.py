@@ -1,4 +1,4 @@
-"""Which pending pod is nominated to which node: kube-scheduler's nominator."""
+"""Records the node to which each pending pod is nominated, like kube-scheduler's nominator."""
 
 from collections.abc import Callable
 from typing import Final
@@ -6,7 +6,7 @@ from typing import Final
 from scheduler.sdk import Pod
 
 FIRM: Final = 2**31 - 1
-"""The priority with which a firm nominee is stored, so that every pod leaves it its room."""
+"""The priority stored for a firm nomination, whose room no other pod may take."""
 
 
 class Nominations:
@@ -17,7 +17,7 @@ class Nominations:
         self._pods: dict[str, Pod] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
         self.firm: dict[str, str] = {}
-        """By UID, the node on which a pod's nomination is firm, until it has another or none."""
+        """The node of each firm nomination, by pod UID. Any other nomination ends the firmness."""
 
     def __len__(self) -> int:
         return len(self._pods)
@@ -30,7 +30,7 @@ class Nominations:
         return list(self._by_node.get(node_name, {}).values())
 
     def set(self, pod: Pod, node_name: str) -> Pod | None:
-        """Nominates the pod; "" clears that. If it leaves a node, returns its old entry."""
+        """Nominates the pod, or clears the nomination for "". Returns the old entry if it moved."""
         old = self._pods.pop(pod.uid, None)
         if pod.uid in self.firm:
             if self.firm[pod.uid] == node_name:

@@ -36,9 +36,9 @@ LONGEST_PARKING: Final = 300
 """Seconds until a pod is retried without an event, in case a plugin failed to name one."""
 
 _COSTLY_FRACTION: Final = 1 / 5
-"""The part of the time that costly attempts and hints get between them while other pods wait."""
+"""The share of time that costly attempts and hints get together while other pods wait."""
 _COSTLY_CREDIT: Final = 1
-"""Seconds. It covers a garbage collection or a noisy machine, which must not change the order."""
+"""Seconds of costly work that are excused, so that a garbage collection does not reorder pods."""
 _FAILED: Final = "ScheduleAttemptFailure"
 _FORCED: Final = "ForceActivate"
 
@@ -70,15 +70,15 @@ class Queue:
         self._turns = count()
         share = Share(_COSTLY_FRACTION, _COSTLY_CREDIT)
         self.active = ActivePods(share, clock)
-        self._backoff: Heap[Entry] | GroupedHeap = Heap()  # woken: taken when nothing is active
+        self._backoff: Heap[Entry] | GroupedHeap = Heap()  # woken pods, popped if none is active
         self._grouped: Sequence[GroupedHeap] = ()
         self._deadlines = Heap[Entry]()  # by the end of a backoff, or of LONGEST_PARKING
         self._activations = Heap[Entry]()  # by the time that a plugin gave to `activate`
         self._taken: list[Entry] = []  # since the last pop
-        self._has_evicted = False  # likewise
+        self._has_evicted = False  # since the last pop
         self._charged_until = -math.inf
         self._just_bound = ""
-        """The UID of a pod that left while assumed. Its groups were ranked with it already."""
+        """The last pod that was removed while assumed. Its groups' ranks already include it."""
         self.listeners = Listeners(policy.wake_ups, clock, share)
         self.nominations = nominations
         self.sizes = Counter[State]()
@@ -95,7 +95,7 @@ class Queue:
         return self._entries.get(uid)
 
     def serve_by_group(self, grouping: Grouping) -> None:
-        """Call it before any pod is added."""
+        """Orders pods by the ranks of their groups. Must be called before any pod is added."""
         self._grouped = GroupedHeap(grouping), GroupedHeap(grouping)
         self.active.ordinary, self._backoff = self._grouped
 
@@ -113,9 +113,8 @@ class Queue:
         """Stores a newer version of the pod, which may wake it or change its place in the order."""
         old, entry.pod = entry.pod, event.latest
         # A nomination that the watch shows late must not count for a pod that is already assumed.
-        is_assumed = entry.held_room and entry.state is State.IN_FLIGHT
         stored = node_kept_for(entry.pod)
-        renominated = stored != node_kept_for(old) and not is_assumed
+        renominated = stored != node_kept_for(old) and not entry.is_assumed
         self.nominate(entry.pod, stored if renominated else self.nominations.node_of(old))
         if event.change and entry.state is State.ACTIVE:
             self._admit(entry, cause_of(event))
@@ -125,7 +124,7 @@ class Queue:
 
     def remove(self, uid: str) -> None:
         if entry := self._entries.pop(uid, None):
-            self._just_bound = uid if entry.held_room and entry.state is State.IN_FLIGHT else ""
+            self._just_bound = uid if entry.is_assumed else ""
             self._move(entry, State.IN_FLIGHT)
             self.sizes[entry.state] -= 1
             self._activations.discard(entry)
@@ -140,7 +139,7 @@ class Queue:
             yield
 
     def catch_up(self) -> Iterable[None]:
-        """Does all that is due, in small steps. Run it to its end before each `pop`."""
+        """Does all due work, in small steps. Exhaust the result before each `pop`."""
         is_idle = not (self._deadlines or self._activations or self.listeners.has_work)
         return () if is_idle and not self.active.is_resting() else self._catch_up()
 
@@ -167,14 +166,14 @@ class Queue:
         if entry := self.active.choose():
             return self.take(entry)
         first = self._backoff.first()
-        return self.take(first[0]) if first and not self.active.is_held(first[0]) else None
+        return self.take(first[0]) if first and not self.active.is_paused(first[0]) else None
 
     def forget_taken(self) -> None:
         """Ends an attempt that is charged to no one, for a caller that takes pods without `pop`."""
         self._taken.clear()
 
     def note_eviction(self) -> None:
-        """Marks the present attempt as useful. A plan that evicts nominates no pod to show that."""
+        """Marks the attempt as useful, since a plan can evict without nominating any pod."""
         self._has_evicted = True
 
     def charge(self, started: float) -> None:
@@ -190,7 +189,7 @@ class Queue:
             self._after_attempt(self._taken)
 
     def charge_others(self, entries: Sequence[Entry], started: float) -> None:
-        """Charges the time so far to these pods, for a plan that left the popped pod alone."""
+        """Charges the time so far to these pods, for a plan that excludes the popped pod."""
         started, self._charged_until = max(started, self._charged_until), self._clock()
         self.active.charge(entries, started, self._charged_until)
         self._after_attempt(self._taken[1:])
@@ -207,7 +206,7 @@ class Queue:
         firsts = self._deadlines.first(), self._activations.first()
         times = [first[1] for first in firsts if first]
         if self.active.deferred:
-            times.append(self.active.held_until)
+            times.append(self.active.paused_until)
         return min(times, default=None)
 
     def take(self, entry: Entry) -> Entry:
@@ -217,7 +216,7 @@ class Queue:
         entry.attempts += 1
         entry.woken_by.clear()
         entry.rejected_nodes = EMPTY
-        entry.activated = entry.held_room = False
+        entry.activated = entry.was_assumed = False
         return entry
 
     def is_gated(self, entry: Entry) -> bool:
@@ -288,7 +287,7 @@ class Queue:
                 heap.touch(event.new)
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        """Nominates the pod; "" clears that. Leaving a node wakes the pods that could use it."""
+        """Nominates the pod, or clears the nomination for "". Freed room wakes other pods."""
         if not (node_name or self.nominations):
             return
         is_news = node_name != self.nominations.node_of(pod)
@@ -298,7 +297,7 @@ class Queue:
             self._index_again(entry, "UnschedulablePodUpdate", set())
 
     def _index_again(self, entry: Entry, cause: str, helped: set[str]) -> None:
-        """For a changed pod, whose wake-ups' keys may differ. `helped` are plugins that wake it."""
+        """Reindexes a changed pod's wake-ups. `helped` names the plugins that wake the pod."""
         self.listeners.add(entry, entry.listens_to)
         if plugins := helped | (entry.woken_by & entry.listens_to.keys()):
             self._wake(entry, plugins, cause)
@@ -311,7 +310,10 @@ class Queue:
         self._admit(entry, cause, backoff=not was_pending and entry.backoff_until > self._clock())
 
     def _admit(self, entry: Entry, cause: str, *, backoff: bool = False) -> None:
-        """Runs PreEnqueue and, if it passes, makes the pod poppable. Nothing else does so."""
+        """Runs PreEnqueue and, if the pod passes, queues it.
+
+        This is the only way into the queue.
+        """
         if entry.listens_to:
             self.listeners.cancel(entry)
         entry.woken_by.clear()
@@ -331,7 +333,7 @@ class Queue:
         self._deadlines.push(entry, entry.backoff_until)
         # A pod that gives up a node wakes others. Two such pods would wake each other without
         # pause, so they always serve their backoff.
-        if not entry.held_room:
+        if not entry.was_assumed:
             self._backoff.push(entry, key)
 
     def _park(self, entry: Entry, state: State, failure: Failure, cause: str) -> None:

@@ -1,4 +1,4 @@
-"""The nodes that one filter rejected for a pod, small enough to keep while the pod is parked."""
+"""Records, as a bitmap, the nodes that one filter rejected for a parked pod."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class RejectedNodes(NamedTuple):
 
 
 class RejectedNodesReader:
-    """Its results share one index of names, for as long as no node comes or goes."""
+    """Builds `RejectedNodes`, which share one index of names until a node is added or removed."""
 
     def __init__(self) -> None:
         self._rows = _Rows((), {})

@@ -4,11 +4,11 @@ import math
 from typing import Final
 
 _LONGEST_DEBT: Final = 60
-"""Seconds. Many small charges add up to no longer a rest than this; one large charge may."""
+"""The longest rest, in seconds, that small charges add up to. One large charge can exceed it."""
 
 
 class Share:
-    """An account of time. Work that has overdrawn it should wait until `rest_until`."""
+    """A time budget. Work that has used it up should pause (rest) until `rest_until`."""
 
     def __init__(self, fraction: float, credit: float, within: "Share | None" = None) -> None:
         """`credit` is the seconds of work that cause no rest. `within` is charged as well."""

@@ -12,7 +12,7 @@ Group = dict[Entry, None]
 _UNKEYED: Final = object()
 """The key of the pods that every event concerns."""
 _UNLIKE: Final = object()
-"""Stands for `alike`'s result where the hint must be asked about each pod."""
+"""Replaces the result of `alike` when the hint must run for each pod."""
 
 
 class _Shape(NamedTuple):
@@ -23,9 +23,9 @@ class _Shape(NamedTuple):
 
 
 class WakeUpIndex:
-    """One wake-up's pods, by key and then by shape.
+    """Indexes the pods of one wake-up by key, and then by shape.
 
-    If a function of the wake-up fails, that is reported, and the index errs towards more pods.
+    If one of the wake-up's functions raises, the index reports that and wakes more pods, not fewer.
     """
 
     def __init__(self, plugin: str, wake_up: WakeUp, report: Callable[[object], None]) -> None:
@@ -62,7 +62,7 @@ class WakeUpIndex:
                 self._groups.pop(key, None)
 
     def concerned_by(self, event: ClusterEvent[Any]) -> Iterator[tuple[Group, bool]]:
-        """Yields groups, each with whether its pods are alike. The caller may empty them."""
+        """Yields each concerned group, and whether its pods are alike. The caller may empty it."""
         event_keys = self.wake_up.event_keys
         try:
             keys = dict.fromkeys((_UNKEYED, *(event_keys(event) if event_keys else ())))

@@ -119,7 +119,7 @@ class Committer:
         else:
             self._queue.nominate(pod, "")
         placement = Placement(attempt, decision.cycle.seeing(self._cache, placed), node)
-        attempt.entry.held_room = True
+        attempt.entry.was_assumed = True
         self._bindings.track(placement)
         return placement
 

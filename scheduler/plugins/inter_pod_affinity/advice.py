@@ -1,4 +1,4 @@
-"""The pods that anti-affinity keeps a pod from, and the edits that drop its required terms."""
+"""For `berth explain`: finds the pods that conflict with a pod, and suggests terms to remove."""
 
 from typing import Any, Final
 
@@ -11,7 +11,7 @@ _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def repelling_pods(cycle: Cycle, node: Node) -> list[Pod]:
-    """Returns those on the node itself, and not those elsewhere in its domains."""
+    """Returns the node's pods that have an anti-affinity conflict with the cycle's pod."""
 
     def repels(one: Pod, other: Pod) -> bool:
         return any(
@@ -24,7 +24,7 @@ def repelling_pods(cycle: Cycle, node: Node) -> list[Pod]:
 
 
 def dropping_terms(pod: Pod) -> list[Edit]:
-    """Trials find out which of them are needed."""
+    """Returns an edit for each required term. `berth explain` tests which edits are needed."""
     near, apart = pod.affinity.pod_affinity.required, pod.affinity.pod_anti_affinity.required
     return [
         *(_dropping(_text(term), "affinity", "podAffinity") for term in near),

@@ -1,4 +1,4 @@
-"""Counting over topology domains, such as zones."""
+"""Counts pods over topology domains, such as zones."""
 
 from collections.abc import Callable, Set
 from functools import lru_cache, partial
@@ -9,9 +9,9 @@ Count = Callable[[Nodes], Amounts]
 
 
 def in_domain(view: View, nodes: Nodes, key: str, count: Count) -> Amounts:
-    """For each node, `count` summed over its domain; 0 if the node lacks the label `key`.
+    """Returns each node's sum of `count` over its domain, or 0 if it lacks the label `key`.
 
-    The other nodes' pods are those of `view`.
+    A node's own pods are read from `nodes`, and the pods of other nodes from `view`.
     """
     if is_per_node(view, key):
         return count(nodes)
@@ -23,7 +23,7 @@ def in_domain(view: View, nodes: Nodes, key: str, count: Count) -> Amounts:
 
 
 def topology_keys(view: View) -> Set[str]:
-    """The label keys that nodes have, or had until lately. A term with another key is void."""
+    """Returns the label keys that nodes have or recently had. Other keys match no domain."""
     return _union(tuple(view.nodes.group_by(_label_keys).values))
 
 

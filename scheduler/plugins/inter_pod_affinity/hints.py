@@ -1,4 +1,4 @@
-"""Which changes could help a pod that InterPodAffinity rejected."""
+"""InterPodAffinity's queueing hints, which say whether an event could help a rejected pod."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
@@ -31,14 +31,16 @@ class AffinityHints:
     def wake_ups(self) -> Iterator[WakeUp]:
         gone = Change.DELETED | Change.LABELS
         # Once the last pod that its affinity selects has gone, a pod may be the first of its group.
-        yield self._selected_by(_near, gone | Change.ADDED, lambda event: (event.old, event.new))
-        yield self._selected_by(_far, gone, lambda event: (event.old,))
+        yield self._selected_by(
+            _affinity_terms, gone | Change.ADDED, lambda event: (event.old, event.new)
+        )
+        yield self._selected_by(_anti_affinity_terms, gone, lambda event: (event.old,))
         yield WakeUp(
             PODS,
             gone,
-            self._kept_it_out,
+            self._had_anti_affinity_to,
             pod_keys=lambda pod: pod_headings(pod, self._handle.cluster),
-            event_keys=lambda event: _headings(_far(event.latest), event.latest),
+            event_keys=lambda event: _headings(_anti_affinity_terms(event.latest), event.latest),
             alike=lambda pod: (pod.namespace, pod.labels),
         )
         yield WakeUp(NODES, Change.ADDED | Change.DELETED)
@@ -57,7 +59,7 @@ class AffinityHints:
         change: Change,
         versions: Callable[[ClusterEvent[Pod]], Iterable[Pod | None]],
     ) -> WakeUp:
-        """Wakes a pod if one of these terms of its own selects one of these versions of another."""
+        """Wakes a pod if one of its `terms_of` selects one of the `versions` of the event's pod."""
 
         def selects(pod: Pod, event: ClusterEvent[Pod]) -> bool:
             queries = (query_for([t], pod.namespace, self._handle.cluster) for t in terms_of(pod))
@@ -76,21 +78,23 @@ class AffinityHints:
             alike=lambda pod: (terms_of(pod), pod.namespace),
         )
 
-    def _kept_it_out(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
+    def _had_anti_affinity_to(self, pod: Pod, event: ClusterEvent[Pod]) -> bool:
         other, view = event.latest, self._handle.cluster
-        return any(term_matches(term, other.namespace, pod, view) for term in _far(other))
+        return any(
+            term_matches(term, other.namespace, pod, view) for term in _anti_affinity_terms(other)
+        )
 
     def _topology_keys(self, pod: Pod) -> Iterator[str]:
         existing = terms_matching(pod, self._handle.cluster, TermType.ANTI_AFFINITY)
-        terms = *_near(pod), *_far(pod), *(each.term for each in existing)
+        terms = *_affinity_terms(pod), *_anti_affinity_terms(pod), *(each.term for each in existing)
         return (term.topology_key for term in terms)
 
 
-def _near(pod: Pod) -> Sequence[PodAffinityTerm]:
+def _affinity_terms(pod: Pod) -> Sequence[PodAffinityTerm]:
     return pod.affinity.pod_affinity.required
 
 
-def _far(pod: Pod) -> Sequence[PodAffinityTerm]:
+def _anti_affinity_terms(pod: Pod) -> Sequence[PodAffinityTerm]:
     return pod.affinity.pod_anti_affinity.required
 
 

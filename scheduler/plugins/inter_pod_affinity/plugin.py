@@ -166,7 +166,7 @@ def _weighted_sum(terms: Sequence[_ScoreTerm], nodes: Nodes) -> Amounts:
 
 
 class _RequiredTerms:
-    """The required terms. When `evicting`, each node is judged without its lower-priority pods."""
+    """Checks the required terms. With `evicting`, a node's lower-priority pods are ignored."""
 
     def __init__(self, cycle: Cycle, nodes: Nodes, *, evicting: bool) -> None:
         self._pod = cycle.pod
@@ -178,7 +178,7 @@ class _RequiredTerms:
     def rejections(self) -> Rejections:
         affinity, anti_affinity = self._fails_affinity(), self._fails_anti_affinity()
         by_existing = self._fails_existing()
-        if self._evicting:  # affinity alone proves nothing: the pod that meets it may be spared
+        if self._evicting:  # preemption may spare the pod that satisfies the affinity
             affinity &= anti_affinity | by_existing
         return {
             _AFFINITY: affinity,

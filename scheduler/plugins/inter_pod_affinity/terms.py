@@ -24,7 +24,7 @@ _ANY_LABELS: Final = LabelSelector().anchors()
 
 
 def query_for(terms: Sequence[PodAffinityTerm], namespace: str, view: View) -> PodQuery:
-    """The pods that match all of these terms of a pod in that namespace."""
+    """Returns a query for the pods that match all these terms of a pod in `namespace`."""
     selectors = [term.label_selector for term in terms if term.label_selector]
     if len(selectors) < len(terms):
         return PodQuery(LabelSelector(), namespaces=frozenset())
@@ -44,7 +44,7 @@ def _scope(term: PodAffinityTerm, own: str, view: View) -> frozenset[str] | None
 
 
 def term_matches(term: PodAffinityTerm, namespace: str, pod: Pod, view: View) -> bool:
-    """Whether this term of a placed pod in that namespace matches `pod`."""
+    """Whether the term, which belongs to a placed pod in `namespace`, matches `pod`."""
     if not (term.label_selector and term.label_selector.matches(pod.labels)):
         return False
     if term.namespace_selector is None:
@@ -59,9 +59,9 @@ def _namespace_labels(pod: Pod, view: View) -> Mapping[str, str]:
 
 
 def term_headings(term: PodAffinityTerm, namespace: str) -> list[Hashable]:
-    """Index keys for a term of a pod in that namespace: pairs of a namespace and a label.
+    """Returns index keys, each a namespace and a label, for the term of a pod in `namespace`.
 
-    If the term matches a pod, one of them is among that pod's `pod_headings`.
+    If the term matches a pod, one of the keys is among that pod's `pod_headings`.
     """
     if term.label_selector is None:
         return []
@@ -79,7 +79,7 @@ def pod_headings(pod: Pod, view: View) -> list[Hashable]:
 
 
 def _anchors(selector: LabelSelector) -> Sequence[Hashable]:
-    """The selector's anchors or, failing those, a label key that it needs."""
+    """Returns the selector's index keys or, if it has no `In` test, a label key that it needs."""
     needed = [(each.key,) for each in selector.match_expressions if each.operator == "Exists"]
     anchors = selector.anchors()
     return needed[:1] if needed and anchors == _ANY_LABELS else anchors
@@ -135,7 +135,7 @@ def _terms_of(pod: Pod) -> Mapping[ExistingTerm, int] | None:
 
 
 def _is_wide(term: PodAffinityTerm) -> bool:
-    """Whether a namespace's name and a label's value may not be enough to find the term."""
+    """Whether the term is wide: it has a namespace selector or an `Exists` test."""
     expressions = term.label_selector.match_expressions if term.label_selector else ()
     return bool(term.namespace_selector) or any(each.operator == "Exists" for each in expressions)
 
@@ -147,7 +147,7 @@ def _has_wide_terms(pod: Pod) -> Mapping[None, int] | None:
 
 EXISTING_TERMS: Final = Tally(_terms_of, lambda each: term_headings(each.term, each.namespace))
 WIDE_TERMS: Final = Tally(_has_wide_terms)
-"""Most clusters have none, and there a pod needs far fewer look-ups."""
+"""Counts the pods with wide terms. Most clusters have none, which saves many index lookups."""
 
 
 def terms_matching(pod: Pod, view: View, *types: TermType) -> list[ExistingTerm]:

@@ -1,4 +1,4 @@
-"""Placement by what nodes really use, with Koordinator's formulas.
+"""Places pods by nodes' measured use, with Koordinator's formulas.
 
 A node's load is its measured use, plus an estimate for each pod that the latest report does not
 cover yet. Such a pod is called unsettled. It adds only the part of its estimate that exceeds its

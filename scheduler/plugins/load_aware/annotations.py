@@ -1,4 +1,4 @@
-"""Koordinator's annotations on nodes and pods. If one is malformed, the args apply instead."""
+"""Parses Koordinator's annotations on nodes and pods. A malformed one falls back to the args."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -27,7 +27,7 @@ class _IneffectiveError(Exception):
 
 
 class Thresholds(NamedTuple):
-    """Percentages by resource; 0 is off."""
+    """The highest allowed use of each resource, in percent. 0 means no threshold."""
 
     whole: Mapping[str, int]
     prod: Mapping[str, int]
@@ -49,7 +49,7 @@ class _Custom(Frozen, frozen=True):
 
 
 def overridden(thresholds: Thresholds, text: str) -> Thresholds:
-    """Returns `thresholds` with each part replaced that the annotation `text` sets."""
+    """Returns `thresholds`, overridden by the parts that the annotation `text` sets."""
     try:
         own = _read_thresholds(text)
     except _UNREADABLE:

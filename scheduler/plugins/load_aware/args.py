@@ -135,7 +135,7 @@ class LoadAwareArgs(Args, frozen=True):
 
     @property
     def has_expiry_policy(self) -> bool:
-        """Whether the args say how to treat an expired report. They then apply in an outage too."""
+        """Whether the args say how to treat an expired report, which then holds in an outage."""
         is_set = self.enable_schedule_when_node_metrics_expired is not None
         return is_set or not self.filter_expired_node_metrics
 

@@ -75,7 +75,7 @@ class Estimates:
         return self._ask(self._estimator.estimate_node, node, self.vector(offered))
 
     def has_settled(self, pod: Pod, report: Report) -> bool:
-        """Whether the pod was there for all of the report's time, and is past warming up."""
+        """Whether the report covers the pod: it ran for the whole interval, and has warmed up."""
         scheduled = pod.scheduled_time
         if scheduled is None or scheduled > report.time - report.interval:
             return False

@@ -12,7 +12,7 @@ class DefaultEstimator(Estimator):
 
 
 _Totals = dict[str, tuple[int, int]]
-"""By resource: the sum of what some pods use, and how many they are."""
+"""For each resource, the total use of some pods and the number of those pods."""
 
 
 class LearningEstimator(Estimator):

@@ -79,10 +79,12 @@ class Health:
     def _consequence(self) -> str:
         match self._args.enable_schedule_when_node_metrics_expired:
             case True:
-                return "and enableScheduleWhenNodeMetricsExpired lets pods go by requests alone"
+                return (
+                    "and enableScheduleWhenNodeMetricsExpired skips the load check on those nodes"
+                )
             case _ if not self._args.filter_expired_node_metrics:
                 return "so placement goes on by the last reports and estimates"
             case False:
-                return "and enableScheduleWhenNodeMetricsExpired: false keeps expired nodes shut"
+                return "and enableScheduleWhenNodeMetricsExpired: false rejects expired nodes"
             case _:
                 return "so placement goes on by estimates"

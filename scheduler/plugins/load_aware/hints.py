@@ -1,4 +1,4 @@
-"""Queueing hints: which rejected pods a new report could help. Equal demands are tested once."""
+"""Queueing hints that say which rejected pods a new report could help."""
 
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +20,10 @@ class Hints:
         self._demand = monitor.estimates.demand
 
     def fits_a_node_it_wants(self) -> Hint:
-        """Nodes may come and go between two calls of the hint, so the view keeps its masks."""
+        """Returns a hint for the pods that now pass on a node that their node affinity allows.
+
+        The masks are cached in the view, because nodes may change between two calls of the hint.
+        """
         cluster, report = self._handle.cluster, object()
 
         def passing(demand: Demand) -> Mask:

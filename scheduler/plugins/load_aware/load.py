@@ -1,4 +1,4 @@
-"""The load on one node: what was measured, and what its pods will add to that."""
+"""Computes one node's load: its measured use, plus estimates for pods that are not yet measured."""
 
 from collections.abc import Iterable, Sequence
 from operator import add

@@ -1,4 +1,4 @@
-"""Keeps the reports and the table in step with a source."""
+"""Reads the metrics source, and keeps the nodes' reports and figures up to date."""
 
 import asyncio
 import math
@@ -46,10 +46,10 @@ class Monitor:
 
     @property
     def spares_unreported(self) -> bool:
-        """Whether Filter passes a node that has no report, as Koordinator does, outside an outage.
+        """Whether Filter passes a node that has no report, as Koordinator does.
 
-        With a polled source such a node is usually new, and is filtered by its pods' estimates.
-        Otherwise every pod that the other nodes refuse would land on it.
+        With a polled source, such a node is usually new, so it is filtered by its pods' estimates.
+        Otherwise it would receive every pod that the other nodes reject.
         """
         if self._args.source == "NodeMetric" or not self._has_begun:
             return True

@@ -33,7 +33,7 @@ class Outage:
         self.affected = frozenset[Freshness]()
         """The states that the last review attributed to an outage. Empty if there is no outage."""
         self.as_of = -math.inf
-        """The time at which pods' ages are taken. It moves in steps, so figures can be cached."""
+        """The time at which pods' ages are measured. It advances in steps, to allow caching."""
 
     def note(self, node_name: str) -> None:
         """Recounts a node after it or its report was added, changed or removed."""
@@ -85,7 +85,7 @@ class Outage:
         fresh = self._counts[Freshness.FRESH]
         if not self.expects_reports or 2 * fresh >= len(self._freshness):
             return frozenset()
-        # Where the source covers only a small pool, a silent node in that pool is still avoided.
+        # If the source covers only a small pool, an expired node in that pool is still avoided.
         if self._counts[Freshness.EXPIRED] <= fresh:
             return frozenset([Freshness.UNREPORTED])
         return frozenset([Freshness.UNREPORTED, Freshness.EXPIRED])

@@ -1,4 +1,4 @@
-"""The plugin's hooks."""
+"""LoadAwareScheduling's hooks."""
 
 import asyncio
 import logging
@@ -140,7 +140,7 @@ class LoadAwareScheduling(Plugin):
         return self._filter(cycle, nodes, emptied=True)
 
     def score_nodes(self, cycle: Cycle, nodes: Nodes) -> Scores:
-        if not isinstance(nodes.imagined_pods, int):  # a look ahead, for a run of like pods
+        if not isinstance(nodes.imagined_pods, int):  # a lookahead for a batch of identical pods
             ahead, pods = self._read_state(cycle, nodes), 1 + nodes.imagined_pods
             return self._rules.scores(ahead.figures, ahead.demand, ahead.stale, pods)
         # Scoring all nodes is faster than selecting the figures of most of them.
@@ -209,7 +209,8 @@ class LoadAwareScheduling(Plugin):
             self._check_annotations(event.old, event.new)
         if event.new is None:
             self._table.forget(name)
-            if self.args.source != "NodeMetric":  # there, the report goes with its object
+            # A NodeMetric's report lasts as long as its object.
+            if self.args.source != "NodeMetric":
                 self._monitor.set_report(name, None)
 
     async def reconcile(self, key: str | _Problem) -> None:
@@ -266,7 +267,8 @@ class LoadAwareScheduling(Plugin):
             return Explanation(lacks=dict.fromkeys(self._rules.resources_of(question.rejected)))
         if not isinstance(question, AboutData):
             return None
-        if (source := self.args.source) != "NodeMetric":  # those come like any object
+        # NodeMetrics are listed like any other object.
+        if (source := self.args.source) != "NodeMetric":
             if refusal := question.refusal(source):
                 return Explanation(missing=[f"Load from {source} was left out; {refusal}."])
             await self.refresh()

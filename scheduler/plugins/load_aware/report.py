@@ -1,4 +1,4 @@
-"""What is known of one node's use, in the same form from every source."""
+"""Defines a report, which holds one node's measured use in the same form for every source."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -17,7 +17,7 @@ class Report(Frozen, frozen=True, kw_only=True):
     time: float = -math.inf
     """When the usage was measured. A report without a time counts as expired."""
     interval: float = 60
-    """The seconds before `time` that it covers."""
+    """The length in seconds of the measurement that ends at `time`."""
     usage: Resources | None = None
     system: Resources = field(default_factory=dict)
     """The part of `usage` that belongs to no pod."""

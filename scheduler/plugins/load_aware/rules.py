@@ -1,6 +1,8 @@
-"""Koordinator's Filter and Score: for each node a column of figures, and arithmetic on them.
+"""Implements Koordinator's Filter and Score as arithmetic on a matrix.
 
-The figures are floats, which are exact up to 90 TB, never wrap, and divide much faster.
+A node's figures are the numbers that Filter and Score read, such as its capacity and its room under
+each threshold. They are floats, which are exact up to 90 TB, never wrap, and divide much faster
+than integers.
 """
 
 import math
@@ -98,7 +100,7 @@ class Rules:
         known = report or _NO_REPORT
         load = NodeLoad(self._estimates, known, pods)
         capacity = self._estimates.of_node(node)
-        # A report without usage passes. Without any report, estimates count: see `rejections`.
+        # A report without usage passes Filter. With no report, estimates count (see `rejections`).
         limit = partial(self._limits, capacity, bool(report and report.usage is None))
         scorable = capacity if known.usage is not None else (0,) * len(capacity)
         limits, prod_limits = self._for_filter(node, load, limit)
@@ -108,11 +110,11 @@ class Rules:
     def figures_by_estimates(
         self, node: Node, report: Report | None, pods: Sequence[Pod], now: float
     ) -> list[float]:
-        """The figures in an outage, for a node whose report has expired or is missing.
+        """Returns the figures, during an outage, of a node whose report has expired or is missing.
 
-        Filter counts only recent pods, which keeps a burst from flooding the node. The estimates
-        of all pods are often far above their use, and would shut every node until the source is
-        back. Score counts them all, or the last report if that is higher.
+        Filter counts only recent pods, which keeps a burst from flooding the node. The estimates of
+        all pods often far exceed their use, and would reject every node until the source is back.
+        Score counts all pods, or uses the last report if that is higher.
         """
         estimates = self._estimates
         if report and report.usage is None:
@@ -184,7 +186,7 @@ class Rules:
         rooms = *_left(most, load.total), *_left(most, load.if_emptied)
         return [checks_expiry, is_aggregated, *rooms]
 
-    # Many nodes. `pods` is how many pods of this demand each would get.
+    # Many nodes. `pods` is the number of such pods that each node would get.
 
     def rejections(
         self,

@@ -1,9 +1,9 @@
-"""Caches every node's figures, and recomputes them only where a view or a report differs.
+"""Caches every node's figures (see `rules.py`), and recomputes only those that are outdated.
 
-What a pod adds to its node changes with each report, so a tally cannot hold it. The tally holds a
-digest of each pod instead. Their sum tells whether a node has the pods that its figures were made
-from, in the cache and in any overlay: a gang's plan, a dry run, a view with held pods. Each node's
-previous figures are kept too, since every cycle filters both with and without the held pods.
+A pod's load changes with each report, so a tally cannot hold it. The tally holds a hash of each pod
+instead. A node's sum of hashes shows whether the node still has the pods from which its figures
+were computed, in the cache or in any overlay. Each node's previous figures are kept too, since
+every cycle filters both with and without the held pods.
 """
 
 import math
@@ -18,7 +18,7 @@ from scheduler.plugins.load_aware.report import Report
 from scheduler.plugins.load_aware.rules import Figures, Rules, next_expiry
 from scheduler.sdk import Amounts, Node, Nodes, Pod, Tally, View
 
-_DIGEST_BITS: Final = 2**44 - 1  # half a million of them still add up within an int64
+_DIGEST_BITS: Final = 2**44 - 1  # half a million digests still fit in an int64
 _UNKNOWN: Final = -1
 _MOST_ADDITIONS: Final = 256
 
@@ -95,7 +95,7 @@ class Table:
             position = int(all_nodes.named([node_name]).argmax())
         digest = _node_digest(node) + view.tally(POD_DIGESTS, None).get(node_name, 0)
         self._compute(view, node, position, digest)
-        self._previous_digests[position] = _UNKNOWN  # they may be of an earlier report
+        self._previous_digests[position] = _UNKNOWN  # the previous figures may predate the report
         return self._figures[:, position : position + 1].copy()
 
     def add(self, pod: Pod, demand: Demand) -> None:

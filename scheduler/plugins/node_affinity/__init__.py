@@ -1,4 +1,4 @@
-"""Node selectors and node affinity."""
+"""Places pods by their node selector and node affinity."""
 
 from scheduler.plugins.node_affinity.plugin import NodeAffinity
 

@@ -1,4 +1,4 @@
-"""Says which of a pod's requirements a node does not meet, and how to drop them."""
+"""For `berth explain`: says which requirements a node fails, and suggests removing them."""
 
 from typing import Any, Final
 
@@ -17,7 +17,7 @@ _REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def explain_mismatch(pod: Pod, node: Node) -> Explanation:
-    """Of several terms, it takes the one that the node is nearest to."""
+    """Explains the mismatch by the required term that the node comes closest to meeting."""
     labels, required = node.labels, pod.affinity.node_affinity.required
     selected = [(k, v) for k, v in pod.node_selector.items() if labels.get(k) != v]
     terms = [term for term in required.terms if term.can_match] if required else []
@@ -26,7 +26,7 @@ def explain_mismatch(pod: Pod, node: Node) -> Explanation:
     for each in (*(Requirement(key, "In", (value,)) for key, value in selected), *unmet):
         has = f" (it has {labels[each.key]})" if each.key in labels else ""
         details.append(f"does not match {each}{has}")
-    if pod.controller and pod.controller.kind == "DaemonSet":  # it has one node only
+    if pod.controller and pod.controller.kind == "DaemonSet":  # its pod can run on only one node
         return Explanation(details=details)
     edits = [*(_dropping_selector(*each) for each in selected), *map(_dropping, unmet)]
     return Explanation(details=details, edits=edits)

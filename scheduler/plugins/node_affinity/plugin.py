@@ -54,8 +54,6 @@ class NodeAffinityArgs(Args, frozen=True):
         for term in rules.required.terms if rules.required else ():
             _check_term(term)
         for preferred in rules.preferred:
-            if not -(2**31) <= preferred.weight < 2**31:
-                raise ValueError(f"`addedAffinity` has the weight {preferred.weight}: use 1 to 100")
             if preferred.weight:
                 _check_term(preferred.preference)
 
@@ -140,7 +138,7 @@ class NodeAffinity(Plugin):
 
 
 def _names_or_label(pod: Pod) -> Iterable[Hashable]:
-    """The names of the only nodes that the pod accepts, or else a label that they must have."""
+    """Returns the pod's wake-up keys: the only nodes that it accepts, or a label that it needs."""
     required = pod.affinity.node_affinity.required
     names = _named_by(required) if required else None
     return LabelSelector(pod.node_selector).anchors() if names is None else names

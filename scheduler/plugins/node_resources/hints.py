@@ -1,4 +1,4 @@
-"""Which changes could make room for a pod that NodeResourcesFit rejected."""
+"""NodeResourcesFit's queueing hints, which say whether an event could make room for a pod."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import partial
@@ -71,10 +71,11 @@ class RoomHints:
         )
 
     def _staying(self, node_name: str, pod: Pod, may_evict: bool) -> Collection[Pod]:
-        """The pods whose room `pod` cannot get: all but those that it may evict, and stand-ins.
+        """Returns the node's pods whose room `pod` cannot get.
 
-        A stand-in may hold room for `pod`. The engine lets no transformer hide any other pod.
-        The pods of urgent holds count too, since the end of such a hold is a deletion.
+        Stand-ins are omitted, because a stand-in may hold room for `pod`. No transformer can hide
+        any other pod. The pods of urgent holds are included, because the end of such a hold arrives
+        as a deletion.
         """
         there = *self._handle.nominated_pods(node_name), *self._handle.cluster.pods_on(node_name)
         held = self._handle.cluster.holds_on(node_name) if may_evict else ()

@@ -38,7 +38,7 @@ class ScoringStrategy(Args, frozen=True):
             if not 0 <= resource.weight <= 100:
                 raise ValueError(f"the weight of {resource.name} must lie between 1 and 100")
         if self.type == "RequestedToCapacityRatio" and not self.requested_to_capacity_ratio:
-            raise ValueError("this type needs `requestedToCapacityRatio.shape`")
+            raise ValueError("RequestedToCapacityRatio needs `requestedToCapacityRatio.shape`")
 
     def score(self, usages: Iterable[Usage], node_count: int) -> Scores:
         total = np.zeros(node_count, dtype=np.int64)
@@ -52,7 +52,7 @@ class ScoringStrategy(Args, frozen=True):
         return total // weights
 
     def _by_resource(self, usages: Iterable[Usage]) -> Iterator[tuple[int, Scores, Mask]]:
-        """Each resource's weight and scores, and the nodes in whose mean it counts."""
+        """Yields each resource's weight, its scores, and the nodes on which it counts."""
         for weight, used, allocatable in usages:
             if self.type == "LeastAllocated":
                 yield weight, percent(allocatable - used, allocatable), allocatable > 0

@@ -1,4 +1,4 @@
-"""How full each node would be with the pod on it. Both resource scores are based on this."""
+"""Computes how full each node would be with the pod on it, for both resource scores."""
 
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
@@ -35,7 +35,7 @@ class Usage(NamedTuple):
     used: Amounts
     """Never above `allocatable`."""
     allocatable: Amounts
-    """Where it is zero, the resource has no part in that node's score."""
+    """A resource does not count in the score of a node on which this is zero."""
 
 
 def usages(

@@ -1,4 +1,4 @@
-"""The edits that relax a pod's hard constraints. Trials find out which of them are needed."""
+"""For `berth explain`: suggests edits that relax a pod's `DoNotSchedule` constraints."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def _relaxing(key: str) -> Edit:
         constraints = pod["spec"].get("topologySpreadConstraints", [])
         same = [each for each in constraints if each["topologyKey"] == key]
         for each in (each for each in same if each["whenUnsatisfiable"] == "DoNotSchedule"):
-            if len(same) > 1:  # the API server allows a key only one of each sort
+            if len(same) > 1:  # a key cannot have two ScheduleAnyway constraints
                 constraints.remove(each)
             else:
                 each["whenUnsatisfiable"] = "ScheduleAnyway"

@@ -1,4 +1,4 @@
-"""The constraints that apply to a pod: its own, or else the profile's defaults."""
+"""Resolves the constraints that apply to a pod: its own, or else the profile's defaults."""
 
 from collections.abc import Sequence
 from typing import Annotated, Final, Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""Which changes could help a pod that PodTopologySpread rejected."""
+"""PodTopologySpread's queueing hints, which say whether an event could help a rejected pod."""
 
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -86,9 +86,10 @@ class SpreadHints:
         )
 
     def _waits_its_turn(self, pod: Pod) -> bool:
-        """Whether a nominee has its room, but other nominees must be bound before it can use any.
+        """Whether the nominated pod has room, but its skew needs other nominees bound first.
 
-        Each of those ends in an event: it is bound, or it loses its nomination.
+        Each of those nominees is later bound or loses its nomination, and either event wakes the
+        pod.
         """
         if not (node_name := self._handle.nominated_node(pod)):
             return False

@@ -1,4 +1,4 @@
-"""Counts pods by domain, and finds the nodes on which one more would be too many."""
+"""Counts pods by domain, and finds the nodes on which another pod would exceed `maxSkew`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -63,7 +63,7 @@ def labelled_for(nodes: Nodes, spreads: Sequence[Spread]) -> Mask:
 
 
 def eligible_for(pod: Pod, spread: Spread, labelled: Mask, nodes: Nodes) -> Mask:
-    """The nodes whose pods and domains count towards the skew: some of those `labelled`."""
+    """Returns the `labelled` nodes whose pods and domains count towards the skew."""
     eligible = labelled.copy()
     selects_nodes = pod.node_selector or pod.affinity.node_affinity.required
     if selects_nodes and spread.constraint.node_affinity_policy == "Honor":

@@ -1,4 +1,4 @@
-"""How many volumes of each CSI driver every node has attached, and how many it may."""
+"""Counts each node's attached volumes by CSI driver, and compares them with the node's limits."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
@@ -28,12 +28,12 @@ class CsiVolume(NamedTuple):
 
 
 class Lookup:
-    """Finds the CSI volumes behind a pod or an attachment, and notes each object it asks for."""
+    """Finds the CSI volumes of a pod or an attachment, and records the objects that it reads."""
 
     def __init__(self, view: View) -> None:
         self._view = view
         self.asked_for: set[tuple[str, str]] = set()
-        """Namespaces and names. The same name in another kind causes only a needless recount."""
+        """The namespaces and names that were read. A clash between kinds costs only a recount."""
 
     def volumes_of(self, pod: Pod) -> Iterator[CsiVolume]:
         for disk in filter(None, map(in_tree_disk, pod.volumes)):
@@ -97,9 +97,9 @@ class _NodesBy:
 
 
 class _Counts:
-    """One count of attached volumes for each node that has a limit.
+    """Caches the count of attached volumes for each node that has a limit.
 
-    It is redone only when the node's fingerprint differs, or an object that went into it changes.
+    A node is recounted only when its fingerprint changes, or an object that its count read.
     """
 
     def __init__(self) -> None:
@@ -118,7 +118,8 @@ class _Counts:
         lookup = Lookup(view)
         mounted = lookup.mounted(view.pods_on(node_name))
         attached = set(lookup.attached_to(node_name))
-        if attached - mounted:  # the attachments of a pod that the view lacks would end with it
+        # If the view omits a pod, that pod's attachments do not count either.
+        if attached - mounted:
             attached -= lookup.mounted(p for p in cluster.pods_on(node_name) if not p.stand_in_of)
         in_use = Counter(each.driver for each in mounted | attached)
         for driver, limit in limits.items():
@@ -142,10 +143,10 @@ class _Counts:
 
 
 class Attached:
-    """Counts each node's attached volumes, which depend on more objects than a tally can see.
+    """Counts each node's attached volumes, which depend on objects that a tally cannot see.
 
-    A node has one count as it is in the cluster, and one for the last view in which it differed,
-    since every cycle filters both with and without held pods.
+    Each node has two cached counts: one for the real cluster, and one for the last view that
+    differed from it. Every cycle needs both, since it filters with and without held pods.
     """
 
     kinds: ClassVar[tuple[Kind[Any], ...]] = (CSI_NODES, ATTACHMENTS, CLAIMS, VOLUMES, CLASSES)
@@ -153,14 +154,14 @@ class Attached:
     def __init__(self) -> None:
         self._limits: dict[str, dict[str, int]] = {}
         self._limited = Columns()
-        self._real, self._supposed = _Counts(), _Counts()
+        self._real, self._simulated = _Counts(), _Counts()
 
     def update(self, old: Object | None, new: Object | None) -> None:
         for obj in filter(None, (old, new)):
             if isinstance(obj, CsiNode):
                 self._set_limits(obj.name, obj.limits if obj is new else {})
                 continue
-            for counts in self._real, self._supposed:
+            for counts in self._real, self._simulated:
                 names = counts.dependents[obj.namespace, obj.name]
                 for name in [obj.spec.node_name] if isinstance(obj, Attachment) else names:
                     if name in self._limits:
@@ -177,7 +178,7 @@ class Attached:
             real = cluster.nodes.tally(FINGERPRINTS, None)[nodes.cached(_positions, _positions)]
             seen = nodes.tally(FINGERPRINTS, None)
             fingerprints = seen ^ (real << 1)
-            for counts, among in (self._real, seen == real), (self._supposed, seen != real):
+            for counts, among in (self._real, seen == real), (self._simulated, seen != real):
                 if not (among := among & limited).any():
                     continue
                 for at in np.flatnonzero(counts.stale(nodes, fingerprints) & among).tolist():
@@ -193,13 +194,14 @@ class Attached:
         return any(each.driver in limits for each in unused)
 
     def _set_limits(self, node_name: str, limits: dict[str, int]) -> None:
-        for each in self._limited, self._real, self._supposed:
+        for each in self._limited, self._real, self._simulated:
             each.forget(node_name)
         self._limits.pop(node_name, None)
         for driver in limits:
             self._limits[node_name] = limits
             self._limited.set(node_name, driver, 1)
-            for counts in self._real, self._supposed:  # a new slot later would cost a cycle time
+            # Allocate the node's slot now, not during a cycle.
+            for counts in self._real, self._simulated:
                 counts.columns.set(node_name, "counted", 0)
 
 

@@ -86,7 +86,7 @@ class AvailableByClass:
 
 
 class _Pools:
-    """The capacities of one class."""
+    """The CSIStorageCapacity objects of one storage class."""
 
     def __init__(self, pools: list[Capacity]) -> None:
         reaches = [(each.node_topology,) if each.node_topology else () for each in pools]

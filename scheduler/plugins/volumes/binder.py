@@ -25,7 +25,7 @@ _LONGEST_PAUSE: Final = 0.5
 
 
 class VolumeBinder:
-    """Writes are never rolled back. A later attempt finds them and keeps the same choice."""
+    """Binds one pod's claims. Writes are never undone: a later attempt reuses them."""
 
     def __init__(self, handle: Handle, view: View, node: Node) -> None:
         self._handle = handle
@@ -37,7 +37,7 @@ class VolumeBinder:
         pause = _FIRST_PAUSE
         try:
             async with asyncio.timeout(seconds):
-                # All are looked at each time, so that a slow claim does not hide a failed one.
+                # Every claim is checked each time, so that a slow claim does not hide a failed one.
                 while written := [each for each in written if not self._is_bound(each)]:
                     await asyncio.sleep(pause)
                     pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE)
@@ -85,10 +85,12 @@ class VolumeBinder:
             if error.status != HTTPStatus.CONFLICT:
                 raise
             reply = await self._handle.request("GET", path)
-            if not is_done(kind.decode(reply)):  # else a pod that shares the claim came first
+            # A pod that shares the claim may have made the same write.
+            if not is_done(kind.decode(reply)):
                 raise
         written = kind.decode(reply)
-        await self._handle.assume(kind, written)  # or the wait would see the write as undone
+        # Without this, the wait would read the old object and fail.
+        await self._handle.assume(kind, written)
         return written
 
     def _is_bound(self, written: Choice) -> bool:
@@ -104,7 +106,7 @@ class VolumeBinder:
             if not _refers_to(claim)(volume):
                 raise _failure(f'ClaimRef got reset for pv "{volume}"')
         elif claim.annotations.selected_node != self._node_to_select(written):
-            # That is how a provisioner asks for another node.
+            # A provisioner removes the annotation to ask for another node.
             raise _failure(f'provisioning failed for PVC "{claim.name}"')
 
         bound_to = self._view.get(VOLUMES, claim.spec.volume_name)

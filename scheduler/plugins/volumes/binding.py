@@ -1,4 +1,4 @@
-"""Puts a pod where its volumes are, and binds the claims that waited for it."""
+"""Places a pod where its volumes are reachable, and binds its WaitForFirstConsumer claims."""
 
 import math
 from collections.abc import Awaitable, Hashable, Iterable, Iterator, Sequence
@@ -80,7 +80,7 @@ class VolumeBindingArgs(Args, frozen=True):
     bind_timeout_seconds: int = 600
     """How long PreBind waits for a pod's claims to be bound or provisioned."""
     shape: tuple[Any, ...] | None = None
-    """Accepted, and of no effect."""
+    """Accepted for compatibility with kube-scheduler, but has no effect."""
 
     def __post_init__(self) -> None:
         if self.bind_timeout_seconds < 0:
@@ -89,7 +89,7 @@ class VolumeBindingArgs(Args, frozen=True):
 
 class VolumeBinding(Plugin):
     args: VolumeBindingArgs
-    timeouts = MappingProxyType({"pre_bind": math.inf})  # its args say how long it waits
+    timeouts = MappingProxyType({"pre_bind": math.inf})  # bindTimeoutSeconds applies
     tallies = (ASSUMED,)
     uses_baseline = True
     watches = (CLAIMS, VOLUMES, CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES)
@@ -175,7 +175,7 @@ class VolumeBinding(Plugin):
         return not all(claim and claim.is_bound for claim in claims)
 
     def _awaited(self, pod: Pod) -> Iterator[Hashable]:
-        """A volume that is bound to another claim wakes no pod: a burst would wake them all."""
+        """Yields the pod's wake-up keys. Volumes bound to other claims must not wake every pod."""
         yield _UNCLAIMED
         yield from ((pod.namespace, name) for name, _ in claims_of(pod))
         yield from volume_names(pod, self.handle.cluster)

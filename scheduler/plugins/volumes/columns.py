@@ -1,4 +1,4 @@
-"""Per-node integers from other objects, such as CSINodes, set by name and read as arrays."""
+"""Stores integers by node name, such as a CSINode's limits, and reads them as arrays."""
 
 from collections.abc import Hashable
 

@@ -20,7 +20,7 @@ def for_its_claims(change: Change) -> WakeUp:
 def for_every_pod(
     kind: Kind[Any], change: Change, hint: Callable[[Pod, ClusterEvent[Any]], bool]
 ) -> WakeUp:
-    """A wake-up whose hint reads only the event, and so is asked once."""
+    """Returns a wake-up whose hint reads only the event, and so runs once for all pods."""
     return WakeUp(kind, change, hint, alike=lambda _: None)
 
 

@@ -52,7 +52,8 @@ class NodeVolumeLimits(Plugin):
 
     def filter_nodes(self, cycle: Cycle, nodes: Nodes) -> Rejections:
         pod, view = cycle.pod, cycle.view
-        for name, ephemeral in claims_of(pod):  # VolumeBinding, if enabled, has caught these
+        # VolumeBinding checks these too, but may be disabled.
+        for name, ephemeral in claims_of(pod):
             claim = view.get(CLAIMS, name, pod.namespace)
             if claim is None:
                 reason = f"looking up PVC {pod.namespace}/{name}: {claim_not_found(name)}"

@@ -1,4 +1,4 @@
-"""How a pod's unbound claims would be met on each node: by a volume, or by provisioning."""
+"""Matches a pod's unbound claims on each node to an existing volume, or to provisioning."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
@@ -64,7 +64,7 @@ class _Offer(NamedTuple):
 
 
 class Matching:
-    """A node fails for the first claim that cannot be met there, as in kube-scheduler."""
+    """Matches claims on many nodes. As in kube-scheduler, the first unmet claim rejects a node."""
 
     def __init__(
         self,
@@ -74,9 +74,9 @@ class Matching:
         cluster: View,
         changed: Collection[Assumed] = (),
     ) -> None:
-        """What `view` has beyond the live `cluster` is only planned.
+        """Bindings that are in `view` but not in the live `cluster` are only planned.
 
-        Each of `changed` is left out if the view has it, and added if not.
+        Each binding in `changed` is toggled: omitted if the view has it, and added if not.
         """
         self._view = view
         self._cluster = cluster
@@ -115,7 +115,7 @@ class Matching:
         for assumed in self._assumed(_key(claim)):
             if not assumed.volume_name:
                 if claim.is_for_many_nodes and self._is_only_planned(assumed):
-                    # A lone pod can wait for the volume. Pods that start together cannot.
+                    # A single pod can wait for the volume, but the pods of a plan start together.
                     self._shared.append(Choice(claim, None, assumed.node_name))
                     self.no_volume |= ~self._allowed_by(self._view.get(CLASSES, claim.class_name))
                     return True
@@ -190,9 +190,10 @@ def unmet(claims: Sequence[Claim], view: View, nodes: Nodes, cluster: View) -> t
 def _own_changes(
     claims: Sequence[Claim], view: View, baseline: View, chosen: Collection[str]
 ) -> Iterator[tuple[list[str], set[Assumed]]]:
-    """Groups the nodes whose own changes take or free the same volumes, each with one's changes.
+    """Groups the nodes on which `view` takes or frees the same volumes, relative to `baseline`.
 
-    It leaves out the nodes that only lose volumes which the claims have not `chosen` anywhere.
+    Each group comes with the changes of one of its nodes. A node is omitted if it only loses
+    volumes that the claims have not `chosen` on any node.
     """
     affected: set[str] = set()
     own = {_key(claim) for claim in claims}

@@ -1,4 +1,4 @@
-"""Which CSI drivers each node has, and which in-tree plugins it has migrated to CSI."""
+"""Tracks each node's CSI drivers, and the in-tree plugins that the node has migrated to CSI."""
 
 from typing import Any, ClassVar
 

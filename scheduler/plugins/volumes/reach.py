@@ -9,7 +9,7 @@ from scheduler.plugins.volumes.objects import PersistentVolume
 from scheduler.sdk import LabelSelector, Mask, Node, Nodes, NodeSelector, View
 
 Reach = tuple[LabelSelector, ...]
-"""A node is within reach if any of these matches its labels."""
+"""The selectors of a volume. A node can reach the volume if any of them matches its labels."""
 
 
 def reach_of(affinity: NodeSelector | None) -> Reach:

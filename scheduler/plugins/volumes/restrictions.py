@@ -38,7 +38,7 @@ _CLAIM_TAKEN: Final = Rejected(
 
 
 def _disks(pod: Pod) -> Iterator[tuple[Hashable, bool]]:
-    """Each inline disk, and whether the pod needs it to itself on its node."""
+    """Yields each inline disk, and whether the pod needs exclusive use of it on the node."""
     for volume in pod.volumes:
         if aws := volume.aws_elastic_block_store:
             yield ("aws", aws.volume_id), True

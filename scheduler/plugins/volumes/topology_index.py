@@ -30,7 +30,7 @@ class TopologyIndex:
         self._groups = [_SelectorGroup(key, rest, each) for (key, rest), each in entries.items()]
 
     def first(self, nodes: Nodes, eligible: Mask, used: Sequence[Amounts] = ()) -> Amounts:
-        """For each node, the first eligible item that it reaches and that `used` lacks there."""
+        """Returns each node's first eligible, reachable item that is not in `used` on that node."""
         first = np.full(len(nodes), self.not_found)
         for group in self._groups:
             for found in group.leading(nodes, eligible, len(used) + 1):
@@ -48,7 +48,7 @@ class _SelectorGroup:
         self._cell_of = {value: cell for cell, value in enumerate(values, 1)}  # 0 is out of reach
         self._positions = np.array([position for position, _ in entries], dtype=np.int64)
         self._cells = np.array([self._cell_of[value] for _, value in entries], dtype=np.int64)
-        self._identity = object()  # as a cache key, the group itself would outlive its use
+        self._identity = object()  # using the group as a cache key would keep it alive
 
     def leading(self, nodes: Nodes, eligible: Mask, count: int) -> Iterator[Amounts]:
         """Yields each node's first eligible item in this group, then its second, and so on."""

@@ -238,8 +238,8 @@ def test_a_node_scores_by_its_pods_or_its_last_report_whichever_is_higher():
     ("args", "count", "said"),
     [
         ({}, 7, "by estimates"),
-        ({"enableScheduleWhenNodeMetricsExpired": True}, 10, "by requests alone"),
-        ({"enableScheduleWhenNodeMetricsExpired": False}, 0, "keeps expired nodes shut"),
+        ({"enableScheduleWhenNodeMetricsExpired": True}, 10, "skips the load check"),
+        ({"enableScheduleWhenNodeMetricsExpired": False}, 0, "rejects expired nodes"),
         ({"filterExpiredNodeMetrics": False}, 4, "by the last reports"),
     ],
 )

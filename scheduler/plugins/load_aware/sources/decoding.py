@@ -1,4 +1,4 @@
-"""Decoding replies of tens of megabytes, a little at a time."""
+"""Decodes replies of tens of megabytes in small pieces, so that the event loop is not stalled."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,11 +10,11 @@ _SLICE_BYTES: Final = 64 * 1024
 
 
 def slices(reply: bytes | bytearray, list_name: str, closing: bytes) -> Iterator[bytes]:
-    """Cuts a reply into documents of the same shape, each with some items of its one long list.
+    """Splits a reply into documents of the same shape, each with some items of its long list.
 
-    Even to skip over such a list in one call would stall the loop. Every item starts with the same
-    key, and quotes inside strings are escaped, so a search finds the places between items.
-    `closing` is what ends a document after its last item. Only the last has the fields beyond that.
+    Even skipping the whole list in one call would stall the loop. Every item starts with the same
+    key, and quotes inside strings are escaped, so a search finds the boundaries between items.
+    `closing` ends each document but the last, which keeps the reply's own ending.
     """
     first = re.compile(rb'"%b"\s*:\s*\[\s*(\{\s*"\w+")' % list_name.encode()).search(reply)
     if first is None:

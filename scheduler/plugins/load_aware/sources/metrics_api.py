@@ -1,4 +1,4 @@
-"""The `metrics.k8s.io` API, as metrics-server offers it through the API server."""
+"""Reads metrics-server's `metrics.k8s.io` API through the API server."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime

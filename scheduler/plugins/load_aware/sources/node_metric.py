@@ -1,4 +1,4 @@
-"""Koordinator's NodeMetric objects, which the koordlet on each node keeps up to date."""
+"""Reads Koordinator's NodeMetric objects, which the koordlet on each node keeps up to date."""
 
 import logging
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ class _Header(Frozen, frozen=True):
 
 @dataclass
 class _Content:
-    """Decodes the report on first use, since a page of them at once would stall the loop."""
+    """Decodes the report on first use, since decoding a whole list would stall the loop."""
 
     name: str
     json: bytes

@@ -12,8 +12,8 @@ from scheduler.sdk import Handle, paced
 
 log = logging.getLogger(__name__)
 
-# Long enough to start and be scraped. Without it, a gap in the pods' metrics would count every pod
-# twice: in its node's usage, and by its estimate.
+# Seconds after which a running pod is surely included in its node's usage. Without this, a gap in
+# pods' metrics would count every pod twice: in its node's usage, and by its estimate.
 _SURELY_MEASURED_AFTER: Final = 600
 
 
@@ -36,7 +36,7 @@ class PolledSource:
             for pod in self._handle.cluster.pods_on(node_name)
             if pod.scheduled_time is not None and pod.scheduled_time <= bare.time
         ]
-        # A pod counts as listed only with all its amounts: a rate comes later than a gauge.
+        # A pod is listed only once it has every resource: its CPU rate appears after its memory.
         for amounts in self._pods.values():
             keys = [key for key in keys if key in amounts]
         pods = {

@@ -1,4 +1,4 @@
-"""Instant queries to Prometheus, or to anything that offers its HTTP API."""
+"""Reads metrics by instant queries to Prometheus, or to any server with the same HTTP API."""
 
 import logging
 import math

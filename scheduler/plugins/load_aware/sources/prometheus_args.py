@@ -13,7 +13,7 @@ _CONTAINERS: Final = '{container!="",container!="POD"}'
 
 
 def _by_pod(series: str) -> str:
-    """`max`, since two jobs may scrape one kubelet, and a restarted container has two series."""
+    """Sums by pod. `max` drops the duplicates from double scrapes and restarted containers."""
     return f"sum by (namespace, pod) (max by (namespace, pod, container) ({series}))"
 
 

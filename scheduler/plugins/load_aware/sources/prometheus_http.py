@@ -1,4 +1,4 @@
-"""The connection to Prometheus. It is the one module among the plugins that opens a socket."""
+"""Sends queries to Prometheus. No other module of a built-in plugin opens a socket."""
 
 import asyncio
 import re
@@ -23,7 +23,7 @@ LARGEST_REPLY: Final = 128 * 2**20  # 150,000 pods take 20 MiB
 
 @asynccontextmanager
 async def connect(args: PrometheusArgs, timeout: float) -> AsyncIterator[Query]:
-    """The token and the CA are read each time, since they are rotated."""
+    """Opens a session. The token and the CA are read each time, since they are rotated."""
     token, tls = await asyncio.to_thread(_credentials, args)
     try:
         async with aiohttp.ClientSession(
