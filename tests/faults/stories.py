@@ -1,88 +1,19 @@
-"""Where features meet on a real cluster. Each story has nodes of its own.
-
-A story is a generator, which pauses wherever the leader may be replaced. It ends with every pod
-that it left bound, and asserts what only its features can have brought about.
-"""
+"""Stories of gangs, Reservations, preemption, volumes, an extender and load."""
 
 import math
 import time
 
 from scheduler.sandbox.manifests import pod
+from tests.faults.story import FAILOVER, PATIENT, Story
 from tests.plugins.load_aware.loads import CPU_EXCEEDED, node_metric
 from tests.plugins.reservation.bookings import link, owner, reservation, reusable
 from tests.plugins.volumes import storage
-from tests.support.everything import FPGA, PROFILES, binding_of
+from tests.support.everything import FPGA, binding_of
 from tests.support.gangs import KOORDINATOR, LABELS, PLUGINS, group, members
 from tests.support.history import name_of
-from tests.support.kubectl import PODS, condition, node_of
+from tests.support.kubectl import PODS
 from tests.support.proxy import Hold
 from tests.support.scene import until
-
-FAILOVER = object()
-"""Yielded by the story that needs the leader to die at just that point."""
-_PATIENT = {"scheduleTimeoutSeconds": 600}
-
-
-class Story:
-    pool = ""
-
-    def __init__(self, scene, chance):
-        self.scene, self.api, self.chance = scene, scene.api, chance
-        self.ours, self.other = chance.sample(PROFILES, 2)
-        self.prepare()
-
-    def prepare(self):
-        """What exists before Berth starts."""
-
-    def fields(self, profile, **more):
-        here = {"nodeSelector": {"pool": self.pool}, "terminationGracePeriodSeconds": 3600}
-        return {"scheduler_name": profile, **here, **more}
-
-    def pod(self, role, profile, **fields):
-        name = f"{self.pool}-{role}"
-        self.api.create(pod(name, **self.fields(profile, **fields)))
-        return name
-
-    def reserve(self, manifest):
-        manifest["spec"]["template"]["spec"] |= {
-            "schedulerName": self.chance.choice(PROFILES),
-            "nodeSelector": {"pool": self.pool},
-        }
-        manifest["spec"]["owners"] = [{"labelSelector": {"matchLabels": {"story": self.pool}}}]
-        self.api.create(manifest)
-        self.reaches(manifest, phase="Available")
-        return manifest
-
-    def get(self, manifest):
-        return self.api.get(self.api.path(manifest))
-
-    def reaches(self, manifest, **status):
-        def is_there():
-            return status.items() <= self.get(manifest).get("status", {}).items()
-
-        until(is_there, f"{manifest['kind']} {name_of(manifest)} to say {status}")
-
-    def is_told(self, name, words):
-        def message():
-            assert not self.node_of(name), f"{name} was bound, and not told {words!r}"
-            return (condition(self.scene.cluster, name) or {}).get("message", "")
-
-        until(lambda: words in message(), f"{name} to be told {words!r}")
-
-    def node_of(self, name):
-        return node_of(self.scene.cluster, name)
-
-    def victims(self):
-        pods = [each for each in self.api.list(PODS) if name_of(each).startswith(f"{self.pool}-")]
-        return {name_of(each) for each in pods if "deletionTimestamp" in each["metadata"]}
-
-    def evicts(self, *names):
-        until(lambda: len(self.victims()) >= len(names), f"{names} to be evicted")
-        assert self.victims() == set(names)
-
-    def delete(self, *names):
-        for name in names:
-            self.api.delete(f"{PODS}/{name}")
 
 
 class ReservedGang(Story):
@@ -97,8 +28,6 @@ class ReservedGang(Story):
     def play(self):
         # One member has no Reservation, and only its gang's claim keeps the rival off its node.
         booked = [self.reserve(reservation(f"seat-{n}", cpu=2)) for n in range(self.size - 1)]
-        for _ in range(self.chance.randint(1, 4)):  # how far the others get under the first leader
-            yield
         rival = self.pod("rival", self.other, cpu=2, schedulingGates=[{"name": "later"}])
         fields = self.fields(self.ours, cpu=2, labels={"story": self.pool})
         gang = members(self.pool, self.size, **fields)
@@ -106,7 +35,7 @@ class ReservedGang(Story):
         late = [*self.chance.sample(names[:-1], self.chance.randint(1, self.size - 2)), names[-1]]
         for name in late:
             self.scene.daemons[0].proxy.inject(Hold(), f"/{name}/binding", times=math.inf)
-        terms = group(self.pool, self.size, minResources={"cpu": 2 * self.size}, **_PATIENT)
+        terms = group(self.pool, self.size, minResources={"cpu": 2 * self.size}, **PATIENT)
         self.api.create_all([terms, *gang])
         until(lambda: all(self.node_of(n) for n in names if n not in late), "the first members")
         self.api.patch(f"{PODS}/{rival}", {"spec": {"schedulingGates": None}})
@@ -114,7 +43,7 @@ class ReservedGang(Story):
         assert not any(map(self.node_of, late))
         yield FAILOVER
         for name in late:
-            self.scene.bound(name)
+            self.bound(name)
         homes = [link(self.get(each)) or "none" for each in gang]
         assert sorted(homes) == ["none", *map(name_of, booked)]
         for each in booked:
@@ -123,7 +52,7 @@ class ReservedGang(Story):
         yield
         assert not self.node_of(rival)
         self.delete(*names)  # the room of a single lost member would be kept for its replacement
-        self.scene.bound(rival)
+        self.bound(rival)
 
 
 class PreemptorAndReservation(Story):
@@ -141,13 +70,13 @@ class PreemptorAndReservation(Story):
         inside = self.api.create(owner(f"{self.pool}-owner", affinity={}, **fields))
         stranger = self.pod("stranger", self.other, cpu=2, priorityClassName="middle")
         for name in (name_of(inside), stranger):
-            self.scene.bound(name)
+            self.bound(name)
         yield
         urgent = self.pod("urgent", self.other, cpu=1, priorityClassName="high")
         self.evicts(stranger)
         yield
         self.delete(stranger)
-        self.scene.bound(urgent)
+        self.bound(urgent)
         assert (self.victims(), link(self.get(inside))) == (set(), "shared")
         self.reaches(booked, phase="Available", allocated={"cpu": "1"})
 
@@ -164,7 +93,7 @@ class MarginAndNominee(Story):
         low = self.pod("low", self.other, cpu=1)
         middle = self.pod("middle", self.ours, cpu=1, priorityClassName="middle")
         for name in (low, middle):
-            self.scene.bound(name)
+            self.bound(name)
         yield
         urgent = self.pod("urgent", self.ours, cpu=3, priorityClassName="high")
         self.evicts(low)
@@ -174,11 +103,11 @@ class MarginAndNominee(Story):
         self.is_told(small, "Insufficient cpu")
         yield
         self.delete(low)
-        self.scene.bound(urgent)
+        self.bound(urgent)
         yield
         assert (self.victims(), self.node_of(small)) == (set(), None)
         self.delete(middle)
-        self.scene.bound(small)
+        self.bound(small)
 
 
 class PreemptingGang(Story):
@@ -196,7 +125,7 @@ class PreemptingGang(Story):
 
     def play(self):
         theirs = [self.pod(f"theirs-{n}", "default-scheduler", cpu=2) for n in range(3)]
-        on = {self.scene.bound(name): name for name in theirs}
+        on = {self.bound(name): name for name in theirs}
         hosts = [f"{self.pool}-1", f"{self.pool}-2"]
         first, second = self.chance.sample([on[host] for host in hosts], 2)
         yield
@@ -204,7 +133,7 @@ class PreemptingGang(Story):
         fields["labels"] = {LABELS[PLUGINS]: self.pool}
         names = [f"{self.pool}-member-{n}" for n in range(2)]
         gang = [storage.pod(name, f"data-{n}", **fields) for n, name in enumerate(names)]
-        self.api.create_all([group(self.pool, 2, **_PATIENT), *gang])
+        self.api.create_all([group(self.pool, 2, **PATIENT), *gang])
         self.evicts(first, second)
         yield
         self.delete(first)
@@ -220,7 +149,7 @@ class PreemptingGang(Story):
             claim, patch = binding_of(self.get(disk))
             self.api.patch(self.api.path(claim), patch)
         for name, claim in zip(names, self.claims, strict=True):
-            assert self.get(claim)["spec"]["volumeName"][-1] == self.scene.bound(name)[-1]
+            assert self.get(claim)["spec"]["volumeName"][-1] == self.bound(name)[-1]
         assert sorted(map(self.node_of, names)) == hosts
         assert (self.victims(), self.node_of(rival)) == (set(), None)
         self.delete(rival)
@@ -240,7 +169,7 @@ class GangUnderLoad(Story):
         return node_metric(name, millicores, at=time.time())
 
     def play(self):
-        terms = group(self.pool, 4, KOORDINATOR, **_PATIENT)
+        terms = group(self.pool, 4, KOORDINATOR, **PATIENT)
         gang = members(self.pool, 4, KOORDINATOR, **self.fields(self.ours, cpu=1))
         self.api.create_all([terms, *gang])
         for words in ("room for 1 of 4", CPU_EXCEEDED):
@@ -249,9 +178,6 @@ class GangUnderLoad(Story):
         idle = self.report(self.busier, 0)
         self.api.patch(self.api.path(idle), idle)
         yield
-        hosts = [self.scene.bound(name_of(each)) for each in gang]
+        hosts = [self.bound(name_of(each)) for each in gang]
         assert (hosts.count(self.busy), hosts.count(self.busier)) == (1, 3)
         self.reaches(terms, phase="Scheduled")
-
-
-STORIES = ReservedGang, PreemptorAndReservation, MarginAndNominee, PreemptingGang, GangUnderLoad

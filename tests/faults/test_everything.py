@@ -1,20 +1,40 @@
 """One cluster with everything on, under the chart's rights, and a failover in the middle."""
 
+import math
 import random
-from pathlib import Path
 
 import pytest
 
+from benchmarks.shadow import metric, report_of
 from scheduler.sandbox.manifests import definition, priority_class
-from tests.faults.stories import FAILOVER, STORIES
-from tests.support import containers, helm
-from tests.support.everything import FPGA, PROFILES, licensed, profiles
+from tests.faults.release import SHADOW, Release
+from tests.faults.stories import (
+    GangUnderLoad,
+    MarginAndNominee,
+    PreemptingGang,
+    PreemptorAndReservation,
+    ReservedGang,
+)
+from tests.faults.story import FAILOVER
+from tests.faults.team_stories import MovingReservation, OptedInGangs, ReclaimingGang, RepairedGang
+from tests.support import helm
+from tests.support.devices import device_class
+from tests.support.everything import PROFILES, licensed
 from tests.support.extender import ExtenderServer, binder
-from tests.support.history import name_of
-from tests.support.leases import LONG_LEASE
+from tests.support.history import ClaimHistory, name_of
 from tests.support.scene import until
 
-PLUGINS = [Path(__file__).with_name(name) for name in ("probe.py", "margin.py")]
+INTERRUPTED_ANYWHERE = (
+    PreemptorAndReservation,
+    MarginAndNominee,
+    PreemptingGang,
+    GangUnderLoad,
+    OptedInGangs,
+)
+AWAITING_THE_FAILOVER = MovingReservation, RepairedGang, ReclaimingGang, ReservedGang
+"""In the order in which they come to that point: the later, the sooner its timeouts end."""
+STALL = "nothing has run for"
+"""The watchdog's error, which a busy machine can bring about."""
 
 
 @pytest.fixture
@@ -23,55 +43,60 @@ def extender(cluster):
         yield server
 
 
-def install(cluster, extender, folder):
-    """Returns the release's configuration file, and a token with no rights but the release's."""
-    values = {
-        "plugins": {each.name: each.read_text() for each in PLUGINS},
-        "berthConfig": {"transformers": [{"name": "Margin"}]},
-        "config": {
-            "profiles": profiles("Probe"),
-            "extenders": [extender.config(managedResources=[{"name": FPGA}])],
-            "leaderElection": LONG_LEASE,
-            "podMaxBackoffSeconds": 1,
-        },
-    }
-    helm.install(cluster, values)
-    files = containers.files(helm.render(values)["Deployment", "berth"]["spec"]["template"])
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    for right in ({"resource": "pods"}, {"resource": "leases", "group": "coordination.k8s.io"}):
-        until(lambda right=right: helm.allows(cluster, "get", name="berth", **right), "its roles")
-    return folder / "berth.yaml", cluster.service_account_token(helm.NAMESPACE, "berth")
+def take_turns(plays, chance, rounds=math.inf):
+    """Each goes on to its next pause, again and again. Those that end leave the list."""
+    while plays and (rounds := rounds - 1) >= 0:
+        for play in chance.sample(plays, len(plays)):
+            if next(play, StopIteration) is StopIteration:
+                plays.remove(play)
 
 
+def assert_within_its_rights(proxy, token):
+    assert [(e.method, e.path) for e in proxy.seen() if e.status in (401, 403)] == []
+    assert {e.headers["Authorization"] for e in proxy.seen()} == {f"Bearer {token}"}
+
+
+@pytest.mark.timeout(900)  # its stories take turns, and each of their waits has a limit
 def test_every_feature_at_once(scene, extender, tmp_path_factory):
     chance = random.Random(scene.seed)
     scene.api.create(definition("slo.koordinator.sh/v1alpha1", "NodeMetric", "Cluster"))
-    scene.api.create_all([priority_class("middle", 10), priority_class("high", 100)])
-    release = install(scene.cluster, extender, tmp_path_factory.mktemp("release"))
-    plays = [story(scene, chance).play() for story in STORIES]
+    scene.api.create_all(
+        [priority_class("middle", 10), priority_class("high", 100), device_class()]
+    )
+    release = Release(scene, extender, tmp_path_factory.mktemp("release"))
+    plays = [story(scene, chance).play() for story in INTERRUPTED_ANYWHERE]
+    awaiting = [story(scene, chance).play() for story in AWAITING_THE_FAILOVER]
+    claims = ClaimHistory(scene.api)
     scene.cluster.kube_scheduler()
-    leader = scene.run(*release)
+    leader = release.start_replica()
     until(lambda: leader.metric("berth_leader"), "the first one to lead")
-    standby = scene.run(*release)
+    standby = release.start_replica()
+    webhook = release.start_webhook(beside=standby)
+    shadow, shadows_proxy = release.start_shadow()
     scene.churn.schedulers = [*PROFILES, "default-scheduler"]
     scene.start_churn()
 
-    while plays:
-        for play in chance.sample(plays, len(plays)):
-            pause = next(play, StopIteration)
-            if pause is StopIteration:
-                plays.remove(play)
-            elif pause is FAILOVER:
-                scene.fail_over(leader, standby, helm.NAMESPACE)
+    take_turns(plays, chance, rounds=chance.randint(2, 5))
+    assert all(next(play) is FAILOVER for play in awaiting)
+    scene.fail_over(leader, standby, helm.NAMESPACE)
+    take_turns(plays + awaiting, chance)
 
     # kube-scheduler shares the nodes of the churn, and the last binds of the leader may land late.
     for each in scene.settle(standby):
         assert (each.is_a_race, name_of(each.node).startswith("churn")) == (True, True), each
+    assert claims.crossings() == []
     binds = scene.history.binds
     assert {each["spec"]["schedulerName"] for each in binds} == set(scene.churn.schedulers)
     assert len(extender.seen("bind")) >= 2
     for berth in (leader, standby):
         assert any(map(berth.sent, binds))
-        assert [(e.method, e.path) for e in berth.proxy.seen() if e.status in (401, 403)] == []
-        assert {e.headers["Authorization"] for e in berth.proxy.seen()} == {f"Bearer {release[1]}"}
+        assert_within_its_rights(berth.proxy, release.tokens["berth"])
+    assert "Traceback" not in webhook.output()
+
+    until(lambda: metric(shadow, "compared_total"), "the shadow to compare a pod")
+    report = report_of(shadow)
+    print("the shadow's report:", report)
+    assert [each for each in report["errors"] if not each.startswith(STALL)] == []
+    assert [each for each in report["differences"] if each["cause"] == "error"] == []
+    assert shadows_proxy.seen(r"^(?!GET)") == []
+    assert_within_its_rights(shadows_proxy, release.tokens[SHADOW])

@@ -39,8 +39,8 @@ class Berth:
         self.proxy = proxy
         self._debug_url = debug_url
 
-    def ask(self, route):
-        return json.loads(self._get(self._debug_url, f"/apis/v1/plugins/Probe/{route}"))
+    def ask(self, route, plugin="Probe"):
+        return json.loads(self._get(self._debug_url, f"/apis/v1/plugins/{plugin}/{route}"))
 
     def metric(self, name):
         families = text_string_to_metric_families(self._get(self.process.url, "/metrics"))
