@@ -88,14 +88,17 @@ def a_branch_within_its_min_loses_nothing_and_nor_do_protected_pods(world):
 
 
 def every_victim_is_needed_and_the_claimant_gets_the_room(world):
-    bound = {bind.uid for bind in world.binds}
+    """A gang that has just lost a victim goes anyway, so its other members cost nothing."""
+    bound, hit = {bind.uid for bind in world.binds}, set()
     for eviction in world.evictions:
         preemptor, victims = eviction.preemptor, eviction.victims
         if world.team(victims[0]) != world.team(preemptor):
             assert preemptor["metadata"]["uid"] in bound
-        for spared in victims if all(map(world.is_alone, victims)) else ():
-            rest = [each for each in victims if each is not spared]
+        units = {(world.unit_of(each), eviction.time) for each in victims}
+        for spared, _ in units - hit:
+            rest = [each for each in victims if world.unit_of(each) != spared]
             assert not world.would_fit(eviction.claimants, *rest, before=eviction)
+        hit |= units
 
 
 def use_and_the_pods_marked_unschedulable_stay_within_the_max(world):

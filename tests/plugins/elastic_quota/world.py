@@ -124,7 +124,7 @@ class World:
     def __enter__(self):
         self.cluster.__enter__()
         try:
-            slow_deletions(self.cluster)
+            self._keep_victims()
             self.cluster._run.writer.bind = self._bind
             for index, job in enumerate(self.scenario.jobs):
                 if job.restarts_before:
@@ -149,7 +149,8 @@ class World:
             assert self.cluster.now < end + HOUR, "the evictions do not end"
             if leaving:
                 self.cluster.delete(*leaving)
-                self.cluster.add(*map(self._replacement, leaving))
+                ours = (pod for pod in leaving if pod["spec"]["schedulerName"] == "berth")
+                self.cluster.add(*map(self._replacement, ours))
             self.cluster.advance(_STEP if leaving else min(end - self.cluster.now, 6 * _STEP))
 
     def delete(self, *pods):
@@ -185,6 +186,19 @@ class World:
             for pod in pods:
                 pod["spec"] |= {"schedulerName": "other", "nodeName": roomy[0]}
         self.cluster.add(*pods)
+
+    def _keep_victims(self):
+        """Also the rest of a gang, which goes by the Eviction API, stays until it is replaced."""
+        slow_deletions(self.cluster)
+        writer = self.cluster._run.writer
+        request = writer.request
+
+        def evict_by_deleting(method, path, body=None, **options):
+            if path.endswith("/eviction"):
+                return request("DELETE", path.removesuffix("/eviction"))
+            return request(method, path, body, **options)
+
+        writer.request = evict_by_deleting
 
     def _replacement(self, victim):
         kept = "namespace", "labels", "annotations", "ownerReferences"
@@ -315,6 +329,10 @@ class World:
 
     def is_alone(self, pod):
         return not any("gang" in key for key in pod["metadata"].get("annotations", ()))
+
+    def unit_of(self, victim):
+        """A gang's members count as one victim."""
+        return _of_gang(victim, "name") or victim["metadata"]["uid"]
 
     def waiting(self):
         """Each lone pending pod, and for each gang as many pending members as must go together."""
