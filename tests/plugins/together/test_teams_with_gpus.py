@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 from collections import Counter
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 import pytest
@@ -82,6 +82,22 @@ def step(chance):
     return chance.choices([*weights], [*weights.values()])[0]
 
 
+def anything(chance):
+    return [step(chance) for _ in range(24)]
+
+
+def a_takeover(chance):
+    """One team fills the cluster, a gang evicts some of its pods, and Berth crashes twice."""
+    claims = frozenset(["claims"])
+    for size, gpus in (1, 2), (1, 2), (2, 1), (1, 1), (1, 1):
+        yield "submit", Job("c", size, gpus, chance.randint(0, 1), claims)
+    yield "wait", 1
+    yield from (step(chance) for _ in range(chance.randint(0, 1)))
+    team, trait = chance.choice([*PATHS]), chance.choice(["one rack", "close", "owner", "short"])
+    yield "submit", Job(team, 2, 1, 2 if team == "c" else 0, claims | {trait})
+    yield from [("crash",), step(chance), ("crash",)]
+
+
 class History:
     def __init__(self, cluster):
         self.cluster, self.restart, self.wait = cluster, cluster.restart, cluster.advance
@@ -150,6 +166,17 @@ class History:
         for number, each in enumerate(NODES):
             self.cluster.patch(each, {"spec": {"unschedulable": number == index}})
 
+    def crash(self):
+        """The victims go, and Berth restarts before their claims are freed."""
+        self.wait(2)
+        before, is_alone = self.preemptors(), len(holds(self.cluster)) == 1
+        self.cluster.delete(*filter(is_leaving, self.pods()))
+        self.restart()
+        self.wait(2)
+        after, alive = self.preemptors(), {f"default/{name_of(each)}" for each in self.pods()}
+        for name in before if is_alone else ():  # or else the first in the queue gets the room
+            assert self.is_running(name) or alive.isdisjoint(after[name]["waitsFor"])
+
     def run_controllers(self):
         """Returns how many victims have left."""
         self.cluster.delete(*(victims := [each for each in self.pods() if is_leaving(each)]))
@@ -179,6 +206,14 @@ class History:
 
     def running(self, job=None):
         return [each for each in self.pods(job) if each["spec"].get("nodeName")]
+
+    def is_running(self, job):
+        return len(self.running(job)) == self.jobs[job].size
+
+    def preemptors(self):
+        """By gang, the holds on the room of its victims."""
+        found = holds(self.cluster).items()
+        return {name: hold for name, hold in found if hold["purpose"] == "preemption"}
 
     def devices_of(self, member):
         claim = self.cluster.get(devices.claim(name_of(member)))
@@ -262,15 +297,16 @@ def is_leaving(member):
     return "deletionTimestamp" in member["metadata"]
 
 
-@pytest.mark.parametrize("seed", range(7, 15))
-def test_limits_hold_evictions_end_and_what_fits_runs(caplog, seed):
-    chance = random.Random(seed)
+@pytest.mark.parametrize(
+    ("steps", "seed"), [*product([anything], range(7, 15)), *product([a_takeover], range(4))]
+)
+def test_limits_hold_evictions_end_and_what_fits_runs(caplog, steps, seed):
     plugins = ["ElasticQuota", "GpuPacking", *[Licences] * (seed % 2)]
     with Cluster(
         *scene(), plugins=plugins, args={"ElasticQuota": {"minRuntime": "20s"}}
     ) as cluster:
         history = History(cluster)
-        for action, *arguments in (step(chance) for _ in range(24)):
+        for action, *arguments in steps(random.Random(seed)):
             print(action, *arguments)
             getattr(history, action)(*arguments)
             history.check()
