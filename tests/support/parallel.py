@@ -9,9 +9,8 @@ _SANDBOXES = {"sandbox", "gated_sandbox"}
 
 
 def pytest_configure():
-    # Every core is busy, so further threads only spin. Memory is cheaper than collecting it.
-    os.environ.setdefault("GOMAXPROCS", "1")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    # CPU is scarcer than memory, so the control plane and the tests collect garbage less often.
     os.environ.setdefault("GOGC", "400")
     gc.set_threshold(50_000)
 
