@@ -169,13 +169,16 @@ class History:
     def crash(self):
         """The victims go, and Berth restarts before their claims are freed."""
         self.wait(2)
-        before, is_alone = self.preemptors(), len(holds(self.cluster)) == 1
+        before = self.preemptors()
+        waiting = [
+            name for name, job in self.jobs.items() if job.size > 1 and self.is_pending(name)
+        ]
         self.cluster.delete(*filter(is_leaving, self.pods()))
         self.restart()
         self.wait(2)
         after, alive = self.preemptors(), {f"default/{name_of(each)}" for each in self.pods()}
-        for name in before if is_alone else ():  # or else the first in the queue gets the room
-            assert self.is_running(name) or alive.isdisjoint(after[name]["waitsFor"])
+        for name in before if len(waiting) == 1 else ():  # of several, the first gets the room
+            assert not self.is_pending(name) or alive.isdisjoint(after[name]["waitsFor"])
 
     def run_controllers(self):
         """Returns how many victims have left."""
@@ -207,8 +210,8 @@ class History:
     def running(self, job=None):
         return [each for each in self.pods(job) if each["spec"].get("nodeName")]
 
-    def is_running(self, job):
-        return len(self.running(job)) == self.jobs[job].size
+    def is_pending(self, job):
+        return len(self.running(job)) < len(self.pods(job))
 
     def preemptors(self):
         """By gang, the holds on the room of its victims."""
