@@ -37,12 +37,25 @@ VALIDATED_ONLY_IF_LISTED: Final = frozenset({"NodeResourcesFit"})
 """Plugins whose arg values are validated only if the plugin is enabled."""
 
 IGNORED_ARGS: Final[Mapping[str, Mapping[str, str]]] = {
+    "Coscheduling": {
+        "podGroupRejectPercentage": "a gang is placed in one attempt",
+        "skipCheckScheduleCycle": "a gang is placed in one attempt",
+        "awareNetworkTopology": "a gang's annotations choose its topology",
+        "controllerWorkers": "Berth sizes its controllers itself",
+    },
+    "Reservation": {
+        "minCandidateNodesPercentage": "DefaultPreemption's args apply",
+        "minCandidateNodesAbsolute": "DefaultPreemption's args apply",
+        "controllerWorkers": "Berth sizes its controllers itself",
+        "resyncIntervalSeconds": "Berth acts on each change as it arrives",
+    },
     "ElasticQuota": {
         "quotaGroupNamespace": "Berth creates no quota",
         "monitorAllQuotas": "loans are reclaimed on demand",
         "revokePodInterval": "loans are reclaimed on demand",
         "enableCheckParentQuota": "every ancestor's max is always checked",
         "enableRuntimeQuota": "only limits refuse a pod",
+        "disableDefaultQuotaPreemption": "the rules for preemption are fixed",
         "enableQueueHint": "wake-ups are always on",
         "quotaSnapshotUpdateInterval": "use is always current",
     },

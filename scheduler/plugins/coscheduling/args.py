@@ -37,7 +37,7 @@ class CoschedulingArgs(Args, frozen=True):
     Set it only if a plugin of your own enforces those requests.
     """
 
-    # Upstream's configurations may set these. They have no effect.
+    # Upstream's configurations may set these. They have no effect, and `berth check` says why.
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     controller_workers: Annotated[int, Meta(ge=1)] = 1
     skip_check_schedule_cycle: bool = False

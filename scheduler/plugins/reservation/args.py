@@ -23,7 +23,7 @@ class ReservationArgs(Args, frozen=True):
     ignored_resource_groups: tuple[str, ...] = ()
     """Prefixes, such as `example.com`, of further extended resources that are not checked."""
 
-    # Koordinator's configurations may set these. They have no effect.
+    # Koordinator's configurations may set these. They have no effect, and `berth check` says why.
     min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     min_candidate_nodes_absolute: _Count = 100
     controller_workers: _Count = 1
