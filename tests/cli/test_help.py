@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
@@ -32,6 +33,25 @@ def test_every_json_field_is_described(command, output):
     assert fields_in_the_help(command, "Fields of -o json") == fields
 
 
+def names_inside(kind):
+    """Yields the field names of every struct that a value of this type can contain."""
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        for field in msgspec.structs.fields(kind):
+            yield field.encode_name
+            yield from names_inside(field.type)
+    for each in get_args(kind):
+        yield from names_inside(each)
+
+
+@pytest.mark.parametrize(("command", "output"), [("explain", Answer), ("simulate", Report)])
+def test_every_nested_json_field_is_named(command, output):
+    described = main.commands[command].sections["Fields of -o json"]
+    for field in msgspec.structs.fields(output):
+        if field.name != "compared":  # a whole report again
+            named = re.findall(r"`(\w+)`", described.get(field.encode_name, ""))
+            assert set(named) == set(names_inside(field.type)), field.encode_name
+
+
 def test_the_examples_run(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("deployment.yaml").write_text(json.dumps(workload("Deployment", "api")))
@@ -52,3 +72,5 @@ def test_the_examples_run(cluster, tmp_path, monkeypatch):
         assert result.exit_code == 0, f"{example}\n{result.output}"
     saved = json.loads(Path("cluster.json").read_text())
     assert fields_in_the_help("snapshot", "Fields of the file") == list(saved)
+    on_the_page = PAGE.partition("The file is one JSON object")[2].partition("##")[0]
+    assert re.findall(r"`(\w+)[`:]", on_the_page) == list(saved)
