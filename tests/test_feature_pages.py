@@ -10,12 +10,18 @@ import pytest
 import yaml
 
 from scheduler import config
-from scheduler.plugins.load_aware.args import LoadAwareArgs
+from scheduler.config.upstream import IGNORED_ARGS
+from scheduler.plugins.coscheduling.args import CoschedulingArgs
+from scheduler.plugins.devices.packing.plugin import GpuPackingArgs
+from scheduler.plugins.elastic_quota.args import ElasticQuotaArgs
+from scheduler.plugins.load_aware.args import Aggregated, LoadAwareArgs
+from scheduler.plugins.load_aware.sources.prometheus_args import PrometheusArgs
+from scheduler.plugins.reservation.args import ReservationArgs
 from scheduler.sdk import RESOURCE_CLAIMS, Plugin, Rejected
 from scheduler.sdk.testing import Cluster, node, pod
 from tests.plugins.load_aware.loads import CPU_EXCEEDED, Polling, big, node_metrics, p
 from tests.support import devices
-from tests.support.harness import reasons
+from tests.support.harness import HEADER, reasons
 from tests.support.simulating import report_of
 
 ROOT = Path(__file__).parents[1]
@@ -176,6 +182,66 @@ async def test_load_aware_placement_rejects_a_node_that_would_pass_65_percent(tm
 def test_the_args_for_prometheus_are_valid():
     args = msgspec.convert(yaml.safe_load(examples("load")[1]), LoadAwareArgs)
     assert args.source == "Prometheus"
+
+
+ARGS = {
+    "gangs": [CoschedulingArgs],
+    "reservations": [ReservationArgs],
+    "quotas": [ElasticQuotaArgs],
+    "load": [LoadAwareArgs, Aggregated, PrometheusArgs],
+    "packing": [GpuPackingArgs],
+}
+
+
+def args_section(page):
+    return (ROOT / f"docs/{page}.md").read_text().partition("## Args")[2].partition("\n## ")[0]
+
+
+def args_in_the_code(page):
+    return {each.encode_name: each for kind in ARGS[page] for each in msgspec.structs.fields(kind)}
+
+
+@pytest.mark.parametrize("page", ARGS)
+def test_the_page_names_the_args_that_the_plugin_has(page):
+    named = set(re.findall(r"`([a-z]\w+)`", args_section(page)))
+    values = {"avg", "p50", "p90", "p95", "p99", "namespace", "pod"}
+    left_to_berth_check = IGNORED_ARGS.get(ARGS[page][0].__name__.removesuffix("Args"), {}).keys()
+    assert named - values == args_in_the_code(page).keys() - left_to_berth_check
+
+
+@pytest.mark.parametrize("page", ["gangs", "reservations", "quotas"])
+def test_each_arg_that_the_page_leaves_out_gets_a_note(page, tmp_path):
+    name = ARGS[page][0].__name__.removesuffix("Args")
+    fields = args_in_the_code(page)
+    left_out = {key: fields[key].default for key in fields if f"`{key}`" not in args_section(page)}
+    profile = {
+        "plugins": {"multiPoint": {"enabled": [{"name": name}]}},
+        "pluginConfig": [{"name": name, "args": left_out}],
+    }
+    (tmp_path / "berth.yaml").write_text(json.dumps(HEADER | {"profiles": [profile]}))
+    notes = " ".join(config.load(tmp_path / "berth.yaml").notes)
+    assert left_out
+    assert set(re.findall(r"args\.(\w+): ignored", notes)) == left_out.keys()
+
+
+@pytest.mark.parametrize("page", ["gangs", "reservations", "quotas", "load"])
+def test_the_page_gives_the_args_defaults(page):
+    load, reservation = LoadAwareArgs(), ReservationArgs()
+    defaults = {name: field.default for name, field in args_in_the_code(page).items()} | {
+        # In the structs, these are empty or a class.
+        "gcDurationSeconds": reservation.keep_for(node_is_gone=False),
+        "gcIntervalSeconds": reservation.keep_for(node_is_gone=True),
+        "minRuntime": f"{ElasticQuotaArgs().min_runtime_seconds / 60:g}m",
+        "usageThresholds": load.thresholds,
+        "resourceWeights": load.weights,
+        "estimatedScalingFactors": load.factors,
+        "estimator": load.estimator.name,
+    }
+    shown = dict(re.findall(r"`(\w+)`\s\(([^)]+)\)", args_section(page)))
+    assert shown
+    assert {name: yaml.safe_load(text) for name, text in shown.items()} == {
+        name: defaults[name] for name in shown
+    }
 
 
 @pytest.mark.parametrize(
