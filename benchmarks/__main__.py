@@ -19,7 +19,7 @@ from scheduler.sandbox import Sandbox
 
 @click.command(context_settings={"show_default": True})
 @click.option("--nodes", type=COUNT, help="Nodes in the cluster.  [default: 5000; devices: 500]")
-@click.option("--pods", type=COUNT, help="Pods to schedule.  [default: 5000; devices: 2500]")
+@click.option("--pods", type=COUNT, help="Pods to schedule.  [default: the workload's own]")
 @click.option("--runs", type=COUNT, default=3, help="Runs of each scheduler on each workload.")
 @click.option(
     "--workload",
@@ -86,7 +86,7 @@ def _compare(workload: str, nodes: int, pods: int, runs: int, wanted: Sequence[s
                 results[scheduler].append(result)
                 speed = f"{result.pods_per_second:.0f} pods/s, {result.cpu_ms_per_pod:.2f} ms a pod"
                 click.echo(f"{workload}: run {run} of {runs}, {scheduler}: {speed}", err=True)
-            order.rotate(-1)  # so that none always follows the same one
+            order.rotate(-1)  # so that no scheduler always runs first
     return Comparison(workload, nodes, len(cluster.pending), results)
 
 

@@ -1,4 +1,4 @@
-"""Who runs on a workload: both schedulers, and on some workloads variants of Berth."""
+"""The contenders of each workload: both schedulers, and sometimes variants of Berth."""
 
 import socket
 import sys
@@ -28,12 +28,12 @@ _UNTHROTTLED: Final = {"clientConnection": {"qps": 1_000_000, "burst": 1_000_000
 class Contender:
     is_berth: bool = True
     plugins: Mapping[str, Object] = field(default_factory=dict)
-    """Those to add, with their args."""
+    """The plugins to enable, with their args."""
     without: Sequence[str] = ()
     own: Object = field(default_factory=dict)
     """Fields of the BerthConfiguration."""
     settles: bool = False
-    """Its clock starts once the work of starting is done, to show what a running scheduler pays."""
+    """Whether the clock starts only once start-up work has ended, to time a running scheduler."""
     prepare: Callable[[Sandbox, Cluster], Object | None] = lambda sandbox, cluster: None
     """Adds to the cluster for one run, and may return further fields of the configuration."""
 

@@ -15,7 +15,7 @@ _MEMBERS: Final = 8
 
 
 def add_reservations(sandbox: Sandbox, cluster: Cluster) -> None:
-    """An Available one on every fifth node, each for an application of its own."""
+    """Adds an Available Reservation on every fifth node, each for a different application."""
 
     def add(node: Object) -> None:
         name, amounts = node["metadata"]["name"], {"cpu": "2", "memory": "4Gi"}
@@ -41,7 +41,7 @@ def add_reservations(sandbox: Sandbox, cluster: Cluster) -> None:
 
 
 def add_blocked_gangs(sandbox: Sandbox, cluster: Cluster) -> None:
-    """Each needs eight nodes to itself and may use only six, so that its plan fails late."""
+    """Adds gangs that each need eight nodes and may use only six, so that planning fails late."""
     sandbox.api.create(manifests.namespace(_NAMESPACE))
     objects = []
     for number in range(_BLOCKED_GANGS):

@@ -189,13 +189,13 @@ class Bench:
 
 
 def _count(api: Api, path: str) -> int:
-    """Without reading more than one object."""
+    """Counts a collection's objects without reading more than one."""
     page = api.get(path, limit=1)
     return len(page["items"] or ()) + int(page["metadata"].get("remainingItemCount", 0))
 
 
 def _events(api: Api) -> list[Object]:
-    """Those about pods. The API server writes some of its own, about Services."""
+    """Lists the Events about pods. The API server also writes Events about Services."""
     return api.list(_EVENTS, fieldSelector="involvedObject.kind=Pod")
 
 

@@ -64,14 +64,14 @@ def start_shadow(sandbox: Sandbox, *args: str) -> Process:
 
 
 def metric(shadow: Process, name: str) -> float:
-    """The sum of one of its metrics over all labels."""
+    """Returns the sum of one of the shadow's metrics over all labels."""
     with urlopen(f"{shadow.url}/metrics") as reply:
         values = re.findall(rf"^berth_shadow_{name}\b.* (\S+)$", reply.read().decode(), re.M)
     return sum(map(float, values))
 
 
 def report_of(shadow: Process) -> Any:
-    """Stops it, and returns the JSON that follows its log."""
+    """Stops the shadow, and returns the JSON report that follows its log."""
     if code := shadow.stop(grace=30):
         raise shadow.failure(f"exited with code {code}")
     return json.loads("{" + shadow.output().rpartition("\n{\n")[2])
@@ -90,7 +90,7 @@ def _create(sandbox: Sandbox, pods: Sequence[Object], deletions: int) -> None:
 @click.command(context_settings={"show_default": True})
 @click.option("--nodes", type=COUNT, default=200, help="Nodes in the cluster.")
 @click.option("--pods", type=COUNT, default=2000, help="Pods to schedule.")
-@click.option("--percentage", default=100, help="Of nodes to score. With 0, it samples as usual.")
+@click.option("--percentage", default=100, help="percentageOfNodesToScore; 0 samples as usual.")
 @click.option("--deletions", default=10, help=f"Bound pods to delete for every {_WAVE} created.")
 @click.option("--backlog", is_flag=True, help="Start kube-scheduler only once all pods exist.")
 def main(nodes: int, pods: int, percentage: int, deletions: int, backlog: bool) -> None:

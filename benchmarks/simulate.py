@@ -20,7 +20,9 @@ from benchmarks.validity import violations
 from scheduler.sandbox.api import Object
 
 TARGET: Final = 3000
-_PLACING = [name for name in workloads.WORKLOADS if not name.startswith("preemption")]
+_LIVE_ONLY: Final = ("preemption", "blocked", "mixed-churn", "gated")
+"""Prefixes of the workloads that evict pods or change the cluster during a run."""
+_PLACING = [name for name in workloads.WORKLOADS if not name.startswith(_LIVE_ONLY)]
 _DEPLOYMENTS: Final = "deployments"
 """The workload `services`, given as Deployments and not as pods."""
 
@@ -50,10 +52,11 @@ def main(nodes: int, pods: int, runs: int, chosen: tuple[str, ...]) -> None:
             items = [*cluster.nodes, *given]
             file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
             seconds, cpu = zip(*(_run(file, cluster) for _ in range(runs)), strict=True)
+        placed = len(cluster.pending)  # some workloads make fewer pods than were asked for
         click.echo(
-            f"{workload}: {pods:,} pods on {nodes:,} nodes at "
-            f"{pods / statistics.median(seconds):,.0f} pods/s (target {TARGET:,}), "
-            f"{statistics.median(cpu) / pods * 1e3:.3f} ms of CPU a pod"
+            f"{workload}: {placed:,} pods on {nodes:,} nodes at "
+            f"{placed / statistics.median(seconds):,.0f} pods/s (target {TARGET:,}), "
+            f"{statistics.median(cpu) / placed * 1e3:.3f} ms of CPU a pod"
         )
 
 
@@ -95,7 +98,7 @@ def _run(file: Path, cluster: workloads.Cluster) -> tuple[float, float]:
         {**pod, "spec": {**pod["spec"], "nodeName": node_of[pod["metadata"]["name"]]}}
         for pod in cluster.pending
     ]
-    if faults := violations(cluster, bound):
+    if faults := violations(cluster, [*cluster.running, *bound]):
         raise click.ClickException(f"the placements are not valid: {faults[0]}")
     return taken
 

@@ -20,7 +20,7 @@ class Sample(NamedTuple):
     """Seconds, user and system, since the scheduler was started."""
     memory: int
     servers_cpu: float
-    """Of all the processes that were there before it."""
+    """CPU seconds of the API server, etcd and any other process started before the scheduler."""
 
 
 class Timeline:
@@ -100,5 +100,5 @@ class Recorder:
             with suppress(psutil.NoSuchProcess):
                 cpu = self._child.cpu_times()
                 return cpu.user + cpu.system, self._child.memory_info().rss
-            self._child = None  # it lost its port, and is started again
+            self._child = None  # the scheduler lost its port and is being restarted
         return 0.0, 0

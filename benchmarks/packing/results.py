@@ -25,7 +25,7 @@ class Result(msgspec.Struct):
     large_placed: int = 0
     """Pods of eight GPUs."""
     seconds: float = 0
-    """Of CPU, for the whole run."""
+    """CPU time of the whole run."""
 
     @property
     def key(self) -> tuple[str, str, int]:

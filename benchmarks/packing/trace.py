@@ -27,7 +27,7 @@ class Task(NamedTuple):
     mebibytes: int
     cards: int
     share: int
-    """Of each card."""
+    """Thousandths of each card."""
     models: tuple[str, ...]
     """Empty if any will do."""
 

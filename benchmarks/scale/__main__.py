@@ -1,4 +1,4 @@
-"""`python -m benchmarks.scale`."""
+"""The command `python -m benchmarks.scale`, which groups the benchmarks of large clusters."""
 
 import click
 
@@ -13,7 +13,7 @@ from benchmarks.scale.updates import updates
     commands=[largest, latency, growth, updates, churn], context_settings={"show_default": True}
 )
 def main() -> None:
-    """Each of these wants the machine to itself."""
+    """Measure Berth on large clusters. Run each command on an otherwise idle machine."""
 
 
 if __name__ == "__main__":

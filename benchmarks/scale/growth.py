@@ -71,7 +71,7 @@ def _measure(size: Size, pods: int) -> tuple[float, float]:
 
 def _fill(run: OfflineRun, size: Size) -> None:
     def tell(kind: Kind[Any], manifest: Object) -> None:
-        """Past the store, whose manifests would count as the scheduler's memory."""
+        """Bypasses the store, whose manifests would count as the scheduler's memory."""
         manifest["metadata"]["uid"] = manifest["metadata"]["name"]
         run.scheduler.put(kind, kind.decode(msgspec.json.encode(manifest)))
         run.scheduler.inbox.drain()

@@ -12,11 +12,11 @@ from scheduler import offline
 
 _NOT_THE_SCHEDULER: Final = (str(Path(offline.__file__).parent), str(Path(__file__).parent))
 _DECODING: Final = "decoding.py"
-"""The objects that it makes are those that the scheduler keeps."""
+"""This file's allocations count, because the scheduler keeps the objects that it decodes."""
 
 
 class Meter:
-    """This one measures nothing, so the clock stands still while the scheduler works."""
+    """The base meter measures nothing, so the clock stands still while the scheduler works."""
 
     slowdown = 1
     """About how many times as long a scene takes with this meter."""
@@ -33,7 +33,7 @@ class Meter:
 
     @contextmanager
     def switched(self, *, on: bool) -> Iterator[None]:
-        """It is on while the scheduler works, and off for the store and for the checks."""
+        """The meter is on while the scheduler works, and off for the store and the checks."""
         was_on = self._is_on
         self._switch(on)
         try:

@@ -24,7 +24,7 @@ def zone(index: int) -> str:
 
 
 def nodes(count: int) -> list[Object]:
-    """Of four cores each."""
+    """Returns nodes of four cores each."""
     return [
         manifests.node(f"node-{index}", labels={ZONE: zone(index), REGION: "only"})
         for index in range(count)
@@ -84,7 +84,7 @@ def gang(members: Sequence[Object]) -> Object:
 
 
 def gang_with_roles(members: Sequence[Object], roles: int) -> Object:
-    """The same in Volcano's dialect, with the pods dealt out to roles that each need all theirs."""
+    """Makes the pods a Volcano gang. They are dealt out to roles, and every pod is required."""
     name, minimums = name_of(members[0]), Counter[str]()
     for index, pod in enumerate(members):
         minimums[role := f"role-{index % roles}"] += 1

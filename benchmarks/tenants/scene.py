@@ -18,7 +18,7 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """It lasts for `seconds`, and then until its pods are bound or pending as it says."""
+    """One step of a scene. It lasts for `seconds`, and then until `bound` and `pending` hold."""
 
     add: Sequence[Object] = ()
     """All at once."""
@@ -40,4 +40,4 @@ class Scene:
     victims_return: bool = False
     """Whether a controller replaces each victim."""
     plugins: Sequence[type[Plugin]] = ()
-    """Beside the default ones."""
+    """Plugins to enable beside the default ones."""

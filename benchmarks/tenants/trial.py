@@ -44,7 +44,7 @@ class Growth(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    """What is missing was not measured."""
+    """The results of one line. A field that is None was not measured."""
 
     work: Growth | None = None
     """In seconds of CPU, or in calls."""
@@ -64,7 +64,7 @@ class Figures:
 
 
 def measure(line: Line, *, by_calls: bool, cut_off: float) -> Figures:
-    """`cut_off` is the seconds of CPU that one run of the scene may take, but for its meter."""
+    """`cut_off` is the CPU seconds that one run may take, before the meter's slowdown."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     receiver, sender = context.Pipe(duplex=False)

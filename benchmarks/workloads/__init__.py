@@ -1,4 +1,4 @@
-"""What is scheduled: seeded clusters, in the spirit of upstream's scheduler_perf."""
+"""The workloads: seeded clusters, modelled on those of upstream's scheduler_perf."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,9 +21,14 @@ __all__ = [
 ]
 
 SEED = 1
-USUAL_SIZE = 5000, 5000
+USUAL_SIZE = 5000, 2000
 """Nodes and pods, for a workload that is not in `SIZES`."""
-SIZES = {"devices": (500, 2500), "quotas": (5000, 50_000), "few-quotas": (5000, 50_000)}
+SIZES = {
+    **dict.fromkeys(("plain", "services", "gangs", "features"), (5000, 3000)),
+    **dict.fromkeys(("quotas", "few-quotas"), (5000, 10_000)),
+    "devices": (500, 2500),
+    "extender-whole-nodes": (5000, 600),
+}
 
 WORKLOADS: dict[str, Callable[[int, int, Random], Cluster]] = {
     "plain": placement.plain,

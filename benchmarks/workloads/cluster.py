@@ -36,7 +36,7 @@ class Cluster:
     others: list[Object] = field(default_factory=list)
     """Objects that are created before any pod."""
     definitions: list[Object] = field(default_factory=list)
-    """Of custom resources, which come before all else."""
+    """CustomResourceDefinitions, which are created first."""
     blocked: list[Object] = field(default_factory=list)
     """Pods that cannot fit, ahead of the timed ones."""
     gated: list[Object] = field(default_factory=list)

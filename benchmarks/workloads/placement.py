@@ -86,7 +86,10 @@ def daemon_sets(nodes: int, pods: int, random: Random) -> Cluster:
 
 
 def namespaces_anti_affinity(nodes: int, pods: int, random: Random) -> Cluster:
-    """One replica on a node, across the namespaces of a selector. A third of the nodes have one."""
+    """Pods that avoid each other's nodes, across the namespaces that a selector finds.
+
+    A third of the nodes already run such a pod. At most as many again are timed.
+    """
     rule = objects.required("podAntiAffinity", objects.across_teams("lone", HOSTNAME))
     cluster = _teams(make_nodes(nodes, random), "lone", **rule)
     count = min(pods, math.ceil(nodes / 3))
@@ -101,7 +104,7 @@ def namespaces_affinity(nodes: int, pods: int, random: Random) -> Cluster:
 
 
 def _teams(machines: list[Object], app: str, **rule: Any) -> Cluster:
-    """The application runs on every node of two zones. The selector finds those of the first."""
+    """Runs `app` on every node of two zones. The teams' selector matches only the first zone."""
     teams = [f"team-{number}" for number in range(TEAM_NAMESPACES)]
     others = [manifests.namespace(team, labels=objects.TEAM) for team in teams]
     running = []

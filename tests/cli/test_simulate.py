@@ -263,3 +263,10 @@ def test_the_benchmark_runs(capsys):
         ["--nodes=10", "--pods=20", "--runs=1", "--workload=deployments"], standalone_mode=False
     )
     assert "20 pods on 10 nodes at" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("rule", "placed"), [("affinity", 20), ("anti-affinity", 3)])
+def test_the_benchmark_counts_the_pods_of_a_workload_with_running_ones(rule, placed, capsys):
+    arguments = ["--nodes=9", "--pods=20", "--runs=1", f"--workload=namespaces-{rule}"]
+    benchmark.main(arguments, standalone_mode=False)
+    assert f": {placed} pods on 9 nodes at" in capsys.readouterr().out
