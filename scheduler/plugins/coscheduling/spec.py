@@ -1,9 +1,11 @@
 """Reads a gang's settings from its dialect, and from the annotations that work in every dialect."""
 
 import enum
+import logging
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Final, NamedTuple, get_args
 from weakref import WeakValueDictionary
 
@@ -22,6 +24,8 @@ from scheduler.plugins.coscheduling.dialects.dialect import (
 from scheduler.plugins.coscheduling.dialects.workload import EVICT_REST, PREFERRED, REQUIRED
 from scheduler.plugins.coscheduling.levels import Topology, TopologyRequest, read_topology
 from scheduler.sdk import Pod, Resources, View, parse_duration
+
+log = logging.getLogger(__name__)
 
 _POLICY_ALIAS: Final = "pod-group.scheduling.sigs.k8s.io/match-policy"
 _GROUPS: Final = "gang.scheduling.koordinator.sh/groups"
@@ -60,6 +64,15 @@ class Options(NamedTuple):
         return cls(
             read(WAITING_TIME, ""), read(_GROUPS, ""), policy, read(EVICT_REST, ""), topology
         )
+
+    def overruled_by(self, pod_group: "Options") -> list[str]:
+        """The keys of a member's annotations that have no effect, because it has a PodGroup."""
+        values = {
+            WAITING_TIME: (self.timeout, pod_group.timeout),
+            _GROUPS: (self.groups, pod_group.groups),
+            _POLICY: (self.policy, pod_group.policy),
+        }
+        return [key for key, (own, effective) in values.items() if own and own != effective]
 
 
 class Declaration(NamedTuple):
@@ -122,7 +135,11 @@ def read_spec(
         )
     # With a PodGroup, only the topology and `evict_rest` may still come from the pods.
     on_pods = {each.options for each in members}
-    options = on_pods if terms.annotations is None else {Options.of(terms.annotations)}
+    options = on_pods
+    if terms.annotations is not None:
+        options = {on_group := Options.of(terms.annotations)}
+        for key in {key for each in on_pods for key in each.overruled_by(on_group)}:
+            _warn_once(gang_id, key)
     timeout = terms.timeout or agreed(
         WAITING_TIME, (waiting_time(each.timeout) for each in options)
     )
@@ -142,6 +159,11 @@ def read_spec(
         topology=read_topology([_levels(terms), *(each.topology for each in options | on_pods)]),
         disruption=_disruption(terms, options | on_pods),
     )
+
+
+@lru_cache(maxsize=4096)
+def _warn_once(gang_id: str, key: str) -> None:
+    log.warning("gang %s: %s is ignored on its pods; set it on the PodGroup", gang_id, key)
 
 
 def _levels(terms: Terms) -> TopologyRequest:

@@ -132,6 +132,20 @@ def test_waiting_time_on_a_pod_group_of_scheduler_plugins(caplog):
     assert "PodGroup default/w: waiting-time is 'soon', not a duration" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("waiting-time", "9s"), ("groups", '["default/absent"]'), ("match-policy", "only-waiting")],
+)
+def test_a_pod_groups_annotation_on_its_pods_is_logged_once(key, value, caplog):
+    def warnings(name, on_group):
+        pods = members(name, 2, annotations={f"{GANG}/{key}": value})
+        with Cluster(*nodes(2), group(name, 2, annotations=on_group), *pods):
+            return caplog.text.count(f"gang default/{name}: {GANG}/{key} is ignored on its pods")
+
+    assert warnings("only-on-pods", None) == 1
+    assert warnings("on-both", {f"{GANG}/{key}": value}) == 0
+
+
 def test_only_the_gang_at_the_head_holds_room():
     first, second = declared("a", 2, 2, cpu=4), declared("b", 2, 2, cpu=4)
     urgent = declared("c", 2, 2, cpu=4, priority=5, preemptionPolicy="Never")
