@@ -185,6 +185,10 @@ def test_namesakes_of_different_kinds_keep_their_pods():
             "makes no pods: it has finished, or is scaled to zero",
         ),
         (workload("DaemonSet", "w"), "makes no pods: no node matches it"),
+        (
+            merged(job_set(), spec={"startupPolicy": {"startupPolicyOrder": "InOrder"}}),
+            "starts its parts one after another; all were placed at once",
+        ),
         (training(), "is a gang of 4, as when its operator has gang scheduling on"),
     ],
 )

@@ -35,8 +35,13 @@ class _ReplicatedJob(Frozen, frozen=True):
     depends_on: tuple[Any, ...] = ()
 
 
+class _StartupPolicy(Frozen, frozen=True):
+    startup_policy_order: str = ""
+
+
 class _Spec(Frozen, frozen=True):
     replicated_jobs: tuple[_ReplicatedJob, ...]
+    startup_policy: _StartupPolicy = _StartupPolicy()
     volume_claim_policies: tuple[Any, ...] = ()
     suspend: bool = False
 
@@ -58,7 +63,8 @@ def read(source: Source) -> Iterator[Part]:
     check_size(sum(each.replicas for each in parts), "spec.replicatedJobs")
     if fields.spec.suspend:
         yield SUSPENDED
-    if any(each.depends_on for each in parts):
+    is_in_order = fields.spec.startup_policy.startup_policy_order == "InOrder" and len(parts) > 1
+    if is_in_order or any(each.depends_on for each in parts):
         yield ALL_AT_ONCE
     if fields.spec.volume_claim_policies:
         yield not_simulated("volumeClaimPolicies")
