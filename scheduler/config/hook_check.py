@@ -76,7 +76,7 @@ def _problems(plugin: type[Plugin]) -> Iterator[str]:
             near := _closest(name, by_name)
         ):
             advice = f"If it is a helper, name it `_{name}`"
-            yield f"`{name}` is no hook; did you mean `{near}`? {advice}"
+            yield f"`{name}` is not the name of a hook; did you mean `{near}`? {advice}"
     scorers = has_hook(plugin, "score") + has_hook(plugin, "score_nodes")
     if scorers == 2:
         yield "it has both `score` and `score_nodes`: keep one"
@@ -109,9 +109,10 @@ def _closest(name: str, spellings: Mapping[str, str]) -> str | None:
 
 def _misplaced_mark(name: str, spellings: Mapping[str, str]) -> str:
     if near := _closest(name, spellings):
-        return f"`{name}` has `@hook` but is no hook; did you mean `{near}`?"
+        return f"`{name}` has `@hook` but is not the name of a hook; did you mean `{near}`?"
     hooks = ", ".join(sorted(set(spellings.values())))
-    return f"`{name}` has `@hook` but is no hook: remove the mark, or name it one of {hooks}"
+    advice = f"remove the mark, or name it one of {hooks}"
+    return f"`{name}` has `@hook` but is not the name of a hook: {advice}"
 
 
 def _timeout_problems(timeouts: object) -> Iterator[str]:

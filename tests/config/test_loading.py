@@ -146,7 +146,7 @@ def check(**members):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"prefilter": two}, "`prefilter` is no hook; did you mean `pre_filter`?"),
+        ({"prefilter": two}, "`prefilter` is not the name of a hook; did you mean `pre_filter`?"),
         ({"PreBind": two}, "did you mean `pre_bind`?"),
         ({"normalize_score": two, "score": two}, "did you mean `normalize_scores`?"),
         ({"less": two}, "did you mean `queue_sort`?"),

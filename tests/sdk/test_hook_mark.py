@@ -79,7 +79,7 @@ def test_a_released_hook_is_found_by_name(decorate):
 @pytest.mark.parametrize(
     ("base", "name", "message"),
     [
-        (Plugin, "prebind", "`prebind` has `@hook` but is no hook; did you mean `pre_bind`?"),
+        (Plugin, "prebind", "has `@hook` but is not the name of a hook; did you mean `pre_bind`?"),
         (Plugin, "_tidy", "remove the mark, or name it one of after_post_filter, after_pre"),
         (Plugin, "filter", "`filter` must be declared as `def filter(self, cycle, node)`"),
         (Estimator, "guess", "name it one of estimate_node, estimate_pod, learn"),
