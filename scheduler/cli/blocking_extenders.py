@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from scheduler.engine.ports import ExtenderTransport
 from scheduler.engine.settings import ExtenderSettings
 from scheduler.kube.extenders import extender_client
-from scheduler.model.errors import BerthError
 
 T = TypeVar("T")
 
@@ -26,10 +25,6 @@ class _Blocking:
         return self.wait_for(self.client.post(extender, verb, body))
 
 
-def refuse_to_bind() -> None:
-    raise BerthError("it would bind a real pod")
-
-
 @contextmanager
 def blocking_extenders(extenders: Sequence[ExtenderSettings]) -> Iterator[ExtenderTransport]:
     runner, stack = asyncio.Runner(), AsyncExitStack()
@@ -39,7 +34,7 @@ def blocking_extenders(extenders: Sequence[ExtenderSettings]) -> Iterator[Extend
             return thread.submit(runner.run, job).result()
 
         try:
-            opening = stack.enter_async_context(extender_client(extenders, refuse_to_bind))
+            opening = stack.enter_async_context(extender_client(extenders))
             yield _Blocking(wait_for(opening), wait_for)
         finally:
             wait_for(stack.aclose())

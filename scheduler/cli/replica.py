@@ -20,7 +20,16 @@ from scheduler.cli.freshness import staleness
 from scheduler.cli.tenure import ProcessHooks, Tenure
 from scheduler.engine.framework.attachments import controllers
 from scheduler.engine.scheduler import Scheduler
-from scheduler.kube import ApiWriter, CatchUp, Client, ControllerHost, Elector, Informer, LoopThread
+from scheduler.kube import (
+    ApiWriter,
+    CatchUp,
+    Client,
+    ControllerHost,
+    Elector,
+    Informer,
+    LoopThread,
+    log_absent_kinds,
+)
 from scheduler.model.errors import BerthError
 from scheduler.offline.diagnosis.running import Explainer
 from scheduler.sdk import PODS
@@ -132,6 +141,7 @@ class Replica:
     async def _run_plugins(self) -> None:
         await self._lease_thread.run(_until_synced(self._elector.informers))
         await _until_synced(self._informers.values())
+        log_absent_kinds(self._informers.values())
         self.is_warm = True
         self._process.on_warm()
         await self._scheduler.run_background()

@@ -71,6 +71,7 @@ def run(
 
         from scheduler import config
         from scheduler.cli.daemon import Daemon
+        from scheduler.kube import library  # noqa: F401 - too slow to load in the event loop
         from scheduler.server.listener import Address
 
     log_to_stderr(log_format, log_level)

@@ -137,6 +137,7 @@ def shadow(
         from rich.console import Console
 
         from scheduler import config
+        from scheduler.kube import library  # noqa: F401 - too slow to load in the event loop
         from scheduler.server.listener import Address
         from scheduler.shadow import screen
         from scheduler.shadow.session import Session
@@ -154,6 +155,8 @@ def shadow(
                 namespace,
                 kubeconfig or configuration.kubeconfig,
                 context,
+                configuration.qps,
+                configuration.burst,
                 Address(*listen) if listen else None,
                 duration,
                 lambda report: show(screen.summary(report)),

@@ -8,7 +8,7 @@ kopf runs its own watches with the same credentials. It is too slow to watch pod
 """
 
 from scheduler.kube.client.client import Client, connect
-from scheduler.kube.informer.informer import Informer
+from scheduler.kube.informer.informer import Informer, log_absent_kinds
 from scheduler.kube.kopf_host.supervisor import ControllerHost
 from scheduler.kube.leader.catch_up import CatchUp
 from scheduler.kube.leader.election import Elector
@@ -24,4 +24,5 @@ __all__ = [
     "Informer",
     "LoopThread",
     "connect",
+    "log_absent_kinds",
 ]

@@ -89,11 +89,15 @@ class ExtenderClient:
         return self._contexts[tls][1]
 
 
+def _refuse_to_bind() -> None:
+    raise BerthError("a dry run may not bind a real pod")
+
+
 @asynccontextmanager
 async def extender_client(
-    extenders: Sequence[ExtenderSettings], before_bind: Callable[[], None] = lambda: None
+    extenders: Sequence[ExtenderSettings], before_bind: Callable[[], None] = _refuse_to_bind
 ) -> AsyncIterator[ExtenderClient]:
-    """Yields a client. `before_bind` raises `BerthError` if this process may not bind pods."""
+    """Yields a client. `before_bind` raises `BerthError` to refuse a bind, as the default does."""
     async with new_session() as session:
         client = ExtenderClient(session, before_bind)
         for each in extenders:

@@ -14,7 +14,7 @@ from scheduler.engine.clock import Clock
 from scheduler.engine.framework.background import run_in_background
 from scheduler.engine.framework.hooks import hooks_of
 from scheduler.engine.settings import Settings
-from scheduler.kube import Client, Informer, LoopThread, connect
+from scheduler.kube import Client, Informer, LoopThread, connect, log_absent_kinds
 from scheduler.kube.extenders import extender_client
 from scheduler.model.errors import BerthError
 from scheduler.server.listener import Address, listening
@@ -39,6 +39,8 @@ class Session:
     namespaces: Sequence[str]
     kubeconfig: Path | None
     context: str | None
+    qps: float | None
+    burst: int | None
     listen: Address | None
     duration: float | None
     """Seconds from the end of the first lists. With None, it runs until it is signalled."""
@@ -53,7 +55,13 @@ class Session:
             stack.enter_context(watching_the_loop())
             thread = stack.enter_context(LoopThread("probes"))
             stack.enter_context(thread.never_starved())
-            connecting = connect(self.kubeconfig, context=self.context, only_reads=True)
+            connecting = connect(
+                self.kubeconfig,
+                context=self.context,
+                qps=self.qps,
+                burst=self.burst,
+                only_reads=True,
+            )
             client = await stack.enter_async_context(connecting)
             follower = Follower(
                 settings,
@@ -62,7 +70,7 @@ class Session:
                 registry,
                 Clock(),
                 partial(client.request, "GET"),
-                await stack.enter_async_context(extender_client(settings.extenders, _never_bind)),
+                await stack.enter_async_context(extender_client(settings.extenders)),
             )
             liveness = LivenessMonitor(follower.engine.inbox, follower.engine.plugins)
             if self.listen:
@@ -100,6 +108,7 @@ class Session:
     ) -> None:
         for informer in informers:
             await informer.synced.wait()
+        log_absent_kinds(informers)
         engine, is_read = follower.engine, asyncio.Event()
         engine.inbox.post(is_read.set)
         await is_read.wait()
@@ -116,7 +125,3 @@ class Session:
         while True:
             self.show(report)
             await asyncio.sleep(_SHOW_PERIOD)
-
-
-def _never_bind() -> None:
-    raise BerthError("a shadow binds no pod")

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from scheduler.kube.informer.informer import START_PATIENCE
+from scheduler.kube.informer.informer import STARTUP_RETRY_SECONDS
 from scheduler.sandbox.manifests import node, pod
 from tests.support.harness import HEADER
 from tests.support.kubectl import PODS, all_events, condition, node_of
@@ -142,7 +142,7 @@ def test_with_an_election_it_waits_for_the_server_alive_and_not_ready(cluster, t
 
         def outlasted_the_usual_patience():
             text = get(address, "/metrics")[1]
-            return float(text.partition(age)[2].split()[0]) > 2 * START_PATIENCE
+            return float(text.partition(age)[2].split()[0]) > 2 * STARTUP_RETRY_SECONDS
 
         wait_until(lambda: "cannot reach the API server" in berth.output(), "the warning")
         wait_until(outlasted_the_usual_patience, "the watch's age to grow")

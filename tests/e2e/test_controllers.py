@@ -104,8 +104,10 @@ async def test_a_definition_may_come_late_go_and_come_again(cluster, start_daemo
     cluster.api.create_all([node("a"), pod("p0"), pod("p1")])
     scheduler = await start_daemon(plugins=[Passes])
     await eventually(lambda: condition(cluster, "p0"), "the rejection")
-    off = "passes in example.com/v1 are off until they are installed"
-    for times, name in enumerate(("p0", "p1"), 2):
+    (absent,) = (line for line in caplog.messages if "installed" in line)
+    assert "passes in example.com/v1, podgroups in" in absent
+    off = "passes in example.com/v1 are no longer installed"
+    for times, name in enumerate(("p0", "p1"), 1):
         cluster.api.create(DEFINITION)
         new_pass(cluster, name)
         await stamped(cluster, name)

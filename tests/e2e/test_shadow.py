@@ -155,6 +155,18 @@ def test_beside_berth_with_gangs_reservations_and_preemption(cluster):
     assert not re.search("WARNING|ERROR", shadow.output())
 
 
+def test_the_shadow_connects_with_the_configured_rate_limit(tmp_path):
+    config = HEADER | {"clientConnection": {"qps": 5, "burst": 7}}
+    (path := tmp_path / "config.json").write_text(json.dumps(config))
+    code = (
+        "import runpy, sys, scheduler.shadow.session as session;"
+        "session.connect = lambda _, qps, burst, **rest: sys.exit(print(qps, burst));"
+        "runpy.run_module('scheduler', run_name='__main__')"
+    )
+    argv = [sys.executable, "-c", code, "shadow", f"--config={path}"]
+    assert subprocess.check_output(argv, text=True) == "5.0 7\n"
+
+
 async def test_the_client_refuses_a_write_that_the_server_would_allow(cluster):
     connecting = connect(cluster.kubeconfig, only_reads=True)
     async with connecting as first, first.on_own_connections() as second:

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 
 from scheduler import config
-from scheduler.cli.blocking_extenders import refuse_to_bind
 from scheduler.cli.explaining import setup
 from scheduler.cli.explaining.members import belongs_to
 from scheduler.cli.explaining.new_pods import NewPods, kinds_for
@@ -118,7 +117,7 @@ class Asker:
         """Returns what the dry run may call. URLs come only from the user's own file."""
         extenders = None
         if self.call_extenders:
-            opening = extender_client(self._local.extenders, refuse_to_bind)
+            opening = extender_client(self._local.extenders)
             extenders = await self.stack.enter_async_context(opening)
         sources = ["MetricsAPI", "Prometheus"] if self.config_file else ["MetricsAPI"]
         return ExternalAccess(self.source.get, extenders, sources if self.read_metrics else ())

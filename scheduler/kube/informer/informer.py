@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 from http import HTTPStatus
 from typing import Any
@@ -37,7 +37,7 @@ WATCH_GRACE = 15.0
 """A watch that is still open this long after its timeout is on a dead connection."""
 STEADY_AFTER = 1.0
 """A watch counts as working after this long, because even a failing watch starts with a 200."""
-START_PATIENCE = 3.0
+STARTUP_RETRY_SECONDS = 3.0
 """Before the first sync, transient errors are retried for this long and then raised."""
 ABSENCE_PERIOD = 3.0
 """How often to look for a custom resource that is not installed."""
@@ -77,7 +77,7 @@ class Informer:
         """Set once the sink has a whole list and the watch is open, or the kind is found absent."""
         self.problem = ""
         """The last error, until a watch works again."""
-        self._is_installed = True
+        self.is_installed = True
         self._is_forbidden = False
         self._client = client
         self._namespace = namespace
@@ -105,7 +105,7 @@ class Informer:
     @property
     def is_served(self) -> bool:
         """False while the kind is not installed, or Berth has no permission to list it."""
-        return self._is_installed and not self._is_forbidden
+        return self.is_installed and not self._is_forbidden
 
     @property
     def age(self) -> float:
@@ -155,15 +155,16 @@ class Informer:
         """Returns once the kind is installed. Until then the sink is kept empty, and synced."""
         kind = self.kind
         while kind.optional and not await self._is_discovered():
-            if self._is_installed:
-                self._is_installed = False
-                log.info("%s in %s are off until they are installed", kind.plural, kind.api_version)
+            if self.is_installed:
+                self.is_installed = False
+                if self.synced.is_set():  # at the start, `log_absent_kinds` lists them in one line
+                    log.info("%s in %s are no longer installed", kind.plural, kind.api_version)
             self._version = ""
             await self._delete_all_but(set())
             self.synced.set()
             await asyncio.sleep(ABSENCE_PERIOD)
-        if not self._is_installed:
-            self._is_installed = True
+        if not self.is_installed:
+            self.is_installed = True
             self._current_at = self._worked_at = time.monotonic()
             log.info("%s in %s were installed", kind.plural, kind.api_version)
 
@@ -213,7 +214,7 @@ class Informer:
             return
         if self._patient and self._outage.absorbs(error):
             return
-        self._give_up_at = self._give_up_at or time.monotonic() + START_PATIENCE
+        self._give_up_at = self._give_up_at or time.monotonic() + STARTUP_RETRY_SECONDS
         hopeless = error.status == HTTPStatus.UNAUTHORIZED or not is_transient(error)
         if hopeless or time.monotonic() >= self._give_up_at:
             raise error
@@ -415,3 +416,10 @@ class Informer:
 
     def _path(self, query: dict[str, Any]) -> str:
         return query_path(self.kind, self._namespace, query)
+
+
+def log_absent_kinds(informers: Iterable[Informer]) -> None:
+    """Logs one line for all the kinds that are not installed. The informers must be synced."""
+    absent = (each.kind for each in informers if not each.is_installed)
+    if names := ", ".join(sorted({f"{kind.plural} in {kind.api_version}" for kind in absent})):
+        log.info("these optional kinds will be watched once they are installed: %s", names)

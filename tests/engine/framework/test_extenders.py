@@ -39,7 +39,7 @@ def serve(stack):
 @pytest.fixture
 def start(stack):
     async def start(*extenders, objects=NODES, **options):
-        transport = await stack.enter_async_context(extender_client(()))
+        transport = await stack.enter_async_context(extender_client((), lambda: None))
         harness = Harness(*objects, extenders=list(extenders), transport=transport, **options)
         return await stack.enter_async_context(harness)
 
@@ -375,6 +375,13 @@ async def test_tls_from_data_and_from_files_that_are_renewed(serve, start, pki, 
     assert "certificate verify failed" in await outcome(harness, pod("p"))
     files["caFile"].replace(renewed)
     assert await outcome(harness, pod("q")) == "c"
+
+
+async def test_a_client_refuses_to_bind_by_default(serve):
+    (extender,) = configuration(extenders=[serve(bind=lambda _: {}).config()]).settings.extenders
+    async with extender_client([extender]) as client:
+        with pytest.raises(BerthError, match="may not bind"):
+            await client.post(extender, "bind", b"{}")
 
 
 async def test_a_missing_certificate_stops_the_start():

@@ -69,6 +69,14 @@ def test_the_daemon_starts_without_its_largest_libraries():
     assert not {"scheduler.kube.library", "kubernetes_asyncio", "kopf"} & set(loaded)
 
 
+@pytest.mark.parametrize("command", ["run", "shadow"])
+def test_the_api_client_is_loaded_before_the_event_loop_starts(command, tmp_path):
+    (config := tmp_path / "config").write_text("kind: Wrong")
+    argv = [sys.executable, "-X", "importtime", "-m", "scheduler", command, f"--config={config}"]
+    ran = subprocess.run(argv, capture_output=True, text=True, check=False)
+    assert (ran.returncode, "kubernetes_asyncio" in ran.stderr) == (1, True)
+
+
 @pytest.mark.parametrize(
     "words", [["--help"], ["check", "CONFIG"], ["simulate", "NODE"]], ids=" ".join
 )

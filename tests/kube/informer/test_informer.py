@@ -257,14 +257,14 @@ async def failure_to_start(kubeconfig, kind=PODS):
 
 
 async def test_an_unreachable_server_is_named(proxy, monkeypatch):
-    monkeypatch.setattr(informer, "START_PATIENCE", 0.1)
+    monkeypatch.setattr(informer, "STARTUP_RETRY_SECONDS", 0.1)
     proxy.go_down()
     line = await failure_to_start(proxy.kubeconfig)
     assert line == f"cannot reach the API server at {proxy.url}: Connection refused"
 
 
 async def test_a_server_is_named_without_its_password(cluster, proxy, tmp_path, monkeypatch):
-    monkeypatch.setattr(informer, "START_PATIENCE", 0.1)
+    monkeypatch.setattr(informer, "STARTUP_RETRY_SECONDS", 0.1)
     proxy.go_down()
     address = proxy.url.partition("://")[2]
     kubeconfig = cluster.write_kubeconfig(tmp_path / "config", server=f"http://me:secret@{address}")
@@ -273,7 +273,7 @@ async def test_a_server_is_named_without_its_password(cluster, proxy, tmp_path, 
 
 
 async def test_a_server_that_is_something_else_is_named(proxy, monkeypatch):
-    monkeypatch.setattr(informer, "START_PATIENCE", 0.1)
+    monkeypatch.setattr(informer, "STARTUP_RETRY_SECONDS", 0.1)
     proxy.inject(Answer(200), times=math.inf)
     assert "does not answer like an API server" in await failure_to_start(proxy.kubeconfig)
 
