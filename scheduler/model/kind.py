@@ -55,7 +55,7 @@ class Kind(Generic[T_co]):
     The kind has no objects until it is installed.
     """
     dispensable: bool = False
-    """Whether Berth runs without the right to list it.
+    """Whether Berth runs without the right to list the kind.
 
     See `Handle.why_forbidden`.
     """

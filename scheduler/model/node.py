@@ -25,9 +25,9 @@ class Node(PodOrNode, frozen=True, kw_only=True):
     conditions: Mapping[str, str] = field(default_factory=empty)
     """Each condition's status, by type."""
     addresses: tuple[str, ...] = ()
-    """Its IP addresses and host names."""
+    """The node's IP addresses and host names."""
     declared_features: frozenset[str] = frozenset()
-    """What its kubelet supports, from Kubernetes 1.35 on."""
+    """What the node's kubelet supports, from Kubernetes 1.35 on."""
 
     _MAPPINGS: ClassVar[tuple[str, ...]] = (
         *PodOrNode._MAPPINGS,

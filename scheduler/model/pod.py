@@ -56,7 +56,7 @@ class ClaimRef(Frozen, frozen=True):
     """Empty until the claim has been made from its template."""
     is_generated: bool = False
     is_extended: bool = False
-    """Whether a scheduler made it for the pod's extended resources."""
+    """Whether a scheduler made the claim for the pod's extended resources."""
 
 
 class Pod(PodOrNode, frozen=True, kw_only=True):
@@ -76,7 +76,7 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     preemption_policy: str = "PreemptLowerPriority"
     scheduling_gates: tuple[str, ...] = ()
     scheduling_group: str = ""
-    """The name of its Kubernetes PodGroup."""
+    """The name of the pod's Kubernetes PodGroup."""
     active_deadline: int | None = None
     """`activeDeadlineSeconds`."""
 
@@ -114,22 +114,22 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
     phase: str = "Pending"
     start_time: float | None = None
     scheduled_time: float | None = None
-    """When it was bound.
+    """When the pod was bound.
 
     For a pod that was created on its node, this is the time of creation. It is None until the pod
     is seen to be bound.
     """
     initialized_time: float | None = None
-    """When its init containers ended."""
+    """When the pod's init containers ended."""
     nominated_node: str = ""
     scheduled_condition: Condition | None = None
     disruption: Condition | None = None
-    """Its `DisruptionTarget` condition."""
+    """The pod's `DisruptionTarget` condition."""
     preempted: bool = False
-    """Whether a scheduler has made it a victim."""
+    """Whether a scheduler has preempted the pod."""
 
     stand_in_of: str = ""
-    """For a stand-in, its plugin's name.
+    """The plugin that owns this stand-in.
 
     A stand-in is a pod that exists only inside the scheduler.
     """
@@ -157,21 +157,21 @@ class Pod(PodOrNode, frozen=True, kw_only=True):
 
     @property
     def terminating(self) -> bool:
-        """Whether it is being deleted."""
+        """Whether the pod is being deleted."""
         return self.deletion_time is not None
 
     def is_overdue(self, now: float) -> bool:
-        """Whether its grace period ended at least 30 s ago."""
+        """Whether the pod's grace period ended at least 30 s ago."""
         return self.deletion_time is not None and now >= self.deletion_time + OVERDUE_AFTER
 
     @property
     def finished(self) -> bool:
-        """Whether it has succeeded or failed."""
+        """Whether the pod has succeeded or failed."""
         return self.phase in ("Succeeded", "Failed")
 
     @property
     def controller(self) -> Owner | None:
-        """Its controlling owner."""
+        """The pod's controlling owner."""
         return next((owner for owner in self.owners if owner.controller), None)
 
     def replace(self, **changes: Any) -> Self:

@@ -80,5 +80,5 @@ def format_quantity(resource: str, amount: int) -> str:
 
 
 def is_extended(resource: str) -> bool:
-    """Whether it is a vendor's resource, such as `nvidia.com/gpu`."""
+    """Whether the resource is a vendor's, such as `nvidia.com/gpu`."""
     return "/" in resource and "kubernetes.io/" not in resource

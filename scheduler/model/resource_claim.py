@@ -150,13 +150,13 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
 
     @property
     def allocated(self) -> tuple[AllocatedDevice, ...]:
-        """The claim's devices. There are none until it is allocated."""
+        """The claim's devices. There are none before the allocation."""
         return self.status.allocation.devices.results if self.status.allocation else ()
 
     def devices_by_class(self) -> Counter[str]:
         """Counts the claim's devices, less those for admin access. A share counts as one.
 
-        Until it is allocated it counts for the most that it could get, as in a ResourceQuota.
+        An unallocated claim counts for the most that it could get, as in a ResourceQuota.
         """
         total = Counter[str]()
         given = Counter(each.request for each in self.allocated)

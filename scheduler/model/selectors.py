@@ -74,7 +74,7 @@ class LabelSelector(Frozen, frozen=True):
 
     @property
     def is_empty(self) -> bool:
-        """Whether it matches everything."""
+        """Whether the selector matches everything."""
         return not (self.match_labels or self.match_expressions)
 
     def requirements(self) -> Iterator[Requirement]:

@@ -30,7 +30,7 @@ class Taint(Frozen, frozen=True):
 
     @property
     def is_hard(self) -> bool:
-        """Whether it keeps pods off the node, and does not only discourage them."""
+        """Whether the taint keeps pods off the node, and does not only discourage them."""
         return self.effect in ("NoSchedule", "NoExecute")
 
     def is_tolerated(self, tolerations: Iterable[Toleration]) -> bool:
