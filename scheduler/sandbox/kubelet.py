@@ -108,4 +108,16 @@ class Kubelet:
             "phase": "Running",
             "startTime": pod["status"].get("startTime", now),
             "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now}],
+            "containerStatuses": [_running(each, now) for each in pod["spec"]["containers"]],
         }
+
+
+def _running(container: Object, since: str) -> Object:
+    return {
+        "name": container["name"],
+        "image": container["image"],
+        "ready": True,
+        "state": {"running": {"startedAt": since}},
+        # The API server refuses a resize without this field. While it is empty, the spec counts.
+        "resources": {},
+    }

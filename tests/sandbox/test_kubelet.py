@@ -1,6 +1,11 @@
+import json
+
 import pytest
 
+from scheduler.model.decode import decode_pod
+from scheduler.model.formats import STRATEGIC_MERGE_PATCH
 from scheduler.sandbox.manifests import node, pod
+from tests.support.kubectl import minor_version
 from tests.support.waiting import wait_until
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -60,6 +65,15 @@ def test_a_pod_deleted_with_a_grace_period_goes_and_frees_its_room(api):
     api.delete(f"{PODS}/first", grace=3600)
     wait_until(lambda: not api.list(PODS), "the pod to go")
     assert start(api, "second", cpu=2)["phase"] == "Running"
+
+
+def test_a_container_is_ready_and_can_be_resized(api, cluster):
+    (status,) = start(api, "p", cpu=2)["containerStatuses"]
+    assert (status["ready"], *status["state"]) == (True, "running")
+    if minor_version(cluster) >= 33:
+        smaller = {"name": status["name"], "resources": {"requests": {"cpu": "1"}}}
+        api.patch(f"{PODS}/p/resize", {"spec": {"containers": [smaller]}}, STRATEGIC_MERGE_PATCH)
+        assert decode_pod(json.dumps(api.get(f"{PODS}/p")).encode()).requests["cpu"] == 1000
 
 
 def test_a_pod_on_a_missing_node_does_not_stop_the_rest(api):
