@@ -6,6 +6,7 @@ import os
 _WORKERS_PER_CORE = 2  # a test with a control plane waits for about half of its time
 _MOST_WORKERS = 8
 _SANDBOXES = {"sandbox", "gated_sandbox"}
+_LONGEST = {"faults", "parity"}
 
 
 def pytest_configure():
@@ -20,11 +21,24 @@ def pytest_collection_finish():
 
 
 def pytest_xdist_auto_num_workers():
-    return min(_WORKERS_PER_CORE * len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    return min(_WORKERS_PER_CORE * len(os.sched_getaffinity(0)) + 1, _MOST_WORKERS)
 
 
 def pytest_collection_modifyitems(config, items):
-    """Files that use a control plane go first, and the quick ones fill the gaps at the end."""
-    if hasattr(config, "workerinput"):
-        slow = {item.path for item in items if _SANDBOXES.intersection(item.fixturenames)}
-        items.sort(key=lambda item: item.path not in slow)
+    """Orders the files for the workers, so that no core is idle.
+
+    Files that wait for a control plane alternate with files that only compute. The longest go
+    first, and short ones fill the gaps at the end.
+    """
+    if not hasattr(config, "workerinput"):
+        return
+    waiting = {item.path for item in items if _SANDBOXES.intersection(item.fixturenames)}
+    computing = {item.path for item in items} - waiting
+    places = _spread(waiting, over=0.7) | _spread(computing, over=1)
+    items.sort(key=lambda item: (places[item.path], item.path))
+
+
+def _spread(files, over):
+    """Gives the files evenly spaced places, from 0 to `over`."""
+    ordered = sorted(files, key=lambda file: (_LONGEST.isdisjoint(file.parts), file))
+    return {file: over * index / len(ordered) for index, file in enumerate(ordered)}
