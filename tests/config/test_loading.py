@@ -113,7 +113,11 @@ def test_a_plugin_comes_from(enabled_plugins, sources, files):
         (["a.py"], {"a.py": "raise SystemExit('no\\nway')"}, "SystemExit: no way"),
         (["a.py"], {"a.py": SPOT.encode("utf-16")}, "a.py is in UTF-16, .* save it as UTF-8"),
         (["a.py"], {"a.py": f"x = 'é'\n{SPOT}".encode("latin-1")}, "'utf-8' codec can't decode"),
-        (["./a.txt"], {"a.txt": SPOT, "a.py": SPOT}, "a.txt is no name .* end in .py"),
+        (
+            ["./a.txt"],
+            {"a.txt": SPOT, "a.py": SPOT},
+            "a.txt is not a valid module name: .* end in .py",
+        ),
         (["./rules"], {"rules/a.py/x": ""}, "a.py is not a regular file"),
         (["a.v2.py"], {"a.v2.py": SPOT}, "rename it to have one dot"),
         (["a.py", "b.py"], {"a.py": SPOT, "b.py": SPOT}, r"\[1\]: there is already a plugin Spot"),

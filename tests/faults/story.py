@@ -76,11 +76,22 @@ class Story:
         return self.api.get(f"{self.pods}/{name}")["spec"].get("nodeName")
 
     def bound(self, name):
-        return until(lambda: self.node_of(name), f"pod {name} to be bound")
+        try:
+            return until(lambda: self.node_of(name), f"pod {name} to be bound")
+        except AssertionError as error:
+            for each in self.own_pods():
+                error.add_note(
+                    f"{name_of(each)} on {each['spec'].get('nodeName')}: {each['status']}"
+                )
+            raise
+
+    def own_pods(self):
+        return [p for p in self.api.list(self.pods) if name_of(p).startswith(f"{self.pool}-")]
 
     def victims(self):
-        pods = [p for p in self.api.list(self.pods) if name_of(p).startswith(f"{self.pool}-")]
-        return {name_of(each) for each in pods if "deletionTimestamp" in each["metadata"]}
+        return {
+            name_of(each) for each in self.own_pods() if "deletionTimestamp" in each["metadata"]
+        }
 
     def evicts(self, *names):
         until(lambda: len(self.victims()) >= len(names), f"{names} to be evicted")

@@ -79,8 +79,8 @@ def test_a_definition_is_installed_late_and_removed_again(scene):
     scene.bound("early")
 
     api.delete(api.path(PASSES))
-    off = "passes in example.com/v1 are off"
-    until(lambda: berth.process.output().count(off) == 2, "the kind to be missed")
+    gone = "passes in example.com/v1 are no longer installed"
+    until(lambda: berth.process.output().count(gone) == 1, "the kind to be missed")
     scene.add_pod("late", "spare", labels={"pass": "gold"})
     until(lambda: is_refused("late"), "the pass to be forgotten")
     api.delete(f"{PODS}/late")
