@@ -45,7 +45,7 @@ class OfflineRun:
     def connect(self, extenders: ExtenderTransport | None = None) -> None:
         """The first half of `start`: sends every object to a new scheduler, but does not run it."""
         self._crash()
-        self.registry = CollectorRegistry()
+        self.registry = CollectorRegistry(auto_describe=True)  # a metric can then be read alone
         clock = self._clock(self.loop.time, self.now)
         scheduler = Scheduler(
             self._settings, self.writer, self.registry, clock, self._chance, extenders

@@ -174,7 +174,9 @@ class Cluster:
 
         The labels must match exactly.
         """
-        return self._run.registry.get_sample_value(name, labels)
+        families = self._run.registry.restricted_registry([name]).collect()
+        samples = (sample for family in families for sample in family.samples)
+        return next((each.value for each in samples if each.labels == labels), None)
 
     def _pod(self, name: str, namespace: str) -> Manifest:
         if stored := self.get(pod(name, namespace=namespace)):
