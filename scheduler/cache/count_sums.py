@@ -24,7 +24,7 @@ class CountsSum(Counts[K]):
     def __init__(self, parts: Sequence[Counts[K]], minus: Counts[K] | None = None) -> None:
         self._rows, self._headings = parts[0]._rows, parts[0]._headings
         self._parts, self._minus = parts, minus
-        self._sums = Lru[K, Amounts](SUMS_KEPT)
+        self._sums: Lru[K, Amounts] = Lru(SUMS_KEPT)
 
     def has(self, key: K) -> bool:
         return any(part.has(key) for part in self._parts)

@@ -38,8 +38,8 @@ class Counts(Generic[K]):
         self._headings = headings
         self._parent = parent
         self.own: dict[K, dict[str, int]] = {}
-        self.own_index = Index[K]()
-        self._columns = Lru[K, tuple[Amounts, Amounts]]()  # writable, and read-only
+        self.own_index: Index[K] = Index()
+        self._columns: Lru[K, tuple[Amounts, Amounts]] = Lru()  # writable, and read-only
         self._layout = rows.layout
         self._totals: dict[K, int] = {}
         """The sum of `own`, for the keys whose total has been asked for."""

@@ -23,7 +23,7 @@ class Incremental:
         self._rows = rows
         self._layout = rows.layout
         self._changed_rows: list[int] = []  # the row of each change
-        self._columns = Lru[Hashable, tuple[NDArray[Any], int]](_COLUMNS_KEPT)
+        self._columns: Lru[Hashable, tuple[NDArray[Any], int]] = Lru(_COLUMNS_KEPT)
 
     def touch(self, node_name: str) -> None:
         if self._layout != self._rows.layout or len(self._changed_rows) >= _MOST_CHANGES_KEPT:

@@ -43,8 +43,8 @@ class Matches:
         self._rows = rows
         self._parent = parent
         self._classes = Counts(rows, PodClass.headings)
-        self._columns = Lru[PodQuery, Amounts]()
-        self._queries = Index[PodQuery]()
+        self._columns: Lru[PodQuery, Amounts] = Lru()
+        self._queries: Index[PodQuery] = Index()
         self._layout = rows.layout
 
     def add(self, pod: Pod, sign: int) -> None:

@@ -88,7 +88,7 @@ class PlacedPodsSum(PlacedPods):
 class _MatchesSum(Matches):
     def __init__(self, parts: Sequence[Matches], minus: Matches | None) -> None:
         self._parts, self._minus = parts, minus
-        self._columns = Lru[PodQuery, Amounts](SUMS_KEPT)
+        self._columns = Lru(SUMS_KEPT)
 
     def column(self, query: PodQuery) -> Amounts:
         if (total := self._columns.recall(query)) is None:

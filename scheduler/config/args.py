@@ -1,7 +1,8 @@
 """Decodes `pluginConfig` into each plugin's own args."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -35,7 +36,7 @@ def args_of(plugin: type[Plugin], entry: PluginConfig, where: str) -> Args:
     return strict.decode(_without_header(entry, where) or {}, _args_type(plugin), where)
 
 
-def _args_type(plugin: type[Plugin]) -> type[Args]:
+def _evaluate_args_type(plugin: type[Plugin]) -> type[Args]:
     owner = next(each for each in plugin.__mro__ if "args" in inspect.get_annotations(each))
     # Only `args` is evaluated, since other annotations may name types that are not imported.
     annotations = {"args": inspect.get_annotations(owner)["args"]}
@@ -47,6 +48,10 @@ def _args_type(plugin: type[Plugin]) -> type[Args]:
     if not (isinstance(annotation, type) and issubclass(annotation, Args)):
         raise ConfigError(f"plugin {plugin.name}", "annotate `args` with a subclass of Args")
     return annotation
+
+
+# Evaluating an annotation is slow, and tests read many configurations.
+_args_type: Callable[[type], type[Args]] = lru_cache(maxsize=256)(_evaluate_args_type)
 
 
 def _read_entry(

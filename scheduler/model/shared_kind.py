@@ -26,8 +26,8 @@ _SHARED: Final[dict[frozenset[Kind[Any]], SharedKind]] = {}
 
 def watch_of(kind: Kind[Any], watched: Iterable[Kind[Any]]) -> Kind[Any]:
     """Returns `kind`, or a `SharedKind` if other `watched` kinds list the same objects."""
-    others = (each for each in dict.fromkeys(watched) if each not in (NODES, PODS))
-    parts = [each for each in others if _source(each) == _source(kind)]
+    alike = dict.fromkeys(each for each in watched if _list_the_same(each, kind))
+    parts = [each for each in alike if each not in (NODES, PODS)]
     if kind not in parts or len(parts) == 1:
         return kind
     shared = SharedKind(
@@ -47,8 +47,12 @@ def parts_of(kind: Kind[Any]) -> Sequence[Kind[Any]]:
     return kind.parts if isinstance(kind, SharedKind) else (kind,)
 
 
-def _source(kind: Kind[Any]) -> tuple[str, str]:
-    return kind.path(), kind.field_selector
+def _list_the_same(one: Kind[Any], other: Kind[Any]) -> bool:
+    return (
+        one.plural == other.plural
+        and one.api_version == other.api_version
+        and one.field_selector == other.field_selector
+    )
 
 
 def _decode(parts: Sequence[Kind[Any]], data: Json) -> Readings:

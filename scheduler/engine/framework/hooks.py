@@ -239,7 +239,7 @@ class Hook:
     def error(self, cause: str) -> HookError:
         """Returns a `HookError` with this cause, and counts it in the metrics."""
         if self._meter and not IS_TRIAL.get():
-            self._meter.errors.inc()
+            self._meter.count_error()
         if self.point == "Filter":
             return HookError(f'running "{self.plugin}" filter plugin: {cause}')
         return HookError(f'running {self.point} plugin "{self.plugin}": {cause}')
@@ -252,7 +252,7 @@ class Hook:
         if self._meter and not IS_TRIAL.get():
             seconds = perf_counter() - started
             status = Code.SUCCESS if result is None else _status_of(result)
-            self._meter.durations(status).observe(seconds)
+            self._meter.observe(status, seconds)
 
     def _check_annotations(self, cycle: Cycle) -> None:
         if problems := check_added(cycle, self.plugin):

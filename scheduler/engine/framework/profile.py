@@ -185,9 +185,11 @@ class Profile:
         plugin = self.plugins[plugin_name]
         own = getattr(plugin, name) if has_hook(type(plugin), name) else None
         function = self._wrappers.wrap(plugin_name, name, own)
+        if function is None:
+            return None
         if declared_inputs(function):
             return Rule(plugin, name, self._meters)
-        return Hook(plugin, name, function, self._meters) if function else None
+        return Hook(plugin, name, function, self._meters)
 
     def _scorers(self) -> Iterable[Scorer]:
         for name in self._settings.points.get(Point.SCORE, ()):
