@@ -1,6 +1,6 @@
-import json
 from dataclasses import replace
 
+import msgspec
 import pytest
 from click.testing import CliRunner
 
@@ -61,7 +61,7 @@ def test_the_input_grows_tenfold(name):
 
     def length(size):
         stages = LINES[name].scene(size).stages
-        return len(json.dumps([[*stage.add, *stage.delete] for stage in stages]))
+        return len(msgspec.json.encode([[*stage.add, *stage.delete] for stage in stages]))
 
     assert 9 < Growth(LINES[name].n, *map(length, LINES[name].sizes())).ratio < 11
 

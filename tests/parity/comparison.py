@@ -19,7 +19,7 @@ class Comparison:
     """Numbers of pods, by a heading and a name. Only agreement counts toward a plugin."""
 
 
-async def compare(recording):
+async def compare(recording, *, until_a_difference=False):
     berth = Berth(recording.config)
     comparison = Comparison()
     for entry in recording.entries:
@@ -35,6 +35,8 @@ async def compare(recording):
             comparison.counts["known difference", known] += 1
         else:
             comparison.differences.append(_describe(recording, entry, answer, decision.node_name))
+            if until_a_difference:
+                break
     return comparison
 
 

@@ -72,7 +72,7 @@ class Runs:
             if not (await self.comparison(seed)).differences:
                 with monkeypatch.context() as patch:
                     patch.setattr(owner, name, sabotage(getattr(owner, name)))
-                    if (await compare(self.recordings[seed])).differences:
+                    if (await compare(self.recordings[seed], until_a_difference=True)).differences:
                         return True
         return False
 

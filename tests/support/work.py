@@ -13,7 +13,7 @@ _TURN = asyncio.BaseEventLoop._run_once.__code__
 
 def calls_made(action):
     """Runs `action`, and returns how many Python and built-in functions were called."""
-    with cProfile.Profile() as profile:
+    with cProfile.Profile(subcalls=False) as profile:
         action()
     return sum(each.callcount for each in profile.getstats())
 

@@ -100,6 +100,7 @@ class Peer:
 @pytest.fixture(params=["http", "https"])
 def peer(request, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)  # the system's CAs are slow to load, and unused
     return Peer(tmp_path, request.param)
 
 

@@ -34,7 +34,7 @@ EXERCISED = [
 ]
 
 
-def compare(recording):
+def compare(recording, *, until_a_difference=False):
     comparison = Comparison()
     with closing(Replay(recording.config)) as berth:
         for entry in recording.entries:
@@ -52,6 +52,8 @@ def compare(recording):
                 comparison.counts["known difference", known] += 1
             else:
                 comparison.differences.append(_describe(recording, pod, claims, theirs, ours))
+                if until_a_difference:
+                    break
     return comparison
 
 

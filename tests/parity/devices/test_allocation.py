@@ -103,7 +103,7 @@ def notices(play, monkeypatch, owner, name, sabotage):
         if not each.comparison.differences:
             with monkeypatch.context() as patch:
                 patch.setattr(owner, name, sabotage(getattr(owner, name)))
-                if compare(each.recording).differences:
+                if compare(each.recording, until_a_difference=True).differences:
                     return True
     return False
 
