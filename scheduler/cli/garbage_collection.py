@@ -16,3 +16,15 @@ def rarely_collecting() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+@contextmanager
+def loading_modules() -> Iterator[None]:
+    """Keeps the collector away from the modules that a block imports, which are never freed."""
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

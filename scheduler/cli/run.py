@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from scheduler.cli.garbage_collection import rarely_collecting
+from scheduler.cli.garbage_collection import loading_modules
 from scheduler.cli.logs import fatal_errors_as, include_plugin_loggers, log_to_stderr
 from scheduler.cli.options import (
     address_of,
@@ -66,7 +66,7 @@ def run(
       1  Berth could not start, lost its Lease, or was stuck. The log says why.
       2  A flag is wrong.
     """
-    with rarely_collecting():
+    with loading_modules():
         import uvloop
 
         from scheduler import config

@@ -11,7 +11,7 @@ from typing import Final
 import click
 
 from scheduler.cli import options
-from scheduler.cli.garbage_collection import rarely_collecting
+from scheduler.cli.garbage_collection import loading_modules
 from scheduler.cli.logs import (
     fatal_errors_as,
     include_plugin_loggers,
@@ -129,7 +129,7 @@ def shadow(
       errors       The distinct errors that were logged. This list should be
                    empty before you roll a change out.
     """
-    with rarely_collecting():
+    with loading_modules():
         import asyncio
 
         import msgspec
