@@ -136,8 +136,8 @@ class Etcd:
             f"--advertise-client-urls={CLIENT_URL}",
             f"--listen-peer-urls={_PEER_URL}",
             f"--quota-backend-bytes={8 * 2**30}",
-            "--heartbeat-interval=20",
-            "--election-timeout=100",  # a lone member still waits this long to elect itself
+            "--heartbeat-interval=50",  # each beat costs CPU, even when etcd is idle
+            "--election-timeout=250",  # a lone member still waits this long to elect itself
             "--unsafe-no-fsync",
         ]
         process = self._run("etcd", *flags)
