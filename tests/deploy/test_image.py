@@ -34,6 +34,7 @@ def build(instructions, folder):
                 copy(ROOT / source, folder / target)
         elif verb == "RUN":
             env = os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"}
+            env["PIP_COMPILE"] = "false"  # or pip compiles every module, though few are imported
             subprocess.run(text, shell=True, cwd=folder, env=env, check=True)
         else:
             assert verb == "WORKDIR", "teach this test the instruction"
