@@ -1,6 +1,6 @@
-"""A browser for each file of tests, and a tab for each test."""
+"""A browser and a tab for each file of tests, and a visit for each test."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest_asyncio
 from aiohttp.test_utils import TestServer
@@ -27,15 +27,26 @@ async def browser():
         yield browser
 
 
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def shared_tab(browser):
+    """Each new tab is a new window, which costs Firefox more than most tests do."""
+    return await browser.new_page()
+
+
 class Visit:
-    """A tab that notes what it asks for, and what goes wrong in it."""
+    """One test's use of a tab. It notes what the tab asks for, and what goes wrong in it."""
 
     def __init__(self, page, stack):
         self.page, self.stack = page, stack
         self.requests, self.errors = [], []
-        page.on("request", lambda request: self.requests.append(request.url))
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
+        listeners = {
+            "request": lambda request: self.requests.append(request.url),
+            "pageerror": lambda error: self.errors.append(str(error)),
+            "console": lambda line: line.type == "error" and self.errors.append(line.text),
+        }
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            stack.callback(page.remove_listener, event, listener)
 
     async def start(self, *manifests, at="", **options):
         harness = await self.stack.enter_async_context(Harness(*manifests, **options))
@@ -46,7 +57,7 @@ class Visit:
         return harness
 
     async def open(self, url, at=""):
-        self.stack.push_async_callback(self.page.close)
+        self.stack.push_async_callback(self._leave)
         self.url = url
         await self.go(at)
         await expect(self["#status"]).to_have_text("Live")
@@ -65,11 +76,30 @@ class Visit:
         script = "(c, [x, y]) => [...c.getContext('2d').getImageData(x, y, 1, 1).data]"
         return await self["#heat-map"].evaluate(script, [x, y])
 
+    async def _leave(self):
+        if not self.page.is_closed():
+            await self.page.mouse.move(0, 0)
+            await self.page.goto("about:blank")
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def visit(browser):
+
+@asynccontextmanager
+async def visiting(tab):
+    await tab.set_viewport_size({"width": 1400, "height": 900})
     async with AsyncExitStack() as stack:
-        visit = Visit(await browser.new_page(viewport={"width": 1400, "height": 900}), stack)
+        visit = Visit(tab, stack)
         yield visit
         assert visit.errors == []
         assert [url for url in visit.requests if not url.startswith(visit.url)] == []
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def visit(shared_tab):
+    async with visiting(shared_tab) as visit:
+        yield visit
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def private_visit(browser):
+    """For a test that changes its tab for good."""
+    async with await browser.new_page() as tab, visiting(tab) as visit:
+        yield visit

@@ -205,7 +205,8 @@ async def test_the_heat_map_of_5000_nodes_works_by_keyboard(visit):
     await expect(visit["#nodes h2"]).to_have_text(f"Nodes 11 of 5,000, 0% of their {GPU} requested")
 
 
-async def test_full_nodes_stand_out_in_light_and_in_dark(visit):
+async def test_full_nodes_stand_out_in_light_and_in_dark(private_visit):
+    visit = private_visit
     switch_to_dark = await dark_mode_switch(visit.page)
     await visit.start(node("a"), node("b"), pod("p", cpu=4, nodeName="b"))
 
@@ -223,7 +224,8 @@ async def test_full_nodes_stand_out_in_light_and_in_dark(visit):
     await expect(visit["body"]).to_have_css("background-color", "rgb(14, 19, 25)")
 
 
-async def test_a_hidden_tab_does_not_poll_and_a_lost_scheduler_is_reported(visit):
+async def test_a_hidden_tab_does_not_poll_and_a_lost_scheduler_is_reported(private_visit):
+    visit = private_visit
     await visit.page.clock.install()
     await visit.start(at="#node=gone")
     await expect(visit["#detail"]).to_contain_text("knows no node of this name")
