@@ -1,7 +1,8 @@
-"""Pods that come and go without pause, on nodes that have barely enough room for them."""
+"""Pods that come and go all the time, on nodes that have barely enough room for them."""
 
 import random
 import threading
+import time
 
 from scheduler.model.errors import ApiError
 from scheduler.sandbox.manifests import node, pod
@@ -14,7 +15,8 @@ NODES = [node(f"churn-{number}", cpu=4, labels=POOL) for number in range(4)]
 # Half of the names are in use at a time, and their pods ask for about all that the nodes have.
 _NAMES = [f"churn-{number}" for number in range(36)]
 _SIZES = ["250m", "500m", "1", "1750m"]
-_PAUSE = 0.025
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.025, 0.2
+_PAUSE_PER_LATENCY = 4
 
 
 class Churn:
@@ -47,10 +49,15 @@ class Churn:
         wait_until(lambda: self._steps >= goal, "pods to come and go", timeout=90)
 
     def _run(self):
-        while not self._stopping.wait(_PAUSE):
+        """A busy machine gets longer pauses. Otherwise a test that waits would slow all others."""
+        pause = _SHORTEST_PAUSE
+        while not self._stopping.wait(pause):
+            start = time.monotonic()
             # A pod that goes unseen could take the evidence of an overcommit with it.
             if self._history.is_following:
                 self._step(self._chance.choice(_NAMES))
+            latency = time.monotonic() - start
+            pause = min(max(_SHORTEST_PAUSE, _PAUSE_PER_LATENCY * latency), _LONGEST_PAUSE)
 
     def _step(self, name):
         try:
