@@ -1,11 +1,15 @@
 """Ordinary objects in large numbers cost a leader neither its Lease nor its next pod."""
 
 import json
+import os
+from contextlib import ExitStack
+from unittest import mock
 from urllib.request import urlopen
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from scheduler.sandbox import Sandbox
 from scheduler.sandbox.manifests import namespace, pod
 from tests.support.gangs import GANG, declared, nodes
 from tests.support.kubectl import PODS, node_of
@@ -48,6 +52,15 @@ class Leader:
 
     def _leases(self):
         return [self._cluster.api.get(each)["spec"] | {"renewTime": None} for each in LEASES]
+
+
+@pytest.fixture(scope="module")
+def sandbox():
+    """With the one thread that other tests give it, the API server would delay the renewals."""
+    with ExitStack() as stack:
+        with mock.patch.dict(os.environ, GOMAXPROCS="2"):
+            sandbox = stack.enter_context(Sandbox())
+        yield sandbox
 
 
 @pytest.fixture

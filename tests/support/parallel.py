@@ -2,6 +2,8 @@
 
 import gc
 import os
+import ssl
+from pathlib import Path
 
 _WORKERS_PER_CORE = 2  # a test with a control plane waits for about half of its time
 _MOST_WORKERS = 8
@@ -11,9 +13,11 @@ _LONGEST = {"faults", "parity"}
 
 def pytest_configure():
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    os.environ.setdefault("GOMAXPROCS", "1")  # so do Go's, and no core is free for a second one
     # CPU is scarcer than memory, so the control plane and the tests collect garbage less often.
     os.environ.setdefault("GOGC", "400")
     gc.set_threshold(50_000)
+    _read_authorities_on_demand()
 
 
 def pytest_collection_finish():
@@ -36,6 +40,17 @@ def pytest_collection_modifyitems(config, items):
     computing = {item.path for item in items} - waiting
     places = _spread(waiting, over=0.7) | _spread(computing, over=1)
     items.sort(key=lambda item: (places[item.path], item.path))
+
+
+def _read_authorities_on_demand():
+    """Importing aiohttp parses the system's bundle of authorities three times, in every Berth.
+
+    Where the bundle's folder has each authority in a file of its own too, the folder is enough.
+    """
+    bundle, folder, *_ = ssl.get_default_verify_paths()
+    is_in_folder = bundle and folder and Path(bundle).resolve().parent.samefile(folder)
+    if is_in_folder and any(Path(folder).glob("*.0")):
+        os.environ |= {"SSL_CERT_FILE": os.devnull, "SSL_CERT_DIR": folder}
 
 
 def _spread(files, over):
