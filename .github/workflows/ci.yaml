@@ -41,6 +41,11 @@ jobs:
       - run: make ${{ matrix.target }}
         env:
           BERTH_TEST_BROWSER: google-chrome
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: logs-${{ matrix.target }}-${{ matrix.python }}
+          path: test-logs
 
   image:
     runs-on: ubuntu-latest
