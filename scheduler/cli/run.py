@@ -67,11 +67,11 @@ def run(
       2  A flag is wrong.
     """
     with loading_modules():
+        import kubernetes_asyncio  # noqa: F401 - too slow to load in the event loop
         import uvloop
 
         from scheduler import config
         from scheduler.cli.daemon import Daemon
-        from scheduler.kube import library  # noqa: F401 - too slow to load in the event loop
         from scheduler.server.listener import Address
 
     log_to_stderr(log_format, log_level)

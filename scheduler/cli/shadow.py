@@ -132,12 +132,12 @@ def shadow(
     with loading_modules():
         import asyncio
 
+        import kubernetes_asyncio  # noqa: F401 - too slow to load in the event loop
         import msgspec
         import uvloop
         from rich.console import Console
 
         from scheduler import config
-        from scheduler.kube import library  # noqa: F401 - too slow to load in the event loop
         from scheduler.server.listener import Address
         from scheduler.shadow import screen
         from scheduler.shadow.session import Session

@@ -78,17 +78,18 @@ class ServiceAccountSource:
         return f"the service account token {SERVICE_ACCOUNT / 'token'}"
 
     async def read(self, *, rejected: bool) -> Login:
-        from scheduler.kube import library  # slow to import, and offline commands do not need it
+        # The library is slow to import, and offline commands do not need it.
+        from kubernetes_asyncio import client, config
 
-        loaded, authority = library.Configuration(), SERVICE_ACCOUNT / "ca.crt"
+        loaded, authority = client.Configuration(), SERVICE_ACCOUNT / "ca.crt"
         try:
-            library.load_incluster_config(
+            config.load_incluster_config(
                 loaded,
                 try_refresh_token=False,  # `Credentials` reloads the token and the CA together
                 token_filename=str(SERVICE_ACCOUNT / "token"),
                 cert_filename=str(authority),
             )
-        except library.ConfigException as error:
+        except config.ConfigException as error:
             needs = f"{_HOST}, KUBERNETES_SERVICE_PORT, and token and ca.crt in {SERVICE_ACCOUNT}"
             raise BerthError(f"{error} A pod's login needs {needs}") from None
         with suppress(BerthError):

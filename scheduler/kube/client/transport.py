@@ -21,7 +21,7 @@ from scheduler.kube.client.http import Body, CutError, deadline, escaped, new_se
 from scheduler.model.errors import ApiError
 
 if TYPE_CHECKING:
-    from scheduler.kube.library import ApiClient
+    from kubernetes_asyncio.client import ApiClient
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,8 @@ class Transport:
 
 @asynccontextmanager
 async def open_transport(credentials: Credentials) -> AsyncIterator[Transport]:
-    from scheduler.kube.library import ApiClient, Configuration  # slow to import
+    # The library is slow to import, and offline commands do not need it.
+    from kubernetes_asyncio.client import ApiClient, Configuration
 
     server = credentials.endpoint.server
     async with ApiClient(Configuration(host=server)) as api:

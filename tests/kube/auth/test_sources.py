@@ -66,7 +66,7 @@ async def test_a_missing_port_is_named(account, monkeypatch):
 def test_the_daemon_starts_without_its_largest_libraries():
     code = "import sys, scheduler.cli.daemon; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"scheduler.kube.library", "kubernetes_asyncio", "kopf"} & set(loaded)
+    assert not {"kubernetes_asyncio", "kopf"} & set(loaded)
 
 
 @pytest.mark.parametrize("command", ["run", "shadow"])
