@@ -4,13 +4,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks.shadow import start_shadow
+from tests.faults.unhurried import LONGER_THAN_ANY_TEST
 from tests.support import containers, helm, webhook
 from tests.support.everything import FPGA, PROFILES, profiles
 from tests.support.leases import LONG_LEASE
 from tests.support.proxy import Proxy
 from tests.support.scene import until
 
-PLUGINS = [Path(__file__).with_name(name) for name in ("probe.py", "margin.py")]
+PLUGINS = [Path(__file__).with_name(name) for name in ("probe.py", "margin.py", "unhurried.py")]
 SHADOW = "berth-shadow"
 
 
@@ -22,7 +23,7 @@ class Release:
             "plugins": {each.name: each.read_text() for each in PLUGINS},
             "berthConfig": {"transformers": [{"name": "Margin"}]},
             "config": {
-                "profiles": profiles("Probe"),
+                "profiles": profiles("Probe", "Unhurried", repairHoldSeconds=LONGER_THAN_ANY_TEST),
                 "extenders": [extender.config(managedResources=[{"name": FPGA}])],
                 "leaderElection": LONG_LEASE,
                 "podMaxBackoffSeconds": 1,

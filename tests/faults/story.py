@@ -5,13 +5,14 @@ that it left bound, and asserts what only its features can have brought about.
 """
 
 from scheduler.sandbox.manifests import pod
+from tests.faults.unhurried import LONGER_THAN_ANY_TEST
 from tests.support.everything import PROFILES
 from tests.support.history import name_of
 from tests.support.scene import until
 
 FAILOVER = object()
 """Yielded where a story needs the leader to die. It goes on once the standby leads."""
-PATIENT = {"scheduleTimeoutSeconds": 600}
+PATIENT = {"scheduleTimeoutSeconds": LONGER_THAN_ANY_TEST}
 
 
 class Story:
@@ -26,6 +27,17 @@ class Story:
 
     def prepare(self):
         """What exists before Berth starts."""
+
+    def turns(self):
+        """Runs `play`, and adds the state of the story's pods to any failure."""
+        try:
+            yield from self.play()
+        except AssertionError as error:
+            for each in self.own_pods():
+                error.add_note(
+                    f"{name_of(each)} on {each['spec'].get('nodeName')}: {each['status']}"
+                )
+            raise
 
     def fields(self, profile, **more):
         here = {"nodeSelector": {"pool": self.pool}, "terminationGracePeriodSeconds": 3600}
@@ -63,27 +75,17 @@ class Story:
 
     def is_told(self, name, words):
         def message():
-            assert not self.node_of(name), f"{name} was bound, and not told {words!r}"
-            return str(self.api.get(f"{self.pods}/{name}")["status"].get("conditions"))
+            stored = self.api.get(f"{self.pods}/{name}")
+            assert "nodeName" not in stored["spec"], f"{name} was bound, and not told {words!r}"
+            return str(stored["status"].get("conditions"))
 
-        try:
-            until(lambda: words in message(), f"{name} to be told {words!r}")
-        except AssertionError as error:
-            error.add_note(str(self.api.get(f"{self.pods}/{name}")["status"]))
-            raise
+        until(lambda: words in message(), f"{name} to be told {words!r}")
 
     def node_of(self, name):
         return self.api.get(f"{self.pods}/{name}")["spec"].get("nodeName")
 
     def bound(self, name):
-        try:
-            return until(lambda: self.node_of(name), f"pod {name} to be bound")
-        except AssertionError as error:
-            for each in self.own_pods():
-                error.add_note(
-                    f"{name_of(each)} on {each['spec'].get('nodeName')}: {each['status']}"
-                )
-            raise
+        return until(lambda: self.node_of(name), f"pod {name} to be bound")
 
     def own_pods(self):
         return [p for p in self.api.list(self.pods) if name_of(p).startswith(f"{self.pool}-")]

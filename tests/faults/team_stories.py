@@ -93,17 +93,23 @@ class RepairedGang(DeviceStory):
         until(lambda: all(predicate(each.ask("state")) for each in self.scene.daemons), what)
 
     def play(self):
-        self.api.create(group(self.pool, 2, **PATIENT))
+        terms = self.api.create(group(self.pool, 2, **PATIENT))
         lost, _ = gang = [self.member(number) for number in range(2)]
         host, _ = map(self.bound, gang)
         claim, stored = self.get(devices.claim(lost)), self.api.get(f"{self.pods}/{lost}")
+        pod_group = f"{self.pool} {uid_of(terms)}"
         known = f"{lost} {uid_of(claim)}", claim["metadata"]["resourceVersion"]
+        self.all_replicas(
+            lambda state: any(pod_group in store for store in state["stores"].values()),
+            "the PodGroup to be seen",
+        )
         self.all_replicas(
             lambda state: any(known in store.items() for store in state["stores"].values()),
             "the allocation to be seen",
         )
-        self.delete(lost)
         placed = f"{lost} {uid_of(stored)}"
+        self.all_replicas(lambda state: placed in state["placed"], "the bind to be seen")
+        self.delete(lost)
         self.all_replicas(lambda state: placed not in state["placed"], "the loss to be seen")
         self.free(lost)
         yield FAILOVER
@@ -111,7 +117,7 @@ class RepairedGang(DeviceStory):
         visitor = self.user("visitor", self.other, "visitors", **there)
         self.is_told(visitor, f"had room held for gang default/{self.pool} (repair)")
         colleague = self.user("colleague", self.other, "trainers")
-        self.is_told(colleague, "PodScheduled")
+        self.is_told(colleague, "had room held for")
         yield
         assert self.bound(replacement := self.member(2)) == host
         assert self.devices_of(replacement) == devices_in(claim)

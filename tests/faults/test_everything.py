@@ -18,6 +18,7 @@ from tests.faults.stories import (
 from tests.faults.story import FAILOVER
 from tests.faults.team_stories import MovingReservation, OptedInGangs, ReclaimingGang, RepairedGang
 from tests.support import helm
+from tests.support.churn import Churn
 from tests.support.devices import device_class
 from tests.support.everything import PROFILES, licensed
 from tests.support.extender import ExtenderServer, binder
@@ -35,6 +36,24 @@ AWAITING_THE_FAILOVER = MovingReservation, RepairedGang, ReclaimingGang, Reserve
 """In the order in which they come to that point: the later, the sooner its timeouts end."""
 STALL = "nothing has run for"
 """The watchdog's error, which a busy machine can bring about."""
+STEPS_PER_TURN = 12
+
+
+class RationedChurn(Churn):
+    """Stops once it has taken `allowed` steps.
+
+    Each deletion wakes the stories' pending pods. If deletions never ended, a slow Berth would
+    never empty its queue, and would not reach the pods that borrow quota, which come last.
+    """
+
+    allowed = math.inf
+
+    def allow(self, steps):
+        self.allowed = self._steps + steps
+
+    def _step(self, name):
+        if self._steps < self.allowed:
+            super()._step(name)
 
 
 @pytest.fixture
@@ -43,11 +62,16 @@ def extender(cluster):
         yield server
 
 
-def take_turns(plays, chance, rounds=math.inf):
+def take_turn(play, churn):
+    churn.allow(STEPS_PER_TURN)
+    return next(play, StopIteration)
+
+
+def take_turns(plays, churn, chance, rounds=math.inf):
     """Each goes on to its next pause, again and again. Those that end leave the list."""
     while plays and (rounds := rounds - 1) >= 0:
         for play in chance.sample(plays, len(plays)):
-            if next(play, StopIteration) is StopIteration:
+            if take_turn(play, churn) is StopIteration:
                 plays.remove(play)
 
 
@@ -64,8 +88,8 @@ def test_every_feature_at_once(scene, extender, tmp_path_factory):
         [priority_class("middle", 10), priority_class("high", 100), device_class()]
     )
     release = Release(scene, extender, tmp_path_factory.mktemp("release"))
-    plays = [story(scene, chance).play() for story in INTERRUPTED_ANYWHERE]
-    awaiting = [story(scene, chance).play() for story in AWAITING_THE_FAILOVER]
+    plays = [story(scene, chance).turns() for story in INTERRUPTED_ANYWHERE]
+    awaiting = [story(scene, chance).turns() for story in AWAITING_THE_FAILOVER]
     claims = ClaimHistory(scene.api)
     scene.cluster.kube_scheduler()
     leader = release.start_replica()
@@ -73,20 +97,23 @@ def test_every_feature_at_once(scene, extender, tmp_path_factory):
     standby = release.start_replica()
     webhook = release.start_webhook(beside=standby)
     shadow, shadows_proxy = release.start_shadow()
-    scene.churn.schedulers = [*PROFILES, "default-scheduler"]
+    churn = scene.churn = RationedChurn(scene.api, scene.history, scene.seed)
+    churn.schedulers = [*PROFILES, "default-scheduler"]
     scene.start_churn()
 
-    take_turns(plays, chance, rounds=chance.randint(2, 5))
-    assert all(next(play) is FAILOVER for play in awaiting)
+    take_turns(plays, churn, chance, rounds=chance.randint(2, 5))
+    assert all(take_turn(play, churn) is FAILOVER for play in awaiting)
+    churn.allow(STEPS_PER_TURN)
     scene.fail_over(leader, standby, helm.NAMESPACE)
-    take_turns(plays + awaiting, chance)
+    take_turns(plays + awaiting, churn, chance)
+    churn.allow(math.inf)
 
     # kube-scheduler shares the nodes of the churn, and the last binds of the leader may land late.
     for each in scene.settle(standby):
         assert (each.is_a_race, name_of(each.node).startswith("churn")) == (True, True), each
     assert claims.crossings() == []
     binds = scene.history.binds
-    assert {each["spec"]["schedulerName"] for each in binds} == set(scene.churn.schedulers)
+    assert {each["spec"]["schedulerName"] for each in binds} == set(churn.schedulers)
     assert len(extender.seen("bind")) >= 2
     for berth in (leader, standby):
         assert any(map(berth.sent, binds))

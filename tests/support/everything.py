@@ -17,14 +17,17 @@ FPGA = "example.com/fpga"
 """The extender hears of the pods that request it."""
 
 
-def profiles(*plugins):
+def profiles(*plugins, **gang_args):
     enabled = [{"name": name} for name in ("LoadAwareScheduling", *plugins)]
     args = {"source": "NodeMetric", "nodeMetricExpirationSeconds": 10**6}
     # Most scenes fill their nodes and give no reports, which is not meant as an outage.
     args["enableScheduleWhenNodeMetricsExpired"] = True
     both = {
         "plugins": {"multiPoint": {"enabled": enabled}},
-        "pluginConfig": [{"name": "LoadAwareScheduling", "args": args}],
+        "pluginConfig": [
+            {"name": "LoadAwareScheduling", "args": args},
+            {"name": "Coscheduling", "args": gang_args},
+        ],
     }
     return [{"schedulerName": name, **both} for name in PROFILES]
 
