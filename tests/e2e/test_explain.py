@@ -225,6 +225,7 @@ def test_the_headline_is_the_running_schedulers_and_says_when_none_runs(cluster,
     cluster.api.create_all([node("a"), member, pod("refused"), pod("typo", schedulerName="berht")])
     daemon = cluster.berth(None, "--config", str(file))
     wait_until(lambda: condition(cluster, "train-0"), "the wait on Permit")
+    wait_until(lambda: condition(cluster, "refused"), "the refusal")
 
     waiting = answer_of(cluster, "job/train")
     assert waiting["headline"].startswith("default/train-0 waits to be bound to a: ")

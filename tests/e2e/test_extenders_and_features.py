@@ -4,6 +4,7 @@ from pathlib import Path
 
 import yaml
 
+from scheduler.plugins.reservation.model.objects import RESERVATIONS
 from scheduler.sandbox.manifests import node, pod
 from tests.plugins.reservation.bookings import link, owner, reservation
 from tests.support.extender import ExtenderServer, binder, keeping, offered
@@ -28,9 +29,10 @@ async def test_a_reservation_obeys_the_filter_and_its_owner_is_linked_by_the_ext
     template = {"affinity": {"nodeAffinity": required}}
     held = reservation(cpu=4, labels={"only": "n7"}, template=template, allocateOnce=False)
     with ExtenderServer(filter=by_label, bind=binder(cluster)) as server:
-        await start_daemon(extenders=[server.config(nodeCacheCapable=True)])
+        cache = (await start_daemon(extenders=[server.config(nodeCacheCapable=True)])).cache
         path = cluster.api.path(cluster.api.create(held))
         await eventually(lambda: cluster.api.get(path).get("status", {}).get("nodeName"), "a node")
+        await eventually(lambda: cache.get(RESERVATIONS, "r").held_node, "Berth to see that")
         owners = [f"owner-{number}" for number in range(4)]
         cluster.api.create_all(owner(name, cpu=1) for name in owners)
         await eventually(lambda: all(node_of(cluster, name) for name in owners), "the owners")

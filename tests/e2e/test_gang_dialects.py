@@ -128,6 +128,6 @@ async def test_without_the_right_to_list_jobs_only_their_gangs_wait(cluster):
         alone = {"leaderElection": {"leaderElect": False}}
         await asyncio.to_thread(cluster.berth, alone, "--kubeconfig", str(proxy.kubeconfig))
         await told(cluster, "w-0", "Berth may not list jobs in batch/v1")
-        assert bound(cluster) == ["plain"]
+        assert await eventually(lambda: bound(cluster), "the plain pod") == ["plain"]
         proxy.heal()
         await eventually(lambda: len(bound(cluster)) == 3, "the gang", timeout=60)

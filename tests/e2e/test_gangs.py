@@ -1,12 +1,14 @@
 """Gangs against the real API server and Job controller."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import yaml
 
 from scheduler.sandbox.manifests import node, pod, priority_class
+from scheduler.sdk import ApiError
 from tests.support.gangs import KOORDINATOR, REQUIRED, group, members, nodes
 from tests.support.kubectl import PODS, condition, node_of
 from tests.support.leases import BRIEF_LEASE
@@ -36,6 +38,14 @@ def told(cluster, name, words):
 
 def status(cluster, manifest):
     return cluster.api.get(cluster.api.path(manifest)).get("status", {})
+
+
+def admits(cluster, class_name):
+    """Admission learns of a PriorityClass through a watch, and until then refuses its pods."""
+    with suppress(ApiError):
+        probe = pod("probe", priorityClassName=class_name)
+        return cluster.api.request("POST", PODS, probe, dryRun="All")
+    return None
 
 
 async def test_the_example_job_waits_for_room_and_runs_in_the_tightest_zone(cluster, start_daemon):
@@ -80,6 +90,7 @@ async def test_a_gang_is_not_starved_by_small_pods(cluster, start_daemon):
 async def test_a_gang_preempts_as_a_unit_in_one_rack(cluster, start_daemon):
     fleet = [each for rack in "ab" for each in nodes(2, rack, labels={"rack": rack})]
     cluster.api.create_all([priority_class("high", 5), priority_class("top", 9), *fleet])
+    wait_until(lambda: admits(cluster, "high") and admits(cluster, "top"), "the priority classes")
     occupants = [pod(f"low-{name}", cpu=4, nodeName=name) for name in ("a0", "b0", "b1")]
     occupants.append(pod("top", cpu=4, nodeName="a1", priorityClassName="top"))
     terms = group("w", 2, annotations={REQUIRED: "rack"})

@@ -77,10 +77,11 @@ def test_sigterm_hands_over_without_waiting_for_the_lease_or_for_unsent_binds(cl
 
 
 def test_sigterm_keeps_the_lease_until_a_sent_bind_has_landed_but_not_for_events(cluster, proxy):
+    cluster.api.create(node("a"))
     leader = replica(cluster, FOR_EVER, proxy)
     bind = proxy.inject(Hold(), "POST .*/binding")
     event = proxy.inject(Hold(), "POST .*/events")
-    cluster.api.create_all([node("a"), pod("p")])
+    cluster.api.create(pod("p"))
     wait_until(lambda: proxy.seen("POST .*/binding"), "the bind")
     leader.send_signal(signal.SIGTERM)
     wait_until(lambda: "stopping" in leader.output(), "the stop")

@@ -12,9 +12,9 @@ from tests.support.waiting import eventually, wait_until
 async def test_a_pod_that_waits_on_permit_holds_its_room_and_does_not_delay_the_next(
     cluster, start_daemon
 ):
+    cluster.api.create(node("a"))
     gate = (await start_daemon(plugins=[Gate])).profiles["berth"].plugins["Gate"]
     for manifest in (
-        node("a"),
         pod("waiter", cpu=3, labels={"wait": "600"}),
         pod("big", cpu=2),
         pod("next", cpu=1),
@@ -104,8 +104,13 @@ async def test_a_failure_unreserves_frees_the_room_and_wakes_who_wanted_it(
         "First frees first",
     ]
     assert [each.name for each in scheduler.cache.pods_on("a")] == ["second"]
+
+    def verdict():
+        why = condition(cluster, "first")
+        return why and why["reason"] != "WaitingOnPermit" and why
+
     if message:
-        why = await eventually(lambda: condition(cluster, "first"), "the first pod's condition")
+        why = await eventually(verdict, "the first pod's condition")
         assert message in why["message"]
 
 

@@ -92,7 +92,8 @@ def test_reclaim_goes_on_through_a_failover_with_the_charts_rights(
         return [api.get(api.path(q)).get("status", {}).get("used", {}).get(GPU) for q in quotas]
 
     api.create(workload(borrower, "a", 6))
-    wait_until(lambda: used() == ["6", "0"], "a to borrow")
+    # `used` also counts pods whose binds are in flight.
+    wait_until(lambda: used() == ["6", "0"] and len(pods_of("a")) == 6, "a to borrow")
     first = pods_of("a")
     api.create(workload(claimant, "b", 2, annotations))
     # With no kubelet the victims stay, so their replacements and a new leader find them leaving.

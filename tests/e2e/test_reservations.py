@@ -156,8 +156,9 @@ async def test_it_holds_what_the_api_server_makes_its_pod_request(cluster, start
     r = reservation(cpu=1, template={"runtimeClassName": "sandboxed"})
     r["spec"]["template"]["metadata"] = {"namespace": "default"}
     cluster.api.create_all([node("a", labels={"sandbox": "yes"}), SANDBOXED, DEFAULTS, r])
-    await start_daemon()
+    cache = (await start_daemon()).cache
     held = (await reaches(cluster, "Available"))["allocatable"]
     assert held == {"cpu": "1250m", "memory": "1Gi"}
+    await eventually(lambda: cache.get(RESERVATIONS, "r").held_node, "Berth to see its own write")
     cluster.api.create(owner(cpu=1, runtimeClassName="sandboxed"))
     assert (await reaches(cluster, "Succeeded"))["allocated"] == held

@@ -12,8 +12,8 @@ from tests.support.waiting import wait_until
 
 
 def test_only_pods_that_name_berth_are_touched(cluster):
-    cluster.berth()
     cluster.api.create(node("a"))
+    cluster.berth()
     others = [
         cluster.api.create(pod(f"{name}-{cpu}", scheduler_name=name, cpu=cpu))
         for name in ("default-scheduler", "berth-2")
@@ -153,8 +153,11 @@ def test_binding_budgets_hold_although_two_preemptors_saw_the_same_allowance(clu
             "disruption budget" in (condition(cluster, n) or {}).get("message", "") for n in "pq"
         )
 
+    def leaving():
+        return sum("deletionTimestamp" in each["metadata"] for each in cluster.api.list(PODS))
+
     wait_until(refused, "one eviction to be refused", timeout=60)
-    assert sum("deletionTimestamp" in each["metadata"] for each in cluster.api.list(PODS)) == 1
+    assert wait_until(leaving, "the other eviction") == 1
 
 
 def test_explanations_arrive_after_a_binding_and_with_a_failure(cluster):
