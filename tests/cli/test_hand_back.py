@@ -104,6 +104,8 @@ def test_a_stateful_set_that_rollout_undo_leaves_pending_gets_its_pod_back(space
 def test_a_pod_below_the_partition_is_left_since_it_would_come_back_the_same(space):
     workload = space.workload("StatefulSet", "berth", replicas=2, podManagementPolicy="Parallel")
     space.wait_for("berth", "berth")
+    # Until the status names one, the controller takes the newest revision for the current one.
+    wait_until(lambda: space.status(workload).get("currentRevision"), "the first revision")
     space.change(workload, DEFAULT, updateStrategy={"rollingUpdate": {"partition": 2}})
     before = uids(space.pods())
     assert space.hand_back().output.count("set its partition to 0") == 2

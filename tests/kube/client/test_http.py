@@ -315,14 +315,19 @@ async def test_a_silent_address_leaves_time_for_the_next(peer, caplog, monkeypat
 @pytest.mark.parametrize("peer", ["https"], indirect=True)
 @on_both_loops
 async def test_a_server_that_is_down_or_mute_is_named(peer, caplog, monkeypatch):
-    monkeypatch.setattr(http, "CONNECT_TIMEOUT", 0.1)
+    def connect_within(seconds):
+        monkeypatch.setattr(http, "CONNECT_TIMEOUT", seconds)
+        http.deadline.cache_clear()
+
     Authority(peer.folder / "ca")
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         async with connect(peer.kubeconfig(f"127.0.0.1:{listener.getsockname()[1]}")) as client:
+            connect_within(30)
             with pytest.raises(ApiError, match=r"\d: Connection refused\Z"):
                 await client.request("GET", "/")
             listener.listen()
+            connect_within(0.1)
             with pytest.raises(ApiError, match="no connection within"):
                 await client.request("GET", "/")
 

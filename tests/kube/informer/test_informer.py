@@ -1,6 +1,7 @@
 import asyncio
 import dataclasses
 import math
+import re
 import time
 
 import msgspec
@@ -177,14 +178,19 @@ async def test_a_version_from_the_future_starts_a_new_list(proxy, follow, new_po
 
 
 async def test_a_silent_watch_is_replaced(proxy, follow, new_pod, monkeypatch, warnings):
+    def is_noticed():
+        proxy.silence(WATCH)  # the first watch may have ended before it was silenced
+        return warnings()
+
     monkeypatch.setattr(informer, "WATCH_SECONDS", (1, 1))
     monkeypatch.setattr(informer, "WATCH_GRACE", 0.5)
     sink = await follow()
     proxy.silence()
     new_pod("a")
+    await eventually(is_noticed, "the silence to be noticed")
     await sink.sees("put a")
     assert "no answer within 1.5 s" in warnings()[0]
-    assert len(proxy.seen(LIST)) >= 2, "the silence could have hidden a restore"
+    await eventually(lambda: len(proxy.seen(LIST)) >= 2, "a list, as silence may hide a restore")
 
 
 async def test_a_quiet_watch_stays_young_and_one_that_fails_grows_old(
@@ -208,11 +214,15 @@ async def test_a_quiet_watch_stays_young_and_one_that_fails_grows_old(
 async def test_a_bookmark_moves_the_version_and_delivers_nothing(
     proxy, follow, new_pod, monkeypatch
 ):
+    def watched_from():
+        return int(re.search(r"resourceVersion=(\d+)", proxy.seen(WATCH)[-1].path)[1])
+
     monkeypatch.setattr(informer, "WATCH_SECONDS", (4, 4))  # one is sent 2 s before the end
     sink = await follow(dataclasses.replace(PODS, field_selector="metadata.name=wanted"))
-    version = new_pod("unwanted").resource_version
-    await eventually(lambda: proxy.seen(f"resourceVersion={version}&"), "a watch from the bookmark")
-    assert sink.calls == []
+    version = int(new_pod("unwanted").resource_version)
+    # A later bookmark also counts the API server's own writes.
+    await eventually(lambda: watched_from() >= version, "a watch from the bookmark")
+    assert (sink.calls, len(proxy.seen(f"limit={listing.PAGE_SIZE}&"))) == ([], 1)
 
 
 async def test_an_object_near_the_size_limit_arrives(cluster, follow):

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import math
 import random
+import threading
 
 import pytest
 
@@ -28,6 +29,7 @@ class Team:
         self.chance = random.Random(1)
         self.serial = itertools.count()
         self.changes_per_page = 1
+        self.turn = threading.Lock()
         cluster.api.create(namespace("team"))
         for number in range(12):
             self.create(f"e{number:02}")
@@ -50,10 +52,11 @@ class Team:
         self.create(f"e{self.chance.randrange(12):02}-{next(self.serial)}")
 
     def pass_time(self):
-        for _ in range(self.changes_per_page):
-            self.change()
-        self.cluster.etcd.advance()
-        self.cluster.etcd.compact()
+        with self.turn:  # the thread of a cancelled list may still be at it
+            for _ in range(self.changes_per_page):
+                self.change()
+            self.cluster.etcd.advance()
+            self.cluster.etcd.compact()
 
 
 class StrictSink:

@@ -113,10 +113,8 @@ async def test_an_open_outcome_is_settled(writer, proxy, new_pod, stored, fault,
     assert (stored()["spec"]["nodeName"], len(proxy.seen(BIND))) == ("node-a", sends)
 
 
-async def test_a_refusal_is_not_final_while_an_earlier_try_may_land(
-    writer, proxy, new_pod, stored, monkeypatch
-):
-    monkeypatch.setattr(binder, "FIRST_TIMEOUT", 0.3)
+async def test_a_refusal_is_not_final_while_an_earlier_try_may_land(writer, proxy, new_pod, stored):
+    """With a shorter FIRST_TIMEOUT, the first try might end before it reaches the proxy."""
     first = proxy.inject(Hold(), BIND)
     proxy.inject(Answer(403), BIND, times=math.inf)
     binding = asyncio.create_task(writer.bind(new_pod(), "node-a", {}))
