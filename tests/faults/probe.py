@@ -8,6 +8,7 @@ import time
 import numpy as np
 
 from scheduler.kube.informer import informer
+from scheduler.kube.leader import election
 from scheduler.queue.entry import State
 from scheduler.sdk import Kind, Object, Plugin, Rejected, Wait, decoder_for, service
 from scheduler.server import liveness
@@ -108,11 +109,12 @@ class Staller(Plugin):
 
 
 class Impatient(Plugin):
-    """Shortens the time after which a loop is stuck."""
+    """Shortens the time after which a loop is stuck, and gives the Leases' release longer."""
 
     def __init__(self, *args):
         super().__init__(*args)
         liveness.PLAN_TIMEOUT, liveness.MARGIN = 0, 4
+        election.RELEASE_TIMEOUT = 30
 
 
 def _sleep():

@@ -87,6 +87,7 @@ def test_claims_writes_and_their_replies_are_lost(scene, claims):
         berth.proxy.inject(fault, ALLOCATIONS, times=4, share=0.4)
         berth.proxy.inject(fault, "PATCH .*/resourceclaims/[^/]*$", times=2, share=0.3)
         berth.proxy.inject(fault, "trainer.*/binding", times=2, share=0.3)
+    berth.proxy.inject(LoseRequest(), ALLOCATIONS)  # chance alone may spare them all
     add_pods(scene, "trainer", DEVICES + 6)
     first = until(lambda: len(names := bound(scene)) == DEVICES and names, "eight bound pods")
     for name in sorted(first)[:4]:

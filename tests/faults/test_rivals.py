@@ -78,7 +78,12 @@ def test_kube_scheduler_fills_the_same_nodes(scene):
     for pool in ("yielded", "raced"):
         scene.add_pod(f"theirs-{pool}", pool, scheduler_name="default-scheduler")
         scene.bound(f"theirs-{pool}")
-    until(lambda: condition(scene.cluster, "waiting"), "the waiting pod to give way")
+
+    def has_given_way():
+        verdict = condition(scene.cluster, "waiting")
+        return verdict and verdict["reason"] != "WaitingOnPermit"
+
+    until(has_given_way, "the waiting pod to give way")
     berth.ask("allow/waiting")
     in_flight.release()
     scene.binds_go_on(30)
