@@ -9,6 +9,8 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
+import pytest
+
 from tests.support.containers import IMAGE_USER, confined
 from tests.support.helm import ROOT, render
 
@@ -44,6 +46,7 @@ def test_hadolint_has_no_complaint():
     subprocess.run([TOOLS / "hadolint", "--failure-threshold=style", DOCKERFILE], check=True)
 
 
+@pytest.mark.timeout(900)  # it downloads and installs every runtime package
 def test_the_steps_install_locked_runtime_packages_and_a_working_entry_point(tmp_path):
     first, last = stages(tmp_path)
     (tmp_path / "src").mkdir()

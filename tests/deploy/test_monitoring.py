@@ -119,8 +119,11 @@ def test_prometheus_finds_both_replicas_and_every_query_has_series_to_read(clust
     counted_once = {"BerthPodsStayPending": 1, "BerthLoadIsStale": 1, "BerthGuaranteeIsUnmet": 2}
     wait_until(lambda: prometheus.alerts() == counted_once, "the three alerts", 90)
     cluster.api.create(pod("on-permit", labels={"waits": ""}))
-    wait_until(lambda: prometheus.alerts()["BerthPodsStayPending"] == 2, "the pod on Permit", 90)
-    assert condition(cluster, "on-permit")["reason"] == "WaitingOnPermit"
+    verdict = wait_until(lambda: condition(cluster, "on-permit"), "the wait to be reported", 90)
+    assert verdict["reason"] == "WaitingOnPermit"
+    wait_until(
+        lambda: prometheus.alerts().get("BerthPodsStayPending") == 2, "the pod on Permit", 90
+    )
     [group] = prometheus.get("rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
 

@@ -8,7 +8,7 @@ import asyncio
 import json
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import product
 from urllib.parse import urlencode
@@ -94,8 +94,11 @@ def holds_at():
             self.end_headers()
             self.wfile.write(body)
 
-    with HTTPServer((HOST, 0), Handler) as server, closing(Supervisor()) as supervisor:
-        threading.Thread(target=server.handle_request, daemon=True).start()
+    with HTTPServer((HOST, 0), Handler) as server, ExitStack() as stack:
+        # A scrape may miss its timeout of a second. Prometheus ignores repeated samples.
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        stack.callback(server.shutdown)
+        supervisor = stack.enter_context(closing(Supervisor()))
         target = {"targets": [f"{HOST}:{server.server_port}"]}
         job = {"job_name": "berth", "scrape_interval": "1s", "static_configs": [target]}
         folder, address = supervisor.directory, f"{HOST}:{supervisor.ports.claim()}"

@@ -1,5 +1,6 @@
 """Each feature, on two replicas of an installed release, with no rights but the chart's."""
 
+import json
 import re
 import subprocess
 import time
@@ -208,11 +209,18 @@ def test_volumes(cluster, here):
     assert bound(cluster, "stateful") == host
 
 
-def test_a_reservation_is_placed_used_and_collected(cluster, here):
+def test_a_reservation_is_placed_used_and_collected(cluster, release, here):
+    def offers_it(replica):
+        """Until its watch shows the new phase, a replica would place the owner outside."""
+        with closing(transport.connect(replica.url.replace(":10251", ":10252"))) as link:
+            link.request("GET", "/apis/v1/plugins/Reservation/reservation/checkout")
+            return json.load(link.getresponse()).get("available")
+
     sample = yaml.safe_load((ROOT / "deploy/samples/reservation.yaml").read_text())
     sample["spec"]["template"]["spec"] |= here
     path = cluster.api.path(cluster.api.create(sample))
     wait_until(lambda: status(cluster, path).get("phase") == "Available", "it to hold room", 90)
+    wait_until(lambda: all(map(offers_it, release.replicas)), "both replicas to offer it")
     since = cluster.api.get(path)["metadata"]["resourceVersion"]
     with cluster.api.watch(path.rpartition("/")[0], 90, resourceVersion=since) as changes:
         cluster.api.create(pod("checkout", cpu="500m", labels={"app": "checkout"}, **here))
