@@ -46,7 +46,7 @@ def run_demo(*, keep: bool) -> None:
         finally:
             ports.release()
         pods = [sandbox.api.create(manifest) for manifest in workload.mixed()]
-        _show(console, _wait_for(sandbox, berth, "default", len(pods), _is_decided))
+        _show(console, _wait_for(sandbox, berth, "default/pods", len(pods), _is_decided))
         _reclaim(console, sandbox, berth)
         if not keep:
             console.print("\nWith --keep the cluster stays up, for kubectl and the web page.")
@@ -72,20 +72,24 @@ def _things_to_try(sandbox: Sandbox, config: Path) -> Iterator[str]:
 
 
 def _wait_for(
-    sandbox: Sandbox, berth: Process, namespace: str, count: int, is_done: Callable[[Object], bool]
+    sandbox: Sandbox, berth: Process, collection: str, count: int, is_done: Callable[[Object], bool]
 ) -> list[Object]:
-    """Returns the namespace's pods, once so many of them are done."""
+    """Returns the objects of `collection`, such as "default/pods", once so many are done."""
     deadline = time.monotonic() + _TIMEOUT
     while berth.exit_code is None and time.monotonic() < deadline:
-        pods = sandbox.api.list(f"/api/v1/namespaces/{namespace}/pods")
-        if sum(map(is_done, pods)) == count:
-            return pods
+        objects = sandbox.api.list(f"/api/v1/namespaces/{collection}")
+        if sum(map(is_done, objects)) >= count:
+            return objects
         time.sleep(0.05)
-    raise berth.failure("did not decide on every pod")
+    raise berth.failure(f"did not write the expected {collection}")
 
 
 def _is_bound(pod: Object) -> bool:
     return "nodeName" in pod["spec"]
+
+
+def _is_preemption(event: Object) -> bool:
+    return bool(event["reason"] == "Preempted")
 
 
 def _is_decided(pod: Object) -> bool:
@@ -125,17 +129,18 @@ def _reclaim(console: Console, sandbox: Sandbox, berth: Process) -> None:
         return [sum(amounts.requests(p)[cluster.GPU] for p in pods) for pods in by_team]
 
     sandbox.api.create_all(borrowing)
-    _wait_for(sandbox, berth, borrower, len(borrowing), _is_bound)
+    _wait_for(sandbox, berth, f"{borrower}/pods", len(borrowing), _is_bound)
     before = gpus_in_use()
     sandbox.api.create_all(asking)
-    _wait_for(sandbox, berth, lender, len(asking), _is_bound)
+    _wait_for(sandbox, berth, f"{lender}/pods", len(asking), _is_bound)
     for row in zip(
         cluster.GUARANTEES, cluster.GUARANTEES.values(), before, gpus_in_use(), strict=True
     ):
         table.add_row(*map(str, row))
     console.print(f"\nTeam {borrower} borrows every idle GPU. Then {lender} asks for its own:")
     console.print(table)
-    events = f"/api/v1/namespaces/{borrower}/events"
-    for event in sandbox.api.list(events, fieldSelector="reason=Preempted")[:1]:
-        console.print(f"What {borrower}/{event['involvedObject']['name']} was told:", style="bold")
-        console.print(event["message"])
+    # Events are written after binds, so they need a wait of their own.
+    events = _wait_for(sandbox, berth, f"{borrower}/events", 1, _is_preemption)
+    event = next(filter(_is_preemption, events))
+    console.print(f"What {borrower}/{event['involvedObject']['name']} was told:", style="bold")
+    console.print(event["message"])
