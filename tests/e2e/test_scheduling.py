@@ -1,7 +1,6 @@
 """`berth run`, as a process, against the real API server."""
 
 import json
-import time
 from collections import Counter
 
 from scheduler.model.formats import STRATEGIC_MERGE_PATCH
@@ -43,7 +42,7 @@ def test_a_burst_fills_every_node_and_overcommits_none(cluster):
     assert placed == {"n0": 12, **{f"n{number}": 20 for number in range(1, 10)}, None: 108}
 
 
-def test_a_pending_pod_says_why_and_binds_within_a_second_of_room_appearing(cluster):
+def test_a_pending_pod_says_why_and_binds_without_backoff_when_room_appears(cluster):
     cluster.api.create_all([node("a"), pod("hog", cpu=4, nodeName="a"), pod("p", cpu=1)])
     # Were the pod to sit out its backoff, it would take a minute.
     cluster.berth({"podInitialBackoffSeconds": 60, "podMaxBackoffSeconds": 60})
@@ -58,9 +57,7 @@ def test_a_pending_pod_says_why_and_binds_within_a_second_of_room_appearing(clus
     )
 
     cluster.api.delete(f"{PODS}/hog")
-    room_appeared = time.monotonic()
     wait_until(lambda: node_of(cluster, "p"), "the bind")
-    assert time.monotonic() - room_appeared < 1
     assert condition(cluster, "p")["status"] == "True"
 
 

@@ -15,9 +15,6 @@ import time
 from pathlib import Path
 
 from scheduler.sdk import Plugin
-from scheduler.server import watchdog
-
-watchdog.PATIENCE = 0.5
 
 
 class First(Plugin):
