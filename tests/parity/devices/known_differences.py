@@ -21,9 +21,9 @@ def explanation(theirs, ours, pod, claims, cluster):
     has_neighbours = any(spec["driver"] == SHARES and len(spec["devices"]) > 1 for spec in specs)
     if has_neighbours and any(each["deviceClassName"] == "share" for each in demands):
         return FULL_DEVICE
-    # It remembers one device for each request, so a request's own devices may be alike.
+    # It takes two devices with the same value for distinct, in one request or in two.
     if any(map(_wants_several_distinct, unallocated)):
-        return "`distinctAttribute` within a request"
+        return "`distinctAttribute` with equal values"
     # It draws on the counters again for a device that is in use already.
     has_counters = any("sharedCounters" in spec for spec in specs)
     if has_counters and any(each.get("adminAccess") for each in demands):
@@ -57,5 +57,5 @@ def _about_extended_resources(nodes, is_all_allocated):
 
 def _wants_several_distinct(claim):
     constraints = claim["spec"]["devices"].get("constraints", ())
-    counts = {each.get("count") for request in requests_of(claim) for each in alternatives(request)}
-    return any("distinctAttribute" in each for each in constraints) and bool(counts - {1})
+    counts = [{each.get("count") for each in alternatives(one)} for one in requests_of(claim)]
+    return any("distinctAttribute" in each for each in constraints) and counts != [{1}]

@@ -12,11 +12,16 @@ import pytest
 from scheduler.plugins import BUILT_IN
 from scheduler.plugins.devices.allocator import Search
 from scheduler.plugins.devices.cel import Selector
+from scheduler.sandbox.manifests import node
+from scheduler.sdk.testing import Cluster
 from tests.parity.devices.comparison import EXERCISED, compare
 from tests.parity.devices.oracle import DeviceOracle
 from tests.parity.devices.scenario import scenario
 from tests.parity.faults import lets_one_node_through, rejects_one_node_too_many, says_nothing
 from tests.parity.oracle import perform
+from tests.support import devices
+from tests.support.kubectl import node_of
+from tests.support.waiting import wait_until
 
 QUICK_SEEDS = range(12)
 SEEDS = range(len(QUICK_SEEDS) * int(os.environ.get("BERTH_PARITY_SCALE", "1")))
@@ -56,6 +61,20 @@ def test_the_scenarios_exercise_every_feature(play, capsys):
     assert [each for each in EXERCISED if not counts[each]] == []
     excused = sum(count for (heading, _), count in counts.items() if heading == "known difference")
     assert excused < 0.05 * counts["pods", "judged alike"]
+
+
+@pytest.mark.parametrize("counts", [(2,), (1, 1)], ids=["one request", "two requests"])
+def test_only_berth_refuses_equal_values_of_a_distinct_attribute(gated_sandbox, counts):
+    """Once kube-scheduler refuses them too, this known difference must be removed."""
+    constraints = [{"distinctAttribute": f"{devices.DRIVER}/productName"}]
+    claim = devices.claim("p", *map(devices.wanted, counts), constraints=constraints)
+    objects = node("a"), devices.resource_slice("a", 2), devices.device_class(), claim
+    with Cluster(*objects, devices.using("p")) as ours:
+        assert "cannot allocate all claims" in ours.why_pending("p")
+    with gated_sandbox.scratch():
+        gated_sandbox.api.create_all([*objects, devices.using("p")])
+        gated_sandbox.kube_scheduler({"profiles": [{"schedulerName": "berth"}]})
+        assert wait_until(lambda: node_of(gated_sandbox, "p"), "kube-scheduler's bind") == "a"
 
 
 def accepts_everything(check):
