@@ -41,8 +41,8 @@ class RefusesAll(Plugin):
         return Rejected("never")
 
 
-def growth(new_meter, *plugins):
-    line, totals = LINES["pending"]._replace(n=3), []
+def growth(new_meter, *plugins, name="pending", n=3):
+    line, totals = LINES[name]._replace(n=n), []
     play(line.scene(TINY), Meter())
     for size in line.sizes():
         play(replace(line.scene(size), plugins=plugins), meter := new_meter())
@@ -74,6 +74,10 @@ def test_a_plugin_with_quadratic_work_is_a_miss():
 def test_a_plugin_with_quadratic_memory_is_a_miss():
     assert Figures(memory=growth(MemoryMeter)).misses == []
     assert Figures(memory=growth(MemoryMeter, QuadraticMemory)).misses == ["memory"]
+
+
+def test_memory_grows_in_step_with_the_members_that_a_gang_replaces():
+    assert Figures(memory=growth(MemoryMeter, name="repairs", n=30)).misses == []
 
 
 def test_a_long_turn_is_a_miss_and_moves_the_clock(monkeypatch):

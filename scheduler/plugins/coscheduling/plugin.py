@@ -169,7 +169,8 @@ class Coscheduling(Plugin):
             cycle.may_use(*for_repair, borrowed=True)
         if not (state.domain or state.node_name or state.within):
             return SKIP
-        cycle[_STATE] = state
+        # A cycle lasts until its pod is bound, so it must not keep a large gang's node names.
+        cycle[_STATE] = FilterState(state.domain)
         return state.node_names
 
     def _backfills(self, pod: Pod) -> Hold | None:
