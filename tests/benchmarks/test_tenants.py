@@ -76,8 +76,9 @@ def test_a_plugin_with_quadratic_memory_is_a_miss():
     assert Figures(memory=growth(MemoryMeter, QuadraticMemory)).misses == ["memory"]
 
 
-def test_memory_grows_in_step_with_the_members_that_a_gang_replaces():
-    assert Figures(memory=growth(MemoryMeter, name="repairs", n=30)).misses == []
+@pytest.mark.parametrize(("name", "n"), [("repairs", 30), ("nominations+quotas", 20)])
+def test_waiting_pods_do_not_keep_what_their_decisions_needed(name, n):
+    assert Figures(memory=growth(MemoryMeter, name=name, n=n)).misses == []
 
 
 def test_a_long_turn_is_a_miss_and_moves_the_clock(monkeypatch):

@@ -15,7 +15,7 @@ from scheduler.engine.preemption.budgets import Budgets
 from scheduler.engine.preemption.history import PAUSE_AFTER_ERROR, History
 from scheduler.engine.preemption.judge import Judge
 from scheduler.queue.queue import Queue
-from scheduler.sdk import Cycle, Eviction, Pod, Preemption, Rejected, Slot
+from scheduler.sdk import Cycle, Eviction, Pod, Preemption, Rejected, Slot, VictimRules
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +79,12 @@ class Guard:
                 eviction.error = self._objection(profile, preemptor, placed)
             except Exception as error:  # a failing hook must not let the eviction through
                 eviction.error = _unjudged(error)
-        if profile.limits.within_budgets and not preemption.within_budgets:
-            eviction.preemption = replace(preemption, within_budgets=True)
+        eviction.preemption = replace(
+            preemption,
+            within_budgets=preemption.within_budgets or profile.limits.within_budgets,
+            # The history keeps the eviction, and the rules' functions would keep the whole search.
+            _rules=VictimRules(reason=preemption._rules.reason),
+        )
         if eviction.error:
             self._queue.activate(preemptor.uid, PAUSE_AFTER_ERROR)
             return
