@@ -1,4 +1,4 @@
-"""Draws the README's chart from files that `make bench ARGS="--json FILE"` wrote.
+"""Draws the manual's chart from files that `make bench ARGS="--json FILE"` wrote.
 
 Where several files have a workload, the last one counts.
 """
