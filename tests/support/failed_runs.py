@@ -9,14 +9,16 @@ import shutil
 import time
 import zlib
 from pathlib import Path
+from weakref import WeakSet
 
 import pytest
 
-from scheduler.sandbox import Sandbox
+from scheduler.sandbox import Process, Sandbox
 
 _FOLDER = pytest.StashKey[Path]()
 _OUTPUT = pytest.StashKey[list[str]]()
-_STARTED = pytest.StashKey[float]()
+_ENDED = pytest.StashKey[WeakSet[Process]]()
+"""The programs that ended in earlier tests. A file's time is too coarse to tell which those are."""
 _FAILED = pytest.StashKey[bool]()
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -29,6 +31,7 @@ _UNFINISHED = (
 
 @pytest.hookimpl(trylast=True)  # after the terminal's
 def pytest_configure(config):
+    config.stash[_ENDED] = WeakSet()
     if hasattr(config, "workerinput"):
         config.stash[_FOLDER] = Path(config.workerinput["logs"])
         return
@@ -49,11 +52,6 @@ def pytest_configure_node(node):
     node.workerinput["logs"] = str(node.config.stash[_FOLDER])
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item):
-    item.stash[_STARTED] = time.time()
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -63,6 +61,9 @@ def pytest_runtest_makereport(item):
             (folder / log.parent.name).mkdir(parents=True, exist_ok=True)
             shutil.copy(log, folder / log.parent.name)
         report.sections.append(("The logs of its programs", str(folder)))
+    if report.when == "teardown":
+        ended = (each for each in _processes_of(item) if each.exit_code is not None)
+        item.config.stash[_ENDED].update(ended)
     return report
 
 
@@ -79,16 +80,19 @@ def pytest_unconfigure(config):
 
 
 def _logs_of(item):
-    """The logs of the programs that still run, or that wrote something during the test."""
-    fixtures = (getattr(item, "funcargs", None) or {}).values()
-    sandboxes = {each for each in fixtures if isinstance(each, Sandbox)}
+    """The logs of the programs that ran during the test."""
     return [
         process.log
-        for sandbox in sandboxes
-        for process in sandbox.processes
+        for process in _processes_of(item)
         if process.log.exists()  # the teardown of the last test ends its sandbox
-        and (process.exit_code is None or process.log.stat().st_mtime >= item.stash[_STARTED])
+        and process not in item.config.stash[_ENDED]
     ]
+
+
+def _processes_of(item):
+    fixtures = (getattr(item, "funcargs", None) or {}).values()
+    sandboxes = {each for each in fixtures if isinstance(each, Sandbox)}
+    return [process for sandbox in sandboxes for process in sandbox.processes]
 
 
 def _file_name(test_id):
