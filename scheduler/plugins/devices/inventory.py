@@ -140,7 +140,7 @@ class Memo:
     def recall(self, usage: Usage, stamps: Amounts) -> Amounts:
         """Returns each node's verdict, or 0 if it has none with this stamp."""
         cells = 2 * usage.node_rows + usage.is_altered
-        size = max(cells.max(initial=0) + 1, len(self._stamps))
+        size = max(int(cells.max(initial=0)) + 1, len(self._stamps))
         self._stamps, self._verdicts = grown(self._stamps, size), grown(self._verdicts, size)
         verdicts: Amounts = self._verdicts[cells] * (self._stamps[cells] == stamps)
         return verdicts

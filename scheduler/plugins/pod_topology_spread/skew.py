@@ -29,7 +29,7 @@ def rejections(
         counts = all_domains.totals(counts_on(spread, everywhere) * eligible)
         compared = counts[all_domains.occupied(eligible)]
         is_enough = len(compared) >= max(constraint.min_domains, 1)
-        fewest = compared.min() if is_enough else 0
+        fewest: Amounts | int = int(compared.min()) if is_enough else 0
         domains = nodes.label(constraint.topology_key)
         count, change = counts[domains.codes], nodes.own_change(partial(counts_on, spread))
         if evicting and spread.counted:

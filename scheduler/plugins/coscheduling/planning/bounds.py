@@ -100,7 +100,7 @@ class Bounds:
         for places, count in self._devices:
             yield Bound(places * usable, count - spare)
         for _, count in self._exclusive.most_common(1):
-            yield Bound(usable * np.where(self._has_hostname, 1, count), count - spare)
+            yield Bound(np.where(self._has_hostname, 1, count) * usable, count - spare)
         largest = min(sizes, key=lambda size: size.copies.sum())
         for size in (each for each in sizes if each.count > spare):
             yield Bound(size.copies, size.count - spare)

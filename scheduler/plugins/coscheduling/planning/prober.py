@@ -49,7 +49,7 @@ class Prober:
             return fitting.clip(max=1)
         if probe.claims and len(alike) > 1 and fitting.max() > 1:
             trial, there = view.overlay(), view.nodes[int(fitting.argmax())].name
-            for count, pod in enumerate(alike[: min(_MOST_COPIES_TRIED, fitting.max())]):
+            for count, pod in enumerate(alike[: min(_MOST_COPIES_TRIED, int(fitting.max()))]):
                 decision = await self.decide(pod, trial, FilterState({}, there))
                 if decision.failure:
                     return fitting.clip(max=max(count, 1))

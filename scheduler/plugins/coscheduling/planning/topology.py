@@ -58,7 +58,7 @@ def candidates(
     widest = Level(pod_set, 0, bounds, view)
     if penalty is None and not pod_set.anchors and pod_set.levels.preferred:
         # Members beyond the minimum come later, and should get into the same domain.
-        wanted = max(widest.likely.max(), pod_set.seats.left)
+        wanted = max(int(widest.likely.max()), pod_set.seats.left)
         for depth in range(len(pod_set.levels.preferred), 0, -1):
             level = Level(pod_set, depth, bounds, view)
             is_roomy = (level.likely >= wanted) | (level.reserved > 0)
