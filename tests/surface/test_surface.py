@@ -10,7 +10,7 @@ from tests.surface.listing import PINNED, additions, breaks, read
 @pytest.mark.parametrize("area", AREAS)
 def test_the_surface_is_the_pinned_one(area, request):
     pinned = read(PINNED / f"{area}.txt")
-    now = promised(area, present(area, lambda: request.getfixturevalue("sandbox")), pinned)
+    now = promised(area, present(area, lambda: request.getfixturevalue("cluster")), pinned)
     if broken := breaks(pinned, now):
         pytest.fail("\n".join(["This breaks what is released:", *broken]), pytrace=False)
     if added := additions(pinned, now):

@@ -56,7 +56,7 @@ def assert_valid(configuration):
 @pytest.mark.parametrize("area", AREAS)
 def test_what_it_pinned_is_still_there(area, released, request):
     pinned = read(released / f"tests/surface/pinned/{area}.txt")
-    now = present(area, lambda: request.getfixturevalue("sandbox"))
+    now = present(area, lambda: request.getfixturevalue("cluster"))
     changed = {each.partition(" was `")[0]: each for each in breaks(pinned, now)}
     assert changed.keys() == CHANGED & pinned.keys(), "\n".join(changed.values())
 
