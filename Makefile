@@ -51,7 +51,7 @@ versions: $(READY)  ## Run the end-to-end TESTS against older VERSIONS of Kubern
 
 oldest: $(INSTALLED)  ## Run those TESTS with the oldest packages that pyproject.toml allows
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct \
 		--only-binary :all: --editable .
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --group dev
