@@ -6,6 +6,7 @@ import pytest
 from scheduler.cli.daemon import Daemon
 from scheduler.server.listener import Address
 from tests.support.harness import configuration
+from tests.support.kubectl import minor_version
 from tests.support.waiting import eventually
 
 
@@ -23,3 +24,10 @@ async def start_daemon(cluster):
 
     async with AsyncExitStack() as stack:
         yield start
+
+
+@pytest.fixture(scope="session")
+def device_api(sandbox):
+    """For end-to-end tests of devices, which `make versions` cannot run on older Kubernetes."""
+    if minor_version(sandbox) < 34:
+        pytest.skip("resource.k8s.io/v1 came in Kubernetes 1.34")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import yaml
 
 from benchmarks.allocations import devices_in
@@ -24,6 +25,8 @@ from tests.support.devices import (
     with_claim,
 )
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.usefixtures("device_api")
 
 PODS = "/api/v1/namespaces/default/pods"
 ROLE = Path(__file__).parents[2] / "examples/role.yaml"

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 from unittest.mock import ANY
 
+import pytest
 import yaml
 
 from scheduler.sandbox.manifests import namespace, node, pod, priority_class
@@ -15,7 +16,7 @@ from tests.support.commands import berth
 from tests.support.explaining import answer_of, explain, patched
 from tests.support.extender import ExtenderServer, keeping
 from tests.support.harness import HEADER, merged
-from tests.support.kubectl import condition, node_of
+from tests.support.kubectl import condition, minor_version, node_of
 from tests.support.simulating import manifest, workload
 from tests.support.waiting import wait_until
 
@@ -104,7 +105,8 @@ def test_it_needs_only_to_read_nodes_and_pods_and_writes_nothing(cluster, tmp_pa
     assert answer["configuration"] == "Berth's default profile"
     notes = "\n".join(answer["notes"])
     assert "The installed configuration cannot be read" in notes
-    assert re.search("Listing these is forbidden.* persistentvolumes, .*resourceclaims", notes)
+    forbidden = re.search("Listing these is forbidden.* persistentvolumes, .*", notes)[0]
+    assert ("resourceclaims" in forbidden) == (minor_version(cluster) >= 34)
     assert "Whether a Berth serves berth is not known" in notes
     assert answer["headline"] == "team/p cannot be scheduled, based on partial information."
     assert "reservations" not in notes  # they are not installed
@@ -244,6 +246,7 @@ def test_the_headline_is_the_running_schedulers_and_says_when_none_runs(cluster,
     assert "served the scheduler name berth is gone" in answer_of(cluster, "refused")["headline"]
 
 
+@pytest.mark.usefixtures("device_api")
 def test_claims_slices_and_quotas_are_read_from_the_cluster_and_its_snapshot(cluster, tmp_path):
     definitions = (helm.CHART / "definitions").glob("*.yaml")
     cluster.api.create_all(yaml.safe_load(each.read_text()) for each in definitions)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from scheduler.sandbox.manifests import node, pod
 from tests.e2e.test_devices import PODS, allocated, wait_for_binds
 from tests.support.devices import device_class, resource_slice, shared_gpu, wanted, with_claim
@@ -10,6 +12,7 @@ GPU = "nvidia.com/gpu"
 CONFIG = {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "GpuPacking"}]}}}]}
 
 
+@pytest.mark.usefixtures("device_api")
 def test_whole_gpus_fill_one_node_and_shares_fill_their_cards(gated_sandbox):
     api = gated_sandbox.api
     api.create_all(

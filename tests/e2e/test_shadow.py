@@ -24,7 +24,7 @@ from scheduler.sdk import ApiError
 from tests.support import devices, gangs
 from tests.support.commands import berth
 from tests.support.harness import HEADER
-from tests.support.kubectl import minor_version, node_of
+from tests.support.kubectl import node_of
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -112,9 +112,8 @@ def test_beside_kube_scheduler(cluster, tmp_path):
     assert {*report, *report["differences"][0]} <= set(re.findall(r"\w+", command.help))
 
 
+@pytest.mark.usefixtures("device_api")
 def test_devices_are_allocated_before_their_pods_are_bound(cluster):
-    if minor_version(cluster) < 34:
-        pytest.skip("claims are served from Kubernetes 1.34 on")
     machines = [node(f"n{i}", cpu=8 + 8 * i) for i in range(6)]
     slices = [devices.resource_slice(f"n{i}", 4) for i in range(6)]
     options = {"cpu": "500m", "scheduler_name": "default-scheduler"}

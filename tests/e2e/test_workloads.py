@@ -13,7 +13,6 @@ from scheduler.sdk import PODS, RESOURCE_CLAIMS
 from tests.support import devices
 from tests.support.commands import berth
 from tests.support.harness import merged
-from tests.support.kubectl import minor_version
 from tests.support.simulating import inventory_of, manifest, report_of, workload
 from tests.support.waiting import wait_until
 
@@ -92,9 +91,8 @@ def test_manifests_give_the_pods_that_the_real_controllers_make(cluster):
         assert sorted(wait_until(theirs, "the controllers' pods").items()) == sorted(ours.items())
 
 
+@pytest.mark.usefixtures("device_api")
 def test_a_snapshot_has_devices_and_new_pods_get_the_real_controller_s_claims(cluster, tmp_path):
-    if minor_version(cluster) < 34:
-        pytest.skip("resource.k8s.io/v1 came in Kubernetes 1.34")
     config = [{"opaque": {"driver": devices.DRIVER, "parameters": {"token": "SECRET"}}}]
     template = devices.template("one", config=config)
     template = merged(template, spec={"metadata": {"labels": {"a": "b"}}})
