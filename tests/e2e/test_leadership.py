@@ -116,27 +116,33 @@ def test_a_frozen_leader_is_replaced_and_wakes_to_write_nothing(cluster, proxy):
 
 
 def test_the_real_kube_scheduler_and_berth_take_turns_on_one_lease(cluster):
-    lease = {"resourceName": "berth", "resourceNamespace": "default"}
-    cluster.api.create(node("a"))
-    berth = replica(cluster, FOR_EVER)
-    wait_until(lambda: leads(berth), "the election")
-    ours = cluster.api.get(LEASE)["spec"]["holderIdentity"]
-    terms = {"leaseDuration": "1h", "renewDeadline": "1m", "retryPeriod": "200ms"}
-    theirs = cluster.kube_scheduler({"leaderElection": terms | lease}, verbosity=4)
-    cluster.api.create(pod("theirs", schedulerName="default-scheduler"))
-    wait_until(lambda: f"lock is held by {ours}" in theirs.output(), "client-go to stand by")
-    assert not node_of(cluster, "theirs")
+    def spec():
+        return cluster.api.get(LEASE)["spec"]
 
-    assert berth.stop() == 0
-    wait_until(lambda: node_of(cluster, "theirs"), "kube-scheduler to take over")
+    terms = FOR_EVER | {"resourceName": "berth", "resourceNamespace": "default"}
+    cluster.api.create(node("a"))
+    theirs = cluster.kube_scheduler({"leaderElection": terms})
+    wait_until(lambda: "successfully acquired lease" in theirs.output(), "the election")
+    # client-go tries once to release its Lease, and fails if a renewal lands meanwhile.
+    # Under these terms it renews at once, and then not again.
+    wait_until(lambda: spec()["renewTime"] != spec()["acquireTime"], "its only renewal")
     berth = replica(cluster, FOR_EVER)
     cluster.api.create(pod("ours"))
     wait_until(lambda: "standing by" in berth.output(), "Berth to stand by")
     assert not node_of(cluster, "ours")
 
-    theirs.stop()
+    assert theirs.stop(grace=60) == 0
     wait_until(lambda: node_of(cluster, "ours"), "Berth to take over")
-    assert cluster.api.get(LEASE)["spec"]["leaseTransitions"] == 2
+    ours = spec()["holderIdentity"]
+    polling = terms | {"retryPeriod": "200ms"}  # client-go does not watch the Lease
+    theirs = cluster.kube_scheduler({"leaderElection": polling}, verbosity=4)
+    cluster.api.create(pod("theirs", schedulerName="default-scheduler"))
+    wait_until(lambda: f"lock is held by {ours}" in theirs.output(), "client-go to stand by")
+    assert not node_of(cluster, "theirs")
+
+    assert berth.stop(grace=60) == 0
+    wait_until(lambda: node_of(cluster, "theirs"), "kube-scheduler to take over")
+    assert spec()["leaseTransitions"] == 2
 
 
 async def test_a_standbys_plugins_run_in_the_background_and_can_only_read(
