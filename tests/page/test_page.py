@@ -22,6 +22,14 @@ MARKUP = '<img src=x onerror="document.title=1"><b>bold</b></td>&amp;'
 GPU = "nvidia.com/gpu"
 GANG = "gang.scheduling.koordinator.sh"
 OPTIONAL = [{"name": "Reservation"}, {"name": "Coscheduling"}]
+# A browser without a window hides no tabs.
+SET_HIDDEN = """value => {
+    Object.defineProperty(document, "hidden", {value, configurable: true});
+    window.polls = 0;
+    window.realFetch ??= fetch;
+    window.fetch = (...args) => (polls++, realFetch(...args));
+    document.dispatchEvent(new Event("visibilitychange"));
+}"""
 
 
 async def test_it_shows_pending_and_waiting_pods_and_follows_the_cluster(visit):
@@ -219,6 +227,7 @@ async def test_full_nodes_stand_out_in_light_and_in_dark(private_visit):
 
     empty, full = await brightness()
     assert empty > full + 300
+    await visit.page.evaluate(SET_HIDDEN, True)  # or the next poll would redraw the map anyway
     await switch_to_dark()
     await eventually(is_full_the_brighter, "the dark heat map")
     await expect(visit["body"]).to_have_css("background-color", "rgb(14, 19, 25)")
@@ -229,20 +238,12 @@ async def test_a_hidden_tab_does_not_poll_and_a_lost_scheduler_is_reported(priva
     await visit.page.clock.install()
     await visit.start(at="#node=gone")
     await expect(visit["#detail"]).to_contain_text("knows no node of this name")
-    # A browser without a window hides no tabs.
-    set_hidden = """value => {
-        Object.defineProperty(document, "hidden", {value, configurable: true});
-        window.polls = 0;
-        window.realFetch ??= fetch;
-        window.fetch = (...args) => (polls++, realFetch(...args));
-        document.dispatchEvent(new Event("visibilitychange"));
-    }"""
-    await visit.page.evaluate(set_hidden, True)
+    await visit.page.evaluate(SET_HIDDEN, True)
     await visit.page.clock.run_for(60_000)
     assert await visit.page.evaluate("polls") == 0
 
     await visit.server.close()
-    await visit.page.evaluate(set_hidden, False)
+    await visit.page.evaluate(SET_HIDDEN, False)
     await expect(visit["#status"]).to_have_text(re.compile("^Out of date"))
     await visit.page.clock.run_for(120_000)
     await expect(visit["#age"]).to_have_text("3 min old")
