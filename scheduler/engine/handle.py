@@ -233,8 +233,9 @@ class ProfileHandle(PreemptionHandle):
             raise PluginError("`assume` cannot be used in the scheduling cycle: use it in PreBind")
         engine.cache.store(kind)  # raises in the caller's task if the kind is not watched
         engine.inbox.post(engine.handlers.assume, kind, written)
-        engine.inbox.post(is_applied.set)
-        await is_applied.wait()
+        if not engine.outcomes.is_stopping:  # a stopping owner drains no more until the binds end
+            engine.inbox.post(is_applied.set)
+            await is_applied.wait()
 
     async def request(
         self,

@@ -11,10 +11,13 @@ _TIME_TO_UNWIND: Final = 1
 _DEADLINE: Final = ContextVar("deadline", default=math.inf)
 
 
-async def finish_or_cancel(tasks: Collection[asyncio.Task[Any]], grace: float) -> None:
-    if tasks:
-        _, late = await asyncio.wait(tasks, timeout=grace)
-        await cancel(late)
+async def finish_or_cancel(tasks: Collection[asyncio.Task[Any]], grace: float) -> int:
+    """Returns how many tasks had to be cancelled."""
+    if not tasks:
+        return 0
+    _, late = await asyncio.wait(tasks, timeout=grace)
+    await cancel(late)
+    return len(late)
 
 
 async def cancel(tasks: Collection[asyncio.Task[Any]]) -> None:

@@ -1,5 +1,7 @@
 """What plugins share, and objects that bridge a write and its watch."""
 
+import asyncio
+
 import pytest
 
 from scheduler.sdk import Kind, Object, Plugin, controller, decoder_for
@@ -105,3 +107,19 @@ async def test_assuming_in_a_cycle_is_refused_since_it_would_never_end():
 
     async with Harness(node("a"), pod("p"), plugins=[Hasty]) as harness:
         assert "`assume` cannot be used in the scheduling cycle" in harness.reports["p"].message
+
+
+async def test_assuming_in_a_bind_does_not_prolong_a_stop():
+    replied, done = asyncio.Event(), []
+
+    class Binder(BySize):
+        async def post_bind(self, cycle, node):
+            await replied.wait()
+            await self.handle.assume(SIZES, decode(version(3), SIZES))
+            done.append(cycle.pod.name)
+
+    async with Harness(node("a"), pod("p"), version(1), plugins=[Binder]) as harness:
+        harness.scheduler.stop(30)
+        await harness.settle()
+        replied.set()
+    assert done == ["p"]

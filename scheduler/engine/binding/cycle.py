@@ -130,9 +130,9 @@ class BindingCycles:
         """Waits up to `grace` seconds for the Bindings that were sent, and aborts the rest."""
         for uid in self._placements:
             self.abort(uid, "the scheduler stopped before the pod was bound")
-        await finish_or_cancel(
-            [each.task for each in self._placements.values() if each.task], grace
-        )
+        tasks = [each.task for each in self._placements.values() if each.task]
+        if (late := await finish_or_cancel(tasks, grace)) and grace:
+            log.warning("interrupted %d binding cycle(s) that outlasted %g s", late, grace)
 
     def undo(self, placement: Placement) -> None:
         """Runs Unreserve and frees the pod's room."""

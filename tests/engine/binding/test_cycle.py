@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.engine.binding import cycle
 from scheduler.sandbox.manifests import node, pod
-from scheduler.sdk import Rejected, Wait
+from scheduler.sdk import Plugin, Rejected, Wait
 from tests.support.harness import Harness, merged
 from tests.support.plugins import Gate, Stall, plugin, witnesses
 from tests.support.waiting import eventually
@@ -177,3 +177,14 @@ async def test_late_news_of_a_nomination_does_not_count_an_assumed_pod_twice():
         harness.put(merged(waiter, status={"nominatedNodeName": "a"}), pod("q", cpu=2))
         await harness.settle()
         assert harness.bound == {"q": "a"}
+
+
+async def test_a_bind_that_outlasts_a_stop_is_logged(caplog):
+    class Endless(Plugin):
+        async def post_bind(self, cycle, node):
+            await asyncio.Event().wait()
+
+    async with Harness(node("a"), pod("p"), plugins=[Endless]) as harness:
+        harness.scheduler.stop(0.01)
+        await eventually(lambda: caplog.messages, "the warning")
+    assert caplog.messages == ["interrupted 1 binding cycle(s) that outlasted 0.01 s"]
