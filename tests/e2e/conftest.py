@@ -7,7 +7,15 @@ from scheduler.cli.daemon import Daemon
 from scheduler.server.listener import Address
 from tests.support.harness import configuration
 from tests.support.kubectl import minor_version
+from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def proxy(cluster):
+    """Name it before `start_daemon`, so that it outlives the daemon."""
+    with Proxy(cluster) as proxy:
+        yield proxy
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from scheduler.sdk import (
 from scheduler.server.listener import Address
 from tests.support.harness import configuration
 from tests.support.kubectl import condition, events, node_of
-from tests.support.proxy import Answer, Hold, Proxy
+from tests.support.proxy import Answer, Hold
 from tests.support.waiting import eventually
 
 PASSES = Kind("example.com/v1", "Pass", "passes", decoder_for(Object), optional=True)
@@ -122,12 +122,6 @@ def is_gone(cluster, path=None):
     with suppress(ApiError):
         return not cluster.api.get(path or cluster.api.path(DEFINITION))
     return True
-
-
-@pytest.fixture
-def proxy(cluster):
-    with Proxy(cluster) as proxy:
-        yield proxy
 
 
 @pytest.mark.parametrize(

@@ -22,12 +22,6 @@ FOR_EVER = {"leaseDuration": "1h", "renewDeadline": "50m", "retryPeriod": "20m"}
 
 
 @pytest.fixture
-def proxy(cluster):
-    with Proxy(cluster) as proxy:
-        yield proxy
-
-
-@pytest.fixture
 def busy(cluster):
     with Proxy(cluster) as proxy:
         yield proxy

@@ -5,6 +5,7 @@ import math
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from scheduler.plugins.reservation.model.objects import RESERVATIONS
@@ -12,6 +13,7 @@ from scheduler.sandbox.manifests import node, pod
 from tests.plugins.reservation.bookings import (
     DEFAULTS,
     SANDBOXED,
+    intruder,
     link,
     owner,
     reservation,
@@ -112,6 +114,29 @@ async def test_kube_scheduler_takes_its_room_and_it_moves_with_its_owner(cluster
     await eventually(lambda: node_of(cluster, "stranger") == "a", "the old room to be free")
     wanted = {"Displaced", "Restored", "Scheduled"}
     await eventually(lambda: {e["reason"] for e in events(cluster, "r")} >= wanted, "its Events")
+
+
+@pytest.mark.parametrize("has_moved", [False, True], ids=["placed", "moved"])
+async def test_an_owner_uses_it_before_the_watch_shows_it_available(
+    cluster, proxy, start_daemon, has_moved
+):
+    def is_on_b():
+        return any("assigned r to b" in each["note"] for each in events(cluster, "r"))
+
+    cluster.api.create(DEFINITION)
+    cluster.api.create_all([node("a", cpu=2 if has_moved else 1), reservation(cpu=2)])
+    cache = (await start_daemon(proxy.kubeconfig)).cache
+    if has_moved:
+        await reaches(cluster, "Available")
+        cluster.api.create(intruder(cpu=2))
+    phase = "Waiting" if has_moved else "Pending"
+    await eventually(lambda: cache.get(RESERVATIONS, "r").status.phase == phase, phase)
+    proxy.silence("reservations")
+    cluster.api.create(node("b"))
+    await eventually(is_on_b, "Berth to have the reply")
+    cluster.api.create(owner(cpu=1))
+    assert await eventually(lambda: node_of(cluster, "owner"), "the owner's bind") == "b"
+    assert link(cluster.api.get(f"{PODS}/owner")) == "r"
 
 
 async def test_a_used_one_stays_used_though_the_scheduler_is_killed(cluster, start_daemon):

@@ -45,8 +45,6 @@ class Entry:
     used_up_by: Sequence[Pod] = ()
     """The bound owner of an `allocateOnce`, kept in case it is deleted before the status write."""
     failure: Failure | None = None
-    was_just_placed: bool = False
-    """True from the write of `status.nodeName` until the watch shows that write."""
     listed: frozenset[str] = field(default_factory=frozenset)
     """The UIDs in `status.currentOwners`. Empty while that field only marks a bind in flight."""
     allocation: Allocation = field(default_factory=Allocation)
@@ -55,7 +53,7 @@ class Entry:
     mover: Pod | None = None
     """A second stand-in, queued to find another node for a displaced Reservation."""
     move: Cycle | None = None
-    """The mover's cycle, from Reserve until it fails or the watch shows the new node."""
+    """The mover's cycle, from Reserve until it fails or the cache shows the new node."""
 
     @property
     def is_used_up(self) -> bool:

@@ -1,5 +1,7 @@
 """A Reservation's own way: from its template to a node, and to its end."""
 
+import json
+
 import pytest
 
 from scheduler.plugins.reservation.model.objects import RESERVATIONS
@@ -157,8 +159,13 @@ async def test_it_is_placed_by_the_profile_that_it_names():
     added = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [only_b]}}
     config = [{"name": "NodeAffinity", "args": {"addedAffinity": added}}]
     profiles = [{"schedulerName": "first"}, {"schedulerName": "berth", "pluginConfig": config}]
-    r = merged(reservation(cpu=4), metadata={"creationTimestamp": "2999-01-01T00:00:00Z"})
-    async with Harness(node("a", cpu=64), node("b"), r, profiles=profiles) as h:
+    metadata = {"uid": "r", "resourceVersion": "1", "creationTimestamp": "2999-01-01T00:00:00Z"}
+    r = merged(reservation(cpu=4), metadata=metadata)
+    h = Harness(node("a", cpu=64), node("b"), r, profiles=profiles)
+    h.on_request = lambda method, path, body: json.dumps(
+        merged(r, metadata={"resourceVersion": "2"}, status=body["status"])
+    ).encode()
+    async with h:
         assert [body["status"]["nodeName"] for _, _, body in h.requests] == ["b"]
         h.put(r)  # a version from before the write
         await h.settle()

@@ -92,7 +92,7 @@ def _why_pending(entry: Entry) -> tuple[str, str] | None:
         return "Invalid", problem
     if gates := entry.reservation.stand_in.scheduling_gates:
         return "SchedulingGated", f"waiting for scheduling gates: [{' '.join(gates)}]"
-    if (failure := entry.failure) and not entry.was_just_placed:
+    if failure := entry.failure:
         reason = "SchedulerError" if failure.is_error else failure.condition or "Unschedulable"
         return reason, failure.message
     return None

@@ -107,7 +107,7 @@ class Sync:
             self._hold(entry)
         elif reservation.has_ended:
             self._drop(entry)
-        elif not entry.was_just_placed:  # otherwise this version predates the placement
+        else:
             self._queue(entry)
         self.reconcile(entry)
 
@@ -118,7 +118,6 @@ class Sync:
 
     def _drop(self, entry: Entry) -> None:
         self._set_use(entry, UNUSED)
-        entry.was_just_placed = False
         stand_in, entry.stand_in = entry.stand_in, None
         if stand_in:
             self._handle.release(stand_in)
@@ -167,7 +166,6 @@ class Sync:
         self._set_use(entry, use)
         if reservation.terms.allocate_once and not entry.used_up_by:
             entry.used_up_by = tuple(filter(is_bound, use.owners))
-        entry.was_just_placed = False
         holder = holder_of(reservation, use)
         holder = holder.replace(node_name=node_name, scheduler_name=self._handle.profile_name)
         earlier = entry.stand_in

@@ -38,12 +38,14 @@ async def place(handle: Handle, entry: Entry, node_name: str) -> Rejected | None
             return _EDITED
         return status.placed(latest, node_name, amounts, handle.now())
 
-    if rejected := await _patch_with_retry(handle, decided, change):
-        return rejected
-    entry.was_just_placed = entry.reservation.is_pending
+    reply = await _patch_with_retry(handle, decided, change)
+    if isinstance(reply, Rejected):
+        return reply
     note = f"Successfully assigned {decided} to {node_name}"
     origin = f", in place of {decided.held_node}" if move else ""
     handle.record_event(RESERVATIONS, decided, "Scheduled", note + origin)
+    if reply:  # an owner that was created after this write may arrive before its watch event
+        await handle.assume(RESERVATIONS, RESERVATIONS.decode(reply))
     return None
 
 
@@ -60,27 +62,30 @@ async def mark(handle: Handle, entry: Entry, owner: Pod) -> Rejected | None:
             return _ALLOCATED
         return status.marked(latest, owner, allocation.attempts, handle.now())
 
-    return await _patch_with_retry(handle, entry.reservation, change)
+    reply = await _patch_with_retry(handle, entry.reservation, change)
+    return reply if isinstance(reply, Rejected) else None
 
 
 async def _patch_with_retry(
     handle: Handle,
     decided: ReservationObject,
     change: Callable[[ReservationObject], status.Patch | Rejected],
-) -> Rejected | None:
-    """Applies `change` to the latest version, and keeps trying while the outcome is unknown."""
-    latest, retries = decided, 0
+) -> bytes | Rejected:
+    """Applies `change` to the latest version, and keeps trying while the outcome is unknown.
+
+    Returns the API server's last reply, which is empty if no request was needed.
+    """
+    latest, reply, retries = decided, b"", 0
     must_read = False
     while True:
         try:
             if must_read:
-                latest = RESERVATIONS.decode(await handle.request("GET", _path(decided)))
+                reply = await handle.request("GET", _path(decided))
+                latest = RESERVATIONS.decode(reply)
             patch = change(latest) if latest.uid == decided.uid else INACTIVE
             if isinstance(patch, Rejected):
                 return patch
-            if patch:
-                await _patch(handle, latest, patch)
-            return None
+            return await _patch(handle, latest, patch) if patch else reply
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return INACTIVE
@@ -139,9 +144,10 @@ def _record_phase_change(handle: Handle, old: ReservationObject, patch: status.P
             handle.record_event(RESERVATIONS, old, "Restored", note)
 
 
-async def _patch(handle: Handle, reservation: ReservationObject, changes: status.Patch) -> None:
+async def _patch(handle: Handle, reservation: ReservationObject, changes: status.Patch) -> bytes:
+    path = f"{_path(reservation)}/status"
     body = {"metadata": _identity(reservation), "status": changes}
-    await handle.request("PATCH", f"{_path(reservation)}/status", body, content_type=MERGE_PATCH)
+    return await handle.request("PATCH", path, body, content_type=MERGE_PATCH)
 
 
 def _path(reservation: ReservationObject) -> str:
